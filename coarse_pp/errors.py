@@ -1,6 +1,6 @@
 """The library's errors, and the wording that their messages share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -39,6 +39,13 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     if near := get_close_matches(str(word).lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[near[0]]!r}?"
     return f"The choices are {listing(map(repr, by_lower_case.values()), most=20)}."
+
+
+def choice(option: str, given: object, choices: Collection[str]) -> str:
+    """Return an option's value in lower case, or refuse it."""
+    if (word := str(given).lower()) not in choices:
+        raise DataError(f"There is no {option} {given!r}. {suggestion(given, choices)}")
+    return word
 
 
 def name_rows(chosen: NDArray[np.bool_], labels: Sequence[Any] | NDArray | None = None) -> str:

@@ -7,14 +7,13 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.errors import choice
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.gaussian.sample import read_sample
 from coarse_pp.gaussian.solution import solve
-from coarse_pp.inference.estimate import check_method
-from coarse_pp.inference.links import check_fixed
+from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.inference.priors import by_parameter
-from coarse_pp.regression.fitting import announce, check_priors
+from coarse_pp.results.solution import Request
 
 
 def fit_gaussian(
@@ -92,11 +91,11 @@ def fit_gaussian(
     FitWarning
         For each entry of the result's ``problems``.
     """
-    method, sampling = check_method(method), Sampling(draws, chains, cores, seed, progressbar)
+    method = choice("method", method, METHODS)
+    sampling = Sampling(draws, chains, cores, seed, progressbar)
     sample = read_sample(observed, cov, weights, covariates, names)
-    rows, terms = sample.layout.names, sample.layout.terms
-    held = check_fixed(by_parameter("fixed", fixed, rows, terms), sample.layout.links, {})
-    chosen = check_priors(rows, terms, priors, held, method)
-    solution = solve(sample, held, chosen, method, sampling, points)
-    shared = announce(solution, [], held, method, sampling)
-    return GaussianFit(**shared, sample=sample, points=points, _chosen_priors=chosen)
+    request = Request.read(
+        sample.layout.links, sample.layout.terms, fixed, priors, method, sampling
+    )
+    shared = solve(sample, request, points).announce(request)
+    return GaussianFit(**shared, sample=sample, points=points)

@@ -1,73 +1,82 @@
 """Fitting a Gaussian by one of the three methods."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
+from coarse_pp.data.intervals import Floats
+from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
 from coarse_pp.gaussian.likelihood import Likelihood
 from coarse_pp.gaussian.maximum import approach, maximum_likelihood
 from coarse_pp.gaussian.sample import Sample
-from coarse_pp.inference.estimate import approximate, posterior_draws, posterior_mode
-from coarse_pp.inference.nuts import Sampling
-from coarse_pp.regression.solution import Solution, blaming_weak_priors, unaided_problem
+from coarse_pp.inference.estimate import approximate, posterior
+from coarse_pp.inference.target import Surface
+from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
 from coarse_pp.results.uncertainty import Uncertainty
 
 # An error in the log-likelihood that could sway a comparison of fits.
 NOTABLE_ERROR = 0.5
 
 
-def solve(
-    sample: Sample,
-    fixed: dict[str, float],
-    chosen: Mapping[str, Any],
-    method: str,
-    sampling: Sampling,
-    points: int | None,
-) -> Solution:
-    """Fit the Gaussian. `fixed` and `chosen`, the priors, are keyed by summary rows."""
-    likelihood, priors, problems = Likelihood.of(sample, fixed, chosen, points), None, []
-    coordinates = likelihood.coordinates
+def solve(sample: Sample, request: Request, points: int | None) -> Solution:
+    """Fit the Gaussian."""
+    fixed, chosen, method, sampling = request
+    likelihood, priors = Likelihood.of(sample, fixed, chosen, points), None
+    problems: list[str] = []
     reasons = reasons_for_no_maximum(likelihood, _distinct_rows(sample))
-    if method == "mle" or not coordinates.size:
+    if method == "mle" or not likelihood.coordinates.size:
         _refuse(reasons)
         likelihood, mode = maximum_likelihood(likelihood)
-        found = approximate(mode, sampling)
+        found = approximate(surface := _surface(likelihood), mode, sampling)
     else:
         defaults = likelihood.default_priors(chosen)
         priors = defaults.choose(chosen)
         # The default priors take their scale from the data, so they cannot stand in for data.
         _refuse([each for each in reasons if each.is_flat and not chosen.keys() & each.names])
         _refuse([each for each in reasons if set(priors.improper) & set(each.names)])
-        try:
+        with noting_no_maximum(problems):
             _refuse(reasons)
             likelihood, mode = maximum_likelihood(likelihood)
-            start = mode.point
-        except (NoEstimateError, ConvergenceError) as reason:
-            problems.append(unaided_problem(reason))
-            likelihood, start = approach(likelihood, defaults)
-        search = posterior_draws if method == "nuts" else posterior_mode
+        likelihood, start = approach(likelihood, defaults) if problems else (likelihood, mode.point)
         with blaming_weak_priors(problems):
             if chosen:
                 # A strong prior can take the posterior far from where the integrals were planned.
-                start = posterior_mode(likelihood, priors, [start], sampling).points.mean((0, 1))
+                bare = Surface(likelihood, likelihood.coordinates.parameters)
+                start = posterior(bare, priors, [start], "map", sampling).points.mean((0, 1))
                 likelihood = likelihood.planned_at(start)
-            found = search(likelihood, priors, [start], sampling)
+            found = posterior(surface := _surface(likelihood), priors, [start], method, sampling)
         problems += found.problems
-    reported = coordinates.reported if len(sample.layout.sds) > 2 else None
-    uncertainty = Uncertainty.of(found, coordinates.parameters, priors, fixed, reported)
+    uncertainty = Uncertainty.of(found, surface, priors, fixed)
     moments = likelihood.sample.moments(uncertainty.table["estimate"].to_numpy())
     weights = likelihood.sample.weights
-    loglik = weights @ likelihood.mass(*moments, weights)[0]
-    if (error := np.linalg.norm(weights * likelihood.mass.error(*moments))) > NOTABLE_ERROR:
-        problems.append(
-            f"The integrals over the cells leave an error of about {error:.2g} in the "
-            "log-likelihood. Fit again with a larger points=, and see whether the estimates move."
-        )
-    return Solution(uncertainty, float(loglik), problems, priors, [])
+    loglik = float(weights @ likelihood.mass(*moments, weights)[0])
+    errors = weights * likelihood.mass.error(*moments)
+    advice = " Fit again with a larger points=, and see whether the estimates move."
+    return Solution(uncertainty, loglik, problems + integration_problems(errors, advice), priors)
+
+
+def integration_problems(errors: Floats, advice: str = "") -> list[str]:
+    """Say so if these errors in the rows' log-likelihoods add up to much."""
+    error = np.linalg.norm(errors)
+    problem = (
+        f"The integrals over the cells leave an error of about {error:.2g} in the "
+        f"log-likelihood.{advice}"
+    )
+    return [problem] if error > NOTABLE_ERROR else []
+
+
+def gradient_seconds(errors: Floats, dimension: int) -> float:
+    """Guess the cost of one Gaussian's gradient. The rows with an error are those integrated."""
+    return 3e-4 + dimension * (1e-6 * len(errors) + 2e-5 * np.count_nonzero(errors > 1e-10))
+
+
+def _surface(likelihood: Likelihood) -> Surface:
+    coordinates = likelihood.coordinates
+    mean, cov = coordinates.moments(likelihood.anchor)
+    gradients = 4 if likelihood.has_cheap_hessian else 2 * coordinates.size
+    seconds = gradients * gradient_seconds(likelihood.mass.error(mean, cov), len(cov))
+    reported = coordinates.reported if len(likelihood.sample.layout.sds) > 2 else None
+    return Surface(likelihood, coordinates.parameters, reported, seconds)
 
 
 def _refuse(reasons: list[Reason]) -> None:

@@ -7,12 +7,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import ConvergenceError, DataError, listing, suggestion
+from coarse_pp.errors import ConvergenceError, listing
 from coarse_pp.inference.bounds import Unbounded
 from coarse_pp.inference.newton import Mode, distinct_modes, maximise
 from coarse_pp.inference.nuts import Sampling, sample
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Parameters, Sum, Target
+from coarse_pp.inference.profile import Profile, profiles
+from coarse_pp.inference.target import Parameters, Sum, Surface, Target
 
 METHODS = {"nuts": "posterior by NUTS", "map": "posterior mode", "mle": "maximum likelihood"}
 # A second mode matters if its log density is within this of the highest.
@@ -31,26 +32,33 @@ class Estimate:
         The mode, unless the draws are from NUTS.
     statistics : Dataset or None
         The sampler's statistics, if they are.
+    profiles : dict
+        The profiles around a mode, for the rows that need one.
     """
 
     points: Floats
     mode: Mode | None = None
     statistics: xr.Dataset | None = None
     problems: list[str] = field(default_factory=list)
+    profiles: dict[str, Profile] = field(default_factory=dict)
 
 
-def check_method(method: str) -> str:
-    """Return a method's name in lower case, or refuse it."""
-    if str(method).lower() not in METHODS:
-        raise DataError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
-    return method.lower()
-
-
-def approximate(mode: Mode, sampling: Sampling) -> Estimate:
-    """Describe a mode by draws from the normal distribution with its curvature."""
+def approximate(surface: Surface, mode: Mode, sampling: Sampling) -> Estimate:
+    """Describe a mode by its profiles, and by draws from the normal with its curvature."""
     shape = (sampling.chains, sampling.draws, len(mode.point))
     white = np.random.default_rng(sampling.seed).standard_normal(shape)
-    return Estimate(mode.point + white @ mode.covariance_root().T, mode)
+    points = mode.point + white @ mode.covariance_root().T
+    return Estimate(points, mode, profiles=profiles(surface, mode))
+
+
+def posterior(
+    surface: Surface, priors: Priors, starts: list[Floats], method: str, sampling: Sampling
+) -> Estimate:
+    """Add priors to a likelihood, and find the mode or draw from the result."""
+    starts = starts + priors.starts_near(starts[0])
+    if method == "nuts":
+        return _posterior_draws(surface.target, priors, starts, sampling)
+    return _posterior_mode(surface, priors, starts, sampling)
 
 
 def rival_problems(modes: list[Mode], parameters: Parameters) -> list[str]:
@@ -68,16 +76,15 @@ def rival_problems(modes: list[Mode], parameters: Parameters) -> list[str]:
     ]
 
 
-def posterior_mode(
-    likelihood: Target, priors: Priors, starts: list[Floats], sampling: Sampling
+def _posterior_mode(
+    surface: Surface, priors: Priors, starts: list[Floats], sampling: Sampling
 ) -> Estimate:
     """Find the mode of the density of the reported parameters, and approximate around it."""
-    posterior, starts = Sum(likelihood, priors), starts + priors.starts_near(starts[0])
+    posterior = Sum(surface.target, priors)
     if not _is_constrained(priors):
         modes = _converged(distinct_modes(posterior, starts))
-        return replace(
-            approximate(modes[0], sampling), problems=rival_problems(modes, priors.parameters)
-        )
+        found = approximate(replace(surface, target=posterior), modes[0], sampling)
+        return replace(found, problems=rival_problems(modes, priors.parameters))
     modes = sorted((_mode_within(posterior, priors, s) for s in starts), key=lambda m: -m.value)
     mode = _converged(modes)[0]
     on_edge = _on_edge(priors.parameters, mode.point, priors.support)
@@ -85,15 +92,16 @@ def posterior_mode(
         f"The mode of {listing(np.array(priors.parameters.names)[on_edge])} is on the edge of "
         "what the prior allows, where standard errors mislead. Use method='nuts'."
     ]
-    return replace(approximate(mode, sampling), problems=problems if on_edge.any() else [])
+    # A profile cannot follow an edge or a corner.
+    found = approximate(Surface(posterior, surface.parameters), mode, sampling)
+    return replace(found, problems=problems if on_edge.any() else [])
 
 
-def posterior_draws(
+def _posterior_draws(
     likelihood: Target, priors: Priors, starts: list[Floats], sampling: Sampling
 ) -> Estimate:
     """Draw from the posterior with NUTS."""
     posterior = Sum(likelihood, replace(priors, jacobian=True))
-    starts = starts + priors.starts_near(starts[0])
     if not _is_constrained(priors):
         modes = _converged(distinct_modes(posterior, starts))
         points, statistics = sample(posterior, modes[0], sampling)

@@ -34,8 +34,11 @@ class Mode:
         return _inverse_root(self.precision)[0]
 
 
-def maximise(target: Target, start: Floats, steps: int = MAX_STEPS) -> Mode:
-    """Climb from a start to a local maximum, in at most this many steps."""
+def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: float = 0) -> Mode:
+    """Climb from a start to a local maximum, in at most this many steps.
+
+    With a `tolerance`, it is enough that less than that is left to gain, however far off it lies.
+    """
     point, radius, last_gain, stalls = start, 2.0, np.inf, 0
     value, gradient = target(point)
     precision = np.zeros((len(point), len(point)))
@@ -55,6 +58,8 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS) -> Mode:
         exhausted = gain < rounding or (close and gain > last_gain / 2)
         if exhausted and definite and length < 1e-5:
             return Mode(point + step, value + gain, precision, True)
+        if gain < tolerance and definite:
+            return Mode(point + step * (length < 0.1), value + gain, precision, True)
         stalls = stalls + 1 if exhausted else 0
         if stalls > 10:
             break

@@ -4,6 +4,7 @@ Both work on a *point*: a vector of unconstrained internal coordinates, which a 
 that a change of 1 is a large one. `Parameters` maps a point to numbers in the user's units.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -125,3 +126,47 @@ class Parameters:
         """Name the parameters that change along some of these orthonormal columns."""
         moves = np.linalg.norm(self.matrix @ directions, axis=1) > share * self.units
         return [name for name, moved in zip(self.names, moves, strict=True) if moved]
+
+
+@dataclass(frozen=True)
+class Surface:
+    """All that estimation needs of a model: its target, and the rows of its summary.
+
+    Attributes
+    ----------
+    reported : callable or None
+        Maps points to the rows, where `parameters` gives only their names and links. A
+        correlation, for one, is a function of several partial correlations.
+    seconds : float
+        A rough cost of one Hessian, which decides whether profiles are affordable. It comes from
+        sizes and not from a clock, so that the same data always get the same intervals.
+    limited : collection of str
+        The rows at one of whose ends the model is a simpler one, such as a group's sd at 0.
+    """
+
+    target: Target
+    parameters: Parameters
+    reported: Callable[[Floats], Floats] | None = None
+    seconds: float = np.inf
+    limited: Collection[str] = ()
+
+    def values(self, points: Floats) -> Floats:
+        """Return the rows in the user's units, at points along the last axis."""
+        if self.reported:
+            return self.reported(points)
+        return self.parameters.natural(self.parameters.working(points))
+
+    def working(self, points: Floats) -> Floats:
+        """Return the rows' working values."""
+        if self.reported:
+            return self.parameters.unlinked(self.reported(points))
+        return self.parameters.working(points)
+
+    def slopes(self, point: Floats, step: float = 1e-4) -> Floats:
+        """Return the slopes of the working values, shaped (rows, coordinates)."""
+        if not self.reported:
+            return self.parameters.matrix
+        steps = step * np.eye(len(point))
+        with np.errstate(invalid="ignore"):  # A row that is held at a limit has no slope.
+            changes = self.working(point + steps) - self.working(point - steps)
+        return np.where(np.isinf(self.working(point)), 0, changes).T / (2 * step)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Floats
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, suggestion
+from coarse_pp.errors import DataError, choice
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.data import read_cells
@@ -20,7 +20,7 @@ from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.maximum import best_by_bic, maximum_near, refuse_constant
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.mixtures.solution import solve
-from coarse_pp.regression.fitting import announce, check_priors
+from coarse_pp.results.solution import Request
 
 # The search differences the gradient once for each parameter, and its starts grow with the count.
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
@@ -97,8 +97,8 @@ def fit_mixture(
     FitWarning
         For each entry of the result's ``problems``.
     """
-    method = _choice("method", method, [*METHODS, "tournament"])
-    diagonal = _choice("covariance", covariance, ["full", "diagonal"]) == "diagonal"
+    method = choice("method", method, [*METHODS, "tournament"])
+    diagonal = choice("covariance", covariance, ["full", "diagonal"]) == "diagonal"
     sampling, rows = Sampling(draws, chains, cores, seed, progressbar), read_cells(observed)
     counts, row_weights = _read_components(components), read_weights(weights, len(rows)).copy()
     _check_size(widest := MixtureLayout(counts[-1], rows.dimension, diagonal))
@@ -106,7 +106,7 @@ def fit_mixture(
         raise DataError("method='tournament' uses no priors. Leave priors= out.")
     if method != "tournament" and coarsening is not None:
         raise DataError("Only method='tournament' uses coarsening=. The likelihood needs no rule.")
-    _read_priors(MixtureLayout(counts[0], widest.dimension, diagonal), priors, method)
+    _request(MixtureLayout(counts[0], widest.dimension, diagonal), priors, method, sampling)
     if (method == "tournament" or len(counts) > 1) and np.any(row_weights % 1):
         raise DataError(
             "Choosing among mixtures depends on how many people there are, so the weights must be "
@@ -119,15 +119,14 @@ def fit_mixture(
 
         return learn(rows, row_weights, counts, coarsening, diagonal, sampling, n_jobs)
     maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
-    chosen = _read_priors(maximum.likelihood.layout, priors, method)
+    request = _request(maximum.likelihood.layout, priors, method, sampling)
     return MixtureFit(
-        **announce(solve(maximum, chosen, method, sampling), [], {}, method, sampling),
+        **solve(maximum, request).announce(request),
         layout=maximum.likelihood.layout,
         observed=rows,
         row_weights=row_weights,
         outliers=np.zeros(len(rows), bool),
         selection=selection if len(counts) > 1 else None,
-        _chosen_priors=chosen,
     )
 
 
@@ -136,14 +135,14 @@ def fit_from(
 ) -> MixtureFit:
     """Fit by maximum likelihood from one start, or raise `NoEstimateError` if that collapses."""
     maximum = maximum_near(*distinct_cells(rows, row_weights), start, diagonal)
+    request = Request({}, {}, "mle", sampling)
     return MixtureFit(
-        **announce(solve(maximum, {}, "mle", sampling), [], {}, "mle", sampling),
+        **solve(maximum, request).announce(request),
         layout=maximum.likelihood.layout,
         observed=rows,
         row_weights=row_weights,
         outliers=np.zeros(len(rows), bool),
         selection=None,
-        _chosen_priors={},
     )
 
 
@@ -153,12 +152,6 @@ def distinct_cells(rows: Boxes, row_weights: Floats) -> tuple[Boxes, Floats]:
     if not used.any():
         raise DataError("There are no rows with a value and a weight above 0.")
     return rows[used].merged(row_weights[used])[:2]
-
-
-def _choice(option: str, given: object, choices: list[str]) -> str:
-    if (word := str(given).lower()) not in choices:
-        raise DataError(f"There is no {option} {given!r}. {suggestion(given, choices)}")
-    return word
 
 
 def _read_components(components: Any) -> list[int]:
@@ -182,13 +175,14 @@ def _check_size(layout: MixtureLayout) -> None:
         )
 
 
-def _read_priors(
-    layout: MixtureLayout, priors: Mapping[str, Any] | None, method: str
-) -> dict[str, Any]:
-    chosen = check_priors(layout.parameters.names, layout.terms, priors, {}, method)
-    if chosen.keys() & layout.weights:
+def _request(
+    layout: MixtureLayout, priors: Mapping[str, Any] | None, method: str, sampling: Sampling
+) -> Request:
+    links = dict(zip(layout.parameters.names, layout.parameters.links, strict=True))
+    request = Request.read(links, layout.terms, None, priors, method, sampling)
+    if request.chosen.keys() & layout.weights:
         raise DataError(
             "The weights sum to 1, so they cannot have priors of their own. For a Dirichlet prior, "
             "write the model with cp.Coarse and pm.Mixture."
         )
-    return chosen
+    return request

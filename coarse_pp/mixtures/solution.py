@@ -1,19 +1,20 @@
 """From a maximum of a mixture's likelihood to estimates with their uncertainty."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.gaussian.solution import NOTABLE_ERROR
-from coarse_pp.inference.estimate import approximate, posterior_draws, posterior_mode
-from coarse_pp.inference.nuts import Sampling
+from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
+from coarse_pp.inference.estimate import approximate, posterior
 from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.target import Surface
 from coarse_pp.mixtures.likelihood import Likelihood
 from coarse_pp.mixtures.maximum import Maximum, refuse_collapsed, reordered
-from coarse_pp.regression.solution import Solution
+from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 # An R-hat above this is seldom a matter of too few draws.
@@ -27,47 +28,50 @@ class _Exchangeable(Priors):
         return []
 
 
-def solve(maximum: Maximum, chosen: Mapping[str, Any], method: str, sampling: Sampling) -> Solution:
-    """Describe the maximum, or the posterior around it. `chosen` holds priors by summary row."""
-    likelihood, priors = maximum.likelihood, None
-    layout, reported = likelihood.layout, likelihood.reported
+def solve(maximum: Maximum, request: Request) -> Solution:
+    """Describe the maximum, or the posterior around it."""
+    _, chosen, method, sampling = request
+    likelihood, layout, priors = maximum.likelihood, maximum.likelihood.layout, None
     if method == "mle":
-        found = approximate(maximum.mode, sampling)
+        found = approximate(surface := _surface(likelihood), maximum.mode, sampling)
     else:
         likelihood = likelihood.centred_on(maximum.law, chosen)
         if labels_matter := _tells_components_apart(likelihood, chosen):
             likelihood = _matched_to_priors(likelihood, chosen)
-        priors, reported = likelihood.default_priors().choose(chosen), likelihood.reported
+        priors, surface = likelihood.default_priors().choose(chosen), _surface(likelihood)
         if not labels_matter:
             priors = _Exchangeable(priors.parameters, priors.centre, priors.spread, priors.chosen)
-        found = posterior_mode(likelihood, priors, [likelihood.origin], sampling)
-        if method == "nuts" and found.mode:
-            mode = found.mode.point
-            found = posterior_draws(likelihood, priors, [likelihood.origin], sampling)
-            if not labels_matter:
-
-                def reported(points: Floats) -> Floats:
-                    return layout.relabelled(likelihood.reported(points), likelihood.reported(mode))
+        found = posterior(surface, priors, [likelihood.origin], method, sampling)
+        if method == "nuts" and not labels_matter:
+            bare = Surface(likelihood, layout.parameters)
+            mode = posterior(bare, priors, [likelihood.origin], "map", sampling).mode
+            assert mode
+            pivot = likelihood.reported(mode.point)
+            surface = replace(
+                surface, reported=lambda at: layout.relabelled(likelihood.reported(at), pivot)
+            )
 
     held = {layout.weights[0]: 1.0} if layout.components == 1 else {}
-    uncertainty = Uncertainty.of(found, layout.parameters, priors, held, reported)
+    uncertainty = Uncertainty.of(found, surface, priors, held)
     law = layout.law(uncertainty.table["estimate"].to_numpy())
     refuse_collapsed(likelihood, law)
-    cells, weights, problems = likelihood.cells, likelihood.weights, list(found.problems)
+    cells, weights = likelihood.cells, likelihood.weights
     errors = likelihood.masses.error(law.means, law.covariances) * law.memberships(cells).T
-    if (error := np.linalg.norm(weights * errors)) > NOTABLE_ERROR:
-        problems.append(
-            f"The integrals over the cells leave an error of about {error:.2g} in the "
-            "log-likelihood."
-        )
+    problems = found.problems + integration_problems(weights * errors)
     checks = uncertainty.diagnostics
     if checks and layout.components > 1 and checks.max_r_hat > UNSETTLED:
         problems.append(
             f"The draws do not settle on {layout.components} distinct components, so the data may "
             f"carry fewer. Try components=range(1, {layout.components + 1})."
         )
-    loglik = float(weights @ law.log_masses(cells))
-    return Solution(uncertainty, loglik, problems, priors, [])
+    return Solution(uncertainty, float(weights @ law.log_masses(cells)), problems, priors)
+
+
+def _surface(likelihood: Likelihood) -> Surface:
+    layout, centre = likelihood.layout, likelihood.centre
+    errors = likelihood.masses.error(centre.means, centre.covariances)
+    seconds = 2 * layout.size * sum(gradient_seconds(each, layout.dimension) for each in errors)
+    return Surface(likelihood, layout.parameters, likelihood.reported, seconds)
 
 
 def _tells_components_apart(likelihood: Likelihood, chosen: Mapping[str, Any]) -> bool:

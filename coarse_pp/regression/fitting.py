@@ -1,6 +1,5 @@
 """`fit`: from a formula and a table to a result."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,22 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coarse_pp.distributions.families import get_family
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, choice
 from coarse_pp.formula.dataset import Dataset, read_dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.truncation import Truncation
-from coarse_pp.inference.estimate import check_method
-from coarse_pp.inference.links import check_fixed
+from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.inference.priors import by_parameter
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.regression.categorical.solution import solve_labels
 from coarse_pp.regression.categorical.specification import Multinomial
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.groups.solution import solve_with_groups
 from coarse_pp.regression.result import RegressionFit
-from coarse_pp.regression.solution import Request, Solution, solve
+from coarse_pp.regression.solution import solve
 from coarse_pp.regression.specification import Regression
+from coarse_pp.results.solution import Request
 
 type FormulaFit = RegressionFit | CategoricalFit
 
@@ -120,7 +118,8 @@ def fit(
     FitWarning
         For each entry of the result's ``problems``.
     """
-    method, sampling = check_method(method), Sampling(draws, chains, cores, seed, progressbar)
+    method = choice("method", method, METHODS)
+    options = fixed, priors, method, Sampling(draws, chains, cores, seed, progressbar)
     if is_dask(data) and response_column(formula) is not None:
         raise DataError("labels(...) needs the table in memory. Pass data.compute().")
     if response_column(formula) is not None or str(family).lower() == "categorical":
@@ -140,12 +139,9 @@ def fit(
                 formula, data, weights=weights, labels=labels, taxonomy=taxonomy, missing=missing
             )
         )
-        held = by_parameter("fixed", fixed, model.names, model.terms)
-        held = check_fixed(held, dict.fromkeys(model.names, "identity"), {})
-        chosen = check_priors(model.names, model.terms, priors, held, method)
-        solution = solve_labels(model, held, chosen, method, sampling)
-        shared = announce(solution, model.dataset.notes, held, method, sampling)
-        return CategoricalFit(**shared, multinomial=model, _chosen_priors=chosen)
+        request = Request.read(dict.fromkeys(model.names, "identity"), model.terms, *options)
+        shared = solve_labels(model, request).announce(request, model.dataset.notes)
+        return CategoricalFit(**shared, multinomial=model)
 
     _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
     law = None if family is None else get_family(family)
@@ -158,13 +154,11 @@ def fit(
         from coarse_pp.regression.distributed.reader import Reader
         from coarse_pp.regression.distributed.table import read_partitions
 
-        options = (sigma, weights, truncation, gaps, nondetect, missing, decimal)
-        sample, rows, weight = read_partitions(Reader(formula, law, data._meta, *options), data)
-        held = _check_fixed(sample, fixed)
-        chosen = check_priors(sample.names, sample.terms, priors, held, method)
-        solution = solve(Request(sample, held, chosen, method, sampling))
-        shared = announce(solution, sample.dataset.notes, held, method, sampling)
-        solved = RegressionFit(**shared, regression=sample, _effects=[], _chosen_priors=chosen)
+        reading = (sigma, weights, truncation, gaps, nondetect, missing, decimal)
+        sample, rows, weight = read_partitions(Reader(formula, law, data._meta, *reading), data)
+        request = Request.read(sample.links, sample.terms, *options, _limits(sample))
+        shared = solve(sample, request).announce(request, sample.dataset.notes)
+        solved = RegressionFit(**shared, regression=sample, _effects=[])
         return DistributedFit.of(solved, rows, weight)
     dataset = read_dataset(
         formula,
@@ -181,17 +175,10 @@ def fit(
     if law is None:
         raise DataError(f"Choose a family. {_family_advice(dataset)}")
     regression = Regression(law, dataset)
-    held = _check_fixed(regression, fixed)
-    chosen = check_priors(regression.names, regression.terms, priors, held, method)
-
-    request = Request(regression, held, chosen, method, sampling)
-    solution = solve_with_groups(request) if dataset.groups else solve(request)
-    return RegressionFit(
-        **announce(solution, dataset.notes, held, method, sampling),
-        regression=regression,
-        _effects=solution.effects,
-        _chosen_priors=chosen,
-    )
+    request = Request.read(regression.links, regression.terms, *options, _limits(regression))
+    solution = (solve_with_groups if dataset.groups else solve)(regression, request)
+    shared = solution.announce(request, dataset.notes)
+    return RegressionFit(**shared, regression=regression, _effects=list(solution.effects))
 
 
 def _refuse_options(scope: str, **options: object) -> None:
@@ -200,47 +187,10 @@ def _refuse_options(scope: str, **options: object) -> None:
             raise DataError(f"{name}= applies only to {scope}. Leave it out.")
 
 
-def announce(
-    solution: Solution, notes: list[str], held: dict[str, float], method: str, sampling: Sampling
-) -> dict[str, Any]:
-    """Warn of each problem, and return the fields that every `Fit` has."""
-    diagnostics = solution.uncertainty.diagnostics
-    problems = [*notes, *solution.problems, *(diagnostics.problems() if diagnostics else ())]
-    for problem in problems:
-        warnings.warn(problem, FitWarning, stacklevel=3)
-    return {
-        "method": method,
-        "loglik": solution.loglik,
-        "problems": problems,
-        "priors": solution.priors.describe() if solution.priors else {},
-        "fixed": held,
-        "seed": int(sampling.seed or 0),
-        "uncertainty": solution.uncertainty,
-    }
-
-
-def check_priors(
-    names: list[str],
-    terms: Mapping[str, list[str]],
-    priors: Mapping[str, Any] | None,
-    held: Mapping[str, float],
-    method: str,
-) -> dict[str, Any]:
-    """Return the user's priors by row of the summary, or refuse them."""
-    chosen = by_parameter("priors", priors, names, terms)
-    if chosen and method == "mle":
-        raise DataError("method='mle' uses no priors. Use method='map', or leave priors= out.")
-    if both := [name for name in priors or () if name in held]:
-        raise DataError(f"{both[0]!r} is fixed, so it cannot also have a prior.")
-    return {name: dist for name, dist in chosen.items() if name not in held}
-
-
-def _check_fixed(regression: Regression, fixed: Mapping[str, float] | None) -> dict[str, float]:
-    held = by_parameter("fixed", fixed, regression.names, regression.terms)
+def _limits(regression: Regression) -> dict[str, float]:
+    """Return the ends of their ranges at which some rows may be held."""
     limits = {name: 0.0 for spread in regression.spreads for name in spread.sd_names}
-    if regression.family.limit:
-        limits[str(regression.family.shape)] = np.inf
-    return check_fixed(held, regression.links, limits)
+    return limits | ({str(regression.family.shape): np.inf} if regression.family.limit else {})
 
 
 def _family_advice(dataset: Dataset) -> str:

@@ -2,94 +2,92 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.inference.estimate import approximate, posterior_draws, posterior_mode
-from coarse_pp.inference.nuts import Sampling
-from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Parameters
+from coarse_pp.inference.estimate import approximate, posterior
+from coarse_pp.inference.profile import profiles_at_limit
+from coarse_pp.inference.target import Parameters, Surface
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Maximum, maximum_likelihood
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
+from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
 from coarse_pp.results.uncertainty import Uncertainty
 
 
-class Request(NamedTuple):
-    """What the user asked for. `fixed` and `chosen`, the priors, are keyed by summary rows."""
-
-    regression: Regression
-    fixed: dict[str, float]
-    chosen: Mapping[str, Any]
-    method: str
-    sampling: Sampling
-
-
-class Solution(NamedTuple):
-    """What was found. `effects` has an array shaped (draws, levels, effects) for each grouping."""
-
-    uncertainty: Uncertainty
-    loglik: float
-    problems: list[str]
-    priors: Priors | None
-    effects: list[Floats]
-
-
-def solve(request: Request) -> Solution:
+def solve(regression: Regression, request: Request) -> Solution:
     """Solve a regression that has no group terms."""
-    regression = request.regression
     lighter = regression if regression.whole else sampled(merged(regression))
     if lighter is not regression:
         # Only all the rows can show why there is no estimate, and name those that are the cause.
         with suppress(NoEstimateError, ConvergenceError):
             start = Start.of(lighter, request.fixed)
             maximum = maximum_likelihood(lighter, request.fixed, start)
-            return _solve(request._replace(regression=lighter), start, maximum)
-    return _solve(request, Start.of(regression, request.fixed))
+            return _solve(lighter, request, start, maximum)
+    return _solve(regression, request, Start.of(regression, request.fixed))
 
 
-def _solve(request: Request, start: Start, maximum: Maximum | None = None) -> Solution:
-    regression, fixed, chosen, method, sampling = request
-    priors, limits = None, {}
+def _solve(
+    regression: Regression, request: Request, start: Start, maximum: Maximum | None = None
+) -> Solution:
+    fixed, chosen, method, sampling = request
+    surface, priors, limits = _surface(regression, start), None, {}
     if method == "mle" or not start.likelihood.size:
         maximum = maximum or maximum_likelihood(regression, fixed, start)
-        start, limits, problems = maximum.start, maximum.limits, maximum.problems
-        found = approximate(maximum.mode, sampling)
+        whole, limits, problems = surface, maximum.limits, maximum.problems
+        if limits:
+            surface = Surface(maximum.start.target, maximum.start.likelihood.parameters)
+        found = approximate(surface, maximum.mode, sampling)
+        if limits:
+            estimates = surface.values(maximum.mode.point)
+            found = replace(found, profiles=profiles_at_limit(whole, estimates))
     else:
         priors = default_priors(start, set(chosen)).choose(chosen)
-        search = posterior_draws if method == "nuts" else posterior_mode
-        with leaning_on_priors(request, start, priors.improper, maximum) as (problems, unbounded):
-            found = search(start.target, priors, start.points(), sampling)
+        leaning = leaning_on_priors(regression, fixed, start, priors.improper, maximum)
+        with leaning as (problems, unbounded):
+            found = posterior(surface, priors, start.points(), method, sampling)
         problems += [
             f"Only the prior bounds {name} from above: the data show no more spread or heavier "
             f"tails than the {regression.family.limit} family has."
             for name in unbounded
         ] + found.problems
-    uncertainty = Uncertainty.of(found, start.likelihood.parameters, priors, fixed | limits)
-    if found.mode and not priors:
-        loglik = found.mode.value
-    elif found.mode:
-        loglik = start.target(found.mode.point)[0]
+    uncertainty = Uncertainty.of(found, surface, priors, fixed | limits)
+    if found.mode:
+        loglik = surface.target(found.mode.point)[0] if priors else found.mode.value
     else:
         free = Parameters.join([basis.free_parameters(False) for basis in start.likelihood.bases])
         estimates = uncertainty.table["estimate"][free.names].to_numpy()
-        loglik = start.target(free.point_at(estimates))[0]
-    return Solution(uncertainty, float(loglik), problems, priors, [])
+        loglik = surface.target(free.point_at(estimates))[0]
+    return Solution(uncertainty, loglik, problems, priors)
+
+
+def _surface(regression: Regression, start: Start) -> Surface:
+    likelihood, family = start.likelihood, regression.family
+    # A sample's weights tell how many rows it stands for.
+    rows = likelihood.weights.sum() if regression.whole else len(likelihood.weights)
+    size = likelihood.size
+    seconds = 1e-3 + 2e-7 * size**2 + rows * (1e-6 + 1e-10 * size**2)
+    limited = [str(family.shape)] if family.limit else []
+    return Surface(start.target, likelihood.parameters, seconds=seconds, limited=limited)
 
 
 @contextmanager
 def leaning_on_priors(
-    request: Request, start: Start, improper: Collection[str], maximum: Maximum | None = None
+    regression: Regression,
+    fixed: Mapping[str, float],
+    start: Start,
+    improper: Collection[str],
+    maximum: Maximum | None = None,
 ) -> Iterator[tuple[list[str], list[str]]]:
     """Say what only the priors determine, and blame that if the search inside this block fails.
 
     Yields those sentences, and the parameters whose likelihood rises all the way to a limit.
     `maximum` is that of the likelihood, if it has been found already.
     """
-    regression, problems, unbounded = request.regression, [], []
+    problems: list[str] = []
+    unbounded = []
     if improper:
         # The posterior can be improper only in directions that no proper prior holds back.
         at_start = start.likelihood.parameters
@@ -99,29 +97,7 @@ def leaning_on_priors(
             raise NoEstimateError(
                 f"{name} runs to infinity under a flat prior. Give it a proper one."
             )
-    try:
-        unbounded = list((maximum or maximum_likelihood(regression, request.fixed, start)).limits)
-    except (NoEstimateError, ConvergenceError) as reason:
-        problems.append(unaided_problem(reason))
+    with noting_no_maximum(problems):
+        unbounded = list((maximum or maximum_likelihood(regression, fixed, start)).limits)
     with blaming_weak_priors(problems):
         yield problems, unbounded
-
-
-def unaided_problem(reason: NoEstimateError | ConvergenceError) -> str:
-    """Word the failure of maximum likelihood as a problem of a fit that has priors."""
-    if isinstance(reason, NoEstimateError):
-        return f"Only the prior determines part of this fit. Without it: {reason}"
-    return "The likelihood alone has no clear maximum, so the prior may matter."
-
-
-@contextmanager
-def blaming_weak_priors(problems: list[str]) -> Iterator[None]:
-    """Put a failed search inside this block down to the first of the problems, if there is one."""
-    try:
-        yield
-    except ConvergenceError as error:
-        if problems:
-            raise NoEstimateError(
-                f"The prior is too weak to make up for it. {problems[0]}"
-            ) from error
-        raise

@@ -67,23 +67,28 @@ class Fit(ABC):
         """The convergence checks of a NUTS fit, and None for the other methods."""
         return self.uncertainty.diagnostics
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, prob: float = 0.95, intervals: str = "profile") -> pd.DataFrame:
         """Tabulate the parameters, in the data's units.
 
         Parameters
         ----------
         prob : float
             The probability that each interval holds.
+        intervals : {"profile", "wald"}
+            For ``"map"`` and ``"mle"``. By default they come from the profile likelihood, corrected
+            for small samples, unless the data are so plentiful that Wald's are as good. Wald's are
+            the estimate with a multiple of its standard error on each side, on the log scale for a
+            positive parameter.
 
         Returns
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``. For NUTS these are the
             posterior's mean, standard deviation and equal-tailed interval, followed by
-            ``ess_bulk``, ``ess_tail`` and ``r_hat``. Otherwise they are the mode and a Wald
-            interval, taken on the log scale for a positive parameter.
+            ``ess_bulk``, ``ess_tail`` and ``r_hat``. Otherwise they are the mode, the standard
+            error from the curvature there, and the interval.
         """
-        return self.uncertainty.summary(prob)
+        return self.uncertainty.summary(prob, intervals)
 
     @cached_property
     def idata(self) -> xr.DataTree:

@@ -1,6 +1,5 @@
 """Estimates, draws and intervals in the user's units."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +9,13 @@ import xarray as xr
 from scipy.special import ndtri
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, choice
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.links import LINKS
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Parameters
+from coarse_pp.inference.profile import Profile
+from coarse_pp.inference.target import Parameters, Surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,28 +33,22 @@ class Uncertainty:
         The sampler's statistics, if the draws are from NUTS.
     log_prior : ndarray or None
         The log prior density at each draw, shaped (chains, draws), unless the method is "mle".
+    profiles : dict
+        The profiles of the rows whose intervals are not Wald's.
     """
 
     table: pd.DataFrame
     values: Floats
     statistics: xr.Dataset | None
     log_prior: Floats | None
+    profiles: dict[str, Profile]
 
     @classmethod
     def of(
-        cls,
-        found: Estimate,
-        parameters: Parameters,
-        priors: Priors | None,
-        held: dict[str, float],
-        reported: Callable[[Floats], Floats] | None = None,
+        cls, found: Estimate, surface: Surface, priors: Priors | None, held: dict[str, float]
     ) -> "Uncertainty":
-        """Express an estimate in the user's units, with the `held` parameters at their values.
-
-        `reported` maps points to the rows of the summary, where `parameters` only approximates
-        that: a correlation, for one, is a function of several partial correlations.
-        """
-        values_at = reported or (lambda points: parameters.natural(parameters.working(points)))
+        """Express an estimate in the user's units, with the `held` parameters at their values."""
+        parameters = surface.parameters
         table = pd.DataFrame({"link": parameters.links}, index=parameters.names)
         table["free"] = ~table.index.isin(held)
         table[["least", "greatest"]] = -np.inf, np.inf
@@ -65,25 +60,21 @@ class Uncertainty:
         for name, value in held.items():
             table.loc[name, ["least", "greatest"]] = value
         limits = table[["least", "greatest"]].to_numpy().T
-        values = np.clip(values_at(found.points), *limits)
+        values = np.clip(surface.values(found.points), *limits)
         if found.mode:
             point, root = found.mode.point, found.mode.covariance_root()
-            estimate = values_at(point)
+            estimate = surface.values(point)
+            spreads = np.linalg.norm(surface.slopes(point) @ root, axis=1)
             with np.errstate(invalid="ignore"):
-                if reported:
-                    steps = 1e-4 * root.T
-                    moves = (reported(point + steps) - reported(point - steps)).T / 2e-4
-                else:
-                    slopes = np.exp(parameters.stretch(parameters.working(point))[0])
-                    moves = slopes[:, None] * (parameters.matrix @ root)
-            error = np.linalg.norm(moves, axis=1)
+                stretches = np.exp(parameters.stretch(surface.working(point))[0])
+                error = np.where(table["free"], stretches * spreads, 0)
         else:
             estimate = values.mean(axis=(0, 1))
             with np.errstate(invalid="ignore"):
                 error = values.std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
         table["estimate"], table["std_error"] = np.clip(estimate, *limits), error
         log_prior = priors.at_each(found.points) if priors else None
-        return cls(table, values, found.statistics, log_prior)
+        return cls(table, values, found.statistics, log_prior, found.profiles)
 
     @property
     def draws(self) -> dict[str, Floats]:
@@ -108,21 +99,32 @@ class Uncertainty:
         draws = self.draws
         return Diagnostics.of({name: draws[name] for name in self.free}, self.statistics)
 
-    def summary(self, prob: float) -> pd.DataFrame:
+    def summary(self, prob: float, intervals: str = "profile") -> pd.DataFrame:
         """Tabulate estimates with intervals that hold this probability."""
         table, tails = self.table, interval_tails(prob)
+        is_wald = choice("intervals", intervals, ["profile", "wald"]) == "wald"
         summary = table[["estimate", "std_error"]].copy()
         estimate, error = summary.to_numpy().T
+        linked = Parameters.plain(list(table.index), list(table["link"]))
         with np.errstate(all="ignore"):
             if self.diagnostics:
                 ends = np.quantile(self.values, tails, axis=(0, 1))
             else:
-                linked = Parameters.plain(list(table.index), list(table["link"]))
                 working = linked.unlinked(estimate)
                 reach = ndtri(tails)[:, None] * error / np.exp(linked.stretch(working)[0])
                 ends = np.where(error == 0, estimate, linked.natural(working + reach))
         summary[["lower", "upper"]] = np.clip(ends, *table[["least", "greatest"]].to_numpy().T).T
+        for name in () if is_wald else self.profiles:
+            low, high = self.quantiles(name, ndtri(tails))
+            # With many parameters a spread's estimate can be biased right out of its interval.
+            middle = table.at[name, "estimate"]
+            summary.loc[name, ["lower", "upper"]] = min(low, middle), max(high, middle)
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
+
+    def quantiles(self, name: str, scores: Floats) -> Floats:
+        """Return the ends of a profiled row's intervals, at these standard normal scores."""
+        with np.errstate(over="ignore"):
+            return LINKS[self.table.at[name, "link"]].natural(self.profiles[name].at(scores), np)
 
 
 def interval_tails(prob: float) -> Floats:

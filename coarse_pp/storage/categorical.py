@@ -4,7 +4,6 @@ from typing import Any
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.formula.label_sets import LabelDataset
-from coarse_pp.inference.estimate import check_method
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.regression.categorical.specification import Multinomial
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -27,7 +26,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> CategoricalFit:
     sample, labels = read_sample(saved, arrays), list(saved["categories"])
     mask = arrays.take(saved["observed"], len(sample["weights"]), len(labels), kind="b")
     model = Multinomial(LabelDataset(**sample, observed=LabelSets.from_mask(mask, labels)))
-    check_method(shared["method"])
     expect(list(shared["uncertainty"].table.index) == model.names, "the list of parameters")
     chosen = dict.fromkeys(saved["chosen_priors"])
     return CategoricalFit(**shared, multinomial=model, _chosen_priors=chosen)

@@ -10,6 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from coarse_pp.errors import DataError
+from coarse_pp.inference.estimate import METHODS
+from coarse_pp.inference.profile import Profile
 from coarse_pp.results.fit import Fit, printable
 from coarse_pp.results.uncertainty import Uncertainty
 from coarse_pp.storage import categorical, container, distributed, gaussian, mixture, regression
@@ -87,6 +89,7 @@ def _write_shared(fit: Fit, arrays: Arrays) -> Json:
         "table": write_frame(found.table, arrays),
         "values": arrays.put(found.values),
         "log_prior": None if found.log_prior is None else arrays.put(found.log_prior),
+        "profiles": {name: arrays.put(np.array(each)) for name, each in found.profiles.items()},
         "statistics": found.statistics and _write_statistics(found.statistics, arrays),
     }
 
@@ -117,6 +120,14 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
     statistics = sampled and _read_statistics(sampled, arrays, chains, length)
     log_prior = saved["log_prior"] and arrays.take(saved["log_prior"], chains, length, kind="f")
     table = read_frame(saved["table"], arrays, size)
+    expect(saved["method"] in [*METHODS, "tournament"], "the method")
+    profiles = {
+        name: Profile(*arrays.take(each, 2, None, kind="f"))
+        for name, each in saved.get("profiles", {}).items()
+    }
+    for name, profile in profiles.items():
+        is_rising = np.all(np.diff(profile) > 0) and np.isfinite(profile).all(axis=0).sum() > 1
+        expect(name in table.index and is_rising, "a profile")
     return {
         "method": str(saved["method"]),
         "loglik": float(saved["loglik"]),
@@ -124,7 +135,7 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "priors": {name: str(text) for name, text in saved["priors"].items()},
         "fixed": {name: float(value) for name, value in saved["fixed"].items()},
         "seed": int(saved["seed"]),
-        "uncertainty": Uncertainty(table, values, statistics, log_prior),
+        "uncertainty": Uncertainty(table, values, statistics, log_prior, profiles),
     }
 
 

@@ -10,7 +10,6 @@ from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.gaussian.cells import Cells
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.gaussian.sample import read_sample
-from coarse_pp.inference.estimate import check_method
 from coarse_pp.storage.container import Arrays, Json, expect
 
 TYPE = GaussianFit
@@ -42,7 +41,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> GaussianFit:
         pd.DataFrame(design[:, 1:], columns=columns) if columns else None,
         saved["outcomes"],
     )
-    check_method(shared["method"])
     expect(list(shared["uncertainty"].table.index) == sample.layout.names, "the list of parameters")
     points = None if saved["points"] is None else int(saved["points"])
     chosen = dict.fromkeys(saved["chosen_priors"])

@@ -4,7 +4,6 @@ from typing import Any
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.weights import read_weights
-from coarse_pp.inference.estimate import METHODS
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -32,7 +31,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> MixtureFit:
     """Read what `write` wrote."""
     observed: Any = read_cells(saved["observed"], arrays)
     expect(isinstance(observed, Boxes), "the kind of cells")
-    expect(shared["method"] in [*METHODS, "tournament"], "the method")
     rows, names = len(observed), list(shared["uncertainty"].table.index)
     layout = MixtureLayout(int(saved["components"]), observed.dimension, bool(saved["diagonal"]))
     # The count comes first, so that a file cannot ask for a huge list of names.

@@ -12,7 +12,6 @@ from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset, Sample
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
-from coarse_pp.inference.estimate import check_method
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -38,7 +37,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
     """Read what `write` wrote. Every shape is checked, since the kernels trust them."""
     regression = Regression(get_family(saved["family"]), _read_dataset(saved, arrays))
     uncertainty = shared["uncertainty"]
-    check_method(shared["method"])
     expect(list(uncertainty.table.index) == regression.names, "the list of parameters")
     draws = uncertainty.values[..., 0].size
     effects = [

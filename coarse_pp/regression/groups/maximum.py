@@ -68,7 +68,7 @@ def marginal_maximum(
     best = next(each for each in sound if each.mode.value > height - SAME_HEIGHT)
     notes = {
         sd: f"{sd} is estimated at 0: the groups differ no more than chance would make them. "
-        "Its interval says nothing there; method='nuts' shows how large it could be.",
+        "That does not show that they are alike; method='nuts' weighs the other values too.",
         family.shape: f"{family.shape} runs to infinity: {LIMIT_NOTES.get(family.name)}",
     }
     return best, [notes[name] for name in best.limits]

@@ -5,43 +5,61 @@ from dataclasses import replace
 import numpy as np
 
 from coarse_pp.errors import DataError, NoEstimateError
-from coarse_pp.inference.estimate import Estimate, approximate, posterior_mode
+from coarse_pp.inference.estimate import Estimate, approximate, posterior
 from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.profile import profiles_at_limit
+from coarse_pp.inference.target import Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.maximum import effect_draws, marginal_maximum
 from coarse_pp.regression.groups.posterior import draw_hierarchy, estimate_marginal
 from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
-from coarse_pp.regression.solution import Request, Solution, leaning_on_priors
+from coarse_pp.regression.solution import leaning_on_priors
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 MAX_EFFECT_DRAWS = 250_000_000
 
 
-def solve_with_groups(request: Request) -> Solution:
+def solve_with_groups(regression: Regression, request: Request) -> Solution:
     """Sample the effects with the parameters, or else integrate them out."""
-    regression, fixed, chosen, method, sampling = request
+    fixed, chosen, method, sampling = request
     hierarchy = Hierarchy.of(regression, fixed, chosen)
     _check_size(request, hierarchy)
+    surface = _surface(regression, hierarchy)
     if method == "mle" or not hierarchy.size:
         maximum, problems = marginal_maximum(regression, fixed)
-        found = approximate(maximum.mode, sampling)
-        return _at_mode(request, maximum.hierarchy, found, None, problems, maximum.limits)
+        at, mode, limits = maximum.hierarchy, maximum.mode, maximum.limits
+        inner = Surface(Marginal(at), at.parameters) if limits else surface
+        found = approximate(inner, mode, sampling)
+        if limits:
+            found = replace(found, profiles=profiles_at_limit(surface, inner.values(mode.point)))
+        return _at_mode(request._replace(fixed=fixed | limits), at, found, None, problems)
     priors = default_priors(hierarchy.start, set(chosen), hierarchy.bases).choose(chosen)
-    _check_flat_priors(request, priors)
-    with leaning_on_priors(request, hierarchy.start, priors.improper) as (problems, _):
+    _check_flat_priors(regression, priors)
+    with leaning_on_priors(regression, fixed, hierarchy.start, priors.improper) as (problems, _):
         if method == "map":
-            found = posterior_mode(Marginal(hierarchy), priors, hierarchy.starts()[:3], sampling)
-            return _at_mode(request, hierarchy, found, priors, problems, {})
+            found = posterior(surface, priors, hierarchy.starts()[:3], method, sampling)
+            return _at_mode(request, hierarchy, found, priors, problems)
         found, effects, transport = draw_hierarchy(hierarchy, priors, sampling)
-    uncertainty = Uncertainty.of(found, hierarchy.parameters, priors, fixed, hierarchy.reported)
+    surface = replace(surface, reported=hierarchy.reported)
+    uncertainty = Uncertainty.of(found, surface, priors, fixed)
     free = priors.parameters
     point = free.point_at(free.natural(free.working(found.points)).mean(axis=(0, 1)))
     if _is_integrable(hierarchy):
         loglik = Marginal(hierarchy)(point)[0]
     else:
         loglik = estimate_marginal(transport, point)
-    return Solution(uncertainty, float(loglik), problems, priors, effects)
+    return Solution(uncertainty, loglik, problems, priors, effects)
+
+
+def _surface(regression: Regression, hierarchy: Hierarchy) -> Surface:
+    """Describe the marginal likelihood, which can be evaluated only if it is integrable."""
+    seconds = hierarchy.size * (5e-3 + 5e-6 * len(regression.dataset.weights))
+    limited = list(regression.spreads[0].sd_names)
+    limited += [str(regression.family.shape)] if regression.family.limit else []
+    return Surface(Marginal(hierarchy), hierarchy.parameters, seconds=seconds, limited=limited)
 
 
 def _is_integrable(hierarchy: Hierarchy) -> bool:
@@ -64,8 +82,8 @@ def _check_size(request: Request, hierarchy: Hierarchy) -> None:
         )
 
 
-def _check_flat_priors(request: Request, priors: Priors) -> None:
-    for spread in request.regression.spreads:
+def _check_flat_priors(regression: Regression, priors: Priors) -> None:
+    for spread in regression.spreads:
         grouping = spread.grouping
         if len(grouping.levels) < 4 and (flat := set(spread.sd_names) & set(priors.improper)):
             raise NoEstimateError(
@@ -80,21 +98,20 @@ def _at_mode(
     found: Estimate,
     priors: Priors | None,
     problems: list[str],
-    limits: dict[str, float],
 ) -> Solution:
     assert found.mode
-    mode, (part,), (sd,) = found.mode, hierarchy.parts, request.regression.spreads[0].names
+    mode, (part,), (sd,) = found.mode, hierarchy.parts, hierarchy.bases[0].spread.names
     effects = effect_draws(hierarchy, mode, np.concatenate(found.points), request.sampling.seed)
     # The likelihood is even in sd, and near 0 it is closer to normal in sd than in its log.
     points = found.points.copy()
     points[..., part] = mode.point[part] + np.log(np.abs(1 + points[..., part] - mode.point[part]))
-    held = request.fixed | limits
-    uncertainty = Uncertainty.of(replace(found, points=points), hierarchy.parameters, priors, held)
+    surface = Surface(Marginal(hierarchy), hierarchy.parameters)
+    uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, request.fixed)
     estimate, error = uncertainty.table.loc[sd, ["estimate", "std_error"]]
-    if error > estimate > 0:
+    if error > estimate > 0 and sd not in found.profiles:
         problems.append(
             f"{sd} is smaller than its standard error, so its interval is unreliable. "
             "Use method='nuts'."
         )
-    loglik = float(Marginal(hierarchy)(mode.point)[0])
+    loglik = surface.target(mode.point)[0]
     return Solution(uncertainty, loglik, problems + found.problems, priors, [effects])

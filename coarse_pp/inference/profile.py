@@ -1,0 +1,208 @@
+"""Profile likelihoods, for intervals that stay honest where the normal approximation does not.
+
+A profile follows the highest log-likelihood that goes with each value of one parameter. Its signed
+root r is about normal. In small samples r* = r + log(q / r) / r is much more so (DiCiccio and
+Martin, 1991): for normal data it gives Student's and the chi-square intervals.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coarse_pp.data.intervals import Floats
+from coarse_pp.inference.newton import Mode, follow, maximise
+from coarse_pp.inference.target import Sum, Surface
+
+# Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
+# as good. But a spread is biased by every other parameter, so there the second is divided by those.
+VAGUE, BIASED = 500**-0.5, 0.15
+# The Hessians that one profile costs, and the seconds that all of them may.
+HESSIANS, MOST_SECONDS = 15, 10.0
+# The rise in r from node to node, and the r* at which a side ends: that of a 99.9% interval.
+STRIDE, FARTHEST, MOST_NODES = 0.8, 3.3, 20
+# The log-likelihood that a search may leave ungained, and the least r that is measured well.
+TOLERANCE, LEAST_ROOT = 1e-4, 0.2
+# A coordinate that is further than this towards its limit has too little slope to come back by.
+REACH = 4.0
+
+
+class Profile(NamedTuple):
+    """Rising working values of one parameter, each with its r*.
+
+    An infinite value marks a side on which the likelihood levels off.
+    """
+
+    scores: Floats
+    values: Floats
+
+    def at(self, scores: Floats) -> Floats:
+        """Return the working values at which r* has these values."""
+        from scipy.interpolate import PchipInterpolator  # slow to import
+
+        x, y = np.array(self)[:, np.isfinite(self.values)]
+        inside = PchipInterpolator(x, y)(np.clip(scores, x[0], x[-1]))
+        slopes = np.diff(y)[[0, -1]] / np.diff(x)[[0, -1]]
+        below, above = np.where(np.isinf(self.values[[0, -1]]), np.inf, slopes)
+        with np.errstate(invalid="ignore"):
+            outside = np.where(scores < x[0], below * (scores - x[0]), above * (scores - x[-1]))
+        return inside + np.where((scores < x[0]) | (scores > x[-1]), outside, 0)
+
+
+def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
+    """Profile the rows that need it, or only the spreads among them if that is too slow."""
+    if not (_is_affordable(surface, 1) and len(mode.point)):
+        return {}
+    parameters, slopes = surface.parameters, surface.slopes(mode.point)
+    units = np.linalg.norm(slopes, axis=1)
+    errors = np.linalg.norm(slopes @ mode.covariance_root(), axis=1)
+    is_spread = np.array(parameters.links) == "log"
+    needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
+    for chosen in (needed, needed & is_spread):
+        if _is_affordable(surface, len(rows := np.flatnonzero(chosen).tolist())):
+            with np.errstate(all="ignore"):
+                found = {at: _Walk(surface, mode, at).profile() for at in rows}
+            return {parameters.names[at]: each for at, each in found.items() if each}
+    return {}
+
+
+def profiles_at_limit(surface: Surface, values: Floats) -> dict[str, Profile]:
+    """Profile from estimates of which some are at a limit, where no point lies."""
+    if not _is_affordable(surface, 1):
+        return {}
+    parameters, units = surface.parameters, surface.parameters.units
+    free = units > 0
+    moves = (parameters.unlinked(values)[free] - parameters.shift[free]) / units[free]
+    moves = np.nan_to_num(moves, posinf=REACH, neginf=-REACH)
+    near = np.linalg.solve(parameters.matrix[free] / units[free, None], moves)
+    return profiles(surface, maximise(surface.target, near, tolerance=TOLERANCE))
+
+
+def _is_affordable(surface: Surface, count: int) -> bool:
+    return count * HESSIANS * surface.seconds <= MOST_SECONDS
+
+
+@dataclass(frozen=True)
+class _Spring:
+    """Pulls ``direction @ point`` to `place`. Wherever it comes to rest lies on the profile."""
+
+    direction: Floats
+    place: float
+    stiffness: float
+
+    def pull(self, point: Floats) -> float:
+        return float(self.stiffness * (self.place - self.direction @ point))
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        pull = self.pull(point)
+        return -(pull**2) / self.stiffness / 2, pull * self.direction
+
+    def hessian(self, point: Floats) -> Floats:
+        return -self.stiffness * np.outer(self.direction, self.direction)
+
+
+class _Node(NamedTuple):
+    """A point on a profile, with the profile's slope and the curvature of the likelihood."""
+
+    point: Floats
+    precision: Floats
+    value: float
+    root: float
+    slope: float
+    log_information: float
+
+
+class _Walk:
+    """The walk along one parameter's profile, outwards from the top."""
+
+    def __init__(self, surface: Surface, mode: Mode, at: int) -> None:
+        self.surface, self.mode, self.at = surface, mode, at
+        slopes, names = surface.slopes(mode.point), surface.parameters.names
+        # Near its limit a coordinate has no curvature, which would swamp the corrections.
+        self.regular: NDArray[np.bool_] = ~slopes[np.isin(names, list(surface.limited))].any(axis=0)
+        self.is_limited = names[at] in surface.limited
+        direction, root = slopes[at], mode.covariance_root()
+        self.unit = float(np.linalg.norm(direction))
+        self.error = float(np.linalg.norm(direction @ root))
+        self.tangent = root @ (direction @ root) / self.error**2
+        self.top = self._node(mode.point, mode.precision, 0.0, 0.0, direction)
+
+    def profile(self) -> Profile | None:
+        """Walk both ways, and correct the roots. There is no profile if a way is blocked."""
+        (below, open_below), (above, open_above) = self._side(-1), self._side(1)
+        if not (below or open_below) or not (above or open_above) or not below + above:
+            return None
+        nodes, top = [*below[::-1], self.top, *above], len(below)
+        roots, values = np.array([(node.root, node.value) for node in nodes]).T
+        shifts = np.array([self._shift(node) for node in nodes])
+        known = np.isfinite(shifts)
+        shifts = np.interp(roots, roots[known], shifts[known]) if known.any() else 0 * roots
+        # The correction is a series, which fails where the likelihood is far from normal. So it
+        # may bend the roots only so much, and never turn them back.
+        rises = np.diff(roots) * np.clip(1 + np.diff(shifts) / np.diff(roots), 0.4, 1.5)
+        scores = np.cumsum(np.append(0, rises))
+        scores += shifts[top] - scores[top]
+        kept = slice(0 if open_below else 1, None if open_above else -1)
+        ends = np.array([[-np.inf, *scores, np.inf], [-np.inf, *values, np.inf]])
+        return Profile(*ends[:, kept])
+
+    def _side(self, sign: int) -> tuple[list[_Node], bool]:
+        """Return the nodes on one side, and whether the likelihood levels off after them."""
+        nodes, tangent, last_rise = [self.top], self.tangent, 0.0
+        step = min(STRIDE * self.error, self.unit)
+        for _ in range(MOST_NODES):
+            last = nodes[-1]
+            node = self._rest(last, tangent, sign * step)
+            moved = sign * (node.value - last.value) if node else 0
+            if not node or not moved > 0 or (rise := sign * (node.root - last.root)) > 2 * STRIDE:
+                step /= 3
+                continue
+            if rise < 0.01 and rise <= last_rise and (last_rise or moved > REACH * self.unit):
+                return nodes[1:], True
+            if rise > 0:
+                nodes.append(node)
+                tangent = (node.point - last.point) / (node.value - last.value)
+            if abs(node.root) > 2.5 and sign * (node.root + self._shift(node)) > FARTHEST:
+                break
+            if abs(node.root) > 2 * FARTHEST:
+                break
+            step, last_rise = moved * STRIDE / max(rise, STRIDE / 2.5), max(rise, 0)
+        return nodes[1:], False
+
+    def _rest(self, last: _Node, tangent: Floats, step: float) -> _Node | None:
+        """Find the node about a step on from the last."""
+        start = last.point + step * tangent
+        if not self.is_limited:
+            start = np.where(self.regular, start, start.clip(-REACH, REACH))
+        if not np.isfinite(direction := self.surface.slopes(start)[self.at]).all():
+            return None
+        spring = _Spring(direction, float(direction @ start), 100 / step**2)
+        pulled = Sum(self.surface.target, spring)
+        guess = Mode(start, np.nan, last.precision - spring.hessian(start), False)
+        found = maximise(pulled, follow(pulled, guess, 3), 30, TOLERANCE)
+        drop = self.mode.value - (found.value - spring(found.point)[0])
+        if not (found.converged and np.isfinite(drop)):
+            return None
+        root, slope = np.sign(step) * np.sqrt(2 * max(drop, 0)), spring.pull(found.point)
+        precision = found.precision + spring.hessian(start)
+        return self._node(found.point, precision, root, slope, direction)
+
+    def _node(
+        self, point: Floats, precision: Floats, root: float, slope: float, direction: Floats
+    ) -> _Node:
+        # The determinant of the information on the other parameters, with this one held.
+        inner, border = precision[np.ix_(self.regular, self.regular)], direction[self.regular, None]
+        if not self.is_limited:
+            inner = np.block([[inner, border], [border.T, np.zeros((1, 1))]])
+        value = float(self.surface.working(point)[self.at])
+        return _Node(point, precision, value, root, slope, np.linalg.slogdet(inner)[1])
+
+    def _shift(self, node: _Node) -> float:
+        """Return r* less r. Its part for the profile's own skew has no meaning near a limit."""
+        if abs(node.root) < LEAST_ROOT:
+            return np.nan
+        log_ratio = (node.log_information - self.top.log_information) / 2
+        if not self.is_limited:
+            log_ratio += np.log(node.slope * self.error / node.root)
+        return log_ratio / node.root

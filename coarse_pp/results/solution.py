@@ -1,0 +1,95 @@
+"""What every kind of fit does before and after its own search."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from coarse_pp.data.intervals import Floats
+from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
+from coarse_pp.inference.links import check_fixed
+from coarse_pp.inference.nuts import Sampling
+from coarse_pp.inference.priors import Priors, by_parameter
+from coarse_pp.results.uncertainty import Uncertainty
+
+
+class Request(NamedTuple):
+    """What the user asked for. `fixed` and `chosen`, the priors, are keyed by summary rows."""
+
+    fixed: dict[str, float]
+    chosen: dict[str, Any]
+    method: str
+    sampling: Sampling
+
+    @classmethod
+    def read(
+        cls,
+        links: Mapping[str, str],
+        terms: Mapping[str, list[str]],
+        fixed: Mapping[str, float] | None,
+        priors: Mapping[str, Any] | None,
+        method: str,
+        sampling: Sampling,
+        limits: Mapping[str, float] | None = None,
+    ) -> "Request":
+        """Check the options against the rows' links, and the `limits` at which some may be held."""
+        held = check_fixed(by_parameter("fixed", fixed, list(links), terms), links, limits or {})
+        chosen = by_parameter("priors", priors, list(links), terms)
+        if chosen and method == "mle":
+            raise DataError("method='mle' uses no priors. Use method='map', or leave priors= out.")
+        if both := [name for name in priors or () if name in held]:
+            raise DataError(f"{both[0]!r} is fixed, so it cannot also have a prior.")
+        return cls(
+            held, {name: chosen[name] for name in chosen if name not in held}, method, sampling
+        )
+
+
+class Solution(NamedTuple):
+    """What was found. `effects` has an array shaped (draws, levels, effects) for each grouping."""
+
+    uncertainty: Uncertainty
+    loglik: float
+    problems: list[str]
+    priors: Priors | None
+    effects: Sequence[Floats] = ()
+
+    def announce(self, request: Request, notes: Sequence[str] = ()) -> dict[str, Any]:
+        """Warn of each problem, and return the fields that every `Fit` has."""
+        diagnostics = self.uncertainty.diagnostics
+        problems = [*notes, *self.problems, *(diagnostics.problems() if diagnostics else ())]
+        for problem in problems:
+            warnings.warn(problem, FitWarning, stacklevel=3)
+        return {
+            "method": request.method,
+            "loglik": float(self.loglik),
+            "problems": problems,
+            "priors": self.priors.describe() if self.priors else {},
+            "fixed": request.fixed,
+            "seed": int(request.sampling.seed or 0),
+            "uncertainty": self.uncertainty,
+            "_chosen_priors": request.chosen,
+        }
+
+
+@contextmanager
+def noting_no_maximum(problems: list[str]) -> Iterator[None]:
+    """Turn a failure of maximum likelihood in this block into a problem of a fit with priors."""
+    try:
+        yield
+    except NoEstimateError as reason:
+        problems.append(f"Only the prior determines part of this fit. Without it: {reason}")
+    except ConvergenceError:
+        problems.append("The likelihood alone has no clear maximum, so the prior may matter.")
+
+
+@contextmanager
+def blaming_weak_priors(problems: list[str]) -> Iterator[None]:
+    """Put a failed search inside this block down to the first of the problems, if there is one."""
+    try:
+        yield
+    except ConvergenceError as error:
+        if problems:
+            raise NoEstimateError(
+                f"The prior is too weak to make up for it. {problems[0]}"
+            ) from error
+        raise
