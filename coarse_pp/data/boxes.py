@@ -29,7 +29,7 @@ class Boxes:
     --------
     A first value below 0.05 with an exact second, then a first from 1 to 2 with no second:
 
-    >>> Boxes([[None, 0.3], [1, None]], [[0.05, 0.3], [2, None]])
+    >>> cp.Boxes([[None, 0.3], [1, None]], [[0.05, 0.3], [2, None]])
     Boxes(2 rows, 2 coordinates)
     """
 

@@ -33,7 +33,7 @@ class Intervals:
     --------
     A value below 0.05, an exact 0.3, and a value between 1 and 2:
 
-    >>> Intervals([None, 0.3, 1], [0.05, 0.3, 2]).lower
+    >>> cp.Intervals([None, 0.3, 1], [0.05, 0.3, 2]).lower
     array([-inf,  0.3,  1. ])
     """
 
@@ -93,7 +93,7 @@ class Intervals:
 
         Examples
         --------
-        >>> Intervals.parse(["Under $25,000", "$25,000 to $49,999", "$50k+"]).upper
+        >>> cp.Intervals.parse(["Under $25,000", "$25,000 to $49,999", "$50k+"]).upper
         array([25000., 50000.,    inf])
         """
         from coarse_pp.data.parsing import as_column, blank_out, parse_column

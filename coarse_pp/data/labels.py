@@ -43,7 +43,8 @@ class LabelSets:
 
     Examples
     --------
-    >>> LabelSets(["pug", "dog", ["collie", "fox"]], taxonomy={"dog": ["pug", "collie"]}).sizes
+    >>> taxonomy = {"dog": ["pug", "collie"]}
+    >>> cp.LabelSets(["pug", "dog", ["collie", "fox"]], taxonomy=taxonomy).sizes
     array([1, 2, 2])
     """
 
@@ -136,7 +137,7 @@ class LabelSets:
 
         Examples
         --------
-        >>> LabelSets.parse(["yes", "no | unsure"]).labels
+        >>> cp.LabelSets.parse(["yes", "no | unsure"]).labels
         ['no', 'unsure', 'yes']
         """
         labels = None if labels is None else list(_positions(labels))

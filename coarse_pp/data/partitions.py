@@ -65,7 +65,7 @@ class Grid(Partition[Boxes]):
 
     Examples
     --------
-    >>> Grid([1, 5]).coarsen([[0.3, 7]]).upper
+    >>> cp.Grid([1, 5]).coarsen([[0.3, 7]]).upper
     array([[ 1., 10.]])
     """
 
@@ -208,7 +208,7 @@ class ReLU(Partition[Boxes | Polytopes]):
 
     Examples
     --------
-    >>> ReLU().coarsen([[-0.4, 1.5]]).lower
+    >>> cp.ReLU().coarsen([[-0.4, 1.5]]).lower
     array([[-inf,  1.5]])
     """
 

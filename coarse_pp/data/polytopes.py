@@ -44,7 +44,7 @@ class Polytopes:
     --------
     A triangle and a half-plane:
 
-    >>> cells = Polytopes([([[-1, 0], [0, -1], [1, 1]], [0, 0, 1]), ([[1, 0]], [0])])
+    >>> cells = cp.Polytopes([([[-1, 0], [0, -1], [1, 1]], [0, 0, 1]), ([[1, 0]], [0])])
     >>> cells.contains([0.2, 0.2])
     array([ True, False])
     """

@@ -72,7 +72,7 @@ class Limits(Rule):
 
     Examples
     --------
-    >>> Limits(lower=0.05).coarsen([0.01, 0.3]).upper
+    >>> cp.Limits(lower=0.05).coarsen([0.01, 0.3]).upper
     array([0.05, 0.3 ])
     """
 
@@ -119,7 +119,7 @@ class Rounding(Rule):
 
     Examples
     --------
-    >>> Rounding(5).coarsen([11.0]).lower
+    >>> cp.Rounding(5).coarsen([11.0]).lower
     array([7.5])
     """
 
@@ -167,7 +167,7 @@ class Bins(Rule):
 
     Examples
     --------
-    >>> Bins([10, 20]).coarsen([3, 15]).upper
+    >>> cp.Bins([10, 20]).coarsen([3, 15]).upper
     array([10., 20.])
     """
 

@@ -41,7 +41,7 @@ class Coarsening:
 
     Examples
     --------
-    >>> pairings = Coarsening([[["a", "b"], ["c"]], [["a"], ["b", "c"]]])
+    >>> pairings = cp.Coarsening([[["a", "b"], ["c"]], [["a"], ["b", "c"]]])
     >>> print(pairings.alpha())
     alpha is 0.5
     """

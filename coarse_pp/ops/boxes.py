@@ -63,7 +63,8 @@ def box_logp(
 
     Examples
     --------
-    >>> box_logp([[-np.inf, -np.inf]], [[0, 0]], [0, 0], [[1, 0.5], [0.5, 1]]).eval().round(4)
+    >>> cov = [[1, 0.5], [0.5, 1]]
+    >>> cp.ops.box_logp([[-np.inf, -np.inf]], [[0, 0]], [0, 0], cov).eval().round(4)
     array([-1.0986])
     """
     lower, upper, mean, cov = map(as_float64, (lower, upper, mean, cov))

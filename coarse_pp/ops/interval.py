@@ -54,7 +54,7 @@ def interval_logp(
 
     Examples
     --------
-    >>> interval_logp("normal", [0, 11], [1, np.inf], mu=0, sigma=1).eval().round(3)
+    >>> cp.ops.interval_logp("normal", [0, 11], [1, np.inf], mu=0, sigma=1).eval().round(3)
     array([ -1.075, -63.825])
     """
     needed = get_recipe(family).parameters

@@ -58,8 +58,8 @@ def polytope_logp(
 
     Examples
     --------
-    >>> wedge = Polytopes([([[0, -1], [-1, 1]], [0, 0])])
-    >>> np.exp(polytope_logp(wedge, [0, 0], np.eye(2)).eval()).round(6)
+    >>> wedge = cp.Polytopes([([[0, -1], [-1, 1]], [0, 0])])
+    >>> np.exp(cp.ops.polytope_logp(wedge, [0, 0], np.eye(2)).eval()).round(6)
     array([0.125])
     """
     mean, cov = as_float64(mean), as_float64(cov)

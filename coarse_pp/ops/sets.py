@@ -45,7 +45,7 @@ def set_logp(observed: Any, logits: Any = None, p: Any = None) -> TensorVariable
 
     Examples
     --------
-    >>> set_logp(LabelSets([["a", "b"], "c"]), logits=[0, 0, -1000]).eval().round(3)
+    >>> cp.ops.set_logp(cp.LabelSets([["a", "b"], "c"]), logits=[0, 0, -1000]).eval().round(3)
     array([    0.   , -1000.693])
     """
     if (logits is None) == (p is None):

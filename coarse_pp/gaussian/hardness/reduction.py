@@ -163,7 +163,7 @@ def max_cut(adjacency: ArrayLike, seed: Seed = None) -> NDArray[np.bool_]:
 
     Examples
     --------
-    >>> max_cut([[0, 1, 0], [1, 0, 1], [0, 1, 0]], seed=0)
+    >>> cp.hardness.max_cut([[0, 1, 0], [1, 0, 1], [0, 1, 0]], seed=0)
     array([False,  True, False])
     """
     reduction, rng = Reduction(adjacency), np.random.default_rng(seed)

@@ -73,7 +73,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
     --------
     >>> X = [[0.0], [0.1], [1.0], [1.1], [2.0], [2.1]]
     >>> y = ["a", {"a", "b"}, "b", {"b", "c"}, "c", {"a", "c"}]
-    >>> CoarseLogisticRegression(ridge=0.1).fit(X, y).predict([[0.0], [2.0]]).tolist()
+    >>> cp.CoarseLogisticRegression(ridge=0.1).fit(X, y).predict([[0.0], [2.0]]).tolist()
     ['a', 'c']
     """
 

@@ -67,7 +67,7 @@ def npmle(
 
     Examples
     --------
-    >>> npmle(LabelSets(["a", "b", "b", "b", ["a", "b"]])).table["mass"].round(2).tolist()
+    >>> cp.npmle(cp.LabelSets(["a", "b", "b", "b", ["a", "b"]])).table["mass"].round(2).tolist()
     [0.25, 0.75]
     """
     if not isinstance(observed, LabelSets | Intervals):

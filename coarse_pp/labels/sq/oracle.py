@@ -49,7 +49,7 @@ class Oracle:
     Examples
     --------
     >>> sets = [["a", "b"], ["c"], ["a"], ["b", "c"]]
-    >>> oracle = Oracle([0.0, 1.0, 2.0, 3.0], sets)
+    >>> oracle = cp.sq.Oracle([0.0, 1.0, 2.0, 3.0], sets)
     >>> round(oracle.query({"a": 1, "b": 1, "c": 1}).estimate, 6)
     1.0
     """

@@ -78,6 +78,17 @@ def sample_budget(
     The paper gives orders of growth only. Here rho is tau / parts, each of a part's two stages may
     fail with probability d = delta / (2 parts), N1 = log(2 / d) / (2 rho^2) is Hoeffding's bound,
     and N2 = k log(1 / d) / (rho^3 alpha^2) takes the unstated constant to be 1.
+
+    Parameters
+    ----------
+    k : int
+        The number of labels.
+    tau, delta : float
+        The error to stay within, and the probability of failing to.
+    alpha : float
+        A lower bound on the information that the coarsening preserves.
+    signed : bool
+        Whether the query has a negative part, which makes 2k parts of k.
     """
     if alpha == 0:
         raise NoEstimateError("With alpha = 0 no number of examples determines the labels.")

@@ -72,7 +72,7 @@ def tournament(
     Examples
     --------
     >>> from scipy.stats import norm
-    >>> tournament([norm(0, 1), norm(3, 1)], [2.5, 3.1, 3.8, -40.0]).winner
+    >>> cp.tournament([norm(0, 1), norm(3, 1)], [2.5, 3.1, 3.8, -40.0]).winner
     1
     """
     if method not in METHODS:
