@@ -1,6 +1,6 @@
 """Set up a virtual environment in this checkout, then run one task in it.
 
-Usage: python3 bootstrap.py demo|test|slow|lint|benchmarks [arguments]
+Usage: python3 bootstrap.py demo|test|slow|lint|docs|benchmarks|calibration [arguments]
 """
 
 import sys
@@ -26,7 +26,9 @@ TASKS = {
     "test": ["pytest -n 2"],
     "slow": ["pytest -n 2 -m slow"],
     "lint": ["ruff check", "ruff format --check", "mypy", "lint-imports"],
+    "docs": ["sphinx-build --fail-on-warning --fresh-env --conf-dir docs/site . build/manual"],
     "benchmarks": ["python -m benchmarks.speed"],
+    "calibration": ["python -m benchmarks.calibration"],
 }
 
 
