@@ -1,8 +1,9 @@
 """Priors as PyMC distributions: reading the user's, and adding priors to a model."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -13,7 +14,9 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Transform
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.tensor import TensorVariable
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor import TensorConstant, TensorVariable
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from coarse_pp.data.intervals import Floats
 from coarse_pp.errors import DataError
@@ -47,18 +50,66 @@ class ChosenPriors:
 
     def __init__(self, parameters: Parameters, dists: Mapping[str, Any]) -> None:
         self.positions = np.array([parameters.names.index(name) for name in dists])
-        self.support = np.empty((2, len(dists)))
-        self.centres, self.corners = np.full((2, len(dists)), np.nan)
+        links = [parameters.links[at] for at in self.positions]
+        self._compiled = compiled = _compile(tuple(map(_Choice.of, dists, dists.values(), links)))
+        self.support, self.centres = compiled.support.copy(), compiled.centres.copy()
+        self.corners = compiled.corners.copy()
+        self.dists, self.descriptions = dict(compiled.dists), dict(compiled.descriptions)
+        self.improper = [
+            name
+            for name, dist in self.dists.items()
+            if isinstance(dist.owner.op, pm.Flat | pm.HalfFlat)
+        ]
+
+    def __call__(self, working: Floats) -> Floats:
+        """Return each log density and its first two derivatives, stacked."""
+        with self._compiled.lock:
+            return self._compiled.function(working)
+
+
+class _Choice(NamedTuple):
+    """All that compiling a prior depends on. Distributions are equal only if they are one object.
+
+    `arguments` has the numbers in its graph, which ``set_value`` can change between two fits.
+    """
+
+    name: str
+    dist: TensorVariable
+    link: str
+    arguments: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, name: str, dist: Any, link: str) -> "_Choice":
+        op = getattr(getattr(dist, "owner", None), "op", None)
+        if not hasattr(op, "dist_params") or dist.name is not None:
+            raise DataError(
+                f"The prior for {name!r} must be an unnamed PyMC distribution, such as "
+                f"pm.Normal.dist(0, 1), not {dist!r}. To hold a parameter still, use fixed=."
+            )
+        arguments = [
+            (leaf.data if isinstance(leaf, TensorConstant) else leaf.get_value()).tobytes()
+            for leaf in graph_inputs([dist])
+            if isinstance(leaf, TensorConstant | TensorSharedVariable)
+        ]
+        return cls(name, dist, link, tuple(arguments))
+
+
+class _Compiled:
+    """The part of `ChosenPriors` that is slow to make, and that later fits can share."""
+
+    def __init__(self, choices: tuple[_Choice, ...]) -> None:
+        self.support = np.empty((2, len(choices)))
+        self.centres, self.corners = np.full((2, len(choices)), np.nan)
         self.dists: dict[str, TensorVariable] = {}
         self.descriptions: dict[str, str] = {}
         # A term's columns share one distribution, and so one piece of the graph.
-        sharing: dict[tuple[int, str], list[int]] = {}
-        for at, dist in enumerate(dists.values()):
-            sharing.setdefault((id(dist), parameters.links[self.positions[at]]), []).append(at)
-        working, names = pt.dvector("working"), list(dists)
-        terms = pt.zeros((3, len(dists)))
-        for (_, kind), places in sharing.items():
-            given, link = dists[names[places[0]]], LINKS[kind]
+        sharing: dict[tuple[TensorVariable, str], list[int]] = {}
+        for at, choice in enumerate(choices):
+            sharing.setdefault((choice.dist, choice.link), []).append(at)
+        working, names = pt.dvector("working"), [choice.name for choice in choices]
+        terms = pt.zeros((3, len(choices)))
+        for (given, kind), places in sharing.items():
+            link = LINKS[kind]
             dist, support = _usable(given, names[places[0]], link)
             self.centres[places] = link.working(_evaluate(support_point(dist)))
             for at in places:
@@ -67,19 +118,12 @@ class ChosenPriors:
                 if isinstance(dist.owner.op, pm.Laplace) and kind == "identity":
                     self.corners[at] = _arguments(dist)[0]
             terms = terms[:, places].set(_derivatives(dist, working[places], link))
-        self.improper = [
-            name
-            for name, dist in self.dists.items()
-            if isinstance(dist.owner.op, pm.Flat | pm.HalfFlat)
-        ]
-        self._function = pm.compile([working], terms, on_unused_input="ignore")
+        self.function = pm.compile([working], terms, on_unused_input="ignore")
         # Chains are threads, and a compiled function keeps its arguments in shared storage.
-        self._lock = Lock()
+        self.lock = Lock()
 
-    def __call__(self, working: Floats) -> Floats:
-        """Return each log density and its first two derivatives, stacked."""
-        with self._lock:
-            return self._function(working)
+
+_compile = lru_cache(maxsize=16)(_Compiled)
 
 
 class Scaled(Transform):
@@ -126,14 +170,8 @@ def add_priors(priors: Priors, flat: bool) -> dict[str, TensorVariable]:
     return variables
 
 
-def _usable(dist: Any, name: str, link: Link) -> tuple[TensorVariable, Floats]:
+def _usable(dist: TensorVariable, name: str, link: Link) -> tuple[TensorVariable, Floats]:
     """Check a prior, cut it to the parameter's range, and find its working support."""
-    op = getattr(getattr(dist, "owner", None), "op", None)
-    if not hasattr(op, "dist_params") or dist.name is not None:
-        raise DataError(
-            f"The prior for {name!r} must be an unnamed PyMC distribution, such as "
-            f"pm.Normal.dist(0, 1), not {dist!r}. To hold a parameter still, use fixed=."
-        )
     if dist.ndim or not dist.dtype.startswith("float"):
         raise DataError(f"The prior for {name!r} must be a continuous distribution of one number.")
     if rvs_in_graph(pm.logp(dist, 1.0, warn_rvs=False)):
@@ -149,7 +187,7 @@ def _usable(dist: Any, name: str, link: Link) -> tuple[TensorVariable, Floats]:
     if support[1] <= low or support[0] >= high:
         raise DataError(f"{name!r} must be {link.allows}, but its prior allows none.")
     if support[0] < low or support[1] > high:
-        if isinstance(op, pm.Flat | pm.HalfFlat):
+        if isinstance(dist.owner.op, pm.Flat | pm.HalfFlat):
             least = max(low, support[0])
             dist = pm.HalfFlat.dist() if np.isinf(high) else pm.Uniform.dist(least, high)
         else:
