@@ -1,0 +1,98 @@
+"""Rank true values in their posteriors, and count how often 95% intervals hold them."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from joblib import Parallel, delayed
+
+from benchmarks.calibration import picture, tables
+from benchmarks.calibration.coverage import COLUMNS, coverage_trials
+from benchmarks.calibration.ranks import Ranking, family_threshold, rank_trial
+from benchmarks.calibration.setups import SETUPS
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = DOCS / "calibration.md"
+REPLICATIONS = {"ranks": 200, "nuts": 200, "map": 1000, "mle": 1000}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Return 1 if the ranks are not uniform, or if those of midpoint substitution are."""
+    options = _read_options(arguments)
+    is_sound = options.part == "coverage" or _ranks(options)
+    if options.part != "ranks":
+        _coverage(options)
+    return int(not is_sound)
+
+
+def _read_options(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bootstrap.py calibration", description=__doc__)
+    add = parser.add_argument
+    add("--part", choices=["ranks", "coverage"], help="run only this part")
+    add("--setup", choices=SETUPS, nargs="+", metavar="NAME", help=f"from {', '.join(SETUPS)}")
+    add("--method", choices=["nuts", "map", "mle"], nargs="+", help="the methods for coverage")
+    add("--replications", type=_count, help="how many tables each set-up and method gets")
+    add("--processes", type=_count, default=2, help="2 by default; the results do not depend on it")
+    options = parser.parse_args(arguments)
+    options.is_full = not (options.setup or options.method or options.replications)
+    options.setup = list(dict.fromkeys(options.setup or SETUPS))
+    if options.part == "ranks" and not any(SETUPS[name].priors for name in options.setup):
+        parser.error("these set-ups have no priors, so they have only --part coverage")
+    return options
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _replicate[T](
+    options: argparse.Namespace, kind: str, trial: Callable[..., T], name: str, variant: Any
+) -> list[T]:
+    replications = range(options.replications or REPLICATIONS[kind])
+    return Parallel(options.processes)(delayed(trial)(name, at, variant) for at in replications)
+
+
+def _ranks(options: argparse.Namespace) -> bool:
+    rankings = []
+    for name in (name for name in options.setup if SETUPS[name].priors):
+        for substitute in (False, True) if SETUPS[name].substituted else (False,):
+            trials = _replicate(options, "ranks", rank_trial, name, substitute)
+            rankings.append(Ranking(name, substitute, trials))
+            _tell(f"ranks, {name}{', midpoints' * substitute}", trials)
+    if not rankings:
+        return True
+    threshold = family_threshold(rankings)
+    print(table := tables.ranks_table(rankings, threshold), end="\n\n", flush=True)
+    if options.is_full:
+        tables.write(PAGE, "set-ups", tables.setups_table())
+        tables.write(PAGE, "ranks", table)
+        for substitute, file in ((False, "ranks.png"), (True, "ranks-of-midpoints.png")):
+            shown = [each for each in rankings if each.substitute == substitute]
+            picture.draw(shown, threshold, DOCS / "images" / file)
+    return all(each.is_as_expected(threshold) for each in rankings)
+
+
+def _coverage(options: argparse.Namespace) -> None:
+    coverage: tables.Coverage = {name: {} for name in options.setup}
+    for name, columns in coverage.items():
+        for method in options.method or ["nuts", "map", "mle"]:
+            found = _replicate(options, method, coverage_trials, name, method)
+            columns |= {column: [each[column] for each in found] for column in found[0]}
+            _tell(f"coverage, {name}, {COLUMNS[method]}", columns[method])
+    print(table := tables.coverage_table(coverage))
+    if options.is_full:
+        tables.write(PAGE, "set-ups", tables.setups_table())
+        tables.write(PAGE, "coverage", table)
+
+
+def _tell(label: str, trials: list) -> None:
+    lines = tables.messages(label, trials) or [f"{label}: done"]
+    print(*lines, sep="\n", file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

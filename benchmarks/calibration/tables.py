@@ -1,0 +1,110 @@
+"""The results as Markdown, and their place in the manual."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.calibration.coverage import COLUMNS
+from benchmarks.calibration.ranks import Ranking
+from benchmarks.calibration.setups import SETUPS
+from benchmarks.calibration.trials import Trial
+from benchmarks.calibration.uniformity import FAMILY_LEVEL
+
+# Coverage below this is shown in bold.
+LEAST_COVERAGE = 0.92
+# How the library's warnings about too short a chain begin.
+_SHORT_CHAIN = ("The chains disagree", "The effective sample size")
+
+# By set-up, and then by column of the coverage table.
+type Coverage = dict[str, dict[str, list[Trial]]]
+
+
+def setups_table() -> str:
+    """Tabulate what is simulated."""
+    rows = []
+    for setup in SETUPS.values():
+        priors = [
+            f"`{row}` {kind}({', '.join(map(str, arguments))})"
+            for row, (kind, arguments) in setup.priors.items()
+        ]
+        truth = [f"`{row}` {value:g}" for row, value in setup.truth.items()]
+        rows.append([setup.name, setup.data, ", ".join(priors) or "not ranked", ", ".join(truth)])
+    return _markdown(["Set-up", "Data", "Priors, for ranks", "True values, for coverage"], rows)
+
+
+def ranks_table(rankings: list[Ranking], threshold: float) -> str:
+    """Tabulate the uniformity tests, with what became of every replication."""
+    rows = []
+    for each in sorted(rankings, key=lambda each: each.substitute):
+        tests, trials = each.p_values, each.trials
+        verdict = ["", "", "**no ranks**"]
+        if len(tests):
+            least = f"{tests.min():.2g}" if tests.min() > 1e-99 else "< 1e-99"
+            verdict = [
+                least,
+                f"`{tests.idxmin()}`",
+                "pass" if each.is_uniform(threshold) else "fail",
+            ]
+        short = sum(any(w.startswith(_SHORT_CHAIN) for w in trial.warnings) for trial in trials)
+        counts = [len(trials), len(trials) - len(each.ranks), short, sum(map(_is_warned, trials))]
+        effective = f"{pd.Series([trial.effective for trial in trials]).min():.0f}"
+        fitted = "midpoints" if each.substitute else "sets"
+        rows.append([each.name, fitted, *map(str, counts), effective, *verdict])
+    header = ["Set-up", "Fitted to", "Tables", "Refused", "Short chain", "Other warning"]
+    return (
+        _markdown([*header, "Least ESS", "Least p", "Of", "Test"], rows)
+        + f"\n\nAt a family-wise level of {FAMILY_LEVEL:.0%} over {FAMILY_LEVEL / threshold:.0f} "
+        f"histograms, one fails if its p is below {threshold:.2g}."
+    )
+
+
+def coverage_table(coverage: Coverage) -> str:
+    """Tabulate the share of intervals that held the truth, with what became of every table."""
+    rows = []
+    for name, by_column in coverage.items():
+        columns = [by_column.get(column, []) for column in COLUMNS]
+        held = [pd.DataFrame([t.results for t in trials if t.results]) for trials in columns]
+        rows.append([f"**{name}**", "tables", *(f"{len(trials):,}" for trials in columns)])
+        for words, test in (("no estimate", lambda t: bool(t.refusal)), ("warned", _is_warned)):
+            shares = [f"{np.mean([*map(test, ts)]):.1%}" if ts else "" for ts in columns]
+            rows.append(["", words, *shares])
+        for quantity in dict.fromkeys(quantity for frame in held for quantity in frame):
+            label = f"`{quantity}`" if quantity in SETUPS[name].truth else quantity
+            rows.append(["", label, *(_share(f[quantity]) if quantity in f else "" for f in held)])
+    return _markdown(["Set-up", "Quantity", *COLUMNS.values()], rows)
+
+
+def messages(label: str, trials: list[Trial]) -> list[str]:
+    """Count each refusal and warning, apart from those of a short chain, ignoring its numbers."""
+    said = (text for trial in trials for text in [trial.refusal, *trial.warnings] if text)
+    counts = Counter(
+        re.sub(r"(?<= )-?\d[\d.,e+-]*", "#", text)
+        for text in said
+        if not text.startswith(_SHORT_CHAIN)
+    )
+    return [f"{label}, {count} of {len(trials)}: {text}" for text, count in counts.most_common()]
+
+
+def write(page: Path, part: str, text: str) -> None:
+    """Put the text between the page's markers for this part."""
+    begin, end = f"<!-- begin {part} -->", f"<!-- end {part} -->"
+    before, rest = page.read_text(encoding="utf-8").split(begin)
+    page.write_text(f"{before}{begin}\n\n{text}\n\n{end}{rest.split(end)[1]}", encoding="utf-8")
+
+
+def _is_warned(trial: Trial) -> bool:
+    return any(not warning.startswith(_SHORT_CHAIN) for warning in trial.warnings)
+
+
+def _share(held: pd.Series) -> str:
+    share = held.mean()
+    text = f"{100 * share:.1f} ± {100 * np.sqrt(share * (1 - share) / len(held)):.1f}"
+    return f"**{text}**" if share < LEAST_COVERAGE else text
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
