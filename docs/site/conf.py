@@ -1,11 +1,14 @@
 """Sphinx's settings. The source folder is the clone's root, so links need no rewriting."""
 
+import logging
 import sys
 from pathlib import Path
 
 import coarse_pp
 
 sys.path.insert(0, str(Path(__file__).parent))
+# Otherwise the theme's colour schemes set up logging, and show every library's chatter.
+logging.basicConfig(level=logging.WARNING)
 
 project = "coarse_pp"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "navigation", "docstrings"]
