@@ -16,10 +16,11 @@ from coarse_pp.cli.outputs import beside, new_name, numbered, outputs, table_wri
 from coarse_pp.data.cells import Role
 from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import read_table
-from coarse_pp.formula.dataset import label_columns
 from coarse_pp.formula.label_sets import response_column
+from coarse_pp.formula.reader import label_columns
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.fitting import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import printable
@@ -78,7 +79,7 @@ def predict(args: Namespace) -> None:
     write = table_writer(path)
     with outputs({"--output": path}, [args.fit, args.file]) as scratch:
         saved = _regression(args)
-        fitted = Table.of(saved.dataset.frame[saved.dataset.columns]).columns
+        fitted = Table.of(saved.dataset.frame.filter(saved.dataset.columns)).columns
         roles: dict[str, Role] = {
             name: "text" if is_categorical(column) else "value" for name, column in fitted.items()
         }
@@ -169,6 +170,13 @@ def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:
 
 def _regression(args: Namespace) -> FormulaFit:
     saved = cp.load(args.fit)
+    if isinstance(saved, DistributedFit):
+        if args.command == "predict" and args.file:
+            return saved._outline
+        raise cp.DataError(
+            f"{args.fit} was fitted to a Dask DataFrame, so it does not hold the fitted rows. "
+            "It can only predict for a file of rows: coarse-pp predict FIT FILE."
+        )
     if not isinstance(saved, RegressionFit | CategoricalFit):
         raise cp.DataError(f"{args.command} needs a regression, which {args.fit} does not hold.")
     return saved

@@ -14,9 +14,11 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.parsing import Words, blank_out
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.errors import DataError, listing, refuse_rows
-from coarse_pp.formula import dataset
+from coarse_pp.formula.dataset import Sample
 from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.groups import split_group_terms
+from coarse_pp.formula.reader import sides
+from coarse_pp.formula.screening import screen, single_level_notes, text_factor_notes
 from coarse_pp.formula.syntax import bind, column_name, parse_expression, tokenize
 from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
@@ -31,7 +33,7 @@ _OTHER_SEPARATORS = re.compile(r"[,;/+&]| or ")
 
 
 @dataclass(frozen=True)
-class LabelDataset(dataset.Sample):
+class LabelDataset(Sample):
     """A sample whose outcome is a set of labels in each row."""
 
     observed: LabelSets
@@ -39,7 +41,7 @@ class LabelDataset(dataset.Sample):
 
 def response_column(formula: str) -> str | None:
     """Return the column inside ``labels(...)``, or None if the response is of another kind."""
-    response = parse_expression(dataset.sides(tokenize(formula))[0])
+    response = parse_expression(sides(tokenize(formula))[0])
     if response.function != "labels":
         return None
     assert isinstance(response.tree, ast.Call)
@@ -65,7 +67,7 @@ def read_label_dataset(
             "The categorical family needs the response labels(column), as in "
             "'labels(vote) ~ age', with a set typed as a|b."
         )
-    right, group_terms = split_group_terms(dataset.sides(tokenize(formula))[1])
+    right, group_terms = split_group_terms(sides(tokenize(formula))[1])
     if group_terms:
         raise DataError(
             "Group terms such as (1 | clinic) do not apply to labels(...). Use the column as a "
@@ -82,12 +84,10 @@ def read_label_dataset(
     table = Table.of(frame.drop(columns=outcome))
     cells = blank_out(frame[outcome].astype(object).map(_hashable), missing)
 
-    people = dataset.read_weights(weights, table, is_labelled=isinstance(data, pd.DataFrame))
-    absent = {outcome: cells.isna().to_numpy()}
-    absent |= {name: table.missing([name]) for name in recipe.columns}
-    absent[weights if isinstance(weights, str) else "the weight"] = np.isnan(people)
-    kept, notes = dataset.complete_rows(absent, people != 0, table.labels)
-    notes += dataset.text_factor_notes([recipe], table, frame)
+    absent, is_labelled = {outcome: cells.isna().to_numpy()}, isinstance(data, pd.DataFrame)
+    screening = screen(table, absent, recipe.columns, weights, is_labelled)
+    kept, notes = screening.kept, screening.notes(table.labels)
+    notes += text_factor_notes([recipe], table, frame)
     observed = _read_sets(cells[kept], outcome, labels, taxonomy)
     if labels is None and is_categorical(frame[outcome]):
         order = [each for each in frame[outcome].cat.categories if each in observed.labels]
@@ -100,11 +100,11 @@ def read_label_dataset(
         groups=[],
         formula=formula,
         outcome=outcome,
-        weights=people[kept],
+        weights=screening.weights,
         frame=frame[kept].assign(**{outcome: cells[kept].map(_typed).to_numpy()}),
         kept=kept,
         labels=frame.index.copy(),
-        notes=notes + dataset.single_level_notes([recipe]),
+        notes=notes + single_level_notes([recipe]),
         observed=observed,
     )
 

@@ -172,10 +172,10 @@ class Response:
         shared = [word for word in first if all(word in other for other in others)]
         return " ".join(shared) or "outcome"
 
-    def typed_column(self, columns: dict[str, pd.Series]) -> pd.Series | None:
-        """Return the response, if it is a bare column of text or of pandas intervals."""
+    def text_column(self, frame: pd.DataFrame) -> str | None:
+        """Name the response, if it is a bare column of text or of pandas intervals."""
         name = self.arguments["y"].column if self.form is _EXACT else None
-        return columns[name] if name is not None and columns[name].dtype.kind in "OU" else None
+        return name if name is not None and frame[name].dtype.kind in "OU" else None
 
     def missing(self, table: Table) -> dict[str, Mask]:
         """Mark the rows that say nothing of the outcome, under the name of what is missing."""
@@ -190,7 +190,7 @@ class Response:
     ) -> tuple[Intervals, Rule | None]:
         """Return each row's interval within its window, and the rule behind them if it is known.
 
-        `typed` is what was read from the `typed_column`, if there is one.
+        `typed` is what was read from the `text_column`, if there is one.
         """
         if typed is not None:
             observed, rule = typed, None

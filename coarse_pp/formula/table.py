@@ -81,6 +81,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The columns as a frame, which does not copy them."""
+        return pd.DataFrame(self.columns, index=self.labels, copy=False)
+
     def rows(self, chosen: Mask) -> "Table":
         """Keep the chosen rows."""
         if chosen.all():

@@ -4,7 +4,7 @@ import ast
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ _UFUNCS += ["floor", "ceil", "minimum", "maximum"]
 _ELEMENTWISE = {prefix + name: getattr(np, name) for name in _UFUNCS for prefix in ("np.", "")}
 _BOUNDS = ("lower_bound", "upper_bound")
 # These learn from the rows that are fitted, and repeat themselves on new rows.
-_STATEFUL = {
+STATEFUL = {
     "center": (),
     "scale": ("center", "scale", "ddof"),
     "standardize": ("center", "rescale", "ddof"),
@@ -30,10 +30,11 @@ _STATEFUL = {
     "cr": ("df", "knots", *_BOUNDS, "constraints"),
     "cc": ("df", "knots", *_BOUNDS, "constraints"),
 }
+SPLINES = ("bs", "cr", "cc")
 FUNCTIONS = (
     {"I": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
-    | {name: ("x", *options) for name, options in _STATEFUL.items()}
+    | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
 _CONTRASTS = {
     "Treatment": ("reference",),
@@ -83,6 +84,23 @@ class Categories:
     values: Any
     contrasts: Any
     levels: list | None = None
+
+
+class StatefulCall(NamedTuple):
+    """A call that learns from the rows. Its text, `source`, is the key to what it has learnt."""
+
+    source: str
+    function: str
+    operand: ast.expr
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, node: ast.Call) -> "StatefulCall":
+        """Read a call's arguments."""
+        function, arguments = _bound(node)
+        operand = arguments.pop("x")
+        options = {name: _literal(argument) for name, argument in arguments.items()}
+        return cls(ast.unparse(node), function, operand, options)
 
 
 def columns_of(*expressions: Expression) -> list[str]:
@@ -232,10 +250,8 @@ class Evaluator:
         if function in _ELEMENTWISE:
             numbers = [self.numbers(arguments[name]) for name in FUNCTIONS[function]]
             return self._compute(node, _ELEMENTWISE[function], numbers)
-        operand = arguments.pop("x")
+        source, _, operand, options = StatefulCall.of(node)
         x = self.finite(self.numbers(operand), operand)
-        options = {name: _literal(argument) for name, argument in arguments.items()}
-        source = ast.unparse(node)
         try:
             with np.errstate(all="ignore"):
                 return self._stateful(source, function, x, options)
@@ -272,20 +288,38 @@ class Evaluator:
         return np.asarray(result, dtype=float)
 
 
+def stateful_calls(*nodes: ast.AST) -> Iterator[StatefulCall]:
+    """Yield each call that learns from the rows, inner ones first."""
+    for node in nodes:
+        yield from stateful_calls(*ast.iter_child_nodes(node))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in STATEFUL:
+            yield StatefulCall.of(node)
+
+
+def read_degree(source: str, options: dict[str, Any]) -> int:
+    """Return the degree of a polynomial or spline, or refuse it."""
+    degree = options.get("degree", 1)
+    if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
+        raise DataError(f"In {source}, the degree must be from 1 to {limits.DEGREE}.")
+    return degree
+
+
+def too_few_values(source: str) -> DataError:
+    """Return the error for a transform that the data cannot determine."""
+    return DataError(f"{source} needs more distinct values than the data have.")
+
+
 def _check_size(source: str, options: dict[str, Any], rows: int) -> None:
     for name, option in options.items():
         if name != "knots" and isinstance(option, list | tuple):
             raise DataError(f"In {source}, {name} must be a single value.")
-    degree = options.get("degree", 1)
-    if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
-        raise DataError(f"In {source}, the degree must be from 1 to {limits.DEGREE}.")
-    width = degree + (options.get("df") or len(options.get("knots") or ()))
+    width = read_degree(source, options) + (options.get("df") or len(options.get("knots") or ()))
     limits.refuse_large_design(rows, width, source)
 
 
 def _check_spread(source: str, options: dict[str, Any], x: Floats) -> None:
     if len(pd.unique(x)) <= options.get("degree", 1):
-        raise DataError(f"{source} needs more distinct values than the data have.")
+        raise too_few_values(source)
     low, high = options.get("lower_bound", x.min()), options.get("upper_bound", x.max())
     if not all(low < knot < high for knot in options.get("knots") or ()):
         raise DataError(f"In {source}, the knots must lie between {low:g} and {high:g}.")

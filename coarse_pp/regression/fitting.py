@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.distributions.families import get_family
 from coarse_pp.errors import DataError, choice
-from coarse_pp.formula.dataset import Dataset, read_dataset
+from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
+from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.truncation import Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
@@ -145,33 +146,30 @@ def fit(
 
     _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
     law = None if family is None else get_family(family)
+    reading = {
+        "sigma": sigma,
+        "weights": weights,
+        "truncation": truncation,
+        "counts": bool(law and law.discrete),
+        "gaps": gaps if law else "keep",
+        "nondetect": nondetect,
+        "missing": missing,
+        "decimal": decimal,
+    }
     if is_dask(data):
         if method == "nuts" or law is None:
             raise DataError(
                 "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
                 "pass over the table thousands of times: for that, pass data.compute()."
             )
-        from coarse_pp.regression.distributed.reader import Reader
         from coarse_pp.regression.distributed.table import read_partitions
 
-        reading = (sigma, weights, truncation, gaps, nondetect, missing, decimal)
-        sample, rows, weight = read_partitions(Reader(formula, law, data._meta, *reading), data)
+        sample, census, weight = read_partitions(formula, data, law, **reading)
         request = Request.read(sample.links, sample.terms, *options, _limits(sample))
         shared = solve(sample, request).announce(request, sample.dataset.notes)
         solved = RegressionFit(**shared, regression=sample, _effects=[])
-        return DistributedFit.of(solved, rows, weight)
-    dataset = read_dataset(
-        formula,
-        data,
-        sigma=sigma,
-        weights=weights,
-        truncation=truncation,
-        counts=bool(law and law.discrete),
-        gaps=gaps if law else "keep",
-        nondetect=nondetect,
-        missing=missing,
-        decimal=decimal,
-    )
+        return DistributedFit.of(solved, census.used, census.total - census.used, weight)
+    dataset = read_dataset(formula, data, **reading)
     if law is None:
         raise DataError(f"Choose a family. {_family_advice(dataset)}")
     regression = Regression(law, dataset)

@@ -11,11 +11,12 @@ TYPE = DistributedFit
 
 def write(fit: DistributedFit, arrays: Arrays) -> Json:
     """Describe the formula and the size of the table."""
-    size = {"rows": fit.rows, "total_weight": fit.total_weight}
+    size = {"rows": fit.rows, "left_out": fit.left_out, "total_weight": fit.total_weight}
     return regression.write(fit._outline, arrays) | size
 
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> DistributedFit:
     """Read what `write` wrote."""
     outline = regression.read(saved, arrays, shared)
-    return DistributedFit.of(outline, int(saved["rows"]), float(saved["total_weight"]))
+    rows, left_out = int(saved["rows"]), int(saved.get("left_out", 0))
+    return DistributedFit.of(outline, rows, left_out, float(saved["total_weight"]))

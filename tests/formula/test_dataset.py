@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from coarse_pp.errors import DataError
-from coarse_pp.formula.dataset import read_dataset
+from coarse_pp.formula.reader import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
 

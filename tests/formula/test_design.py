@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coarse_pp.errors import DataError
-from coarse_pp.formula.dataset import read_dataset
 from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.reader import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import coarse_pp as cp
 from coarse_pp.data.tables import read_table
-from coarse_pp.formula.dataset import read_dataset
+from coarse_pp.formula.reader import read_dataset
 from tests.cases import assert_matches, case
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,7 +7,7 @@ from numpy import inf, nan
 from numpy.testing import assert_allclose
 
 from coarse_pp.errors import DataError
-from coarse_pp.formula.dataset import read_dataset
+from coarse_pp.formula.reader import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
 

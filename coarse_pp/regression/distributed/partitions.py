@@ -1,13 +1,11 @@
 """One pass over the partitions of a table."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import dask
-from distributed import default_client
 
 from coarse_pp.errors import DataError
 
@@ -36,9 +34,12 @@ class Partitions:
 
         With no cluster they could fill the memory, so each pass reads the table again.
         """
-        with suppress(ValueError):
-            return Partitions(default_client().persist(self.parts))
-        return self
+        # A client may exist and yet not be the scheduler in force, which could not find its values.
+        scheduler = dask.config.get("scheduler", None)
+        is_cluster = scheduler in ("dask.distributed", "distributed") or hasattr(
+            scheduler, "persist"
+        )
+        return Partitions(list(dask.persist(*self.parts))) if is_cluster else self
 
 
 def _attempt(step: Callable[[Any], Any], part: Any, number: int) -> Any:

@@ -36,21 +36,28 @@ class DistributedFit(Fit):
     ----------
     rows : int
         The number of rows that were used.
+    left_out : int
+        The number of other rows, which have a missing value or a weight of 0.
     total_weight : float
-        The number of people that they stand for.
+        The number of people that the used rows stand for.
     """
 
     rows: int
+    left_out: int
     total_weight: float
     # The same estimates over a single row, which carries the levels and transforms.
     _outline: RegressionFit
 
     @classmethod
-    def of(cls, solved: RegressionFit, rows: int, total_weight: float) -> "DistributedFit":
+    def of(
+        cls, solved: RegressionFit, rows: int, left_out: int, total_weight: float
+    ) -> "DistributedFit":
         """Keep the estimates of a fit whose dataset is only a sample, and drop the sample."""
         outline = replace(solved, regression=solved.regression.take(np.arange(1), np.ones(1)))
         shared = {each.name: getattr(solved, each.name) for each in fields(Fit)}
-        return cls(**shared, rows=rows, total_weight=total_weight, _outline=outline)
+        return cls(
+            **shared, rows=rows, left_out=left_out, total_weight=total_weight, _outline=outline
+        )
 
     @property
     def family(self) -> Family:

@@ -6,17 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.errors import DataError, listing
+from coarse_pp.distributions.families import Family
+from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
+from coarse_pp.formula.screening import Census
 from coarse_pp.formula.table import Table
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
 from coarse_pp.regression.distributed.partitions import Partitions
-from coarse_pp.regression.distributed.reader import Reader, Rows, telling_cells
-from coarse_pp.regression.distributed.training import refuse_untrainable, telling_rows, train
+from coarse_pp.regression.distributed.reader import PartitionReader, telling_cells
+from coarse_pp.regression.distributed.training import (
+    joined,
+    refuse_untrainable,
+    telling_rows,
+    train,
+)
 from coarse_pp.regression.specification import Regression
 
 
@@ -24,51 +32,43 @@ class Reading(NamedTuple):
     """A sample whose dataset has the whole table's notes, and that table's size."""
 
     sample: Regression
-    rows: int
+    census: Census
     total_weight: float
 
 
-def read_partitions(reader: Reader, data: Any) -> Reading:
+def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> Reading:
     """Settle how the table is read, leave each partition's regression in place, and sample it."""
+    reader = PartitionReader(formula, make_meta(data), **options)
     refuse_untrainable(reader)
-    used = [name for name in data.columns if str(name) in reader.empty.columns]
+    used = [name for name in data.columns if str(name) in reader.frame.columns]
     frames = Partitions(list(data[used].to_delayed()))
     if reader.text is not None:
         reader.spellings = telling_cells(pd.concat(frames.gather(reader.spellings_in)))
         reader.check_spellings()
-    screened = frames.then(reader.screen).held()
-    rows, weight, notes = _census(screened)
-    complete = screened.then(lambda each: each if len(each.weights) else None)
-    notes += train(reader, complete)
-    regressions = complete.then(reader.regression).held()
-    width = sum(regressions.gather(lambda each: len(each.names))[:1])
+    screened = frames.then(reader.complete_rows).held()
+    census, weight = _count(screened)
+    notes = census.notes()
+    complete = screened.then(lambda rows: rows if len(rows.table) else None)
+    width, doubts = train(reader, complete)
+    regressions = complete.then(lambda rows: Regression(family, reader.dataset(rows))).held()
     size = max(large.SAMPLE, large.ROWS_PER_PARAMETER * width)
-    is_small = rows < max(large.LEAST_TO_SAMPLE, 3 * size)
+    is_small = census.used < max(large.LEAST_TO_SAMPLE, 3 * size)
     samples = regressions.gather(partial(_sample, reader, None if is_small else size / weight))
     whole = None if is_small else partial(Summed, regressions)
-    return Reading(Regression(reader.family, _stacked(samples, notes), whole), rows, weight)
+    return Reading(Regression(family, _stacked(samples, notes + doubts), whole), census, weight)
 
 
-def _census(screened: Partitions) -> tuple[int, float, list[str]]:
-    """Count the rows that are used and their weight, and describe those left out."""
-
-    def count(rows: Rows) -> tuple[list[float], dict[str, bool]]:
-        return [rows.total, rows.lost, len(rows.weights), rows.weights.sum()], rows.causes
-
-    if not (found := screened.gather(count)):
+def _count(screened: Partitions) -> tuple[Census, float]:
+    """Add up the partitions' rows, and the weights of those that are used."""
+    found = screened.gather(lambda rows: (*rows.screening.census, rows.screening.weights.sum()))
+    if not found:
         raise DataError("The table has no rows.")
-    counts, flags = zip(*found, strict=True)
-    total, lost, rows, weight = np.sum(counts, axis=0)
-    causes = [name for name in flags[0] if any(each[name] for each in flags)]
-    because = f"because {' or '.join(listing(causes).rsplit(' and ', len(causes) > 1))} is missing"
-    if not rows:
-        why = f"{because} in each" if lost else "because every weight is 0"
-        raise DataError(f"No rows are left, {why}.")
-    note = f"{lost:,.0f} of {total:,.0f} rows {'was' if lost == 1 else 'were'} left out {because}."
-    return int(rows), float(weight), [note] if lost else []
+    totals, used, lost, flags, weights = zip(*found, strict=True)
+    causes = {name: any(each[name] for each in flags) for name in flags[0]}
+    return Census(sum(totals), sum(used), sum(lost), causes), float(sum(weights))
 
 
-def _sample(reader: Reader, rate: float | None, regression: Regression) -> Dataset:
+def _sample(reader: PartitionReader, rate: float | None, regression: Regression) -> Dataset:
     """Take `rate` rows for each unit of weight and one of every level, or else all rows."""
     dataset = regression.dataset
     if rate is None:
@@ -89,7 +89,7 @@ def _stacked(samples: list[Dataset], notes: list[str]) -> Dataset:
         return Intervals(*np.vstack([np.asarray(each) for each in parts]).T)
 
     first = samples[0]
-    labels = first.labels.append([each.labels for each in samples[1:]])
+    frame = joined([each.frame[first.columns] for each in samples])
     return replace(
         first,
         mean=designs([each.mean for each in samples]),
@@ -97,8 +97,8 @@ def _stacked(samples: list[Dataset], notes: list[str]) -> Dataset:
         observed=sets([each.observed for each in samples]),
         window=None if first.window is None else sets([each.window for each in samples]),
         weights=np.hstack([each.weights for each in samples]),
-        frame=pd.DataFrame(index=labels),
-        kept=np.ones(len(labels), bool),
-        labels=labels,
+        frame=frame,
+        kept=np.ones(len(frame), bool),
+        labels=frame.index,
         notes=notes,
     )

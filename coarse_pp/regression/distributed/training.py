@@ -7,62 +7,75 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.dispatch import concat
 from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 
 from coarse_pp.data.intervals import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
-from coarse_pp.formula.dataset import single_level_notes, text_factor_notes
 from coarse_pp.formula.design import Recipe
-from coarse_pp.formula.syntax import bind
+from coarse_pp.formula.reader import Reader, Rows
+from coarse_pp.formula.screening import single_level_notes, text_factor_notes
+from coarse_pp.formula.sums import state_from_sums
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.formula.transforms import FUNCTIONS, Categories, Evaluator
+from coarse_pp.formula.transforms import (
+    SPLINES,
+    Categories,
+    Evaluator,
+    StatefulCall,
+    stateful_calls,
+)
 from coarse_pp.regression.distributed.partitions import Partitions
-from coarse_pp.regression.distributed.reader import Reader, Rows
-
-SPLINES, FROM_SUMS = ("bs", "cr", "cc"), ("center", "scale", "standardize", "poly")
-
-type Total = Callable[[Callable[[Floats], Any]], Floats]
+from coarse_pp.regression.distributed.reader import PartitionReader
 
 
 def refuse_untrainable(reader: Reader) -> None:
     """Refuse the transforms that need all rows at once."""
-    for each in reader.response.arguments.values():
-        for call, *_ in _calls(each.tree):
-            raise DataError(
-                f"With a Dask DataFrame, the response cannot use {ast.unparse(call)}. "
-                "Compute it as a column first."
-            )
+    for call in stateful_calls(*(each.tree for each in reader.response.arguments.values())):
+        raise DataError(
+            f"With a Dask DataFrame, the response cannot use {call.source}. "
+            "Compute it as a column first."
+        )
     for recipe in reader.recipes:
-        for call, _, _, options in _transforms(recipe):
+        for source, _, _, options in _transforms(recipe):
             if options.get("df") is not None or isinstance(options.get("constraints"), str):
                 raise DataError(
-                    f"{ast.unparse(call)} needs all rows at once, to place its knots or centre "
-                    "its columns. With a Dask DataFrame, give knots=[...] in place of df=, and "
-                    "leave constraints= out."
+                    f"{source} needs all rows at once, to place its knots or centre its columns. "
+                    "With a Dask DataFrame, give knots=[...] in place of df=, and leave "
+                    "constraints= out."
                 )
 
 
-def train(reader: Reader, partitions: Partitions) -> list[str]:
-    """Train the reader's recipes on partitions of complete `Rows`, and return notes on doubts."""
+def train(reader: PartitionReader, partitions: Partitions) -> tuple[int, list[str]]:
+    """Train the recipes on partitions of complete `Rows`. Return their width, and any notes."""
     for recipe in reader.recipes:
-        for call, function, operand, options in _transforms(recipe):
-            if function in FROM_SUMS and (source := ast.unparse(call)) not in recipe.state:
+        for source, function, operand, options in _transforms(recipe):
+            if function not in SPLINES and source not in recipe.state:
                 total = partial(_total, partitions, operand, recipe.state)
-                recipe.state[source] = _state(source, function, options, total)
+                recipe.state[source] = state_from_sums(source, function, options, total)
     # Levels and a spline's bounds are the same in a few well-chosen rows as in all of them.
-    frame = concat(partitions.gather(partial(_telling_frame, reader)))
-    table = Table.of(frame[reader.columns])
+    frame = joined(partitions.gather(partial(_telling_frame, reader)))
+    table = Table.of(frame)
     notes = text_factor_notes(reader.recipes, table, frame)
-    for recipe in reader.recipes:
-        recipe.train(table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table))))
+    few = table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table)))
+    width = sum(len(recipe.train(few).names) for recipe in reader.recipes)
     reader.categories = {
         name: column.cat.categories
         for name, column in table.columns.items()
         if name in reader.response.columns and is_categorical(column)
     }
-    return notes + single_level_notes(reader.recipes)
+    return width, notes + single_level_notes(reader.recipes)
+
+
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Stack frames. Unlike with `pd.concat` alone, differing categories stay categories."""
+
+    def column(parts: list[pd.Series]) -> Any:
+        is_factor = all(map(is_categorical, parts))
+        return union_categoricals(parts, ignore_order=True) if is_factor else pd.concat(parts).array
+
+    columns = {name: column([each[name] for each in frames]) for name in frames[0]}
+    return pd.DataFrame(columns, frames[0].index.append([each.index for each in frames[1:]]))
 
 
 def telling_rows(reader: Reader, table: Table) -> NDArray[np.intp]:
@@ -76,7 +89,7 @@ def telling_rows(reader: Reader, table: Table) -> NDArray[np.intp]:
                 x = evaluator.numbers(operand)
                 found += [[x.argmin(), x.argmax()], _firsts(x, limits.DEGREE)]
         for factor in recipe.factors:
-            if not any(function in SPLINES for _, function, *_ in _calls(factor.tree)):
+            if not any(call.function in SPLINES for call in stateful_calls(factor.tree)):
                 value = evaluator.value(factor.tree)
                 if isinstance(value, Categories):
                     factors.append(value.values)
@@ -91,22 +104,11 @@ def _firsts(values: Any, most: int) -> NDArray[np.intp]:
 
 
 def _telling_frame(reader: Reader, rows: Rows) -> pd.DataFrame:
-    return rows.frame.iloc[telling_rows(reader, rows.table)]
+    return rows.frame.iloc[telling_rows(reader, rows.table)][reader.columns]
 
 
-def _transforms(recipe: Recipe) -> Iterator[tuple[ast.Call, str, ast.expr, dict[str, Any]]]:
-    for each in (*recipe.factors, *recipe.offsets):
-        yield from _calls(each.tree)
-
-
-def _calls(node: ast.AST) -> Iterator[tuple[ast.Call, str, ast.expr, dict[str, Any]]]:
-    """Yield each call that learns from the rows, inner ones first, with its arguments."""
-    for child in ast.iter_child_nodes(node):
-        yield from _calls(child)
-    if isinstance(node, ast.Call) and (function := ast.unparse(node.func)) in SPLINES + FROM_SUMS:
-        given = bind(node, FUNCTIONS[function], 1)
-        operand = given.pop("x")
-        yield node, function, operand, {key: ast.literal_eval(at) for key, at in given.items()}
+def _transforms(recipe: Recipe) -> Iterator[StatefulCall]:
+    return stateful_calls(*(each.tree for each in (*recipe.factors, *recipe.offsets)))
 
 
 def _total(
@@ -117,52 +119,3 @@ def _total(
         return sums(evaluator.finite(evaluator.numbers(operand), operand))
 
     return np.sum(partitions.gather(step), axis=0)
-
-
-def _state(source: str, function: str, options: dict[str, Any], total: Total) -> dict[str, Any]:
-    """Return the state that formulaic would learn, from sums alone."""
-    if function == "poly":
-        return {} if options.get("raw") else _polynomial(source, options.get("degree", 1), total)
-    centre = options.get("center", True)
-    scale = options.get("scale", options.get("rescale", function != "center"))
-    ddof = options.get("ddof", int(function != "standardize"))
-    if not all(isinstance(each, int | float) for each in (centre, scale, ddof)):
-        raise DataError(f"In {source}, each option must be a number, True or False.")
-    rows, summed = total(lambda x: (len(x), x.sum()))
-    if isinstance(centre, bool):
-        centre = float(summed / rows) if centre else None
-    if scale is True:
-        squares = total(lambda x: np.sum((x - (centre or 0)) ** 2))
-        if squares <= rows * (1e-14 * summed / rows) ** 2 or rows <= ddof:
-            raise DataError(f"{source} needs more distinct values than the data have.")
-        scale = float(np.sqrt(squares / (rows - ddof)))
-    return {"ddof": ddof, "center": centre, "scale": None if scale is False else scale}
-
-
-def _polynomial(source: str, degree: Any, total: Total) -> dict[str, Any]:
-    """Run the three-term recurrence of orthogonal polynomials, with a pass for each degree."""
-    if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
-        raise DataError(f"In {source}, the degree must be from 1 to {limits.DEGREE}.")
-    units = _state(source, "scale", {}, total)
-    alphas: list[float] = []
-    norms: list[float] = []
-
-    def sums(x: Floats) -> tuple[float, float]:
-        x = (x - units["center"]) / units["scale"]
-        previous, latest = np.zeros(len(x)), np.ones(len(x))
-        for k, alpha in enumerate(alphas):
-            beta = norms[k] / norms[k - 1] if k else 0
-            previous, latest = latest, (x - alpha) * latest - beta * previous
-        return float(latest @ latest), x @ latest**2
-
-    for _ in range(degree + 1):
-        norm, moment = total(sums)
-        if norms and norm < 1e-20 * norms[-1]:
-            raise DataError(f"{source} needs more distinct values than the data have.")
-        alphas.append(float(moment / norm))
-        norms.append(float(norm))
-    return {
-        "units": units,
-        "alpha": {str(k): alpha for k, alpha in enumerate(alphas[:-1])},
-        "norms2": {str(k): norm for k, norm in enumerate(norms)},
-    }

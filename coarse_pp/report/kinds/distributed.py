@@ -10,13 +10,14 @@ def _contents(fit: DistributedFit) -> Contents:
     dataset = fit._outline.dataset
     slopes = [name for name in dataset.mean.names if name != "Intercept"]
     values = {"slopes": slopes, "outline": fit._outline}
+    table = table_finding(dataset, fit.rows / (fit.rows + fit.left_out))
     family = Finding(
         f"Does the {fit.family.name} family suit the data?",
         "note",
         "This was not checked. Fit a random part of the table in memory, and read its report.",
     )
     return Contents(
-        results=[Section("distributed/reading", values, table_finding(dataset))],
+        results=[Section("distributed/reading", values, table)],
         closing=[Section("distributed/assumptions", values, family)],
         ratios=slopes if fit.family.log_link else [],
         remarks=dataset.notes,

@@ -97,11 +97,14 @@ def _observed(fit: RegressionFit) -> Section:
     return Section("regression/observed", values, table_finding(dataset))
 
 
-def table_finding(dataset: Sample) -> Finding:
-    """Say whether rows were left out, or the table raised doubts."""
+def table_finding(dataset: Sample, share_used: float | None = None) -> Finding:
+    """Say whether rows were left out, or the table raised doubts.
+
+    `share_used` is for a dataset that does not hold the whole table.
+    """
     question = "Was the table used as it stands?"
     if dataset.notes:
-        is_large = np.count_nonzero(dataset.kept) < 0.9 * len(dataset.kept)
+        is_large = (share_used or dataset.kept.mean()) < 0.9
         return Finding(question, "warning" if is_large else "note", " ".join(dataset.notes))
     return Finding(question, "passed", "No row was left out for a missing value.")
 

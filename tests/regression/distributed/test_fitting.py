@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -8,8 +11,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 import coarse_pp as cp
+from coarse_pp import cli
 from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.regression.distributed.likelihood import Summed
+from coarse_pp.report.kinds import distributed  # noqa: F401
+from coarse_pp.report.sections import contents_of
 
 MLE = {"family": "normal", "method": "mle", "seed": 1}
 
@@ -58,6 +64,25 @@ def test_a_lost_worker_and_absent_levels_change_nothing(client, monkeypatch):
     assert lost[0] > 0
 
 
+def test_a_client_that_is_not_the_scheduler_is_left_alone(client):
+    with dask.config.set(scheduler="synchronous"):
+        same("y ~ x", simulated(100))
+
+
+@pytest.mark.slow
+def test_partitions_are_read_without_the_distributed_package():
+    code = "import sys; sys.modules['distributed'] = None; "
+    code += "import coarse_pp.regression.distributed.table"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_categories_that_differ_between_partitions_keep_their_order():
+    parts = dd.from_pandas(simulated(400), npartitions=4).astype({"g": "category"})
+    same("surv(exp(y), g != 'b') ~ I(g == 'a')", parts.compute(), parts)
+    found, _ = same("y ~ g", parts.compute(), parts)
+    assert list(found.summary().index[1:3]) == ["g[T.b]", "g[T.a]"]
+
+
 @pytest.mark.parametrize(
     "right",
     [
@@ -92,6 +117,29 @@ def test_missing_rows_and_empty_partitions():
     with pytest.warns(FitWarning):
         found, _ = same("y ~ x + g", table[table.g != "c"], parts[parts.g != "c"])
     assert "left out because x is missing" in found.problems[0]
+
+
+@pytest.mark.parametrize(("lost", "verdict"), [(5, "note"), (50, "warning")])
+def test_the_report_weighs_the_rows_that_were_lost(tmp_path, lost, verdict):
+    table = simulated(100)
+    table.loc[: lost - 1, "x"] = np.nan
+    with pytest.warns(FitWarning, match=f"{lost} of 100 rows"):
+        cp.fit("y ~ x", dd.from_pandas(table, npartitions=2), **MLE).save(tmp_path / "fit.nc")
+    assert contents_of(cp.load(tmp_path / "fit.nc")).results[0].finding.status == verdict
+
+
+def test_the_command_line_predicts_for_a_file_of_rows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table = simulated(100).replace({"g": {"a": "1", "b": "2", "c": "other"}})
+    fit = cp.fit("y ~ x + I(g == '2')", dd.from_pandas(table, npartitions=2), **MLE)
+    fit.save("fit.nc")
+    Path("new.csv").write_text("x;g\n2,50;1\n3,25;2\n")
+    assert cli.main(["predict", "fit.nc", "new.csv", "--output", "out.csv"]) == 0
+    wanted = fit.predict(pd.DataFrame({"x": [2.5, 3.25], "g": ["1", "2"]}))
+    np.testing.assert_allclose(pd.read_csv("out.csv")[wanted.columns], wanted)
+    for command in ("predict", "impute"):
+        assert cli.main([command, "fit.nc"]) == 1
+        assert "does not hold the fitted rows" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -153,5 +201,5 @@ def test_a_file_of_the_first_format_still_loads():
     loaded = cp.load(Path(__file__).parents[2] / "storage/format_1/distributed.nc")
     table = simulated(400)
     wanted = cp.fit("y ~ x + g", table, **MLE)
-    pd.testing.assert_frame_equal(loaded.summary(), wanted.summary(), rtol=1e-5)
+    pd.testing.assert_frame_equal(loaded.summary(), wanted.summary(intervals="wald"), rtol=1e-5)
     np.testing.assert_allclose(loaded.predict(table).estimate, wanted.predict().estimate, rtol=1e-5)

@@ -1,0 +1,217 @@
+"""From a formula and a table to everything that a fit needs of them."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.parsing import Words, blank_out, check_options, parse_column
+from coarse_pp.data.rules import detection_rule
+from coarse_pp.errors import DataError
+from coarse_pp.formula.dataset import Dataset, Designs
+from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.groups import check_groupings, split_group_terms
+from coarse_pp.formula.responses import Response
+from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
+from coarse_pp.formula.syntax import Token, bracket_step, tokenize
+from coarse_pp.formula.table import Table, as_frame, select
+from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.truncation import End, Truncation, per_row
+
+_TILDE = Token("symbol", "~")
+
+
+class Rows(NamedTuple):
+    """Rows as they were given and with their types settled, and their response if it is text."""
+
+    frame: pd.DataFrame
+    table: Table
+    parsed: Intervals | None
+    screening: Screening
+
+    def complete(self) -> "Rows":
+        """Drop the rows that the screening does not keep."""
+        if (kept := self.screening.kept).all():
+            return self
+        parsed = None if self.parsed is None else self.parsed[kept]
+        return Rows(self.frame[kept], self.table.rows(kept), parsed, self.screening)
+
+
+@dataclass
+class Reader:
+    """A formula and the options of `fit`, checked against the columns of a table.
+
+    If the outcome `counts` something, intervals and windows include both of their ends.
+
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        The columns of `source` that are used.
+    text : str or None
+        The name of the response, if it is a column of text.
+    columns : list of str
+        The columns that a `Table` of the rows holds.
+    """
+
+    formula: str
+    source: Any
+    _: KW_ONLY
+    sigma: str | None = None
+    weights: str | ArrayLike | None = None
+    truncation: tuple[End, End] | None = None
+    counts: bool = False
+    gaps: str | None = None
+    nondetect: End = None
+    missing: Words = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        left, right = sides(tokenize(self.formula))
+        self.response, self.ends = Response(left), Truncation.of(self.truncation)
+        check_options(self.gaps, self.decimal)
+        if not isinstance(self.nondetect, str | Real | None):
+            raise DataError("nondetect must be a number, or the name of a column of limits.")
+        named = (self.weights, *self.ends.columns, self.nondetect)
+        options = [name for name in named if isinstance(name, str)]
+        right, self.group_terms = split_group_terms(right)
+        taken = [*self.response.columns, *options]
+        taken += [name for term in self.group_terms for name in term.by]
+        unused = [name for name in map(str, self.source.columns) if name not in taken]
+        self.recipes = _recipes(right, self.sigma, unused)
+        self.predictors = [name for recipe in self.recipes for name in recipe.columns]
+        self.predictors += [name for term in self.group_terms for name in term.columns]
+        self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
+        self.text = self.response.text_column(self.frame)
+        # Sorting the response's cells into levels would be wasted work, unless it has another use.
+        is_only_text = self.text not in self.predictors + options
+        self.columns = [name for name in self.frame if name != self.text or not is_only_text]
+
+    def screen(self, frame: pd.DataFrame, is_labelled: bool = False) -> Rows:
+        """Read rows that have the columns of `frame`, and find those that can be used."""
+        columns = dict(frame.items())
+        columns |= {name: blank_out(frame[name], self.missing) for name in self.response.columns}
+        own = {name: columns[name] for name in self.columns}
+        table = Table.of(pd.DataFrame(own, index=frame.index, copy=False))
+        limits = None if self.nondetect is None else per_row(self.nondetect, table)
+        if self.text is None:
+            parsed, absent = None, self.response.missing(table)
+        else:
+            parsed = self.parse(columns[self.text], limits)
+            absent = {self.response.outcome: parsed.kinds()["unbounded"]}
+        screening = screen(table, absent, self.predictors, self.weights, is_labelled)
+        return Rows(frame, table, parsed, screening)
+
+    def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
+        """Read a response of text, given each row's detection limit."""
+        file = getattr(self.source, "attrs", {})
+        return parse_column(
+            cells,
+            gaps="keep" if self.counts else self.gaps,
+            nondetect=limits,
+            decimal=self.decimal or file.get("decimal"),
+            file_decimal=file.get("file_decimal"),
+        )
+
+    def designs(self, rows: Rows) -> Designs:
+        """Train the recipes on complete rows, and return their predictors."""
+        groups = [term.train(rows.table) for term in self.group_terms]
+        check_groupings(groups, rows.screening.weights, self.counts)
+        mean, *scale = (recipe.train(rows.table) for recipe in self.recipes)
+        return Designs(mean, scale[0] if scale else None, groups)
+
+    def dataset(self, rows: Rows) -> Dataset:
+        """Evaluate the formula on complete rows, as if there had been no others."""
+        table = rows.table
+        window = self.ends.window(table, self.counts)
+        observed, rule = self.response.observe(table, self.counts, window, rows.parsed)
+        return Dataset(
+            **vars(self.designs(rows)),
+            formula=self.formula,
+            outcome=self.response.outcome,
+            observed=observed,
+            weights=rows.screening.weights,
+            frame=table.frame,
+            kept=np.ones(len(table), bool),
+            labels=table.labels,
+            notes=[],
+            window=window,
+            rule=rule,
+        )
+
+
+def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
+    """Evaluate a formula on a table in memory, with the options of a `Reader`.
+
+    Messages and notes name the table's rows by their index labels.
+    """
+    reader = Reader(formula, as_frame(data), **options)
+    frame = reader.frame
+    rows = reader.screen(frame, is_labelled=isinstance(data, pd.DataFrame))
+    notes, kept = rows.screening.notes(frame.index), rows.screening.kept
+    every_recipe = [*reader.recipes, *(term.recipe for term in reader.group_terms)]
+    notes += text_factor_notes(every_recipe, rows.table, frame)
+    rows = rows.complete()
+    dataset = reader.dataset(rows)
+    rule = None
+    if rows.parsed is not None and reader.nondetect is not None and not reader.counts:
+        rule = detection_rule(rows.parsed, per_row(reader.nondetect, rows.table))
+    return replace(
+        dataset,
+        frame=_snapshot(frame, data) if kept.all() else rows.frame,
+        kept=kept,
+        labels=frame.index.copy(),
+        notes=notes + single_level_notes(reader.recipes),
+        rule=rule or dataset.rule,
+    )
+
+
+def label_columns(formula: str, sigma: str | None) -> list[str]:
+    """Name the columns that a formula uses as labels: to group by, or inside ``C(...)``."""
+    right, group_terms = split_group_terms(sides(tokenize(formula))[1])
+    recipes = [*_recipes(right, sigma, []), *(term.recipe for term in group_terms)]
+    factors = [each for recipe in recipes for each in recipe.factors if each.function == "C"]
+    return [*columns_of(*factors), *(name for term in group_terms for name in term.by)]
+
+
+def sides(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    """Split a formula into its response and its right side."""
+    depth = 0
+    for position, token in enumerate(tokens):
+        depth += bracket_step(token)
+        if token == _TILDE and depth == 0 and position > 0:
+            return tokens[:position], tokens[position + 1 :]
+    raise DataError(
+        "A formula needs a response, a ~ and predictors, as in 'interval(lower, upper) ~ age'. "
+        "For no predictors, write ~ 1."
+    )
+
+
+def _recipes(right: list[Token], sigma: str | None, unused: list[str]) -> list[Recipe]:
+    """Parse the right side of mu and, if there is one, that of log sigma."""
+    mean = Recipe.parse(right, unused)
+    return [mean] if sigma is None else [mean, Recipe.parse(_scale_side(sigma), unused)]
+
+
+def _scale_side(sigma: str) -> list[Token]:
+    if not isinstance(sigma, str):
+        raise DataError(
+            "sigma must be a formula such as '~ sex'. To hold it still, use fixed={'sigma': ...}."
+        )
+    tokens = tokenize(sigma)
+    for prefix in ([_TILDE], [Token("name", "sigma"), _TILDE]):
+        if tokens[: len(prefix)] == prefix:
+            return tokens[len(prefix) :]
+    return tokens
+
+
+def _snapshot(frame: pd.DataFrame, data: Any) -> pd.DataFrame:
+    """Return a frame that later edits of the user's `data` cannot change."""
+    if isinstance(data, pd.DataFrame) and int(pd.__version__.partition(".")[0]) >= 3:
+        return frame  # From pandas 3, an edit makes its own copy.
+    # DataFrame.copy would copy twice, to gather the columns into one block.
+    columns = {name: frame[name].array.copy() for name in frame.columns}
+    return pd.DataFrame(columns, index=frame.index.copy(), copy=False)

@@ -1,0 +1,122 @@
+"""Which rows of a table can be used, and what to tell the user about the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from coarse_pp.data.intervals import Floats
+from coarse_pp.errors import DataError, listing, name_rows, refuse_rows
+from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.syntax import quote
+from coarse_pp.formula.table import Mask, Table, check_text_factor, is_categorical, numbers_in
+
+
+class Census(NamedTuple):
+    """How many rows there are, are used, and are lost to a missing value. The rest weigh 0.
+
+    `causes` says of each thing that a row needs whether some lost row lacks it.
+    """
+
+    total: int
+    used: int
+    lost: int
+    causes: dict[str, bool]
+
+    def notes(self, where: str = "") -> list[str]:
+        """Describe the rows that were lost, or raise a `DataError` if none is left."""
+        if not self.lost:
+            if not self.used:
+                raise DataError("No rows are left, because every weight is 0.")
+            return []
+        causes = [name for name, is_cause in self.causes.items() if is_cause]
+        either = " or ".join(listing(causes).rsplit(" and ", len(causes) > 1))
+        because = f"because {either} is missing"
+        if not self.used:
+            raise DataError(f"No rows are left, {because} in each.")
+        verb = "was" if self.lost == 1 else "were"
+        return [f"{self.lost:,} of {self.total:,} rows {verb} left out {because}{where}."]
+
+
+class Screening(NamedTuple):
+    """Which rows are kept and which are lost, and the weights of those kept."""
+
+    kept: Mask
+    lost: Mask
+    weights: Floats
+    census: Census
+
+    def notes(self, labels: pd.Index) -> list[str]:
+        """Describe and name the rows that were lost, or raise a `DataError` if none is left."""
+        return self.census.notes(f" ({name_rows(self.lost, labels)})" if self.census.lost else "")
+
+
+def screen(
+    table: Table,
+    outcome: dict[str, Mask],
+    predictors: list[str],
+    weights: str | ArrayLike | None,
+    is_labelled: bool,
+) -> Screening:
+    """Keep the rows that have an outcome, every predictor and a weight above 0.
+
+    `outcome` marks the rows that have none, under the name of what is missing. If the table
+    `is_labelled` by its user, a series of weights must have the same index.
+    """
+    people = _weight_of_each_row(weights, table, is_labelled)
+    absent = outcome | {name: table.missing([name]) for name in predictors}
+    absent[weights if isinstance(weights, str) else "the weight"] = np.isnan(people)
+    wanted = people != 0
+    lost = np.logical_or.reduce(list(absent.values())) & wanted
+    kept = wanted & ~lost
+    causes = {name: bool((rows & lost).any()) for name, rows in absent.items()}
+    census = Census(len(table), int(np.count_nonzero(kept)), int(np.count_nonzero(lost)), causes)
+    return Screening(kept, lost, people.copy() if kept.all() else people[kept], census)
+
+
+def _weight_of_each_row(weights: str | ArrayLike | None, table: Table, is_labelled: bool) -> Floats:
+    """Return a weight for each row, NaN where it is missing."""
+    if weights is None:
+        return np.broadcast_to(1.0, len(table))
+    if isinstance(weights, str):
+        column = table.columns[weights]
+    else:
+        try:
+            given = pd.Series(weights)
+        except (TypeError, ValueError):
+            given = pd.Series()
+        if np.isscalar(weights) or len(given) != len(table):
+            raise DataError(
+                f"The weights must be a column's name, or one number for each of the "
+                f"{len(table):,} rows."
+            )
+        if is_labelled and isinstance(weights, pd.Series) and not given.index.equals(table.labels):
+            raise DataError(
+                "The weights' index differs from the table's. Make them a column of the table, "
+                "or pass weights.to_numpy() if they are in the rows' order."
+            )
+        column = Table.of(given.set_axis(table.labels).to_frame("weights")).columns["weights"]
+    counts = numbers_in(column)
+    refuse_rows((counts < 0) | np.isinf(counts), "the weight is negative or infinite", table.labels)
+    return counts
+
+
+def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) -> list[str]:
+    """Check each column of text that is used as a factor, and return notes on doubts."""
+    notes = []
+    for name in dict.fromkeys(factor.column for each in recipes for factor in each.factors):
+        if name and is_categorical(table.columns[name]) and not is_categorical(frame[name]):
+            notes += check_text_factor(table.columns[name], f"C({quote(name)})")
+    return notes
+
+
+def single_level_notes(recipes: list[Recipe]) -> list[str]:
+    """Name the factors of trained recipes that have only one level."""
+    notes = (
+        f"{factor} is {levels[0]!r} in every row that is used, so its effect cannot be estimated."
+        for recipe in recipes
+        for factor, levels in recipe.levels.items()
+        if len(levels) == 1
+    )
+    return list(dict.fromkeys(notes))

@@ -1,0 +1,67 @@
+"""What `center`, `scale`, `standardize` and `poly` learn, from sums over parts of a table.
+
+The keys are those of formulaic's own state, for which it has no public interface.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from coarse_pp.data.intervals import Floats
+from coarse_pp.errors import DataError
+from coarse_pp.formula.transforms import read_degree, too_few_values
+
+# Applies a function to each part's values, and adds up the results.
+type Total = Callable[[Callable[[Floats], Any]], Floats]
+
+
+def state_from_sums(
+    source: str, function: str, options: dict[str, Any], total: Total
+) -> dict[str, Any]:
+    """Return what formulaic would learn for a transform other than a spline."""
+    if function == "poly":
+        return (
+            {} if options.get("raw") else _polynomial(source, read_degree(source, options), total)
+        )
+    centre = options.get("center", True)
+    scale = options.get("scale", options.get("rescale", function != "center"))
+    ddof = options.get("ddof", int(function != "standardize"))
+    if not all(isinstance(each, int | float) for each in (centre, scale, ddof)):
+        raise DataError(f"In {source}, each option must be a number, True or False.")
+    rows, summed = total(lambda x: (len(x), x.sum()))
+    if isinstance(centre, bool):
+        centre = float(summed / rows) if centre else None
+    if scale is True:
+        squares = total(lambda x: np.sum((x - (centre or 0)) ** 2))
+        if squares <= rows * (1e-14 * summed / rows) ** 2 or rows <= ddof:
+            raise too_few_values(source)
+        scale = float(np.sqrt(squares / (rows - ddof)))
+    return {"ddof": ddof, "center": centre, "scale": None if scale is False else scale}
+
+
+def _polynomial(source: str, degree: int, total: Total) -> dict[str, Any]:
+    """Run the three-term recurrence of orthogonal polynomials, with a pass for each degree."""
+    units = state_from_sums(source, "scale", {}, total)
+    alphas: list[float] = []
+    norms: list[float] = []
+
+    def sums(x: Floats) -> tuple[float, float]:
+        x = (x - units["center"]) / units["scale"]
+        previous, latest = np.zeros(len(x)), np.ones(len(x))
+        for k, alpha in enumerate(alphas):
+            beta = norms[k] / norms[k - 1] if k else 0
+            previous, latest = latest, (x - alpha) * latest - beta * previous
+        return float(latest @ latest), x @ latest**2
+
+    for _ in range(degree + 1):
+        norm, moment = total(sums)
+        if norms and norm < 1e-20 * norms[-1]:
+            raise too_few_values(source)
+        alphas.append(float(moment / norm))
+        norms.append(float(norm))
+    return {
+        "units": units,
+        "alpha": {str(k): alpha for k, alpha in enumerate(alphas[:-1])},
+        "norms2": {str(k): norm for k, norm in enumerate(norms)},
+    }
