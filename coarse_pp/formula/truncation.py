@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.intervals import Floats, Intervals
-from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.data.windows import read_window
+from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, numbers_in
 
 type End = str | float | None
@@ -41,10 +42,8 @@ class Truncation:
         """Return each row's window, in which a blank cell is an open end."""
         if self.low is None and self.high is None:
             return None
-        low, high = (per_row(end, table) for end in (self.low, self.high))
-        empty = (low > high if counts else low >= high) | (low == np.inf) | (high == -np.inf)
-        refuse_rows(empty, "the truncation window holds no values", table.labels)
-        window = Intervals(low, high)
+        ends = [per_row(end, table) for end in (self.low, self.high)]
+        window = read_window(ends, len(table), counts, table.labels)
         return window.as_counts(table.labels, "truncation limit") if counts else window
 
 

@@ -3,13 +3,13 @@
 import warnings
 from typing import overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Intervals, as_ends
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, FitWarning, refuse_rows
+from coarse_pp.data.windows import read_window
+from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.labels.npmle.categorical import LabelEstimate, categorical
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
 
@@ -81,22 +81,8 @@ def npmle(
         if truncation is not None or counts:
             raise DataError("truncation and counts apply to intervals, not to sets of labels.")
         return categorical(observed, people)
-    estimate = turnbull(observed, people, _window(truncation, len(observed), counts), counts)
+    window = None if truncation is None else read_window(truncation, len(observed), counts)
+    estimate = turnbull(observed, people, window, counts)
     for problem in estimate.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)
     return estimate
-
-
-def _window(truncation: Ends | None, rows: int, counts: bool) -> Intervals | None:
-    if truncation is None:
-        return None
-    if not isinstance(truncation, tuple | list) or len(truncation) != 2:
-        raise DataError("truncation must be a pair (low, high), with None for an open end.")
-    low = as_ends(truncation[0], "low ends of truncation", -np.inf)
-    high = as_ends(truncation[1], "high ends of truncation", np.inf)
-    for ends in (low, high):
-        if len(ends) not in (1, rows):
-            raise DataError(f"There are {rows} rows, but an end of truncation has {len(ends)}.")
-    empty = (low > high if counts else low >= high) | (low == np.inf) | (high == -np.inf)
-    refuse_rows(np.broadcast_to(empty, rows), "the truncation window holds no values")
-    return Intervals(low, high)
