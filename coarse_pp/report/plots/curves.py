@@ -12,6 +12,7 @@ from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
 from coarse_pp.regression.answers.fitted import generator, law_of, window_ends
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
 MOST_ROWS = 20_000
@@ -48,7 +49,7 @@ def npmle(
         ax = _draw_fit(style.regression_of(source), band, ax)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(ylabel="Share at or below", ylim=(-0.02, 1.02))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
+    legend_above(ax)
     return ax
 
 

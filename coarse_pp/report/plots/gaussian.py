@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.errors import DataError
 from coarse_pp.gaussian.result import GaussianFit
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.report.plots.style import (
     AS_TEXT,
     BLUE,
@@ -44,7 +45,7 @@ def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None
     count = min(max(round(weights.sum()), len(weights)), MOST_POINTS)
     places = (np.arange(count) + 0.5) * (weights.sum() / count)
     shown = fit.sample.counted.take(np.searchsorted(np.cumsum(weights), places))
-    mean, cov = shown.moments(fit._estimates)
+    mean, cov = shown.moments(fit.uncertainty.estimates)
     points, is_residual = fit._mass(shown).draw(mean, cov, rng), mean.ndim == 2
     points, centre = (points - mean, np.zeros(2)) if is_residual else (points, mean[both])
     exact = np.zeros(count, dtype=bool)
@@ -67,6 +68,5 @@ def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None
     for axis, at in zip((ax.xaxis, ax.yaxis), both, strict=True):
         name = f"outcome {names[at]}" if names[at].isdigit() else label(names[at], 24)
         axis.set_label_text(name + ", less its mean" * is_residual, **AS_TEXT)
-    spacing = {"columnspacing": 1, "handlelength": 1.4, "handletextpad": 0.4}
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, **spacing)
+    legend_above(ax)
     return ax

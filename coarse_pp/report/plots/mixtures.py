@@ -7,6 +7,7 @@ from coarse_pp.data.intervals import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.result import MixtureFit
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.report.plots.style import (
     BLUE,
     INK,
@@ -71,8 +72,8 @@ def mixture(fit: Fit, outcome: object = None, *, ax: Axes | None = None) -> Axes
         marks = np.unique(np.clip(np.ma.masked_invalid(ends).mean(axis=1).compressed(), *span))
         marks = marks[spaced(len(marks), MOST_POINTS)]
         ax.plot(marks, 0 * marks, "x", color=ORANGE, ms=4, clip_on=False, label="outliers")
-    ax.set(xlim=span, ylim=(0, None), xlabel=f"outcome {at}", ylabel="density")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
+    ax.set(xlim=span, xlabel=f"outcome {at}", ylabel="density")
+    legend_above(ax)
     return ax
 
 
