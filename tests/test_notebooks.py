@@ -28,7 +28,10 @@ def complaints(notebook):
     errors = [output.evalue for output in outputs(notebook) if output.output_type == "error"]
     logs = [output.text for output in outputs(notebook) if output.get("name") == "stderr"]
     lines = [line for log in logs for line in log.splitlines()]
-    return errors + [line for line in lines if not EXPECTED_LOG.fullmatch(line)]
+    # A warning raised inside a progress bar arrives as a display, and not on stderr.
+    shown = [output.get("data", {}).get("text/plain", "") for output in outputs(notebook)]
+    warnings = [text for text in shown if "Warning: " in text]
+    return errors + warnings + [line for line in lines if not EXPECTED_LOG.fullmatch(line)]
 
 
 def figures(notebook):
