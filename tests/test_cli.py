@@ -98,6 +98,14 @@ def test_an_error_is_a_message_and_leaves_no_file(run, arguments, message):
     assert os.listdir() == ["visits.csv"]
 
 
+def test_an_error_spells_out_the_control_characters_of_a_cell(run):
+    Path("t.csv").write_text("lower,upper,treat\n1,2,a\n3,4,a\n2,5,a\n5,,b\x1b[31m\n")
+    status, output = run("fit", "t.csv", *MODEL)
+    assert status == 1
+    assert r"treat[T.b\x1b[31m]" in output
+    assert "\x1b" not in output
+
+
 def test_a_bad_row_is_named_as_the_user_sees_it(run):
     Path("t.csv").write_text("Visits\n\nlower,upper,treat\n1,2,a\n\n5,4,b\n")
     assert "row 6" in run("fit", "t.csv", *MODEL)[1]

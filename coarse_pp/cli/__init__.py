@@ -29,10 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
-        print(f"coarse-pp: error: {message}", file=sys.stderr)
+        _say("error", message)
         return 1
     return 0
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"coarse-pp: warning: {message}", file=sys.stderr)
+    _say("warning", str(message))
+
+
+def _say(kind: str, message: str) -> None:
+    from coarse_pp.results.fit import printable
+
+    print(f"coarse-pp: {kind}: {printable(message)}", file=sys.stderr)
