@@ -4,18 +4,17 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import walk
-from pytensor.scalar import Cast, Exp, Sigmoid
+from pytensor.scalar import Cast, Exp
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape
 
-from coarse_pp.distributions.families import FAMILIES, Family
+from coarse_pp.ops.families import FAMILIES, Family
 
 
 def op_of(variable: TensorVariable) -> Any:
@@ -77,25 +76,18 @@ def recognise(dist: TensorVariable) -> tuple[Family, tuple] | None:
     op = op_of(dist)
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, Exp):
         if of_log := recognise(dist.owner.inputs[0]):
+            logged, parameters = of_log
+            wanted = logged.recipe._replace(log_scale=True)
             for family in FAMILIES.values():
-                if family.exp_of == of_log[0].name:
-                    return family, of_log[1]
+                if family.recipe == wanted and not logged.log_link:
+                    return family, parameters
         return None
     for family in FAMILIES.values():
-        # Not isinstance: a subclass of the op may have any other density.
-        if family.pymc_name and type(op) is getattr(pm, family.pymc_name).rv_type:
-            return family, family.from_pymc(*map(_in_double, op.dist_params(dist.owner)))
+        for name, read in family.from_pymc.items():
+            # Not isinstance: a subclass of the op may have any other density.
+            if type(op) is getattr(pm, name).rv_type:
+                return family, read(*map(_in_double, op.dist_params(dist.owner)))
     return None
-
-
-def log_odds(p: TensorVariable) -> TensorVariable:
-    """Return the logit of a probability, without rounding if it was computed from its logit."""
-    op = op_of(p)
-    if isinstance(op, DimShuffle):
-        return op(log_odds(p.owner.inputs[0]))
-    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Sigmoid):
-        return p.owner.inputs[0]
-    return pt.log(p) - pt.log1p(-p)
 
 
 def _in_double(parameter: TensorVariable) -> TensorVariable:

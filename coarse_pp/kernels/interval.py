@@ -3,71 +3,41 @@
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
+from typing import NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coarse_pp.errors import DataError, suggestion
 from coarse_pp.kernels.counts import count_row
-from coarse_pp.kernels.jit import VECTOR, kernel
-from coarse_pp.kernels.laws import (
-    extreme_value,
-    log_gamma,
-    logistic,
-    negative_binomial,
-    normal,
-    poisson,
-    student_t,
-)
+from coarse_pp.kernels.jit import VECTOR, kernel, source_hash
 from coarse_pp.kernels.mass import NO_MASS, careful_row, ordinary_row
 from coarse_pp.kernels.special import prefer_wide_vectors
 
 _LARGEST = sys.float_info.max
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a family is computed: a law of y or of log y, and its parameters besides mu.
-
-    A family that is not a shifted and scaled law, such as one of counts, brings its own `row`.
-    """
+class Recipe(NamedTuple):
+    """What a family's kernel is compiled from: a law of y or of log y, and its parameters."""
 
     law: ModuleType
-    parameters: tuple[str, ...]
-    log_scale: bool = False
-    largest_shape: float = _LARGEST
-    row: Callable = careful_row
+    log_scale: bool
+    has_sigma: bool
+    has_shape: bool
+    allows_infinite_shape: bool
+    discrete: bool
 
-
-RECIPES = {
-    "normal": Recipe(normal, ("sigma",)),
-    "logistic": Recipe(logistic, ("sigma",)),
-    "student_t": Recipe(student_t, ("sigma", "shape"), largest_shape=math.inf),
-    "lognormal": Recipe(normal, ("sigma",), log_scale=True),
-    "loglogistic": Recipe(logistic, ("sigma",), log_scale=True),
-    "weibull": Recipe(extreme_value, ("sigma",), log_scale=True),
-    "exponential": Recipe(extreme_value, (), log_scale=True),
-    "gamma": Recipe(log_gamma, ("shape",), log_scale=True),
-    "poisson": Recipe(poisson, (), row=count_row),
-    "negative_binomial": Recipe(
-        negative_binomial, ("shape",), largest_shape=math.inf, row=count_row
-    ),
-}
-
-
-def get_recipe(family: str) -> Recipe:
-    """Look a family up by its exact name."""
-    if family not in RECIPES:
-        raise DataError(f"There is no family {family!r}. {suggestion(family, RECIPES)}")
-    return RECIPES[family]
+    @property
+    def fingerprint(self) -> str:
+        """Text that changes with the recipe and with the source of its law."""
+        module, switches = self.law.__name__, "".join(f"{each:d}" for each in self[1:])
+        return f"{module.rpartition('.')[2]}_{switches}_{source_hash(module)}"
 
 
 def interval_logp(
-    family: str,
+    recipe: Recipe,
     lower: ArrayLike,
     upper: ArrayLike,
     mu: ArrayLike,
@@ -83,7 +53,7 @@ def interval_logp(
     vector = np.ascontiguousarray
     lower = vector(lower, float)
     out = np.empty((4, len(lower)))
-    family_kernel(family)(
+    family_kernel(recipe)(
         lower,
         vector(upper, float),
         vector(mu, float),
@@ -95,17 +65,16 @@ def interval_logp(
 
 
 @cache
-def family_kernel(family: str) -> Callable[..., int]:
+def family_kernel(recipe: Recipe) -> Callable[..., int]:
     """Compile a family's loops, or load them from disk.
 
     The kernel fills `out`, and returns the number of rows that needed the careful pass.
     """
-    recipe = get_recipe(family)
-    law, log_scale, row = recipe.law, recipe.log_scale, recipe.row
-    has_sigma, has_shape = "sigma" in recipe.parameters, "shape" in recipe.parameters
-    vectorised, largest_shape = hasattr(law, "bulk"), recipe.largest_shape
+    law, log_scale, has_sigma, has_shape, allows_infinite_shape, discrete = recipe
+    row, vectorised = count_row if discrete else careful_row, hasattr(law, "bulk")
+    largest_shape = math.inf if allows_infinite_shape else _LARGEST
 
-    @kernel(numba.intp(*[VECTOR] * 5, numba.float64[:, ::1]), variant=family)
+    @kernel(numba.intp(*[VECTOR] * 5, numba.float64[:, ::1]), variant=recipe.fingerprint)
     def fill(
         lower: NDArray, upper: NDArray, mu: NDArray, sigma: NDArray, shape: NDArray, out: NDArray
     ) -> int:

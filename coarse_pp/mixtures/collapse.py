@@ -7,6 +7,7 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Floats
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.mixtures.law import GaussianMixture
+from coarse_pp.ops.families import NORMAL
 
 # The least eigenvalue of a component's correlations, and its least sd as a share of the data's.
 SINGULAR, POINTLIKE = 1e-10, 1e-10
@@ -65,6 +66,6 @@ def _information(ends: tuple[Floats, Floats], held: Floats, mean: float, sd: flo
     lower, upper = ends
     exact = lower == upper
     coarse = ~exact & (held > 0)
-    scores = sd * interval_logp("normal", lower[coarse], upper[coarse], mean, sd)[1:3]
+    scores = sd * interval_logp(NORMAL, lower[coarse], upper[coarse], mean, sd)[1:3]
     matrix = scores * held[coarse] @ scores.T + held[exact].sum() * np.diag([1.0, 2.0])
     return float(matrix[1, 1] - matrix[0, 1] ** 2 / matrix[0, 0]) if matrix[0, 0] > 0 else 0.0

@@ -9,6 +9,7 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Floats
 from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.interval import interval_logp
+from coarse_pp.ops.families import NORMAL
 
 
 class Masses(NamedTuple):
@@ -61,7 +62,7 @@ class ComponentMasses:
         found = np.empty((3, count, size, len(self.cells)))
         for at, j in np.ndindex(count, size):
             ends = self.cells.lower[:, j], self.cells.upper[:, j]
-            found[:, at, j] = interval_logp("normal", *ends, means[at, j], sds[at, j])[:3]
+            found[:, at, j] = interval_logp(NORMAL, *ends, means[at, j], sds[at, j])[:3]
         logp, d_means, d_sds = found
         return Masses(
             logp.sum(axis=1),

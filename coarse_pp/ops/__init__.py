@@ -1,8 +1,6 @@
 """PyTensor ops that give one log-mass per observed set."""
 
-from coarse_pp.ops.boxes import box_error, box_logp
-from coarse_pp.ops.interval import interval_logp
-from coarse_pp.ops.polytopes import polytope_error, polytope_logp
-from coarse_pp.ops.sets import set_logp
+import lazy_loader
 
-__all__ = ["box_error", "box_logp", "interval_logp", "polytope_error", "polytope_logp", "set_logp"]
+# Lazily, so that the families' records can be read without importing PyTensor.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

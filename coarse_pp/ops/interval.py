@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.interval import family_kernel, get_recipe
+from coarse_pp.kernels.interval import family_kernel
 from coarse_pp.kernels.jit import source_hash
+from coarse_pp.ops.families import get_family
 from coarse_pp.ops.tensors import as_float64
 
 _CACHE_KEY = source_hash(family_kernel.__module__) + sha256(Path(__file__).read_bytes()).hexdigest()
@@ -57,13 +57,13 @@ def interval_logp(
     >>> cp.ops.interval_logp("normal", [0, 11], [1, np.inf], mu=0, sigma=1).eval().round(3)
     array([ -1.075, -63.825])
     """
-    needed = get_recipe(family).parameters
-    for name, value in {"sigma": sigma, "shape": shape}.items():
-        if (value is None) == (name in needed):
+    found = get_family(family)
+    for name, value, needed in [("sigma", sigma, found.has_sigma), ("shape", shape, found.shape)]:
+        if (value is None) == bool(needed):
             verb = "needs" if value is None else "takes no"
             raise DataError(f"The {family} family {verb} `{name}`.")
     others = [1.0 if value is None else value for value in (sigma, shape)]
-    return IntervalLogp(family)(lower, upper, mu, *others)[0]
+    return IntervalLogp(found.name)(lower, upper, mu, *others)[0]
 
 
 class IntervalLogp(Op):
@@ -119,7 +119,7 @@ def _is_single(tensor: TensorVariable) -> bool:
 
 def _evaluator(node: Apply) -> Callable:
     """Return the function that computes a node's outputs, in Python or compiled by Numba."""
-    fill = family_kernel(node.op.family)
+    fill = family_kernel(get_family(node.op.family).recipe)
     single_mu, single_sigma, single_shape = map(_is_single, node.inputs[2:])
 
     def evaluate_intervals(
@@ -154,10 +154,6 @@ def _evaluator(node: Apply) -> Callable:
 
 @register_funcify_and_cache_key(IntervalLogp)
 def _funcify(op: IntervalLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    variant = op.family, [_is_single(tensor) for tensor in node.inputs[2:]], _CACHE_KEY
+    recipe = get_family(op.family).recipe
+    variant = recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]], _CACHE_KEY
     return numba_njit(_evaluator(node)), sha256(repr(variant).encode()).hexdigest()
-
-
-@_vectorize_node.register(IntervalLogp)
-def _vectorize(op: IntervalLogp, node: Apply, *inputs: Variable) -> Apply:
-    return op.make_node(*inputs)

@@ -7,7 +7,9 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.graph import Variable
+from pytensor.scalar import Sigmoid
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 # Numba does not cache a function that holds a larger constant.
 LARGEST_CONSTANT_BYTES = 10**6
@@ -24,3 +26,13 @@ def as_data(values: NDArray, name: str | None = None) -> TensorVariable:
     if values.nbytes > LARGEST_CONSTANT_BYTES:
         return pytensor.shared(values, name=name, shape=values.shape)
     return pt.constant(values, name=name)
+
+
+def log_odds(p: TensorVariable) -> TensorVariable:
+    """Return the logit of a probability, without rounding if it was computed from its logit."""
+    op = p.owner.op if p.owner else None
+    if isinstance(op, DimShuffle):
+        return op(log_odds(p.owner.inputs[0]))
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Sigmoid):
+        return p.owner.inputs[0]
+    return pt.log(p) - pt.log1p(-p)

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from coarse_pp.data.intervals import Floats, Intervals
-from coarse_pp.distributions.families import Family
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.interval import interval_logp
+from coarse_pp.ops.families import Family
 from coarse_pp.regression.basis import Basis
 
 # Balances the two errors of a central difference, at about 1e-9 each.
@@ -111,7 +111,7 @@ class Likelihood:
         """Return what `rows` does, for any sets and without truncation."""
         mu, log_sigma, log_shape = predictors
         sigma, shape = np.exp(log_sigma), np.exp(log_shape)
-        rows = interval_logp(self.family.name, sets.lower, sets.upper, mu, sigma, shape)
+        rows = interval_logp(self.family.recipe, sets.lower, sets.upper, mu, sigma, shape)
         rows[2] *= sigma
         if self.family.shape:
             rows[3] *= np.where(shape < np.inf, shape, 0)

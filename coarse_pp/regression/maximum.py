@@ -8,6 +8,7 @@ import numpy as np
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.estimate import rival_problems
 from coarse_pp.inference.newton import Mode, distinct_modes
+from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.existence import collinear_reasons, runaway_reasons
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
@@ -19,12 +20,7 @@ SUSPECT, FLAT = 1e-5, 1e-8
 # A search that failed with so little of the law in a window was leaving that window behind.
 SLIVER = 1e-3
 
-LIMIT_NOTES = {
-    "student_t": "the data show no heavier tails than a normal's, so this is the normal limit of "
-    "the Student-t family.",
-    "negative_binomial": "the counts vary no more than a Poisson's, so this is the Poisson limit "
-    "of the negative binomial family.",
-}
+LIMIT_NOTES = {name: family.limit_note for name, family in FAMILIES.items()}
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def maximum_likelihood(regression: Regression, fixed: Mapping[str, float], start
         limit = _limit(regression, fixed, start, modes, sound)
         if limit:
             return limit
-    if regression.family.shape == "nu" and likelihood.observed.is_exact.any():
+    if regression.family.allows_outliers and likelihood.observed.is_exact.any():
         # As sigma and nu shrink together, the likelihood can always spike on an exact value.
         # The estimate is by convention the highest maximum away from those spikes.
         rivals = sound
@@ -85,7 +81,7 @@ def _limit(
         return None
     if family.discrete and any(_ties(mode, found.mode, start) for mode in modes):
         return None
-    note = f"{family.shape} runs to infinity: {LIMIT_NOTES[family.name]}"
+    note = f"{family.shape} runs to infinity: {family.limit_note}"
     return Maximum(found.start, found.mode, limits, [note, *found.problems])
 
 

@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.distributions.coarse import Coarse
-from coarse_pp.distributions.families import FAMILIES
 from coarse_pp.errors import DataError, listing
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.pymc_priors import add_priors
+from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.groups.hierarchy import GroupBasis, Hierarchy
 from coarse_pp.regression.priors import default_priors

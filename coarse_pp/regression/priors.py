@@ -6,21 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.distributions.families import FAMILIES
 from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
+from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.groups.hierarchy import GroupBasis
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Predictor
-from coarse_pp.regression.start import Start, log_shape_for
+from coarse_pp.regression.start import Start
 
 # In standard deviations of the outcome.
 INTERCEPT_SPREAD, SLOPE_SPREAD = 5.0, 2.5
 # On the log scale.
 SIGMA_SPREAD, SIGMA_SLOPE_SPREAD = 1.5, 1.0
-NU_CENTRE, NU_SPREAD = np.log(10), 1.25
 # On the scale of atanh, where this is close to a uniform correlation.
 CORRELATION_SPREAD = 0.8
 
@@ -39,10 +38,9 @@ def default_priors(
     # Sigma's prior reaches from the outcome's whole spread down to what a rough fit leaves.
     explained = max(np.log(spread / (start.typical_residual() or spread)), 0)
     log_sigma, sigma_spread = np.log(spread) - explained / 2, SIGMA_SPREAD + explained / 2
-    if likelihood.family.has_sigma:
-        log_shape, shape_spread = NU_CENTRE, NU_SPREAD
-    else:
-        log_shape, shape_spread = log_shape_for(log_sigma), 2 * sigma_spread
+    stated = likelihood.family.shape_parameter
+    log_shape, shape_spread = stated.prior(log_sigma, sigma_spread) if stated else (0.0, 1.0)
+    if not likelihood.family.has_sigma:
         spread = max(spread, 1.0)
     parts = [
         around(mean, centre, INTERCEPT_SPREAD * spread, SLOPE_SPREAD * spread),

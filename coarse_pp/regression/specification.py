@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.distributions.families import Family
 from coarse_pp.errors import DataError, name_rows, refuse_rows
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.design import Design
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.target import Target
 from coarse_pp.kernels.interval import interval_logp
+from coarse_pp.ops.families import Family
 from coarse_pp.regression.groups.spread import Spread
 
 type Rows = slice | NDArray[np.intp]
@@ -232,5 +232,5 @@ class Regression:
             if sets is not None:
                 ends = [np.ascontiguousarray(end[rows]) for end in (sets.lower, sets.upper)]
                 for at, draw in enumerate(zip(*parameters, strict=True)):
-                    found[at] += sign * interval_logp(self.family.name, *ends, *draw)[0]
+                    found[at] += sign * interval_logp(self.family.recipe, *ends, *draw)[0]
         return found

@@ -15,8 +15,6 @@ from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 
-FIRST_NU = 8.0
-
 
 @dataclass(frozen=True, eq=False)
 class Start:
@@ -57,7 +55,7 @@ class Start:
             )
         mean, scale, shape = (Basis(each, fixed, weights) for each in regression.predictors)
         shares = weights / weights.sum()
-        if family.shape == "nu" and fixed.get("nu") != np.inf:
+        if family.allows_outliers and fixed.get(str(family.shape)) != np.inf:
             lower, upper = _without_gross_outliers(lower, upper, weights, mean.offset)
         values, widths = _stand_ins(lower, upper)
         values -= mean.offset
@@ -73,7 +71,7 @@ class Start:
             # Counts vary at least as a Poisson's do, which the stand-ins of rare ones hide.
             mean_count = float(shares @ np.maximum(dataset.observed.lower, 0))
             unit = max(unit, 1 / math.sqrt(max(mean_count, 0.1)))
-        log_shape = np.log(FIRST_NU) if family.has_sigma else log_shape_for(np.log(unit))
+        log_shape = family.shape_parameter.start(np.log(unit)) if family.shape_parameter else 0.0
         if not scale.columns.size and not (family.shape and not family.has_sigma):
             unit = max(unit, math.exp(scale.offset.max()))  # Sigma is known.
         # Newton steps cross a thin tail slowly, so no row starts very far out in one.
@@ -105,7 +103,7 @@ class Start:
         if scale.columns.size and not scale.predictor.positive:
             for axis in np.eye(likelihood.size)[likelihood.parts[1]][:4]:
                 starts += [axis, -axis]
-        if likelihood.family.shape == "nu":
+        if likelihood.family.allows_outliers:
             starts += self._resistant_points()
         elif shape.columns.size:
             starts += [self._point(log_shape=-2), self._point(log_shape=2)]
@@ -149,13 +147,8 @@ class Start:
                 trust = 1 / (1 + (misses / size) ** 2)
             # Tied values can be fitted exactly, which would start sigma at 0.
             size = _quantile(np.where(misses > 1e-9 * self.unit, misses, self.unit), weights, 0.4)
-            starts.append(self._point(point, np.log(size / self.unit), np.log(2 / FIRST_NU)))
+            starts.append(self._point(point, np.log(size / self.unit), np.log(1 / 4)))
         return starts
-
-
-def log_shape_for(log_spread: float) -> float:
-    """Return roughly the log of the gamma shape at which log y has this log spread."""
-    return -log_spread if log_spread > 0 else -2 * log_spread
 
 
 def _quantile(values: Floats, weights: Floats, at: float = 0.5) -> float:

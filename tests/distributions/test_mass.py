@@ -11,8 +11,8 @@ from pytensor.tensor.random.basic import NormalRV
 from scipy import special, stats
 
 import coarse_pp as cp
-from coarse_pp.distributions.families import FAMILIES
 from coarse_pp.distributions.graphs import recognise
+from coarse_pp.ops.families import FAMILIES
 
 inf = np.inf
 INTERPRETED = pytensor.compile.Mode("py", None)

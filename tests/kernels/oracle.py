@@ -6,6 +6,9 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
+from coarse_pp.kernels import interval
+from coarse_pp.ops.families import get_family
+
 POSITIVE = {"lognormal", "loglogistic", "weibull", "exponential", "gamma"}
 FAMILIES = ["normal", "logistic", "student_t", *sorted(POSITIVE)]
 
@@ -115,3 +118,13 @@ def random_row(family, rng):
     floor = 0.0 if family in POSITIVE else -np.inf
     kinds = [(lower, lower), (floor, upper), (lower, np.inf), *[(lower, upper)] * 4]
     return *kinds[rng.integers(7)], mu, sigma, shape
+
+
+def interval_logp(family, *row, **parameters):
+    """Call the kernel under test by its family's name."""
+    return interval.interval_logp(get_family(family).recipe, *row, **parameters)
+
+
+def parameters_of(family):
+    recipe = get_family(family).recipe
+    return ["sigma"] * recipe.has_sigma + ["shape"] * recipe.has_shape

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 
-from coarse_pp.kernels.interval import interval_logp
+from tests.kernels.oracle import interval_logp
 
 NO_MASS = [-inf, 0, 0, 0]
 

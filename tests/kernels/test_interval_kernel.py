@@ -7,10 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 
-from coarse_pp.errors import DataError
-from coarse_pp.kernels.interval import RECIPES, family_kernel, interval_logp
+from coarse_pp.kernels.interval import family_kernel
+from coarse_pp.ops import families
+from coarse_pp.ops.families import get_family
 from tests.cases import case
-from tests.kernels.oracle import FAMILIES, POSITIVE, error, precise, random_row, stored_rows
+from tests.kernels.oracle import (
+    FAMILIES,
+    POSITIVE,
+    error,
+    interval_logp,
+    parameters_of,
+    precise,
+    random_row,
+    stored_rows,
+)
 
 VECTORISED = [family for family in FAMILIES if family not in ("student_t", "gamma")]
 NO_MASS = [-inf, 0, 0, 0]
@@ -27,11 +37,11 @@ def assert_precise(family, *row, within=2e-12):
 
 def careful_rows(family, lower, upper, mu=0.0, sigma=1.0):
     arrays = [np.atleast_1d(x).astype(float) for x in (lower, upper, mu, sigma, 1)]
-    return family_kernel(family)(*arrays, np.empty((4, len(arrays[0]))))
+    return family_kernel(get_family(family).recipe)(*arrays, np.empty((4, len(arrays[0]))))
 
 
 def test_the_oracles_know_every_family():
-    assert {*FAMILIES, "poisson", "negative_binomial"} == set(RECIPES)
+    assert {*FAMILIES, "poisson", "negative_binomial"} == set(families.FAMILIES)
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "exponential"])
@@ -100,7 +110,7 @@ def test_either_side_of_the_switch_to_the_careful_pass(family, path):
     + [("gamma", start, a) for start in (-0.2, 1) for a in (0.01, 50)],
 )
 def test_either_side_of_the_switch_to_quadrature(family, start, shape):
-    law = RECIPES[family].law
+    law = get_family(family).law
     steepness = numba.njit(lambda z, shape: law.steepness(z, law.prepare(shape)))
     start, shape, width = float(start), float(shape), 0.0
     for _ in range(30):
@@ -167,7 +177,7 @@ def test_no_argument_gives_nan_or_a_mass_above_one(family):
 @pytest.mark.parametrize("ends", [(1, 2), (1, 1), (-inf, inf)])
 def test_invalid_parameters_have_no_mass(family, ends):
     bad = [("mu", value) for value in (nan, inf, -inf)]
-    bad += [(name, value) for name in RECIPES[family].parameters for value in (nan, inf, 0, -1)]
+    bad += [(name, value) for name in parameters_of(family) for value in (nan, inf, 0, -1)]
     for name, value in bad:
         if (family, name, value) != ("student_t", "shape", inf):
             assert list(interval_logp(family, *ends, **{"mu": 0, name: value})[:, 0]) == NO_MASS
@@ -196,7 +206,7 @@ def test_ordinary_rows_skip_the_careful_pass(family):
 
 @pytest.mark.parametrize("family", ["normal", "lognormal", "logistic", "weibull"])
 def test_llvm_vectorises_the_ordinary_loop(family):
-    cached = family_kernel(family)  # Code loaded from disk cannot be inspected.
+    cached = family_kernel(get_family(family).recipe)  # Code loaded from disk cannot be inspected.
     fresh = numba.jit(cached.signatures, **cached.targetoptions)(cached.py_func)
     assert re.search(r"fdiv [a-z ]*<(vscale x )?\d+ x double>", *fresh.inspect_llvm().values())
 
@@ -207,13 +217,11 @@ def test_one_compilation_serves_every_kind_of_array():
     frozen = values[::2].copy()
     frozen.flags.writeable = False
     np.testing.assert_array_equal(interval_logp("normal", frozen, [1, 3, 5], 1, 2), expected)
-    assert len(family_kernel("normal").signatures) == 1
+    assert len(family_kernel(families.NORMAL).signatures) == 1
     assert interval_logp("gamma", [], [], [], [], []).shape == (4, 0)
 
 
 def test_bad_calls_are_refused():
-    with pytest.raises(DataError, match="Did you mean 'weibull'"):
-        interval_logp("weibul", [0], [1], 0)
     with pytest.raises(ValueError, match="different lengths"):
         interval_logp("normal", [0, 0, 0], [1, 1, 1], [0, 0])
 

@@ -16,10 +16,9 @@ from scipy import stats
 
 import coarse_pp
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.interval import RECIPES
 from coarse_pp.ops import interval_logp
 from coarse_pp.ops.interval import IntervalLogp
-from tests.kernels.oracle import FAMILIES, error, stored_rows
+from tests.kernels.oracle import FAMILIES, error, parameters_of, stored_rows
 
 # PyTensor warns when an op falls back to object mode.
 pytestmark = pytest.mark.filterwarnings("error:Numba will use object mode")
@@ -36,7 +35,7 @@ def normal_logp(lower, upper, mu, sigma):
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "exponential"])
 def test_stored_rows_from_one_node(family, mode):
     inputs = pt.dvectors("lower", "upper", "mu", "sigma", "shape")
-    given = {x.name: x for x in inputs if x.name in RECIPES[family].parameters}
+    given = {x.name: x for x in inputs if x.name in parameters_of(family)}
     logp = interval_logp(family, *inputs[:3], **given)
     gradients = pt.grad(logp.sum(), inputs[2:], disconnected_inputs="ignore")
     function = pytensor.function(inputs, [logp, *gradients], mode=mode)
@@ -88,12 +87,12 @@ def test_other_types_are_cast():
     np.testing.assert_allclose(value, np.log(-np.diff(np.exp([0, -1, -3]))), rtol=1e-14)
 
 
-def test_vectorize_graph_keeps_the_op():
+@pytest.mark.parametrize("mode", [pytest.param("NUMBA", marks=pytest.mark.slow), PYTHON])
+def test_vectorize_graph_batches_values_and_gradients(mode):
     mu, draws = pt.dscalar("mu"), pt.dvector("draws")
     logp = interval_logp("normal", [0, 1, 2], [1, 3, 4], mu, 2)
     batch, slopes = vectorize_graph([logp, pt.grad(logp.sum(), mu)], {mu: draws})
-    assert isinstance(batch.owner.op, IntervalLogp)
-    values, slopes = pytensor.function([draws], [batch, slopes], mode=PYTHON)([0.0, 1.0])
+    values, slopes = pytensor.function([draws], [batch, slopes], mode=mode)([0.0, 1.0])
 
     def expected(shift):
         return normal_logp([0, 1, 2], [1, 3, 4], np.c_[[0, 1]] + shift, 2)
@@ -115,6 +114,7 @@ def test_derivatives_that_are_not_provided_raise():
     ("family", "given", "message"),
     [
         ("gauss", {}, "no family 'gauss'"),
+        ("weibul", {}, "Did you mean 'weibull'"),
         ("normal", {}, "normal family needs `sigma`"),
         ("student_t", {"sigma": 1}, "needs `shape`"),
         ("gamma", {"sigma": 1, "shape": 1}, "gamma family takes no `sigma`"),
@@ -136,6 +136,7 @@ def test_nutpie_samples_with_bounds_as_data():
     assert (draws.mean(), draws.std()) == pytest.approx((1, 3**-0.5), abs=0.08)
 
 
+@pytest.mark.slow
 def test_both_caches_follow_an_edit_to_a_helper(tmp_path):
     package = Path(coarse_pp.__file__).parent
     shutil.copytree(package, tmp_path / "coarse_pp", ignore=shutil.ignore_patterns("__pycache__"))
@@ -143,9 +144,10 @@ def test_both_caches_follow_an_edit_to_a_helper(tmp_path):
 import pytensor.tensor as pt
 from coarse_pp.kernels.interval import family_kernel
 from coarse_pp.ops import interval_logp
+from coarse_pp.ops.families import NORMAL
 mu = pt.dscalar()
 print(interval_logp("normal", 50, 50, mu, 1).eval({mu: 0}, mode="NUMBA"))
-print(len(family_kernel("normal").stats.cache_hits))
+print(len(family_kernel(NORMAL).stats.cache_hits))
 """
     flags = {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'graphs'}", "PYTHONPATH": tmp_path}
 
@@ -166,3 +168,6 @@ print(len(family_kernel("normal").stats.cache_hits))
     with (tmp_path / "coarse_pp" / "kernels" / "special.py").open("a") as file:
         file.write("LOG_ROOT_2PI += 1\n")
     assert run() == pytest.approx([value - 1, 0])
+    with (tmp_path / "coarse_pp" / "kernels" / "laws" / "normal.py").open("a") as file:
+        file.write("LOG_ROOT_2PI += 1\n")
+    assert run() == pytest.approx([value - 2, 0])

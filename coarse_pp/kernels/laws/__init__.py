@@ -9,12 +9,14 @@
     mass, and the derivative of its log mass in the shape.
 ``steepness(z, constants)``
     One over the distance within which the density is close to a polynomial.
+``quantile(log_tail, is_upper, shape)``, on NumPy arrays
+    The z beyond which lies a tail of at most a half.
 ``bulk(z)``, optional and free of branches
     Whether the smaller tail is the upper one, its mass, the density, and the derivative of the
     log density. Masses below 1e-200 need not be accurate. It gives the law a vectorised loop.
 
-A law of counts gives the z for which P(y >= count) is the lower tail at log(mean / count). Its
-``prepare`` returns the negative binomial size, its ``density`` and ``tail`` take
+A law of counts gives the z for which P(y >= count) is the lower tail at log(mean / count). It sets
+``DISCRETE``, its ``prepare`` returns the negative binomial size, its ``density`` and ``tail`` take
 ``(z, count, size)``, and it needs nothing else.
 """
 

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from coarse_pp.kernels.jit import helper, inlined
 from coarse_pp.kernels.laws import Bulk, Density, Tail, no_constants
 from coarse_pp.kernels.special import LOG_2, exp_and_expm1
@@ -37,3 +40,8 @@ def bulk(z: float) -> Bulk:
     x, x_less_one = exp_and_expm1(z if z < 6.5 else 6.5)
     above, minus_below = exp_and_expm1(-x)
     return x > LOG_2, above if x > LOG_2 else -minus_below, x * above, -x_less_one
+
+
+def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
+    """Return the point beyond which lies this tail."""
+    return np.log(np.where(is_upper, -log_tail, -np.log1p(-np.exp(log_tail))))

@@ -6,6 +6,10 @@ z fixed, which avoids the cancellation between a and x at large shapes.
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
 from coarse_pp.kernels.jit import helper
 from coarse_pp.kernels.laws import Density, Tail
 from coarse_pp.kernels.special import (
@@ -141,3 +145,10 @@ def steepness(z: float, constants: Constants) -> float:
     a = constants[0]
     x = a * math.exp(z)
     return max(1.0, abs(x - a), math.sqrt(x))
+
+
+def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
+    """Return the point beyond which lies this tail."""
+    mass = np.exp(log_tail)
+    ends = special.gammainccinv(shape, mass), special.gammaincinv(shape, mass)
+    return np.log(np.where(is_upper, *ends) / shape)

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from coarse_pp.kernels.jit import helper, inlined
 from coarse_pp.kernels.laws import Bulk, Density, Tail, no_constants
 from coarse_pp.kernels.special import exp_and_expm1
@@ -34,3 +37,8 @@ def bulk(z: float) -> Bulk:
     odds, odds_less_one = exp_and_expm1(-abs(z))
     larger = 1 / (1 + odds)
     return z > 0, odds * larger, odds * larger * larger, math.copysign(odds_less_one * larger, -z)
+
+
+def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
+    """Return the point beyond which lies this tail."""
+    return np.where(is_upper, -1, 1) * (log_tail - np.log1p(-np.exp(log_tail)))

@@ -18,6 +18,7 @@ from coarse_pp.kernels.special import (
     stirling_error,
 )
 
+DISCRETE = True
 _NODES, _WEIGHTS = gauss_legendre(16)
 
 

@@ -2,6 +2,10 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
 from coarse_pp.kernels.jit import helper, inlined
 from coarse_pp.kernels.laws import Bulk, Density, Tail, no_constants
 from coarse_pp.kernels.special import LOG_ROOT_2PI, exp_and_expm1, polynomial
@@ -52,3 +56,8 @@ def bulk(z: float) -> Bulk:
     """Return the smaller tail and the density, without branches."""
     height = exp_and_expm1(-0.5 * z * z)[0] * math.exp(-LOG_ROOT_2PI)
     return z > 0, height * _mills_ratio(abs(z)), height, -z
+
+
+def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
+    """Return the point beyond which lies this tail."""
+    return np.where(is_upper, -1, 1) * special.ndtri_exp(log_tail)

@@ -5,6 +5,8 @@ import math
 from coarse_pp.kernels.jit import helper
 from coarse_pp.kernels.laws import Density, Tail, log_gamma
 
+DISCRETE = True
+
 
 @helper
 def prepare(shape: float) -> float:

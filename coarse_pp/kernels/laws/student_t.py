@@ -5,6 +5,10 @@ Formulas are in r = 1 / nu, so that the derivative in nu, of order r squared, ke
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
 from coarse_pp.kernels.jit import helper
 from coarse_pp.kernels.laws import Density, Tail
 from coarse_pp.kernels.special import (
@@ -97,3 +101,8 @@ def steepness(z: float, constants: Constants) -> float:
     r = constants[0]
     bend = math.sqrt(1 + r) / math.hypot(1.0, math.sqrt(r) * z)
     return bend * max(1.0, bend * abs(z))
+
+
+def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
+    """Return the point beyond which lies this tail."""
+    return np.where(is_upper, -1, 1) * special.stdtrit(shape, np.exp(log_tail))

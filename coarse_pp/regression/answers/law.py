@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from coarse_pp.data.intervals import Floats
-from coarse_pp.distributions.families import Family
 from coarse_pp.kernels.interval import interval_logp
+from coarse_pp.ops.families import Family
 
 # A set with under this log share of its tail is too narrow to be told from the tail's end.
 _NARROW = -18.0
@@ -36,7 +35,7 @@ class Law:
         """Return log masses and their slopes in mu, log sigma and log shape, on a first axis."""
         arrays = np.broadcast_arrays(lower, upper, self.mu, self.sigma, self.shape)
         flat = [each.flatten() for each in arrays]
-        found = interval_logp(self.family.name, *flat)
+        found = interval_logp(self.family.recipe, *flat)
         with np.errstate(over="ignore"):
             found[2:] *= np.nan_to_num(flat[3:], posinf=0)
         return found.reshape(4, *arrays[0].shape)
@@ -57,21 +56,14 @@ class Law:
 
     def lacks_mean(self) -> NDArray[np.bool_]:
         """Mark the cells whose tails are too heavy to have a mean."""
-        if self.family.name == "student_t":
-            return self.shape <= 1
-        return (self.sigma >= 1) & (self.family.name == "loglogistic")
+        no_mean = self.family.no_mean
+        return no_mean[0](self.sigma, self.shape) if no_mean else np.zeros_like(self.sigma, bool)
 
     @np.errstate(all="ignore")
     def mean(self) -> Floats:
         """Return the mean. Where there is none: infinity, or the centre of a symmetric law."""
-        match self.family.name:
-            case "lognormal":
-                return np.exp(self.mu + self.sigma**2 / 2)
-            case "weibull":
-                return np.exp(self.mu + special.gammaln(1 + self.sigma))
-            case "loglogistic":
-                return np.where(self.lacks_mean(), np.inf, np.exp(self.mu) / np.sinc(self.sigma))
-        return np.exp(self.mu) if self.family.log_link else self.mu
+        found = self.family.mean(self.mu, self.sigma, self.shape)
+        return np.where(self.lacks_mean(), np.inf if self.family.log_link else self.mu, found)
 
     def quantile(self, share: float) -> Floats:
         """Return the least value with at least this probability at or below it."""
@@ -110,22 +102,7 @@ class Law:
     @np.errstate(all="ignore")
     def _invert(self, log_tail: Floats, is_upper: NDArray[np.bool_]) -> Floats:
         """Return the value beyond which lies a tail of at most a half."""
-        tail, side, shape = np.exp(log_tail), np.where(is_upper, -1, 1), self.shape
-        match self.family.exp_of or self.family.name:
-            case "normal":
-                z = side * special.ndtri_exp(log_tail)
-            case "logistic":
-                z = side * (log_tail - np.log1p(-tail))
-            case "student_t":
-                z = side * special.stdtrit(shape, tail)
-            case "weibull" | "exponential":
-                z = np.log(np.where(is_upper, -log_tail, -np.log1p(-tail)))
-            case "gamma":
-                ends = special.gammainccinv(shape, tail), special.gammaincinv(shape, tail)
-                z = np.log(np.where(is_upper, *ends) / shape)
-            case name:
-                raise NotImplementedError(f"The {name} family has no quantile function.")
-        linked = self.mu + self.sigma * z
+        linked = self.mu + self.sigma * self.family.law.quantile(log_tail, is_upper, self.shape)
         return np.exp(linked) if self.family.log_link else linked
 
     def _search_counts(self, lower: Floats, upper: Floats, share: Floats) -> Floats:

@@ -175,5 +175,5 @@ def _is_unstable(fit: "RegressionFit", kind: str) -> bool:
 
 
 def _heavy_tail(fit: "RegressionFit") -> str:
-    cause = "sigma is 1 or more" if fit.family.log_link else "nu is 1 or less"
+    _, cause = fit.family.no_mean or (None, None)
     return f"the {fit.family.name} family's {cause}"

@@ -10,8 +10,8 @@ from scipy import special, stats
 
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.interval import interval_logp
 from tests.boxes import REFERENCE, allowed_error, one_factor_logp, random_boxes, random_covariance
+from tests.kernels.oracle import interval_logp
 
 pytestmark = pytest.mark.filterwarnings("error")
 generators = st.integers(0, 2**32).map(np.random.default_rng)

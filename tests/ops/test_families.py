@@ -1,0 +1,195 @@
+"""The families' records, and two families that exist by nothing but a record each."""
+
+import copy
+import pickle
+from dataclasses import MISSING, fields, replace
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
+from pytensor.compile.mode import Mode
+from scipy import optimize, stats
+
+import coarse_pp as cp
+from coarse_pp.distributions.graphs import recognise
+from coarse_pp.errors import NoEstimateError
+from coarse_pp.kernels import laws
+from coarse_pp.kernels.laws import extreme_value, student_t
+from coarse_pp.ops.families import FAMILIES, Family, tail_weight
+from coarse_pp.regression.answers.law import Law
+from tests.laws import LAWS, mle
+
+FORMULA = "interval(lower, upper) ~ x"
+GUMBEL = Family(
+    name="gumbel_min",
+    law=extreme_value,
+    log_link=False,
+    centre="63rd percentile",
+    sigma_meaning="the standard deviation divided by 1.28",
+    shape_parameter=None,
+    mean=lambda mu, sigma, _: mu - np.euler_gamma * sigma,
+    no_mean=None,
+    to_pymc=lambda mu, sigma, _: -pm.Gumbel.dist(-mu, sigma),
+    from_pymc={},
+)
+LOG_T = Family(
+    name="log_t",
+    law=student_t,
+    log_link=True,
+    centre="median",
+    sigma_meaning="the scale of the outcome's logarithm",
+    shape_parameter=tail_weight("lognormal", "this is the lognormal limit."),
+    mean=lambda mu, sigma, _: np.exp(mu + sigma**2 / 2),
+    no_mean=(lambda _, nu: nu < np.inf, "nu is finite"),
+    to_pymc=lambda mu, sigma, nu: pm.math.exp(pm.StudentT.dist(nu, mu, sigma=sigma)),
+    from_pymc={},
+)
+# SciPy's law of the linked value, and the way back from the link.
+REFERENCES = {
+    "gumbel_min": (lambda mu, sigma: stats.gumbel_l(mu, sigma), np.positive),
+    "log_t": (lambda mu, sigma, nu: stats.t(nu, mu, sigma), np.exp),
+}
+
+
+@pytest.fixture(scope="module")
+def added():
+    with pytest.MonkeyPatch.context() as patch:
+        for family in (GUMBEL, LOG_T):
+            patch.setitem(FAMILIES, family.name, family)
+        yield
+
+
+class Example:
+    """Values in cells of the linked scale, with their fit."""
+
+    def __init__(self, name):
+        self.name, (self.reference, self.unlink) = name, REFERENCES[name]
+        rng = np.random.default_rng(0)
+        self.x = rng.normal(size=300)
+        self.truth = [1, 0.5, 0.7, 3][: 3 + (name == "log_t")]
+        self.lower = np.floor(self.law(self.truth).rvs(random_state=rng) * 2) / 2
+        self.upper = self.lower + 0.5
+        self.table = pd.DataFrame(
+            {"x": self.x, "lower": self.unlink(self.lower), "upper": self.unlink(self.upper)}
+        )
+        self.fit = mle(FORMULA, self.table, name)
+        self.estimates = self.fit.summary()["estimate"]
+
+    def law(self, values):
+        intercept, slope, *others = values
+        return self.reference(intercept + slope * self.x, *others)
+
+    def loglik(self, values):
+        law = self.law(values)
+        return np.log(law.cdf(self.upper) - law.cdf(self.lower)).sum()
+
+
+@pytest.fixture(scope="module", params=REFERENCES)
+def new(request, added):
+    return Example(request.param)
+
+
+def test_a_new_family_has_scipys_maximum(new):
+    options = {"xatol": 1e-7, "fatol": 1e-10}
+    best = optimize.minimize(
+        lambda values: -new.loglik(values), new.truth, method="Nelder-Mead", options=options
+    )
+    np.testing.assert_allclose(new.estimates, best.x, rtol=1e-5)
+    assert new.fit.loglik == pytest.approx(-best.fun, abs=1e-8)
+
+
+def test_a_new_family_has_default_priors(new):
+    mode = cp.fit(FORMULA, new.table, family=new.name, method="map", seed=1).summary()["estimate"]
+    # Weak priors move the mode, but by little.
+    assert 0 < new.fit.loglik - new.loglik(mode) < 0.1
+
+
+def test_a_new_family_predicts_as_scipy_does(new):
+    law = new.law(new.estimates)
+    for share in (0.01, 0.8):
+        found = new.fit.predict(new.table[:5], "quantile", share)["estimate"]
+        np.testing.assert_allclose(found, new.unlink(law.ppf(share)[:5]), rtol=1e-9)
+    if new.name == "log_t":
+        with pytest.raises(NoEstimateError, match="log_t family's nu is finite"):
+            new.fit.predict()
+    else:
+        np.testing.assert_allclose(new.fit.predict()["estimate"], law.mean(), rtol=1e-9)
+
+
+def test_a_new_family_imputes_from_its_law_within_each_set(new):
+    fit = mle(FORMULA, new.table, new.name, fixed=new.estimates.to_dict())
+    values = np.asarray(fit.impute(20, seed=0))
+    law, linked = new.law(new.estimates), np.log(values) if fit.family.log_link else values
+    below, above = law.cdf(new.lower), law.cdf(new.upper)
+    shares = (law.cdf(linked) - below) / (above - below)
+    assert ((shares > 0) & (shares < 1)).all()
+    # By the side of the mode, where a wrong law would err in opposite directions.
+    for side in (below < 0.5, below >= 0.5):
+        assert stats.kstest(shares[:, side].ravel(), "uniform").pvalue > 0.001
+
+
+def test_a_new_family_has_a_pymc_model(new):
+    model, (intercept, slope) = new.fit.model, new.estimates.iloc[:2]
+    point = {"Intercept at the means": intercept + slope * new.x.mean(), "x": slope}
+    point |= new.estimates.iloc[2:].to_dict()
+    plain = remove_value_transforms(model)
+    logp = plain.compile_logp(plain["observed"], mode=Mode("py", None))
+    assert logp(point) == pytest.approx(new.loglik(new.estimates), rel=1e-9)
+
+
+def test_a_new_family_is_saved_and_loaded(new, tmp_path):
+    new.fit.save(tmp_path / "fit.cpp")
+    loaded = cp.load(tmp_path / "fit.cpp")
+    assert loaded.family is FAMILIES[new.name]
+    pd.testing.assert_frame_equal(loaded.summary(), new.fit.summary())
+
+
+@pytest.mark.slow
+def test_a_new_family_is_reported_in_its_own_words(new, tmp_path):
+    new.fit.report(tmp_path / "fit.html")
+    page = (tmp_path / "fit.html").read_text(encoding="utf-8").replace("&#39;", "'")
+    family = new.fit.family
+    assert f"{family.centre} of the true outcome" in page
+    assert family.sigma_meaning in page
+    assert ("close to lognormal" in page) == (family is LOG_T)
+
+
+def test_a_new_family_reaches_its_limit(added):
+    logs = np.linspace(-1, 1, 40)
+    with pytest.warns(cp.FitWarning, match="nu runs to infinity: this is the lognormal limit"):
+        fit = mle("y ~ 1", {"y": np.exp(logs)}, "log_t")
+    assert fit.predict()["estimate"].iloc[0] == pytest.approx(stats.lognorm(logs.std()).mean())
+
+
+def test_the_exp_of_a_family_is_found_once_and_only_once(added):
+    dist = pt.exp(pm.StudentT.dist(3))
+    assert recognise(dist)[0] is LOG_T
+    assert recognise(pt.exp(dist)) is None
+
+
+def test_nothing_can_be_left_out_of_a_record():
+    assert all(field.default is MISSING for field in fields(Family))
+    with pytest.raises(TypeError, match="lacks prepare, density, tail, steepness, quantile"):
+        replace(GUMBEL, law=laws)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_record_states_its_mean_and_its_centre(name):
+    family = FAMILIES[name]
+    sigma = 0.4 if family.has_sigma else 1.0
+    law, expected = Law(family, *np.array([[0.3], [sigma], [4.0]])), LAWS[name](0.3, sigma, 4.0)
+    assert law.mean() == pytest.approx(expected.mean())
+    centres = {
+        "mean": expected.mean(),
+        "median": expected.median(),
+        "63rd percentile": expected.ppf(1 - 1 / np.e),
+    }
+    assert centres[family.centre] == pytest.approx(np.exp(0.3) if family.log_link else 0.3)
+
+
+def test_a_family_is_copied_and_pickled_by_name():
+    family = FAMILIES["weibull"]
+    assert copy.deepcopy(family) is pickle.loads(pickle.dumps(family)) is family
