@@ -1,6 +1,6 @@
 """The observed variable for boxes under a multivariate normal, or a mixture of them."""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import batched, chain
 from typing import Any
 
@@ -8,9 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.abstract import _logprob
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
 
@@ -18,27 +17,11 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.distributions.multivariate import Normal, is_mv_mixture, is_mv_normal, normals_of
+from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance, check_size
 from coarse_pp.ops.boxes import box_logp
 from coarse_pp.ops.tensors import as_data
-
-
-class CoarseBoxesRV(pm.SymbolicRandomVariable):
-    """Pairs of ends around the draws of a multivariate normal, or of a mixture of them.
-
-    Its inputs are the distribution, the weights, the shares, and each normal's mean and covariance.
-    """
-
-    _print_name = ("Coarse", "\\operatorname{Coarse}")
-
-    def __init__(self, *args: Any, dimension: int, points: int | None, **kwargs: Any) -> None:
-        self.dimension, self.points = dimension, points
-        super().__init__(*args, **kwargs)
-
-    def dist_params(self, node: Apply) -> list[TensorVariable]:
-        """Return the inputs that a printed model shows."""
-        return node.inputs[:1]
 
 
 def observe_boxes(
@@ -78,12 +61,11 @@ def observe_boxes(
     shares = parts_of(dist)[0] if is_mixture(dist) else pt.ones(1)
     inputs = [dist, weights, shares, *chain(*normals)]
     inner = [variable.type() for variable in inputs]
-    op = CoarseBoxesRV(
+    op = CoarseRV(
         inputs=inner,
         outputs=[pt.stack([inner[0].astype("float64")] * 2, axis=-1)],
         extended_signature=f"(d),(),(k){',(d),(d,d)' * len(normals)}->(d,2)",
-        dimension=d,
-        points=points,
+        log_mass=partial(_log_mass, d, points),
     )
     return model.register_rv(op(*inputs), name, observed=bounds, dims=dims)
 
@@ -109,17 +91,16 @@ def _check_parameters(dist: TensorVariable, normals: list[Normal], rows: int, d:
             check_covariance(cov.eval(mode="FAST_COMPILE"))
 
 
-@_logprob.register(CoarseBoxesRV)
-def _coarse_boxes_logp(
-    op: CoarseBoxesRV,
-    values: Sequence[TensorVariable],
+def _log_mass(
+    dimension: int,
+    points: int | None,
+    bounds: TensorVariable,
     dist: TensorVariable,
     weights: TensorVariable,
     shares: TensorVariable,
     *parameters: TensorVariable,
-    **kwargs: Any,
 ) -> TensorVariable:
-    bounds = pt.specify_shape(values[0], (None, op.dimension, 2))
+    bounds = pt.specify_shape(bounds, (None, dimension, 2))
     lower, upper = bounds[..., 0], bounds[..., 1]
     lower = arguments.require(
         lower,
@@ -128,7 +109,7 @@ def _coarse_boxes_logp(
         "Build them with np.asarray(cp.Boxes(lower, upper)), which names the rows.",
     )
     normals = list(batched(parameters, 2))
-    masses = [box_logp(lower, upper, mean, cov, points=op.points) for mean, cov in normals]
+    masses = [box_logp(lower, upper, mean, cov, points=points) for mean, cov in normals]
     if len(masses) == 1:
         return arguments.weighted(masses[0], weights)
     # A valid normal has mass on every box, and the others must not carry on without an invalid one.

@@ -4,7 +4,7 @@ Its value is one whole number a row, so that memory follows the sets. Below k, t
 of a label; from k on, it is one of the distinct larger sets.
 """
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.distributions.dist_math import check_parameters
-from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Apply
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.special import Softmax
@@ -21,23 +19,10 @@ from pytensor.tensor.special import Softmax
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.graphs import op_of, with_rows
+from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
 from coarse_pp.ops.sets import SetLogp, check_shape
 from coarse_pp.ops.tensors import as_data
-
-
-class CoarseLabelsRV(pm.SymbolicRandomVariable):
-    """The draws of a categorical distribution, given with the weights and the table of sets."""
-
-    _print_name = ("Coarse", "\\operatorname{Coarse}")
-
-    def __init__(self, *args: Any, labels: int, **kwargs: Any) -> None:
-        self.labels = labels
-        super().__init__(*args, **kwargs)
-
-    def dist_params(self, node: Apply) -> list[TensorVariable]:
-        """Return the inputs that a printed model shows."""
-        return node.inputs[:1]
 
 
 def is_categorical(dist: Any) -> bool:
@@ -71,11 +56,11 @@ def observe_labels(
         as_data(members),
     ]
     inner = [variable.type() for variable in inputs]
-    op = CoarseLabelsRV(
+    op = CoarseRV(
         inputs=inner,
         outputs=[inner[0].copy()],
         extended_signature="(),(),(s),(m)->()",
-        labels=len(sets.labels),
+        log_mass=partial(_log_mass, len(sets.labels)),
     )
     observed = as_data(codes, model.name_for(name))
     return model.register_rv(op(*inputs), name, observed=observed, dims=dims)
@@ -107,21 +92,19 @@ def _logits(p: TensorVariable) -> TensorVariable | None:
     return None
 
 
-@_logprob.register(CoarseLabelsRV)
-def _coarse_labels_logp(
-    op: CoarseLabelsRV,
-    values: Sequence[TensorVariable],
+def _log_mass(
+    labels: int,
+    codes: TensorVariable,
     dist: TensorVariable,
     weights: TensorVariable,
     starts: TensorVariable,
     members: TensorVariable,
-    **kwargs: Any,
 ) -> TensorVariable:
-    [codes], p = values, _probabilities(dist)
+    p = _probabilities(dist)
     if (logits := _logits(p)) is not None:
-        logp = SetLogp(op.labels, is_logits=True)(starts, members, codes, logits)
+        logp = SetLogp(labels, is_logits=True)(starts, members, codes, logits)
     else:
-        logp = SetLogp(op.labels, is_logits=False)(starts, members, codes, p)
+        logp = SetLogp(labels, is_logits=False)(starts, members, codes, p)
         sums_to_one = pt.isclose(p.sum(axis=-1), 1)
         logp = check_parameters(logp, p >= 0, sums_to_one, msg="p >= 0, sum(p) = 1")
     return arguments.weighted(logp, weights)

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.abstract import _logprob
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Apply
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
@@ -25,21 +23,8 @@ from coarse_pp.distributions.graphs import detach, with_rows
 from coarse_pp.distributions.mass import Window, log_mass, move_into_window, truncated_log_mass
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import observe_polytopes
+from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
-
-
-class CoarseRV(pm.SymbolicRandomVariable):
-    """Pairs of ends around the draws of a distribution.
-
-    Its inputs are the distribution and the weights; then, if it is truncated, the
-    window's ends, a uniform draw for each row and the distribution's parameters.
-    """
-
-    _print_name = ("Coarse", "\\operatorname{Coarse}")
-
-    def dist_params(self, node: Apply) -> list[TensorVariable]:
-        """Return the inputs that a printed model shows."""
-        return node.inputs[:1]
 
 
 def Coarse(
@@ -165,20 +150,17 @@ def _pairs(
         inner += [low, high, inner_uniform, *placeholders.values()]
     signature = f"{','.join(['()'] * len(inputs))}->(2)"
     pairs = pt.stack([draws, draws], axis=-1)
-    return CoarseRV(inputs=inner, outputs=[pairs], extended_signature=signature)(*inputs)
+    op = CoarseRV(inputs=inner, outputs=[pairs], extended_signature=signature, log_mass=_log_mass)
+    return op(*inputs)
 
 
-# Dispatch on this function is how PyMC is told of a new distribution's density.
-@_logprob.register(CoarseRV)
-def _coarse_logp(
-    op: CoarseRV,
-    values: Sequence[TensorVariable],
+def _log_mass(
+    bounds: TensorVariable,
     dist: TensorVariable,
     weights: TensorVariable,
     *truncation: TensorVariable,
-    **kwargs: Any,
 ) -> TensorVariable:
-    [bounds] = values
+    """Weigh the rows. `truncation` is the window's ends, then inputs that only draws need."""
     lower, upper = bounds[..., 0], bounds[..., 1]
     lower = arguments.require(
         lower,

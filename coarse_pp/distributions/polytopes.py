@@ -1,39 +1,21 @@
 """The observed variable for convex polytopes under a multivariate normal."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Apply
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.multivariate import is_mv_normal, normals_of
+from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
 from coarse_pp.ops.polytopes import PolytopeLogp, mass_for
 from coarse_pp.ops.tensors import as_data, as_float64
-
-
-class CoarsePolytopesRV(pm.SymbolicRandomVariable):
-    """Draws of a multivariate normal, observed as a point that stands for each row's cell."""
-
-    _print_name = ("Coarse", "\\operatorname{Coarse}")
-
-    def __init__(self, *args: Any, log_mass: PolytopeLogp, inner: Floats, **kwargs: Any) -> None:
-        self.log_mass, self.inner_points = log_mass, inner
-        super().__init__(*args, **kwargs)
-
-    # Two variables with the same graph still differ in their cells.
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
-    def dist_params(self, node: Apply) -> list[TensorVariable]:
-        """Return the inputs that a printed model shows."""
-        return node.inputs[:1]
 
 
 def observe_polytopes(
@@ -62,30 +44,29 @@ def observe_polytopes(
     weights = pt.constant(1.0) if weights is None else weights
     inputs = [dist, weights, mean, cov]
     inner = [variable.type() for variable in inputs]
-    op = CoarsePolytopesRV(
+    op = CoarseRV(
         inputs=inner,
         outputs=[inner[0].astype("float64").copy()],
         extended_signature="(d),(),(d),(d,d)->(d)",
-        log_mass=PolytopeLogp(mass),
-        inner=inside,
+        log_mass=partial(_log_mass, PolytopeLogp(mass), inside),
     )
+    # Each row is observed as a point that stands for its cell.
     values = as_data(inside, model.name_for(name))
     return model.register_rv(op(*inputs), name, observed=values, dims=dims)
 
 
-@_logprob.register(CoarsePolytopesRV)
-def _coarse_polytopes_logp(
-    op: CoarsePolytopesRV,
-    values: Sequence[TensorVariable],
+def _log_mass(
+    op: PolytopeLogp,
+    inside: Floats,
+    value: TensorVariable,
     dist: TensorVariable,
     weights: TensorVariable,
     mean: TensorVariable,
     cov: TensorVariable,
-    **kwargs: Any,
 ) -> TensorVariable:
     logp = arguments.require(
-        op.log_mass(mean, cov)[0],
-        pt.eq(values[0], as_data(op.inner_points)),
+        op(mean, cov)[0],
+        pt.eq(value, as_data(inside)),
         "Observed polytopes cannot be replaced. Build a new model for new cells.",
     )
     return arguments.weighted(logp, weights)

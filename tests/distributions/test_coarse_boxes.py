@@ -114,3 +114,10 @@ def test_nuts_on_three_correlated_censored_outcomes(sampler):
     assert few.log_likelihood["y"].dims == ("chain", "draw", "row")
     assert few.log_likelihood["y"].values[0, 0] == pytest.approx(expected)
     assert predicted.posterior_predictive["y"].shape == (2, 20, 150, 3, 2)
+
+
+def test_variables_that_differ_in_their_points_have_different_ops():
+    boxes, dist = cp.Boxes([[0, 0, 0]], [[1, 1, 1]]), pm.MvNormal.dist(np.zeros(3), np.eye(3) + 1)
+    with pm.Model():
+        rough, fine = (cp.Coarse(f"y{n}", dist, observed=boxes, points=n) for n in (8, 1024))
+    assert rough.owner.op != fine.owner.op
