@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,25 @@ def choice(option: str, given: object, choices: Collection[str]) -> str:
     if (word := str(given).lower()) not in choices:
         raise DataError(f"There is no {option} {given!r}. {suggestion(given, choices)}")
     return word
+
+
+def require_counts(least: int = 1, /, **values: Any) -> None:
+    """Refuse any of the named options that is not a whole number from `least` up."""
+    for name, value in values.items():
+        if not isinstance(value, Integral) or int(value) < least:
+            raise DataError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+
+def require_shares(**values: Any) -> None:
+    """Refuse any of the named options that is not a number strictly between 0 and 1."""
+    for name, value in values.items():
+        if not (isinstance(value, Real) and 0 < float(value) < 1):
+            raise DataError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def name_rows(chosen: NDArray[np.bool_], labels: Sequence[Any] | NDArray | None = None) -> str:

@@ -10,7 +10,7 @@ import pymc as pm
 import coarse_pp as cp
 from benchmarks.speed.measure import Measured, timed
 from benchmarks.speed.workloads import ENDS, workload_a
-from coarse_pp.distributions.families import FAMILIES, Family
+from coarse_pp.ops.families import FAMILIES, Family
 
 
 def beside_pymc(rows: int, family: str) -> Measured:

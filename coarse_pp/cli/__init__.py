@@ -39,6 +39,6 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    from coarse_pp.results.fit import printable
+    from coarse_pp.errors import printable
 
     print(f"coarse-pp: {kind}: {printable(message)}", file=sys.stderr)

@@ -16,6 +16,7 @@ from coarse_pp.cli.outputs import beside, new_name, numbered, outputs, table_wri
 from coarse_pp.data.cells import Role
 from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import read_table
+from coarse_pp.errors import printable
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import label_columns
 from coarse_pp.formula.table import Table, is_categorical
@@ -23,7 +24,6 @@ from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.fitting import FormulaFit
 from coarse_pp.regression.result import RegressionFit
-from coarse_pp.results.fit import printable
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
 DEMO_STORY = """\

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 
@@ -63,11 +63,11 @@ class Boxes:
         return self._bounds.shape[2]
 
     @property
-    def is_exact(self) -> NDArray[np.bool_]:
+    def is_exact(self) -> Mask:
         """Whether each coordinate of each row is a single value."""
         return self.lower == self.upper
 
-    def merged(self, weights: ArrayLike | None = None) -> tuple["Boxes", Floats, NDArray[np.intp]]:
+    def merged(self, weights: ArrayLike | None = None) -> tuple["Boxes", Floats, Indices]:
         """Return the distinct boxes, the total weight of each, and each row's place among them."""
         ends = np.hstack([self.lower, self.upper])
         _, first, inverse = np.unique(ends, axis=0, return_index=True, return_inverse=True)
@@ -110,6 +110,6 @@ def _ends(values: ArrayLike, side: str, open_end: float) -> Floats:
     return np.where(np.isnan(ends), open_end, ends)
 
 
-def _refuse(bad: NDArray[np.bool_], why: str) -> None:
+def _refuse(bad: Mask, why: str) -> None:
     coordinate = bad.any(axis=0).argmax()
     refuse_rows(bad[:, coordinate], f"coordinate {coordinate} {why}")

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 
 CHOICES = ("floor", "round", "keep")
@@ -19,8 +18,8 @@ class Bands:
 
     lower: Floats
     upper: Floats
-    includes_lower: NDArray[np.bool_]
-    includes_upper: NDArray[np.bool_]
+    includes_lower: Mask
+    includes_upper: Mask
     unit: Floats
 
 
@@ -73,9 +72,7 @@ def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Ba
     )
 
 
-def _gaps(
-    bands: Bands, stops: NDArray[np.bool_], starts: NDArray[np.bool_]
-) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+def _gaps(bands: Bands, stops: Mask, starts: Mask) -> tuple[Indices, Indices, Floats]:
     """Find the bands before and after each gap of one unit, and its size."""
     order = np.flatnonzero(starts)[np.argsort(bands.lower[starts])]
     before = np.flatnonzero(stops)
@@ -87,5 +84,5 @@ def _gaps(
     return before[is_gap], after[is_gap], sizes[is_gap]
 
 
-def _is_round(values: Floats, unit: float) -> NDArray[np.bool_]:
+def _is_round(values: Floats, unit: float) -> Mask:
     return np.rint(np.where(np.isfinite(values), values, unit) / unit) % 10 == 0

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows
-
-type Floats = NDArray[np.float64]
 
 
 class Intervals:
@@ -112,9 +111,14 @@ class Intervals:
         return self._bounds[1]
 
     @property
-    def is_exact(self) -> NDArray[np.bool_]:
+    def is_exact(self) -> Mask:
         """Whether each row is a single value."""
         return self.lower == self.upper
+
+    @property
+    def includes(self) -> Mask:
+        """Whether each lower and each upper end is itself a possible value, stacked."""
+        return np.array(self._includes)
 
     def included_ends(self) -> tuple[Floats, Floats]:
         """Return the ends, with each that its text excludes moved to the next whole number."""
@@ -169,9 +173,10 @@ class Intervals:
         outside = np.where(self.is_exact | counts, lower > upper, lower >= upper)
         why = "the outcome lies outside the truncation window, so it could not have been observed"
         refuse_rows(outside, why, row_labels)
-        return Intervals(lower, upper)
+        low, high = self.includes | [lower != self.lower, upper != self.upper]
+        return Intervals(lower, upper, includes_lower=low, includes_upper=high)
 
-    def kinds(self, floor: float = -np.inf) -> dict[str, NDArray[np.bool_]]:
+    def kinds(self, floor: float = -np.inf) -> dict[str, Mask]:
         """Sort the rows by what they say about the true value.
 
         Parameters

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.taxonomy import expand_taxonomy, is_collection
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
-
-type Indices = NDArray[np.intp]
 
 EMPTY = "the set of labels is empty or missing"
 
@@ -178,7 +176,7 @@ class LabelSets:
         """The number of rows, as scikit-learn reads it from a target."""
         return (len(self),)
 
-    def mask(self) -> NDArray[np.bool_]:
+    def mask(self) -> Mask:
         """Return the (n, k) array that is true where a row holds a label."""
         mask = np.zeros((len(self), len(self._labels)), dtype=bool)
         mask[np.repeat(np.arange(len(self)), self.sizes), self._members] = True

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from coarse_pp.data.cells import MISSING_NUMBER, number_pattern, plain_numbers
 from coarse_pp.data.gaps import CHOICES, Bands, close_gaps
-from coarse_pp.data.intervals import Floats, Intervals, as_ends
+from coarse_pp.data.intervals import Intervals, as_ends
 from coarse_pp.data.spellings import (
     NUMBER,
     POWERS,
@@ -23,6 +23,7 @@ from coarse_pp.data.spellings import (
     normalise,
     read_spelling,
 )
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing, refuse_rows
 
 type Words = str | float | Iterable[str | float] | None
@@ -45,7 +46,7 @@ class _Cells:
     """A column's distinct cells, and each row's position among them (-1 if it is blank)."""
 
     column: pd.Series
-    codes: NDArray[np.intp]
+    codes: Indices
     values: list[Any]
 
     def cite(self, position: int) -> str:
@@ -135,7 +136,7 @@ def parse_column(
 
 
 def _limits(
-    cells: _Cells, undetected: list[int], nondetect: ArrayLike | None, rows: NDArray[np.bool_]
+    cells: _Cells, undetected: list[int], nondetect: ArrayLike | None, rows: Mask
 ) -> Floats:
     if nondetect is None:
         why = (

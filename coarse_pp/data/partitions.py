@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Rule
+from coarse_pp.data.types import Floats, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, listing, refuse_rows
 
-type Seed = int | np.random.Generator | None
 type Facets = tuple[Floats, Floats]
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import EMPTY, ROUND_OFF, Slabs, as_slabs
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 
@@ -85,7 +85,7 @@ class Polytopes:
         refuse([each is None for each in slabs], EMPTY)
         self._hold(distinct, [each for each in slabs if each is not None], np.array(codes))
 
-    def _hold(self, distinct: list[Cell], slabs: list[Slabs], codes: NDArray[np.intp]) -> None:
+    def _hold(self, distinct: list[Cell], slabs: list[Slabs], codes: Indices) -> None:
         self._distinct, self.slabs, self.codes = distinct, slabs, codes
         self.codes.flags.writeable = False
 
@@ -99,12 +99,12 @@ class Polytopes:
         """A point inside each row's cell, of shape (rows, dimension)."""
         return np.reshape([each.inner for each in self.slabs], (-1, self.dimension))[self.codes]
 
-    def rows_by_cell(self) -> list[NDArray[np.intp]]:
+    def rows_by_cell(self) -> list[Indices]:
         """Return the rows that have each of the distinct cells."""
         ends = np.cumsum(np.bincount(self.codes))
         return np.split(np.argsort(self.codes, kind="stable"), ends)[:-1]
 
-    def contains(self, points: ArrayLike) -> NDArray[np.bool_]:
+    def contains(self, points: ArrayLike) -> Mask:
         """Tell whether each cell holds its point, allowing for round-off.
 
         Parameters
@@ -124,9 +124,7 @@ class Polytopes:
             inside[..., rows] = np.all(z @ A.T <= b + allowance, axis=-1)
         return inside
 
-    def merged(
-        self, weights: ArrayLike | None = None
-    ) -> tuple["Polytopes", Floats, NDArray[np.intp]]:
+    def merged(self, weights: ArrayLike | None = None) -> tuple["Polytopes", Floats, Indices]:
         """Return the distinct cells, the total weight of each, and each row's place among them."""
         totals = np.bincount(self.codes, read_weights(weights, len(self)))
         return self[np.unique(self.codes, return_index=True)[1]], totals.astype(float), self.codes

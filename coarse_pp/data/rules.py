@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coarse_pp.data.intervals import Floats, Intervals, as_ends, snap_ends
+from coarse_pp.data.intervals import Intervals, as_ends, snap_ends
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, refuse_rows
 
 
@@ -237,7 +238,7 @@ def evident_rule(observed: Intervals, counts: bool = False) -> Rule | None:
     return Bins(edges, counts)
 
 
-def _are_bins(lower: Floats, upper: Floats) -> NDArray[np.bool_]:
+def _are_bins(lower: Floats, upper: Floats) -> Mask:
     """Mark the intervals that hold no other's end."""
     edges = np.unique([lower, upper])
     return np.searchsorted(edges, upper) - np.searchsorted(edges, lower) == 1
@@ -250,7 +251,7 @@ def detection_rule(observed: Intervals, limits: Floats) -> Rule | None:
     return Limits(limits) if (undetected | detected).all() else None
 
 
-def _lone_counts(below: Floats, upper: Floats, exact: NDArray[np.bool_]) -> Floats:
+def _lone_counts(below: Floats, upper: Floats, exact: Mask) -> Floats:
     """List the counts that no row has, but that lie among exact ones and so would be exact too."""
     if not exact.any() or np.ptp(upper[exact]) > len(upper):
         return np.empty(0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 
 # Relative differences below this are taken for round-off.
 ROUND_OFF = 1e-12

@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.data.types import Floats
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.multivariate import is_mv_normal, normals_of
 from coarse_pp.distributions.variable import CoarseRV

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Rule
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.groups import Grouping
-from coarse_pp.formula.table import Mask
 
 
 @dataclass(frozen=True)

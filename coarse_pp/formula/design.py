@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.factors import Coding, Factor, Level, evaluate_factor

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import TreatmentContrasts
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.formula import limits
 from coarse_pp.formula.syntax import Expression
@@ -25,7 +24,7 @@ class Coding:
 
     names: list[str]
     columns: list[Floats]
-    codes: NDArray[np.intp] | None = None
+    codes: Indices | None = None
 
     def column(self, position: int) -> Floats:
         """Return one column, with an entry per row."""

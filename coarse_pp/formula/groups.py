@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.design import Design, Recipe
@@ -50,7 +49,7 @@ class Grouping:
 
     by: list[str]
     levels: list[str]
-    index: NDArray[np.intp]
+    index: Indices
     design: Design
     correlated: bool
 
@@ -144,7 +143,7 @@ def _parse(left: list[Token], right: list[Token]) -> list[GroupTerm]:
     ]
 
 
-def _levels(table: Table, by: list[str]) -> tuple[list[str], NDArray[np.intp]]:
+def _levels(table: Table, by: list[str]) -> tuple[list[str], Indices]:
     """Return the combinations as text, in sorted order, and each row's position among them."""
     index = np.zeros(len(table), np.intp)
     for name in by:
@@ -163,7 +162,7 @@ def _levels(table: Table, by: list[str]) -> tuple[list[str], NDArray[np.intp]]:
     return names, index
 
 
-def _refuse_twins(name: str, levels: list[str], labels: Any, index: NDArray[np.intp]) -> None:
+def _refuse_twins(name: str, levels: list[str], labels: Any, index: Indices) -> None:
     firsts: dict[str, int] = {}
     for at, level in enumerate(levels):
         if (first := firsts.setdefault(fold_level(level), at)) != at:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import Words, blank_out, check_options, parse_column
 from coarse_pp.data.rules import detection_rule
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.design import Recipe

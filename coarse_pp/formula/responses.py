@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Limits, Rounding, Rule, evident_rule
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows, suggestion
 from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
-from coarse_pp.formula.table import Mask, Table, refuse_cells
+from coarse_pp.formula.table import Table, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 
 _EVENTS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], 1)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows
 from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.syntax import quote
-from coarse_pp.formula.table import Mask, Table, check_text_factor, is_categorical, numbers_in
+from coarse_pp.formula.table import Table, check_text_factor, is_categorical, numbers_in
 
 
 class Census(NamedTuple):

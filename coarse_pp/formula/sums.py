@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.transforms import read_degree, too_few_values
 

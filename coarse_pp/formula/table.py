@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api import types
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula import limits
-
-type Mask = NDArray[np.bool_]
 
 SLIGHT_DIFFERENCES = "letter case, spacing, a full stop or Unicode form"
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")

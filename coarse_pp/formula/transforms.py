@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, refuse_rows, suggestion
 from coarse_pp.formula import limits
 from coarse_pp.formula.syntax import NAMED_NUMBERS, Expression, bind, column_name

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats
 from coarse_pp.data.windows import read_window
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, numbers_in

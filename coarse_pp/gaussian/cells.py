@@ -4,11 +4,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.boxes.mass import check_size
 from coarse_pp.kernels.polytopes import PolytopeMass
@@ -23,7 +22,7 @@ class Facets(NamedTuple):
     outcomes: list[int]
     normals: Floats
     limits: Floats
-    rows: NDArray[np.intp]
+    rows: Indices
 
 
 class FactoredMass:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.data.partitions import Seed, read_points
+from coarse_pp.data.partitions import read_points
+from coarse_pp.data.types import Floats, Indices, Mask, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, refuse_rows
 from coarse_pp.gaussian.membership import (
@@ -119,7 +119,7 @@ def fit_convex(
         raise DataError(f"tolerance must be above 0 and at most 1, not {tolerance}.")
     root = np.linalg.cholesky(read_covariance(cov, d))
 
-    def whitened(points: Floats, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def whitened(points: Floats, rows: Indices) -> Mask:
         inside = np.asarray(contains(points @ root.T, rows))
         if inside.shape != rows.shape or inside.dtype != bool:
             raise DataError(
@@ -201,7 +201,7 @@ def _refuse_endless(
 ) -> None:
     used = np.flatnonzero(counts)
 
-    def in_used(points: Floats, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def in_used(points: Floats, rows: Indices) -> Mask:
         return contains(points, used[rows])
 
     for guess in (weakest, -weakest):

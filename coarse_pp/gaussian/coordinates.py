@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import polygamma
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.gaussian.layout import Layout
 from coarse_pp.inference.priors import Priors

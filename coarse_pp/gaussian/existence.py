@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import null_space
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import listing, name_rows
 from coarse_pp.gaussian.cells import facets_of
 from coarse_pp.gaussian.likelihood import Likelihood
@@ -36,10 +35,10 @@ class _Constraints(NamedTuple):
     parameters: Parameters
     normals: Floats
     limits: Floats
-    rows: NDArray[np.intp]
+    rows: Indices
 
 
-def reasons_for_no_maximum(likelihood: Likelihood, every_row: NDArray[np.intp]) -> list[Reason]:
+def reasons_for_no_maximum(likelihood: Likelihood, every_row: Indices) -> list[Reason]:
     """Return what rules out a maximum. `every_row` is each input row's distinct row, or -1."""
     reasons = []
     for each in _constraints(likelihood):
@@ -101,7 +100,7 @@ def _flat(constraints: _Constraints, likelihood: Likelihood) -> list[Reason]:
     return [Reason(f"The likelihood is flat {where}: {why}.", names, is_flat=True)]
 
 
-def _runaway(constraints: _Constraints, every_row: NDArray[np.intp]) -> list[Reason]:
+def _runaway(constraints: _Constraints, every_row: Indices) -> list[Reason]:
     _, parameters, normals, _, rows = constraints
     freed, step = freed_constraints(normals)
     if not freed.any():

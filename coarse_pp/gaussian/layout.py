@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.cells import Mass, mass_of, rough_scale
 from coarse_pp.gaussian.coordinates import Coordinates, mean_bases
 from coarse_pp.gaussian.sample import Sample

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.gaussian.existence import direction, unsigned
 from coarse_pp.gaussian.likelihood import ROUGH_POINTS, Likelihood

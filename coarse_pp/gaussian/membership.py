@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import null_space
 from scipy.optimize import minimize
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import refuse_rows
 
-type Membership = Callable[[Floats, NDArray[np.intp]], NDArray[np.bool_]]
+type Membership = Callable[[Floats, Indices], Mask]
 
 # A set that reaches this many standard deviations is as good as endless.
 ENDLESS = 1e4

@@ -1,21 +1,18 @@
 """The result of `fit_gaussian`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
 from coarse_pp.gaussian.sample import Sample
 from coarse_pp.inference.estimate import METHODS
-from coarse_pp.regression.answers.fitted import generator
-from coarse_pp.regression.answers.simulation import check_size
-from coarse_pp.regression.specification import Rows
+from coarse_pp.results.draws import check_size, generator
 from coarse_pp.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -28,8 +25,6 @@ class GaussianFit(Fit):
 
     sample: Sample
     points: int | None
-    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
-    _chosen_priors: Mapping[str, Any]
 
     @property
     def names(self) -> list[str]:
@@ -39,17 +34,17 @@ class GaussianFit(Fit):
     @property
     def mean(self) -> Floats:
         """The estimated mean, shaped (d,). With covariates, it is the mean where they are 0."""
-        return self.sample.layout.unpack(self._estimates)[0][0]
+        return self.sample.layout.unpack(self.uncertainty.estimates)[0][0]
 
     @property
     def slopes(self) -> Floats:
         """The estimated effect of each covariate on each mean, shaped (covariates, d)."""
-        return self.sample.layout.unpack(self._estimates)[0][1:]
+        return self.sample.layout.unpack(self.uncertainty.estimates)[0][1:]
 
     @property
     def cov(self) -> Floats:
         """The covariance, shaped (d, d): the one given, or that of the summary's estimates."""
-        return self.sample.layout.unpack(self._estimates)[1].copy()
+        return self.sample.layout.unpack(self.uncertainty.estimates)[1].copy()
 
     @cached_property
     def model(self) -> "pm.Model":
@@ -80,15 +75,11 @@ class GaussianFit(Fit):
         return np.array([mass.draw(*sample.moments(values[at]), rng) for at in chosen])
 
     @property
-    def _estimates(self) -> Floats:
-        return self.uncertainty.table["estimate"].to_numpy(copy=True)
-
-    @property
     def _weights(self) -> Floats:
         return self.sample.counted.weights
 
     def _mass(self, sample: Sample) -> Mass:
-        return mass_of(sample.observed, *sample.moments(self._estimates), self.points)
+        return mass_of(sample.observed, *sample.moments(self.uncertainty.estimates), self.points)
 
     def _heading(self) -> str:
         sample, size = self.sample, len(self.names)
@@ -122,7 +113,7 @@ class GaussianFit(Fit):
         return self._log_masses(self.sample.counted.take(rows), self.uncertainty.pooled)
 
     def _log_likelihood_at_estimates(self) -> Floats:
-        return self._log_masses(self.sample.counted, self._estimates[None])[0]
+        return self._log_masses(self.sample.counted, self.uncertainty.estimates[None])[0]
 
     def _log_masses(self, sample: Sample, draws: Floats) -> Floats:
         distinct = sample.merged

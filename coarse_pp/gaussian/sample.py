@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes, in_order_of
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula.table import as_frame, numbers_in, select
@@ -41,7 +41,7 @@ class Sample:
     observed: Cells
     weights: Floats
     design: Floats
-    rows: NDArray[np.intp]
+    rows: Indices
 
     def take(self, rows: Any) -> "Sample":
         """Keep some of the rows."""
@@ -49,7 +49,7 @@ class Sample:
         return Sample(self.layout, self.observed[rows], self.weights[rows], design, self.rows[rows])
 
     @cached_property
-    def kinds(self) -> NDArray[np.intp]:
+    def kinds(self) -> Indices:
         """A number for each row, the same for rows with equal cells and covariates."""
         cells = self.observed.merged()[2]
         if not self.layout.covariates:

@@ -1,9 +1,8 @@
 """Fitting a Gaussian by one of the three methods."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
 from coarse_pp.gaussian.likelihood import Likelihood
@@ -47,7 +46,7 @@ def solve(sample: Sample, request: Request, points: int | None) -> Solution:
             found = posterior(surface := _surface(likelihood), priors, [start], method, sampling)
         problems += found.problems
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
-    moments = likelihood.sample.moments(uncertainty.table["estimate"].to_numpy())
+    moments = likelihood.sample.moments(uncertainty.estimates)
     weights = likelihood.sample.weights
     loglik = float(weights @ likelihood.mass(*moments, weights)[0])
     errors = weights * likelihood.mass.error(*moments)
@@ -86,7 +85,7 @@ def _refuse(reasons: list[Reason]) -> None:
         raise NoEstimateError(" ".join([reason.text for reason in reasons[:3]] + more))
 
 
-def _distinct_rows(sample: Sample) -> NDArray[np.intp]:
+def _distinct_rows(sample: Sample) -> Indices:
     """Return each row's place in the likelihood's rows, or -1 if it has no weight."""
     places = np.full(len(sample.weights), -1)
     places[sample.counted.rows] = sample.counted.kinds

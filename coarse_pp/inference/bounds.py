@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import Parameters, Target
 
 

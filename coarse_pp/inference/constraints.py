@@ -3,15 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 
 TOLERANCE = 1e-9
 CONSTRAINTS_PER_ROUND = 500
 
 
-def freed_constraints(normals: Floats) -> tuple[NDArray[np.bool_], Floats]:
+def freed_constraints(normals: Floats) -> tuple[Mask, Floats]:
     """Find the constraints that one direction leaves while it nears none, and that direction."""
     freed, direction = np.zeros(len(normals), dtype=bool), np.zeros(normals.shape[1])
     while normals.size and not freed.all():

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import ConvergenceError, listing
 from coarse_pp.inference.bounds import Unbounded
 from coarse_pp.inference.newton import Mode, distinct_modes, maximise
@@ -64,6 +63,7 @@ def posterior(
 def rival_problems(modes: list[Mode], parameters: Parameters) -> list[str]:
     """Say so if a second mode is nearly as high as the first."""
     best, *others = (mode for mode in modes if mode.converged)
+    others = [other for other in others if not best.is_at(other.point)]
     if not others or others[0].value < best.value - RIVAL_GAP:
         return []
     errors = np.linalg.norm(parameters.matrix @ best.covariance_root(), axis=1)
@@ -94,7 +94,9 @@ def _posterior_mode(
     ]
     # A profile cannot follow an edge or a corner.
     found = approximate(Surface(posterior, surface.parameters), mode, sampling)
-    return replace(found, problems=problems if on_edge.any() else [])
+    return replace(
+        found, problems=problems if on_edge.any() else rival_problems(modes, priors.parameters)
+    )
 
 
 def _posterior_draws(
@@ -111,7 +113,14 @@ def _posterior_draws(
     # Newton steps stall at a corner, but near enough to the mode to whiten by.
     mode = modes[0] if _corners(priors) else _converged(modes)[0]
     points, statistics = sample(free, mode, sampling)
-    return Estimate(free.leave(points), None, statistics)
+    ends = [_as_point(free, posterior, each) for each in modes if each.converged]
+    problems = rival_problems(ends, priors.parameters) if ends else []
+    return Estimate(free.leave(points), None, statistics, problems)
+
+
+def _as_point(free: Unbounded, posterior: Target, mode: Mode) -> Mode:
+    point = free.leave(mode.point)
+    return replace(mode, point=point, precision=-posterior.hessian(point))
 
 
 def _corners(priors: Priors) -> dict[int, float]:
@@ -159,8 +168,8 @@ def _mode_within(posterior: Target, priors: Priors, point: Floats) -> Mode:
     # An edge lies at infinity in the free coordinates, so only the remaining gain can be tested.
     remaining = np.sum((free(found.point)[1] @ found.covariance_root()) ** 2)
     settled = found.converged or bool(on_edge.any() and remaining < 1e-9)
-    return Mode(point, found.value, -posterior.hessian(point), settled)
+    return replace(_as_point(free, posterior, found), converged=settled)
 
 
-def _on_edge(parameters: Parameters, point: Floats, support: Floats) -> NDArray[np.bool_]:
+def _on_edge(parameters: Parameters, point: Floats, support: Floats) -> Mask:
     return (np.abs(support - parameters.working(point)) < 1e-7 * parameters.units).any(axis=0)

@@ -4,4 +4,4 @@
 def variable_name(name: str) -> str:
     """Return a summary row's name, respelled where PyMC, ArviZ or netCDF would misread it."""
     name = name.replace("/", "\N{DIVISION SLASH}").replace("::", "\N{PROPORTION}")
-    return name + "_" if name in ("chain", "draw", "row", "sample") else name
+    return name + "_" if name in ("chain", "draw", "row", "sample", "observed") else name

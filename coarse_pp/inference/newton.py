@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import Target
 
 MAX_STEPS = 300
@@ -32,6 +32,11 @@ class Mode:
     def covariance_root(self) -> Floats:
         """Return a matrix whose product with its transpose is the inverse of the precision."""
         return _inverse_root(self.precision)[0]
+
+    def is_at(self, point: Floats) -> bool:
+        """Tell whether a point is within a hundredth of a standard error."""
+        gap = point - self.point
+        return bool(abs(gap @ self.precision @ gap) < 1e-4)
 
 
 def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: float = 0) -> Mode:
@@ -98,8 +103,7 @@ def distinct_modes(target: Target, starts: Iterable[Floats]) -> list[Mode]:
     """Search from every start, and return the distinct ends, the highest first."""
     found: list[Mode] = []
     for mode in (maximise(target, start) for start in starts):
-        gaps = ((mode.point - other.point, other) for other in found if other.converged)
-        if not any(abs(gap @ other.precision @ gap) < 1e-4 for gap, other in gaps):
+        if not any(other.converged and other.is_at(mode.point) for other in found):
             found.append(mode)
     return sorted(found, key=lambda mode: -mode.value)
 

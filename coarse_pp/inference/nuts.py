@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from timeit import repeat
 
 import numpy as np
 import xarray as xr
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import ConvergenceError, DataError
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import ConvergenceError, DataError, require_counts
 from coarse_pp.inference.newton import Mode
 
 MAX_DRAWS = 10_000_000
@@ -41,10 +40,8 @@ class Sampling:
         if self.cores is None:
             object.__setattr__(self, "cores", os.cpu_count() or 1)
         for option, least in (("draws", 4), ("chains", 1), ("cores", 1), ("seed", 0)):
-            value = getattr(self, option)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise DataError(f"{option} must be a whole number from {least} up, not {value!r}.")
-            object.__setattr__(self, option, int(value))
+            require_counts(least, **{option: getattr(self, option)})
+            object.__setattr__(self, option, int(getattr(self, option)))
         if self.draws * self.chains > MAX_DRAWS:
             raise DataError(f"draws times chains may be at most {MAX_DRAWS:,}.")
 
@@ -57,6 +54,7 @@ def sample(
     The mode's precision may cover only the first coordinates, if the others are white already.
     """
     import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc  # Undocumented, so the version is capped.
 
     size, root = len(mode.point), mode.covariance_root()
 
@@ -79,13 +77,13 @@ def sample(
         return white
 
     # Unlike nutpie's PyMC route, a Python function needs no compiling on each fit.
-    model = nutpie.compiled_pyfunc.from_pyfunc(
-        size,
-        lambda: log_density,
-        lambda *_: lambda white: {"white": white.copy()},
-        [np.dtype("float64")],
-        [(size,)],
-        ["white"],
+    model = from_pyfunc(
+        ndim=size,
+        make_logp_fn=lambda: log_density,
+        make_expand_fn=lambda *_: lambda white: {"white": white.copy()},
+        expanded_dtypes=[np.dtype("float64")],
+        expanded_shapes=[(size,)],
+        expanded_names=["white"],
         make_initial_point_fn=first_point,
     )
     is_slow = min(repeat(lambda: log_density(np.zeros(size)), number=1, repeat=5)) > WORTH_THREADS

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.inference.links import LINKS
 from coarse_pp.inference.target import Parameters

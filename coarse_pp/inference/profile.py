@@ -1,17 +1,18 @@
 """Profile likelihoods, for intervals that stay honest where the normal approximation does not.
 
 A profile follows the highest log-likelihood that goes with each value of one parameter. Its signed
-root r is about normal. In small samples r* = r + log(q / r) / r is much more so (DiCiccio and
-Martin, 1991): for normal data it gives Student's and the chi-square intervals.
+root r is about normal, but overlooks the degrees of freedom that the other parameters use up.
+r* = r + log(q / r) / r (DiCiccio and Martin, 1991) allows for them, and for normal data gives
+Student's interval. It rests on a flat prior, though, which misleads under heavy censoring or
+truncation, where r does well. So each end of an interval is the further of the two.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.inference.newton import Mode, follow, maximise
 from coarse_pp.inference.target import Sum, Surface
 
@@ -20,34 +21,47 @@ from coarse_pp.inference.target import Sum, Surface
 VAGUE, BIASED = 500**-0.5, 0.15
 # The Hessians that one profile costs, and the seconds that all of them may.
 HESSIANS, MOST_SECONDS = 15, 10.0
-# The rise in r from node to node, and the r* at which a side ends: that of a 99.9% interval.
-STRIDE, FARTHEST, MOST_NODES = 0.8, 3.3, 20
+# The rise in r from node to node, and the score at which a side ends: that of a 99.7% interval.
+STRIDE, FARTHEST = 0.8, 3.0
+MOST_NODES, MOST_RETREATS = 20, 4
 # The log-likelihood that a search may leave ungained, and the least r that is measured well.
-TOLERANCE, LEAST_ROOT = 1e-4, 0.2
+TOLERANCE, LEAST_ROOT = 1e-3, 0.3
 # A coordinate that is further than this towards its limit has too little slope to come back by.
 REACH = 4.0
 
 
 class Profile(NamedTuple):
-    """Rising working values of one parameter, each with its r*.
+    """Rising working values of one parameter, each with its r and its r*.
 
     An infinite value marks a side on which the likelihood levels off.
     """
 
-    scores: Floats
     values: Floats
+    roots: Floats
+    corrected: Floats
 
     def at(self, scores: Floats) -> Floats:
-        """Return the working values at which r* has these values."""
+        """Return the working values of the intervals' ends at these standard normal scores."""
+        both = [self._invert(each, scores) for each in (self.roots, self.corrected)]
+        return np.where(scores < 0, np.minimum(*both), np.maximum(*both))
+
+    def draws(self, scores: Floats) -> Floats:
+        """Turn normal draws into working values that follow r*, and `at` in the tails."""
+        share, centre = np.minimum(scores**2 / 4, 1), self._invert(self.corrected, scores)
+        ends = self.at(scores)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(ends), ends, centre + share * (ends - centre))
+
+    def _invert(self, known: Floats, scores: Floats) -> Floats:
         from scipy.interpolate import PchipInterpolator  # slow to import
 
-        x, y = np.array(self)[:, np.isfinite(self.values)]
-        inside = PchipInterpolator(x, y)(np.clip(scores, x[0], x[-1]))
-        slopes = np.diff(y)[[0, -1]] / np.diff(x)[[0, -1]]
-        below, above = np.where(np.isinf(self.values[[0, -1]]), np.inf, slopes)
-        with np.errstate(invalid="ignore"):
-            outside = np.where(scores < x[0], below * (scores - x[0]), above * (scores - x[-1]))
-        return inside + np.where((scores < x[0]) | (scores > x[-1]), outside, 0)
+        x, y = np.array([known, self.values])[:, np.isfinite(self.values)]
+        inside = np.clip(scores, x[0], x[-1])
+        slopes = np.where(
+            np.isinf(self.values[[0, -1]]), np.inf, (np.diff(y) / np.diff(x))[[0, -1]]
+        )
+        beyond = np.where(scores == inside, 0, np.where(scores < inside, *slopes))
+        return PchipInterpolator(x, y)(inside) + beyond * (scores - inside)
 
 
 def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
@@ -120,7 +134,7 @@ class _Walk:
         self.surface, self.mode, self.at = surface, mode, at
         slopes, names = surface.slopes(mode.point), surface.parameters.names
         # Near its limit a coordinate has no curvature, which would swamp the corrections.
-        self.regular: NDArray[np.bool_] = ~slopes[np.isin(names, list(surface.limited))].any(axis=0)
+        self.regular: Mask = ~slopes[np.isin(names, list(surface.limited))].any(axis=0)
         self.is_limited = names[at] in surface.limited
         direction, root = slopes[at], mode.covariance_root()
         self.unit = float(np.linalg.norm(direction))
@@ -141,31 +155,31 @@ class _Walk:
         # The correction is a series, which fails where the likelihood is far from normal. So it
         # may bend the roots only so much, and never turn them back.
         rises = np.diff(roots) * np.clip(1 + np.diff(shifts) / np.diff(roots), 0.4, 1.5)
-        scores = np.cumsum(np.append(0, rises))
-        scores += shifts[top] - scores[top]
-        kept = slice(0 if open_below else 1, None if open_above else -1)
-        ends = np.array([[-np.inf, *scores, np.inf], [-np.inf, *values, np.inf]])
-        return Profile(*ends[:, kept])
+        corrected = np.cumsum(np.append(0, rises))
+        corrected += shifts[top] - corrected[top]
+        ends = [(0, 0), (int(open_below), int(open_above))]
+        return Profile(*np.pad([values, roots, corrected], ends, constant_values=(-np.inf, np.inf)))
 
     def _side(self, sign: int) -> tuple[list[_Node], bool]:
         """Return the nodes on one side, and whether the likelihood levels off after them."""
-        nodes, tangent, last_rise = [self.top], self.tangent, 0.0
+        nodes, tangent, last_rise, retreats = [self.top], self.tangent, 0.0, 0
         step = min(STRIDE * self.error, self.unit)
         for _ in range(MOST_NODES):
             last = nodes[-1]
             node = self._rest(last, tangent, sign * step)
             moved = sign * (node.value - last.value) if node else 0
             if not node or not moved > 0 or (rise := sign * (node.root - last.root)) > 2 * STRIDE:
-                step /= 3
+                step, retreats = step / 3, retreats + 1
+                if retreats > MOST_RETREATS:
+                    break
                 continue
             if rise < 0.01 and rise <= last_rise and (last_rise or moved > REACH * self.unit):
                 return nodes[1:], True
             if rise > 0:
                 nodes.append(node)
                 tangent = (node.point - last.point) / (node.value - last.value)
-            if abs(node.root) > 2.5 and sign * (node.root + self._shift(node)) > FARTHEST:
-                break
-            if abs(node.root) > 2 * FARTHEST:
+            score = min(abs(node.root), sign * (node.root + self._shift(node)))
+            if score > FARTHEST or abs(node.root) > 2 * FARTHEST:
                 break
             step, last_rise = moved * STRIDE / max(rise, STRIDE / 2.5), max(rise, 0)
         return nodes[1:], False
@@ -179,7 +193,9 @@ class _Walk:
             return None
         spring = _Spring(direction, float(direction @ start), 100 / step**2)
         pulled = Sum(self.surface.target, spring)
-        guess = Mode(start, np.nan, last.precision - spring.hessian(start), False)
+        # The added curvature keeps the first steps from throwing a coordinate far towards a limit.
+        curvature = last.precision + np.diag(~self.regular) - spring.hessian(start)
+        guess = Mode(start, np.nan, curvature, False)
         found = maximise(pulled, follow(pulled, guess, 3), 30, TOLERANCE)
         drop = self.mode.value - (found.value - spring(found.point)[0])
         if not (found.converged and np.isfinite(drop)):

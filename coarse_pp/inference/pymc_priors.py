@@ -18,7 +18,7 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.inference.links import LINKS, Link
 from coarse_pp.inference.names import variable_name

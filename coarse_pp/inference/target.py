@@ -10,10 +10,9 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.links import LINKS, Link
 
 
@@ -118,7 +117,7 @@ class Parameters:
         return terms
 
     @cached_property
-    def _linked(self) -> list[tuple[Link, NDArray[np.intp]]]:
+    def _linked(self) -> list[tuple[Link, Indices]]:
         names = sorted(set(self.links) - {"identity"})
         return [(LINKS[name], np.flatnonzero(np.array(self.links) == name)) for name in names]
 

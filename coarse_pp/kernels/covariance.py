@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.jit import kernel
 
 

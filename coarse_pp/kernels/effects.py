@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.jit import helper, kernel
 
 

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.linalg import svd
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats
 
 # Effort is limited by size and not by the clock, so that every machine gives the same bounds.
 MOST_ENTRIES_TO_DESCEND = 50_000

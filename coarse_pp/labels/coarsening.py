@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.taxonomy import is_collection
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, listing, refuse_rows
 from coarse_pp.labels import planning
 from coarse_pp.labels.alpha import Alpha, find_alpha, hidden_difference

@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import softmax
 from scipy.stats import chi
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 
 DRAWS = 20_000
 # A cell with no mass at all would have infinite information.

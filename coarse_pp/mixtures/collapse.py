@@ -1,10 +1,9 @@
 """Telling a component that the data support from one that has shrunk onto a point or a cell."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.ops.families import NORMAL
@@ -37,9 +36,7 @@ def is_degenerate(means: Floats, covariances: Floats, spread: Floats) -> bool:
     return bool(np.linalg.eigvalsh(covariances / sds[:, None] / sds[..., None]).min() < SINGULAR)
 
 
-def collapsed_components(
-    cells: Boxes, held: Floats, law: GaussianMixture, diagonal: bool
-) -> NDArray[np.bool_]:
+def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diagonal: bool) -> Mask:
     """Mark the components whose spread the data do not show.
 
     `held`, shaped (k, n), is the weight of each row that belongs to each component.

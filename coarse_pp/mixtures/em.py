@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.cells import rough_scale
 from coarse_pp.gaussian.likelihood import ROUGH_POINTS
 from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate

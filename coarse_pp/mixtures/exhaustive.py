@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import DataError, NoEstimateError
-from coarse_pp.mixtures.rates import require_counts, require_shares
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, NoEstimateError, require_counts, require_shares
 from coarse_pp.mixtures.tournament import Tournament, tournament
 from coarse_pp.mixtures.tournament.selection import MOST_CANDIDATES
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, choice
 from coarse_pp.inference.estimate import METHODS

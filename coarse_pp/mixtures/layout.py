@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.layout import Layout
 from coarse_pp.inference.target import Parameters
 from coarse_pp.mixtures.law import GaussianMixture

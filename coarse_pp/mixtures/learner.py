@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.partitions import Grid
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.nuts import Sampling

@@ -8,7 +8,7 @@ from scipy.linalg import helmert
 from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.coordinates import Coordinates, mean_bases
 from coarse_pp.gaussian.layout import Layout
 from coarse_pp.inference.priors import Priors

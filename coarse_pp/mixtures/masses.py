@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.ops.families import NORMAL

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.gaussian.maximum import VAGUE
 from coarse_pp.inference.jobs import run_jobs

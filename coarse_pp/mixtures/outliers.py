@@ -1,11 +1,10 @@
 """Telling the rows that a mixture cannot explain from those in its own tails."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.mixtures.law import GaussianMixture
 
 # The expected share of the outliers that belong to the mixture after all. It is also about the
@@ -14,7 +13,7 @@ FALSE_DISCOVERIES = 0.01
 SWEEPS = 30
 
 
-def outlying(cells: Boxes, weights: Floats, law: GaussianMixture) -> NDArray[np.bool_]:
+def outlying(cells: Boxes, weights: Floats, law: GaussianMixture) -> Mask:
     """Mark the rows too far from every component, by Benjamini and Hochberg's rule on people."""
     chances = tail_chances(cells, law)
     order = np.argsort(chances)

@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 
-from coarse_pp.errors import DataError
+from coarse_pp.errors import require_counts, require_shares
 
 
 @dataclass(frozen=True)
@@ -67,17 +66,3 @@ def mixture_sample_rates(
         each = (parameters + math.log(3 * components / failure)) / accuracy**2
         sufficient = components * math.log(components) * each / accuracy**2
     return SampleRates(sufficient, components * dimension / accuracy**2)
-
-
-def require_counts(**values: int) -> None:
-    """Refuse any of the named options that is not a positive whole number."""
-    for name, value in values.items():
-        if not isinstance(value, Integral) or value < 1:
-            raise DataError(f"{name} must be a whole number, 1 or more, not {value!r}.")
-
-
-def require_shares(**values: float) -> None:
-    """Refuse any of the named options that is not strictly between 0 and 1."""
-    for name, value in values.items():
-        if not 0 < value < 1:
-            raise DataError(f"{name} must be between 0 and 1, not {value!r}.")

@@ -1,6 +1,5 @@
 """The result of `fit_mixture`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,17 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.masses import ComponentMasses, mix
-from coarse_pp.regression.answers.fitted import generator
-from coarse_pp.regression.answers.simulation import check_size
-from coarse_pp.regression.specification import Rows
+from coarse_pp.results.draws import check_size, generator
 from coarse_pp.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -44,15 +41,13 @@ class MixtureFit(Fit):
     layout: MixtureLayout
     observed: Boxes
     row_weights: Floats
-    outliers: NDArray[np.bool_]
+    outliers: Mask
     selection: pd.DataFrame | None
-    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
-    _chosen_priors: Mapping[str, Any]
 
     @cached_property
     def law(self) -> GaussianMixture:
         """The mixture at the summary's estimates."""
-        return self.layout.law(self.uncertainty.table["estimate"].to_numpy())
+        return self.layout.law(self.uncertainty.estimates)
 
     @property
     def weights(self) -> Floats:
@@ -96,7 +91,7 @@ class MixtureFit(Fit):
         return self.law.memberships(cells)[places]
 
     @cached_property
-    def _counted(self) -> NDArray[np.intp]:
+    def _counted(self) -> Indices:
         return np.flatnonzero(self.row_weights)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
 from coarse_pp.inference.estimate import approximate, posterior
 from coarse_pp.inference.priors import Priors
@@ -53,7 +53,7 @@ def solve(maximum: Maximum, request: Request) -> Solution:
 
     held = {layout.weights[0]: 1.0} if layout.components == 1 else {}
     uncertainty = Uncertainty.of(found, surface, priors, held)
-    law = layout.law(uncertainty.table["estimate"].to_numpy())
+    law = layout.law(uncertainty.estimates)
     refuse_collapsed(likelihood, law)
     cells, weights = likelihood.cells, likelihood.weights
     errors = likelihood.masses.error(law.means, law.covariances) * law.memberships(cells).T

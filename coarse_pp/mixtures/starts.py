@@ -1,10 +1,9 @@
 """Where the search for a mixture starts: clusterings of a point from each cell."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.gaussian.cells import rough_scale
 from coarse_pp.mixtures.law import GaussianMixture
 
@@ -60,7 +59,7 @@ def _stand_ins(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     return (lower + upper) / 2, (upper - lower) ** 2 / 12
 
 
-def _slices(points: Floats, weights: Floats, count: int) -> NDArray[np.intp]:
+def _slices(points: Floats, weights: Floats, count: int) -> Indices:
     centred = points - weights @ points / weights.sum()
     order = np.argsort(centred @ np.linalg.eigh(centred.T * weights @ centred)[1][:, -1])
     ranks = np.empty(len(points))
@@ -80,7 +79,7 @@ def _seeds(points: Floats, weights: Floats, count: int, rng: np.random.Generator
 
 def _k_means(
     points: Floats, weights: Floats, centres: Floats, trim: float, steps: int
-) -> tuple[NDArray[np.intp], Floats]:
+) -> tuple[Indices, Floats]:
     for _ in range(steps):
         distances = np.array([((points - centre) ** 2).sum(axis=1) for centre in centres])
         labels = distances.argmin(axis=0)
@@ -92,7 +91,7 @@ def _k_means(
 
 
 def _moments(
-    points: Floats, blur: Floats, labels: NDArray[np.intp], weights: Floats, count: int
+    points: Floats, blur: Floats, labels: Indices, weights: Floats, count: int
 ) -> tuple[Floats, Floats, Floats]:
     """Describe each cluster, with a little of the others' spread so that none starts collapsed."""
     held = (labels == np.arange(count)[:, None]) * weights

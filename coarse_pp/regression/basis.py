@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import Parameters
 from coarse_pp.regression.specification import Predictor
 

@@ -9,7 +9,7 @@ end that a row shares with its window counts as open.
 import numpy as np
 from scipy.linalg import null_space
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import listing
 from coarse_pp.inference.constraints import common_point, freed_constraints
 from coarse_pp.regression.basis import Basis

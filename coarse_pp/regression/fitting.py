@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.distributions.families import get_family
 from coarse_pp.errors import DataError, choice
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
@@ -14,6 +13,7 @@ from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.truncation import Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.ops.families import get_family
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.regression.categorical.solution import solve_labels
 from coarse_pp.regression.categorical.specification import Multinomial

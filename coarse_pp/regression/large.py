@@ -9,13 +9,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
-
-type Positions = NDArray[np.intp]
 
 LEAST_TO_MERGE, LEAST_TO_SAMPLE = 2_000, 50_000
 SAMPLE, ROWS_PER_PARAMETER = 15_000, 50
@@ -75,7 +72,7 @@ def sampled(regression: Regression) -> Regression:
     return replace(sample, whole=partial(Blocks, regression))
 
 
-def pilot_rows(regression: Regression, size: int) -> tuple[Positions, Floats]:
+def pilot_rows(regression: Regression, size: int) -> tuple[Indices, Floats]:
     """Choose about `size` rows, and more of any rare sort, with weights that stand for all rows."""
     dataset, rng = regression.dataset, np.random.default_rng(SEED)
     weights, total = dataset.weights, len(dataset.weights)
@@ -112,7 +109,7 @@ def _columns(regression: Regression) -> list[Floats]:
     return [*ends, *offsets, *_design_columns(regression)]
 
 
-def _kinds_of_row(columns: list[Floats]) -> Positions:
+def _kinds_of_row(columns: list[Floats]) -> Indices:
     """Number the distinct rows in the order in which they first occur."""
     kinds = np.zeros(len(columns[0]), np.intp)
     for column in columns:

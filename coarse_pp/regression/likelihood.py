@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.ops.families import Family

@@ -8,7 +8,6 @@ import numpy as np
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.estimate import rival_problems
 from coarse_pp.inference.newton import Mode, distinct_modes
-from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.existence import collinear_reasons, runaway_reasons
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
@@ -19,8 +18,6 @@ from coarse_pp.regression.start import Start
 SUSPECT, FLAT = 1e-5, 1e-8
 # A search that failed with so little of the law in a window was leaving that window behind.
 SLIVER = 1e-3
-
-LIMIT_NOTES = {name: family.limit_note for name, family in FAMILIES.items()}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters

@@ -1,6 +1,5 @@
 """The result of a regression."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,18 +9,19 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats, Intervals
-from coarse_pp.distributions.families import Family
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.inference.estimate import METHODS
+from coarse_pp.ops.families import Family
 from coarse_pp.regression.answers.bounds import bounds
 from coarse_pp.regression.answers.family_check import FamilyCheck, family_check
 from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
-from coarse_pp.regression.specification import Draws, Regression, Rows
+from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import interval_tails
 
@@ -36,8 +36,6 @@ class RegressionFit(Fit):
     regression: Regression
     # For each grouping, shaped (draws, levels, effects).
     _effects: list[Floats]
-    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
-    _chosen_priors: Mapping[str, Any]
 
     @property
     def family(self) -> Family:
@@ -65,7 +63,7 @@ class RegressionFit(Fit):
     def parameter_estimates(self) -> Draws:
         """The estimates as one draw, with the mean of each group's effects."""
         effects = [each.mean(axis=0, keepdims=True) for each in self._effects]
-        return Draws(self.uncertainty.table["estimate"].to_numpy()[None], effects)
+        return Draws(self.uncertainty.estimates[None], effects)
 
     def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Tabulate how far each group lies from the average one, on the scale of the formula.
@@ -273,7 +271,8 @@ class RegressionFit(Fit):
     def _evidence(self) -> dict[str, Any]:
         window, floor = self.dataset.window, self.family.floor
         is_cut = window is not None and not window.kinds(floor)["unbounded"].all()
+        counts = (True,) * self.family.discrete
         return {
-            "kinds of outcome: a count's probability is not a density": self.family.discrete,
+            "kinds of outcome: a count's probability is not a density": counts,
             "truncation": np.asarray(window) if is_cut else (),
         } | super()._evidence()

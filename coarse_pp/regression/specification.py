@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError, name_rows, refuse_rows
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.design import Design
@@ -19,7 +18,6 @@ from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.ops.families import Family
 from coarse_pp.regression.groups.spread import Spread
 
-type Rows = slice | NDArray[np.intp]
 ALL = slice(None)
 
 
@@ -151,11 +149,11 @@ class Regression:
         return {term: names for each in self.predictors for term, names in each.terms.items()}
 
     @property
-    def row_labels(self) -> NDArray[np.intp]:
+    def row_labels(self) -> Indices:
         """The position in the user's table of each row that was kept."""
         return np.flatnonzero(self.dataset.kept)
 
-    def take(self, positions: NDArray[np.intp], weights: Floats) -> "Regression":
+    def take(self, positions: Indices, weights: Floats) -> "Regression":
         """Return the regression on some rows with new weights, to be solved and not reported."""
         dataset = self.dataset
 
@@ -178,7 +176,7 @@ class Regression:
         )
         return Regression(self.family, taken)
 
-    def name_rows(self, chosen: NDArray[np.bool_]) -> str:
+    def name_rows(self, chosen: Mask) -> str:
         """Name some rows for a message, unless they are only a sample of those that are meant."""
         if self.whole:
             return "one row" if chosen.sum() == 1 else "some rows"

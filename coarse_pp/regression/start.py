@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.inference.newton import distinct_modes, follow
 from coarse_pp.inference.target import Target

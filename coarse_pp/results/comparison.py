@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.optimize import minimize
 from scipy.special import ndtr, softmax
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.loo import pointwise, scores_of_draws

@@ -1,6 +1,7 @@
 """The result of a fit, whatever the model and the method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -10,11 +11,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.errors import printable
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.names import variable_name
 from coarse_pp.results.correction import posterior_log_weights
-from coarse_pp.results.scores import MOST_ROWS, Positions, Scores, blocks, draw_efficiency
+from coarse_pp.results.draws import blocks
+from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
 from coarse_pp.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -53,6 +56,8 @@ class Fit(ABC):
     fixed: dict[str, float]
     seed: int
     uncertainty: Uncertainty
+    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
+    _chosen_priors: Mapping[str, Any]
 
     @property
     def draws(self) -> dict[str, Floats]:
@@ -191,7 +196,9 @@ class Fit(ABC):
             "observed_data": self._observed_data(),
         }
         if uncertainty.statistics is not None:
-            groups["sample_stats"] = uncertainty.statistics
+            # ArviZ's checks of the tree depth know it by another name than nutpie's.
+            depth = uncertainty.statistics["maxdepth_reached"]
+            groups["sample_stats"] = uncertainty.statistics.assign(reached_max_treedepth=depth)
         if uncertainty.log_prior is not None:
             groups["log_prior"] = xr.Dataset({"joint": (dims, uncertainty.log_prior)}, coords)
         return groups
@@ -218,9 +225,9 @@ class Fit(ABC):
         rows = self._observed_data()["row"].to_numpy()
         return pd.Series(scores.in_every_row(scores.pareto_k), rows)
 
-    def _pointwise(self, rows: slice | Positions) -> Floats:
+    def _pointwise(self, rows: slice | Indices) -> Floats:
         """Return `_log_likelihood`, which several checks need, from memory if it is one block."""
-        if next(blocks(1, self.uncertainty.values[..., 0].size)).stop < len(self._weights):
+        if len(self._weights) * self.uncertainty.values[..., 0].size > BLOCK:
             return self._log_likelihood(rows)
         return self._every_log_likelihood[:, rows].copy()
 
@@ -232,7 +239,7 @@ class Fit(ABC):
     def _total_log_likelihood(self) -> Floats:
         """The log-likelihood of the whole table at each draw."""
         weights, total = self._weights, np.zeros(self.uncertainty.values[..., 0].size)
-        for rows in blocks(len(weights), len(total)):
+        for rows in blocks(len(weights), len(total), BLOCK):
             total += self._pointwise(rows) @ weights[rows]
         return total
 
@@ -243,7 +250,8 @@ class Fit(ABC):
 
     def _evidence(self) -> dict[str, Any]:
         """Return what must be equal in fits that are compared, keyed by its name in a message."""
-        return {"observed sets": self._observed_data()["observed"], "weights": self._weights}
+        sets = self._observed_data()["observed"].squeeze()  # One outcome needs no axis.
+        return {"observed sets": sets, "weights": self._weights}
 
     @property
     @abstractmethod
@@ -264,14 +272,9 @@ class Fit(ABC):
         """Return the observed sets, along a dimension named ``row``."""
 
     @abstractmethod
-    def _log_likelihood(self, rows: slice | Positions) -> Floats:
+    def _log_likelihood(self, rows: slice | Indices) -> Floats:
         """Return one person's log-likelihood for each of these rows, shaped (draws, rows)."""
 
     @abstractmethod
     def _log_likelihood_at_estimates(self) -> Floats:
         """Return one person's log-likelihood in every row, at the estimates."""
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOSubsample
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.scores import Scores, draw_efficiency

@@ -1,29 +1,21 @@
 """How well each row is predicted when one of its people is left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
+from coarse_pp.results.draws import blocks
 from coarse_pp.results.smoothing import smooth
-
-type Positions = NDArray[np.intp]
 
 # Draws times rows held at once: 16 MB.
 BLOCK = 2_000_000
 MOST_ROWS = 10_000
 SUBSAMPLE = 4_000
 LEAST_DRAWS = 100
-
-
-def blocks(rows: int, draws: int) -> Iterator[slice]:
-    """Split the rows so that no block has many more than `BLOCK` log-likelihoods."""
-    step = max(1, BLOCK // draws)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def draw_efficiency(posterior: xr.Dataset) -> float:
@@ -57,19 +49,19 @@ class Scores:
     """
 
     weights: Floats
-    rows: Positions
+    rows: Indices
     elpd: Floats
     optimism: Floats
     pareto_k: Floats
     draws: int
     is_corrected: bool
-    picks: Positions | None = None
+    picks: Indices | None = None
     guess: Floats | None = None
 
     @classmethod
     def of(
         cls,
-        log_likelihood: Callable[[Positions], Floats],
+        log_likelihood: Callable[[Indices], Floats],
         weights: Floats,
         draws: int,
         efficiency: float,
@@ -94,7 +86,7 @@ class Scores:
         shares = np.full(draws, -np.log(draws)) if correction is None else correction
         found = [
             _leave_one_out(log_likelihood(rows[block]), weights[rows[block]], shares, efficiency)
-            for block in blocks(len(rows), draws)
+            for block in blocks(len(rows), draws, BLOCK)
         ]
         elpd, optimism, pareto_k = np.concatenate(found, axis=1)
         return cls(

@@ -6,7 +6,7 @@ ArviZ gives the same numbers, but a row at a time, and importing it takes longer
 import numpy as np
 from scipy.special import exprel, softmax
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 
 LEAST_TAIL = 5
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
 from coarse_pp.inference.links import check_fixed
 from coarse_pp.inference.nuts import Sampling

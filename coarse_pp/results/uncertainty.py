@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import DataError, choice
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import choice, require_shares
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.links import LINKS
@@ -77,6 +77,11 @@ class Uncertainty:
         return cls(table, values, found.statistics, log_prior, found.profiles)
 
     @property
+    def estimates(self) -> Floats:
+        """The estimates, in the order of the table."""
+        return self.table["estimate"].to_numpy(copy=True)
+
+    @property
     def draws(self) -> dict[str, Floats]:
         """Each parameter's draws, shaped (chains, draws)."""
         return dict(zip(self.table.index, np.moveaxis(self.values, -1, 0), strict=True))
@@ -113,22 +118,15 @@ class Uncertainty:
                 working = linked.unlinked(estimate)
                 reach = ndtri(tails)[:, None] * error / np.exp(linked.stretch(working)[0])
                 ends = np.where(error == 0, estimate, linked.natural(working + reach))
-        summary[["lower", "upper"]] = np.clip(ends, *table[["least", "greatest"]].to_numpy().T).T
-        for name in () if is_wald else self.profiles:
-            low, high = self.quantiles(name, ndtri(tails))
-            # With many parameters a spread's estimate can be biased right out of its interval.
-            middle = table.at[name, "estimate"]
-            summary.loc[name, ["lower", "upper"]] = min(low, middle), max(high, middle)
+            ends = np.clip(ends, *table[["least", "greatest"]].to_numpy().T)
+            for name, profile in () if is_wald else self.profiles.items():
+                link = LINKS[table.at[name, "link"]]
+                ends[:, table.index.get_loc(name)] = link.natural(profile.at(ndtri(tails)), np)
+        summary[["lower", "upper"]] = ends.T
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
-
-    def quantiles(self, name: str, scores: Floats) -> Floats:
-        """Return the ends of a profiled row's intervals, at these standard normal scores."""
-        with np.errstate(over="ignore"):
-            return LINKS[self.table.at[name, "link"]].natural(self.profiles[name].at(scores), np)
 
 
 def interval_tails(prob: float) -> Floats:
     """Return the probabilities below the two ends of an equal-tailed interval."""
-    if not 0 < prob < 1:
-        raise DataError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+    require_shares(prob=prob)
     return np.array([1 - prob, 1 + prob]) / 2

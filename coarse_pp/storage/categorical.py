@@ -15,7 +15,6 @@ TYPE = CategoricalFit
 def write(fit: CategoricalFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression of label sets adds to a fit."""
     return write_sample(fit.dataset, arrays) | {
-        "chosen_priors": list(fit._chosen_priors),
         "categories": fit.labels,
         "observed": arrays.put(fit.dataset.observed.mask()),
     }
@@ -27,5 +26,4 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> CategoricalFit:
     mask = arrays.take(saved["observed"], len(sample["weights"]), len(labels), kind="b")
     model = Multinomial(LabelDataset(**sample, observed=LabelSets.from_mask(mask, labels)))
     expect(list(shared["uncertainty"].table.index) == model.names, "the list of parameters")
-    chosen = dict.fromkeys(saved["chosen_priors"])
-    return CategoricalFit(**shared, multinomial=model, _chosen_priors=chosen)
+    return CategoricalFit(**shared, multinomial=model)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, printable
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.profile import Profile
-from coarse_pp.results.fit import Fit, printable
+from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty
 from coarse_pp.storage import categorical, container, distributed, gaussian, mixture, regression
 from coarse_pp.storage.container import Arrays, Json, NotAFit, expect
@@ -37,7 +37,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "kind": kind,
         "written_by": version("coarse_pp"),
         "shared": _write_shared(fit, arrays),
-        "own": KINDS[kind].write(fit, arrays),
+        "own": KINDS[kind].write(fit, arrays) | {"chosen_priors": list(fit._chosen_priors)},
     }
     groups = {name: _with_legal_names(group) for name, group in fit._groups().items()}
     container.write(path, groups, contents, arrays)
@@ -69,6 +69,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         if contents["kind"] not in KINDS:
             raise NotAFit(f"{path.name} holds a newer kind of fit. Upgrade coarse_pp.")
         shared = _read_shared(contents["shared"], arrays)
+        shared["_chosen_priors"] = dict.fromkeys(contents["own"]["chosen_priors"])
         fit = KINDS[contents["kind"]].read(contents["own"], arrays, shared)
     except NotAFit:
         raise
@@ -122,7 +123,7 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
     table = read_frame(saved["table"], arrays, size)
     expect(saved["method"] in [*METHODS, "tournament"], "the method")
     profiles = {
-        name: Profile(*arrays.take(each, 2, None, kind="f"))
+        name: Profile(*arrays.take(each, 3, None, kind="f"))
         for name, each in saved.get("profiles", {}).items()
     }
     for name, profile in profiles.items():

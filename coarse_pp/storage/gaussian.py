@@ -26,7 +26,6 @@ def write(fit: GaussianFit, arrays: Arrays) -> Json:
         "design": arrays.put(sample.design),
         "cov": None if layout.known is None else arrays.put(layout.known),
         "points": fit.points,
-        "chosen_priors": list(fit._chosen_priors),
     }
 
 
@@ -43,8 +42,7 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> GaussianFit:
     )
     expect(list(shared["uncertainty"].table.index) == sample.layout.names, "the list of parameters")
     points = None if saved["points"] is None else int(saved["points"])
-    chosen = dict.fromkeys(saved["chosen_priors"])
-    return GaussianFit(**shared, sample=sample, points=points, _chosen_priors=chosen)
+    return GaussianFit(**shared, sample=sample, points=points)
 
 
 def write_cells(cells: Cells, arrays: Arrays) -> Json:

@@ -23,7 +23,6 @@ def write(fit: MixtureFit, arrays: Arrays) -> Json:
         "outliers": arrays.put(fit.outliers),
         "candidates": 0 if fit.selection is None else len(fit.selection),
         "selection": None if fit.selection is None else write_frame(fit.selection, arrays),
-        "chosen_priors": list(fit._chosen_priors),
     }
 
 
@@ -44,5 +43,4 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> MixtureFit:
         row_weights=read_weights(arrays.take(saved["weights"], rows, kind="f"), rows),
         outliers=arrays.take(saved["outliers"], rows, kind="b"),
         selection=selection and read_frame(selection, arrays, saved["candidates"]),
-        _chosen_priors=dict.fromkeys(saved["chosen_priors"]),
     )

@@ -7,11 +7,11 @@ import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Rule, rule_from_dict, rule_to_dict
-from coarse_pp.distributions.families import get_family
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset, Sample
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.ops.families import get_family
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -22,12 +22,12 @@ TYPE = RegressionFit
 
 def write(fit: RegressionFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression adds to a fit."""
-    dataset = fit.dataset
+    dataset, includes = fit.dataset, fit.dataset.observed.includes
     return write_sample(dataset, arrays) | {
         "family": fit.family.name,
-        "chosen_priors": list(fit._chosen_priors),
         "effects": [arrays.put(each) for each in fit._effects],
         "observed": arrays.put(dataset.observed),
+        "includes": None if includes.all() else arrays.put(includes),
         "window": None if dataset.window is None else arrays.put(dataset.window),
         "rule": dataset.rule and _write_rule(dataset.rule, arrays),
     }
@@ -43,12 +43,7 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
         arrays.take(each, draws, len(grouping.levels), len(grouping.design.names), kind="f")
         for each, grouping in zip(saved["effects"], regression.dataset.groups, strict=True)
     ]
-    return RegressionFit(
-        **shared,
-        regression=regression,
-        _effects=effects,
-        _chosen_priors=dict.fromkeys(saved["chosen_priors"]),
-    )
+    return RegressionFit(**shared, regression=regression, _effects=effects)
 
 
 def write_sample(dataset: Sample, arrays: Arrays) -> Json:
@@ -91,9 +86,11 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
 def _read_dataset(saved: Json, arrays: Arrays) -> Dataset:
     sample = read_sample(saved, arrays)
     rows = len(sample["weights"])
+    ends, strict = arrays.take(saved["observed"], rows, 2).T, saved.get("includes")
+    low, high = arrays.take(strict, 2, rows, kind="b") if strict else (True, True)
     return Dataset(
         **sample,
-        observed=Intervals(*arrays.take(saved["observed"], rows, 2).T),
+        observed=Intervals(*ends, includes_lower=low, includes_upper=high),
         window=saved["window"] and Intervals(*arrays.take(saved["window"], rows, 2).T),
         rule=saved["rule"] and _read_rule(saved["rule"], arrays),
     )

@@ -91,5 +91,5 @@ def test_the_rates_grow_as_the_theorems_say():
         small, large = (rate(d, 0.1, diagonal=diagonal).sufficient for d in (10**5, 10**6))
         assert math.log10(large / small) == pytest.approx(power, abs=1e-3)
     assert "without constants" in str(rate(1, 0.1))
-    with pytest.raises(cp.DataError, match="accuracy must be between 0 and 1"):
+    with pytest.raises(cp.DataError, match="accuracy must lie between 0 and 1"):
         rate(1, 5)

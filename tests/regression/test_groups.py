@@ -6,8 +6,8 @@ import statsmodels.formula.api as smf
 from scipy import integrate, optimize, stats
 
 import coarse_pp as cp
-from coarse_pp.distributions.families import get_family
 from coarse_pp.formula.reader import read_dataset
+from coarse_pp.ops.families import get_family
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.posterior import _pilot
 from coarse_pp.regression.groups.quadrature import Marginal

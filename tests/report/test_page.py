@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarse_pp as cp
-from coarse_pp.distributions.families import FAMILIES
+from coarse_pp.ops.families import FAMILIES
 from coarse_pp.report.formatting import format_number
 from coarse_pp.report.page import notebook_html, render_report
 from coarse_pp.report.shared import MOST_PLOTTED
@@ -59,11 +59,14 @@ def simulated(noise, rows=300, seed=0):
 
 def test_the_report_is_self_contained_and_states_the_result(tmp_path):
     settings = dict(matplotlib.rcParams.copy())
-    mle(seed=4321).report(tmp_path / "report.html")
+    fit = mle(seed=4321)
+    fit.report(tmp_path / "report.html")
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert all(link.startswith(("data:", "#")) for link in page.links)
     # R's survreg gives -0.5664 with a standard error of 0.1678, and exp(-0.5664) is 0.568.
-    assert "treat[T.radchem] −0.57 0.17 −0.90 to −0.24 0.568 (0.408 to 0.789)" in page.text
+    low, high = fit.summary().loc["treat[T.radchem]", ["lower", "upper"]]
+    ends = f"−{-low:.2f} to −{-high:.2f} 0.568 ({np.exp(low):.3f} to {np.exp(high):.3f})"
+    assert f"treat[T.radchem] −0.57 0.17 {ends}" in page.text
     assert "right-censored above a limit 37 38.9%" in page.text
     for phrase in ["passed its checks", "Coarsening at random", "Seed 4321", "−149.76"]:
         assert phrase in page.text

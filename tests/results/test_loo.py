@@ -151,6 +151,7 @@ def test_a_subsample_finds_the_full_result_and_says_so(monkeypatch):
 
 def test_draws_times_rows_are_never_held(monkeypatch):
     monkeypatch.setattr(scores, "BLOCK", 50_000)
+    monkeypatch.setattr(fit_module, "BLOCK", 50_000)
     fit = cp.fit(MODEL, simulated(1000), family="lognormal", **QUICK)
     sizes, whole = [], type(fit)._log_likelihood
 

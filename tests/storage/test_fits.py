@@ -50,7 +50,7 @@ def assert_same(found, wanted):
         xr.testing.assert_identical(found, wanted)
     elif isinstance(wanted, dict):
         assert_same([*found, *found.values()], [*wanted, *wanted.values()])
-    elif isinstance(wanted, list):
+    elif isinstance(wanted, list | tuple):
         for pair in zip(found, wanted, strict=True):
             assert_same(*pair)
     elif isinstance(wanted, np.ndarray | cp.Intervals):
@@ -105,6 +105,15 @@ def test_the_report_is_restored_and_a_pymc_prior_is_only_described(tmp_path):
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
     with pytest.raises(cp.DataError, match="cannot hold the PyMC prior of x"):
         _ = loaded.model
+
+
+@pytest.mark.parametrize("truncation", [None, (0.1, None)])
+def test_a_limit_that_its_text_excludes_stays_excluded(truncation, tmp_path):
+    table = pd.DataFrame({"y": ["<1"] * 10 + ["1"] * 5 + ["2", "3", "4"]})
+    fit = cp.fit("y ~ 1", table, family="lognormal", truncation=truncation, **QUICK)
+    fit.save(tmp_path / "fit.nc")
+    shares = cp.npmle(cp.load(tmp_path / "fit.nc").dataset.observed).table["mass"]
+    np.testing.assert_allclose(shares[:2], [10 / 18, 5 / 18], atol=1e-6)
 
 
 def round_trip(frame):

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from scipy.special import chdtri, ndtr, rel_entr
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.data.partitions import Seed, read_points
+from coarse_pp.data.partitions import read_points
+from coarse_pp.data.types import Floats, Mask, Seed
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
 from coarse_pp.gaussian.hardness.ellipsoid import ellipsoid_mass, threshold_for
 
@@ -35,7 +35,7 @@ class Samples:
     """
 
     partition: NDArray[np.int64]
-    inside: NDArray[np.bool_]
+    inside: Mask
     threshold: float
 
 
@@ -88,7 +88,7 @@ class Reduction:
         partition = rng.integers(len(masses), size=samples)
         return Samples(partition, rng.random(samples) < masses[partition], threshold)
 
-    def learn(self, samples: Samples) -> NDArray[np.bool_]:
+    def learn(self, samples: Samples) -> Mask:
         """Find the corner of the cube under which the samples are likeliest, by trying them all.
 
         Parameters
@@ -143,7 +143,7 @@ class Reduction:
         return np.unique(sizes, return_index=True)
 
 
-def max_cut(adjacency: ArrayLike, seed: Seed = None) -> NDArray[np.bool_]:
+def max_cut(adjacency: ArrayLike, seed: Seed = None) -> Mask:
     """Find a maximum cut by learning a Gaussian's mean from coarse samples, in exponential time.
 
     Each size of cut is guessed in turn, from the number of edges down, until the mean learned

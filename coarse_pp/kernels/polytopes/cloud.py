@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import Slabs
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.polytopes.sampler import ordered_frame, weighted_points
 from coarse_pp.kernels.special import LOG_ROOT_2PI
 

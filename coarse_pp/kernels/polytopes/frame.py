@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import qr
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import Slabs
+from coarse_pp.data.types import Floats
 
 
 class Frame(NamedTuple):

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import pushes
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.boxes.step import cut_mean
 from coarse_pp.kernels.jit import helper, kernel
 

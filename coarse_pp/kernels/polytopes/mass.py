@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.slabs import Slabs
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance, check_size
 from coarse_pp.kernels.polytopes.parts import SampledCell, ShearedBoxes

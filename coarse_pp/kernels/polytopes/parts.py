@@ -6,8 +6,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import Slabs, settle
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.polytopes.cloud import Cloud, Estimate
 from coarse_pp.kernels.polytopes.frame import lift

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.polytopes.mass import PolytopeMass
 
 _MOST_CELLS, _POINTS, _MOST_STEPS = 200, 256, 40

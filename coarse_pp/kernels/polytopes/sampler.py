@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.slabs import Slabs
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.kernels.boxes.points import lattice_points, sobol_points
 from coarse_pp.kernels.boxes.step import careful_step, plain_step

@@ -5,13 +5,12 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.data.labels import Indices, LabelSets
+from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.kernels.sets import set_mass, spread
@@ -124,7 +123,7 @@ class LabelEstimate:
             found = np.log(sets.sums(sets.likeliest(np.append(self._weights, weight))[0]))
             return self.loglik - float(self._weights @ found[:-1]), found[-1]
 
-        def most(chosen: NDArray[np.bool_]) -> float:
+        def most(chosen: Mask) -> float:
             sets = self._sets.and_set(np.flatnonzero(chosen))
             return greatest(partial(pulled, sets), allowed, guess) if chosen.any() else 0.0
 
@@ -159,7 +158,7 @@ def categorical(observed: LabelSets, weights: Floats) -> LabelEstimate:
     )
 
 
-def _inseparable(sets: Members, has_mass: NDArray[np.bool_]) -> list[Indices]:
+def _inseparable(sets: Members, has_mass: Mask) -> list[Indices]:
     """Group the labels that are linked by a shift of mass which changes no set's total.
 
     All maxima agree on the sets' totals, and the solver's gives mass to each label that any does.

@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.kernels.runs import factor_chain, run_spread, run_sums, run_ties, solve_chain
 from coarse_pp.labels.npmle.solver import RIDGE, Problem
-
-type Positions = NDArray[np.intp]
 
 MOST_CONJUGATE_STEPS = 200
 MOST_ROUNDS = 1000
@@ -23,8 +21,8 @@ MOST_ROUNDS = 1000
 class Runs:
     """Sets of neighbouring cells, each from its start up to but not including its stop."""
 
-    starts: Positions
-    stops: Positions
+    starts: Indices
+    stops: Indices
     cells: int
 
     def sums(self, values: Floats) -> Floats:
@@ -68,11 +66,11 @@ class Runs:
         starts, stops = np.divmod(codes, self.cells + 1)
         return Runs(starts, stops, self.cells), np.bincount(index, weights)
 
-    def held(self) -> NDArray[np.bool_]:
+    def held(self) -> Mask:
         """Mark the cells that some run holds."""
         return self.spread(np.ones(len(self.starts))) > 0
 
-    def among(self, kept: NDArray[np.bool_]) -> "Runs":
+    def among(self, kept: Mask) -> "Runs":
         """Renumber the runs for the kept cells alone."""
         before = np.concatenate([[0], np.cumsum(kept)])
         return Runs(before[self.starts], before[self.stops], int(before[-1]))

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError
 
 MOST_STEPS = 200

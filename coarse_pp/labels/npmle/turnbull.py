@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats, Intervals, snap_ends
+from coarse_pp.data.intervals import Intervals, snap_ends
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, suggestion
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest

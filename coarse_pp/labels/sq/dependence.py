@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.sq.linear import ROUNDING, KnownForm, LinearForm
 

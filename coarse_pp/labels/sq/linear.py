@@ -14,10 +14,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.data.labels import Indices, LabelSets
+from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, name_rows, refuse_rows
 from coarse_pp.kernels.sets import set_mass
 from coarse_pp.labels.coarsening import Coarsening
@@ -47,7 +46,7 @@ def scores(sets: LabelSets, p: Floats) -> Floats:
     return sets.mask() / set_mass(sets.starts, sets.members, np.array([p]))[:, None]
 
 
-def split_space(mask: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def split_space(mask: Mask) -> tuple[Floats, Floats]:
     """Return orthonormal bases of the sets' span and of its complement.
 
     The sets decide this alone, so that no rare set or small mass is mistaken for rounding.
@@ -98,7 +97,7 @@ class LinearForm(ABC):
         for spot in self.blind_spots:
             self._refuse("each label's weight", spot, np.abs(spot.shifts).max(axis=1) > ROUNDING)
 
-    def _refuse(self, what: str, spot: BlindSpot, involved: NDArray[np.bool_]) -> None:
+    def _refuse(self, what: str, spot: BlindSpot, involved: Mask) -> None:
         k, n = len(self.labels), len(self.weights)
         names = listing(repr(self.labels[j]) for j in np.flatnonzero(involved))
         where = "" if len(spot.rows) == n else f" in {name_rows(np.isin(range(n), spot.rows))}"
@@ -209,9 +208,7 @@ class KnownForm(LinearForm):
         return residuals
 
 
-def _catalogue(
-    observed: LabelSets, coarsening: Coarsening
-) -> tuple[LabelSets, NDArray[np.bool_], Indices]:
+def _catalogue(observed: LabelSets, coarsening: Coarsening) -> tuple[LabelSets, Mask, Indices]:
     """Return the coarsening's sets, which of them each partition holds, and which each row is."""
     position: dict[frozenset, int] = {}
     cells = [

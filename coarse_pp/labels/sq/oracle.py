@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.labels.coarsening import Coarsening
 from coarse_pp.labels.sq.dependence import require_independence

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, refuse_rows
 from coarse_pp.labels.sq.linear import TabulatedForm, marginal
 from coarse_pp.labels.sq.queries import Query, tabulate

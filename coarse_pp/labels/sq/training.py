@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, refuse_rows
 from coarse_pp.labels.sq.oracle import Oracle
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, mix

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.mixtures.tournament.candidates import Candidate
 from coarse_pp.mixtures.tournament.sets import Leads, signs
 
@@ -86,7 +86,7 @@ def density_leads(
     return Leads(own, errors.max() + (near[:, 0] + near[:, -1]).max())
 
 
-def _sign_changes(scores: Floats) -> Iterator[NDArray[np.intp]]:
+def _sign_changes(scores: Floats) -> Iterator[Indices]:
     """Yield batches of crossings: the two candidates, the place, and the signs either side."""
     found, size = [], 0
     for i in range(len(scores)):
@@ -114,7 +114,7 @@ def _narrow(
     return ends
 
 
-def _by_candidate(pair: NDArray[np.intp]) -> list[tuple[int, NDArray[np.intp], NDArray[np.intp]]]:
+def _by_candidate(pair: Indices) -> list[tuple[int, Indices, Indices]]:
     """List where each candidate stands in the pairs, so that one call serves all its crossings."""
     order = np.argsort(pair.ravel(), kind="stable")
     groups = np.split(order, np.bincount(pair.ravel()).cumsum()[:-1])

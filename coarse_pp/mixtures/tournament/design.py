@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.partitions import ByAxis, Partition, RuleMixture
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Bins, Limits, Rule, evident_rule
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 
 ASK_FOR_RULE = "Give the rule, or a list of each row's rule, as coarsening=."
@@ -28,7 +28,7 @@ class Part:
     """
 
     rule: Rule | Partition | None
-    rows: NDArray[np.intp]
+    rows: Indices
     shares: Floats
 
     def coarsen(self, points: Floats, chosen: Any = slice(None)) -> Boxes:
@@ -87,7 +87,7 @@ def require_repeats(cells: Boxes, weights: Floats) -> None:
         )
 
 
-def _group(rules: Any, rows: int) -> list[tuple[Any, NDArray[np.intp]]]:
+def _group(rules: Any, rows: int) -> list[tuple[Any, Indices]]:
     rules = list(rules) if np.iterable(rules) else [rules]
     if not all(isinstance(rule, Rule | Partition | RuleMixture) for rule in rules):
         raise DataError("coarsening must be a rule, such as cp.Bins, or a list of each row's rule.")

@@ -3,8 +3,9 @@
 import numpy as np
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.labels.npmle.estimate import npmle
 from coarse_pp.mixtures.tournament.candidates import Candidate, score

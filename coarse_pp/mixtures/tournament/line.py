@@ -3,9 +3,9 @@
 import numpy as np
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.partitions import ByAxis, Grid, Partition
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
+from coarse_pp.data.types import Floats
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 from coarse_pp.mixtures.tournament.crossings import NEGLIGIBLE, density_leads, subdivide
 from coarse_pp.mixtures.tournament.design import Part

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats, Intervals
-from coarse_pp.data.partitions import Seed
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats, Indices, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.mixtures.data import read_cells
@@ -142,7 +142,7 @@ def _is_whole(laws: list[Candidate]) -> bool:
 
 def _known_leads(
     laws: list[Candidate], design: list[Part], rows: float, rng: np.random.Generator
-) -> tuple[Leads, NDArray[np.intp], float]:
+) -> tuple[Leads, Indices, float]:
     """Return the leads among representatives, each candidate's one, and how far it is at most."""
     everyone = np.arange(len(laws))
     if laws[0].dimension > 1 or (laws[0].is_discrete and not _is_whole(laws)):
@@ -157,7 +157,7 @@ def _known_leads(
     return found, chosen, distances[everyone, chosen].max()
 
 
-def _judge(own: Floats, seen: Floats, kept: NDArray[np.intp]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _judge(own: Floats, seen: Floats, kept: Indices) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return each candidate's standing, and the duels. A drawn duel goes to the first."""
     gaps = abs(own - seen) / 2
     i, j = np.triu_indices(len(kept), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.jit import kernel
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 
@@ -73,7 +73,7 @@ def cell_leads(
     return totals
 
 
-def representatives(distances: Floats) -> NDArray[np.intp]:
+def representatives(distances: Floats) -> Indices:
     """Map each candidate to the first one that is kept and is nearly the same, or to itself."""
     chosen = np.arange(len(distances))
     for i in range(len(chosen)):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 from coarse_pp.mixtures.tournament.design import Part
 from coarse_pp.mixtures.tournament.sets import Leads, leads

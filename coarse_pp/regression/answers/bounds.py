@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, refuse_rows
 
 

@@ -12,16 +12,11 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import chdtrc
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.regression.answers.fitted import (
-    blocks,
-    free_columns,
-    law_of,
-    reference_draw,
-    window_ends,
-)
+from coarse_pp.data.types import Floats
+from coarse_pp.regression.answers.fitted import free_columns, law_of, reference_draw, window_ends
 from coarse_pp.regression.answers.residuals import log_thirds
 from coarse_pp.regression.specification import Draws
+from coarse_pp.results.draws import blocks
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit

@@ -1,29 +1,21 @@
 """What every answer takes from a fit: its parameters, its rows in blocks, and their labels."""
 
-from collections.abc import Iterator
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.errors import DataError
+from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.specification import ALL, Draws, Rows
+from coarse_pp.regression.specification import ALL, Draws
+from coarse_pp.results.draws import generator, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
-CELLS_IN_A_BLOCK = 200_000
 METROPOLIS_STEPS = 20
-
-
-def blocks(rows: int, width: int = 1) -> Iterator[slice]:
-    """Split rows, each of which needs `width` cells, into blocks of bounded size."""
-    step = max(CELLS_IN_A_BLOCK // width, 1)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+# The most that a drawn log spread may differ from its estimate, where the data set no bound.
+WIDEST = 15.0
 
 
 def law_of(
@@ -34,21 +26,47 @@ def law_of(
 
 
 def plausible_draws(fit: "RegressionFit") -> Draws:
-    """Return the draws of the parameters.
-
-    A shape that may be infinite has a likelihood that is nearly normal in its reciprocal. On the
-    log scale, a large and vague nu would give draws near 0, which the data rule out.
-    """
-    draws, name = fit.parameter_draws, fit.family.shape
-    if fit.diagnostics or not fit.family.limit:
+    """Return the draws of the parameters, bent towards the likelihood if they are normal."""
+    draws, shape = fit.parameter_draws, str(fit.family.shape)
+    if fit.diagnostics:
         return draws
-    at, values = fit.regression.names.index(str(name)), draws.values.copy()
+    values, profiles = draws.values.copy(), fit.uncertainty.profiles
+    if fit.family.limit:
+        _make_reciprocal_normal(fit, values, shape)
+    if "sigma" in profiles and not fit.dataset.groups:
+        _follow_profile(fit, values, "sigma", 1.0)
+    elif shape in profiles and not (fit.family.limit or fit.dataset.groups):
+        _follow_profile(fit, values, shape, -0.5)
+    return Draws(values, draws.effects)
+
+
+def _make_reciprocal_normal(fit: "RegressionFit", values: Floats, name: str) -> None:
+    """Redraw a shape that may be infinite, whose likelihood is nearly normal in its reciprocal.
+
+    On the log scale, a large and vague nu would give draws near 0, which the data rule out.
+    """
+    at = fit.regression.names.index(name)
     estimate, least, greatest = fit.uncertainty.table.iloc[at][["estimate", "least", "greatest"]]
     if np.isfinite(estimate):
         with np.errstate(divide="ignore"):
             reciprocal = (1 - np.log(values[:, at].clip(1e-300) / estimate)) / estimate
             values[:, at] = np.clip(1 / reciprocal.clip(0), least, greatest)
-    return Draws(values, draws.effects)
+
+
+def _follow_profile(fit: "RegressionFit", values: Floats, name: str, power: float) -> None:
+    """Redraw the spread, a row to some power, from its profile, and stretch the coefficients too.
+
+    The likelihood is much closer to normal in the coefficients over the spread than in themselves.
+    """
+    at, free = fit.regression.names.index(name), free_columns(fit)[0]
+    estimates, errors = fit.uncertainty.table[["estimate", "std_error"]].to_numpy().T
+    logs = np.log((values[:, at] / estimates[at]).clip(1e-300, 1e300))
+    wanted = fit.uncertainty.profiles[name].draws(logs * estimates[at] / errors[at])
+    wanted = np.exp((wanted - np.log(estimates[at])).clip(-WIDEST, WIDEST))
+    moves, logs, ratios = values[:, free] - estimates[free], power * logs, wanted[:, None] ** power
+    slopes = logs @ moves / (logs @ logs)
+    stretched = ratios * (moves - np.outer(logs, slopes)) + (ratios - 1) * slopes
+    values[:, at], values[:, free] = wanted * estimates[at], estimates[free] + stretched
 
 
 def reference_draw(fit: "RegressionFit") -> Draws:
@@ -92,7 +110,7 @@ def _estimates_with_drawn_effects(fit: "RegressionFit") -> Draws:
     return Draws(values, [centre + reach * white])
 
 
-def free_columns(fit: "RegressionFit") -> list[NDArray[np.intp]]:
+def free_columns(fit: "RegressionFit") -> list[Indices]:
     """Return the columns of each predictor whose coefficients were estimated."""
     free = fit.uncertainty.table["free"]
     return [np.flatnonzero(free[each.names]) for each in fit.regression.predictors]
@@ -104,17 +122,3 @@ def window_ends(fit: "RegressionFit", rows: Rows = ALL) -> tuple[Floats, Floats]
     if window is None:
         return np.array(-np.inf), np.array(np.inf)
     return window.lower[rows], window.upper[rows]
-
-
-def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
-    """Start a stream of random numbers."""
-    is_whole = isinstance(seed, Integral) and int(seed) >= 0
-    if not (is_whole or seed is None or isinstance(seed, np.random.Generator)):
-        raise DataError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    # A child stream, since simulated data are often made from the very same seed.
-    return np.random.default_rng(seed).spawn(1)[0]
-
-
-def shares(rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
-    """Draw uniform numbers that are never 0 or 1."""
-    return rng.random(size).clip(2.0**-53)

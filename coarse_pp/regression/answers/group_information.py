@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.regression.answers.fitted import blocks, free_columns, generator, law_of, shares
+from coarse_pp.regression.answers.fitted import free_columns, law_of
 from coarse_pp.regression.answers.group_information import Effects, covariance
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.results.draws import blocks, generator, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.ops.families import Family
 
@@ -26,7 +26,7 @@ class Law:
     sigma: Floats
     shape: Floats
 
-    def cells(self, chosen: NDArray[np.bool_]) -> "Law":
+    def cells(self, chosen: Mask) -> "Law":
         """Keep the chosen cells, in one dimension."""
         parameters = (self.mu, self.sigma, self.shape)
         return Law(self.family, *(np.broadcast_to(p, chosen.shape)[chosen] for p in parameters))
@@ -54,7 +54,7 @@ class Law:
         """Return the log probability of a value above `upper`, as far as `end`."""
         return self.log_mass(np.floor(upper) + 1 if self.family.discrete else upper, end)
 
-    def lacks_mean(self) -> NDArray[np.bool_]:
+    def lacks_mean(self) -> Mask:
         """Mark the cells whose tails are too heavy to have a mean."""
         no_mean = self.family.no_mean
         return no_mean[0](self.sigma, self.shape) if no_mean else np.zeros_like(self.sigma, bool)
@@ -100,7 +100,7 @@ class Law:
         return np.maximum(np.minimum(found, np.nextafter(upper, lower)), np.nextafter(lower, upper))
 
     @np.errstate(all="ignore")
-    def _invert(self, log_tail: Floats, is_upper: NDArray[np.bool_]) -> Floats:
+    def _invert(self, log_tail: Floats, is_upper: Mask) -> Floats:
         """Return the value beyond which lies a tail of at most a half."""
         linked = self.mu + self.sigma * self.family.law.quantile(log_tail, is_upper, self.shape)
         return np.exp(linked) if self.family.log_link else linked

@@ -8,18 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, suggestion
 from coarse_pp.formula.dataset import Designs, Sample
-from coarse_pp.formula.table import Mask, Table, as_frame, select
-from coarse_pp.regression.answers.fitted import (
-    blocks,
-    generator,
-    law_of,
-    plausible_draws,
-)
+from coarse_pp.formula.table import Table, as_frame, select
+from coarse_pp.regression.answers.fitted import law_of, plausible_draws
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.specification import Draws
+from coarse_pp.results.draws import blocks, generator
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:

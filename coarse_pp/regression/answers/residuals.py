@@ -6,16 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri_exp
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.regression.answers.fitted import (
-    blocks,
-    generator,
-    law_of,
-    reference_draw,
-    shares,
-    window_ends,
-)
+from coarse_pp.data.types import Floats
+from coarse_pp.regression.answers.fitted import law_of, reference_draw, window_ends
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.results.draws import blocks, generator, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit

@@ -1,26 +1,18 @@
 """True values drawn inside their sets, and whole tables drawn from the model."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
-from coarse_pp.regression.answers.fitted import (
-    blocks,
-    generator,
-    law_of,
-    plausible_draws,
-    shares,
-    window_ends,
-)
+from coarse_pp.regression.answers.fitted import law_of, plausible_draws, window_ends
+from coarse_pp.results.draws import blocks, check_size, generator, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
-MAX_VALUES = 100_000_000
 MAX_REPLICATES = 100_000
 # A table of counts is replicated with at most this many people, or one for each of its rows.
 MAX_PEOPLE = 1_000_000
@@ -55,7 +47,7 @@ def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Interv
     return [Intervals(np.maximum(t.lower, start), np.minimum(t.upper, end)) for t in tables]
 
 
-def _people(weights: Floats) -> NDArray[np.intp]:
+def _people(weights: Floats) -> Indices:
     """Return each person's row: whole counts exactly, and other weights in proportion."""
     total = weights.sum()
     size = max(min(round(total), MAX_PEOPLE), len(weights))
@@ -64,9 +56,9 @@ def _people(weights: Floats) -> NDArray[np.intp]:
 
 def _fill(
     out: Floats,
-    columns: NDArray[np.intp],
+    columns: Indices,
     fit: "RegressionFit",
-    rows: NDArray[np.intp],
+    rows: Indices,
     ends: tuple[Floats, Floats],
     rng: np.random.Generator,
 ) -> None:
@@ -79,14 +71,3 @@ def _fill(
             law = law_of(fit, parameters, rows[part])
             values = law.within(ends[0][part], ends[1][part], shares(rng, law.mu.shape))
             out[some, columns[part]] = values
-
-
-def check_size(draws: int, rows: int) -> None:
-    """Refuse a number of draws that is not whole, or is too large for so many rows."""
-    if not isinstance(draws, Integral) or draws < 1:
-        raise DataError(f"draws must be a whole number from 1 up, not {draws!r}.")
-    if int(draws) * rows > MAX_VALUES:
-        raise DataError(
-            f"Draws times rows may be at most {MAX_VALUES:,}, so {rows:,} rows allow "
-            f"{MAX_VALUES // rows:,} draws. For more, call again with another seed."
-        )

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from coarse_pp.errors import DataError
 from coarse_pp.inference.target import Parameters
-from coarse_pp.regression.answers.fitted import blocks, generator
 from coarse_pp.regression.answers.group_information import covariance
 from coarse_pp.regression.answers.prediction import (
     FEWER_DRAWS,
@@ -16,8 +15,8 @@ from coarse_pp.regression.answers.prediction import (
     MAX_PREDICTIONS,
     new_rows,
 )
-from coarse_pp.regression.answers.simulation import check_size
 from coarse_pp.regression.categorical.likelihood import Likelihood
+from coarse_pp.results.draws import blocks, check_size, generator
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:

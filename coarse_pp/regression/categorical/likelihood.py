@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from coarse_pp.data.intervals import Floats
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
@@ -19,7 +19,7 @@ from coarse_pp.kernels.sets import set_log_mass
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.categorical.specification import Multinomial
 from coarse_pp.regression.priors import INTERCEPT_SPREAD, SLOPE_SPREAD, around
-from coarse_pp.regression.specification import ALL, Rows
+from coarse_pp.regression.specification import ALL
 
 # Pairs of opposed starts, and how far they put a row's logits from 0.
 START_PAIRS, START_SPREAD = 4, 2.0

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from scipy.special import softmax
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.regression.categorical.likelihood import Likelihood

@@ -1,6 +1,5 @@
 """The result of a regression of label sets."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,13 +9,12 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.label_sets import LabelDataset
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.regression.categorical import answers
 from coarse_pp.regression.categorical.specification import Multinomial
-from coarse_pp.regression.specification import Rows
 from coarse_pp.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -28,8 +26,6 @@ class CategoricalFit(Fit):
     """A `Fit` of a formula whose response is ``labels(column)``."""
 
     multinomial: Multinomial
-    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
-    _chosen_priors: Mapping[str, Any]
 
     @property
     def labels(self) -> list:
@@ -56,7 +52,7 @@ class CategoricalFit(Fit):
     @cached_property
     def parameter_estimates(self) -> Floats:
         """The estimates as one draw."""
-        return self.uncertainty.table["estimate"].to_numpy()[None]
+        return self.uncertainty.estimates[None]
 
     def predict(
         self, data: Any = None, kind: str = "probability", *, prob: float = 0.95

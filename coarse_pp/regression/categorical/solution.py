@@ -36,7 +36,7 @@ def solve_labels(model: Multinomial, request: Request) -> Solution:
             found = posterior(surface, priors, likelihood.starts(), method, sampling)
         problems += found.problems
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
-    estimates = uncertainty.table["estimate"].to_numpy()[None]
+    estimates = uncertainty.estimates[None]
     loglik = (
         likelihood(found.mode.point)[0]
         if found.mode

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.label_sets import LabelDataset
 from coarse_pp.kernels.sets import set_log_mass
-from coarse_pp.regression.specification import ALL, Predictor, Rows
+from coarse_pp.regression.specification import ALL, Predictor
 
 MAX_PARAMETERS = 1_000
 MAX_ROWS_TIMES_LABELS = 20_000_000

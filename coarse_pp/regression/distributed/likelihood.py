@@ -4,7 +4,7 @@ from copy import copy
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.large import Blocks

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import blank_out
 from coarse_pp.data.spellings import NUMBER
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.reader import Reader, Rows

@@ -9,10 +9,10 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Floats
-from coarse_pp.distributions.families import Family
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.inference.estimate import METHODS
+from coarse_pp.ops.families import Family
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import Fit
 

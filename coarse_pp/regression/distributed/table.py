@@ -9,12 +9,12 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.distributions.families import Family
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.screening import Census
 from coarse_pp.formula.table import Table
+from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
 from coarse_pp.regression.distributed.partitions import Partitions

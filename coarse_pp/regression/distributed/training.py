@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
 from coarse_pp.formula.design import Recipe
@@ -78,7 +77,7 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(columns, frames[0].index.append([each.index for each in frames[1:]]))
 
 
-def telling_rows(reader: Reader, table: Table) -> NDArray[np.intp]:
+def telling_rows(reader: Reader, table: Table) -> Indices:
     """Find a row for each level of each factor, and the rows at the ends of each spline."""
     factors = [column for column in table.columns.values() if is_categorical(column)]
     found: list[Any] = [[0]]
@@ -98,7 +97,7 @@ def telling_rows(reader: Reader, table: Table) -> NDArray[np.intp]:
     return np.unique(np.concatenate(found + [_firsts(each, limits.COLUMNS) for each in factors]))
 
 
-def _firsts(values: Any, most: int) -> NDArray[np.intp]:
+def _firsts(values: Any, most: int) -> Indices:
     """Return where each value first occurs, stopping at one more than `most`."""
     return np.flatnonzero(~pd.Series(values).duplicated().to_numpy())[: most + 1]
 

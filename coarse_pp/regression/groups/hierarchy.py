@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.covariance import cholesky_from, pull_back_cholesky, sds_and_correlations

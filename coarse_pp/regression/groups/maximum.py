@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Marginal
-from coarse_pp.regression.maximum import LIMIT_NOTES, maximum_likelihood
+from coarse_pp.regression.maximum import maximum_likelihood
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 
@@ -69,7 +69,7 @@ def marginal_maximum(
     notes = {
         sd: f"{sd} is estimated at 0: the groups differ no more than chance would make them. "
         "That does not show that they are alike; method='nuts' weighs the other values too.",
-        family.shape: f"{family.shape} runs to infinity: {LIMIT_NOTES.get(family.name)}",
+        family.shape: f"{family.shape} runs to infinity: {family.limit_note}",
     }
     return best, [notes[name] for name in best.limits]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.inference.bounds import Unbounded
 from coarse_pp.inference.estimate import Estimate

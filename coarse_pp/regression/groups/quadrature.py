@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.formula.groups import Grouping
 
 

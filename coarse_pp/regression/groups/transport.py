@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.kernels.effects import place, pull_back_placing
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 

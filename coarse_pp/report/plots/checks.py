@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv, ndtr, ndtri
 
-from coarse_pp.data.intervals import Floats, Intervals
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats
 from coarse_pp.report.plots import style
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD

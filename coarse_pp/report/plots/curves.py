@@ -5,14 +5,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
-from coarse_pp.regression.answers.fitted import generator, law_of, window_ends
+from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
+from coarse_pp.results.draws import generator
 from coarse_pp.results.fit import Fit
 
 MOST_ROWS = 20_000
@@ -85,7 +86,7 @@ def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
     return ax
 
 
-def _spaced_people(weights: Floats, people: int) -> tuple[NDArray[np.intp], Floats]:
+def _spaced_people(weights: Floats, people: int) -> tuple[Indices, Floats]:
     """Take evenly spaced people, and return their rows and how many each row gave."""
     marks = (np.arange(people) + 0.5) / people * weights.sum()
     rows, taken = np.unique(np.searchsorted(np.cumsum(weights), marks), return_counts=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.fitting import FormulaFit

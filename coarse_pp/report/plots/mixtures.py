@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from coarse_pp.data.intervals import Floats
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.result import MixtureFit

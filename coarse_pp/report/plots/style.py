@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import Fit
@@ -57,7 +58,7 @@ def label(text: object, most: int = 36) -> str:
     return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-def spaced(count: int, most: int) -> NDArray[np.intp]:
+def spaced(count: int, most: int) -> Indices:
     """Return up to `most` evenly spaced positions, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
@@ -74,6 +75,15 @@ def forest(ax: Axes, names: Sequence[object], values: ArrayLike) -> None:
     """Draw a line for each name, from its row of (estimate, lower, upper)."""
     estimate, lower, upper = np.asarray(values, dtype=float).T
     heights, few = np.arange(len(names)), len(names) <= 2 * MOST_LABELS
+    ends = np.array([estimate, lower, upper])
+    # Matplotlib leaves out a line with an infinite end, so it runs a little past all the others.
+    least, greatest = (
+        np.min(ends, where=np.isfinite(ends), initial=0),
+        np.max(ends, where=np.isfinite(ends), initial=0),
+    )
+    lower, upper = np.clip(
+        [lower, upper], 1.1 * least - 0.1 * greatest, 1.1 * greatest - 0.1 * least
+    )
     ax.hlines(heights, lower, upper, BLUE if few else PALE_BLUE, linewidth=2 if few else 0.8)
     ax.plot(estimate, heights, "o", color=INK, markersize=4.5 if few else 1.5)
     name_lines(ax, names)

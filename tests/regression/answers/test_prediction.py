@@ -66,7 +66,7 @@ def test_draws_without_a_mean_open_the_interval():
 def test_a_large_and_vague_nu_leaves_quantiles_near_the_normal_ones():
     table = {"y": stats.t(30).ppf((np.arange(300) + 0.5) / 300)}
     fit = mle("y ~ 1", table, "student_t")
-    assert fit.summary().lower["nu"] < 1
+    assert fit.summary(intervals="wald").lower["nu"] < 1
     assert_allclose(*(f.predict(kind="quantile", at=0.9) for f in (fit, mle("y ~ 1", table))), 0.05)
     fit.predict()
 

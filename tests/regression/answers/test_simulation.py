@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import coarse_pp as cp
-from coarse_pp.distributions.families import get_family
+from coarse_pp.ops.families import get_family
 from coarse_pp.regression.answers.law import Law
 from tests.laws import COUNTS, LAWS, held, mle, simulate
 
