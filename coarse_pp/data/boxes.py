@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
@@ -99,14 +99,7 @@ def in_order_of(table: Any, names: list) -> Any:
 
 
 def _ends(values: ArrayLike, side: str, open_end: float) -> Floats:
-    try:
-        if isinstance(values, pd.DataFrame):
-            values = values.to_numpy(float, na_value=np.nan)
-        ends = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise DataError(
-            f"The {side} ends must be numbers, in rows of one length: {error}."
-        ) from None
+    ends = as_floats(values, f"The {side} ends", "Their rows must be of one length.")
     return np.where(np.isnan(ends), open_end, ends)
 
 

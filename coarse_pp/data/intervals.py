@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows
 
@@ -228,10 +229,7 @@ class Intervals:
 
 def as_ends(values: ArrayLike | None, what: str, open_end: float) -> Floats:
     """Read numbers into one dimension, with ``open_end`` for those that are missing."""
-    try:
-        ends = np.atleast_1d(np.asarray(values, dtype=float))
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The {what} must be numbers: {error}.") from None
+    ends = np.atleast_1d(as_floats(values, f"The {what}"))
     if ends.ndim != 1:
         raise DataError(f"The {what} must be one-dimensional, not of shape {ends.shape}.")
     return np.where(np.isnan(ends), open_end, ends)

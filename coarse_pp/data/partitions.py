@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Rule
 from coarse_pp.data.types import Floats, Seed
@@ -321,22 +322,15 @@ class RuleMixture:
 
 def read_points(values: ArrayLike, what: str) -> Floats:
     """Read finite points, one in each row."""
-    points = _numbers(values, what)
+    points = as_floats(values, f"The {what}").copy()
     if points.ndim != 2 or not points.size:
         raise DataError(f"The {what} must have the shape (rows, coordinates), not {points.shape}.")
     refuse_rows(~np.isfinite(points).all(axis=1), f"the {what} are missing or infinite")
     return points
 
 
-def _numbers(values: ArrayLike, what: str) -> Floats:
-    try:
-        return np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The {what} must be numbers: {error}.") from None
-
-
 def _vector(values: ArrayLike, what: str, finite: bool = True) -> Floats:
-    vector = np.atleast_1d(_numbers(values, what))
+    vector = np.atleast_1d(as_floats(values, f"The {what}").copy())
     if vector.ndim != 1 or not vector.size or (finite and not np.isfinite(vector).all()):
         raise DataError(f"The {what} must be a {'finite ' * finite}number, or a list of them.")
     return vector

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.slabs import EMPTY, ROUND_OFF, Slabs, as_slabs
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
@@ -112,7 +113,7 @@ class Polytopes:
         points : array_like
             One point, or one for each row. Further leading axes, such as draws, are kept.
         """
-        points = np.asarray(points, dtype=float)
+        points = as_floats(points, "The points")
         shape = (len(self), self.dimension)
         if points.shape[-2:] not in [shape, shape[1:], (1, self.dimension)]:
             raise DataError(f"The points must have shape {shape[1:]} or {shape}: {points.shape}.")
@@ -151,10 +152,10 @@ def _read(cell: Any, row: int) -> Cell:
     try:
         A, b = cell
         # Adding zero makes a copy, in which -0.0 and 0.0 have the same bytes.
-        A, b = np.asarray(A, dtype=float) + 0.0, np.atleast_1d(np.asarray(b, dtype=float)) + 0.0
+        A, b = as_floats(A, "A") + 0.0, np.atleast_1d(as_floats(b, "b")) + 0.0
     except (TypeError, ValueError) as error:
         raise DataError(
-            f"In row {row}, the cell is not a pair (A, b) of arrays: {error}."
+            f"In row {row}, the cell is not a pair (A, b) of arrays: {str(error).rstrip('.')}."
         ) from None
     if A.ndim != 2 or A.shape[1] == 0 or b.shape != A.shape[:1]:
         raise DataError(

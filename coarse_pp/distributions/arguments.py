@@ -15,6 +15,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.weights import read_weights as plain_weights
 from coarse_pp.distributions.general import is_discrete
 from coarse_pp.distributions.graphs import detach, op_of, own_draws, recognise
@@ -224,7 +225,4 @@ def read_numbers(values: Any, what: str) -> NDArray:
         values = values.data
     elif isinstance(values, Variable):
         raise DataError(f"{what} must be an array or a pm.Data, not the expression {values}.")
-    try:
-        return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{what} must be numbers: {error}.") from None
+    return as_floats(values, what)

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes, in_order_of
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.data.weights import read_weights
@@ -118,10 +119,7 @@ def _read_names(names: Iterable[object] | None, size: int) -> list[str]:
 
 def read_covariance(cov: ArrayLike, size: int) -> Floats:
     """Check a covariance matrix that the user gave."""
-    try:
-        matrix = np.array(cov, dtype=float, ndmin=2)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"cov must be a matrix of numbers: {error}.") from None
+    matrix = np.atleast_2d(as_floats(cov, "cov"))
     if matrix.shape != (size, size):
         raise DataError(f"cov must have the shape {size, size}, not {np.shape(cov)}.")
     check_covariance(matrix)
@@ -133,7 +131,7 @@ def _read_covariates(covariates: Any, length: int) -> dict[str, Floats]:
         covariates = covariates.to_frame()
     if not (isinstance(covariates, Mapping) or hasattr(covariates, "columns")):
         try:
-            covariates = pd.DataFrame(np.asarray(covariates)).add_prefix("x")
+            covariates = pd.DataFrame(np.asanyarray(covariates)).add_prefix("x")
         except ValueError as error:
             raise DataError(f"covariates must be a table of numbers: {error}.") from None
     frame = as_frame(covariates)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, listing, refuse_rows
@@ -219,10 +220,7 @@ def _locate(cells: LabelSets, owners: np.ndarray, partitions: int) -> np.ndarray
 
 
 def _proportions(values: ArrayLike | None, size: int, what: str, of: str) -> Floats:
-    try:
-        numbers = np.ones(size) if values is None else np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{what} must be numbers: {error}.") from None
+    numbers = np.ones(size) if values is None else as_floats(values, what)
     if numbers.shape != (size,):
         raise DataError(f"There are {size} {of}, but {what} has the shape {numbers.shape}.")
     if not (np.all(numbers >= 0) and 0 < numbers.sum() < np.inf):

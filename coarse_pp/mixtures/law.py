@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance
@@ -27,7 +28,7 @@ class GaussianMixture:
 
     Examples
     --------
-    >>> float(GaussianMixture([0.5, 0.5], [-2, 2], [1, 1]).cdf(0))
+    >>> float(cp.GaussianMixture([0.5, 0.5], [-2, 2], [1, 1]).cdf(0))
     0.5
     """
 
@@ -36,11 +37,10 @@ class GaussianMixture:
     covariances: Floats
 
     def __post_init__(self) -> None:
-        given = self.weights, self.means, self.covariances
-        try:
-            weights, means, covariances = (np.array(each, float, order="C") for each in given)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"A mixture's parameters must be arrays of numbers: {error}.") from None
+        weights, means, covariances = (
+            as_floats(getattr(self, name), f"A mixture's {name}").copy()
+            for name in ("weights", "means", "covariances")
+        )
         means = means[:, None] if means.ndim == 1 else means
         covariances = covariances[:, None, None] if covariances.ndim == 1 else covariances
         shapes = weights.shape, means.shape, covariances.shape
@@ -72,7 +72,7 @@ class GaussianMixture:
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """Return the log density at numbers, or at points that lie along the last axis."""
-        points, size = np.asarray(x, float), self.dimension
+        points, size = as_floats(x, "x"), self.dimension
         if size == 1 and (points.ndim < 2 or points.shape[-1] != 1):
             points = points[..., None]
         if points.shape[-1:] != (size,):
@@ -123,5 +123,5 @@ class GaussianMixture:
     def _standardised(self, x: ArrayLike) -> Floats:
         if self.dimension != 1:
             raise DataError(f"cdf and sf need one dimension, and the mixture has {self.dimension}.")
-        gaps = np.asarray(x, float)[..., None] - self.means[:, 0]
+        gaps = as_floats(x, "x")[..., None] - self.means[:, 0]
         return gaps / np.sqrt(self.covariances[:, 0, 0])

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.intervals import Intervals, snap_ends
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, suggestion
 from coarse_pp.inference.jobs import run_jobs
@@ -192,10 +193,7 @@ def _solve(rows: Rows) -> tuple[Floats, Floats, Solution]:
 
 
 def _values(at: ArrayLike) -> Floats:
-    try:
-        values = np.asarray(at, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"at must be numbers: {error}.") from None
+    values = as_floats(at, "at")
     if np.isnan(values).any():
         raise DataError("at holds a missing value.")
     return values

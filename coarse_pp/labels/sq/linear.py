@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, name_rows, refuse_rows
 from coarse_pp.kernels.sets import set_mass
@@ -228,10 +229,7 @@ def read_probabilities(probabilities: Any, rows: int, coarsening: Coarsening | N
     """Validate each row's probabilities of the coarsening's partitions."""
     if coarsening is None:
         raise DataError("probabilities needs coarsening=, whose partitions are its columns.")
-    try:
-        values = np.asarray(probabilities, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"probabilities must be numbers: {error}.") from None
+    values = as_floats(probabilities, "probabilities")
     if values.shape != (shape := (rows, len(coarsening.weights))):
         raise DataError(
             f"probabilities needs a row for each example and a column for each partition, "

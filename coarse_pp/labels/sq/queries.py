@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, refuse_rows
 
@@ -48,10 +49,7 @@ def tabulate(q: Query, X: Any, rows: int, labels: list) -> Floats:
         if missing := [repr(label) for label in labels if label not in given.axes[-1]]:
             raise DataError(f"The query has no value for {listing(missing)} among the labels.")
         given = given.loc(axis=given.ndim - 1)[labels]
-    try:
-        values = np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"A query's values must be numbers: {error}.") from None
+    values = as_floats(given, "A query's values")
     k = len(labels)
     if values.shape == (k,):
         values = np.broadcast_to(values, (rows, k))

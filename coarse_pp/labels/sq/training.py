@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, refuse_rows
 from coarse_pp.labels.sq.oracle import Oracle
@@ -155,10 +156,7 @@ def _compile(loss: Callable[..., Any], X: Floats, start: list[Floats]) -> tuple[
 def _numeric(X: Any) -> Floats:
     if sparse.issparse(X):
         raise DataError("Training needs dense covariates. Give the oracle X.toarray().")
-    try:
-        values = np.ascontiguousarray(X, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"Training needs covariates that are numbers: {error}.") from None
+    values = np.ascontiguousarray(as_floats(X, "The covariates for training"))
     is_finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     refuse_rows(~is_finite, "a covariate is infinite or missing")
     return values

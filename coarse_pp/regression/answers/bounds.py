@@ -5,7 +5,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
+from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 
 
@@ -40,22 +42,18 @@ def bounds(
 
     Examples
     --------
-    >>> bounds(Intervals([0, 2, 4], [2, 4, 9]), quantiles=0.5)
+    >>> cp.bounds(cp.Intervals([0, 2, 4], [2, 4, 9]), quantiles=0.5)
           lower  upper
     mean    2.0    5.0
     50%     2.0    4.0
     """
     if not isinstance(observed, Intervals):
         raise DataError(f"observed must be cp.Intervals, not {type(observed).__name__}.")
-    levels = _numbers(quantiles, "quantiles")
+    levels = as_floats(quantiles, "quantiles").ravel()
     if not np.all((levels > 0) & (levels < 1)):
         raise DataError(f"quantiles must lie between 0 and 1, such as 0.5, not {quantiles!r}.")
-    counts = np.ones(len(observed)) if weights is None else _numbers(weights, "weights")
-    if len(counts) != len(observed):
-        raise DataError(f"There are {len(counts):,} weights for {len(observed):,} rows.")
-    refuse_rows(~np.isfinite(counts) | (counts < 0), "the weight is missing, negative or infinite")
-    if not (used := counts > 0).any():
-        raise DataError("There are no rows with a weight above 0.")
+    counts = read_weights(weights, len(observed), require_some=True)
+    used = counts > 0
     refuse_rows(used & (observed.upper < floor), f"the set lies below the floor of {floor:g}")
     ends = {"lower": np.maximum(observed.lower, floor), "upper": observed.upper}
     return pd.DataFrame(
@@ -67,10 +65,3 @@ def bounds(
 def _describe(values: Floats, counts: Floats, levels: Floats) -> list[float]:
     quantiles = np.quantile(values, levels, weights=counts, method="inverted_cdf")
     return [np.average(values, weights=counts), *quantiles]
-
-
-def _numbers(given: ArrayLike, name: str) -> Floats:
-    try:
-        return np.asarray(given, float).ravel()
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{name} must be numbers: {error}.") from None
