@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
@@ -47,6 +48,11 @@ class Boxes:
         _refuse(self.lower > self.upper, "has its lower end above its upper end")
         _refuse(self.is_exact & np.isinf(self.lower), "is infinite")
 
+    @classmethod
+    def of(cls, intervals: Intervals) -> "Boxes":
+        """Return intervals as boxes of one coordinate."""
+        return cls(intervals.lower[:, None], intervals.upper[:, None])
+
     @property
     def lower(self) -> Floats:
         """The lower ends, of the shape (n, d), -inf where open."""
@@ -66,6 +72,11 @@ class Boxes:
     def is_exact(self) -> Mask:
         """Whether each coordinate of each row is a single value."""
         return self.lower == self.upper
+
+    @property
+    def is_bounded(self) -> Mask:
+        """Whether each coordinate of each row has a finite end, and so is not missing."""
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     def merged(self, weights: ArrayLike | None = None) -> tuple["Boxes", Floats, Indices]:
         """Return the distinct boxes, the total weight of each, and each row's place among them."""

@@ -1,7 +1,9 @@
 """Turning columns of cells, as people type them, into numbers, truth values or text."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -17,6 +19,8 @@ MISSING_NUMBER = [*{word.lower() for word in MISSING}, "n.a.", ".", "-", "--", "
 _OTHER_MARK = {".": ",", ",": "."}
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _SPACERS = " '\u2019\u00a0\u202f\u2009"
+# An accent may be saved as part of its letter or after it, and the two look the same.
+composed = partial(unicodedata.normalize, "NFC")
 
 
 def number_pattern(mark: str) -> str:
@@ -156,7 +160,7 @@ def _words(column: _Column) -> pd.Series:
     lower = words.str.lower()
     if lower.isin(["true", "false"]).all():
         return (lower == "true").astype(bool).reindex(text.index)
-    cells = words.astype(object).reindex(text.index)
+    cells = words.map(composed).astype(object).reindex(text.index)
     # As text, a spreadsheet's own 1.234 would raise the question of its decimal mark.
     fractions = column.stored[column.stored % 1 > 0]
     cells.loc[fractions.index] = fractions.tolist()

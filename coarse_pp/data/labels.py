@@ -140,10 +140,10 @@ class LabelSets:
         """
         labels = None if labels is None else list(_positions(labels))
         groups = expand_taxonomy(taxonomy)
-        known = {_text(name): name for name in chain(*groups.values(), groups, labels or [])}
+        known = {label_text(name): name for name in chain(*groups.values(), groups, labels or [])}
 
         def split(cell: Any) -> frozenset:
-            text = _text(cell)
+            text = label_text(cell)
             parts = [text] if text in known else [part.strip() for part in text.split("|")]
             return frozenset(known.get(part, part) for part in parts if part)
 
@@ -181,6 +181,14 @@ class LabelSets:
         mask = np.zeros((len(self), len(self._labels)), dtype=bool)
         mask[np.repeat(np.arange(len(self)), self.sizes), self._members] = True
         return mask
+
+    def inseparable(self) -> list[list[int]]:
+        """Group the positions of labels that occur, but only ever together."""
+        together: dict[bytes, list[int]] = {}
+        for at, column in enumerate(self.mask().T):
+            if column.any():
+                together.setdefault(column.tobytes(), []).append(at)
+        return [group for group in together.values() if len(group) > 1]
 
     def merged(self, weights: ArrayLike | None = None) -> tuple["LabelSets", Floats, Indices]:
         """Return the distinct sets, the total weight of each, and which of them each row is.
@@ -302,7 +310,7 @@ def _is_missing(label: Any) -> bool:
     return not label.strip() if isinstance(label, str) else pd.isna(label) is True
 
 
-def _text(label: Any) -> str:
-    # A spreadsheet reads a lone 2 as 2.0, beside cells such as "2|3".
+def label_text(label: Any) -> str:
+    """Spell a label or an identifier alike, whether a table stores it as 7, 7.0 or "7"."""
     is_whole = isinstance(label, float) and label.is_integer()
     return str(int(label) if is_whole else label).strip()

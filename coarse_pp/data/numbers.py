@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, refuse_rows
 
 
 def as_floats(values: Any, what: str, advice: str = "") -> Floats:
@@ -21,3 +21,12 @@ def as_floats(values: Any, what: str, advice: str = "") -> Floats:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"{what} must be numbers: {error}. {advice}".strip()) from None
+
+
+def read_points(values: Any, what: str) -> Floats:
+    """Read finite points, one in each row."""
+    points = as_floats(values, f"The {what}").copy()
+    if points.ndim != 2 or not points.size:
+        raise DataError(f"The {what} must have the shape (rows, coordinates), not {points.shape}.")
+    refuse_rows(~np.isfinite(points).all(axis=1), f"the {what} are missing or infinite")
+    return points

@@ -9,9 +9,10 @@ from scipy.spatial import KDTree
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.numbers import as_floats, read_points
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Rule
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, listing, refuse_rows
@@ -181,7 +182,7 @@ class Hyperplanes(Partition[Polytopes]):
         """Draw hyperplanes in uniform directions, at N(0, spread²) distances from the origin."""
         if count < 1 or dimension < 1 or not spread >= 0:
             raise DataError("count and dimension must be positive, and spread not negative.")
-        rng = np.random.default_rng(seed)
+        rng = read_seed(seed)
         normals = rng.normal(size=(count, dimension))
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
         return Hyperplanes(normals, rng.normal(0, spread, count))
@@ -299,7 +300,7 @@ class RuleMixture:
         Intervals, Boxes or Polytopes
             Polytopes if any rule gives them.
         """
-        rng = np.random.default_rng(seed)
+        rng = read_seed(seed)
         # Every rule sees every row, because a rule may have a limit or a step for each.
         recorded = [rule.coarsen(values) for rule in self.rules]
         chosen = rng.choice(len(recorded), size=len(recorded[0]), p=self.weights)
@@ -318,15 +319,6 @@ class RuleMixture:
 
     def __repr__(self) -> str:
         return f"RuleMixture({self.describe()})"
-
-
-def read_points(values: ArrayLike, what: str) -> Floats:
-    """Read finite points, one in each row."""
-    points = as_floats(values, f"The {what}").copy()
-    if points.ndim != 2 or not points.size:
-        raise DataError(f"The {what} must have the shape (rows, coordinates), not {points.shape}.")
-    refuse_rows(~np.isfinite(points).all(axis=1), f"the {what} are missing or infinite")
-    return points
 
 
 def _vector(values: ArrayLike, what: str, finite: bool = True) -> Floats:

@@ -1,7 +1,6 @@
 """Rules by which true values become intervals: limits, rounding and bins."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,7 +41,7 @@ class Rule(ABC):
 
     def rows(self, chosen: Any) -> Self:
         """Return the rule for some of the rows, given as a mask, positions or a slice."""
-        arrays = self._arrays()
+        arrays = self.arguments()
         arrays |= {name: arrays[name][chosen] for name in self._per_row if len(arrays[name]) != 1}
         return type(self)(**arrays)
 
@@ -53,7 +52,8 @@ class Rule(ABC):
     @abstractmethod
     def _intervals(self, values: Floats) -> Intervals: ...
 
-    def _arrays(self) -> dict[str, NDArray]:
+    def arguments(self) -> dict[str, NDArray]:
+        """Return the arguments that make this rule, each as a one-dimensional array."""
         names = (*self._per_row, *self._shared)
         return {name: getattr(self, name) for name in names} | {"counts": np.array([+self.counts])}
 
@@ -189,22 +189,6 @@ class Bins(Rule):
         ends = np.r_[-np.inf, np.floor(self.edges) if self.counts else self.edges, np.inf]
         bins = np.searchsorted(self.edges, values)
         return Intervals(ends[bins], ends[bins + 1], includes_lower=False)
-
-
-_KINDS: dict[str, type[Rule]] = {"limits": Limits, "rounding": Rounding, "bins": Bins}
-
-
-def rule_to_dict(rule: Rule) -> dict[str, Any]:
-    """Write a rule as its ``kind``, a word, and ``arrays``, one-dimensional numbers by name."""
-    return {"kind": type(rule).__name__.lower(), "arrays": rule._arrays()}
-
-
-def rule_from_dict(saved: Mapping[str, Any]) -> Rule:
-    """Read what `rule_to_dict` wrote."""
-    try:
-        return _KINDS[saved["kind"]](**saved["arrays"])
-    except (LookupError, TypeError, ValueError) as error:
-        raise DataError(f"The saved coarsening rule is damaged: {error}") from None
 
 
 def evident_rule(observed: Intervals, counts: bool = False) -> Rule | None:

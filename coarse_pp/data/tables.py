@@ -14,7 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from coarse_pp.data.cells import Role, number_pattern, typed_columns
+from coarse_pp.data.cells import Role, composed, number_pattern, typed_columns
+from coarse_pp.data.parsing import check_options
 from coarse_pp.data.spellings import normalise, read_spelling
 from coarse_pp.errors import DataError, listing, suggestion
 
@@ -70,8 +71,7 @@ def read_table(
     """
     path = Path(os.path.expanduser(path))
     suffix = path.suffix.lower()
-    if decimal not in (None, ".", ","):
-        raise DataError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+    check_options(None, decimal)
     if sheet is not None and suffix not in WORKBOOKS:
         raise DataError(f"{path.name} is not a workbook, so it has no sheet {sheet!r}.")
     if suffix in (".parquet", ".pq"):
@@ -113,6 +113,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     frame.columns = _column_names(frame.columns)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
     decimals = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "decimal"]
+    for name, column in frame.items():
+        if pd.api.types.infer_dtype(getattr(column.dtype, "categories", column)) == "string":
+            frame[name] = column.map(composed, na_action="ignore")
     return frame.astype(dict.fromkeys(decimals, float))
 
 

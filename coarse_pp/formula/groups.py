@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.labels import label_text
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
@@ -155,7 +156,7 @@ def _levels(table: Table, by: list[str]) -> tuple[list[str], Indices]:
             f"The limit is {limits.GROUP_EFFECTS:,} group effects."
         )
     first = np.unique(index, return_index=True)[1]
-    parts = [list(map(_text, table.columns[name].iloc[first].tolist())) for name in by]
+    parts = [list(map(label_text, table.columns[name].iloc[first].tolist())) for name in by]
     names = [":".join(combination) for combination in zip(*parts, strict=True)]
     if len(set(names)) < len(names):
         raise DataError(f"Two different groups of {':'.join(by)} would have one name. Rename them.")
@@ -171,8 +172,3 @@ def _refuse_twins(name: str, levels: list[str], labels: Any, index: Indices) -> 
                 f"{SLIGHT_DIFFERENCES}. Spell them alike, or rename one if they are two groups"
             )
             refuse_rows(index == at, why, labels)
-
-
-def _text(level: object) -> str:
-    # An identifier is the same whether a table stores it as 7, 7.0 or "7".
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level).strip()

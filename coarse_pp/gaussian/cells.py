@@ -10,7 +10,9 @@ from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.boxes.mass import check_size
+from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.kernels.polytopes import PolytopeMass
+from coarse_pp.ops.families import NORMAL
 
 type Cells = Boxes | Polytopes
 type Mass = BoxMass | FactoredMass | PolytopeMass
@@ -30,37 +32,41 @@ class FactoredMass:
 
     def __init__(self, boxes: Boxes, mean: Floats, cov: Floats, points: int | None) -> None:
         check_size(boxes.dimension, points)
-        self._plan = boxes.lower, boxes.upper, mean, cov, points
-        self._intervals = [
-            BoxMass(boxes.lower[:, [j]], boxes.upper[:, [j]], mean[..., [j]], cov[j, j, None, None])
-            for j in range(boxes.dimension)
-        ]
+        self._boxes, self._plan = boxes, (mean, cov, points)
 
     @cached_property
     def _joint(self) -> BoxMass:
-        return BoxMass(*self._plan)
+        return BoxMass(self._boxes.lower, self._boxes.upper, *self._plan)
 
     def __call__(self, mean: Floats, cov: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """Return each row's log mass and its slopes in the mean, and the weighted slope in cov."""
         if not _is_diagonal(cov):
             return self._joint(mean, cov, weights)
-        parts = [
-            mass(mean[..., [j]], cov[j, j, None, None], weights)
-            for j, mass in enumerate(self._intervals)
-        ]
-        logps, slopes, d_variances = zip(*parts, strict=True)
-        d_mean = np.hstack(slopes)
+        sds = np.sqrt(np.diag(cov))
+        (logp,), (d_mean,), (d_sds,) = product_masses(self._boxes, mean[None], sds[None])
         d_cov = d_mean.T * weights @ d_mean / 2
-        np.fill_diagonal(d_cov, np.ravel(d_variances))
-        return np.sum(logps, axis=0), d_mean, d_cov
+        np.fill_diagonal(d_cov, d_sds @ weights / (2 * sds))
+        return logp, d_mean, d_cov
 
     def error(self, mean: Floats, cov: Floats) -> Floats:
         """Estimate the error of each log mass."""
-        return np.zeros(len(self._plan[0])) if _is_diagonal(cov) else self._joint.error(mean, cov)
+        return np.zeros(len(self._boxes)) if _is_diagonal(cov) else self._joint.error(mean, cov)
 
     def draw(self, mean: Floats, cov: Floats, rng: np.random.Generator) -> Floats:
         """Draw the true point inside each box."""
         return self._joint.draw(mean, cov, rng)
+
+
+def product_masses(boxes: Boxes, means: Floats, sds: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the log masses (k, n) under k Gaussians whose coordinates are independent.
+
+    Their slopes follow: (k, n, d) in the means, which may differ by row, and (k, d, n) in `sds`.
+    """
+    found = np.empty((3, *sds.shape, len(boxes)))
+    for at, j in np.ndindex(sds.shape):
+        ends = boxes.lower[:, j], boxes.upper[:, j]
+        found[:, at, j] = interval_logp(NORMAL, *ends, means[at, ..., j], sds[at, j])[:3]
+    return found[0].sum(axis=1), found[1].mT, found[2]
 
 
 def _is_diagonal(cov: Floats) -> bool:

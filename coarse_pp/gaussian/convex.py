@@ -11,10 +11,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from coarse_pp.data.partitions import read_points
+from coarse_pp.data.numbers import read_points
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Indices, Mask, Seed
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, refuse_rows
+from coarse_pp.errors import (
+    ConvergenceError,
+    DataError,
+    NoEstimateError,
+    refuse_rows,
+    require_shares,
+)
 from coarse_pp.gaussian.membership import (
     ENDLESS,
     Chains,
@@ -58,8 +65,7 @@ class ConvexFit:
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Tabulate the estimates, with normal intervals of probability `prob`."""
-        if not 0 < prob < 1:
-            raise DataError(f"prob must be between 0 and 1, not {prob}.")
+        require_shares(prob=prob)
         margin = ndtri((1 + prob) / 2) * self.std_error
         columns = {"estimate": self.mean, "std_error": self.std_error}
         columns |= {"lower": self.mean - margin, "upper": self.mean + margin}
@@ -107,14 +113,12 @@ def fit_convex(
         If a set lacks its inner point, has no volume, or is seen not to be convex.
     """
     inner = read_points(inner, "inner points")
-    (n, d), counts = inner.shape, read_weights(weights, len(inner))
+    (n, d), counts = inner.shape, read_weights(weights, len(inner), require_some=True)
     if d > MOST_DIMENSIONS or n * d * d > _MOST_MOMENTS:
         raise DataError(
             f"There are {n:,} sets in {d} dimensions. The limits are {MOST_DIMENSIONS} dimensions "
             f"and {_MOST_MOMENTS:,} for the number of sets times the squared dimension."
         )
-    if not counts.any():
-        raise DataError("Every weight is zero.")
     if not 0 < tolerance <= 1:
         raise DataError(f"tolerance must be above 0 and at most 1, not {tolerance}.")
     root = np.linalg.cholesky(read_covariance(cov, d))
@@ -143,7 +147,7 @@ def _climb(
 ) -> tuple[Floats, Floats, Floats]:
     """Return the whitened maximum, and its covariances from sampling and from simulation."""
     width = max(4, _FEWEST_CHAINS // len(inner))
-    chains = Chains(contains, inner, width, np.random.default_rng(seed))
+    chains = Chains(contains, inner, width, read_seed(seed))
     mean, sweeps, radius, searches = np.average(inner, axis=0, weights=counts), 8, 1.0, 0
     last_step = np.zeros_like(mean)
     for _ in range(_MOST_ROUNDS):

@@ -168,7 +168,7 @@ def _unpaired(likelihood: Likelihood) -> list[Reason]:
     boxes, basis = likelihood.sample.observed, likelihood.coordinates.covariance
     if not isinstance(boxes, Boxes):
         return []
-    bounded = np.isfinite(boxes.lower) | np.isfinite(boxes.upper)
+    bounded = boxes.is_bounded
     together, pairs = bounded.T @ bounded, likelihood.sample.layout.correlations
     free = {name.removeprefix("partial ") for name in basis.free_names}
     names = [name for pair, name in pairs.items() if name in free and not together[pair]]

@@ -89,8 +89,7 @@ def read_sample(
             "values z of the shape (rows, outcomes), give cp.Boxes(z, z)."
         )
     size, length = observed.dimension, len(observed)
-    if not (counts := read_weights(weights, length)).any():
-        raise DataError("There are no rows with a weight above 0.")
+    counts = read_weights(weights, length, require_some=True)
     if cov is None and size > MOST_WITH_UNKNOWN_COVARIANCE:
         raise DataError(
             f"A covariance is estimated for at most {MOST_WITH_UNKNOWN_COVARIANCE} outcomes, and "

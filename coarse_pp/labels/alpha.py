@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.linalg import svd
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from coarse_pp.data.labels import LabelSets
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 
 # Effort is limited by size and not by the clock, so that every machine gives the same bounds.
 MOST_ENTRIES_TO_DESCEND = 50_000
@@ -55,16 +54,23 @@ class Alpha:
         return f"alpha is between {self.lower:.4g} and {self.upper:.4g}"
 
 
+def split_space(mask: Mask | Floats) -> tuple[Floats, Floats]:
+    """Return orthonormal bases of the sets' span and of its complement.
+
+    The sets decide this alone, so that no rare set or small mass is mistaken for rounding.
+    """
+    _, singular, directions = np.linalg.svd(np.linalg.qr(mask.astype(float), mode="r"))
+    rank = np.count_nonzero(singular > singular[0] * max(mask.shape) * np.finfo(float).eps)
+    return directions[:rank].T, directions[rank:].T
+
+
 def hidden_difference(mask: Floats) -> Floats | None:
     """Return a change of the labels' shares that changes no cell's mass, if there is one."""
-    _, values, directions = svd(mask, full_matrices=False)
-    seen = directions[values > values[0] * max(mask.shape) * np.finfo(float).eps]
-    if len(seen) == mask.shape[1]:
+    _, shifts = split_space(mask)
+    if not shifts.size:
         return None
     # The unseen part of the worst-seen label does not depend on the basis that the SVD chose.
-    label = np.argmin(np.round(np.sum(seen**2, axis=0), 9))
-    difference = -seen[:, label] @ seen
-    difference[label] += 1
+    difference = shifts @ shifts[np.argmax(np.round(np.sum(shifts**2, axis=1), 9))]
     return np.where(np.abs(difference) < 1e-13, 0.0, difference)
 
 

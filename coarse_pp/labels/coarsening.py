@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, NoEstimateError, listing, refuse_rows
+from coarse_pp.errors import DataError, NoEstimateError, listing, refuse_rows, require_shares
 from coarse_pp.labels import planning
 from coarse_pp.labels.alpha import Alpha, find_alpha, hidden_difference
 
@@ -111,7 +112,7 @@ class Coarsening:
         """
         fine = LabelSets(labels, self.labels)
         refuse_rows(fine.sizes > 1, "there are several labels, but a true label is one")
-        chosen = np.random.default_rng(seed).choice(len(self._weights), len(fine), p=self._weights)
+        chosen = read_seed(seed).choice(len(self._weights), len(fine), p=self._weights)
         return self._cells[self._cell_of[chosen, fine.members]]
 
     def alpha(self) -> Alpha:
@@ -154,8 +155,7 @@ class Coarsening:
         NoEstimateError
             If alpha is 0, so that no number of rows is enough.
         """
-        if not 0 < accuracy < 1:
-            raise DataError(f"accuracy must be between 0 and 1, such as 0.02, not {accuracy!r}.")
+        require_shares(accuracy=accuracy, confidence=confidence)
         if not 0.5 <= confidence <= 0.999:
             raise DataError(f"confidence must be from 0.5 to 0.999, not {confidence!r}.")
         self._check_size()

@@ -11,9 +11,7 @@ from coarse_pp.gaussian.likelihood import ROUGH_POINTS
 from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, Masses, mix
-from coarse_pp.mixtures.starts import starts, without_lowest
-
-__all__ = ["Climb", "expectation_maximisation", "log_sizes", "starts"]
+from coarse_pp.mixtures.starts import without_lowest
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, require_counts, require_shares
 from coarse_pp.mixtures.tournament import Tournament, tournament
@@ -52,7 +53,7 @@ class Blend:
 
     def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
         """Draw `size` values."""
-        rng = np.random.default_rng(random_state)
+        rng = read_seed(random_state, "random_state")
         # SciPy drops the first axis of a single multivariate draw, so each part makes a spare.
         draws = np.array([part.rvs(size=size + 1, random_state=rng) for part in self.components])
         return draws[rng.choice(len(draws), size, p=self.weights), np.arange(size)]
@@ -176,7 +177,7 @@ def exhaustive_count(rows: int, components: int, accuracy: float, *, smallest: i
 
     Examples
     --------
-    >>> exhaustive_count(7, 2, 0.2)
+    >>> cp.exhaustive_count(7, 2, 0.2)
     6006
     """
     require_counts(rows=rows, components=components, smallest=smallest)

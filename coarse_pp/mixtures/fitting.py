@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, choice
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.mixtures.data import read_cells
-from coarse_pp.mixtures.law import GaussianMixture
+from coarse_pp.mixtures.data import distinct_cells, read_cells
 from coarse_pp.mixtures.layout import MixtureLayout
-from coarse_pp.mixtures.maximum import best_by_bic, maximum_near, refuse_constant
+from coarse_pp.mixtures.maximum import best_by_bic, refuse_constant
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.mixtures.solution import solve
 from coarse_pp.results.solution import Request
@@ -100,13 +97,15 @@ def fit_mixture(
     method = choice("method", method, [*METHODS, "tournament"])
     diagonal = choice("covariance", covariance, ["full", "diagonal"]) == "diagonal"
     sampling, rows = Sampling(draws, chains, cores, seed, progressbar), read_cells(observed)
-    counts, row_weights = _read_components(components), read_weights(weights, len(rows)).copy()
+    counts, row_weights = _read_components(components), read_weights(weights, len(rows))
     _check_size(widest := MixtureLayout(counts[-1], rows.dimension, diagonal))
     if method == "tournament" and priors:
         raise DataError("method='tournament' uses no priors. Leave priors= out.")
     if method != "tournament" and coarsening is not None:
         raise DataError("Only method='tournament' uses coarsening=. The likelihood needs no rule.")
-    _request(MixtureLayout(counts[0], widest.dimension, diagonal), priors, method, sampling)
+    request = _request(
+        MixtureLayout(counts[0], widest.dimension, diagonal), priors, method, sampling
+    )
     if (method == "tournament" or len(counts) > 1) and np.any(row_weights % 1):
         raise DataError(
             "Choosing among mixtures depends on how many people there are, so the weights must be "
@@ -115,43 +114,24 @@ def fit_mixture(
     cells, totals = distinct_cells(rows, row_weights)
     refuse_constant(cells)
     if method == "tournament":
-        from coarse_pp.mixtures.learner import learn
+        from coarse_pp.mixtures.learner import learn  # slow to import
 
-        return learn(rows, row_weights, counts, coarsening, diagonal, sampling, n_jobs)
-    maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
-    request = _request(maximum.likelihood.layout, priors, method, sampling)
+        solution, layout, outliers, selection = learn(
+            rows, row_weights, counts, coarsening, diagonal, sampling, n_jobs
+        )
+    else:
+        maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
+        layout, outliers = maximum.likelihood.layout, np.zeros(len(rows), bool)
+        request = _request(layout, priors, method, sampling)
+        solution = solve(maximum, request)
     return MixtureFit(
-        **solve(maximum, request).announce(request),
-        layout=maximum.likelihood.layout,
+        **solution.announce(request),
+        layout=layout,
         observed=rows,
-        row_weights=row_weights,
-        outliers=np.zeros(len(rows), bool),
-        selection=selection if len(counts) > 1 else None,
+        row_weights=row_weights * ~outliers,
+        outliers=outliers,
+        selection=selection if method == "tournament" or len(counts) > 1 else None,
     )
-
-
-def fit_from(
-    rows: Boxes, row_weights: Floats, start: GaussianMixture, diagonal: bool, sampling: Sampling
-) -> MixtureFit:
-    """Fit by maximum likelihood from one start, or raise `NoEstimateError` if that collapses."""
-    maximum = maximum_near(*distinct_cells(rows, row_weights), start, diagonal)
-    request = Request({}, {}, "mle", sampling)
-    return MixtureFit(
-        **solve(maximum, request).announce(request),
-        layout=maximum.likelihood.layout,
-        observed=rows,
-        row_weights=row_weights,
-        outliers=np.zeros(len(rows), bool),
-        selection=None,
-    )
-
-
-def distinct_cells(rows: Boxes, row_weights: Floats) -> tuple[Boxes, Floats]:
-    """Merge repeated rows, and drop those that have no weight or no bound."""
-    used = (row_weights > 0) & (np.isfinite(rows.lower) | np.isfinite(rows.upper)).any(axis=1)
-    if not used.any():
-        raise DataError("There are no rows with a value and a weight above 0.")
-    return rows[used].merged(row_weights[used])[:2]
 
 
 def _read_components(components: Any) -> list[int]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance
@@ -96,7 +97,7 @@ class GaussianMixture:
 
     def rvs(self, size: int | tuple[int, ...] = 1, random_state: Any = None) -> Floats:
         """Draw points shaped (size, d), or (size,) in one dimension."""
-        rng = np.random.default_rng(random_state)
+        rng = read_seed(random_state, "random_state")
         labels = rng.choice(len(self.weights), size, p=self.weights)
         points = rng.standard_normal((*labels.shape, self.dimension))
         for at, root in enumerate(np.linalg.cholesky(self.covariances)):

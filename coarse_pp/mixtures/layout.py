@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.layout import Layout
@@ -79,8 +80,6 @@ class MixtureLayout:
 
         Sorting by one coordinate would mix up components that share it.
         """
-        from scipy.optimize import linear_sum_assignment  # slow to import
-
         shape, size = (self.components, -1), self.dimension
         target = self.parameters.unlinked(reference).reshape(shape)
         units = np.ones_like(target)

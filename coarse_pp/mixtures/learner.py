@@ -1,7 +1,7 @@
 """The practical learner: trimmed EM proposes, a tournament on other people chooses, EM refits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Any
@@ -11,17 +11,21 @@ import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.partitions import Grid
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.collapse import people_needed
-from coarse_pp.mixtures.em import expectation_maximisation, starts
-from coarse_pp.mixtures.fitting import fit_from
+from coarse_pp.mixtures.data import distinct_cells
+from coarse_pp.mixtures.em import expectation_maximisation
 from coarse_pp.mixtures.law import GaussianMixture
+from coarse_pp.mixtures.layout import MixtureLayout
+from coarse_pp.mixtures.maximum import maximum_near
 from coarse_pp.mixtures.outliers import outlying
-from coarse_pp.mixtures.result import MixtureFit
+from coarse_pp.mixtures.solution import solve
+from coarse_pp.mixtures.starts import starts
 from coarse_pp.mixtures.tournament import tournament
+from coarse_pp.results.solution import Request, Solution
 
 TRIMS = (0.0, 0.02, 0.05, 0.1, 0.2)
 STARTS = 3
@@ -46,15 +50,18 @@ def learn(
     diagonal: bool,
     sampling: Sampling,
     n_jobs: int | None = None,
-) -> MixtureFit:
-    """Choose a mixture with one of these numbers of components, and fit it without its outliers."""
+) -> tuple[Solution, MixtureLayout, Mask, pd.DataFrame]:
+    """Choose a mixture with one of these numbers of components, and fit it without its outliers.
+
+    Returns the fit, its layout, which rows are outliers, and the table of candidates.
+    """
     rng = np.random.default_rng(sampling.seed)
     # Merging sorts the rows, so neither their order nor their grouping affects the split.
     cells, people, place = rows.merged(row_weights)
     judges = half_of(people, rng)
     # The tournament sees the rows as given, because a rule may have a limit for each.
     judging = judges[place] * row_weights / np.where(people > 0, people, 1)[place]
-    seen = (np.isfinite(cells.lower) | np.isfinite(cells.upper)).any(axis=1)
+    seen = cells.is_bounded.any(axis=1)
     people, fitters = people * seen, (people - judges) * seen
     if np.minimum(fitters.sum(), judges @ seen) < min(counts) * people_needed(
         cells.dimension, diagonal
@@ -87,12 +94,13 @@ def learn(
             continue
         outliers = outlying(cells, people, law)[place] & (row_weights > 0)
         try:
-            fit = fit_from(rows, row_weights * ~outliers, law, diagonal, sampling)
+            maximum = maximum_near(*distinct_cells(rows, row_weights * ~outliers), law, diagonal)
+            solution = solve(maximum, Request({}, {}, "mle", sampling))
         except NoEstimateError as error:
             failure = error
             continue
         selection = table.assign(chosen=table.index == at).reset_index(drop=True)
-        return replace(fit, method="tournament", outliers=outliers, selection=selection)
+        return solution, maximum.likelihood.layout, outliers, selection
     raise failure
 
 
@@ -169,7 +177,7 @@ def refit(
 
 def _rules_of_gaps(rows: Boxes) -> list[Grid] | None:
     """Return each row's rule if the rows are exact points, some with missing coordinates."""
-    missing = np.isinf(rows.lower) & np.isinf(rows.upper)
+    missing = ~rows.is_bounded
     if not (missing | rows.is_exact).all() or not missing[~missing.all(axis=1)].any():
         return None
     patterns, place = np.unique(missing, axis=0, return_inverse=True)

@@ -7,9 +7,8 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
+from coarse_pp.gaussian.cells import product_masses
 from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.interval import interval_logp
-from coarse_pp.ops.families import NORMAL
 
 
 class Masses(NamedTuple):
@@ -58,15 +57,11 @@ class ComponentMasses:
         return np.array([plan.error(mean, cov) for plan, mean, cov in parts])
 
     def _of_intervals(self, means: Floats, covariances: Floats) -> Masses:
-        sds, (count, size) = np.sqrt(np.linalg.diagonal(covariances)), means.shape
-        found = np.empty((3, count, size, len(self.cells)))
-        for at, j in np.ndindex(count, size):
-            ends = self.cells.lower[:, j], self.cells.upper[:, j]
-            found[:, at, j] = interval_logp(NORMAL, *ends, means[at, j], sds[at, j])[:3]
-        logp, d_means, d_sds = found
+        sds, size = np.sqrt(np.linalg.diagonal(covariances)), self.cells.dimension
+        logp, d_means, d_sds = product_masses(self.cells, means, sds)
         return Masses(
-            logp.sum(axis=1),
-            d_means.mT,
+            logp,
+            d_means,
             lambda weights: d_sds @ weights[..., None] / (2 * sds[..., None]) * np.eye(size),
         )
 

@@ -13,10 +13,11 @@ from coarse_pp.gaussian.maximum import VAGUE
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.mixtures.collapse import collapsed_components, people_needed
-from coarse_pp.mixtures.em import expectation_maximisation, starts
+from coarse_pp.mixtures.em import expectation_maximisation
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.likelihood import Likelihood
+from coarse_pp.mixtures.starts import starts
 
 STARTS_FOR_EACH_COMPONENT = 8
 # Starts are compared on at most this many rows.

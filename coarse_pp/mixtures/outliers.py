@@ -31,7 +31,7 @@ def tail_chances(cells: Boxes, law: GaussianMixture) -> Floats:
         _squared_distance(cells.lower - mean, cells.upper - mean, np.linalg.inv(covariance))
         for mean, covariance in zip(law.means, law.covariances, strict=True)
     ]
-    seen = (np.isfinite(cells.lower) | np.isfinite(cells.upper)).sum(axis=1)
+    seen = cells.is_bounded.sum(axis=1)
     return chdtrc(np.maximum(seen, 1), np.min(distances, axis=0))
 
 

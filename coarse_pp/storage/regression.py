@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.rules import Rule, rule_from_dict, rule_to_dict
+from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset, Sample
 from coarse_pp.formula.design import Design, Recipe
@@ -18,6 +18,7 @@ from coarse_pp.storage.container import Arrays, Json, expect
 from coarse_pp.storage.frames import read_frame, write_frame
 
 TYPE = RegressionFit
+_RULES: dict[str, type[Rule]] = {"limits": Limits, "rounding": Rounding, "bins": Bins}
 
 
 def write(fit: RegressionFit, arrays: Arrays) -> Json:
@@ -97,13 +98,13 @@ def _read_dataset(saved: Json, arrays: Arrays) -> Dataset:
 
 
 def _write_rule(rule: Rule, arrays: Arrays) -> Json:
-    saved = rule_to_dict(rule)
-    return saved | {"arrays": {name: arrays.put(each) for name, each in saved["arrays"].items()}}
+    saved = {name: arrays.put(each) for name, each in rule.arguments().items()}
+    return {"kind": type(rule).__name__.lower(), "arrays": saved}
 
 
 def _read_rule(saved: Json, arrays: Arrays) -> Rule:
     found = {name: arrays.take(each, None) for name, each in saved["arrays"].items()}
-    return rule_from_dict(saved | {"arrays": found})
+    return _RULES[saved["kind"]](**found)
 
 
 def _write_design(design: Design, arrays: Arrays) -> Json:

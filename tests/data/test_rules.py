@@ -6,7 +6,7 @@ from numpy import inf
 from numpy.testing import assert_array_equal
 
 from coarse_pp import Bins, DataError, Intervals, Limits, Rounding
-from coarse_pp.data.rules import evident_rule, rule_from_dict, rule_to_dict
+from coarse_pp.data.rules import evident_rule
 
 RULES = [
     rule
@@ -22,10 +22,10 @@ RULES = [
 
 @pytest.mark.parametrize("rule", RULES, ids=repr)
 @given(st.lists(st.integers(0, 30), min_size=1))
-def test_a_value_is_in_its_set_and_a_saved_rule_agrees(rule, values):
+def test_a_value_is_in_its_set_and_a_rebuilt_rule_agrees(rule, values):
     sets = rule.coarsen(values)
     assert ((sets.lower <= values) & (values <= sets.upper)).all()
-    assert_array_equal(rule_from_dict(rule_to_dict(rule)).coarsen(values), sets)
+    assert_array_equal(type(rule)(**rule.arguments()).coarsen(values), sets)
 
 
 @pytest.mark.parametrize("rule", RULES[4:], ids=repr)
@@ -64,7 +64,7 @@ def test_sets_that_share_no_rule(cells):
 
 @pytest.mark.parametrize(
     "build",
-    [lambda: Bins([2, 1]), lambda: Rounding(-1), lambda: Limits(2, 1), lambda: rule_from_dict({})],
+    [lambda: Bins([2, 1]), lambda: Rounding(-1), lambda: Limits(2, 1)],
 )
 def test_bad_rules_are_refused(build):
     with pytest.raises(DataError):

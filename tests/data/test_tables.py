@@ -26,6 +26,17 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet", "categories"])
+def test_the_two_ways_to_save_an_accent_give_one_level(tmp_path, kind):
+    table = pd.DataFrame({"site": ["Orl\u00e9ans", "Orle\u0301ans", None, "m\u00b2"], "x": 1})
+    if kind == "categories":
+        table, kind = table.astype({"site": "category"}), "parquet"
+    path = tmp_path / f"table.{kind}"
+    getattr(table, f"to_{kind}".replace("xlsx", "excel"))(path, index=False)
+    counts = read_table(path)["site"].value_counts()
+    assert counts.to_dict() == {"Orl\u00e9ans": 2, "m\u00b2": 1}
+
+
 def assert_clean(table):
     np.testing.assert_equal(table.to_dict("list"), EXPECTED)
 

@@ -207,8 +207,8 @@ def test_doubtful_fits_warn():
         ({}, [0, 1, 0], [1, -1, 1], "row 1.*negative"),
         ({"ridge": 0}, [0, 1, 0], None, "ridge must be"),
         ({"ridge": "auto"}, [0, 1, 0], None, "ridge must be"),
-        ({"method": "SQ"}, [0, 1, 0], None, "Did you mean 'sq'"),
-        ({"cv": 1}, [0, 1, 0], None, "at least 2"),
+        ({"method": "sqq"}, [0, 1, 0], None, "Did you mean 'sq'"),
+        ({"cv": 1}, [0, 1, 0], None, "from 2 up"),
     ],
 )
 def test_bad_input_is_named(options, y, weights, message):

@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose
 
 import coarse_pp as cp
 from coarse_pp.mixtures.data import read_cells
-from coarse_pp.mixtures.em import expectation_maximisation, starts
+from coarse_pp.mixtures.em import expectation_maximisation
 from coarse_pp.mixtures.likelihood import Likelihood
+from coarse_pp.mixtures.starts import starts
 
 PLANE = cp.GaussianMixture([0.4, 0.6], [[0, 0], [3, 1]], [np.eye(2), [[1, 0.6], [0.6, 2]]])
 Z = PLANE.rvs(150, random_state=0)

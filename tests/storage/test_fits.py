@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarse_pp as cp
-from coarse_pp.data.rules import Rule, rule_to_dict
+from coarse_pp.data.rules import Rule
 from coarse_pp.formula.design import Recipe
 from coarse_pp.storage import container
 from coarse_pp.storage.frames import read_frame, write_frame
@@ -38,7 +38,8 @@ def assert_same(found, wanted):
     if isinstance(wanted, Recipe):
         assert found.to_json() == wanted.to_json()
     elif isinstance(wanted, Rule):
-        assert_same(rule_to_dict(found), rule_to_dict(wanted))
+        assert type(found) is type(wanted)
+        assert_same(found.arguments(), wanted.arguments())
     elif is_dataclass(wanted):
         for field in fields(wanted):
             assert_same(getattr(found, field.name), getattr(wanted, field.name))

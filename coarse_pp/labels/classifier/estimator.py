@@ -1,7 +1,6 @@
 """Logistic regression on sets of labels, as a scikit-learn estimator."""
 
 import warnings
-from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
@@ -18,7 +17,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, suggestion
+from coarse_pp.errors import (
+    DataError,
+    FitWarning,
+    NoEstimateError,
+    choice,
+    listing,
+    require_counts,
+)
 from coarse_pp.kernels.sets import set_mass
 from coarse_pp.labels import sq
 
@@ -110,20 +116,20 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         NoEstimateError
             If no set excludes a label, or ``method="sq"`` and the sets' rank is too low.
         """
-        if self.method not in METHODS:
-            raise DataError(f"{self.method!r} is not a method. {suggestion(self.method, METHODS)}")
-        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
-            raise DataError(f"max_iter must be a positive whole number, not {self.max_iter!r}.")
-        X = validate_data(self, X, dtype=np.float64)
+        method = choice("method", self.method, METHODS)
+        require_counts(max_iter=self.max_iter)
+        if not isinstance(self.random_state, np.random.RandomState | None):
+            require_counts(0, random_state=self.random_state)
+        features = validate_data(self, X, dtype=np.float64)
         sets = read_target(y)
-        sample = Sample.of(X, sets, _sample_weights(sample_weight, sets, len(X)))
+        sample = Sample.of(features, sets, _sample_weights(sample_weight, sets, len(features)))
         _check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
-        folds = self._folds(sample, X, sets) if len(ridges) > 1 else []
+        folds = self._folds(sample, features, sets) if len(ridges) > 1 else []
         search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
-        if self.method == "sq":
+        if method == "sq":
             trained = search(folds, ridges, targets=_sq_targets(sample))
         else:
             start = None
@@ -133,7 +139,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
                 with suppress(NoEstimateError):
                     targets = _sq_targets(sample)
                     # It is unbounded without a ridge, and so needs a stronger one of its own.
-                    own_folds = folds or self._folds(sample, X, sets)
+                    own_folds = folds or self._folds(sample, features, sets)
                     start = search(own_folds, wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
@@ -152,9 +158,8 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         if not isinstance(self.cv, Integral):
             # A splitter that stratifies sees each distinct set as a class.
             folds = sample.folds_from(check_cv(self.cv).split(X, sets.merged()[2]))
-        elif self.cv < 2:
-            raise DataError(f"cv must be at least 2 folds, not {self.cv}.")
         else:
+            require_counts(2, cv=self.cv)
             folds = sample.dealt_folds(int(self.cv), check_random_state(self.random_state))
         folds = [(training, held) for training, held in folds if training.any() and held.any()]
         if not folds:
@@ -214,10 +219,7 @@ def _mass_on_sets(p: NDArray, classes: NDArray, y: Any, weights: Any) -> tuple[N
 def _sample_weights(given: Any, sets: LabelSets, rows: int) -> NDArray:
     if len(sets) != rows:
         raise DataError(f"X has {rows} rows, but y has {len(sets)}.")
-    weights = read_weights(given, rows)
-    if not weights.any():
-        raise DataError("Every sample weight is zero.")
-    return weights.copy()
+    return read_weights(given, rows, require_some=True).copy()
 
 
 def _read_ridges(given: Any) -> NDArray:
@@ -247,11 +249,8 @@ def _check_labels_differ(sets: LabelSets) -> None:
         raise NoEstimateError(
             f"Every row has the same set ({shared}), which is one class: there is nothing to learn."
         )
-    alike = defaultdict(list)
-    for label, column in zip(sets.labels, distinct.mask().T, strict=True):
-        if column.any():
-            alike[column.tobytes()].append(repr(label))
-    if groups := [f"({listing(group)})" for group in alike.values() if len(group) > 1]:
+    labels = [repr(label) for label in sets.labels]
+    if groups := [f"({listing(labels[at] for at in group)})" for group in distinct.inseparable()]:
         message = (
             f"No set separates the labels within {listing(groups)}. Only the total probability "
             "of each such group is learned; the choice within it is arbitrary."

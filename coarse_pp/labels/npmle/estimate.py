@@ -74,9 +74,7 @@ def npmle(
         raise DataError(
             f"observed must be cp.LabelSets or cp.Intervals, not {type(observed).__name__}."
         )
-    people = read_weights(weights, len(observed))
-    if not people.any():
-        raise DataError("There are no rows with a positive weight.")
+    people = read_weights(weights, len(observed), require_some=True)
     if isinstance(observed, LabelSets):
         if truncation is not None or counts:
             raise DataError("truncation and counts apply to intervals, not to sets of labels.")

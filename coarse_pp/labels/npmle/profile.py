@@ -5,20 +5,18 @@ real rows. So raising that row's weight traces the profile likelihood, with no c
 """
 
 from collections.abc import Callable
-from numbers import Real
 
 import numpy as np
 from scipy.special import chdtri
 
-from coarse_pp.errors import ConvergenceError, DataError
+from coarse_pp.errors import ConvergenceError, require_shares
 
 MOST_TRIES = 60
 
 
 def allowed_loss(prob: float) -> float:
     """Return the fall in log-likelihood at the ends of an interval of this probability."""
-    if not (isinstance(prob, Real) and 0 < prob < 1):
-        raise DataError(f"prob must lie between 0 and 1, as 0.95 does, not {prob!r}.")
+    require_shares(prob=prob)
     return float(chdtri(1, 1 - prob)) / 2
 
 

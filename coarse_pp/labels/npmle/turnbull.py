@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.intervals import Intervals, snap_ends
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, NoEstimateError, suggestion
+from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
 from coarse_pp.labels.npmle.runs import Runs, Solution, likeliest
@@ -91,8 +91,7 @@ class IntervalEstimate:
         DataFrame
             The columns ``estimate``, ``lower`` and ``upper``, indexed by the values.
         """
-        if kind not in ("cdf", "survival"):
-            raise DataError(f"There is no kind {kind!r}. {suggestion(kind, ['cdf', 'survival'])}")
+        is_survival = choice("kind", kind, ["cdf", "survival"]) == "survival"
         values, allowed = np.atleast_1d(_values(at)).ravel(), allowed_loss(prob)
         estimate = self.cdf(values)
         cuts = np.floor(values) if self.counts else values
@@ -100,7 +99,7 @@ class IntervalEstimate:
             partial(self._limits, allowed=allowed), zip(cuts, estimate, strict=True), n_jobs
         )
         lower, upper = np.reshape(limits, (-1, 2)).T
-        if kind == "survival":
+        if is_survival:
             estimate, lower, upper = 1 - estimate, 1 - upper, 1 - lower
         columns = {"estimate": estimate, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=pd.Index(values, name="at"))

@@ -20,6 +20,7 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, name_rows, refuse_rows
 from coarse_pp.kernels.sets import set_mass
+from coarse_pp.labels.alpha import split_space
 from coarse_pp.labels.coarsening import Coarsening
 from coarse_pp.labels.npmle.estimate import npmle
 
@@ -45,16 +46,6 @@ def marginal(sets: LabelSets, counts: Floats) -> Floats:
 def scores(sets: LabelSets, p: Floats) -> Floats:
     """Return a_S / p(S) for each set."""
     return sets.mask() / set_mass(sets.starts, sets.members, np.array([p]))[:, None]
-
-
-def split_space(mask: Mask) -> tuple[Floats, Floats]:
-    """Return orthonormal bases of the sets' span and of its complement.
-
-    The sets decide this alone, so that no rare set or small mass is mistaken for rounding.
-    """
-    _, singular, directions = np.linalg.svd(np.linalg.qr(mask.astype(float), mode="r"))
-    rank = np.count_nonzero(singular > singular[0] * max(mask.shape) * np.finfo(float).eps)
-    return directions[:rank].T, directions[rank:].T
 
 
 class LinearForm(ABC):

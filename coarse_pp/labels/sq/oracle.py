@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.labels.coarsening import Coarsening
@@ -105,7 +106,7 @@ class Oracle:
         """
         if self._varies:
             raise DataError("Rejection sampling cannot use each row's probabilities. Use query.")
-        values, rng = self._identified(q), np.random.default_rng(seed)
+        values, rng = self._identified(q), read_seed(seed)
         self._form.require_full_rank()
         results = np.array([reject_from_sample(v, self.observed, rng) for v in components(values)])
         return answer(results[:, 0], results[:, 1], values.shape[2:], len(self.observed))

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, listing, refuse_rows
+from coarse_pp.errors import DataError, listing, refuse_rows, require_shares
 
 type Query = ArrayLike | Callable[[Any], ArrayLike]
 
@@ -34,8 +34,7 @@ class Answer:
 
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
         """Return the ends of the normal confidence interval, for each entry on its own."""
-        if not 0 < prob < 1:
-            raise DataError(f"prob must lie between 0 and 1, not {prob!r}.")
+        require_shares(prob=prob)
         reach = ndtri((1 + prob) / 2) * self.std_error
         return self.estimate - reach, self.estimate + reach
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, refuse_rows
 from coarse_pp.labels.sq.linear import TabulatedForm, marginal
@@ -136,7 +137,7 @@ def stat_query(
     seed : int or Generator, optional
         Drives both `draw` and the rejections.
     """
-    labels, rng = list(labels), np.random.default_rng(seed)
+    labels, rng = list(labels), read_seed(seed)
     budget = sample_budget(len(labels), tau=tau, delta=delta, alpha=alpha, signed=signed)
     if budget.total > max_samples:
         raise DataError(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, refuse_rows
 from coarse_pp.labels.sq.oracle import Oracle
@@ -92,7 +93,7 @@ def descend(
         raise DataError("start must be a list with an array for each of the loss's parameters.")
     X, parameters = _numeric(oracle.X), [np.array(each, dtype=float) for each in start]
     n, k = len(X), len(oracle.labels)
-    rng = np.random.default_rng(seed)
+    rng = read_seed(seed)
     is_held = rng.permutation(n) < min(round(holdout * n), n - 1)
     losses_at, gradients_at = _compile(loss, X, parameters)
     if (shape := losses_at(X, *parameters).shape) != (n, k):

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coarse_pp.data.types import Floats, Indices
+from coarse_pp.kernels.leads import signs
 from coarse_pp.mixtures.tournament.candidates import Candidate
-from coarse_pp.mixtures.tournament.sets import Leads, signs
+from coarse_pp.mixtures.tournament.sets import Leads
 
 NEGLIGIBLE = 1e-9
 # No candidate has more mass than this between neighbouring points of the grid.

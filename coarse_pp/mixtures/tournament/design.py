@@ -37,8 +37,7 @@ class Part:
         if rule is None:
             return Boxes(points, points)
         if isinstance(rule, Rule):
-            intervals = rule.rows(chosen).coarsen(points[:, 0])
-            return Boxes(intervals.lower[:, None], intervals.upper[:, None])
+            return Boxes.of(rule.rows(chosen).coarsen(points[:, 0]))
         if isinstance(rule, ByAxis):
             rule = ByAxis(axis.rows(chosen) for axis in rule.rules)
         cells = rule.coarsen(points)

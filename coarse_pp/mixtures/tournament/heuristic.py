@@ -7,10 +7,11 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.kernels.leads import leads
 from coarse_pp.labels.npmle.estimate import npmle
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 from coarse_pp.mixtures.tournament.design import ASK_FOR_RULE, require_repeats
-from coarse_pp.mixtures.tournament.sets import Leads, leads
+from coarse_pp.mixtures.tournament.sets import Leads
 
 # Above one dimension, the most pieces into which the boxes' edges may cut the space.
 _MOST_PIECES = 3000

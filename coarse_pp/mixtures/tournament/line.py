@@ -6,10 +6,11 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.partitions import ByAxis, Grid, Partition
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.data.types import Floats
+from coarse_pp.kernels.leads import leads, signs
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 from coarse_pp.mixtures.tournament.crossings import NEGLIGIBLE, density_leads, subdivide
 from coarse_pp.mixtures.tournament.design import Part
-from coarse_pp.mixtures.tournament.sets import BLOCK, Leads, cell_leads, leads, signs
+from coarse_pp.mixtures.tournament.sets import BLOCK, Leads, cell_leads
 
 # Each partition with endless cells is searched by itself, so beyond this many they are simulated.
 _MOST_LATTICES = 64

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.errors import DataError
+from coarse_pp.errors import require_shares
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,7 @@ class Tournament:
         It needs independent rows that played no part in making the candidates. On coarse data it
         bounds the distance between the laws of the cells. It does not cover a later refit.
         """
-        if not 0 < confidence < 1:
-            raise DataError(f"confidence must be between 0 and 1, not {confidence}.")
+        require_shares(confidence=confidence)
         if self.coarsening == "heuristic":
             return None
         factor = 3 if self.method == "minimum_distance" else 9

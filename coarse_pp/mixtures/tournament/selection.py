@@ -1,7 +1,7 @@
 """Holding a tournament."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,10 @@ from scipy.spatial.distance import pdist, squareform
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Indices, Seed
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, suggestion
+from coarse_pp.errors import DataError, choice
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.tournament.candidates import Candidate, read_candidates
 from coarse_pp.mixtures.tournament.crossings import quantile_grid
@@ -32,7 +33,7 @@ def tournament(
     observed: ArrayLike | Intervals | Boxes,
     *,
     coarsening: Any = None,
-    method: Literal["minimum_distance", "scheffe"] = "minimum_distance",
+    method: str = "minimum_distance",
     weights: ArrayLike | None = None,
     seed: Seed = None,
 ) -> Tournament:
@@ -75,8 +76,7 @@ def tournament(
     >>> cp.tournament([norm(0, 1), norm(3, 1)], [2.5, 3.1, 3.8, -40.0]).winner
     1
     """
-    if method not in METHODS:
-        raise DataError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
+    method, rng = choice("method", method, METHODS), read_seed(seed)
     if not isinstance(candidates, Iterable) or isinstance(candidates, Mapping | str):
         raise DataError(f"candidates must be a list, not a {type(candidates).__name__}.")
     given = list(candidates)
@@ -88,7 +88,7 @@ def tournament(
     cells = read_cells(observed)
     laws = read_candidates(given, cells.dimension)
     counts = laws[0].is_discrete
-    is_missing = (np.isinf(cells.lower) & np.isinf(cells.upper)).all(axis=1)
+    is_missing = ~cells.is_bounded.any(axis=1)
     if counts and not cells.is_exact.all():
         cells = _as_counts(observed, cells, laws)
     people = read_weights(weights, len(cells))
@@ -103,7 +103,7 @@ def tournament(
     if design is None:
         found, basis = heuristic_leads(laws, cells, people), "heuristic"
     else:
-        found, chosen, within = _known_leads(laws, design, rows, np.random.default_rng(seed))
+        found, chosen, within = _known_leads(laws, design, rows, rng)
         basis = "given" if coarsening is not None else "evident" if design[0].rule else "exact"
     entered = np.unique(chosen)
     distances = (found.own + found.own.T) / 2
@@ -131,8 +131,7 @@ def _as_counts(observed: Any, cells: Boxes, laws: list[Candidate]) -> Boxes:
         raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
     if not isinstance(observed, Intervals):
         observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
-    ranges = observed.as_counts()
-    return Boxes(ranges.lower[:, None], ranges.upper[:, None])
+    return Boxes.of(observed.as_counts())
 
 
 def _is_whole(laws: list[Candidate]) -> bool:

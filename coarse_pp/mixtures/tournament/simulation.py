@@ -9,9 +9,10 @@ from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
+from coarse_pp.kernels.leads import leads
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
 from coarse_pp.mixtures.tournament.design import Part
-from coarse_pp.mixtures.tournament.sets import Leads, leads
+from coarse_pp.mixtures.tournament.sets import Leads
 
 _ROUNDS = 4
 # The most scores in one round, for points and for boxes, whose masses are integrals.

@@ -1,7 +1,5 @@
 """The maximum of the likelihood of label sets, or the reason that there is none."""
 
-from collections import defaultdict
-
 import numpy as np
 from scipy.special import softmax
 
@@ -44,13 +42,10 @@ def _flat_axes(likelihood: Likelihood, mode: Mode, least: float) -> Floats:
 
 def _inseparable(likelihood: Likelihood) -> list[str]:
     """Describe labels that always occur together, unless fixed values tell them apart."""
-    bases, mask = [None, *likelihood.bases], likelihood.sets.mask()
-    together = defaultdict(list)
-    for at, (basis, column) in enumerate(zip(bases, mask.T, strict=True)):
-        if column.any() and (basis is None or basis.free.all()):
-            together[column.tobytes()].append(at)
+    is_free = [True, *(basis.free.all() for basis in likelihood.bases)]
+    together = ([at for at in group if is_free[at]] for group in likelihood.sets.inseparable())
     reasons = []
-    for group in (group for group in together.values() if len(group) > 1):
+    for group in (group for group in together if len(group) > 1):
         labels = [repr(likelihood.sets.labels[at]) for at in group]
         # Every coefficient is measured from the base.
         unknown = likelihood.bases if 0 in group else [likelihood.bases[at - 1] for at in group]

@@ -90,7 +90,7 @@ def test_bounds_hold_the_truth(rows):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weights": [1]}, "1 weights for 2 rows"),
+        ({"weights": [1]}, "2 rows, but weights has the shape"),
         ({"weights": [1, -1]}, "row 1"),
         ({"weights": [0, 0]}, "no rows"),
         ({"quantiles": 50}, "between 0 and 1"),
