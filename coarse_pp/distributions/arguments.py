@@ -97,6 +97,16 @@ def read_observed(observed: Any, name: str) -> tuple[Intervals, TensorVariable]:
     return intervals, pt.constant(bounds, name=name)
 
 
+def checked_ends(bounds: TensorVariable, kind: str) -> tuple[TensorVariable, TensorVariable]:
+    """Return the lower and the upper ends, which are checked whenever the model runs."""
+    lower, upper = bounds[..., 0], bounds[..., 1]
+    why = (
+        "Some observed bounds are reversed, NaN or an infinite value. "
+        f"Build them with np.asarray(cp.{kind}(lower, upper)), which names the rows."
+    )
+    return require(lower, (lower <= upper) & (lower < np.inf) & (upper > -np.inf), why), upper
+
+
 def read_weights(weights: Any, rows: int) -> NDArray:
     """Return a valid weight for each row, also from a ``pm.Data``."""
     return plain_weights(None if weights is None else read_numbers(weights, "weights"), rows)
@@ -146,7 +156,10 @@ def register_dims(dims: Sequence[str] | None, axes: Sequence[Any], model: pm.Mod
 
 
 def register_weights(weights: Any, values: NDArray, name: str, model: pm.Model) -> TensorVariable:
-    """Make the weights the model's data under `name`, which puts them in ``constant_data``."""
+    """Make any weights the model's data ``{name}_weights``, which goes in ``constant_data``."""
+    if weights is None:
+        return pt.constant(1.0)
+    name = f"{name}_weights"
     if not isinstance(weights, SharedVariable):
         return pm.Data(name, values.copy())
     if weights.name == model.name_for(name):

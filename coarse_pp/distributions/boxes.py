@@ -9,8 +9,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
@@ -21,7 +19,7 @@ from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance, check_size
 from coarse_pp.ops.boxes import box_logp
-from coarse_pp.ops.tensors import as_data
+from coarse_pp.ops.tensors import as_data, constant_value
 
 
 def observe_boxes(
@@ -52,12 +50,10 @@ def observe_boxes(
     length = model.dim_lengths.get(dims[0], bounds.shape[0]) if dims else bounds.shape[0]
 
     # The model changes only from here on, so that a refused call can be repeated.
-    if weights is not None:
-        weights = arguments.register_weights(weights, counts, f"{name}_weights", model)
+    weights = arguments.register_weights(weights, counts, name, model)
     arguments.register_dims(dims, [length, d, arguments.ENDS], model)
     # The parameters are inputs too, since PyMC may rewrite the draw in terms of its precision.
     dist = change_dist_size(dist, (length,))
-    weights = pt.constant(1.0) if weights is None else weights
     shares = parts_of(dist)[0] if is_mixture(dist) else pt.ones(1)
     inputs = [dist, weights, shares, *chain(*normals)]
     inner = [variable.type() for variable in inputs]
@@ -87,8 +83,8 @@ def _check_parameters(dist: TensorVariable, normals: list[Normal], rows: int, d:
             f"There are {rows} boxes of {d} coordinates, but dist has the shape {shape}."
         )
     for _, cov in normals:
-        if all(isinstance(source, Constant) for source in graph_inputs([cov])):
-            check_covariance(cov.eval(mode="FAST_COMPILE"))
+        if (known := constant_value(cov)) is not None:
+            check_covariance(known)
 
 
 def _log_mass(
@@ -100,14 +96,7 @@ def _log_mass(
     shares: TensorVariable,
     *parameters: TensorVariable,
 ) -> TensorVariable:
-    bounds = pt.specify_shape(bounds, (None, dimension, 2))
-    lower, upper = bounds[..., 0], bounds[..., 1]
-    lower = arguments.require(
-        lower,
-        (lower <= upper) & (lower < np.inf) & (upper > -np.inf),
-        "Some observed bounds are reversed, NaN or an infinite value. "
-        "Build them with np.asarray(cp.Boxes(lower, upper)), which names the rows.",
-    )
+    lower, upper = arguments.checked_ends(pt.specify_shape(bounds, (None, dimension, 2)), "Boxes")
     normals = list(batched(parameters, 2))
     masses = [box_logp(lower, upper, mean, cov, points=points) for mean, cov in normals]
     if len(masses) == 1:

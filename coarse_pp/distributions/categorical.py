@@ -44,17 +44,12 @@ def observe_labels(
     starts, members, codes = _encode(sets)
 
     # The model changes only from here on, so that a refused call can be repeated.
-    if weights is not None:
-        weights = arguments.register_weights(weights, counts, f"{name}_weights", model)
+    weights = arguments.register_weights(weights, counts, name, model)
     arguments.register_dims(dims, [rows], model)
     # Following the dimension lets new rows be predicted after pm.set_data.
     length = model.dim_lengths[dims[0]] if dims else rows
-    inputs = [
-        with_rows(dist, length, model.root.basic_RVs),
-        pt.constant(1.0) if weights is None else weights,
-        as_data(starts),
-        as_data(members),
-    ]
+    dist = with_rows(dist, length, model.root.basic_RVs)
+    inputs = [dist, weights, as_data(starts), as_data(members)]
     inner = [variable.type() for variable in inputs]
     op = CoarseRV(
         inputs=inner,

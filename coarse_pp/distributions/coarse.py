@@ -120,8 +120,7 @@ def Coarse(
     window = arguments.read_window(truncation, dist, rows)
 
     # The model changes only from here on, so that a refused call can be repeated.
-    if weights is not None:
-        weights = arguments.register_weights(weights, counts, f"{name}_weights", model)
+    weights = arguments.register_weights(weights, counts, name, model)
     arguments.register_dims(dims, [length, arguments.ENDS], model)
     variable = _pairs(dist, weights, window, model)
     return _printable(model.register_rv(variable, name, observed=bounds, dims=dims))
@@ -134,10 +133,9 @@ def _printable(variable: TensorVariable) -> TensorVariable:
 
 
 def _pairs(
-    dist: TensorVariable, weights: TensorVariable | None, window: Window | None, model: pm.Model
+    dist: TensorVariable, weights: TensorVariable, window: Window | None, model: pm.Model
 ) -> TensorVariable:
     """Build the random variable. Absent weights and an absent window cost nothing."""
-    weights = pt.constant(1.0) if weights is None else weights
     inputs = [dist, weights]
     inner = [variable.type() for variable in inputs]
     draws = inner[0].astype("float64")
@@ -161,19 +159,12 @@ def _log_mass(
     *truncation: TensorVariable,
 ) -> TensorVariable:
     """Weigh the rows. `truncation` is the window's ends, then inputs that only draws need."""
-    lower, upper = bounds[..., 0], bounds[..., 1]
-    lower = arguments.require(
-        lower,
-        (lower <= upper) & (lower < np.inf) & (upper > -np.inf),
-        "Some observed bounds are reversed, NaN or an infinite value. "
-        "Build them with np.asarray(cp.Intervals(lower, upper)), which names the rows.",
-    )
-    weights = arguments.checked_weights(weights)
-    if weights is not None:
+    lower, upper = arguments.checked_ends(bounds, "Intervals")
+    if (counts := arguments.checked_weights(weights)) is not None:
         # An impossible row has no gradient, so a row that does not count is made unbounded.
-        lower, upper = pt.switch(weights > 0, lower, -np.inf), pt.switch(weights > 0, upper, np.inf)
+        lower, upper = pt.switch(counts > 0, lower, -np.inf), pt.switch(counts > 0, upper, np.inf)
     if truncation:
         logp = truncated_log_mass(dist, lower, upper, (truncation[0], truncation[1]))
     else:
         logp = log_mass(dist, lower, upper)
-    return logp if weights is None else weights * pt.switch(weights > 0, logp, 0.0)
+    return arguments.weighted(logp, weights)

@@ -37,11 +37,9 @@ def observe_polytopes(
     dims = arguments.read_dims(dims, name, len(observed), model, coordinate=inside.shape[1])
 
     # The model changes only from here on, so that a refused call can be repeated.
-    if weights is not None:
-        weights = arguments.register_weights(weights, counts, f"{name}_weights", model)
+    weights = arguments.register_weights(weights, counts, name, model)
     arguments.register_dims(dims, inside.shape, model)
     dist = change_dist_size(dist, (len(observed),))
-    weights = pt.constant(1.0) if weights is None else weights
     inputs = [dist, weights, mean, cov]
     inner = [variable.type() for variable in inputs]
     op = CoarseRV(

@@ -12,9 +12,10 @@ from scipy.special import polygamma
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.gaussian.layout import Layout
+from coarse_pp.inference.coordinates import CovarianceCoordinates, slices
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
-from coarse_pp.kernels.covariance import cholesky_from, pull_back_cholesky, sds_and_correlations
+from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression import priors as defaults
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.specification import Predictor
@@ -36,7 +37,7 @@ def mean_bases(
     return [Basis(_Mean(rows, design, np.zeros(1), {}), fixed, weights) for rows in layout.means]
 
 
-class CovarianceBasis:
+class CovarianceBasis(CovarianceCoordinates):
     """Log sds and partial correlations, as steps from those of a guess.
 
     Only the first outcome's partial correlations are plain ones, so the outcome that comes first
@@ -62,18 +63,15 @@ class CovarianceBasis:
         self.order = np.array(sorted(range(self.size), key=lambda at: -said[at]), dtype=np.intp)
         self.pairs = list(combinations(range(self.size), 2))
         names = [layout.sds[at] for at in self.order] + [self._name(*pair) for pair in self.pairs]
-        self.free = np.array([name not in fixed for name in names], dtype=bool)
         self._refuse_entangled(fixed, chosen)
         sds, near = sds_and_correlations(np.linalg.cholesky(guess)[self.order])
         values = [fixed.get(name, sd) for name, sd in zip(names, sds, strict=False)]
-        if self.free[self.size :].all():
+        if fixed.keys().isdisjoint(names[self.size :]):
             values += self._partials({pair: near[pair] for pair in self.pairs})
         else:
             held = {pair: fixed.get(self._name(*pair)) for pair in self.pairs}
             values += self._partials({ij: value for ij, value in held.items() if value is not None})
-        links = ["log"] * self.size + ["atanh"] * len(self.pairs)
-        shift = Parameters.plain(names, links).unlinked(np.array(values))
-        self.parameters = Parameters(names, np.eye(len(names))[:, self.free], shift, links)
+        super().__init__(names, values, self.size, fixed)
         self._back = np.argsort(self.order)
 
     def _name(self, column: int, row: int) -> str:
@@ -110,12 +108,11 @@ class CovarianceBasis:
 
     def root(self, point: Floats) -> Floats:
         """Return a matrix whose product with its transpose is the covariance."""
-        return cholesky_from(self.parameters.working(point), self.size)[self._back]
+        return super().root(point)[self._back]
 
     def pull_back(self, point: Floats, d_cov: Floats) -> Floats:
         """Turn symmetric slopes in the covariance into slopes in the coordinates."""
-        slopes = (2 * d_cov @ self.root(point))[self.order]
-        return pull_back_cholesky(self.parameters.working(point), slopes)[self.free]
+        return super().pull_back(point, (2 * d_cov @ self.root(point))[self.order])
 
     def reported(self, points: Floats) -> Floats:
         """Return the sds and the correlations, in the summary's order."""
@@ -135,17 +132,7 @@ class CovarianceBasis:
         variances = polygamma(1, LKJ_SHAPE + (self.size - 2 - columns) / 2) / 2
         centres = np.append(whole - explained / 2, np.zeros(len(columns)))
         spreads = np.append(defaults.SIGMA_SPREAD + explained / 2, np.sqrt(variances))
-        links = np.array(every.links)[free].tolist()
-        parameters = Parameters(self.free_names, every.matrix[free], every.shift[free], links)
-        return Priors(parameters, centres[free], spreads[free])
-
-    @property
-    def free_names(self) -> list[str]:
-        """What each coordinate stands for, which is what the priors are on."""
-        names, plain = self.parameters.names, 2 * self.size - 1
-        return [
-            f"partial {names[at]}" if at >= plain else names[at] for at in np.flatnonzero(self.free)
-        ]
+        return Priors(self.free_parameters, centres[free], spreads[free])
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,9 +164,7 @@ class Coordinates:
     @cached_property
     def parts(self) -> list[slice]:
         """The coordinates of each outcome's mean, and last those of the covariance."""
-        counts = [each.free.sum() for each in self.means] + [self.covariance.free.sum()]
-        ends = np.cumsum([0, *counts]).tolist()
-        return [slice(*ends[at : at + 2]) for at in range(len(counts))]
+        return slices([*(each.size for each in self.means), self.covariance.free.sum()])
 
     @property
     def size(self) -> int:

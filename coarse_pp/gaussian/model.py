@@ -8,12 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.distributions.coarse import Coarse
 from coarse_pp.gaussian.coordinates import CovarianceBasis
 from coarse_pp.gaussian.likelihood import Likelihood
 from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.pymc_model import cholesky_of, observe, refuse_lost_priors
 from coarse_pp.inference.pymc_priors import add_priors
-from coarse_pp.regression.model import cholesky_of, linear_predictor, refuse_lost_priors
+from coarse_pp.regression.model import linear_predictor
 
 if TYPE_CHECKING:
     from coarse_pp.gaussian.result import GaussianFit
@@ -37,23 +37,13 @@ def model_of(fit: "GaussianFit") -> pm.Model:
         ]
         mean = pt.stack(means, axis=1)[sample.kinds if layout.covariates else 0]
         cov = covariance(coordinates.covariance, variables) if layout.sds else layout.known
-        Coarse(
-            "observed",
-            pm.MvNormal.dist(mean, cov),
-            observed=sample.observed,
-            weights=None if np.all(sample.weights == 1) else sample.weights,
-            dims="row",
-        )
+        observe(pm.MvNormal.dist(mean, cov), sample.observed, sample.weights, points=fit.points)
     return model
 
 
 def covariance(basis: CovarianceBasis, variables: Mapping[str, TensorVariable]) -> TensorVariable:
     """Return the covariance in the model's variables, and add the correlations that they imply."""
-    values = list(basis.parameters.natural(basis.parameters.shift))
-    for at, name in zip(np.flatnonzero(basis.free), basis.free_names, strict=True):
-        values[at] = variables[name]
-    pairs = [(row, column) for column, row in basis.pairs]
-    root = cholesky_of(values, pairs)[np.argsort(basis.order)]
+    root = cholesky_of(basis, variables)[np.argsort(basis.order)]
     cov = root @ root.T
     for (i, j), name in basis.layout.correlations.items():
         if f"partial {name}" in variables:

@@ -7,14 +7,13 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.distributions.coarse import Coarse
 from coarse_pp.gaussian.model import covariance
 from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.pymc_model import observe, refuse_lost_priors
 from coarse_pp.inference.pymc_priors import add_priors
-from coarse_pp.mixtures.fitting import distinct_cells
+from coarse_pp.mixtures.data import distinct_cells
 from coarse_pp.mixtures.likelihood import Likelihood
 from coarse_pp.mixtures.maximum import maximum_likelihood
-from coarse_pp.regression.model import refuse_lost_priors
 
 if TYPE_CHECKING:
     from coarse_pp.mixtures.result import MixtureFit
@@ -45,11 +44,6 @@ def model_of(fit: "MixtureFit") -> pm.Model:
                 pm.Deterministic(variable_name(name), shares[at])
             law = pm.Mixture.dist(shares, parts)
         cells = fit.observed[rows]
-        Coarse(
-            "observed",
-            law,
-            observed=cells if layout.dimension > 1 else Intervals(*np.asarray(cells)[:, 0].T),
-            weights=None if np.all(fit._weights == 1) else fit._weights,
-            dims="row",
-        )
+        observed = cells if layout.dimension > 1 else Intervals(*np.asarray(cells)[:, 0].T)
+        observe(law, observed, fit._weights)
     return model

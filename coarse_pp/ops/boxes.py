@@ -1,8 +1,6 @@
 """The box kernel as a PyTensor op: shapes, chain rule and dispatch."""
 
 from collections.abc import Callable, Sequence
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,11 +18,8 @@ from coarse_pp.kernels.boxes import BoxMass
 from coarse_pp.kernels.boxes.mass import MOST_COORDINATES, check_covariance, check_size, point_table
 from coarse_pp.kernels.boxes.order import order_by_width
 from coarse_pp.kernels.boxes.rows import box_kernel
-from coarse_pp.kernels.jit import source_hash
 from coarse_pp.ops.interval import interval_logp
-from coarse_pp.ops.tensors import as_data, as_float64
-
-_CACHE_KEY = source_hash(box_kernel.__module__) + sha256(Path(__file__).read_bytes()).hexdigest()
+from coarse_pp.ops.tensors import as_data, as_float64, cache_key
 
 
 def box_logp(
@@ -185,4 +180,4 @@ def _evaluator() -> Callable:
 
 @register_funcify_and_cache_key(BoxLogp)
 def _funcify(op: BoxLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    return numba_njit(_evaluator()), sha256(_CACHE_KEY.encode()).hexdigest()
+    return numba_njit(_evaluator()), cache_key(box_kernel, __file__)

@@ -1,8 +1,6 @@
 """The interval kernel as a PyTensor op: shapes, chain rule and dispatch."""
 
 from collections.abc import Callable, Sequence
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,8 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.interval import family_kernel
-from coarse_pp.kernels.jit import source_hash
 from coarse_pp.ops.families import get_family
-from coarse_pp.ops.tensors import as_float64
-
-_CACHE_KEY = source_hash(family_kernel.__module__) + sha256(Path(__file__).read_bytes()).hexdigest()
+from coarse_pp.ops.tensors import as_float64, cache_key
 
 
 def interval_logp(
@@ -155,5 +150,5 @@ def _evaluator(node: Apply) -> Callable:
 @register_funcify_and_cache_key(IntervalLogp)
 def _funcify(op: IntervalLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
     recipe = get_family(op.family).recipe
-    variant = recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]], _CACHE_KEY
-    return numba_njit(_evaluator(node)), sha256(repr(variant).encode()).hexdigest()
+    variant = recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
+    return numba_njit(_evaluator(node)), cache_key(family_kernel, __file__, *variant)

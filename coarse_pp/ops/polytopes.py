@@ -8,8 +8,6 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, Variable
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
@@ -18,7 +16,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance
 from coarse_pp.kernels.polytopes import PolytopeMass
 from coarse_pp.kernels.polytopes.reference import rough_fit
-from coarse_pp.ops.tensors import as_float64
+from coarse_pp.ops.tensors import as_float64, constant_value
 
 
 def polytope_logp(
@@ -90,7 +88,7 @@ def mass_for(
             f"There are {n} cells in {d} dimensions, but the mean has the shape {mean.type.shape} "
             f"and the covariance {cov.type.shape}."
         )
-    known_mean, known_cov = _constant_value(mean), _constant_value(cov)
+    known_mean, known_cov = constant_value(mean), constant_value(cov)
     if known_cov is not None:
         check_covariance(known_cov)
     if near is None and known_mean is not None and known_mean.size > d:
@@ -105,13 +103,6 @@ def _fits(tensor: TensorVariable, shape: tuple[int, ...]) -> bool:
     return tensor.ndim == len(shape) and all(
         size in (None, wanted) for size, wanted in zip(tensor.type.shape, shape, strict=True)
     )
-
-
-def _constant_value(tensor: TensorVariable) -> NDArray | None:
-    if isinstance(tensor, Constant):
-        return tensor.data
-    is_constant = all(isinstance(source, Constant) for source in graph_inputs([tensor]))
-    return tensor.eval(mode="FAST_COMPILE") if is_constant else None
 
 
 class PolytopeLogp(Op):

@@ -1,8 +1,6 @@
 """The set kernel as a PyTensor op: shapes, chain rule and dispatch."""
 
 from collections.abc import Callable, Sequence
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,9 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.jit import helper, source_hash
+from coarse_pp.kernels.jit import helper
 from coarse_pp.kernels.sets import set_log_mass, set_mass, spread_rows
-from coarse_pp.ops.tensors import as_data, as_float64
-
-_CACHE_KEY = source_hash(set_mass.__module__) + sha256(Path(__file__).read_bytes()).hexdigest()
+from coarse_pp.ops.tensors import as_data, as_float64, cache_key
 
 
 def set_logp(observed: Any, logits: Any = None, p: Any = None) -> TensorVariable:
@@ -195,5 +191,5 @@ def _arrange(
 
 @register_funcify_and_cache_key(_SetOp)
 def _funcify(op: _SetOp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    variant = type(op).__name__, op.labels, op.is_logits, _CACHE_KEY
-    return numba_njit(op.evaluator()), sha256(repr(variant).encode()).hexdigest()
+    variant = type(op).__name__, op.labels, op.is_logits
+    return numba_njit(op.evaluator()), cache_key(set_mass, __file__, *variant)

@@ -1,5 +1,8 @@
-"""Turning data and arguments into the tensors that the ops take."""
+"""What the ops share: the tensors that they take, and the keys of their compiled code."""
 
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,9 +10,13 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.graph import Variable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import graph_inputs
 from pytensor.scalar import Sigmoid
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+
+from coarse_pp.kernels.jit import source_hash
 
 # Numba does not cache a function that holds a larger constant.
 LARGEST_CONSTANT_BYTES = 10**6
@@ -26,6 +33,20 @@ def as_data(values: NDArray, name: str | None = None) -> TensorVariable:
     if values.nbytes > LARGEST_CONSTANT_BYTES:
         return pytensor.shared(values, name=name, shape=values.shape)
     return pt.constant(values, name=name)
+
+
+def constant_value(tensor: TensorVariable) -> NDArray | None:
+    """Return the value of a tensor that depends on constants alone, or else None."""
+    if isinstance(tensor, Constant):
+        return tensor.data
+    is_constant = all(isinstance(source, Constant) for source in graph_inputs([tensor]))
+    return tensor.eval(mode="FAST_COMPILE") if is_constant else None
+
+
+def cache_key(kernel: Callable, file: str, *variant: object) -> str:
+    """Name an op's compiled code by its kernel's source, its own file's, and its variant."""
+    sources = source_hash(kernel.__module__), Path(file).read_bytes()
+    return sha256(repr((sources, variant)).encode()).hexdigest()
 
 
 def log_odds(p: TensorVariable) -> TensorVariable:

@@ -103,7 +103,9 @@ def fit(
 
     Returns
     -------
-    Fit
+    RegressionFit, CategoricalFit or DistributedFit
+        A `CategoricalFit` if the response is ``labels(column)``, a `DistributedFit` if `data` is a
+        Dask DataFrame, and otherwise a `RegressionFit`. Each is a `Fit`.
 
     Raises
     ------

@@ -7,6 +7,7 @@ import numpy as np
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
+from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.ops.families import Family
@@ -34,8 +35,7 @@ class Likelihood:
     @cached_property
     def parts(self) -> list[slice]:
         """The coordinates that belong to each basis."""
-        ends = np.cumsum([0, *(basis.size for basis in self.bases)]).tolist()
-        return [slice(*ends[at : at + 2]) for at in range(len(self.bases))]
+        return slices(basis.size for basis in self.bases)
 
     @cached_property
     def parameters(self) -> Parameters:

@@ -16,7 +16,13 @@ from coarse_pp.results.scores import Scores, draw_efficiency
 
 @dataclass(kw_only=True, repr=False)
 class Loo(ELPDDataLOO):
-    """ArviZ's result, with `notes` that say in plain sentences how it was found."""
+    """ArviZ's result of leave-one-out cross-validation, with notes.
+
+    Attributes
+    ----------
+    notes : list of str
+        How the result was found, in plain sentences. They are printed under it.
+    """
 
     notes: list[str]
 

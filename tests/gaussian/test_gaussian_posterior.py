@@ -61,3 +61,17 @@ def test_the_pymc_model_has_the_same_likelihood(options):
     loglik, *values = evaluate(model.initial_point(1) | {model.value_vars[-1].name: np.array(0.3)})
     fixed = dict(zip(fit.summary().index, map(float, values), strict=True))
     assert loglik == pytest.approx(mle(boxes, weights=weights, fixed=fixed, **options).loglik, 1e-4)
+
+
+def test_the_pymc_model_integrates_on_the_points_that_the_fit_was_given():
+    lower, cov = np.floor(np.random.default_rng(0).normal(size=(10, 4))), np.eye(4) * 0.5 + 0.5
+    boxes = cp.Boxes(lower, lower + 1)
+    fit = mle(boxes, cov=cov, points=4096)
+    model = fit.model
+    logp = pm.logp(model["observed"], np.asarray(boxes))
+    found = logp.eval(dict(zip(model.free_RVs, fit.mean, strict=True)), mode="FAST_COMPILE")
+    given, default = (
+        cp.ops.box_logp(lower, lower + 1, fit.mean, cov, points=points).eval(mode="FAST_COMPILE")
+        for points in (4096, None)
+    )
+    assert np.abs(found - given).max() < 1e-12 < np.abs(found - default).max()

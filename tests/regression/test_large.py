@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 
 import coarse_pp as cp
@@ -90,3 +91,25 @@ def test_an_outlier_scales_the_priors_as_it_does_without_a_sample(monkeypatch, c
     found, wanted = quick.summary(), plain.summary()
     assert (abs(found.estimate - wanted.estimate) < 0.01 * wanted.std_error).all()
     np.testing.assert_allclose(found.std_error, wanted.std_error, rtol=0.01)
+
+
+@pytest.mark.parametrize("separated", [False, True])
+def test_the_pymc_model_has_the_priors_and_the_likelihood_of_the_fit(monkeypatch, separated):
+    monkeypatch.setattr(large, "LEAST_TO_SAMPLE", 0)
+    monkeypatch.setattr(large, "SAMPLE", 500)
+    data = table()
+    if separated:  # The likelihood then has no maximum, and the fit gives up its sample.
+        data.loc[data.level == "rare", "upper"] = np.inf
+    formula = "interval(lower, upper) ~ x + n + level"
+    fit = cp.fit(formula, data, family="normal", method="map", fixed={"n": 0.1}, draws=10)
+    model, estimates = fit.model, fit.summary()["estimate"]
+    slopes = dict(zip(list(fit.priors)[1:-1], model.free_RVs[1:-1], strict=True))
+    for name, variable in zip(fit.priors, model.free_RVs, strict=True):
+        centre, spread = (each.data for each in variable.owner.op.dist_params(variable.owner))
+        assert fit.priors[name].endswith(f"Normal({centre:.4g}, {spread:.3g})")
+    values = {variable: estimates[name] for name, variable in slopes.items()}
+    centred = model["Intercept at the means"]
+    shift = model["Intercept"].eval(values | {centred: 0.0}, mode="FAST_COMPILE")
+    values |= {centred: estimates["Intercept"] - shift, model["sigma"]: estimates["sigma"]}
+    logp = pm.logp(model["observed"], np.asarray(fit.dataset.observed)).sum()
+    assert logp.eval(values, mode="FAST_COMPILE") == pytest.approx(fit.loglik, rel=1e-10)

@@ -3,10 +3,12 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import coarse_pp as cp
+from coarse_pp.report.formatting import HALF
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -36,3 +38,18 @@ def test_mixtures_that_share_a_scale_keep_their_peaks():
     bottom, top = right.get_ylim()
     assert bottom == 0
     assert top > np.max(mixture(0.3).density(np.linspace(-4, 4, 801)))
+
+
+@pytest.mark.parametrize("plot", ["observed", "prior_sensitivity"])
+def test_a_legend_fits_a_half_width_panel_beside_long_names(plot):
+    x, y = np.random.default_rng(0).normal(size=(2, 80))
+    lower, upper = np.where(y > 0, np.floor(y), y), np.where(y > 0, np.ceil(y), y)
+    lower[:9], upper[-9:] = -np.inf, np.inf
+    data = pd.DataFrame({"lower": lower, "upper": upper, "household_income_in_thousands": x})
+    formula = "interval(lower, upper) ~ household_income_in_thousands"
+    fit = cp.fit(formula, data, family="normal", method="map", seed=0)
+    figure = Figure(figsize=(HALF, 2.5), layout="constrained")
+    ax = getattr(cp.plots, plot)(fit, ax=figure.subplots())
+    figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= figure.bbox.width

@@ -36,12 +36,8 @@ class Effects:
     @classmethod
     def of(cls, fit: "RegressionFit") -> "Effects":
         """Describe a fit's effects at its estimates."""
-        parts, regression, values = [], fit.regression, fit.parameter_estimates.values
-        for grouping in fit.dataset.groups:
-            rows, size = grouping.design.matrix.shape
-            columns = grouping.index[:, None] * size + np.arange(size)
-            entries = grouping.design.matrix.ravel(), columns.ravel(), np.arange(rows + 1) * size
-            parts.append(sparse.csr_array(entries, (rows, len(grouping.levels) * size)))
+        regression, values = fit.regression, fit.parameter_estimates.values
+        parts = [spread.design(spread.grouping.design.matrix) for spread in regression.spreads]
         slopes = {}
         for spread in regression.spreads:
             for name in (name for name in spread.names if name in fit.uncertainty.free):

@@ -45,8 +45,7 @@ def predict(
     found = np.full((len(labels), len(points), 3), np.nan)
     if designs is not None:
         draws = plausible_draws(fit)
-        if size > MANY_PREDICTIONS:
-            draws = draws.take(slice(None, None, max(len(draws.values) // FEWER_DRAWS, 1)))
+        draws = draws.take(thinning(len(draws.values), size))
         found[complete] = _summarise(fit, draws, designs, kind, points, tails, labels[complete])
     if np.ndim(at):  # type: ignore[arg-type]
         names = [labels.name or "row", "at"]
@@ -54,6 +53,11 @@ def predict(
             [labels.to_flat_index().repeat(len(points)), np.tile(points, len(labels))], names=names
         )
     return pd.DataFrame(found.reshape(-1, 3), labels, ["estimate", "lower", "upper"])
+
+
+def thinning(draws: int, predictions: int) -> slice:
+    """Choose the draws that give the intervals of so many predictions."""
+    return slice(None, None, max(draws // FEWER_DRAWS, 1) if predictions > MANY_PREDICTIONS else 1)
 
 
 def _points(kind: str, at: ArrayLike | None) -> Floats:

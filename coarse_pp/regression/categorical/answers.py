@@ -9,12 +9,7 @@ from numpy.typing import NDArray
 from coarse_pp.errors import DataError
 from coarse_pp.inference.target import Parameters
 from coarse_pp.regression.answers.group_information import covariance
-from coarse_pp.regression.answers.prediction import (
-    FEWER_DRAWS,
-    MANY_PREDICTIONS,
-    MAX_PREDICTIONS,
-    new_rows,
-)
+from coarse_pp.regression.answers.prediction import MAX_PREDICTIONS, new_rows, thinning
 from coarse_pp.regression.categorical.likelihood import Likelihood
 from coarse_pp.results.draws import blocks, check_size, generator
 from coarse_pp.results.uncertainty import interval_tails
@@ -32,8 +27,7 @@ def predict(fit: "CategoricalFit", data: Any, prob: float) -> pd.DataFrame:
     if len(index) * count > MAX_PREDICTIONS:
         raise DataError(f"Rows times labels may be at most {MAX_PREDICTIONS:,}.")
     found, draws = np.full((len(index), count, 3), np.nan), fit.parameter_draws
-    if len(index) * count > MANY_PREDICTIONS:
-        draws = draws[:: max(len(draws) // FEWER_DRAWS, 1)]
+    draws = draws[thinning(len(draws), len(index) * count)]
     if designs is not None:
         places = np.flatnonzero(complete)
         for rows in blocks(len(places), len(draws) * count):
@@ -75,8 +69,7 @@ def shares(fit: "CategoricalFit", prob: float) -> pd.DataFrame:
     tails, likelihood = interval_tails(prob), Likelihood.of(fit.multinomial, fit.fixed)
     matrix, people = likelihood.bases[0].predictor.matrix, likelihood.weights
     values = np.vstack([fit.parameter_estimates, fit.parameter_draws])
-    if len(matrix) * len(fit.labels) > MANY_PREDICTIONS:
-        values = values[:: max(len(values) // FEWER_DRAWS, 1)]
+    values = values[thinning(len(values), len(matrix) * len(fit.labels))]
     means = sum(
         people[rows] / people.sum() @ fit.multinomial.probabilities(values, matrix[rows])
         for rows in blocks(len(matrix), len(values) * len(fit.labels))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy.special import softmax
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import NoEstimateError
+from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.sets import set_log_mass
@@ -65,8 +66,7 @@ class Likelihood:
     @cached_property
     def parts(self) -> list[slice]:
         """Where each basis has its coordinates."""
-        ends = np.cumsum([0, *(basis.columns.shape[1] for basis in self.bases)]).tolist()
-        return [slice(*pair) for pair in pairwise(ends)]
+        return slices(basis.size for basis in self.bases)
 
     @property
     def size(self) -> int:

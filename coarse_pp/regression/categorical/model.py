@@ -6,11 +6,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from coarse_pp.distributions.coarse import Coarse
 from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.pymc_model import observe, refuse_lost_priors
 from coarse_pp.inference.pymc_priors import add_priors
 from coarse_pp.regression.categorical.likelihood import Likelihood
-from coarse_pp.regression.model import linear_predictor, refuse_lost_priors
+from coarse_pp.regression.model import linear_predictor
 
 if TYPE_CHECKING:
     from coarse_pp.regression.categorical.result import CategoricalFit
@@ -28,11 +28,6 @@ def model_of(fit: "CategoricalFit") -> pm.Model:
             base + linear_predictor(basis, variables, variable_name(f"logit {label}"))
             for basis, label in zip(likelihood.bases, fit.labels[1:], strict=True)
         ]
-        Coarse(
-            "observed",
-            pm.Categorical.dist(logit_p=pt.stack([base, *logits], axis=1)),
-            observed=dataset.observed,
-            weights=None if np.all(dataset.weights == 1) else dataset.weights,
-            dims="row",
-        )
+        dist = pm.Categorical.dist(logit_p=pt.stack([base, *logits], axis=1))
+        observe(dist, dataset.observed, dataset.weights)
     return model

@@ -67,7 +67,25 @@ class DistributedFit(Fit):
     def predict(
         self, data: Any = None, kind: str = "mean", at: ArrayLike | None = None, prob: float = 0.95
     ) -> pd.DataFrame:
-        """Predict for rows held in memory, as `RegressionFit.predict` does."""
+        """Predict for rows held in memory, as `RegressionFit.predict` does.
+
+        Parameters
+        ----------
+        data : DataFrame
+            The rows to predict for, in pandas. A row with a missing predictor gives NaN.
+        kind : {"mean", "quantile", "cdf", "survival"}
+            The feature of the true value's distribution to predict.
+        at : float or sequence of float, optional
+            The probability for a quantile, or the value for ``"cdf"`` and ``"survival"``.
+        prob : float
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``lower`` and ``upper``, indexed like `data`, or by row and ``at`` if
+            that is a sequence.
+        """
         if data is None or is_dask(data):
             raise DataError(
                 "Give predict the rows in memory, such as data.head(). For a whole Dask "

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.inference.coordinates import CovarianceCoordinates, slices
 from coarse_pp.inference.target import Parameters
-from coarse_pp.kernels.covariance import cholesky_from, pull_back_cholesky, sds_and_correlations
+from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 
 
-class GroupBasis:
+class GroupBasis(CovarianceCoordinates):
     """Coordinates for the covariance of one grouping's effects.
 
     Slopes are taken about their columns' means, where they are least entangled with the
@@ -38,8 +38,7 @@ class GroupBasis:
         self.spread, stated = spread, {*fixed, *chosen}
         self.shape = len(grouping.levels), len(spread.sd_names)
         size, columns, shares = self.shape[1], grouping.design.matrix, weights / weights.sum()
-        self._partial = spread.correlation_names[size - 1 :]
-        if unusable := stated.intersection(self._partial):
+        if unusable := stated.intersection(spread.correlation_names[size - 1 :]):
             raise DataError(
                 f"{min(unusable)!r} depends on the other correlations, so it cannot be fixed or "
                 "have a prior of its own. For uncorrelated effects, write || for |."
@@ -51,40 +50,18 @@ class GroupBasis:
         self.columns = columns - self.means
         sizes = np.sqrt(shares @ self.columns**2)
         self.sizes = np.where(sizes > 1e-12 * np.abs(self.means), sizes, 1)
-        places = grouping.index[:, None] * size + np.arange(size)
-        starts = np.arange(len(columns) + 1) * size
-        self.matrix = sparse.csr_array(
-            (self.columns.ravel(), places.ravel(), starts), (len(columns), np.prod(self.shape))
-        )
+        self.matrix = spread.design(self.columns)
         self.transposed = self.matrix.T
-        self.free = np.array([name not in fixed for name in spread.names])
         first = np.append(0.7 * start.unit / self.sizes, np.zeros(len(spread.pairs)))
         values = [fixed.get(name, value) for name, value in zip(spread.names, first, strict=True)]
-        shift = Parameters.plain(spread.names, spread.links).unlinked(np.array(values))
-        selection = np.eye(len(shift))[:, self.free]
-        self.parameters = Parameters(spread.names, selection, shift, spread.links)
+        super().__init__(spread.names, values, size, fixed)
         self._rows, self._columns = np.array(spread.pairs, int).reshape(-1, 2).T
 
     @property
-    def free_parameters(self) -> Parameters:
+    def free_names(self) -> list[str]:
         """What each coordinate stands for, which is what the priors are on."""
-        names = {name: f"partial {name}" for name in self._partial}
-        names |= {name: f"{name} at the means" for name in self._moved if self.means.any()}
-        every, free = self.parameters, np.flatnonzero(self.free)
-        return Parameters(
-            [names.get(every.names[at], every.names[at]) for at in free],
-            every.matrix[free],
-            every.shift[free],
-            [every.links[at] for at in free],
-        )
-
-    def root(self, point: Floats) -> Floats:
-        """Return the Cholesky factor of the covariance of the centred effects."""
-        return cholesky_from(self.parameters.working(point), self.shape[1])
-
-    def pull_back(self, point: Floats, slopes: Floats) -> Floats:
-        """Turn slopes in the entries of `root` into slopes in the coordinates."""
-        return pull_back_cholesky(self.parameters.working(point), slopes)[self.free]
+        moved = self._moved if self.means.any() else []
+        return [f"{name} at the means" if name in moved else name for name in super().free_names]
 
     def uncentred(self, effects: Floats) -> Floats:
         """Move the intercept, along the last axis, to where the other columns are 0."""
@@ -122,8 +99,7 @@ class Hierarchy:
     @cached_property
     def parts(self) -> list[slice]:
         """The coordinates of each grouping's covariance."""
-        ends = np.cumsum([self.likelihood.size, *(basis.free.sum() for basis in self.bases)])
-        return [slice(*ends[at : at + 2].tolist()) for at in range(len(self.bases))]
+        return slices((basis.free.sum() for basis in self.bases), self.likelihood.size)
 
     @cached_property
     def parameters(self) -> Parameters:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from coarse_pp.data.types import Floats
 from coarse_pp.formula.groups import Grouping
@@ -42,6 +43,13 @@ class Spread:
     def links(self) -> list[str]:
         """The link of each name."""
         return ["log"] * len(self.sd_names) + ["atanh"] * len(self.pairs)
+
+    def design(self, columns: Floats) -> sparse.csr_array:
+        """Map the effects of all levels, laid end to end, to rows that have these columns."""
+        (rows, size), grouping = columns.shape, self.grouping
+        places = grouping.index[:, None] * size + np.arange(size)
+        entries = columns.ravel(), places.ravel(), np.arange(rows + 1) * size
+        return sparse.csr_array(entries, (rows, len(grouping.levels) * size))
 
     def root_of(self, values: Mapping[str, Floats]) -> Floats:
         """Return matrices whose products with their transposes are the covariance of each draw."""

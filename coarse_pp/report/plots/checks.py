@@ -9,6 +9,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.report.plots import style
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
 
@@ -95,7 +96,7 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
     ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     ax.set_xlabel("Share of observations")
     ax.set_ylabel(style.label(fit.dataset.outcome), **style.AS_TEXT)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    legend_above(ax, flush_right=True)
     return ax
 
 
@@ -150,5 +151,5 @@ def draw_sensitivity(table: pd.DataFrame, ax: Axes | None) -> Axes:
     style.name_lines(ax, table.index)
     ax.set_xlim(left=-0.02 * ax.get_xlim()[1])
     ax.set_xlabel("Sensitivity")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    legend_above(ax, flush_right=True)
     return ax

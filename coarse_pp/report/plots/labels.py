@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from coarse_pp.errors import DataError
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import predictors, rows_along
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, with grey for their yellow.
@@ -49,10 +49,7 @@ def label_probabilities(fit: Fit, column: str | None = None, *, ax: Axes | None 
     across.set_label_text("Probability")
     across.set_major_formatter(_percent)
     keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(shown)]]
-    texts = [style.label(fit.labels[at], 14) for at in shown]
-    legend = ax.legend(keys, texts, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for text in legend.get_texts():
-        text.set(**style.AS_TEXT)
+    legend_above(ax, keys, [style.label(fit.labels[at], 14) for at in shown])
     return ax
 
 
@@ -79,6 +76,4 @@ def _percent(value: float, _: object) -> str:
 
 
 def _categorical(fit: Fit) -> CategoricalFit:
-    if not isinstance(fit, CategoricalFit):
-        raise DataError(f"This plot needs a fit of labels(column), not {type(fit).__name__}.")
-    return fit
+    return style.of_kind(fit, CategoricalFit, "a fit of labels(column)")

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.report.plots.legends import legend_above
@@ -16,6 +15,7 @@ from coarse_pp.report.plots.style import (
     PALE_BLUE,
     axis_for,
     choose,
+    of_kind,
     spaced,
 )
 from coarse_pp.results.fit import Fit
@@ -40,8 +40,7 @@ def mixture(fit: Fit, outcome: object = None, *, ax: Axes | None = None) -> Axes
     ax : Axes, optional
         Where to draw.
     """
-    if not isinstance(fit, MixtureFit):
-        raise DataError(f"This plot needs a fit from cp.fit_mixture, not {type(fit).__name__}.")
+    fit = of_kind(fit, MixtureFit, "a fit from cp.fit_mixture")
     names = fit.layout.parts[0].outcomes
     at = names.index(choose(None if outcome is None else str(outcome), names, "outcome"))
     means, sds = fit.means[:, at], np.sqrt(fit.covariances[:, at, at])

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.report.plots import style
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
 MOST_LINES = 120
@@ -70,4 +71,4 @@ def draw_intervals(
         style.plain_log_ticks(ax.xaxis)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_ylabel("Observations, in order")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
+    legend_above(ax)

@@ -32,11 +32,16 @@ def axis_for(ax: Axes | None) -> Axes:
     return ax
 
 
+def of_kind[Kind: Fit](fit: Fit, kind: type[Kind], described: str) -> Kind:
+    """Refuse any other kind of fit."""
+    if not isinstance(fit, kind):
+        raise DataError(f"This plot needs {described}, not {type(fit).__name__}.")
+    return fit
+
+
 def regression_of(fit: Fit) -> RegressionFit:
     """Refuse a fit that has no numeric outcome and predictors."""
-    if not isinstance(fit, RegressionFit):
-        raise DataError(f"This plot needs a regression from cp.fit, not {type(fit).__name__}.")
-    return fit
+    return of_kind(fit, RegressionFit, "a regression from cp.fit")
 
 
 def choose(name: str | None, choices: Sequence[str], what: str) -> str:
