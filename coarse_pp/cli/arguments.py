@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 _TABLE = "CSV, TSV, Excel or Parquet"
 _EXPORT = "as .csv, .tsv or .parquet"
@@ -168,14 +169,15 @@ def _separator(text: str) -> str:
 
 
 def _labels(text: str) -> list[str]:
-    return [label.strip() for label in text.split("|")]
+    # In the Unicode form that a file's cells are given.
+    return [label.strip() for label in normalize("NFC", text).split("|")]
 
 
 def _group(text: str) -> tuple[str, list[str]]:
     name, _, members = text.partition("=")
     if not (name.strip() and members.strip()):
         raise ArgumentTypeError(f"write a name and its labels, as in dog=pug|collie, not {text!r}")
-    return name.strip(), _labels(members)
+    return normalize("NFC", name).strip(), _labels(members)
 
 
 def _assignment(text: str) -> tuple[str, float]:

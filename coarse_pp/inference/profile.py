@@ -33,12 +33,21 @@ REACH = 4.0
 class Profile(NamedTuple):
     """Rising working values of one parameter, each with its r and its r*.
 
-    An infinite value marks a side on which the likelihood levels off.
+    An infinite value marks a side on which the likelihood levels off. At each value, `path` has
+    the working values of every row, and `widening` the log of how much vaguer than at the top the
+    other rows are, once this one is held.
     """
 
     values: Floats
     roots: Floats
     corrected: Floats
+    widening: Floats
+    path: Floats
+
+    @classmethod
+    def of(cls, table: Floats) -> "Profile":
+        """Take the fields from one array, in which they are stacked."""
+        return cls(table[0], table[1], table[2], table[3], table[4:])
 
     def at(self, scores: Floats) -> Floats:
         """Return the working values of the intervals' ends at these standard normal scores."""
@@ -46,11 +55,17 @@ class Profile(NamedTuple):
         return np.where(scores < 0, np.minimum(*both), np.maximum(*both))
 
     def draws(self, scores: Floats) -> Floats:
-        """Turn normal draws into working values that follow r*, and `at` in the tails."""
-        share, centre = np.minimum(scores**2 / 4, 1), self._invert(self.corrected, scores)
-        ends = self.at(scores)
-        with np.errstate(invalid="ignore"):
-            return np.where(np.isinf(ends), ends, centre + share * (ends - centre))
+        """Turn normal draws into places that follow r*, and `at` in the tails.
+
+        Returns the widening and the path at each, stacked. They stop at the last nodes.
+        """
+        values, *rows = np.vstack([self.values, self.widening, self.path])[
+            :, np.isfinite(self.values)
+        ]
+        both = [self._invert(self.corrected, scores), self.at(scores)]
+        centre, ends = np.clip(both, values[0], values[-1])
+        drawn = centre + np.minimum(scores**2 / 4, 1) * (ends - centre)
+        return np.array([np.interp(drawn, values, row) for row in rows])
 
     def _invert(self, known: Floats, scores: Floats) -> Floats:
         from scipy.interpolate import PchipInterpolator  # slow to import
@@ -158,7 +173,10 @@ class _Walk:
         corrected = np.cumsum(np.append(0, rises))
         corrected += shifts[top] - corrected[top]
         ends = [(0, 0), (int(open_below), int(open_above))]
-        return Profile(*np.pad([values, roots, corrected], ends, constant_values=(-np.inf, np.inf)))
+        path = self.surface.working(np.array([node.point for node in nodes])).T
+        lost = self.top.log_information - np.array([node.log_information for node in nodes])
+        table = [values, roots, corrected, lost / 2 / max(self.regular.sum() - 1, 1), *path]
+        return Profile.of(np.pad(table, ends, constant_values=(-np.inf, np.inf)))
 
     def _side(self, sign: int) -> tuple[list[_Node], bool]:
         """Return the nodes on one side, and whether the likelihood levels off after them."""

@@ -81,7 +81,8 @@ def _between_groups(basis: GroupBasis, log_sigma: float, sigma_spread: float) ->
 def _outcome_scale(start: Start) -> tuple[float, float]:
     """Return the outcome's centre and spread on the scale of mu, from a fit without predictors.
 
-    Values taken from the intervals would understate the spread under heavy censoring.
+    Values taken from the intervals would understate the spread under heavy censoring. The fit
+    ignores truncation, under which it could slide far down a ridge and take the priors with it.
     """
     likelihood, weights = start.likelihood, start.likelihood.weights
     family = likelihood.family
@@ -96,7 +97,7 @@ def _outcome_scale(start: Start) -> tuple[float, float]:
         Basis(Predictor.of_scalar("sigma"), {}, weights).placed(np.log(start.spread)),
         Basis(Predictor.of_scalar(None), {}, weights),
     ]
-    marginal: Likelihood = replace(likelihood, family=family, bases=bases)
+    marginal: Likelihood = replace(likelihood, family=family, bases=bases, window=None)
     mode = maximise(marginal, np.zeros(2))
     if not mode.converged or np.linalg.eigvalsh(mode.precision)[0] < 1e-6 * weights.mean():
         return start.centre, max(start.spread, float(family.log_link))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Seed
 from coarse_pp.errors import DataError, require_counts
 
@@ -18,10 +19,8 @@ def blocks(rows: int, width: int = 1, cells: int = 200_000) -> Iterator[slice]:
 
 def generator(seed: Seed) -> np.random.Generator:
     """Start a stream of random numbers."""
-    if not (seed is None or isinstance(seed, np.random.Generator)):
-        require_counts(0, seed=seed)
     # A child stream, since simulated data are often made from the very same seed.
-    return np.random.default_rng(seed).spawn(1)[0]
+    return read_seed(seed).spawn(1)[0]
 
 
 def shares(rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:

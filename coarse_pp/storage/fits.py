@@ -90,7 +90,7 @@ def _write_shared(fit: Fit, arrays: Arrays) -> Json:
         "table": write_frame(found.table, arrays),
         "values": arrays.put(found.values),
         "log_prior": None if found.log_prior is None else arrays.put(found.log_prior),
-        "profiles": {name: arrays.put(np.array(each)) for name, each in found.profiles.items()},
+        "profiles": {name: arrays.put(np.vstack(each)) for name, each in found.profiles.items()},
         "statistics": found.statistics and _write_statistics(found.statistics, arrays),
     }
 
@@ -123,11 +123,11 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
     table = read_frame(saved["table"], arrays, size)
     expect(saved["method"] in [*METHODS, "tournament"], "the method")
     profiles = {
-        name: Profile(*arrays.take(each, 3, None, kind="f"))
+        name: Profile.of(arrays.take(each, 4 + size, None, kind="f"))
         for name, each in saved.get("profiles", {}).items()
     }
     for name, profile in profiles.items():
-        is_rising = np.all(np.diff(profile) > 0) and np.isfinite(profile).all(axis=0).sum() > 1
+        is_rising = np.all(np.diff(profile[:3]) > 0) and np.isfinite(profile[:3]).all(0).sum() > 1
         expect(name in table.index and is_rising, "a profile")
     return {
         "method": str(saved["method"]),

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from scipy.special import chdtri, ndtr, rel_entr
 
-from coarse_pp.data.partitions import read_points
+from coarse_pp.data.numbers import read_points
+from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Mask, Seed
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
 from coarse_pp.gaussian.hardness.ellipsoid import ellipsoid_mass, threshold_for
@@ -84,7 +85,7 @@ class Reduction:
             samples = int(len(masses) * variance * (_SEPARATION / gap) ** 2)
         if samples < 1:
             raise DataError(f"There must be at least one sample, not {samples}.")
-        rng = np.random.default_rng(seed)
+        rng = read_seed(seed)
         partition = rng.integers(len(masses), size=samples)
         return Samples(partition, rng.random(samples) < masses[partition], threshold)
 
@@ -166,7 +167,7 @@ def max_cut(adjacency: ArrayLike, seed: Seed = None) -> Mask:
     >>> cp.hardness.max_cut([[0, 1, 0], [1, 0, 1], [0, 1, 0]], seed=0)
     array([False,  True, False])
     """
-    reduction, rng = Reduction(adjacency), np.random.default_rng(seed)
+    reduction, rng = Reduction(adjacency), read_seed(seed)
     for guess in range(len(reduction.edges), -1, -1):
         try:
             sides = reduction.learn(reduction.simulate(guess, seed=rng))

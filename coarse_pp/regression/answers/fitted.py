@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
 METROPOLIS_STEPS = 20
-# The most that a drawn log spread may differ from its estimate, where the data set no bound.
-WIDEST = 15.0
 
 
 def law_of(
@@ -33,10 +31,9 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
     values, profiles = draws.values.copy(), fit.uncertainty.profiles
     if fit.family.limit:
         _make_reciprocal_normal(fit, values, shape)
-    if "sigma" in profiles and not fit.dataset.groups:
-        _follow_profile(fit, values, "sigma", 1.0)
-    elif shape in profiles and not (fit.family.limit or fit.dataset.groups):
-        _follow_profile(fit, values, shape, -0.5)
+    spread = "sigma" if fit.family.has_sigma or fit.family.limit else shape
+    if spread in profiles and not fit.dataset.groups:
+        _follow_profile(fit, values, spread)
     return Draws(values, draws.effects)
 
 
@@ -53,20 +50,18 @@ def _make_reciprocal_normal(fit: "RegressionFit", values: Floats, name: str) -> 
             values[:, at] = np.clip(1 / reciprocal.clip(0), least, greatest)
 
 
-def _follow_profile(fit: "RegressionFit", values: Floats, name: str, power: float) -> None:
-    """Redraw the spread, a row to some power, from its profile, and stretch the coefficients too.
-
-    The likelihood is much closer to normal in the coefficients over the spread than in themselves.
-    """
+def _follow_profile(fit: "RegressionFit", values: Floats, name: str) -> None:
+    """Redraw the spread from its profile, and scatter the coefficients about the profile's path."""
     at, free = fit.regression.names.index(name), free_columns(fit)[0]
     estimates, errors = fit.uncertainty.table[["estimate", "std_error"]].to_numpy().T
-    logs = np.log((values[:, at] / estimates[at]).clip(1e-300, 1e300))
-    wanted = fit.uncertainty.profiles[name].draws(logs * estimates[at] / errors[at])
-    wanted = np.exp((wanted - np.log(estimates[at])).clip(-WIDEST, WIDEST))
-    moves, logs, ratios = values[:, free] - estimates[free], power * logs, wanted[:, None] ** power
-    slopes = logs @ moves / (logs @ logs)
-    stretched = ratios * (moves - np.outer(logs, slopes)) + (ratios - 1) * slopes
-    values[:, at], values[:, free] = wanted * estimates[at], estimates[free] + stretched
+    scores = (
+        np.log((values[:, at] / estimates[at]).clip(1e-300, 1e300)) * estimates[at] / errors[at]
+    )
+    moves = values[:, free] - estimates[free]
+    scatter = moves - np.outer(scores, scores @ moves / (scores @ scores))
+    widening, *path = fit.uncertainty.profiles[name].draws(scores)
+    values[:, at] = np.exp(path[at])
+    values[:, free] = np.array(path)[free].T + scatter * np.exp(widening)[:, None]
 
 
 def reference_draw(fit: "RegressionFit") -> Draws:
