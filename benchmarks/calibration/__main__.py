@@ -15,7 +15,7 @@ from benchmarks.calibration.setups import SETUPS
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "calibration.md"
-REPLICATIONS = {"ranks": 200, "nuts": 200, "map": 1000, "mle": 1000}
+REPLICATIONS = {"ranks": 200, "nuts": 200, "map": 200, "mle": 400}
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -93,7 +93,13 @@ class Fit(ABC):
             ``ess_bulk``, ``ess_tail`` and ``r_hat``. Otherwise they are the mode, the standard
             error from the curvature there, and the interval.
         """
-        return self.uncertainty.summary(prob, intervals)
+        summary = self.uncertainty.summary(prob, intervals)
+        # A row that ran to 0 or infinity has no standard error, which does not make it certain.
+        is_unmeasured = summary["estimate"].isin([0, np.inf]) & (
+            summary["lower"] == summary["upper"]
+        )
+        summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
+        return summary
 
     @cached_property
     def idata(self) -> xr.DataTree:

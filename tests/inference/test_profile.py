@@ -138,3 +138,11 @@ def test_a_correlation_among_three_outcomes_has_fishers_interval():
     np.testing.assert_allclose(summary.loc["mean[2]", ENDS], student, atol=0.05)
     np.testing.assert_allclose(summary.loc["corr[1,2]", ENDS], fisher, atol=0.05)
     assert summary.upper["mean[2]"] >= student.high - 0.005
+
+
+def test_a_new_group_is_less_certain_than_a_known_one_even_if_sd_is_zero():
+    table = pd.DataFrame({"y": np.tile([-1.0, 0.0, 1.0], 5), "g": np.repeat(list("abcde"), 3)})
+    fit = cp.fit("y ~ 1 + (1 | g)", table, family="normal", **MLE)
+    known, new = np.diff(fit.predict(pd.DataFrame({"g": ["a", "z"]}))[ENDS]).ravel()
+    assert new > 1.1 * known
+    assert list(fit.summary(intervals="wald").loc["sd(g)", ENDS]) == [0, np.inf]

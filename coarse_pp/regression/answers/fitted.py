@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.formula.dataset import Designs
@@ -34,6 +35,13 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
     spread = "sigma" if fit.family.has_sigma or fit.family.limit else shape
     if spread in profiles and not fit.dataset.groups:
         _follow_profile(fit, values, spread)
+    for sd in (each.sd_names[0] for each in fit.regression.spreads if each.sd_names[0] in profiles):
+        # Only a new group's effect depends on it: the known groups' are drawn already.
+        at, scores = (
+            fit.regression.names.index(sd),
+            ndtri((np.arange(len(values)) + 0.5) / len(values)),
+        )
+        values[:, at] = np.exp(profiles[sd].draws(scores)[1 + at])
     return Draws(values, draws.effects)
 
 
