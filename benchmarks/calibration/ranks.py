@@ -12,6 +12,7 @@ from benchmarks.calibration.setups import SETUPS
 from benchmarks.calibration.trials import Trial, least_effective, lengths
 
 FIRST_DRAWS, KEPT_DRAWS = 300, 49
+MOST_REFUSED = 0.05
 # Twice the draws that are kept, which leaves those nearly independent.
 ENOUGH_EFFECTIVE = 100
 
@@ -66,8 +67,9 @@ class Ranking:
         return bool((self.p_values >= threshold).all())
 
     def is_as_expected(self, threshold: float) -> bool:
-        """Say whether there are ranks, and they pass for the sets or fail for their midpoints."""
-        return not self.ranks.empty and self.is_uniform(threshold) != self.substitute
+        """Say whether few tables were refused, and the sets pass or their midpoints fail."""
+        is_whole = len(self.ranks) >= (1 - MOST_REFUSED) * len(self.trials)
+        return is_whole and self.is_uniform(threshold) != self.substitute
 
 
 def family_threshold(rankings: list[Ranking]) -> float:

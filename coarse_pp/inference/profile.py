@@ -2,15 +2,16 @@
 
 A profile follows the highest log-likelihood that goes with each value of one parameter. Its signed
 root r is about normal, but overlooks the degrees of freedom that the other parameters use up.
-r* = r + log(q / r) / r (DiCiccio and Martin, 1991) allows for them, and for normal data gives
-Student's interval. It rests on a flat prior, though, which misleads under heavy censoring or
-truncation, where r does well. So each end of an interval is the further of the two.
+Laplace's approximation to the marginal posterior (Tierney and Kadane, 1986) allows for them, and
+for normal data gives Student's interval. It rests on a flat prior, though, which misleads under
+heavy censoring or truncation, where r does well. So each end is the further of the two.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri_exp
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.inference.newton import Mode, follow, maximise
@@ -19,19 +20,23 @@ from coarse_pp.inference.target import Sum, Surface
 # Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
 # as good. But a spread is biased by every other parameter, so there the second is divided by those.
 VAGUE, BIASED = 500**-0.5, 0.15
+# They also fail if, two standard errors out, the log-likelihood is this far from its quadratic.
+SKEWED = 0.25
 # The Hessians that one profile costs, and the seconds that all of them may.
 HESSIANS, MOST_SECONDS = 15, 10.0
 # The rise in r from node to node, and the score at which a side ends: that of a 99.7% interval.
 STRIDE, FARTHEST = 0.8, 3.0
-MOST_NODES, MOST_RETREATS = 20, 4
+MOST_NODES, MOST_RETREATS = 40, 4
 # The log-likelihood that a search may leave ungained, and the least r that is measured well.
 TOLERANCE, LEAST_ROOT = 1e-3, 0.3
+# Where a profile levels off, a flat prior has endless mass. This bounds the log of its stretch.
+MOST_STRETCH = 3.0
 # A coordinate that is further than this towards its limit has too little slope to come back by.
 REACH = 4.0
 
 
 class Profile(NamedTuple):
-    """Rising working values of one parameter, each with its r and its r*.
+    """Rising working values of one parameter, each with its r and its posterior normal score.
 
     An infinite value marks a side on which the likelihood levels off. At each value, `path` has
     the working values of every row, and `widening` the log of how much vaguer than at the top the
@@ -55,7 +60,7 @@ class Profile(NamedTuple):
         return np.where(scores < 0, np.minimum(*both), np.maximum(*both))
 
     def draws(self, scores: Floats) -> Floats:
-        """Turn normal draws into places that follow r*, and `at` in the tails.
+        """Turn normal draws into places that follow the posterior, and `at` in the tails.
 
         Returns the widening and the path at each, stacked. They stop at the last nodes.
         """
@@ -72,9 +77,9 @@ class Profile(NamedTuple):
 
         x, y = np.array([known, self.values])[:, np.isfinite(self.values)]
         inside = np.clip(scores, x[0], x[-1])
-        slopes = np.where(
-            np.isinf(self.values[[0, -1]]), np.inf, (np.diff(y) / np.diff(x))[[0, -1]]
-        )
+        # The last stretch may be nearly level, if the walk was blocked at the top of a ridge.
+        slopes = np.minimum((np.diff(y) / np.diff(x))[[0, -1]], 3 * np.ptp(y) / np.ptp(x))
+        slopes[np.isinf(self.values[[0, -1]])] = np.inf
         beyond = np.where(scores == inside, 0, np.where(scores < inside, *slopes))
         return PchipInterpolator(x, y)(inside) + beyond * (scores - inside)
 
@@ -85,9 +90,12 @@ def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
         return {}
     parameters, slopes = surface.parameters, surface.slopes(mode.point)
     units = np.linalg.norm(slopes, axis=1)
-    errors = np.linalg.norm(slopes @ mode.covariance_root(), axis=1)
-    is_spread = np.array(parameters.links) == "log"
+    white = slopes @ (root := mode.covariance_root())
+    errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
     needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
+    for at in np.flatnonzero(~needed & (errors > 0)):  # A rare level is vague only in a few rows.
+        drop = mode.value - surface.target(mode.point + root @ (2 * white[at] / errors[at]))[0]
+        needed[at] = not abs(drop - 2) < SKEWED
     for chosen in (needed, needed & is_spread):
         if _is_affordable(surface, len(rows := np.flatnonzero(chosen).tolist())):
             with np.errstate(all="ignore"):
@@ -132,14 +140,18 @@ class _Spring:
 
 
 class _Node(NamedTuple):
-    """A point on a profile, with the profile's slope and the curvature of the likelihood."""
+    """A point on a profile, with the curvature of the likelihood.
+
+    `log_information` is that on the other parameters. `stretch` is the log of how much further
+    than at the top the value moves for a unit of r.
+    """
 
     point: Floats
     precision: Floats
     value: float
     root: float
-    slope: float
     log_information: float
+    stretch: float
 
 
 class _Walk:
@@ -162,16 +174,10 @@ class _Walk:
         (below, open_below), (above, open_above) = self._side(-1), self._side(1)
         if not (below or open_below) or not (above or open_above) or not below + above:
             return None
-        nodes, top = [*below[::-1], self.top, *above], len(below)
+        nodes = [*below[::-1], self.top, *above]
         roots, values = np.array([(node.root, node.value) for node in nodes]).T
-        shifts = np.array([self._shift(node) for node in nodes])
-        known = np.isfinite(shifts)
-        shifts = np.interp(roots, roots[known], shifts[known]) if known.any() else 0 * roots
-        # The correction is a series, which fails where the likelihood is far from normal. So it
-        # may bend the roots only so much, and never turn them back.
-        rises = np.diff(roots) * np.clip(1 + np.diff(shifts) / np.diff(roots), 0.4, 1.5)
-        corrected = np.cumsum(np.append(0, rises))
-        corrected += shifts[top] - corrected[top]
+        shifts = _normal_scores(roots, np.array([self._log_weight(n) for n in nodes])) - roots
+        corrected = roots + shifts.clip(-self.surface.correction, self.surface.correction)
         ends = [(0, 0), (int(open_below), int(open_above))]
         path = self.surface.working(np.array([node.point for node in nodes])).T
         lost = self.top.log_information - np.array([node.log_information for node in nodes])
@@ -180,8 +186,8 @@ class _Walk:
 
     def _side(self, sign: int) -> tuple[list[_Node], bool]:
         """Return the nodes on one side, and whether the likelihood levels off after them."""
-        nodes, tangent, last_rise, retreats = [self.top], self.tangent, 0.0, 0
-        step = min(STRIDE * self.error, self.unit)
+        nodes, tangent, retreats = [self.top], self.tangent, 0
+        step, last_rise, peak = min(STRIDE * self.error, self.unit), 0.0, 0.0
         for _ in range(MOST_NODES):
             last = nodes[-1]
             node = self._rest(last, tangent, sign * step)
@@ -191,13 +197,16 @@ class _Walk:
                 if retreats > MOST_RETREATS:
                     break
                 continue
-            if rise < 0.01 and rise <= last_rise and (last_rise or moved > REACH * self.unit):
+            if rise < -0.05:  # This leads to another mode, as when two components swap.
+                break
+            if rise < 0.01 and rise <= last_rise and moved > REACH * self.unit:
                 return nodes[1:], True
             if rise > 0:
                 nodes.append(node)
                 tangent = (node.point - last.point) / (node.value - last.value)
-            score = min(abs(node.root), sign * (node.root + self._shift(node)))
-            if score > FARTHEST or abs(node.root) > 2 * FARTHEST:
+            peak = max(peak, height := self._log_weight(node) - node.root**2 / 2)
+            is_capped = abs(node.root) > FARTHEST + self.surface.correction
+            if is_capped or min(node.root**2, 2 * (peak - height)) > FARTHEST**2:
                 break
             step, last_rise = moved * STRIDE / max(rise, STRIDE / 2.5), max(rise, 0)
         return nodes[1:], False
@@ -230,13 +239,24 @@ class _Walk:
         if not self.is_limited:
             inner = np.block([[inner, border], [border.T, np.zeros((1, 1))]])
         value = float(self.surface.working(point)[self.at])
-        return _Node(point, precision, value, root, slope, np.linalg.slogdet(inner)[1])
+        # Near a limit the scale of the value is arbitrary, so there the prior is flat in r.
+        is_measured = abs(root) > LEAST_ROOT and not self.is_limited and root * slope > 0
+        stretch = min(np.log(root / slope / self.error), MOST_STRETCH) if is_measured else 0.0
+        return _Node(point, precision, value, root, np.linalg.slogdet(inner)[1], stretch)
 
-    def _shift(self, node: _Node) -> float:
-        """Return r* less r. Its part for the profile's own skew has no meaning near a limit."""
-        if abs(node.root) < LEAST_ROOT:
-            return np.nan
-        log_ratio = (node.log_information - self.top.log_information) / 2
-        if not self.is_limited:
-            log_ratio += np.log(node.slope * self.error / node.root)
-        return log_ratio / node.root
+    def _log_weight(self, node: _Node) -> float:
+        """Return the log of the posterior's density in r, over that of a standard normal."""
+        return node.stretch + (self.top.log_information - node.log_information) / 2
+
+
+def _normal_scores(roots: Floats, log_weights: Floats) -> Floats:
+    """Return the normal score of each root, under a standard normal density with these weights."""
+    near = np.flatnonzero(np.abs(roots) > LEAST_ROOT)
+    near = near[np.argsort(np.abs(roots[near]))[:2]]
+    # Past the nodes, the weights go on as they do at the top.
+    trend = log_weights[near] @ roots[near] / max(roots[near] @ roots[near], 1e-9)
+    grid = np.linspace(roots[0] - 8, roots[-1] + 8, 4001)
+    logs = np.interp(grid, roots, log_weights - trend * roots) + trend * grid - grid**2 / 2
+    below, above = np.logaddexp.accumulate(logs), np.logaddexp.accumulate(logs[::-1])[::-1]
+    shares = np.minimum(below, above) - np.logaddexp(below, above)
+    return np.interp(roots, grid, np.sign(above - below) * ndtri_exp(shares))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.inference.links import LINKS, Link
+from coarse_pp.inference.links import LINKS
 
 
 class Target(Protocol):
@@ -92,7 +92,7 @@ class Parameters:
         values = working.copy()
         with np.errstate(over="ignore"):
             for link, at in self._linked:
-                values[..., at] = link.natural(working[..., at], np)
+                values[..., at] = LINKS[link].natural(working[..., at], np)
         return values
 
     def unlinked(self, values: Floats) -> Floats:
@@ -100,7 +100,7 @@ class Parameters:
         working = np.array(values, float)
         with np.errstate(divide="ignore"):
             for link, at in self._linked:
-                working[..., at] = link.working(working[..., at])
+                working[..., at] = LINKS[link].working(working[..., at])
         return working
 
     def point_at(self, values: Floats) -> Floats:
@@ -113,13 +113,13 @@ class Parameters:
         """Return the log of each link's slope and its two derivatives, stacked."""
         terms = np.zeros((3, *working.shape))
         for link, at in self._linked:
-            terms[..., at] = link.stretch(working[..., at])
+            terms[..., at] = LINKS[link].stretch(working[..., at])
         return terms
 
     @cached_property
-    def _linked(self) -> list[tuple[Link, Indices]]:
+    def _linked(self) -> list[tuple[str, Indices]]:
         names = sorted(set(self.links) - {"identity"})
-        return [(LINKS[name], np.flatnonzero(np.array(self.links) == name)) for name in names]
+        return [(name, np.flatnonzero(np.array(self.links) == name)) for name in names]
 
     def moved_by(self, directions: Floats, share: float = 1e-6) -> list[str]:
         """Name the parameters that change along some of these orthonormal columns."""
@@ -141,6 +141,8 @@ class Surface:
         sizes and not from a clock, so that the same data always get the same intervals.
     limited : collection of str
         The rows at one of whose ends the model is a simpler one, such as a group's sd at 0.
+    correction : float
+        The most by which the allowance for a small sample may move a profile's normal scores.
     """
 
     target: Target
@@ -148,6 +150,7 @@ class Surface:
     reported: Callable[[Floats], Floats] | None = None
     seconds: float = np.inf
     limited: Collection[str] = ()
+    correction: float = np.inf
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

@@ -19,6 +19,9 @@ from coarse_pp.results.uncertainty import Uncertainty
 
 # An R-hat above this is seldom a matter of too few draws.
 UNSETTLED = 1.05
+# A flat prior has endless mass where a component empties, so the profiles' correction, which rests
+# on one, is cut short. Overlapping components need about this much, and more only widens intervals.
+CORRECTION = 0.25
 
 
 class _Exchangeable(Priors):
@@ -71,7 +74,7 @@ def _surface(likelihood: Likelihood) -> Surface:
     layout, centre = likelihood.layout, likelihood.centre
     errors = likelihood.masses.error(centre.means, centre.covariances)
     seconds = 2 * layout.size * sum(gradient_seconds(each, layout.dimension) for each in errors)
-    return Surface(likelihood, layout.parameters, likelihood.reported, seconds)
+    return Surface(likelihood, layout.parameters, likelihood.reported, seconds, (), CORRECTION)
 
 
 def _tells_components_apart(likelihood: Likelihood, chosen: Mapping[str, Any]) -> bool:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,7 +31,7 @@ def censored_table(seed, rows=30):
     )
 
 
-@pytest.mark.parametrize(("rows", "predictors"), [(8, 1), (15, 3), (40, 10)])
+@pytest.mark.parametrize(("rows", "predictors"), [(8, 1), (15, 3), (30, 20)])
 @pytest.mark.parametrize("prob", [0.8, 0.95, 0.99])
 def test_exact_normal_rows_get_the_exact_intervals(rows, predictors, prob):
     formula, table = normal_table(rows, predictors)
@@ -146,3 +148,19 @@ def test_a_new_group_is_less_certain_than_a_known_one_even_if_sd_is_zero():
     known, new = np.diff(fit.predict(pd.DataFrame({"g": ["a", "z"]}))[ENDS]).ravel()
     assert new > 1.1 * known
     assert list(fit.summary(intervals="wald").loc["sd(g)", ENDS]) == [0, np.inf]
+
+
+def test_a_rare_level_is_profiled_however_many_other_rows_there_are():
+    def ends(others):
+        counts = [*np.random.default_rng(0).poisson(2, others), 1, 0, 0]
+        table = pd.DataFrame({"y": counts, "k": ["a"] * others + ["b"] * 3})
+        return cp.fit("y ~ 0 + k", table, family="poisson", **MLE).summary()[ENDS].iloc[1]
+
+    np.testing.assert_allclose(ends(6000), ends(60), atol=0.05)
+
+
+def test_components_that_could_swap_keep_finite_intervals_and_pickle():
+    values = np.random.default_rng(0).normal(np.repeat([-3, 0, 3], 30))
+    fit = cp.fit_mixture(values, 3, method="map", seed=1)
+    assert np.isfinite(fit.summary()).all(axis=None)
+    assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())

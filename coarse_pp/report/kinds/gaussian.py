@@ -68,6 +68,8 @@ def observed_boxes(cells: Boxes, shares: np.ndarray, names: list[str]) -> Sectio
         )
         finding = Finding(question, "note", answer)
     else:
-        answer = f"At least {1 - MOSTLY_OPEN:.0%} of each outcome is exact or in an interval."
+        most = (shares @ (below | above)).max()
+        share = f"At least {1 - most:.0%}" if most else "All"
+        answer = f"{share} of each outcome is exact or in an interval."
         finding = Finding(question, "passed", answer)
     return Section("gaussian/observed", {"table": table}, finding)
