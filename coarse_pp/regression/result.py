@@ -1,7 +1,7 @@
 """The result of a regression."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,16 +17,22 @@ from coarse_pp.inference.estimate import METHODS
 from coarse_pp.ops.families import Family
 from coarse_pp.regression.answers.bounds import bounds
 from coarse_pp.regression.answers.family_check import FamilyCheck, family_check
+from coarse_pp.regression.answers.fitted import plausible_draws
 from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
+from coarse_pp.regression.groups.effects import effect_estimates, left_out, plausible_sds
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.fit import Fit
+from coarse_pp.results.scores import MOST_ROWS, Scores
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:
     import pymc as pm
+
+# Each draw that scores a mode with groups costs an integral, so a large table takes fewer.
+SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,8 +68,10 @@ class RegressionFit(Fit):
     @cached_property
     def parameter_estimates(self) -> Draws:
         """The estimates as one draw, with the mean of each group's effects."""
-        effects = [each.mean(axis=0, keepdims=True) for each in self._effects]
-        return Draws(self.uncertainty.estimates[None], effects)
+        values = self.uncertainty.estimates[None]
+        if self._is_marginal:
+            return Draws(values, [effect_estimates(self.regression, values)])
+        return Draws(values, [each.mean(axis=0, keepdims=True) for each in self._effects])
 
     def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Tabulate how far each group lies from the average one, on the scale of the formula.
@@ -77,6 +85,8 @@ class RegressionFit(Fit):
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, by grouping, level and effect.
+            For ``"map"`` and ``"mle"`` the estimate is the mean at the estimated parameters, and
+            the other columns allow for the uncertainty in those.
         """
         if not self._effects:
             raise DataError("The formula has no group term, such as (1 | clinic).")
@@ -87,9 +97,10 @@ class RegressionFit(Fit):
             for effect in grouping.design.names
         ]
         draws = np.hstack([each.reshape(len(each), -1) for each in self._effects])
+        estimates = np.concatenate([each.ravel() for each in self.parameter_estimates.effects])
         ends = np.quantile(draws, interval_tails(prob), axis=0)
         return pd.DataFrame(
-            np.transpose([draws.mean(axis=0), draws.std(axis=0, ddof=1), *ends]),
+            np.transpose([estimates, draws.std(axis=0, ddof=1), *ends]),
             pd.MultiIndex.from_tuples(keys, names=["grouping", "level", "effect"]),
             ["estimate", "std_error", "lower", "upper"],
         )
@@ -211,7 +222,8 @@ class RegressionFit(Fit):
         Series
             For each free row of the summary, 1 minus the ratio of its variance with exact data to
             its variance with these data, without the priors. So 0.2 means that 80% as many exact
-            rows would do as well. NaN where that is not defined, as for an sd of 0.
+            rows would do as well. NaN where that is not defined, as for an sd of 0, and with
+            several group effects if the groups tell too little about them.
         """
         return information_lost(self)
 
@@ -265,8 +277,22 @@ class RegressionFit(Fit):
         return self.regression.log_likelihood(self.parameter_estimates)[0]
 
     @property
-    def _has_latent_draws(self) -> bool:
-        return bool(self._effects)
+    def _is_marginal(self) -> bool:
+        """Whether there are group effects, which the method integrated out."""
+        return bool(self._effects) and self.uncertainty.statistics is None
+
+    @cached_property
+    def _scores(self) -> Scores:
+        if not self._is_marginal:
+            return super()._scores
+        size, guess = len(self._weights), None
+        values = plausible_draws(self).values
+        values[:, -1] = plausible_sds(self.uncertainty)
+        count = min(int(np.clip(SCORED_CELLS // size, *SCORED_DRAWS)), len(values))
+        values = values[np.arange(count) * len(values) // count]
+        if size > MOST_ROWS:
+            guess = left_out(self.regression, self.parameter_estimates.values, np.arange(size))[0]
+        return Scores.of(partial(left_out, self.regression, values), self._weights, count, 1, guess)
 
     def _evidence(self) -> dict[str, Any]:
         window, floor = self.dataset.window, self.family.floor

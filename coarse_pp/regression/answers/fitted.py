@@ -8,13 +8,12 @@ from scipy.special import ndtri
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.groups.effects import effects_given
 from coarse_pp.regression.specification import ALL, Draws
 from coarse_pp.results.draws import generator, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
-
-METROPOLIS_STEPS = 20
 
 
 def law_of(
@@ -82,35 +81,9 @@ def reference_draw(fit: "RegressionFit") -> Draws:
         return fit.parameter_estimates
     if fit.diagnostics:
         return fit.parameter_draws.take(slice(-1, None))
-    return _estimates_with_drawn_effects(fit)
-
-
-def _estimates_with_drawn_effects(fit: "RegressionFit") -> Draws:
-    """Draw the effects of the one grouping that a mode allows, given the estimates.
-
-    The fit's own draws are normal, which a test of the family would notice where the truth is
-    skewed. So they only guide Metropolis steps, which all groups take at once.
-    """
-    values, (centre,) = fit.parameter_estimates
-    sd = np.abs(fit.regression.group_roots(values)[0].item())
-    if sd == 0:
-        return fit.parameter_estimates
-    reach = 1.3 * fit.parameter_draws.effects[0].std(axis=0, keepdims=True)
-    index, rng = fit.dataset.groups[0].index, generator(fit.seed)
-
-    def log_ratio(white: Floats) -> Floats:
-        effects = centre + reach * white
-        rows = fit.regression.log_likelihood(Draws(values, [effects]))[0] * fit.dataset.weights
-        return np.bincount(index, rows)[:, None] + (white**2 - (effects / sd) ** 2) / 2
-
-    white = np.zeros(centre.shape)
-    ratio = log_ratio(white)
-    for _ in range(METROPOLIS_STEPS):
-        proposed = rng.standard_normal(centre.shape)
-        found = log_ratio(proposed)
-        moves = found > ratio + np.log(shares(rng, centre.shape))
-        white, ratio = np.where(moves, proposed, white), np.where(moves, found, ratio)
-    return Draws(values, [centre + reach * white])
+    values, (estimates,) = fit.parameter_estimates
+    chances = shares(generator(fit.seed).spawn(1)[0], estimates.shape[:2])
+    return Draws(values, [effects_given(fit.regression, values, chances)])
 
 
 def free_columns(fit: "RegressionFit") -> list[Indices]:

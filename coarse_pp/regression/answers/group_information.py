@@ -1,4 +1,4 @@
-"""Information with the group effects integrated out, by a normal approximation.
+"""Information with several group effects integrated out, by a normal approximation.
 
 Each row acts as a normal observation of mu whose precision is its curvature. That makes a linear
 mixed model, for which the information has a closed form.
@@ -12,13 +12,31 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from coarse_pp.data.types import Floats
+from coarse_pp.formula.dataset import Dataset
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
 # The spreads of several groupings need a dense matrix with a row for each effect.
 MAX_DENSE_EFFECTS = 2_000
+# The `values_per_effect` that the approximation needs for the coefficients, and for the spreads.
+LEAST_VALUES, LEAST_VALUES_FOR_SPREADS = 3.0, 5.0
 _STEP = 1e-4
+
+
+def values_per_effect(dataset: Dataset, observed: Floats, exact: Floats) -> float:
+    """Return how many exact values, for each effect, nine groups in ten are at least worth.
+
+    It is judged from the rows' curvatures in mu, as they were observed and if they were exact.
+    """
+    found = np.inf
+    for grouping in dataset.groups:
+        people, seen, ideal = (
+            np.bincount(grouping.index, dataset.weights * each) for each in (1, observed, exact)
+        )
+        values = np.nan_to_num(people * seen / ideal) / len(grouping.design.names)
+        found = min(found, float(np.quantile(values, 0.1)))
+    return found
 
 
 @dataclass(frozen=True)

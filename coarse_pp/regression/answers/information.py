@@ -14,8 +14,15 @@ from scipy.linalg import block_diag
 from coarse_pp.data.types import Floats
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.answers.fitted import free_columns, law_of
-from coarse_pp.regression.answers.group_information import Effects, covariance
+from coarse_pp.regression.answers.group_information import (
+    LEAST_VALUES,
+    LEAST_VALUES_FOR_SPREADS,
+    Effects,
+    covariance,
+    values_per_effect,
+)
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.marginal_information import marginal_variances
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.results.draws import blocks, generator, shares
 
@@ -37,15 +44,24 @@ _WEIGHTS = np.cosh(_STEPS) * _NODES * (1 - _NODES)
 def information_lost(fit: "RegressionFit") -> pd.Series:
     """Return 1 - (variance with exact data) / (variance with these data) for each free row."""
     lost = pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
-    if fit.dataset.observed.is_exact.all():
+    if fit.dataset.observed.is_exact.all() or lost.empty:
         return lost.fillna(0.0)
+    has_one_effect = sum(len(each.sd_names) for each in fit.regression.spreads) == 1
+    with np.errstate(all="ignore"):
+        coarse, ideal = marginal_variances(fit) if has_one_effect else _variances_by_row(fit)
+    return (1 - ideal / coarse).clip(0, 1).reindex(lost.index).rename(lost.name)
+
+
+def _variances_by_row(fit: "RegressionFit") -> list[pd.Series]:
+    """Return each parameter's variance with these data, and with exact data, where it is known."""
     law = law_of(fit, fit.parameter_estimates)
     law = law.cells(np.ones(law.mu.shape, bool))
-    with np.errstate(all="ignore"):
-        observed = _curvature(law, fit.dataset)
-        exact = observed + _missing(fit, law)
-        coarse, ideal = _variances(fit, [observed, exact])
-    return (1 - ideal / coarse).clip(0, 1).reindex(lost.index).rename(lost.name)
+    observed = _curvature(law, fit.dataset)
+    exact = observed + _missing(fit, law)
+    values = values_per_effect(fit.dataset, observed[0, 0], exact[0, 0])
+    if values < LEAST_VALUES:
+        return [pd.Series(dtype=float)] * 2
+    return _variances(fit, [observed, exact], values >= LEAST_VALUES_FOR_SPREADS)
 
 
 def _curvature(law: Law, dataset: Dataset) -> Floats:
@@ -96,7 +112,9 @@ def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, F
     return pieces[1:], np.exp(pieces[0] - pieces[0].max(axis=0))
 
 
-def _variances(fit: "RegressionFit", informations: list[Floats]) -> list[pd.Series]:
+def _variances(
+    fit: "RegressionFit", informations: list[Floats], with_spreads: bool
+) -> list[pd.Series]:
     """Turn each array of the rows' information into the variance of each parameter."""
     weights, estimates = fit.dataset.weights, fit.uncertainty.table["estimate"]
     names, columns, roots = [], {}, []
@@ -113,7 +131,7 @@ def _variances(fit: "RegressionFit", informations: list[Floats]) -> list[pd.Seri
     found = []
     for information in informations:
         information *= weights
-        variances = effects.spread_variances(information[0, 0]) if effects else {}
+        variances = effects.spread_variances(information[0, 0]) if effects and with_spreads else {}
         if names:
             total = np.block(
                 [[columns[i].T * information[i, j] @ columns[j] for j in columns] for i in columns]

@@ -74,17 +74,6 @@ def marginal_maximum(
     return best, [notes[name] for name in best.limits]
 
 
-def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, seed: int | None) -> Floats:
-    """Draw the effects from a normal approximation in which their means follow the point."""
-    marginal, root = Marginal(hierarchy), mode.covariance_root()
-    means, spreads = marginal.effects(mode.point)
-    slopes = [(marginal.effects(mode.point + 1e-3 * step)[0] - means) / 1e-3 for step in root.T]
-    white = np.linalg.solve(root, (points - mode.point).T).T
-    noise = np.random.default_rng([seed or 0, 1]).standard_normal((len(points), len(means)))
-    moves = white @ np.reshape(slopes, (len(root), len(means))) + spreads * noise
-    return (means + moves - moves.mean(axis=0))[..., None]
-
-
 def _refuse_unless_near_a_limit(
     end: MarginalMaximum, regression: Regression, any_sound: bool
 ) -> None:

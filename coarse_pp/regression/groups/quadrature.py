@@ -1,13 +1,16 @@
 """The likelihood with one effect for each group integrated out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.specification import Draws, Regression
 
 # The trapezoid rule's error is about squared when its step is halved. So once two steps agree
 # this well, the finer is right to 1e-10.
@@ -15,6 +18,12 @@ FIRST_STEP, AGREEMENT, MOST_HALVINGS = 0.5, 1e-5, 5
 NEGLIGIBLE = 1e-12
 # Nodes are evenly spaced within this many standard deviations of the mode, then ever wider.
 EVEN_REACH = 3.0
+# A row's score needs fewer digits than a search does.
+SCORE_AGREEMENT, SCORE_NEGLIGIBLE = 1e-2, 1e-6
+# A row's log-mass is cut off here, so that it can be taken from its group's total again.
+LEAST_LOG_MASS = -1e8
+# The step of the grid on which a distribution function is inverted.
+QUANTILE_STEP = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +41,7 @@ class Marginal:
         """Return the value, and the gradient as the mean slope given each group's data."""
         likelihood, (basis,) = self.hierarchy.likelihood, self.hierarchy.bases
         with np.errstate(all="ignore"):
-            groups = _Groups(self.hierarchy, point)
-            values, _, rows = groups.integrate()
+            values, _, rows = Groups.at(self.hierarchy, point).integrate()
             in_sd = [rows[0] @ likelihood.weights] * basis.free.sum()
             return values.sum(), np.append(likelihood.pull_back(rows[1:]), in_sd)
 
@@ -41,23 +49,57 @@ class Marginal:
         """Return the matrix of second derivatives."""
         return differenced_hessian(self, point)
 
-    def effects(self, point: Floats) -> Floats:
-        """Return the mean and the standard deviation of each group's effect, stacked."""
-        with np.errstate(all="ignore"):
-            groups = _Groups(self.hierarchy, point)
-            return groups.sd * groups.integrate()[1]
 
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each group's integrand at given parameters, over its effect in standard deviations.
 
-class _Groups:
-    """Each group's integrand at one point, over its effect in standard deviations."""
+    Attributes
+    ----------
+    predictors : list of ndarray
+        The rows' mu, log sigma and log shape with every effect at 0.
+    index, loadings : ndarray
+        Each row's group, and what one standard deviation of the effect adds to its mu.
+    size : int
+        The number of groups.
+    """
 
-    def __init__(self, hierarchy: Hierarchy, point: Floats) -> None:
-        (basis,), (part,) = hierarchy.bases, hierarchy.parts
-        self.likelihood, self.index = hierarchy.likelihood, basis.spread.grouping.index
-        self.mu, *self.others = self.likelihood.predictors(point)
-        self.sd = basis.root(point[part]).item()
-        self.loadings, self.size = self.sd * basis.columns[:, 0], basis.shape[0]
+    likelihood: Likelihood
+    predictors: list[Floats]
+    index: Indices
+    loadings: Floats
+    size: int
 
+    @classmethod
+    def at(cls, hierarchy: Hierarchy, point: Floats, sd: float | None = None) -> "Groups":
+        """Take the parameters from a point, or all of them but the `sd`."""
+        (basis,), (part,), likelihood = hierarchy.bases, hierarchy.parts, hierarchy.likelihood
+        loadings = (basis.root(point[part]).item() if sd is None else sd) * basis.columns[:, 0]
+        index = basis.spread.grouping.index
+        return cls(likelihood, likelihood.predictors(point), index, loadings, basis.shape[0])
+
+    @classmethod
+    def under(cls, regression: Regression, values: Floats, rows: Indices | None = None) -> "Groups":
+        """Lay the table, or some whole groups' rows, end to end for each draw of the parameters."""
+        dataset, (grouping,) = regression.dataset, regression.dataset.groups
+        rows = np.arange(len(dataset.weights)) if rows is None else rows
+        levels, index = np.unique(grouping.index[rows], return_inverse=True)
+        no_effects = [np.broadcast_to(0.0, (len(values), len(grouping.levels), 1))]
+        parameters = regression.row_parameters(Draws(values, no_effects), rows)
+        mu, sigma, shape = (each.ravel() for each in np.broadcast_arrays(*parameters))
+        tiled = np.tile(rows, len(values))
+        window = None if dataset.window is None else dataset.window[tiled]
+        return cls(
+            Likelihood(
+                regression.family, dataset.observed[tiled], dataset.weights[tiled], [], window
+            ),
+            [mu, np.log(sigma), np.log(shape)],
+            np.add.outer(len(levels) * np.arange(len(values)), index).ravel(),
+            np.outer(values[:, -1], grouping.design.matrix[rows, 0]).ravel(),
+            len(levels) * len(values),
+        )
+
+    @np.errstate(all="ignore")
     def integrate(self) -> tuple[Floats, Floats, Floats]:
         """Return the log integrals, the effects' means and spreads, and the rows' mean slopes.
 
@@ -67,10 +109,9 @@ class _Groups:
         moments, slopes = np.zeros((3, self.size)), np.zeros((4, len(self.index)))
 
         def sweep(first: float, stride: float) -> None:
-            for at in (first + stride * n for n in count()):
-                moves = widths * EVEN_REACH * np.sinh(at / EVEN_REACH)
+            for moves, stretch in _nodes(widths, first, stride):
                 values, rows = self._log_integrand(modes + moves)
-                masses = np.nan_to_num(np.exp(values - peaks)) * np.cosh(at / EVEN_REACH)
+                masses = np.nan_to_num(np.exp(values - peaks)) * stretch
                 rows[0] = rows[1] * self.loadings * (modes + moves)[self.index]
                 moments[:] += [masses, masses * moves, masses * moves**2]
                 slopes[:] += np.nan_to_num(rows * masses[self.index])
@@ -92,8 +133,56 @@ class _Groups:
         spreads = np.sqrt(np.maximum(square - shift**2, 0))
         return values, np.array([modes + shift, spreads]), slopes / moments[0, self.index]
 
+    @np.errstate(all="ignore")
+    def quantiles(self, shares: Floats) -> Floats:
+        """Return quantiles of each effect given its group's data, shaped (draws, groups)."""
+        modes, peaks, widths = self._modes()
+
+        def sweep(stride: float) -> Iterator[tuple[Floats, Floats]]:
+            for moves, stretch in _nodes(widths, stride / 2, stride):
+                masses = np.nan_to_num(np.exp(self._log_integrand(modes + moves)[0] - peaks))
+                yield modes + moves, masses * stretch
+                if not masses.max() > NEGLIGIBLE:
+                    return
+
+        nodes = [*reversed([*sweep(-QUANTILE_STEP)]), *sweep(QUANTILE_STEP)]
+        effects, masses = np.transpose(nodes, (1, 2, 0))
+        below = (masses.cumsum(axis=1) - masses / 2) / masses.sum(axis=1, keepdims=True)
+        return np.transpose([*map(np.interp, shares.T, below, effects)])
+
+    @np.errstate(all="ignore")
+    def left_out(self) -> Floats:
+        """Return the log-mass of one person in each row, given the rest of the group."""
+        modes, _, widths = self._modes()
+        # A row with less than one person cannot lose more than it has.
+        kept = -np.minimum(self.likelihood.weights, 1) + np.array([[0], [1]])
+        totals = np.full(kept.shape, -np.inf)
+
+        def sweep(first: float, stride: float) -> None:
+            for moves, stretch in _nodes(widths, first, stride):
+                rows = self.likelihood.rows(self._predictors(modes + moves))[0]
+                rows = np.fmax(rows, LEAST_LOG_MASS)
+                whole = self._total(rows) - (modes + moves) ** 2 / 2 + np.log(stretch)
+                masses = whole[self.index] + kept * rows
+                np.logaddexp(totals, masses, out=totals)
+                if not np.any(masses - totals > np.log(SCORE_NEGLIGIBLE)):
+                    return
+
+        step = 2 * FIRST_STEP
+        sweep(0, step)
+        sweep(-step, -step)
+        for _ in range(MOST_HALVINGS):
+            coarse = totals + np.log(2)
+            sweep(step / 2, step)
+            sweep(-step / 2, -step)
+            step /= 2
+            if not np.abs(coarse - totals).max() > SCORE_AGREEMENT:
+                break
+        return totals[1] - totals[0]
+
     def _predictors(self, effects: Floats) -> list[Floats]:
-        return [self.mu + self.loadings * effects[self.index], *self.others]
+        mu, *others = self.predictors
+        return [mu + self.loadings * effects[self.index], *others]
 
     def _total(self, rows: Floats) -> Floats:
         return np.bincount(self.index, rows * self.likelihood.weights, self.size)
@@ -119,3 +208,9 @@ class _Groups:
             slopes = np.where(better, self._total(rows[1] * self.loadings) - modes, slopes)
             trust = np.where(better, np.minimum(2 * trust, 1), trust / 4)
         return modes, peaks, precisions**-0.5
+
+
+def _nodes(widths: Floats, first: float, stride: float) -> Iterator[tuple[Floats, float]]:
+    """Yield ever further moves from the modes, each with the factor by which the spacing grew."""
+    for at in ((first + stride * n) / EVEN_REACH for n in count()):
+        yield widths * EVEN_REACH * np.sinh(at), np.cosh(at)

@@ -9,8 +9,9 @@ from coarse_pp.inference.estimate import Estimate, approximate, posterior
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import profiles_at_limit
 from coarse_pp.inference.target import Surface
+from coarse_pp.regression.groups.effects import effect_draws, plausible_sds, sds_near_zero
 from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.maximum import effect_draws, marginal_maximum
+from coarse_pp.regression.groups.maximum import marginal_maximum
 from coarse_pp.regression.groups.posterior import draw_hierarchy, estimate_marginal
 from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
@@ -35,13 +36,13 @@ def solve_with_groups(regression: Regression, request: Request) -> Solution:
         found = approximate(inner, mode, sampling)
         if limits:
             found = replace(found, profiles=profiles_at_limit(surface, inner.values(mode.point)))
-        return _at_mode(request._replace(fixed=fixed | limits), at, found, None, problems)
+        return _at_mode(request, at, found, None, problems, limits)
     priors = default_priors(hierarchy.start, set(chosen), hierarchy.bases).choose(chosen)
     _check_flat_priors(regression, priors)
     with leaning_on_priors(regression, fixed, hierarchy.start, priors.improper) as (problems, _):
         if method == "map":
             found = posterior(surface, priors, hierarchy.starts()[:3], method, sampling)
-            return _at_mode(request, hierarchy, found, priors, problems)
+            return _at_mode(request, hierarchy, found, priors, problems, {})
         found, effects, transport = draw_hierarchy(hierarchy, priors, sampling)
     surface = replace(surface, reported=hierarchy.reported)
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
@@ -98,15 +99,20 @@ def _at_mode(
     found: Estimate,
     priors: Priors | None,
     problems: list[str],
+    limits: dict[str, float],
 ) -> Solution:
     assert found.mode
     mode, (part,), (sd,) = found.mode, hierarchy.parts, hierarchy.bases[0].spread.names
-    effects = effect_draws(hierarchy, mode, np.concatenate(found.points), request.sampling.seed)
     # The likelihood is even in sd, and near 0 it is closer to normal in sd than in its log.
     points = found.points.copy()
     points[..., part] = mode.point[part] + np.log(np.abs(1 + points[..., part] - mode.point[part]))
     surface = Surface(Marginal(hierarchy), hierarchy.parameters)
-    uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, request.fixed)
+    held = request.fixed | limits
+    uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, held)
+    sds = plausible_sds(uncertainty)
+    if sd in limits and sd not in found.profiles:
+        sds = sds_near_zero(hierarchy, mode.point, len(sds))
+    effects = effect_draws(hierarchy, mode, np.concatenate(points), sds, request.sampling.seed)
     estimate, error = uncertainty.table.loc[sd, ["estimate", "std_error"]]
     if error > estimate > 0 and sd not in found.profiles:
         problems.append(
