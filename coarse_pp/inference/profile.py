@@ -254,7 +254,7 @@ def _normal_scores(roots: Floats, log_weights: Floats) -> Floats:
     near = np.flatnonzero(np.abs(roots) > LEAST_ROOT)
     near = near[np.argsort(np.abs(roots[near]))[:2]]
     # Past the nodes, the weights go on as they do at the top.
-    trend = log_weights[near] @ roots[near] / max(roots[near] @ roots[near], 1e-9)
+    trend = np.linalg.lstsq(roots[near, None], log_weights[near])[0].item()
     grid = np.linspace(roots[0] - 8, roots[-1] + 8, 4001)
     logs = np.interp(grid, roots, log_weights - trend * roots) + trend * grid - grid**2 / 2
     below, above = np.logaddexp.accumulate(logs), np.logaddexp.accumulate(logs[::-1])[::-1]

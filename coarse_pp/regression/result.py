@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 # Each draw that scores a mode with groups costs an integral, so a large table takes fewer.
 SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
+# The standard error of the log of a shape that can be infinite.
+VAGUE_SHAPE = 0.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -271,10 +273,26 @@ class RegressionFit(Fit):
         )
 
     def _log_likelihood(self, rows: Rows) -> Floats:
-        return self.regression.log_likelihood(self.parameter_draws, rows)
+        return self.regression.log_likelihood(self._scored_draws, rows)
 
     def _log_likelihood_at_estimates(self) -> Floats:
         return self.regression.log_likelihood(self.parameter_estimates)[0]
+
+    @property
+    def _has_normal_draws(self) -> bool:
+        return super()._has_normal_draws and not self._has_vague_shape
+
+    @property
+    def _has_vague_shape(self) -> bool:
+        """Whether normal draws of the log shape would reach values that the data rule out."""
+        table, shape = self.uncertainty.table, self.family.shape
+        if self.method != "mle" or not self.family.limit:
+            return False
+        return bool(table.at[shape, "std_error"] > VAGUE_SHAPE * table.at[shape, "estimate"])
+
+    @cached_property
+    def _scored_draws(self) -> Draws:
+        return plausible_draws(self) if self._has_vague_shape else self.parameter_draws
 
     @property
     def _is_marginal(self) -> bool:

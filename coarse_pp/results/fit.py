@@ -214,7 +214,7 @@ class Fit(ABC):
         chains, length, _ = self.uncertainty.values.shape
         is_sampled = self.uncertainty.statistics is not None
         is_large, correction = len(self._weights) > MOST_ROWS, None
-        if not (is_sampled or is_large):
+        if self._has_normal_draws and not is_large:
             correction = posterior_log_weights(self.uncertainty, self._total_log_likelihood)
         return Scores.of(
             self._pointwise,
@@ -248,6 +248,11 @@ class Fit(ABC):
         for rows in blocks(len(weights), len(total), BLOCK):
             total += self._pointwise(rows) @ weights[rows]
         return total
+
+    @property
+    def _has_normal_draws(self) -> bool:
+        """Whether `_log_likelihood` is at draws from the normal approximation."""
+        return self.uncertainty.statistics is None
 
     def _evidence(self) -> dict[str, Any]:
         """Return what must be equal in fits that are compared, keyed by its name in a message."""

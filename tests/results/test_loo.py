@@ -206,3 +206,11 @@ def test_weak_flat_and_absent_priors():
 def test_the_display_spells_out_control_characters():
     table = simulated(40).assign(x=lambda table: table.x.map({0: "a", 1: "b\x1b[2J"}))
     assert r"x[T.b\x1b[2J]" in repr(cp.fit(MODEL, table, family="gamma", **QUICK))
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+def test_a_vague_nu_scores_about_as_well_as_the_normal():
+    table = pd.DataFrame({"y": stats.t.ppf((np.arange(100) + 0.5) / 100, 15)})
+    fits = [cp.fit("y ~ 1", table, family=f, method="mle", seed=1) for f in ("student_t", "normal")]
+    assert fits[0].summary().std_error["nu"] > fits[0].summary().estimate["nu"] > 20
+    assert fits[0].loo().elpd == pytest.approx(fits[1].loo().elpd, abs=1.5)

@@ -251,3 +251,16 @@ def test_files_of_the_first_format_still_load(name):
     assert (abs(summary.estimate - fresh.estimate) <= summary.std_error).all()
     pd.testing.assert_frame_equal(loaded.predict(table), loaded.predict(), check_freq=False)
     assert loaded.loo().elpd == pytest.approx(again.loo().elpd, abs=again.loo().se / 2)
+
+
+def with_profiles():
+    table = pd.DataFrame({"y": ["<1", "<1", *map(str, np.arange(1, 5, 0.25))]})
+    with pytest.warns(cp.FitWarning, match="nu runs to infinity"):
+        return cp.fit("y ~ 1", table, family="student_t", **QUICK)
+
+
+def test_saved_profiles_still_load():
+    loaded = cp.load(Path(__file__).parent / "format_1" / "profiles.nc")
+    assert list(loaded.uncertainty.profiles) == ["Intercept", "sigma", "nu"]
+    assert not loaded.dataset.observed.includes.all()
+    pd.testing.assert_frame_equal(loaded.summary(), with_profiles().summary(), rtol=0.05)

@@ -36,10 +36,8 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
         _follow_profile(fit, values, spread)
     for sd in (each.sd_names[0] for each in fit.regression.spreads if each.sd_names[0] in profiles):
         # Only a new group's effect depends on it: the known groups' are drawn already.
-        at, scores = (
-            fit.regression.names.index(sd),
-            ndtri((np.arange(len(values)) + 0.5) / len(values)),
-        )
+        at = fit.regression.names.index(sd)
+        scores = ndtri((np.arange(len(values)) + 0.5) / len(values))
         values[:, at] = np.exp(profiles[sd].draws(scores)[1 + at])
     return Draws(values, draws.effects)
 

@@ -67,7 +67,7 @@ def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) 
     terms = varying_effects(fit)
     name = style.choose(name, list(terms), "group effect")
     levels, draws = terms[name]
-    means = draws.mean(axis=0)
+    means = varying_effects(fit, fit.parameter_estimates.effects)[name][1][0]
     shown = np.argsort(-means, kind="stable")[style.spaced(len(levels), MOST_LEVELS)]
     ends = np.quantile(draws[:, shown], [0.025, 0.975], axis=0)
     ax = style.axis_for(ax)
@@ -102,11 +102,14 @@ def predictors(fit: FormulaFit) -> list[str]:
     return list(dict.fromkeys(name for design in designs for name in design.recipe.columns))
 
 
-def varying_effects(fit: RegressionFit) -> dict[str, tuple[list[str], Floats]]:
-    """Return the levels of each group effect, and its draws shaped (draws, levels)."""
+def varying_effects(
+    fit: RegressionFit, draws: list[Floats] | None = None
+) -> dict[str, tuple[list[str], Floats]]:
+    """Return the levels of each group effect, and the fit's draws or these, by draw and level."""
+    draws = draws or fit.parameter_draws.effects
     return {
         name.removeprefix("sd(").removesuffix(")"): (spread.grouping.levels, effects[:, :, at])
-        for spread, effects in zip(fit.regression.spreads, fit.parameter_draws.effects, strict=True)
+        for spread, effects in zip(fit.regression.spreads, draws, strict=True)
         for at, name in enumerate(spread.sd_names)
     }
 
