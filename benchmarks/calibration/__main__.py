@@ -15,7 +15,8 @@ from benchmarks.calibration.setups import SETUPS
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "calibration.md"
-REPLICATIONS = {"ranks": 200, "nuts": 200, "map": 200, "mle": 400}
+# Enough that 200 are ranked even if a few tables are refused.
+REPLICATIONS = {"ranks": 210, "nuts": 200, "map": 200, "mle": 400}
 
 
 def main(arguments: list[str] | None = None) -> int:

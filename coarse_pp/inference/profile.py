@@ -29,8 +29,9 @@ STRIDE, FARTHEST = 0.8, 3.0
 MOST_NODES, MOST_RETREATS = 40, 4
 # The log-likelihood that a search may leave ungained, and the least r that is measured well.
 TOLERANCE, LEAST_ROOT = 1e-3, 0.3
-# Where a profile levels off, a flat prior has endless mass. This bounds the log of its stretch.
-MOST_STRETCH = 3.0
+# Where a profile levels off, a flat prior has endless mass. So the log of its stretch is bounded,
+# and if the density has still not fallen by the last node, so is the change to any score.
+MOST_STRETCH, IMPROPER_CORRECTION = 3.0, 0.5
 # A coordinate that is further than this towards its limit has too little slope to come back by.
 REACH = 4.0
 
@@ -176,8 +177,11 @@ class _Walk:
             return None
         nodes = [*below[::-1], self.top, *above]
         roots, values = np.array([(node.root, node.value) for node in nodes]).T
-        shifts = _normal_scores(roots, np.array([self._log_weight(n) for n in nodes])) - roots
-        corrected = roots + shifts.clip(-self.surface.correction, self.surface.correction)
+        log_weights = np.array([self._log_weight(node) for node in nodes])
+        heights, most = log_weights - roots**2 / 2, self.surface.correction
+        if heights[[0, -1]].max() > heights.max() - 2 and not self.is_limited:
+            most = min(most, IMPROPER_CORRECTION)
+        corrected = roots + (_normal_scores(roots, log_weights) - roots).clip(-most, most)
         ends = [(0, 0), (int(open_below), int(open_above))]
         path = self.surface.working(np.array([node.point for node in nodes])).T
         lost = self.top.log_information - np.array([node.log_information for node in nodes])

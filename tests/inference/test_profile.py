@@ -164,3 +164,12 @@ def test_components_that_could_swap_keep_finite_intervals_and_pickle():
     fit = cp.fit_mixture(values, 3, method="map", seed=1)
     assert np.isfinite(fit.summary()).all(axis=None)
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_prediction_stays_in_its_interval_beside_a_ridge(seed):
+    values = stats.truncnorm.rvs(-0.3, np.inf, 0.3, size=60, random_state=seed)
+    table = pd.DataFrame({"y": values, "x": np.resize([-1, 0, 1], 60)})
+    fit = cp.fit("y ~ x", table, family="normal", truncation=(0, None), **MLE)
+    estimate, lower, upper = fit.predict(table[:1], "quantile", at=0.9).iloc[0]
+    assert lower < estimate < upper
