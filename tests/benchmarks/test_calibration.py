@@ -55,7 +55,7 @@ def test_the_exit_status_needs_sets_to_pass_and_midpoints_to_fail(
         bias = of_midpoints if substitute else of_sets
         if bias is None:
             return Trial(refusal="NoEstimateError")
-        return Trial({"x": ranks_of(bias, 1, 200)[replication]})
+        return Trial({"x": ranks_of(bias, 1, command.REPLICATIONS["ranks"])[replication]})
 
     monkeypatch.setattr(command, "rank_trial", trial)
     page = command.PAGE.read_bytes()
