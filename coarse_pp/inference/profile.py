@@ -109,11 +109,7 @@ def profiles_at_limit(surface: Surface, values: Floats) -> dict[str, Profile]:
     """Profile from estimates of which some are at a limit, where no point lies."""
     if not _is_affordable(surface, 1):
         return {}
-    parameters, units = surface.parameters, surface.parameters.units
-    free = units > 0
-    moves = (parameters.unlinked(values)[free] - parameters.shift[free]) / units[free]
-    moves = np.nan_to_num(moves, posinf=REACH, neginf=-REACH)
-    near = np.linalg.solve(parameters.matrix[free] / units[free, None], moves)
+    near = surface.parameters.point_at(values, REACH)
     return profiles(surface, maximise(surface.target, near, tolerance=TOLERANCE))
 
 

@@ -103,11 +103,16 @@ class Parameters:
                 working[..., at] = LINKS[link].working(working[..., at])
         return working
 
-    def point_at(self, values: Floats) -> Floats:
-        """Return the point with these values, if there is one parameter for each coordinate."""
-        units = self.units
-        moves = (self.unlinked(values) - self.shift) / units
-        return np.linalg.solve(self.matrix / units[:, None], moves)
+    def point_at(self, values: Floats, reach: float = np.inf) -> Floats:
+        """Return the point with these values, if there is one free parameter for each coordinate.
+
+        No point has a value at the end of its range, so that is put `reach` units from the origin.
+        """
+        free = self.units > 0
+        units = self.units[free]
+        moves = (self.unlinked(values)[free] - self.shift[free]) / units
+        moves = np.where(np.isinf(moves), np.copysign(reach, moves), moves)
+        return np.linalg.solve(self.matrix[free] / units[:, None], moves)
 
     def stretch(self, working: Floats) -> Floats:
         """Return the log of each link's slope and its two derivatives, stacked."""
