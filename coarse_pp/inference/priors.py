@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,16 @@ from coarse_pp.inference.target import Parameters
 
 if TYPE_CHECKING:
     from coarse_pp.inference.pymc_priors import ChosenPriors
+
+
+class DefaultPrior(NamedTuple):
+    """A default prior as plain data: a PyMC distribution's name, and its keyword arguments.
+
+    A correlation's is named ``tanh of Normal``, and has the arguments of that normal.
+    """
+
+    kind: str
+    arguments: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,15 @@ class Priors:
         moves = np.linalg.inv(parameters.matrix / parameters.units[:, None])[:, positions]
         steps = (moves * gaps / parameters.units[positions]).T
         return [point + step for step in [steps.sum(axis=0), *steps[: 8 * (len(steps) > 1)]]]
+
+    @property
+    def defaults(self) -> dict[str, DefaultPrior]:
+        """The default prior of every parameter, also of those for which the user chose another."""
+        each = self.parameters.names, self.parameters.links, self.centre, self.spread
+        return {
+            name: DefaultPrior(LINKS[link].normal_prior, {"mu": float(mu), "sigma": float(sigma)})
+            for name, link, mu, sigma in zip(*each, strict=True)
+        }
 
     def describe(self) -> dict[str, str]:
         """Return each parameter's prior as text."""

@@ -5,7 +5,7 @@ that a change of 1 is a large one. `Parameters` maps a point to numbers in the u
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -55,13 +55,15 @@ class Sum:
 class Parameters:
     """Named numbers, each a link's function of a *working* value that is linear in the point.
 
-    `links` holds keys of `LINKS`.
+    `links` holds keys of `LINKS`. For each intercept that is taken at the means of its predictor's
+    free columns, `means` has those, starting with a 0 for its own column.
     """
 
     names: list[str]
     matrix: Floats
     shift: Floats
     links: list[str]
+    means: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def plain(cls, names: list[str], links: list[str]) -> "Parameters":
@@ -76,6 +78,7 @@ class Parameters:
             block_diag(*(part.matrix for part in parts)),
             np.concatenate([part.shift for part in parts]),
             [link for part in parts for link in part.links],
+            {name: means for part in parts for name, means in part.means.items()},
         )
 
     @property

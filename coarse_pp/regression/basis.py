@@ -108,13 +108,15 @@ class Basis:
     def free_parameters(self, centred: bool) -> Parameters:
         """Map points to the free parameters; if `centred`, the intercept is at the means."""
         names = [name for name, free in zip(self.predictor.names, self.free, strict=True) if free]
-        uncentre = np.eye(len(names))
+        uncentre, means = np.eye(len(names)), {}
         if not centred:
             uncentre[:1] -= self.means
         elif self.means.any():
             names[0] += " at the means"
+            means[names[0]] = self.means
         links = [self.predictor.link] * len(names)
-        return Parameters(names, uncentre @ self._to_coefficients, uncentre @ self._origin, links)
+        matrix, shift = uncentre @ self._to_coefficients, uncentre @ self._origin
+        return Parameters(names, matrix, shift, links, means)
 
 
 class _Borrowed(Basis):
