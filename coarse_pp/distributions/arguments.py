@@ -120,13 +120,6 @@ def checked_weights(weights: TensorVariable) -> TensorVariable | None:
     return require(weights, is_valid, "A weight is negative, infinite or NaN.")
 
 
-def weighted(logp: TensorVariable, weights: TensorVariable) -> TensorVariable:
-    """Count each row as often as its weight says, and an impossible row of weight 0 not at all."""
-    if (checked := checked_weights(weights)) is None:
-        return logp
-    return checked * pt.switch(checked > 0, logp, 0.0)
-
-
 def read_dims(
     dims: Any, name: str, rows: int, model: pm.Model, **others: int
 ) -> tuple[str, ...] | None:

@@ -16,6 +16,7 @@ from coarse_pp.distributions import arguments
 from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.distributions.multivariate import Normal, is_mv_mixture, is_mv_normal, normals_of
 from coarse_pp.distributions.variable import CoarseRV
+from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance, check_size
 from coarse_pp.ops.boxes import box_logp
@@ -100,8 +101,8 @@ def _log_mass(
     normals = list(batched(parameters, 2))
     masses = [box_logp(lower, upper, mean, cov, points=points) for mean, cov in normals]
     if len(masses) == 1:
-        return arguments.weighted(masses[0], weights)
+        return weighted(masses[0], weights)
     # A valid normal has mass on every box, and the others must not carry on without an invalid one.
     each = side_by_side(masses)
     is_valid = (each > -np.inf).any(axis=0).all()
-    return arguments.weighted(pt.switch(is_valid, mix(shares, each), -np.inf), weights)
+    return weighted(pt.switch(is_valid, mix(shares, each), -np.inf), weights)

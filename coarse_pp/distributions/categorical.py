@@ -20,6 +20,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.graphs import op_of, with_rows
 from coarse_pp.distributions.variable import CoarseRV
+from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
 from coarse_pp.ops.sets import SetLogp, check_shape
 from coarse_pp.ops.tensors import as_data
@@ -102,4 +103,4 @@ def _log_mass(
         logp = SetLogp(labels, is_logits=False)(starts, members, codes, p)
         sums_to_one = pt.isclose(p.sum(axis=-1), 1)
         logp = check_parameters(logp, p >= 0, sums_to_one, msg="p >= 0, sum(p) = 1")
-    return arguments.weighted(logp, weights)
+    return weighted(logp, weights)

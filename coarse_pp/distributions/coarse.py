@@ -24,6 +24,7 @@ from coarse_pp.distributions.mass import Window, log_mass, move_into_window, tru
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import observe_polytopes
 from coarse_pp.distributions.variable import CoarseRV
+from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
 
 
@@ -57,7 +58,9 @@ def Coarse(
     observed : Intervals, LabelSets, Boxes, Polytopes, array_like or pm.Data
         The sets, or the bounds of intervals in the shape (n, 2), or of boxes in (n, d, 2).
     weights : array_like or pm.Data, optional
-        How many times each row counts. They become the model's data ``{name}_weights``.
+        How many times each row counts. They become the model's data ``{name}_weights``. The
+        pointwise log-likelihood repeats each row that often, so ``az.loo`` leaves out one at a
+        time. For fractional or very large weights, use `coarse_pp.loo` with ``model=``.
     truncation : tuple, optional
         The window ``(low, high)`` outside which a row would never have been recorded. Each end
         is None, a number, an array or a tensor.
@@ -167,4 +170,4 @@ def _log_mass(
         logp = truncated_log_mass(dist, lower, upper, (truncation[0], truncation[1]))
     else:
         logp = log_mass(dist, lower, upper)
-    return arguments.weighted(logp, weights)
+    return weighted(logp, weights)

@@ -13,6 +13,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.multivariate import is_mv_normal, normals_of
 from coarse_pp.distributions.variable import CoarseRV
+from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
 from coarse_pp.ops.polytopes import PolytopeLogp, mass_for
 from coarse_pp.ops.tensors import as_data, as_float64
@@ -67,4 +68,4 @@ def _log_mass(
         pt.eq(value, as_data(inside)),
         "Observed polytopes cannot be replaced. Build a new model for new cells.",
     )
-    return arguments.weighted(logp, weights)
+    return weighted(logp, weights)

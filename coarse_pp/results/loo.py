@@ -1,7 +1,7 @@
 """Leave-one-out cross-validation, of one person at a time."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +12,12 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.scores import Scores, draw_efficiency
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+# Not ArviZ's own group, in which it would take each row for one person.
+BY_ROW = "row_log_likelihood"
 
 
 @dataclass(kw_only=True, repr=False)
@@ -35,11 +41,12 @@ class SubsampledLoo(Loo, ELPDDataLOOSubsample):
     """The same for a subsample. Rows outside it have NaN for ``elpd_i`` and ``pareto_k``."""
 
 
-def loo(data: Fit | xr.DataTree, var_name: str | None = None) -> Loo:
+def loo(
+    data: Fit | xr.DataTree, var_name: str | None = None, model: "pm.Model | None" = None
+) -> Loo:
     """Estimate how well a model predicts a new person's set, by leaving out one at a time.
 
-    A row of weight w is w people, so the result is that of the expanded table. ``az.loo`` would
-    leave out the whole row.
+    A row of weight w is w people, so the result is that of the expanded table.
 
     Parameters
     ----------
@@ -47,6 +54,10 @@ def loo(data: Fit | xr.DataTree, var_name: str | None = None) -> Loo:
         A fit, or a PyMC model's draws after ``pm.compute_log_likelihood``.
     var_name : str, optional
         The observed variable, if the model has several.
+    model : pm.Model, optional
+        The model of the draws, in place of ``pm.compute_log_likelihood``. This takes weights of
+        any size, also fractional ones. It adds the group ``row_log_likelihood`` to `data`, with
+        one person's value for each row, which `compare` then uses.
 
     Returns
     -------
@@ -57,41 +68,65 @@ def loo(data: Fit | xr.DataTree, var_name: str | None = None) -> Loo:
     if isinstance(data, Fit):
         is_sampled = data.uncertainty.statistics is not None
         return _result(data._scores, data._observed_data()["row"].to_numpy(), is_sampled)
+    if model is not None and isinstance(data, xr.DataTree):
+        from coarse_pp.distributions.weights import row_log_likelihood
+
+        data[BY_ROW] = row_log_likelihood(data, model)
     values, weights = pointwise(data, var_name)
     [rows] = values.dims[2:]
     return _result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True)
 
 
 def pointwise(data: Any, var_name: str | None) -> tuple[xr.DataArray, Floats]:
-    """Return a variable's log-likelihood, shaped (chain, draw, row), and its rows' weights."""
+    """Return one person's log-likelihood, shaped (chain, draw, row), and the rows' weights."""
     if not isinstance(data, xr.DataTree):
         raise DataError(f"Give a Fit or the DataTree of a PyMC model, not {type(data).__name__}.")
-    if "log_likelihood" not in data.children:
+    group = BY_ROW if BY_ROW in data.children else "log_likelihood"
+    if group not in data.children:
         raise DataError(
             "The draws have no log_likelihood group. For a PyMC model, run "
-            "pm.compute_log_likelihood(idata); for a Fit, give the fit itself."
+            "pm.compute_log_likelihood(idata) or cp.loo(idata, model=model); for a Fit, give "
+            "the fit itself."
         )
-    names = [str(name) for name in data["log_likelihood"].data_vars]
+    names = [str(name) for name in data[group].data_vars]
     if var_name is None and len(names) != 1:
         raise DataError(f"The model observes {listing(map(repr, names))}. Choose with var_name=.")
     name = names[0] if var_name is None else var_name
     if name not in names:
         raise DataError(f"The model does not observe {name!r}. {suggestion(name, names)}")
-    values = data["log_likelihood"].dataset[name].transpose("chain", "draw", ...)
+    values = data[group].dataset[name].transpose("chain", "draw", ...)
     if values.ndim != 3:
         raise DataError(f"{name!r} must have one dimension of rows, not {values.ndim - 2}.")
     constants = data["constant_data"].data_vars if "constant_data" in data.children else {}
     weights = np.asarray(constants.get(f"{name}_weights", 1.0), dtype=float)
+    if group != BY_ROW and np.any(weights != 1):
+        values = _first_copies(data, values, weights)
     if weights.size not in (1, values.shape[2]):
         raise DataError(f"{name!r} has {values.shape[2]:,} rows but {weights.size:,} weights.")
     return values, np.broadcast_to(weights, values.shape[2])
 
 
+def _first_copies(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> xr.DataArray:
+    """Undo the repeating of rows by their weights. A row of weight 0 gets another's value."""
+    name, (*_, copies) = str(values.name), values.dims
+    rows = data["observed_data"].dataset[name]
+    counts = np.broadcast_to(weights, len(rows))
+    firsts = np.minimum(np.cumsum(counts) - counts, values.shape[2] - 1).astype(int)
+    draw = values[0, 0].to_numpy()
+    is_whole = np.all(counts % 1 == 0) and counts.sum() == len(draw)
+    if not (is_whole and np.allclose(draw[firsts].repeat(counts.astype(int)), draw, 1e-9, 0, True)):
+        raise DataError(
+            f"The log-likelihood of {name!r} does not repeat its rows by the weights in "
+            "constant_data. Compute it again, with cp.loo(idata, model=model)."
+        )
+    return values.isel({copies: firsts}).assign_coords({copies: rows[rows.dims[0]].to_numpy()})
+
+
 def scores_of_draws(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> Scores:
-    """Score the rows of a PyMC model, whose log-likelihood is that of all a row's people."""
+    """Score the rows of a PyMC model, from what `pointwise` returns."""
     draws = values.shape[0] * values.shape[1]
     return Scores.of(
-        lambda rows: values[:, :, rows].to_numpy().reshape(draws, -1) / weights[rows],
+        lambda rows: values[:, :, rows].to_numpy().reshape(draws, -1),
         weights,
         draws,
         draw_efficiency(data["posterior"].to_dataset()) if "posterior" in data.children else 1.0,

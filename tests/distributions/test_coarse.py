@@ -34,7 +34,7 @@ def test_data_can_be_replaced_and_is_checked_again():
         regression(pm.Data("bounds", BOUNDS), np.arange(4.0), weights=[1, 2, 0, 1])
         pm.set_data({"bounds": BOUNDS[1:], "x": [1.0, 2, 3], "y_weights": [1.0, 3, 2]})
     logp = model.compile_logp(model["y"], sum=False, mode="FAST_COMPILE")
-    expected = normal_logp(BOUNDS[1:], [0.5, 1, 1.5]) * [1, 3, 2]
+    expected = normal_logp(BOUNDS[1:], [0.5, 1, 1.5]).repeat([1, 3, 2])
     assert logp({"slope": 0.5})[0] == pytest.approx(expected)
 
     for bad in ([2, 1], [np.nan, 1], [inf, inf]):
@@ -66,7 +66,7 @@ def test_weights_in_the_users_own_data_are_mirrored():
         cp.Coarse("y", pm.Normal.dist(), observed=BOUNDS, weights=weights)
         pm.set_data({"count": np.arange(4.0)})
     assert pm.backends.arviz.find_constants(model)["sub::y_weights"] == pytest.approx(range(4))
-    assert row_logp(model) == pytest.approx(normal_logp(BOUNDS, 0) * range(4))
+    assert row_logp(model) == pytest.approx(normal_logp(BOUNDS, 0).repeat(range(4)))
 
 
 def test_many_rows_stay_out_of_the_compiled_code():

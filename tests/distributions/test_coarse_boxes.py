@@ -41,7 +41,9 @@ def test_weighted_rows_under_each_form_of_the_covariance(spread, shape):
     with pm.Model() as model:
         dist = pm.MvNormal.dist(pm.Normal("mu", shape=shape), **spread)
         cp.Coarse("y", dist, observed=BOXES, weights=weights)
-    assert row_logp(model, mu=mean) == pytest.approx(weights * expected_logp(BOXES, mean), abs=1e-4)
+    assert row_logp(model, mu=mean) == pytest.approx(
+        expected_logp(BOXES, mean).repeat(weights), abs=1e-4
+    )
 
 
 def test_new_data_and_predictive_draws():

@@ -45,12 +45,12 @@ def test_allele_frequencies_match_r(name):
 
 @pytest.mark.parametrize("shape", [(3,), (4, 3)])
 def test_logits_are_used_as_they_are_in_a_model_and_its_copy(shape):
-    logits = 1000 * np.random.default_rng(0).normal(size=shape)
+    logits = 2000 * np.random.default_rng(0).normal(size=shape)
     with pm.Model() as model:
         dist = pm.Categorical.dist(logit_p=pm.Flat("x", shape=shape))
         cp.Coarse("y", dist, observed=SETS, weights=[1, 2, 0, 3])
     logs = np.where(SETS.mask(), special.log_softmax(logits, axis=-1), -np.inf)
-    expected = special.logsumexp(logs, axis=1) * [1, 2, 0, 3]
+    expected = special.logsumexp(logs, axis=1).repeat([1, 2, 0, 3])
     assert expected.min() < -800
     assert row_logp(model, x=logits) == pytest.approx(expected)
     assert row_logp(model.copy(), x=logits) == pytest.approx(expected)
@@ -61,7 +61,7 @@ def test_p_is_checked_and_a_row_of_no_weight_may_be_impossible():
     with pm.Model() as model:
         dist = pm.Categorical.dist(pm.Flat("p", shape=3))
         cp.Coarse("y", dist, observed=SETS, weights=[1, 0, 1, 1])
-    assert np.exp(row_logp(model, p=[0.2, 0.8, 0])) == pytest.approx([1, 1, 0.8, 0.2])
+    assert np.exp(row_logp(model, p=[0.2, 0.8, 0])) == pytest.approx([1, 0.8, 0.2])
     assert model.compile_dlogp(**FAST)({"p": [0.2, 0.8, 0]}) == pytest.approx([6, 2.25, 1.25])
     for invalid in ([0.5, 0.6, 0.1], [0.6, 0.6, -0.2]):
         assert row_logp(model, p=invalid).sum() == -np.inf

@@ -53,7 +53,7 @@ def test_shares_means_weights_and_windows_for_each_row(family, law, is_batched):
     laws = law(means.T, [[1], [2]])
     part = mass(laws, np.maximum(LOWER, -1.5), np.minimum(UPPER, high))
     expected = (shares.T * part).sum(0) / (shares.T * mass(laws, -1.5, high)).sum(0)
-    assert row_logp(model, mu=means) == pytest.approx(counts * np.log(expected))
+    assert row_logp(model, mu=means) == pytest.approx(np.log(expected).repeat(counts))
 
 
 def test_far_tails():
@@ -126,7 +126,7 @@ def test_boxes(form):
         [one_factor_logp(a - m, b - m, loading) for m, loading in zip(means, loadings, strict=True)]
         for a, b in zip(boxes.lower, boxes.upper, strict=True)
     ]
-    expected = counts * special.logsumexp(each, b=shares, axis=1)
+    expected = special.logsumexp(each, b=shares, axis=1).repeat(counts)
     assert row_logp(model, t=means.ravel()) == pytest.approx(expected)
     assert_gradient(model, means.ravel())
 
@@ -152,7 +152,7 @@ def test_a_truncated_binned_mixture_from_mode_to_predictions():
     best = optimize.minimize(loss, [-2, 3, 0.3], method="Nelder-Mead", tol=1e-9).x
     assert [*mode["mu"], mode["w"][0]] == pytest.approx(best, abs=1e-3)
     assert idata.posterior["mu"].mean(["chain", "draw"]).values == pytest.approx(best[:2], abs=0.03)
-    assert idata.log_likelihood["y"].shape == (2, 300, 9)
+    assert idata.log_likelihood["y"].shape == (2, 300, counts.sum())
     values = drawn.posterior_predictive["y"].values[..., 0]
     assert values.min() >= -3 and values.max() <= 6
     assert np.histogram(values, edges)[0] / values.size == pytest.approx(

@@ -217,7 +217,7 @@ def test_a_weight_repeats_a_row_and_a_zero_removes_it():
 
     weighted = evaluator(pareto, [[1, 2], [0.5, 0.5], [3, 3]], weights=[2, 0, 1])(1.3)
     repeated = evaluator(pareto, [[1, 2], [1, 2], [3, 3]])(1.3)
-    assert weighted[0] == pytest.approx([2 * repeated[0][0], 0, repeated[0][2]])
+    assert weighted[0] == pytest.approx(repeated[0])
     assert weighted[1] == pytest.approx(repeated[1])
 
 

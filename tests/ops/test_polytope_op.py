@@ -55,7 +55,7 @@ def test_coarse_weighs_the_rows_and_predicts_points():
     logp = cp.ops.polytope_logp(CELLS, MEAN, COV).eval(mode="FAST_COMPILE")
     assert cp.ops.polytope_error(CELLS, MEAN, COV).max() < 1e-4
     found = model.compile_logp(model.observed_RVs, sum=False, mode="FAST_COMPILE")({"mu": MEAN})
-    np.testing.assert_allclose(np.concatenate(found), np.r_[counts * logp, logp], atol=1e-3)
+    np.testing.assert_allclose(np.concatenate(found), np.r_[logp.repeat(counts), logp], atol=1e-3)
     assert pm.draw(model["z"], mode="FAST_COMPILE", random_seed=0).shape == (6, 2)
     with model, pytest.raises(cp.DataError, match="MvNormal"):
         cp.Coarse("bad", pm.Normal.dist(), observed=CELLS)
