@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats, Rows
+from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
 from coarse_pp.gaussian.sample import Sample
 from coarse_pp.inference.estimate import METHODS
-from coarse_pp.results.draws import check_size, generator
+from coarse_pp.results.draws import check_size, generator, imputed_rows
 from coarse_pp.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class GaussianFit(Fit):
         return model_of(self)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> Floats:
-        """Draw each row's true point from the model, inside the row's cell.
+        """Draw each person's true point from the model, inside the row's cell.
 
         Parameters
         ----------
@@ -66,13 +66,22 @@ class GaussianFit(Fit):
         Returns
         -------
         ndarray
-            Shaped (draws, rows, d). A row with a count gets the point of one of its people.
+            Shaped (draws, people, d). A row of weight w gives w points, as in
+            `RegressionFit.impute`, and `imputed_rows` has the row of each. Without weights there
+            is one for each row.
         """
-        sample, rng = self.sample, generator(seed)
-        check_size(draws, len(sample.weights) * len(self.names))
+        rows, rng = self.imputed_rows, generator(seed)
+        check_size(draws, len(rows) * len(self.names))
+        sample = self.sample.take(rows)
         mass, values = self._mass(sample), self.uncertainty.pooled
         chosen = np.resize(rng.permutation(len(values)), draws)
         return np.array([mass.draw(*sample.moments(values[at]), rng) for at in chosen])
+
+    @property
+    def imputed_rows(self) -> Indices:
+        """The position in the input of the row that each point of `impute` belongs to."""
+        counted = self.sample.weights > 0
+        return imputed_rows(self.sample.weights[counted], counted)
 
     @property
     def _weights(self) -> Floats:

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats, Rows
+from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.inference.estimate import METHODS
@@ -22,8 +22,9 @@ from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
-from coarse_pp.regression.groups.effects import effect_estimates, left_out, plausible_sds
+from coarse_pp.regression.groups.effects import effect_estimates, left_out
 from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.results.draws import imputed_rows
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.scores import MOST_ROWS, Scores
 from coarse_pp.results.uncertainty import interval_tails
@@ -98,7 +99,7 @@ class RegressionFit(Fit):
             for level in grouping.levels
             for effect in grouping.design.names
         ]
-        draws = np.hstack([each.reshape(len(each), -1) for each in self._effects])
+        draws = np.hstack([each.reshape(len(each), -1) for each in self._plausible_draws.effects])
         estimates = np.concatenate([each.ravel() for each in self.parameter_estimates.effects])
         ends = np.quantile(draws, interval_tails(prob), axis=0)
         return pd.DataFrame(
@@ -108,7 +109,13 @@ class RegressionFit(Fit):
         )
 
     def predict(
-        self, data: Any = None, kind: str = "mean", at: ArrayLike | None = None, prob: float = 0.95
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        at: ArrayLike | None = None,
+        prob: float = 0.95,
+        *,
+        groups: str | None = None,
     ) -> pd.DataFrame:
         """Predict a feature of the true value's distribution, before any truncation.
 
@@ -116,8 +123,7 @@ class RegressionFit(Fit):
         ----------
         data : DataFrame, optional
             The rows to predict for. By default, the fitted table, with NaN for rows left out of
-            the fit. A row with a missing predictor gives NaN. An unseen group, or a table without
-            the grouping column, gets an interval that includes the spread between groups.
+            the fit. A row with a missing predictor gives NaN.
         kind : {"mean", "quantile", "cdf", "survival"}
             ``"cdf"`` is the probability of a value at or below `at`, and ``"survival"`` of one
             above it.
@@ -125,6 +131,12 @@ class RegressionFit(Fit):
             The probability for a quantile, or the value for ``"cdf"`` and ``"survival"``.
         prob : float
             The probability that each interval holds.
+        groups : {"average", "zero", "new"}, optional
+            What to do with group effects (random effects) in every row. ``"average"`` integrates
+            over them, and so describes the whole population. ``"zero"`` describes a typical
+            group. ``"new"`` has that estimate, and an interval that ranges over new groups. By
+            default a known group has its own effect, and an unseen group, or a table without the
+            grouping column, is averaged.
 
         Returns
         -------
@@ -146,26 +158,33 @@ class RegressionFit(Fit):
         FitWarning
             If the mean does not exist in 1% or more of the draws.
         """
-        return predict(self, data, kind, at, prob)
+        return predict(self, data, kind, at, prob, groups)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> Floats:
-        """Draw each row's true value from the model, inside the row's set.
+        """Draw each person's true value from the model, inside the row's set.
 
         Parameters
         ----------
         draws : int
             How many completed tables to draw, each under one draw of the parameters. Draws times
-            rows may be at most 100 million.
+            people may be at most 100 million.
         seed : int, optional
             The same seed gives the same values.
 
         Returns
         -------
         ndarray
-            Shaped (draws, rows of the input). An exact row keeps its value, a row left out of the
-            fit is NaN, and a row with a count gets the value of one of its people.
+            Shaped (draws, people). Without weights there is a value for each row of the input: an
+            exact row keeps its own, and a row left out of the fit is NaN. A row of weight w gives
+            w values, with w rounded to a whole number from 1 up. Once a row gives several, those
+            left out give none. ``data.iloc[fit.imputed_rows]`` has a row for each value.
         """
         return impute(self, draws, seed)
+
+    @property
+    def imputed_rows(self) -> Indices:
+        """The position in the input of the row that each column of `impute` belongs to."""
+        return imputed_rows(self.dataset.weights, self.dataset.kept)
 
     def residuals(self, seed: int | None = None) -> pd.Series:
         """Return randomised quantile residuals, which are standard normal if the model is right.
@@ -291,8 +310,12 @@ class RegressionFit(Fit):
         return bool(table.at[shape, "std_error"] > VAGUE_SHAPE * table.at[shape, "estimate"])
 
     @cached_property
+    def _plausible_draws(self) -> Draws:
+        return plausible_draws(self)
+
+    @property
     def _scored_draws(self) -> Draws:
-        return plausible_draws(self) if self._has_vague_shape else self.parameter_draws
+        return self._plausible_draws if self._has_vague_shape else self.parameter_draws
 
     @property
     def _is_marginal(self) -> bool:
@@ -304,8 +327,7 @@ class RegressionFit(Fit):
         if not self._is_marginal:
             return super()._scores
         size, guess = len(self._weights), None
-        values = plausible_draws(self).values
-        values[:, -1] = plausible_sds(self.uncertainty)
+        values = self._plausible_draws.values
         count = min(int(np.clip(SCORED_CELLS // size, *SCORED_DRAWS)), len(values))
         values = values[np.arange(count) * len(values) // count]
         if size > MOST_ROWS:

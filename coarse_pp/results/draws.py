@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtri
 
 from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats, Seed
+from coarse_pp.data.types import Floats, Indices, Mask, Seed
 from coarse_pp.errors import DataError, require_counts
 
 MAX_VALUES = 100_000_000
@@ -28,11 +29,44 @@ def shares(rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
     return rng.random(size).clip(2.0**-53)
 
 
-def check_size(draws: int, rows: int) -> None:
-    """Refuse a number of draws that is not whole, or is too large for so many rows."""
+def normal_scores(values: Floats) -> Floats:
+    """Replace values by evenly spaced quantiles of the standard normal, in the same order."""
+    return ndtri((values.argsort(kind="stable").argsort() + 0.5) / len(values))
+
+
+def check_size(draws: int, values: int) -> None:
+    """Refuse a number of draws that is not whole, or is too large for so many values in each."""
     require_counts(draws=draws)
-    if int(draws) * rows > MAX_VALUES:
+    if int(draws) * values > MAX_VALUES:
+        allowed = MAX_VALUES // values
         raise DataError(
-            f"Draws times rows may be at most {MAX_VALUES:,}, so {rows:,} rows allow "
-            f"{MAX_VALUES // rows:,} draws. For more, call again with another seed."
+            f"One call draws at most {MAX_VALUES:,} values, and each draw has {values:,}. "
+            + (
+                f"That allows {allowed:,} draws. For more, call again with another seed."
+                if allowed
+                else "A row of weight w counts as w rows."
+            )
         )
+
+
+def people(weights: Floats) -> Indices:
+    """Return each person's row. A weight above 0 is rounded to a count of at least 1."""
+    counts = np.maximum(np.rint(weights), weights > 0)
+    check_size(1, int(counts.sum()))
+    return np.repeat(np.arange(len(weights)), counts.astype(np.intp))
+
+
+def imputed_rows(weights: Floats, kept: Mask) -> Indices:
+    """Return the input's row for each imputed value, given the weights of the `kept` rows.
+
+    While no row has several people, those left out keep a place, so that values align with rows.
+    """
+    rows = np.flatnonzero(kept)[people(weights)]
+    return rows if len(rows) > len(weights) else np.arange(len(kept))
+
+
+def spaced_people(weights: Floats, most: int) -> Indices:
+    """Return the rows of at most so many people: whole counts exactly, or else in proportion."""
+    total = weights.sum()
+    size = min(max(round(total), len(weights)), most)
+    return np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * (total / size))

@@ -3,12 +3,11 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.groups.effects import effects_given
+from coarse_pp.regression.groups.effects import effects_given, plausible_sds
 from coarse_pp.regression.specification import ALL, Draws
 from coarse_pp.results.draws import generator, shares
 
@@ -23,6 +22,19 @@ def law_of(
     return Law(fit.family, *fit.regression.row_parameters(draws, rows, designs))
 
 
+def group_sd(fit: "RegressionFit", draws: Draws, rows: Rows, columns: list[Floats]) -> Floats:
+    """Return the sd of what group effects add to mu, shaped (draws, rows or 1).
+
+    `columns` has the design matrix of each grouping's effects.
+    """
+    variance = np.zeros((1, 1))
+    for root, matrix in zip(fit.regression.group_roots(draws.values), columns, strict=True):
+        own = matrix[rows]
+        own = own[:1] if np.all(own == own[0]) else own
+        variance = variance + sum((axis @ own.T) ** 2 for axis in np.moveaxis(root, -1, 0))
+    return np.sqrt(variance)
+
+
 def plausible_draws(fit: "RegressionFit") -> Draws:
     """Return the draws of the parameters, bent towards the likelihood if they are normal."""
     draws, shape = fit.parameter_draws, str(fit.family.shape)
@@ -34,11 +46,8 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
     spread = "sigma" if fit.family.has_sigma or fit.family.limit else shape
     if spread in profiles and not fit.dataset.groups:
         _follow_profile(fit, values, spread)
-    for sd in (each.sd_names[0] for each in fit.regression.spreads if each.sd_names[0] in profiles):
-        # Only a new group's effect depends on it: the known groups' are drawn already.
-        at = fit.regression.names.index(sd)
-        scores = ndtri((np.arange(len(values)) + 0.5) / len(values))
-        values[:, at] = np.exp(profiles[sd].draws(scores)[1 + at])
+    if fit.dataset.groups:
+        values[:, -1] = plausible_sds(fit.uncertainty)
     return Draws(values, draws.effects)
 
 

@@ -1,6 +1,7 @@
 """Means, quantiles and probabilities of the true value, with intervals."""
 
 import warnings
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,45 +9,52 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.types import Floats, Mask
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, suggestion
+from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, suggestion
 from coarse_pp.formula.dataset import Designs, Sample
 from coarse_pp.formula.table import Table, as_frame, select
-from coarse_pp.regression.answers.fitted import law_of, plausible_draws
+from coarse_pp.regression.answers.fitted import group_sd, law_of
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.specification import Draws
-from coarse_pp.results.draws import blocks, generator
+from coarse_pp.regression.answers.population import FOR_DRAWS, Population, averaged
+from coarse_pp.results.draws import blocks, generator, normal_scores
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
 KINDS = ("mean", "quantile", "cdf", "survival")
+GROUPS = ("average", "zero", "new")
 MAX_PREDICTIONS = 50_000_000
 # Past this many predictions, intervals use about `FEWER_DRAWS` evenly spaced draws.
 MANY_PREDICTIONS, FEWER_DRAWS = 10_000, 1_000
+# A prediction that is averaged over groups counts as this many.
+AVERAGING_COST = 10
 # The share of draws without a mean from which a warning says so.
 NOTABLE_SHARE = 0.01
 
 
 def predict(
-    fit: "RegressionFit", data: Any, kind: str, at: ArrayLike | None, prob: float
+    fit: "RegressionFit",
+    data: Any,
+    kind: str,
+    at: ArrayLike | None,
+    prob: float,
+    groups: str | None,
 ) -> pd.DataFrame:
     """Tabulate one kind of prediction for each row, at each of the points."""
     tails, points = interval_tails(prob), _points(kind, at)
+    groups = None if groups is None else choice("groups", groups, GROUPS)
     designs: Designs | None = fit.dataset
     if data is None:
         labels, complete = fit.dataset.labels, fit.dataset.kept
     else:
-        labels, complete, designs = new_rows(fit.dataset, data)
+        labels, complete, designs = new_rows(fit.dataset, data, grouped=not groups)
     size = len(labels) * len(points)
     if size > MAX_PREDICTIONS:
         raise DataError(f"Rows times values of at may be at most {MAX_PREDICTIONS:,}.")
     found = np.full((len(labels), len(points), 3), np.nan)
     if designs is not None:
-        draws = plausible_draws(fit)
-        draws = draws.take(thinning(len(draws.values), size))
-        found[complete] = _summarise(fit, draws, designs, kind, points, tails, labels[complete])
+        found[complete] = _summarise(fit, designs, kind, points, tails, groups)
     if np.ndim(at):  # type: ignore[arg-type]
         names = [labels.name or "row", "at"]
         labels = pd.MultiIndex.from_arrays(
@@ -61,6 +69,8 @@ def thinning(draws: int, predictions: int) -> slice:
 
 
 def _points(kind: str, at: ArrayLike | None) -> Floats:
+    if str(kind).lower() == "median":
+        raise DataError("For the median, use kind='quantile', at=0.5.")
     if kind not in KINDS:
         raise DataError(f"There is no prediction of kind {kind!r}. {suggestion(kind, KINDS)}")
     if kind == "mean":
@@ -79,53 +89,82 @@ def _points(kind: str, at: ArrayLike | None) -> Floats:
     return points
 
 
-def new_rows(dataset: Sample, data: Any) -> tuple[pd.Index, Mask, Designs | None]:
-    """Return the rows' labels, which rows are complete, and the predictors of those."""
+def new_rows(
+    dataset: Sample, data: Any, grouped: bool = True
+) -> tuple[pd.Index, Mask, Designs | None]:
+    """Return the rows' labels, which rows are complete, and the predictors of those.
+
+    Unless they are `grouped`, columns that only name groups are not read.
+    """
+    if _has_no_rows(data):
+        return getattr(data, "index", pd.RangeIndex(0)), np.zeros(0, bool), None
     source = as_frame(data)
-    # Without its grouping column, a row belongs to a new group.
-    absent = {name for each in dataset.groups for name in each.by} - set(map(str, source.columns))
-    names = [name for name in dataset.columns if name not in absent]
+    present = set(map(str, source.columns)) if grouped else set()
+    unread = {name for each in dataset.groups for name in each.by} - present
+    designs = [dataset.mean, dataset.scale, *(each.design for each in dataset.groups)]
+    unread -= {name for design in designs if design for name in design.recipe.columns}
+    names = [name for name in dataset.columns if name not in unread]
     frame = select(source, names)
     complete = ~Table.of(frame).missing(names)
     return frame.index, complete, dataset.apply(frame[complete]) if complete.any() else None
 
 
+def _has_no_rows(data: Any) -> bool:
+    if isinstance(data, Mapping):
+        return {len(each) if isinstance(each, Sized) else 1 for each in data.values()} == {0}
+    return hasattr(data, "columns") and len(data) == 0
+
+
 def _summarise(
     fit: "RegressionFit",
-    draws: Draws,
     designs: Designs,
     kind: str,
     points: Floats,
     tails: Floats,
-    labels: pd.Index,
+    groups: str | None,
 ) -> Floats:
     """Return the estimate and both ends, shaped (rows, points, 3)."""
-    designs, draws, estimates = _with_a_new_group(fit, designs, draws)
-    found, lacking = np.empty((len(labels), len(points), 3)), np.zeros(len(labels))
-    is_posterior, count = fit.diagnostics is not None, len(draws.values)
+    size, is_posterior = len(designs.mean.matrix), fit.diagnostics is not None
+    designs, unknown = _set_aside(fit, designs, everywhere=bool(groups))
+    is_averaged = np.hstack([np.zeros((size, 1)), *unknown]).any(axis=1)
+    is_averaged &= groups in (None, "average")
+    cost = size * len(points) * (AVERAGING_COST if is_averaged.any() else 1)
+    draws = fit._plausible_draws.take(thinning(len(fit._plausible_draws.values), cost))
+    estimates = fit.parameter_estimates
+    found, lacking, count = np.empty((size, len(points), 3)), 0.0, len(draws.values)
+    # Each row is summarised alone, so all new groups can share their normal scores.
+    scores = normal_scores(generator(fit.seed).random(count))[:, None]
     # Order statistics, since interpolation fails at an infinite draw and between counts.
     low, middle = int(tails[0] * count), count // 2
-    for rows in blocks(len(labels), count):
-        law, best = law_of(fit, draws, rows, designs), law_of(fit, estimates, rows, designs)
+    for rows in _batches(is_averaged, count):
+        typical, best = (law_of(fit, each, rows, designs) for each in (draws, estimates))
         if kind == "mean":
-            lacking[rows] = law.lacks_mean().mean(axis=0)
-            if np.any(lacking[rows] >= 0.5 if is_posterior else best.lacks_mean()):
+            lacking = max(lacking, typical.lacks_mean().mean(axis=0).max())
+            if lacking >= 0.5 if is_posterior else best.lacks_mean().any():
                 raise NoEstimateError(
                     f"The mean does not exist, because {_heavy_tail(fit)}. Ask for the median, "
                     "with kind='quantile' and at=0.5."
                 )
+        # The estimate comes from `centre`, and the interval from `law`.
+        law: Law | Population = typical
+        centre = law if is_posterior else best
+        if groups == "new":
+            law = replace(typical, mu=typical.mu + group_sd(fit, draws, rows, unknown) * scores)
+        elif is_averaged[rows[0]]:
+            law = averaged(typical, group_sd(fit, draws, rows, unknown), FOR_DRAWS)
+            centre = (
+                law if is_posterior else averaged(best, group_sd(fit, estimates, rows, unknown))
+            )
         for column, point in enumerate(points):
-            values = np.ascontiguousarray(_evaluate(law, kind, point).T)
-            values.sort(axis=1)
-            if not is_posterior:
-                estimate = _evaluate(best, kind, point)[0]
-            else:
-                estimate = values[:, middle] if _is_unstable(fit, kind) else values.mean(axis=1)
+            values = _sorted(law, kind, point)
+            central = values if centre is law else _sorted(centre, kind, point)
+            is_median = is_posterior and _is_unstable(fit, kind)
+            estimate = central[:, middle] if is_median else central.mean(axis=1)
             found[rows, column] = np.column_stack([estimate, values[:, low], values[:, -1 - low]])
-    if lacking.max() >= NOTABLE_SHARE:
+    if lacking >= NOTABLE_SHARE:
         treatment = "an infinite mean" if fit.family.log_link else "their centre in its place"
         warnings.warn(
-            f"The mean may not exist: in up to {lacking.max():.0%} of the draws, "
+            f"The mean may not exist: in up to {lacking:.0%} of the draws, "
             f"{_heavy_tail(fit)}. Those draws give {treatment}. The median is safer.",
             FitWarning,
             stacklevel=4,
@@ -133,31 +172,34 @@ def _summarise(
     return found
 
 
-def _with_a_new_group(
-    fit: "RegressionFit", designs: Designs, draws: Draws
-) -> tuple[Designs, Draws, Draws]:
-    """Add one level to each grouping, with effects drawn from the spread, and 0 as estimates.
-
-    Each row is summarised alone, so all unseen groups can share it.
-    """
-    estimates, rng = fit.parameter_estimates, generator(fit.seed)
-    groups, drawn, estimated = list(designs.groups), list(draws.effects), list(estimates.effects)
-    for at, root in enumerate(fit.regression.group_roots(draws.values)):
-        known, noise = drawn[at].shape[1], rng.standard_normal(root.shape[:2])
-        if groups[at].index.max() >= known:
-            effects = np.einsum("dij,dj->di", root, noise)
-            effects = (effects - effects.mean(axis=0))[:, None]
-            groups[at] = replace(groups[at], index=np.minimum(groups[at].index, known))
-            drawn[at] = np.concatenate([drawn[at], effects], axis=1)
-            estimated[at] = np.pad(estimated[at], [(0, 0), (0, 1), (0, 0)])
-    return (
-        Designs(designs.mean, designs.scale, groups),
-        Draws(draws.values, drawn),
-        Draws(estimates.values, estimated),
-    )
+def _set_aside(
+    fit: "RegressionFit", designs: Designs, everywhere: bool
+) -> tuple[Designs, list[Floats]]:
+    """Give unseen groups, or all, an effect of 0, and return the columns of those effects too."""
+    known, unknown = [], []
+    for grouping, fitted in zip(designs.groups, fit.dataset.groups, strict=True):
+        is_known = (grouping.index < len(fitted.levels)) & (not everywhere)
+        design = replace(grouping.design, matrix=grouping.design.matrix * is_known[:, None])
+        known.append(replace(grouping, index=grouping.index * is_known, design=design))
+        unknown.append(grouping.design.matrix - design.matrix)
+    return Designs(designs.mean, designs.scale, known), unknown
 
 
-def _evaluate(law: Law, kind: str, point: float) -> Floats:
+def _batches(is_averaged: Mask, draws: int) -> Iterator[Indices]:
+    """Split the rows into blocks. Averaged ones share an interpolation, so theirs are larger."""
+    for chosen, width in ((~is_averaged, draws), (is_averaged, draws // AVERAGING_COST + 1)):
+        rows = np.flatnonzero(chosen)
+        yield from (rows[part] for part in blocks(len(rows), width))
+
+
+def _sorted(law: Law | Population, kind: str, point: float) -> Floats:
+    """Return each row's predictions in rising order, shaped (rows, draws)."""
+    values = np.ascontiguousarray(_evaluate(law, kind, point).T)
+    values.sort(axis=1)
+    return values
+
+
+def _evaluate(law: Law | Population, kind: str, point: float) -> Floats:
     if kind == "mean":
         return law.mean()
     if kind == "quantile":

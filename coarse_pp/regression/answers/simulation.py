@@ -7,8 +7,8 @@ import numpy as np
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
-from coarse_pp.regression.answers.fitted import law_of, plausible_draws, window_ends
-from coarse_pp.results.draws import blocks, check_size, generator, shares
+from coarse_pp.regression.answers.fitted import law_of, window_ends
+from coarse_pp.results.draws import blocks, check_size, generator, people, shares, spaced_people
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
@@ -19,12 +19,12 @@ MAX_PEOPLE = 1_000_000
 
 
 def impute(fit: "RegressionFit", draws: int, seed: int | None) -> Floats:
-    """Draw each row's true value, shaped (draws, input rows)."""
-    observed, rows = fit.dataset.observed, np.arange(len(fit.dataset.observed))
-    check_size(draws, len(fit.dataset.kept))
-    found = np.full((draws, len(fit.dataset.kept)), np.nan)
-    ends = observed.lower, observed.upper
-    _fill(found, fit.regression.row_labels, fit, rows, ends, generator(seed))
+    """Draw each person's true value, shaped (draws, `imputed_rows`)."""
+    dataset, columns = fit.dataset, fit.imputed_rows
+    check_size(draws, len(columns))
+    found, rows = np.full((draws, len(columns)), np.nan), people(dataset.weights)
+    ends = dataset.observed.lower[rows], dataset.observed.upper[rows]
+    _fill(found, np.flatnonzero(dataset.kept[columns]), fit, rows, ends, generator(seed))
     return found
 
 
@@ -36,7 +36,8 @@ def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Interv
             "show it: the table does not say what a row would have held had its value been "
             "different. Use residuals() or family_check(), which need no rule."
         )
-    rows, rng = _people(fit.dataset.weights), generator(seed)
+    weights, rng = fit.dataset.weights, generator(seed)
+    rows = spaced_people(weights, max(MAX_PEOPLE, len(weights)))
     check_size(draws, len(rows))
     if draws > MAX_REPLICATES:
         raise DataError(f"draws may be at most {MAX_REPLICATES:,}.")
@@ -45,13 +46,6 @@ def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Interv
     _fill(values, np.arange(len(rows)), fit, rows, (start, end), rng)
     tables = map(fit.dataset.rule.rows(rows).coarsen, values)
     return [Intervals(np.maximum(t.lower, start), np.minimum(t.upper, end)) for t in tables]
-
-
-def _people(weights: Floats) -> Indices:
-    """Return each person's row: whole counts exactly, and other weights in proportion."""
-    total = weights.sum()
-    size = max(min(round(total), MAX_PEOPLE), len(weights))
-    return np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * (total / size))
 
 
 def _fill(
@@ -63,7 +57,7 @@ def _fill(
     rng: np.random.Generator,
 ) -> None:
     """Draw values between the ends, with one draw of the parameters for each row of `out`."""
-    draws = plausible_draws(fit)
+    draws = fit._plausible_draws
     chosen = np.resize(rng.permutation(len(draws.values)), len(out))
     for some in blocks(len(out), len(rows)):
         parameters = draws.take(chosen[some])

@@ -11,7 +11,7 @@ from coarse_pp.inference.target import Parameters
 from coarse_pp.regression.answers.group_information import covariance
 from coarse_pp.regression.answers.prediction import MAX_PREDICTIONS, new_rows, thinning
 from coarse_pp.regression.categorical.likelihood import Likelihood
-from coarse_pp.results.draws import blocks, check_size, generator
+from coarse_pp.results.draws import blocks, check_size, generator, people
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:
@@ -43,17 +43,20 @@ def predict(fit: "CategoricalFit", data: Any, prob: float) -> pd.DataFrame:
 
 
 def impute(fit: "CategoricalFit", draws: int, seed: int | None) -> NDArray[np.object_]:
-    """Draw each row's true label, shaped (draws, input rows)."""
-    dataset, rng = fit.dataset, generator(seed)
-    check_size(draws, len(dataset.kept))
-    found = np.full((draws, len(dataset.kept)), None)
+    """Draw each person's true label, shaped (draws, `imputed_rows`)."""
+    dataset, columns, rng = fit.dataset, fit.imputed_rows, generator(seed)
+    check_size(draws, len(columns))
+    found, rows = np.full((draws, len(columns)), None), people(dataset.weights)
     labels, mask = np.array(fit.labels, object), dataset.observed.mask()
+    places = np.flatnonzero(dataset.kept[columns])
     chosen = np.resize(rng.permutation(len(fit.parameter_draws)), draws)
-    for some in blocks(draws, mask.size):
+    for some in blocks(draws, len(rows) * len(labels)):
         logits = fit.multinomial.logits(fit.parameter_draws[chosen[some]], dataset.mean.matrix)
-        # The greatest of the logits plus Gumbel noise is a draw from their softmax.
-        noisy = np.where(mask, logits + rng.gumbel(size=logits.shape), -np.inf)
-        found[some, dataset.kept] = labels[noisy.argmax(axis=-1)]
+        logits = np.where(mask, logits, -np.inf)
+        for part in blocks(len(rows), len(labels)):
+            # The greatest of the logits plus Gumbel noise is a draw from their softmax.
+            own = logits[:, rows[part]]
+            found[some, places[part]] = labels[(own + rng.gumbel(size=own.shape)).argmax(axis=-1)]
     return found
 
 
@@ -67,11 +70,11 @@ def bounds(fit: "CategoricalFit") -> pd.DataFrame:
 def shares(fit: "CategoricalFit", prob: float) -> pd.DataFrame:
     """Tabulate each label's probability, averaged over the fitted people."""
     tails, likelihood = interval_tails(prob), Likelihood.of(fit.multinomial, fit.fixed)
-    matrix, people = likelihood.bases[0].predictor.matrix, likelihood.weights
+    matrix, weights = likelihood.bases[0].predictor.matrix, likelihood.weights
     values = np.vstack([fit.parameter_estimates, fit.parameter_draws])
     values = values[thinning(len(values), len(matrix) * len(fit.labels))]
     means = sum(
-        people[rows] / people.sum() @ fit.multinomial.probabilities(values, matrix[rows])
+        weights[rows] / weights.sum() @ fit.multinomial.probabilities(values, matrix[rows])
         for rows in blocks(len(matrix), len(values) * len(fit.labels))
     )
     best, drawn = np.split(np.asarray(means), [1])

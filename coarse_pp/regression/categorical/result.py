@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from coarse_pp.data.types import Floats, Rows
+from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.label_sets import LabelDataset
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.regression.categorical import answers
 from coarse_pp.regression.categorical.specification import Multinomial
+from coarse_pp.results.draws import imputed_rows
 from coarse_pp.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class CategoricalFit(Fit):
         return answers.predict(self, data, prob)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> NDArray[np.object_]:
-        """Draw each row's true label from the model, inside the row's set.
+        """Draw each person's true label from the model, inside the row's set.
 
         Parameters
         ----------
@@ -92,10 +93,16 @@ class CategoricalFit(Fit):
         Returns
         -------
         ndarray
-            Labels, shaped (draws, rows of the input). A row left out of the fit is None, and a
-            row with a count gets the label of one of its people.
+            Labels, shaped (draws, people). A row of weight w gives w labels, as in
+            `RegressionFit.impute`, and `imputed_rows` has the row of each. Without weights there
+            is one for each row of the input, which is None if the row was left out of the fit.
         """
         return answers.impute(self, draws, seed)
+
+    @property
+    def imputed_rows(self) -> Indices:
+        """The position in the input of the row that each column of `impute` belongs to."""
+        return imputed_rows(self.dataset.weights, self.dataset.kept)
 
     def shares(self, prob: float = 0.95) -> pd.DataFrame:
         """Estimate each label's share among people with the predictors of the fitted rows.

@@ -8,7 +8,7 @@ from coarse_pp.inference.newton import Mode
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Groups
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import blocks, shares
+from coarse_pp.results.draws import blocks, normal_scores, shares
 from coarse_pp.results.uncertainty import Uncertainty
 
 # The normal scores of the sds at which the effects' law is found. A draw takes the nearest.
@@ -36,7 +36,7 @@ def plausible_sds(uncertainty: Uncertainty) -> Floats:
         return sds
     # Scores below the least sd's would all be piled at 0, as if the groups might well be equal.
     allowed = ndtr(-profile.corrected[np.isfinite(profile.values)][0])
-    return np.exp(profile.draws(-ndtri(allowed * ndtr(-_normal_scores(sds))))[-1])
+    return np.exp(profile.draws(-ndtri(allowed * ndtr(-normal_scores(sds))))[-1])
 
 
 def effect_draws(
@@ -47,7 +47,7 @@ def effect_draws(
     That law is found exactly at a few sds, with the other parameters where they then tend to be.
     Its mean and its log spread follow each point's distance from there to first order.
     """
-    rng, scores = np.random.default_rng([seed or 0, 1]), _normal_scores(sds)
+    rng, scores = np.random.default_rng([seed or 0, 1]), normal_scores(sds)
     size, found = hierarchy.likelihood.size, np.zeros((len(points), hierarchy.bases[0].shape[0]))
     steps = _STEP * np.linalg.norm(mode.covariance_root(), axis=1)[:size]
     moves = (points - mode.point)[:, :size]
@@ -92,7 +92,3 @@ def left_out(regression: Regression, values: Floats, rows: Indices) -> Floats:
         scores = Groups.under(regression, values[some], members).left_out()
         found[some] = scores.reshape(-1, len(members))[:, places]
     return found
-
-
-def _normal_scores(values: Floats) -> Floats:
-    return ndtri((values.argsort(kind="stable").argsort() + 0.5) / len(values))

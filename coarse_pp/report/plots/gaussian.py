@@ -17,6 +17,7 @@ from coarse_pp.report.plots.style import (
     choose,
     label,
 )
+from coarse_pp.results.draws import spaced_people
 from coarse_pp.results.fit import Fit
 
 
@@ -41,14 +42,11 @@ def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None
     x = next(name for name in names if name != str(y)) if x is None else x
     y = next(name for name in names if name != str(x)) if y is None else y
     both = [names.index(choose(str(name), names, "outcome")) for name in (x, y)]
-    weights = fit.sample.counted.weights
-    count = min(max(round(weights.sum()), len(weights)), MOST_POINTS)
-    places = (np.arange(count) + 0.5) * (weights.sum() / count)
-    shown = fit.sample.counted.take(np.searchsorted(np.cumsum(weights), places))
+    shown = fit.sample.counted.take(spaced_people(fit.sample.counted.weights, MOST_POINTS))
     mean, cov = shown.moments(fit.uncertainty.estimates)
     points, is_residual = fit._mass(shown).draw(mean, cov, rng), mean.ndim == 2
     points, centre = (points - mean, np.zeros(2)) if is_residual else (points, mean[both])
-    exact = np.zeros(count, dtype=bool)
+    exact = np.zeros(len(points), dtype=bool)
     if isinstance(shown.observed, Boxes):
         exact = shown.observed.is_exact[:, both].all(axis=1)
 

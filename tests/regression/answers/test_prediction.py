@@ -91,11 +91,12 @@ def test_a_new_group_carries_the_spread_between_groups():
     fit = mle("y ~ x + (1 | g)", simulate("normal", 2000, 4, group_sd=1))
     at = fit.summary().estimate
     new = pd.DataFrame({"x": 0.0, "g": [0, 999, np.nan]})
-    known, unseen, missing = fit.predict(new).to_numpy()
+    known, _, missing = fit.predict(new).to_numpy()
+    unseen = fit.predict(new, groups="new").iloc[1]
     assert_allclose(unseen, at["Intercept"] + np.array([0, -1.96, 1.96]) * at["sd(g)"], atol=0.15)
     assert known[2] - known[1] == pytest.approx(2 * 1.96 * at["sigma"] / 10**0.5, rel=0.1)
     assert np.isnan(missing).all()
-    assert_allclose(fit.predict({"x": [0.0]}).iloc[0], unseen)
+    assert_allclose(fit.predict({"x": [0.0]}, groups="new").iloc[0], unseen)
 
 
 @pytest.mark.slow

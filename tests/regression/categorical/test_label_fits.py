@@ -128,10 +128,13 @@ def test_imputed_labels_follow_the_model_inside_their_sets():
     table = {"y": ["a", "b", "c", "b|c", None], "n": [2e4, 1e4, 3e4, 4e4, 1]}
     with pytest.warns(cp.FitWarning, match="y is missing"):
         found = fit(table, "1", weights="n")
-    drawn = found.impute(4000, seed=0)
-    assert (drawn[:, [0, 1, 2, 4]] == ["a", "b", "c", None]).all()
-    assert set(drawn[:, 3]) == {"b", "c"}
-    assert np.mean(drawn[:, 3] == "c") == pytest.approx(0.75, abs=0.025)
+    drawn, rows = found.impute(5, seed=0), found.imputed_rows
+    assert np.bincount(rows).tolist() == table["n"][:4]
+    assert (drawn[:, rows < 3] == NAMES[rows[rows < 3]]).all()
+    assert set(drawn[:, rows == 3].ravel()) == {"b", "c"}
+    assert np.mean(drawn[:, rows == 3] == "c", axis=1) == pytest.approx([0.75] * 5, abs=0.025)
+    with pytest.warns(cp.FitWarning, match="y is missing"):
+        assert fit({"y": ["a", None, "b"]}, "1").impute().tolist() == [["a", None, "b"]]
     assert found.predict().loc[4].isna().all(axis=None)
 
 

@@ -1,0 +1,66 @@
+"""A costly smooth function at many points, from its values at a few."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.fft import dct
+
+from coarse_pp.data.types import Floats
+from coarse_pp.results.draws import blocks
+
+# Each axis starts with so many nodes, which triple until they would pass the second number.
+FEWEST_NODES, MOST_NODES = 5, 45
+
+
+def interpolated(function: Callable[..., Floats], *arguments: Floats, tolerance: float) -> Floats:
+    """Evaluate an elementwise function, by Chebyshev interpolation wherever that saves calls.
+
+    The arguments must be finite, and they broadcast. The tolerance is absolute.
+    """
+    arrays = np.broadcast_arrays(*arguments)
+    points = np.reshape(arrays, (len(arrays), -1))
+    return _in_box(function, points, tolerance).reshape(arrays[0].shape)
+
+
+def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -> Floats:
+    """Interpolate over the box that holds the points, or else over each half of it."""
+    low, high = points.min(axis=1, keepdims=True), points.max(axis=1, keepdims=True)
+    middle, radius = (high + low) / 2, (high - low) / 2
+    sizes = np.where(radius[:, 0] > 0, FEWEST_NODES, 1)
+    while 4 * sizes.prod() < points.shape[1]:
+        axes = np.meshgrid(*(chebyshev.chebpts1(size)[::-1] for size in sizes), indexing="ij")
+        series = function(*(middle + radius * np.reshape(axes, (len(sizes), -1)))).reshape(sizes)
+        for axis, size in enumerate(sizes):
+            series = dct(series, axis=axis) / size
+            np.moveaxis(series, axis, 0)[0] /= 2
+        errors = np.array(
+            [np.abs(series.take([-2, -1], at)).max() if n > 1 else 0 for at, n in enumerate(sizes)]
+        )
+        if errors.max() < tolerance:
+            return _summed(series, (points - middle) / np.where(radius > 0, radius, 1))
+        if sizes[worst := np.argmax(errors)] < MOST_NODES:
+            sizes[worst] *= 3
+            continue
+        found, is_low = np.empty(points.shape[1]), points[worst] <= middle[worst]
+        if is_low.all():
+            break
+        for half in (is_low, ~is_low):
+            found[half] = _in_box(function, points[:, half], tolerance)
+        return found
+    return function(*points)
+
+
+def _summed(series: Floats, points: Floats) -> Floats:
+    """Sum a Chebyshev series in several variables, at points between -1 and 1."""
+    found = np.empty(points.shape[1])
+    for part in blocks(len(found), series.size, 1_000_000):
+        first, *others = (
+            chebyshev.chebvander(x, size - 1).T
+            for x, size in zip(points[:, part], series.shape, strict=True)
+        )
+        sums = np.tensordot(series, first, (0, 0))
+        for terms in others:
+            sums = np.einsum("i...n,in->...n", sums, terms)
+        found[part] = sums
+    return found
