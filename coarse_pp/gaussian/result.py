@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -10,6 +10,7 @@ import xarray as xr
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
+from coarse_pp.gaussian.parts import parts_of
 from coarse_pp.gaussian.sample import Sample
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.results.draws import check_size, generator, imputed_rows
@@ -101,6 +102,11 @@ class GaussianFit(Fit):
             f"Gaussian in {size} dimension{'s' * (size > 1)}\n"
             f"{state} covariance, {METHODS[self.method]}, {extent}"
         )
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        rows = self.sample.counted
+        return parts_of(rows.layout, rows.design, rows.weights, self.fixed, self._prior_record)
 
     def _observed_data(self) -> xr.Dataset:
         cells, rows = self.sample.counted.observed, self.sample.counted.rows

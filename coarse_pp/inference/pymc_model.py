@@ -1,42 +1,115 @@
-"""What the PyMC models of every kind of fit share."""
+"""What the PyMC models of every kind of fit share: priors, and the parts of `variables`."""
 
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Interval, Transform, log
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.types import Floats
 from coarse_pp.distributions.coarse import Coarse
-from coarse_pp.errors import DataError, listing
-from coarse_pp.inference.coordinates import CovarianceCoordinates
+from coarse_pp.errors import DataError
+from coarse_pp.inference.links import LINKS
+from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.prior_records import Prior, PriorRecord
+from coarse_pp.inference.pymc_priors import build, cut
+from coarse_pp.inference.variables import Coefficients, Covariance, Variable
+
+type Tensors = Mapping[str, TensorVariable]
+
+# Stands in for an sd that is fixed at 0, at which a normal distribution has no density.
+LEAST_SD = 1e-50
 
 
-def refuse_lost_priors(chosen: Mapping[str, object]) -> None:
-    """Raise a `DataError` if a fit was loaded without its PyMC priors."""
-    if lost := [name for name, dist in chosen.items() if dist is None]:
-        raise DataError(
-            f"A saved file cannot hold the PyMC prior of {listing(lost)}. Fit again for the model."
+class Scaled(Transform):
+    """Divides by a constant, so that PyMC's optimisers and jitter see numbers of order 1."""
+
+    name = "scaled"
+    ndim_supp = 0
+
+    def __init__(self, unit: float) -> None:
+        self.unit = np.float64(unit)
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        """Map a value to the scaled space."""
+        return value / self.unit
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        """Map a scaled value back."""
+        return value * self.unit
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        """Return the log slope of `backward`."""
+        return pt.full_like(value, np.log(self.unit))
+
+
+def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensors:
+    """Add the free variables to the current model, with the recorded priors or else flat ones."""
+    tensors = {}
+    for name, (link, draws) in variables.items():
+        prior = record.priors.get(name, Prior("Flat"))
+        try:
+            if name in record.chosen or not record.priors:
+                prior = cut(prior, LINKS[link])
+            dist = build(prior)
+        except DataError as reason:
+            raise DataError(f"The prior for {name!r} {reason}") from None
+        low, high = np.clip(prior.support, *LINKS[link].ends)
+        if np.isinf([low, high]).all():
+            transform = Scaled(draws.std() or 1)
+        elif (low, high) == (0, np.inf):
+            transform = log
+        else:
+            transform = Interval(*(None if np.isinf(end) else end for end in (low, high)))
+        tensors[name] = pm.modelcontext(None).register_rv(
+            dist, variable_name(name), default_transform=transform
         )
+    return tensors
+
+
+def linear_predictor(part: Coefficients, tensors: Tensors, name: str) -> TensorVariable:
+    """Return a predictor in terms of the model's variables. `name` goes into its data's names."""
+    held = part.offset
+    if not part.free.all():
+        held = held + part.matrix @ [part.held.get(each, 0.0) for each in part.names]
+    offset = pm.Data(f"offset of {name}", held) if held.any() else pt.zeros(())
+    if not part.free_names:
+        return offset
+    coefficients = pt.stack([tensors[each] for each in part.free_names])
+    matrix = part.matrix[:, part.free]
+    if part.means is not None:
+        matrix = matrix - part.means
+        pm.Deterministic(variable_name(part.names[0]), coefficients[0] - coefficients @ part.means)
+    return offset + pm.Data(f"design of {name}", np.ascontiguousarray(matrix)) @ coefficients
+
+
+def covariance(part: Covariance, tensors: Tensors) -> TensorVariable:
+    """Return a covariance in the model's variables, and add the summary's rows that they imply."""
+    rows, size, free = part.coordinates.parameters, part.coordinates.size, part.coordinates.free
+    values = list(rows.natural(rows.shift))
+    values[:size] = np.maximum(values[:size], LEAST_SD)
+    for at, name in zip(np.flatnonzero(free), part.free_names, strict=True):
+        values[at] = tensors[name]
+    pairs = list(combinations(range(size), 2))
+    below, left_over = [[np.float64(0)] * size for _ in range(size)], values[:size]
+    for (column, row), partial in zip(pairs, values[size:], strict=False):
+        below[row][column] = left_over[row] * partial
+        left_over[row] = left_over[row] * pt.sqrt(1 - partial**2)
+    root = np.linalg.inv(part.centring) @ (pt.stacklists(below) + pt.diag(pt.stack(left_over)))
+    cov = root @ root.T
+    sds = pt.sqrt(pt.diag(cov))
+    reported = [sds[at] for at in range(size)] + [cov[i, j] / (sds[i] * sds[j]) for i, j in pairs]
+    for name, value, is_free in zip(rows.names, reported, free, strict=False):
+        if is_free and name not in tensors:
+            pm.Deterministic(variable_name(name), value)
+    return cov
 
 
 def observe(dist: TensorVariable, observed: Any, weights: Floats, **options: Any) -> None:
     """Add the variable ``observed`` to the current model, along its dimension ``row``."""
     counts = None if np.all(weights == 1) else weights
     Coarse("observed", dist, observed=observed, weights=counts, dims="row", **options)
-
-
-def cholesky_of(
-    basis: CovarianceCoordinates, variables: Mapping[str, TensorVariable]
-) -> TensorVariable:
-    """Return a covariance's Cholesky factor in terms of the model's variables."""
-    size, values = basis.size, list(basis.parameters.natural(basis.parameters.shift))
-    for at, name in zip(np.flatnonzero(basis.free), basis.free_names, strict=True):
-        values[at] = variables[name]
-    rows, left_over = [[0.0] * size for _ in range(size)], values[:size]
-    for (column, row), partial in zip(combinations(range(size), 2), values[size:], strict=False):
-        rows[row][column] = left_over[row] * partial
-        left_over[row] = left_over[row] * pt.sqrt(1 - partial**2)
-    return pt.stacklists(rows) + pt.diag(pt.stack(left_over))

@@ -1,4 +1,4 @@
-"""Priors as PyMC distributions: reading the user's, and adding priors to a model."""
+"""Priors as PyMC distributions: reading the user's as data, and building them again."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,26 +11,24 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import Transform
+from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.inference.links import LINKS, Link
-from coarse_pp.inference.names import variable_name
-from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.prior_records import KINDS, Prior
 from coarse_pp.inference.target import Parameters
 
-# PyMC stores these with other arguments than it takes.
-_SPELLINGS = {
-    "Exponential": "Exponential(scale={0})",
-    "Gamma": "Gamma({0}, scale={1})",
-    "HalfNormal": "HalfNormal({1})",
-}
+_KINDS_OF_OPS = {getattr(getattr(pm, kind), "rv_type", None): kind for kind in KINDS}
+_MAPS = {"tanh": pt.tanh, "exp": pt.exp}
+# What PyTensor raises for an op that has no derivative.
+_NO_DERIVATIVE = MethodNotDefined, NotImplementedError, pytensor.gradient.NullTypeGradError
 
 
 class ChosenPriors:
@@ -46,6 +44,8 @@ class ChosenPriors:
         A typical working value of each.
     corners : ndarray
         The working value at which each density has a corner, or NaN.
+    records : dict
+        Each prior as data, cut to its parameter's range.
     """
 
     def __init__(self, parameters: Parameters, dists: Mapping[str, Any]) -> None:
@@ -54,11 +54,10 @@ class ChosenPriors:
         self._compiled = compiled = _compile(tuple(map(_Choice.of, dists, dists.values(), links)))
         self.support, self.centres = compiled.support.copy(), compiled.centres.copy()
         self.corners = compiled.corners.copy()
-        self.dists, self.descriptions = dict(compiled.dists), dict(compiled.descriptions)
+        self.records = {name: compiled.records[name] for name in dists}
+        self.descriptions = {name: str(prior) for name, prior in self.records.items()}
         self.improper = [
-            name
-            for name, dist in self.dists.items()
-            if isinstance(dist.owner.op, pm.Flat | pm.HalfFlat)
+            name for name, prior in self.records.items() if prior.kind in ("Flat", "HalfFlat")
         ]
 
     def __call__(self, working: Floats) -> Floats:
@@ -100,8 +99,7 @@ class _Compiled:
     def __init__(self, choices: tuple[_Choice, ...]) -> None:
         self.support = np.empty((2, len(choices)))
         self.centres, self.corners = np.full((2, len(choices)), np.nan)
-        self.dists: dict[str, TensorVariable] = {}
-        self.descriptions: dict[str, str] = {}
+        self.records: dict[str, Prior] = {}
         # A term's columns share one distribution, and so one piece of the graph.
         sharing: dict[tuple[TensorVariable, str], list[int]] = {}
         for at, choice in enumerate(choices):
@@ -109,15 +107,20 @@ class _Compiled:
         working, names = pt.dvector("working"), [choice.name for choice in choices]
         terms = pt.zeros((3, len(choices)))
         for (given, kind), places in sharing.items():
-            link = LINKS[kind]
-            dist, support = _usable(given, names[places[0]], link)
-            self.centres[places] = link.working(_evaluate(support_point(dist)))
-            for at in places:
-                self.dists[names[at]], self.descriptions[names[at]] = dist, _describe(given)
-                self.support[:, at] = support
-                if isinstance(dist.owner.op, pm.Laplace) and kind == "identity":
-                    self.corners[at] = _arguments(dist)[0]
-            terms = terms[:, places].set(_derivatives(dist, working[places], link))
+            link, name = LINKS[kind], names[places[0]]
+            try:
+                prior = cut(_read(given), link)
+                centre, derivatives = _derivatives(prior, working[places], link)
+            except DataError as reason:
+                raise DataError(f"The prior for {name!r} {reason}") from None
+            self.records |= {names[at]: prior for at in places}
+            low, high = prior.support
+            with np.errstate(divide="ignore"):
+                self.support[:, places] = link.working(np.array([[low], [high]], float))
+            self.centres[places] = centre
+            if low < prior.corner < high:
+                self.corners[places] = link.working(prior.corner)
+            terms = terms[:, places].set(derivatives)
         self.function = pm.compile([working], terms, on_unused_input="ignore")
         # Chains are threads, and a compiled function keeps its arguments in shared storage.
         self.lock = Lock()
@@ -126,99 +129,153 @@ class _Compiled:
 _compile = lru_cache(maxsize=16)(_Compiled)
 
 
-class Scaled(Transform):
-    """Divides by a constant, so that PyMC's optimisers and jitter see numbers of order 1."""
+def build(prior: Prior) -> TensorVariable:
+    """Return the unnamed PyMC distribution. A `DataError` ends a sentence about the prior."""
 
-    name = "scaled"
-    ndim_supp = 0
+    def built(value: Any) -> Any:
+        if isinstance(value, Prior):
+            return build(value)
+        if isinstance(value, list) and all(isinstance(each, Prior) for each in value):
+            return [build(each) for each in value]
+        return np.asarray(value, float)
 
-    def __init__(self, unit: float) -> None:
-        self.unit = np.float64(unit)
+    if prior.code is not None:
+        return change_dist_size(prior.code, ())
+    outer, _, kind = prior.kind.rpartition(" of ")
+    if kind not in KINDS or outer not in ["", *_MAPS]:
+        raise DataError(
+            f"was {prior.kind}, which could not be stored as data. Fit again for the model."
+        )
+    dist = getattr(pm, kind).dist
+    names, values = list(prior.arguments), [built(each) for each in prior.arguments.values()]
+    if not outer:
+        return dist(**dict(zip(names, values, strict=True)))
 
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Map a value to the scaled space."""
-        return value / self.unit
+    def mapped(*inputs: TensorVariable) -> TensorVariable:
+        return _MAPS[outer](dist(**dict(zip(names, inputs, strict=False)), size=inputs[-1]))
 
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Map a scaled value back."""
-        return value * self.unit
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Return the log slope of `backward`."""
-        return pt.full_like(value, np.log(self.unit))
-
-
-def add_priors(priors: Priors, flat: bool) -> dict[str, TensorVariable]:
-    """Add a variable for each parameter to the current model, with its prior or a flat one."""
-    parameters, variables = priors.parameters, {}
-    chosen = priors.chosen.dists if priors.chosen else {}
-    for at, name in enumerate(parameters.names):
-        link, centre, spread = parameters.links[at], priors.centre[at], priors.spread[at]
-        if name in chosen:
-            dist = change_dist_size(chosen[name], ())
-        elif link == "atanh":
-            working = pm.Normal(variable_name(f"atanh {name}"), centre, spread)
-            variables[name] = pm.Deterministic(variable_name(name), pt.tanh(working))
-            continue
-        elif flat:
-            dist = (pm.HalfFlat if link == "log" else pm.Flat).dist()
-        else:
-            dist = (pm.LogNormal if link == "log" else pm.Normal).dist(centre, spread)
-        unbounded = link == "identity" and np.isinf(priors.support[:, at]).all()
-        options = {"default_transform": Scaled(parameters.units[at])} if unbounded else {}
-        variables[name] = pm.modelcontext(None).register_rv(dist, variable_name(name), **options)
-    return variables
+    return pm.CustomDist.dist(*values, dist=mapped, class_name=outer.title() + kind)
 
 
-def _usable(dist: TensorVariable, name: str, link: Link) -> tuple[TensorVariable, Floats]:
-    """Check a prior, cut it to the parameter's range, and find its working support."""
+def cut(prior: Prior, link: Link) -> Prior:
+    """Restrict a prior to its parameter's range. A `DataError` ends a sentence about the prior."""
+    (least, greatest), (low, high) = prior.support, link.ends
+    if low <= least and greatest <= high:
+        return prior
+    if greatest <= low or least >= high:
+        raise DataError(f"allows no value that the parameter can take: it must be {link.allows}.")
+    ends = {"lower": max(low, least), "upper": min(high, greatest)}
+    ends = {name: float(end) for name, end in ends.items() if np.isfinite(end)}
+    if prior.kind in ("Flat", "HalfFlat", "Uniform"):
+        return Prior("Uniform", ends) if "upper" in ends else Prior("HalfFlat")
+    if prior.kind in ("Normal", "TruncatedNormal"):
+        return Prior("TruncatedNormal", {**prior.arguments, **ends})
+    if prior.kind == "Truncated":
+        return Prior("Truncated", {**prior.arguments, **ends})
+    masses = [_mass(each, link) for each in prior.arguments.get("comp_dists", [prior])]
+    if not sum(masses) > 0:
+        raise DataError(f"gives no weight to what the parameter can be: {link.allows}.")
+    if prior.kind != "Mixture":
+        return Prior("Truncated", {"dist": prior, **ends})
+    # PyMC cannot truncate a mixture, but that is a mixture of truncated components.
+    shares = np.multiply(prior.arguments["w"], masses)
+    kept = [cut(prior.arguments["comp_dists"][at], link) for at in np.flatnonzero(shares)]
+    weights = (shares[shares > 0] / shares.sum()).tolist()
+    return Prior("Mixture", {"w": weights, "comp_dists": kept}) if kept[1:] else kept[0]
+
+
+def _mass(prior: Prior, link: Link) -> float:
+    """Return the probability that a prior gives to its parameter's range."""
+    (least, greatest), (low, high) = prior.support, link.ends
+    try:
+        dist = build(prior)
+        above = np.exp(_evaluate(pm.logccdf(dist, float(low)))) if least < low else 1
+        beyond = np.exp(_evaluate(pm.logccdf(dist, float(high)))) if high < greatest else 0
+    except NotImplementedError:
+        raise DataError(
+            f"must be cut, since the parameter is {link.allows}, but PyMC has no CDF for "
+            f"{prior.kind}. Choose a distribution that has one, or that has only such values."
+        ) from None
+    return float(above - beyond)
+
+
+def _read(dist: TensorVariable) -> Prior:
+    """Describe a distribution as data, as far as it is made of PyMC's own."""
     if dist.ndim or not dist.dtype.startswith("float"):
-        raise DataError(f"The prior for {name!r} must be a continuous distribution of one number.")
-    if rvs_in_graph(pm.logp(dist, 1.0, warn_rvs=False)):
-        raise DataError(f"The prior for {name!r} must have numbers as its arguments.")
-    support = np.array([-np.inf, np.inf])
-    with pm.Model(model=None) as model:
-        variable = model.register_rv(change_dist_size(dist, ()), "prior")
-    if transform := model.rvs_to_transforms[variable]:
-        ends = transform.backward(pt.as_tensor([-1e300, 1e300]), *variable.owner.inputs)
-        support = np.sort(_evaluate(ends))
-        support[np.abs(support) >= 1e300] *= np.inf
-    low, high = link.ends
-    if support[1] <= low or support[0] >= high:
-        raise DataError(f"{name!r} must be {link.allows}, but its prior allows none.")
-    if support[0] < low or support[1] > high:
-        if isinstance(dist.owner.op, pm.Flat | pm.HalfFlat):
-            least = max(low, support[0])
-            dist = pm.HalfFlat.dist() if np.isinf(high) else pm.Uniform.dist(least, high)
-        else:
-            dist = pm.Truncated.dist(dist, lower=low, upper=None if np.isinf(high) else high)
-    with np.errstate(divide="ignore"):
-        return dist, link.working(support.clip(low, high))
+        raise DataError("must be a continuous distribution of one number.")
+    [prior] = _read_each(dist)
+    return prior
 
 
-def _derivatives(dist: TensorVariable, working: TensorVariable, link: Link) -> TensorVariable:
+def _read_each(dist: TensorVariable) -> list[Prior]:
+    """Describe each element of a distribution, which in a mixture may hold all the components."""
+    op, name = dist.owner.op, type(dist.owner.op).__name__.removesuffix("RV").strip("_")
+    # PyMC makes a new type for each LogitNormal.
+    kind = name if name == "LogitNormal" else _KINDS_OF_OPS.get(type(op))
+    if name in ("Censored", "Hurdle"):
+        raise DataError("must be continuous, but it puts some weight on single values.")
+    if kind == "Mixture":
+        weights, *components = op.dist_params(dist.owner)
+        parts = [prior for each in components for prior in _read_each(each)]
+        return [Prior.of_inputs(kind, [_numbers(weights).tolist(), parts])]
+    if kind == "Truncated":
+        *inputs, lower, upper = dist.owner.inputs
+        bases = _read_each(op.base_rv_op.make_node(*inputs).default_output())
+        each = np.broadcast(np.array(bases), _numbers(lower), _numbers(upper))
+        return [Prior.of_inputs(kind, [base, *map(float, ends)]) for base, *ends in each]
+    inputs = [_numbers(each) for each in op.dist_params(dist.owner)]
+    if kind is None:
+        return [Prior(name, code=dist[at] if dist.ndim else dist) for at in range(_size(dist))]
+    if kind == "Interpolated":
+        return [Prior.of_inputs(kind, [each.ravel().tolist() for each in inputs])]
+    table = np.reshape([np.resize(each, _size(dist)) for each in inputs], (-1, _size(dist)))
+    return [Prior.of_inputs(kind, row) for row in table.T.tolist()]
+
+
+def _size(dist: TensorVariable) -> int:
+    return int(_evaluate(dist.size)) if dist.ndim else 1
+
+
+def _numbers(argument: TensorVariable) -> Floats:
+    if rvs_in_graph(argument):
+        raise DataError("must have numbers as its arguments.")
+    return _evaluate(argument)
+
+
+def _derivatives(prior: Prior, working: TensorVariable, link: Link) -> tuple[float, TensorVariable]:
+    """Return a typical working value, and the log density with its first two derivatives."""
     one = pt.dscalar()
-    terms = [pm.logp(dist, link.natural(one, pt))]
-    for _ in range(2):
-        terms.append(pytensor.grad(terms[-1], one, disconnected_inputs="ignore"))
-    stacked = vectorize_graph(terms, {one: working})
-    return pt.stack([pt.broadcast_to(term, working.shape) for term in stacked])
+    try:
+        dist = build(prior)
+        logp = pm.logp(dist, link.natural(one, pt))
+        slope = pytensor.grad(logp, one, disconnected_inputs="ignore")
+        centre = _typical(prior, dist, link)
+        logp.eval({one: centre}, mode="FAST_COMPILE", on_unused_input="ignore")
+    except _NO_DERIVATIVE:
+        raise DataError(f"needs a density with a gradient, and {prior.kind} has none.") from None
+    except ParameterValueError as error:
+        reason = str(error).partition("\n")[0]
+        raise DataError(f"is {prior}, whose arguments must satisfy {reason}.") from None
+    try:
+        curvature = pytensor.grad(slope, one, disconnected_inputs="ignore")
+    except _NO_DERIVATIVE:
+        step = 1e-6 * (abs(one) + (abs(centre) or 1.0))
+        above, below = (vectorize_graph(slope, {one: one + each}) for each in (step, -step))
+        curvature = (above - below) / (2 * step)
+    stacked = vectorize_graph([logp, slope, curvature], {one: working})
+    return centre, pt.stack([pt.broadcast_to(term, working.shape) for term in stacked])
 
 
-def _describe(dist: TensorVariable) -> str:
-    kind = type(dist.owner.op).__name__.removesuffix("RV")
-    if rvs_in_graph(dist.owner.op.dist_params(dist.owner)) or isinstance(
-        dist.owner.op, pm.Truncated
-    ):
-        return f"{kind}(...)"
-    numbers = [f"{number:.4g}" for number in _arguments(dist)]
-    return _SPELLINGS.get(kind, f"{kind}({', '.join(numbers)})").format(*numbers)
-
-
-def _arguments(dist: TensorVariable) -> list[float]:
-    return [n for value in dist.owner.op.dist_params(dist.owner) for n in _evaluate(value).flat]
+def _typical(prior: Prior, dist: TensorVariable, link: Link) -> float:
+    """Return a working value inside the support, which PyMC's own choice is not always."""
+    (low, high), value = prior.support, float(_evaluate(support_point(dist)))
+    if not low < value < high:
+        value = low + 1 if np.isinf(high) else high - 1 if np.isinf(low) else (low + high) / 2
+    return float(link.working(value))
 
 
 def _evaluate(value: TensorVariable) -> Floats:
-    with np.errstate(over="ignore"):
+    if isinstance(value, TensorConstant):
+        return np.array(value.data, dtype=float)
+    with np.errstate(all="ignore"):
         return np.array(value.eval(mode="FAST_COMPILE"), dtype=float)

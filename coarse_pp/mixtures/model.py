@@ -7,13 +7,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.gaussian.model import covariance
+from coarse_pp.gaussian.model import outcomes_covariance
 from coarse_pp.inference.names import variable_name
-from coarse_pp.inference.pymc_model import observe, refuse_lost_priors
-from coarse_pp.inference.pymc_priors import add_priors
-from coarse_pp.mixtures.data import distinct_cells
-from coarse_pp.mixtures.likelihood import Likelihood
-from coarse_pp.mixtures.maximum import maximum_likelihood
+from coarse_pp.inference.pymc_model import add_priors, observe
 
 if TYPE_CHECKING:
     from coarse_pp.mixtures.result import MixtureFit
@@ -21,28 +17,23 @@ if TYPE_CHECKING:
 
 def model_of(fit: "MixtureFit") -> pm.Model:
     """Return the model with a variable for each row of the summary, named as it is there."""
-    chosen, layout, rows = fit._chosen_priors, fit.layout, fit._counted
-    refuse_lost_priors(chosen)
-    data, centre = distinct_cells(fit.observed, fit.row_weights), fit.law
-    if fit.priors:  # The default priors took their scale from the maximum of the likelihood.
-        centre = maximum_likelihood(*data, layout.components, layout.diagonal).law
-    likelihood = Likelihood(*data, centre, layout.diagonal, chosen)
+    layout, rows, (balances, *parts) = fit.layout, fit._counted, fit._parts
     with pm.Model(coords={"row": rows}, model=None) as model:
-        variables = add_priors(likelihood.default_priors().choose(chosen), not fit.priors)
-        balances = [variables[f"balance[{at}]"] for at in range(layout.components - 1)]
-        parts = []
-        for each in likelihood.components:
-            mean = pt.stack([variables[name] for [name] in each.layout.means])
+        tensors, components = add_priors(fit._variables, fit._prior_record), []
+        spreads = parts[layout.dimension :: layout.dimension + 1]
+        for each, spread in zip(layout.parts, spreads, strict=True):
+            mean = pt.stack([tensors[name] for [name] in each.means])
             if layout.dimension == 1:
-                parts.append(pm.Normal.dist(mean[0], variables[each.layout.sds[0]]))
+                components.append(pm.Normal.dist(mean[0], tensors[each.sds[0]]))
             else:
-                parts.append(pm.MvNormal.dist(mean, covariance(each.covariance, variables)))
-        law = parts[0]
-        if balances:
-            shares = pt.special.softmax(pt.stack(balances) @ likelihood.contrasts, axis=-1)
+                components.append(pm.MvNormal.dist(mean, outcomes_covariance(spread, tensors)))
+        law = components[0]
+        if balances.names:
+            logs = pt.stack([tensors[name] for name in balances.names]) @ balances.contrasts
+            shares = pt.special.softmax(logs, axis=-1)
             for at, name in enumerate(layout.weights):
                 pm.Deterministic(variable_name(name), shares[at])
-            law = pm.Mixture.dist(shares, parts)
+            law = pm.Mixture.dist(shares, components)
         cells = fit.observed[rows]
         observed = cells if layout.dimension > 1 else Intervals(*np.asarray(cells)[:, 0].T)
         observe(law, observed, fit._weights)

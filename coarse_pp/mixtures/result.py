@@ -15,6 +15,7 @@ from coarse_pp.inference.estimate import METHODS
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.masses import ComponentMasses, mix
+from coarse_pp.mixtures.parts import parts_of
 from coarse_pp.results.draws import check_size, generator
 from coarse_pp.results.fit import Fit
 
@@ -110,6 +111,10 @@ class MixtureFit(Fit):
             f"Mixture of {count} Gaussian{'s' * (count > 1)} in {size} dimension{'s' * (size > 1)}"
             f"\n{shape}{METHODS.get(self.method, 'chosen by tournament')}, {extent}"
         )
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return parts_of(self.layout, self._prior_record)
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset(

@@ -23,6 +23,7 @@ from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
 from coarse_pp.regression.groups.effects import effect_estimates, left_out
+from coarse_pp.regression.parts import parts_of
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.draws import imputed_rows
 from coarse_pp.results.fit import Fit
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 # The standard error of the log of a shape that can be infinite.
 VAGUE_SHAPE = 0.5
+# A shape that is this many times its estimate is as good as infinite.
+FAR = 1e4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -274,6 +277,21 @@ class RegressionFit(Fit):
             f"{self.family.name} family, {METHODS[self.method]}, {self.dataset.extent}"
         )
 
+    @cached_property
+    def _parts(self) -> list[Any]:
+        estimates, free = self.uncertainty.table["estimate"], self._posterior_draws
+        held = estimates.drop(list(free)).to_dict()
+        return parts_of(self.regression, held, self._prior_record)
+
+    @property
+    def _posterior_draws(self) -> dict[str, Floats]:
+        values = self._scored_draws.values.T.reshape(-1, *self.uncertainty.values.shape[:2])
+        # An sd that is estimated at 0 still has draws, under which the effects were drawn.
+        sds = {name for spread in self.regression.spreads for name in spread.sd_names}
+        free = {*self.uncertainty.free, *sds.difference(self.fixed)}
+        pairs = zip(self.regression.names, values, strict=True)
+        return {name: each for name, each in pairs if name in free}
+
     def _groups(self) -> dict[str, xr.Dataset]:
         groups, shape = super()._groups(), self.uncertainty.values.shape[:2]
         for name, grouping, effects in zip(
@@ -313,9 +331,15 @@ class RegressionFit(Fit):
     def _plausible_draws(self) -> Draws:
         return plausible_draws(self)
 
-    @property
+    @cached_property
     def _scored_draws(self) -> Draws:
-        return self._plausible_draws if self._has_vague_shape else self.parameter_draws
+        """The draws that `idata` holds and LOO scores."""
+        if not (self._has_vague_shape or self._is_marginal):
+            return self.parameter_draws
+        # PyMC cannot draw from a family whose shape is infinite.
+        is_shape = np.equal(self.regression.names, str(self.family.limit and self.family.shape))
+        most = np.where(is_shape, FAR * self.uncertainty.estimates, np.inf)
+        return Draws(np.minimum(self._plausible_draws.values, most), self._effects)
 
     @property
     def _is_marginal(self) -> bool:
@@ -327,7 +351,7 @@ class RegressionFit(Fit):
         if not self._is_marginal:
             return super()._scores
         size, guess = len(self._weights), None
-        values = self._plausible_draws.values
+        values = self._scored_draws.values
         count = min(int(np.clip(SCORED_CELLS // size, *SCORED_DRAWS)), len(values))
         values = values[np.arange(count) * len(values) // count]
         if size > MOST_ROWS:

@@ -1,8 +1,7 @@
 """The result of a fit, whatever the model and the method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,8 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import printable
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.prior_records import PriorRecord
+from coarse_pp.inference.variables import Variable
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
@@ -56,8 +57,7 @@ class Fit(ABC):
     fixed: dict[str, float]
     seed: int
     uncertainty: Uncertainty
-    # The user's PyMC distributions by parameter, or None for those that a file could not hold.
-    _chosen_priors: Mapping[str, Any]
+    _prior_record: PriorRecord
 
     @property
     def draws(self) -> dict[str, Floats]:
@@ -186,17 +186,40 @@ class Fit(ABC):
         lines += [f"Problem: {problem}" for problem in self.problems]
         return "\n".join(map(printable, "\n".join(lines).split("\n")))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # What is cached can be found again, and PyMC's model does not survive plain pickle.
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def _repr_html_(self) -> str:
         from coarse_pp.report.page import notebook_html
 
         return notebook_html(self)
 
+    @property
+    def _parts(self) -> list[Any]:
+        """The `Part`s of the PyMC model, in the order of the priors."""
+        return []
+
+    @property
+    def _posterior_draws(self) -> dict[str, Floats]:
+        """The draws in `idata` of the summary's rows, apart from those that the model holds."""
+        draws = self.draws
+        return {name: draws[name] for name in self.uncertainty.free}
+
+    @cached_property
+    def _variables(self) -> dict[str, Variable]:
+        """The free variables of the PyMC model, apart from group effects."""
+        draws = self.draws | self._posterior_draws
+        return {name: each for part in self._parts for name, each in part.variables(draws).items()}
+
     def _groups(self) -> dict[str, xr.Dataset]:
         """Return the groups of `idata` whose size does not grow as draws times rows."""
-        uncertainty, draws = self.uncertainty, self.draws
+        uncertainty = self.uncertainty
+        draws = self._posterior_draws
+        draws |= {name: each.draws for name, each in self._variables.items() if name not in draws}
         chains, length, _ = uncertainty.values.shape
         dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(length)}
-        posterior = {variable_name(name): (dims, draws[name]) for name in uncertainty.free}
+        posterior = {variable_name(name): (dims, each) for name, each in draws.items()}
         groups = {
             "posterior": xr.Dataset(posterior, coords, {"method": self.method}),
             "observed_data": self._observed_data(),

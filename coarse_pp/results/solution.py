@@ -9,6 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
 from coarse_pp.inference.links import check_fixed
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.priors import Priors, by_parameter
 from coarse_pp.results.uncertainty import Uncertainty
 
@@ -67,8 +68,14 @@ class Solution(NamedTuple):
             "fixed": request.fixed,
             "seed": int(request.sampling.seed or 0),
             "uncertainty": self.uncertainty,
-            "_chosen_priors": request.chosen,
+            "_prior_record": _record(self.priors) if self.priors else PriorRecord({}, [], {}),
         }
+
+
+def _record(priors: Priors) -> PriorRecord:
+    chosen = priors.chosen.records if priors.chosen else {}
+    defaults = {name: Prior(*each) for name, each in priors.defaults.items()}
+    return PriorRecord(defaults | chosen, list(chosen), dict(priors.parameters.means))
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from coarse_pp.data.files import atomic_write
 from coarse_pp.errors import DataError
 
-FORMAT = 1
+FORMAT = 2
 GROUP = "coarse_pp"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # What h5py and our own readers raise on content that is not what `write` writes.
@@ -105,9 +105,9 @@ def read(path: Path) -> tuple[Json, Arrays]:
         if version > FORMAT:
             raise NotAFit(
                 f"{path.name} has format {version}, but this version of coarse_pp reads only "
-                f"format {FORMAT}. Upgrade coarse_pp."
+                f"formats up to {FORMAT}. Upgrade coarse_pp."
             )
-        expect(version == FORMAT, "the format version")
+        expect(version >= 1, "the format version")
         manifest = reader.array("manifest")
         saved = json.loads(manifest.tobytes())
         flat = [reader.array(f"array_{at}") for at in range(saved["arrays"])]

@@ -11,6 +11,7 @@ import xarray as xr
 
 from coarse_pp.errors import DataError, printable
 from coarse_pp.inference.estimate import METHODS
+from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.profile import Profile
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty
@@ -37,7 +38,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "kind": kind,
         "written_by": version("coarse_pp"),
         "shared": _write_shared(fit, arrays),
-        "own": KINDS[kind].write(fit, arrays) | {"chosen_priors": list(fit._chosen_priors)},
+        "priors": _write_priors(fit._prior_record, arrays),
+        "own": KINDS[kind].write(fit, arrays),
     }
     groups = {name: _with_legal_names(group) for name, group in fit._groups().items()}
     container.write(path, groups, contents, arrays)
@@ -54,8 +56,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     Returns
     -------
     Fit
-        It gives the same results as the one that was saved. If that had priors from PyMC, this
-        has their descriptions but no ``model``.
+        It gives the same results as the one that was saved, and has its priors and ``model``.
 
     Raises
     ------
@@ -69,7 +70,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         if contents["kind"] not in KINDS:
             raise NotAFit(f"{path.name} holds a newer kind of fit. Upgrade coarse_pp.")
         shared = _read_shared(contents["shared"], arrays)
-        shared["_chosen_priors"] = dict.fromkeys(contents["own"]["chosen_priors"])
+        shared["_prior_record"] = _read_priors(contents, arrays)
         fit = KINDS[contents["kind"]].read(contents["own"], arrays, shared)
     except NotAFit:
         raise
@@ -93,6 +94,27 @@ def _write_shared(fit: Fit, arrays: Arrays) -> Json:
         "profiles": {name: arrays.put(np.vstack(each)) for name, each in found.profiles.items()},
         "statistics": found.statistics and _write_statistics(found.statistics, arrays),
     }
+
+
+def _write_priors(record: PriorRecord, arrays: Arrays) -> Json:
+    return {
+        "priors": {name: prior.to_json() for name, prior in record.priors.items()},
+        "chosen": record.chosen,
+        "means": {name: arrays.put(each) for name, each in record.means.items()},
+    }
+
+
+def _read_priors(contents: Json, arrays: Arrays) -> PriorRecord:
+    if "priors" not in contents:  # Format 1 has only their text.
+        texts, chosen = contents["shared"]["priors"], contents["own"]["chosen_priors"]
+        priors = {name: Prior.from_text(text) for name, text in texts.items()}
+        return PriorRecord(priors, [str(name) for name in chosen], {})
+    saved = contents["priors"]
+    return PriorRecord(
+        {name: Prior.from_json(each) for name, each in saved["priors"].items()},
+        [str(name) for name in saved["chosen"]],
+        {name: arrays.take(each, None, kind="f") for name, each in saved["means"].items()},
+    )
 
 
 def _write_statistics(statistics: xr.Dataset, arrays: Arrays) -> Json:

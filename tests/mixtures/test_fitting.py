@@ -146,7 +146,6 @@ def test_the_pymc_model_has_the_same_likelihood(kind):
     fit = faithful(method="map") if kind == "intervals" else mle(cp.Boxes(z, z + 1), 2)
     model, estimates = fit.model, fit.summary().estimate.to_dict()
     estimates["balance[0]"] = np.log(fit.weights[0] / fit.weights[1]) / np.sqrt(2)
-    estimates |= {f"atanh {name}": np.arctanh(v) for name, v in estimates.items() if "corr" in name}
     point = {}
     for variable in model.free_RVs:
         transform, value = model.rvs_to_transforms[variable], estimates[variable.name]

@@ -186,6 +186,7 @@ def test_prior_sensitivity_is_arvizs_and_finds_a_conflict():
     options = QUICK | {"family": "lognormal", "priors": {"x": pm.Normal.dist(-0.5, 0.1)}}
     fit = cp.fit(MODEL, table, **options)
     found, theirs = fit.prior_sensitivity(), az.psense_summary(fit.idata, round_to=9)
+    theirs = theirs.drop("Intercept at the means")
     pd.testing.assert_frame_equal(found, theirs, check_dtype=False, atol=1e-4, check_like=True)
     assert found.diagnosis["x"] == "potential prior-data conflict"
     short = cp.fit(MODEL, counted(table), weights="n", **options).prior_sensitivity()

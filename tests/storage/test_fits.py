@@ -92,20 +92,19 @@ def test_a_loaded_fit_is_the_saved_one(formula, options, tmp_path):
     assert_same(loaded.predict(table[:9]), fit.predict(table[:9]))
     assert_same(loaded.impute(2, seed=1), fit.impute(2, seed=1))
     with az.from_netcdf(tmp_path / "fit.nc") as opened:
-        assert len(az.summary(opened)) == len(fit.uncertainty.free) + 6 * len(fit.dataset.groups)
+        rows = [name for name in az.summary(opened).index if "at the means" not in name]
+        assert len(rows) == len(fit.uncertainty.free) + 6 * len(fit.dataset.groups)
         assert_same(opened["posterior"]["Intercept"].to_numpy(), fit.draws["Intercept"])
 
 
 @pytest.mark.slow
-def test_the_report_is_restored_and_a_pymc_prior_is_only_described(tmp_path):
+def test_the_report_is_restored(tmp_path):
     options = QUICK | {"method": "map", "priors": {"x": pm.Normal.dist(0, 2)}}
     fit = cp.fit("rounded(count, 1) ~ x", simulated(), family="normal", **options)
     fit.save(tmp_path / "fit.nc")
     loaded = cp.load(tmp_path / "fit.nc")
     fit.report(tmp_path / "a.html"), loaded.report(tmp_path / "b.html")
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
-    with pytest.raises(cp.DataError, match="cannot hold the PyMC prior of x"):
-        _ = loaded.model
 
 
 @pytest.mark.parametrize("truncation", [None, (0.1, None)])
@@ -167,8 +166,8 @@ def test_damage_is_refused_or_harmless(fit, path):
 
 def test_foreign_and_newer_files_are_named(path):
     with h5py.File(path, "r+") as file:
-        file["coarse_pp/format_version"][0] = 2
-    with pytest.raises(cp.DataError, match=r"format 2.*Upgrade"):
+        file["coarse_pp/format_version"][0] = 3
+    with pytest.raises(cp.DataError, match=r"format 3.*Upgrade"):
         cp.load(path)
     az.from_dict({"posterior": {"a": np.ones((2, 5))}}).to_netcdf(path)
     with pytest.raises(cp.DataError, match=r"not one from fit\.save"):

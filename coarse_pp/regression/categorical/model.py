@@ -7,10 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from coarse_pp.inference.names import variable_name
-from coarse_pp.inference.pymc_model import observe, refuse_lost_priors
-from coarse_pp.inference.pymc_priors import add_priors
-from coarse_pp.regression.categorical.likelihood import Likelihood
-from coarse_pp.regression.model import linear_predictor
+from coarse_pp.inference.pymc_model import add_priors, linear_predictor, observe
 
 if TYPE_CHECKING:
     from coarse_pp.regression.categorical.result import CategoricalFit
@@ -18,15 +15,13 @@ if TYPE_CHECKING:
 
 def model_of(fit: "CategoricalFit") -> pm.Model:
     """Return the model with a variable for each free row of the summary, named as it is there."""
-    chosen, dataset = fit._chosen_priors, fit.dataset
-    refuse_lost_priors(chosen)
-    likelihood = Likelihood.of_rows(fit.multinomial, fit.fixed, dataset.weights)
-    priors = likelihood.default_priors(chosen).choose(chosen)
+    dataset = fit.dataset
     with pm.Model(coords={"row": np.flatnonzero(dataset.kept)}, model=None) as model:
-        variables, base = add_priors(priors, fit.method == "mle"), pt.zeros(len(dataset.weights))
+        tensors = add_priors(fit._variables, fit._prior_record)
+        base = pt.zeros(len(dataset.weights))
         logits = [
-            base + linear_predictor(basis, variables, variable_name(f"logit {label}"))
-            for basis, label in zip(likelihood.bases, fit.labels[1:], strict=True)
+            base + linear_predictor(part, tensors, variable_name(f"logit {label}"))
+            for part, label in zip(fit._parts, fit.labels[1:], strict=True)
         ]
         dist = pm.Categorical.dist(logit_p=pt.stack([base, *logits], axis=1))
         observe(dist, dataset.observed, dataset.weights)

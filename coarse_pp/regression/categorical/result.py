@@ -15,6 +15,7 @@ from coarse_pp.formula.label_sets import LabelDataset
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.regression.categorical import answers
 from coarse_pp.regression.categorical.specification import Multinomial
+from coarse_pp.regression.parts import coefficients
 from coarse_pp.results.draws import imputed_rows
 from coarse_pp.results.fit import Fit
 
@@ -147,6 +148,12 @@ class CategoricalFit(Fit):
     def _heading(self) -> str:
         family = f"categorical family with base {self.labels[0]!r}"
         return f"{self.dataset.formula}\n{family}, {METHODS[self.method]}, {self.dataset.extent}"
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        telling = self._weights * (self.dataset.observed.sizes < len(self.labels))
+        predictors = self.multinomial.predictors
+        return [coefficients(each, self.fixed, self._prior_record, telling) for each in predictors]
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset(

@@ -1,0 +1,160 @@
+"""The free variables of a fit's PyMC model, and their draws, found without PyMC.
+
+Most are rows of the summary. The others are what the priors are on instead, such as an intercept
+at the predictors' means or a partial correlation. A model is made of *parts*, each of which gives
+its variables here, and is turned into tensors in `pymc_model`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from coarse_pp.data.types import Floats, Mask
+from coarse_pp.inference.coordinates import CovarianceCoordinates
+from coarse_pp.inference.prior_records import PriorRecord
+
+AT_MEANS = " at the means"
+
+
+class Variable(NamedTuple):
+    """A free variable: the link that gives its range, and its draws."""
+
+    link: str
+    draws: Floats
+
+
+class Part(Protocol):
+    """Some of a model's parameters."""
+
+    def variables(self, draws: Mapping[str, Floats], /) -> dict[str, Variable]:
+        """Return its free variables, given the draws of the summary's rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """A linear predictor.
+
+    Attributes
+    ----------
+    names : list of str
+        The rows of the summary, one for each column of `matrix`.
+    held : dict
+        The values of the rows that have no variable.
+    means : ndarray or None
+        What is subtracted from each free column, if the intercept's variable is at the means.
+    """
+
+    names: list[str]
+    matrix: Floats
+    offset: Floats
+    held: Mapping[str, float]
+    means: Floats | None = None
+
+    def centred(self, record: PriorRecord, weights: Floats) -> Self:
+        """Take the first coefficient, which is an intercept, where its prior was.
+
+        With flat priors any point would do, and the columns' weighted means suit PyMC's samplers.
+        Format 1 did not store the means, and they were always those.
+        """
+        name = self.names[0] + AT_MEANS
+        if not self.free[0] or (record.priors and name not in record.priors):
+            return self
+        if (means := record.means.get(name)) is None:
+            shares = weights / weights.sum() if len(self.matrix) > 1 else np.ones(1)
+            means = np.append(0, (shares @ self.matrix)[self.free][1:])
+        is_moved = means.any() or name in record.priors
+        return replace(self, means=means) if is_moved else self
+
+    @property
+    def free(self) -> Mask:
+        """Marks the columns whose coefficients have variables."""
+        return np.array([name not in self.held for name in self.names], dtype=bool)
+
+    @property
+    def free_names(self) -> list[str]:
+        """The names of those variables."""
+        names = [name for name in self.names if name not in self.held]
+        return names if self.means is None else [names[0] + AT_MEANS, *names[1:]]
+
+    def variables(self, draws: Mapping[str, Floats]) -> dict[str, Variable]:
+        """Return its free variables, given the draws of the summary's rows."""
+        values = [draws[name] for name in self.names if name not in self.held]
+        if self.means is not None:
+            values[0] = values[0] + np.tensordot(self.means, values, 1)
+        pairs = zip(self.free_names, values, strict=True)
+        return {name: Variable("identity", each) for name, each in pairs}
+
+
+@dataclass(frozen=True, eq=False)
+class Positive:
+    """One positive row of the summary, such as ``sigma``, or none, which stands for 1."""
+
+    names: list[str]
+    held: Mapping[str, float]
+
+    def variables(self, draws: Mapping[str, Floats]) -> dict[str, Variable]:
+        """Return its free variables, given the draws of the summary's rows."""
+        return {name: Variable("log", draws[name]) for name in self.names if name not in self.held}
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """A covariance matrix, whose variables are standard deviations and partial correlations.
+
+    Attributes
+    ----------
+    means : ndarray or None
+        For group effects whose priors are on the intercept at their columns' means, those.
+    """
+
+    coordinates: CovarianceCoordinates
+    means: Floats | None = None
+
+    @property
+    def free_names(self) -> list[str]:
+        """The names of the variables."""
+        names, size = self.coordinates.parameters.names, self.coordinates.size
+        moved = [] if self.means is None else [names[0], *names[size : 2 * size - 1]]
+        return [name + AT_MEANS * (name in moved) for name in self.coordinates.free_names]
+
+    @property
+    def centring(self) -> Floats:
+        """The matrix that turns the summary's effects into those that the variables describe."""
+        matrix = np.eye(self.coordinates.size)
+        if self.means is not None:
+            matrix[0] += self.means
+        return matrix
+
+    def variables(self, draws: Mapping[str, Floats]) -> dict[str, Variable]:
+        """Return its free variables, given the draws of the summary's rows."""
+        rows, size = self.coordinates.parameters, self.coordinates.size
+        if not self.coordinates.free.any():
+            return {}
+        # A diagonal covariance's correlations have no rows.
+        values = np.stack(np.broadcast_arrays(*(draws.get(name, 0.0) for name in rows.names)), -1)
+        sds, pairs = values[..., :size], list(combinations(range(size), 2))
+        matrix = np.zeros((*sds.shape, size)) + np.eye(size)
+        for at, (i, j) in enumerate(pairs[: len(rows.names) - size], size):
+            matrix[..., i, j] = matrix[..., j, i] = values[..., at]
+        if self.means is not None:
+            factor = self.centring * sds[..., None, :]
+            sds, matrix = _standardised(factor @ matrix @ factor.mT)
+        found = list(np.moveaxis(sds, -1, 0))
+        for _ in range(size - 1):
+            # The next column's correlations are given the coordinates before it.
+            first = matrix[..., 1:, :1]
+            found += list(np.moveaxis(first[..., 0], -1, 0))
+            matrix = _standardised(matrix[..., 1:, 1:] - first * first.mT)[1]
+        places = zip(self.free_names, np.flatnonzero(self.coordinates.free), strict=True)
+        return {name: Variable(rows.links[at], found[at]) for name, at in places}
+
+
+def _standardised(cov: Floats) -> tuple[Floats, Floats]:
+    """Return standard deviations and correlations, which are 0 for what does not vary."""
+    sds = np.sqrt(np.linalg.diagonal(cov).clip(0))
+    units = np.where(sds > 0, sds, np.inf)
+    scaled = (cov / units[..., None] / units[..., None, :]).clip(-1, 1)
+    return sds, np.where(np.eye(cov.shape[-1], dtype=bool), 1, scaled)
