@@ -12,7 +12,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
@@ -105,8 +105,43 @@ def test_folds_hold_out_all_weight_once(counts, count, whole):
     training, held = np.swapaxes(sample.dealt_folds(count, np.random.RandomState(0)), 0, 1)
     assert held.sum(axis=0) == pytest.approx(sample.weights)
     assert np.allclose(training + held, sample.weights)
-    assert np.ptp(held.sum(axis=1) if whole else np.count_nonzero(held, axis=1)) <= 1
-    assert whole or not np.any(training * held)
+    is_table = len(counts) <= 2 * count
+    cards = np.round(sample.weights) if is_table else 1
+    assert np.ptp(np.round(held / sample.weights * cards).sum(axis=1)) <= 1
+    assert is_table or not np.any(training * held)
+
+
+def test_copies_of_a_row_are_not_held_out_against_it():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2100, 40))
+    z = X[:, 0] + rng.logistic(size=2100) > 0
+
+    def loss(weight):
+        model = Classifier().fit(X[:100], z[:100], np.full(100, weight))
+        return log_loss(z[100:], model.predict_proba(X[100:]))
+
+    assert loss(3) == pytest.approx(loss(3.0001), abs=1e-3)
+    assert loss(3) == pytest.approx(loss(1), abs=0.05)
+
+
+@pytest.mark.parametrize("extra", [0, 1e-4])
+def test_a_table_of_counts_gives_its_shares(extra):
+    shares = np.linspace(0.05, 0.95, 12)
+    X, z = np.repeat(np.eye(12), 2, axis=0), np.tile([0, 1], 12)
+    counts = np.round(1000 * np.c_[1 - shares, shares]).ravel() + extra
+    fitted = Classifier().fit(X, z, counts).predict_proba(np.eye(12))
+    assert fitted[:, 1] == pytest.approx(shares, abs=0.01)
+
+
+def test_groups_stay_in_one_fold():
+    X, _, sets = simulate(90)
+    groups = np.arange(90) // 6
+    expected = Classifier([1, 100], cv=list(GroupKFold(3).split(X, groups=groups))).fit(X, sets)
+    for cv in (GroupKFold(3), 3):
+        found = Classifier([1, 100], cv=cv).fit(X, sets, groups=groups)
+        pd.testing.assert_series_equal(found.cv_scores_, expected.cv_scores_)
+    with pytest.raises(cp.DataError, match=r"fit\(X, y, groups="):
+        Classifier(cv=GroupKFold()).fit(X, sets)
 
 
 def test_cross_validation_scores_are_the_held_out_likelihood():

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -104,10 +104,17 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn from `y`: `LabelSets`, or for each row a label or a collection of labels.
 
-        A row of weight w counts as w rows.
+        A row of weight w counts as w rows. Rows that share a value of `groups` stay in one fold if
+        `cv` is a number, and a splitter such as ``GroupKFold`` is given them.
 
         Raises
         ------
@@ -126,7 +133,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         _check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
-        folds = self._folds(sample, features, sets) if len(ridges) > 1 else []
+        folds = self._folds(sample, features, sets, groups) if len(ridges) > 1 else []
         search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
         if method == "sq":
@@ -139,7 +146,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
                 with suppress(NoEstimateError):
                     targets = _sq_targets(sample)
                     # It is unbounded without a ridge, and so needs a stronger one of its own.
-                    own_folds = folds or self._folds(sample, features, sets)
+                    own_folds = folds or self._folds(sample, features, sets, groups)
                     start = search(own_folds, wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
@@ -154,13 +161,20 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         self.n_iter_ = trained.optimum.steps
         return self
 
-    def _folds(self, sample: Sample, X: NDArray, sets: LabelSets) -> list[Fold]:
-        if not isinstance(self.cv, Integral):
-            # A splitter that stratifies sees each distinct set as a class.
-            folds = sample.folds_from(check_cv(self.cv).split(X, sets.merged()[2]))
-        else:
+    def _folds(self, sample: Sample, X: NDArray, sets: LabelSets, groups: Any) -> list[Fold]:
+        if is_count := isinstance(self.cv, Integral):
             require_counts(2, cv=self.cv)
+        if is_count and groups is None:
             folds = sample.dealt_folds(int(self.cv), check_random_state(self.random_state))
+        else:
+            splitter = GroupKFold(self.cv) if is_count else check_cv(self.cv)
+            try:
+                # A splitter that stratifies sees each distinct set as a class.
+                splits = list(splitter.split(X, sets.merged()[2], groups))
+            except ValueError as error:
+                advice = " Give them as fit(X, y, groups=...)." * ("'groups'" in str(error))
+                raise DataError(f"cv cannot split the rows. {error}{advice}") from None
+            folds = sample.folds_from(splits)
         folds = [(training, held) for training, held in folds if training.any() and held.any()]
         if not folds:
             raise DataError("No fold has rows both to train on and to hold out.")

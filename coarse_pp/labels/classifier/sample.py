@@ -23,6 +23,7 @@ class Sample:
     design: NDArray  # a column for each axis, then a column of ones
     sets: LabelSets
     weights: NDArray
+    points: NDArray  # equal for the rows that have the same features
     centre: NDArray
     axes: NDArray  # (features, axes): the design is (X - centre) @ axes
     position: NDArray  # where each of the given rows went; -1 if it had no weight
@@ -48,7 +49,8 @@ class Sample:
         turn = turn[spread > 1e-8].T
         design = np.column_stack([standard @ turn, np.ones(len(rows))])
         axes = turn / scale[:, None]
-        return cls(design, sets[used[first]], merged, centre, axes, position, weights)
+        points = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+        return cls(design, sets[used[first]], merged, points, centre, axes, position, weights)
 
     def in_given_units(self, coefficients: NDArray) -> tuple[NDArray, NDArray]:
         """Return the slopes, shaped (labels, features), and the intercepts."""
@@ -58,10 +60,14 @@ class Sample:
     def dealt_folds(self, count: int, rng: np.random.RandomState) -> list[Fold]:
         """Deal the shuffled rows to the folds like cards, one set of labels after another.
 
-        Whole weights are counts, and are dealt one at a time. Other weights stay in one piece.
+        A row goes to one fold with all its weight, since a copy of a training row tests nothing.
+        But in a table of counts, a fold that lost a whole cell would be unlike the data, so the
+        weight of a cell is dealt one unit at a time.
         """
-        whole = np.all(self.weights == np.round(self.weights))
-        cards = self.weights if whole else np.ones(len(self.weights))
+        sets_seen = np.bincount(self.points)
+        # Features that recur with another set are a cell, as are those too few to fill the folds.
+        is_cell = (sets_seen[self.points] > 1) | (len(sets_seen) <= 2 * count)
+        cards = np.where(is_cell, np.maximum(np.round(self.weights), 1), 1)
         order = np.lexsort([rng.random(len(cards)), self.sets.merged()[2]])
         ends = np.empty(len(cards))
         ends[order] = np.cumsum(cards[order])
