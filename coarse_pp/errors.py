@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_MOST_CHOICES = 30
+
 
 class DataError(ValueError):
     """The data, the formula or an option cannot be used. The message names rows and columns."""
@@ -35,11 +37,34 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
-    """Return a sentence that offers the choice nearest to a mistyped word, or lists the choices."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if near := get_close_matches(str(word).lower(), by_lower_case, n=1):
-        return f"Did you mean {by_lower_case[near[0]]!r}?"
-    return f"The choices are {listing(map(repr, by_lower_case.values()), most=20)}."
+    """Return a sentence that offers the choice that a word misspells, or lists the choices."""
+    typed, names = str(word).lower(), list(dict.fromkeys(choices))
+    by_lower_case = {name.lower(): name for name in names}
+    near = (
+        [name for name in by_lower_case if name == typed]
+        or [name for name in by_lower_case if _is_one_slip(typed, name)]
+        or [name for name in by_lower_case if len(typed) > 2 and name.startswith(typed)]
+        # Any lower, and a different word passes for a misspelling, as median does for mean.
+        or get_close_matches(typed, by_lower_case, cutoff=0.85)
+    )
+    if 0 < len(near) <= 3:
+        return f"Did you mean {' or '.join(repr(by_lower_case[name]) for name in near)}?"
+    if len(names) > _MOST_CHOICES:
+        nearest = get_close_matches(typed, by_lower_case, n=_MOST_CHOICES, cutoff=0)
+        names = list(dict.fromkeys([*map(by_lower_case.__getitem__, nearest), *names]))
+    return f"The choices are {listing(map(repr, names), most=_MOST_CHOICES)}."
+
+
+def _is_one_slip(typed: str, name: str) -> bool:
+    """Tell whether a letter was added, dropped or changed, or two neighbours were swapped."""
+    ours, theirs = typed, name
+    while ours and ours[:1] == theirs[:1]:
+        ours, theirs = ours[1:], theirs[1:]
+    while ours and ours[-1:] == theirs[-1:]:
+        ours, theirs = ours[:-1], theirs[:-1]
+    if len(ours) == len(theirs) == 1:
+        return len(typed) > 3  # In a short word, another letter makes another word.
+    return (len(ours + theirs) == 1 and len(typed) > 1) or (len(ours) == 2 and ours == theirs[::-1])
 
 
 def choice(option: str, given: object, choices: Collection[str]) -> str:
