@@ -4,13 +4,17 @@ Arrow and Parquet refuse a column that mixes numbers with text such as ``<0.05``
 """
 
 import re
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
+from functools import cache
 from numbers import Real
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.categories import used_categories
 from coarse_pp.storage.container import Arrays, Json, expect
 
 # pandas looks some other types up outside the process, as it does time zones.
@@ -54,9 +58,10 @@ def _read_index(saved: Json, arrays: Arrays) -> pd.Index:
 def _write_values(values: pd.Series | pd.Index, arrays: Arrays) -> Json:
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
+        used = used_categories(values.array)
         return {
-            "codes": arrays.put(pd.Categorical(values).codes),
-            "categories": _write_values(dtype.categories, arrays),
+            "codes": arrays.put(used.codes),
+            "categories": _write_values(used.categories, arrays),
             "ordered": bool(dtype.ordered),
         }
     if isinstance(dtype, pd.IntervalDtype):
@@ -66,6 +71,8 @@ def _write_values(values: pd.Series | pd.Index, arrays: Arrays) -> Json:
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         wide = np.float32 if dtype == np.float16 else dtype  # netCDF has no half precision
         return {"numbers": arrays.put(values.to_numpy(wide))}
+    if dtype.kind == "M" and (dates := pd.DatetimeIndex(values)).tz is not None:
+        return _write_values(dates.tz_convert(None), arrays) | {"zone": _write_zone(dates.tz)}
     name = str(dtype)
     if _TIME_TYPES.fullmatch(name):
         return {"ticks": arrays.put(values.to_numpy().view(np.int64)), "type": name}
@@ -87,7 +94,11 @@ def _read_values(saved: Json, arrays: Arrays) -> pd.Index:
         return pd.Index(arrays.take(saved["numbers"], None))
     if "ticks" in saved:
         expect(_TIME_TYPES.fullmatch(saved["type"]), "a column's type")
-        return pd.Index(arrays.take(saved["ticks"], None).view(saved["type"]))
+        times = pd.Index(arrays.take(saved["ticks"], None).view(saved["type"]))
+        if "zone" not in saved:
+            return times
+        expect(isinstance(times, pd.DatetimeIndex), "a column's type")
+        return times.tz_localize(UTC).tz_convert(_read_zone(saved["zone"]))
     expect(_CELL_TYPES.fullmatch(saved["type"]), "a column's type")
     cells = pd.Index([_read_cell(cell) for cell in saved["cells"]], dtype=object)
     # Before pandas 3, text is held as objects, and "str" would spell out the missing cells.
@@ -95,7 +106,7 @@ def _read_values(saved: Json, arrays: Arrays) -> pd.Index:
 
 
 def _write_cell(cell: Any) -> Json:
-    """Keep a number, an interval or a missing value as it is, and all else as its text."""
+    """Keep a number, a date, an interval or a missing value as it is, and all else as its text."""
     if isinstance(cell, np.bool_ | np.integer | np.floating):
         cell = cell.item()
     if cell is None or isinstance(cell, str | int | float):
@@ -104,11 +115,41 @@ def _write_cell(cell: Any) -> Json:
         return float(cell)
     if isinstance(cell, pd.Interval) and isinstance(cell.left, Real):
         return [_write_cell(cell.left), _write_cell(cell.right), cell.closed]
-    return [] if cell is pd.NA or cell is pd.NaT else str(cell)
+    if cell is pd.NA or cell is pd.NaT:
+        return []
+    if isinstance(cell, datetime):
+        return {"time": cell.isoformat(), "zone": cell.tzinfo and _write_zone(cell.tzinfo)}
+    return {"date": cell.isoformat()} if isinstance(cell, date) else str(cell)
 
 
 def _read_cell(saved: Json) -> Any:
     if isinstance(saved, list):
         return pd.Interval(*saved) if saved else pd.NA
-    expect(not isinstance(saved, dict), "a cell")
-    return saved
+    if not isinstance(saved, dict):
+        return saved
+    if "date" in saved:
+        return date.fromisoformat(saved["date"])
+    # pandas' own parser would look up any zone that the text names.
+    time = pd.Timestamp(datetime.fromisoformat(saved["time"]))
+    return time if saved["zone"] is None else time.tz_convert(_read_zone(saved["zone"]))
+
+
+_zone_names = cache(available_timezones)
+
+
+def _write_zone(zone: tzinfo) -> str | float:
+    """Return a zone's IANA name, or else its fixed offset in seconds. One with neither is UTC."""
+    # dateutil's zones show only the path of their file.
+    name = str(zone).rpartition("zoneinfo/")[2].removesuffix("')")
+    if name in _zone_names() and not isinstance(zone, timezone):
+        return name
+    return (zone.utcoffset(None) or timedelta()).total_seconds()
+
+
+def _read_zone(saved: Json) -> tzinfo:
+    """Accept only an offset or a name in the time zone database. pandas would take any path."""
+    if isinstance(saved, str):
+        expect(saved in _zone_names(), "a time zone")
+        return ZoneInfo(saved)
+    expect(isinstance(saved, float) and abs(saved) < 86_400, "a time zone")
+    return timezone(timedelta(seconds=saved))

@@ -135,7 +135,7 @@ def test_a_table_keeps_its_index_and_types(index):
         "whole": pd.array([2**60, None, 3], "Int64"),
         "truth": pd.array([True, None, False], "boolean"),
         "small": np.float32([1, np.nan, np.inf]),
-        "levels": pd.Categorical(["b", None, "a"], ["b", "c", "a"], ordered=True),
+        "levels": pd.Categorical(["b", None, "a"], ["b", "a"], ordered=True),
         "bands": pd.cut([1, 5, 9], [0, 2, 6]),
         "intervals": pd.arrays.IntervalArray.from_breaks([0, 1, 2, np.inf], "left"),
     }
