@@ -86,6 +86,11 @@ class Boxes:
         totals = np.bincount(inverse, read_weights(weights, len(self)), len(first))
         return self[first], totals.astype(float), inverse
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape as an array, (n, d, 2). It lets scikit-learn's splitters select rows."""
+        return len(self), self.dimension, 2
+
     def __len__(self) -> int:
         return self._bounds.shape[1]
 

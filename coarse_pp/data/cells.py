@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.numbers import with_all_digits
 from coarse_pp.errors import DataError
 
 type Role = Literal["value", "label", "text"]
@@ -149,6 +150,9 @@ def _numbers(column: _Column, mark: str) -> pd.Series:
         return plain.astype("int64")
     numbers = column.stored.reindex(column.text.index)
     numbers.loc[plain.index] = plain_numbers(column.typed, mark)
+    if column.stored.empty and plain.str.fullmatch("-?[0-9]{1,20}").all():
+        cells = plain.astype(object).reindex(numbers.index)
+        return with_all_digits(numbers, lambda: [c if pd.isna(c) else int(c) for c in cells])
     # Spreadsheets store whole numbers as floats, which would rename a factor's levels.
     whole = len(column.stored) and ((numbers.round() == numbers) & (numbers.abs() < 2**53)).all()
     return numbers.astype("int64") if whole else numbers

@@ -1,6 +1,6 @@
 """Observations that are intervals of the real line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ class Intervals:
     ----------
     lower, upper : array_like
         The ends, which broadcast to one dimension. An open end is infinite, NaN or None.
-        Equal ends are an exact value. For counts, a range includes both of its ends.
+        Equal ends are an exact value. For counts, a range includes both of its ends. Durations
+        are read in days.
     includes_lower, includes_upper : bool or array_like
         Whether each end is itself a possible value. This matters only for counts.
     row_labels : sequence, optional
@@ -210,6 +211,11 @@ class Intervals:
         )
         return part
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape as an array, (n, 2). It lets scikit-learn's splitters select rows."""
+        return len(self), 2
+
     def __len__(self) -> int:
         return self._bounds.shape[1]
 
@@ -240,12 +246,57 @@ def snap_ends(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
 
     Otherwise neighbouring bins overlap in slivers, which a free distribution would fill.
     """
-    is_bin = np.isfinite(lower) & np.isfinite(upper) & (lower < upper)
-    if not is_bin.any():
+    narrowest = _narrowest(lower, upper)
+    if not narrowest:
         return lower, upper
-    ends, places = np.unique([lower, upper], return_inverse=True)
-    narrowest = np.min(upper[is_bin] - lower[is_bin])
-    noise = np.minimum(1e-15 * np.abs(ends[1:]) + 1e-11 * narrowest, 1e-3 * narrowest)
-    is_new = np.append(True, np.diff(ends) > noise)
-    snapped = ends[is_new][np.cumsum(is_new) - 1][places].reshape(2, -1)
-    return snapped[0], snapped[1]
+    lower, upper = _snapped([lower, upper], narrowest, lambda ends: 0.0)
+    return lower, upper
+
+
+def snap_ties(lower: Floats, upper: Floats, *limits: Floats) -> list[Floats]:
+    """Do as `snap_ends` does, and also restore the ties that a subtraction has broken.
+
+    55.6 - 55.3 and 60.4 - 60.1 differ as floats, which would put one event before the other.
+    """
+    narrowest = _narrowest(snap_to(lower, upper), upper)
+    return _snapped([lower, upper, *limits], narrowest, subtraction_error)
+
+
+def subtraction_error(values: Floats, span: float | None = None) -> Floats:
+    """Return how far each value may be off, if it is a difference of much larger numbers.
+
+    The values' `span` bounds it, so that those far from 0, such as timestamps, stay distinct.
+    """
+    return 1e-9 * np.minimum(np.abs(values), finite_span(values) if span is None else span)
+
+
+def finite_span(values: Floats) -> float:
+    """Return the distance from the least finite value to the greatest, or 0 if there are none."""
+    is_finite = np.isfinite(values)
+    finite = values if is_finite.all() else values[is_finite]
+    return float(np.ptp(finite)) if len(finite) else 0.0
+
+
+def snap_to(values: Floats, marks: Floats) -> Floats:
+    """Move each value onto its own mark, such as a limit, if only a subtraction sets them apart."""
+    span = finite_span(values)
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(values - marks)
+    if not (near := (gaps > 0) & (gaps <= 1e-9 * span)).any():
+        return values
+    return np.where(near & (gaps <= subtraction_error(values, span)), marks, values)
+
+
+def _narrowest(lower: Floats, upper: Floats) -> float:
+    """Return the width of the narrowest bin, or 0 if there is none."""
+    is_bin = np.isfinite(lower) & np.isfinite(upper) & (lower < upper)
+    return float(np.min(upper[is_bin] - lower[is_bin])) if is_bin.any() else 0.0
+
+
+def _snapped(parts: list[Floats], narrowest: float, error: Callable[[Floats], Any]) -> list[Floats]:
+    ends, places = np.unique(np.concatenate(parts), return_inverse=True)
+    noise = 1e-15 * np.abs(ends) + 1e-11 * narrowest + error(ends)
+    noise = np.minimum(noise, 1e-3 * narrowest or np.inf)
+    is_new = np.append(True, (np.diff(ends) > noise[1:]) | np.isinf(ends[1:]))
+    snapped = ends[is_new][np.cumsum(is_new) - 1][places]
+    return np.split(snapped, np.cumsum([len(part) for part in parts[:-1]]))

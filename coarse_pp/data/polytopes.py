@@ -130,6 +130,11 @@ class Polytopes:
         totals = np.bincount(self.codes, read_weights(weights, len(self)))
         return self[np.unique(self.codes, return_index=True)[1]], totals.astype(float), self.codes
 
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of rows. It lets scikit-learn's splitters select rows."""
+        return (len(self),)
+
     def __len__(self) -> int:
         return len(self.codes)
 

@@ -12,9 +12,11 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from coarse_pp.data.cells import Role, composed, number_pattern, typed_columns
+from coarse_pp.data.numbers import with_all_digits
 from coarse_pp.data.parsing import check_options
 from coarse_pp.data.spellings import normalise, read_spelling
 from coarse_pp.errors import DataError, listing, suggestion
@@ -105,18 +107,22 @@ def read_table(
 def _read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         try:
-            frame = pd.read_parquet(file)
+            stored = pq.read_table(file)
+            frame = stored.to_pandas()
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{path.name} cannot be read as Parquet: {error}") from None
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
+    decimals = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "decimal"]
+    frame = frame.astype(dict.fromkeys(decimals, float))
+    for name in set(frame) & set(stored.column_names):
+        frame[name] = with_all_digits(frame[name], stored[name].to_pylist)
     frame.columns = _column_names(frame.columns)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    decimals = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "decimal"]
     for name, column in frame.items():
         if pd.api.types.infer_dtype(getattr(column.dtype, "categories", column)) == "string":
             frame[name] = column.map(composed, na_action="ignore")
-    return frame.astype(dict.fromkeys(decimals, float))
+    return frame
 
 
 def _read_sheet(path: Path, sheet: str | None) -> Rows:

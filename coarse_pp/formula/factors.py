@@ -12,7 +12,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.formula import limits
 from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.table import is_categorical, refuse_cells
+from coarse_pp.formula.table import is_categorical, refuse_cells, refuse_rounded_labels
 from coarse_pp.formula.transforms import Basis, Categories, Evaluator
 
 type Level = str | float | bool
@@ -80,6 +80,7 @@ def _plain(column: pd.Series) -> list[Level]:
 
 
 def _used_levels(column: pd.Series, order: list | None) -> list[Level]:
+    refuse_rounded_labels(str(column.name), column.cat.categories)
     used = _plain(column.cat.remove_unused_categories())
     cause = f"the {len(used):,} levels of {column.name}, which may be an identifier"
     limits.refuse_large_design(len(column), len(used), cause)

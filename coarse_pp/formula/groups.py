@@ -12,7 +12,14 @@ from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.syntax import Token, bracket_step
-from coarse_pp.formula.table import SLIGHT_DIFFERENCES, Table, as_frame, fold_level, select
+from coarse_pp.formula.table import (
+    SLIGHT_DIFFERENCES,
+    Table,
+    as_frame,
+    fold_level,
+    refuse_rounded_labels,
+    select,
+)
 from coarse_pp.formula.terms import parse_terms
 
 _BAR, _PLUS = Token("symbol", "|"), Token("symbol", "+")
@@ -33,6 +40,9 @@ class GroupTerm:
 
     def train(self, table: Table) -> "Grouping":
         """Find the groups among complete rows."""
+        for name in self.by:
+            if (column := table.columns[name]).dtype.kind == "f":
+                refuse_rounded_labels(name, pd.Index(column.unique()))
         levels, index = _levels(table, self.by)
         design, name = self.recipe.train(table), ":".join(self.by)
         _refuse_twins(name, levels, table.labels, index)

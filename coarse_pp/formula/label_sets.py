@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.parsing import Words, blank_out
 from coarse_pp.data.taxonomy import is_collection
@@ -93,7 +94,7 @@ def read_label_dataset(
         order = [each for each in frame[outcome].cat.categories if each in observed.labels]
         if len(order) == len(observed.labels):
             observed = _read_sets(cells[kept], outcome, order, taxonomy)
-    design = recipe.train(table.rows(kept))
+    design = recipe.train(table.rows(kept).weighted(screening.weights))
     return LabelDataset(
         mean=design,
         scale=None,
@@ -101,9 +102,9 @@ def read_label_dataset(
         formula=formula,
         outcome=outcome,
         weights=screening.weights,
-        frame=frame[kept].assign(**{outcome: cells[kept].map(_typed).to_numpy()}),
+        frame=trimmed_frame(frame[kept].assign(**{outcome: cells[kept].map(_typed).to_numpy()})),
         kept=kept,
-        labels=frame.index.copy(),
+        labels=trimmed_index(frame.index),
         notes=notes + single_level_notes([recipe]),
         observed=observed,
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import Words, blank_out, check_options, parse_column
 from coarse_pp.data.rules import detection_rule
@@ -46,7 +47,8 @@ class Rows(NamedTuple):
 class Reader:
     """A formula and the options of `fit`, checked against the columns of a table.
 
-    If the outcome `counts` something, intervals and windows include both of their ends.
+    If the outcome `counts` something, intervals and windows include both of their ends. If it is
+    `positive`, it cannot be below 0.
 
     Attributes
     ----------
@@ -65,6 +67,7 @@ class Reader:
     weights: str | ArrayLike | None = None
     truncation: tuple[End, End] | None = None
     counts: bool = False
+    positive: bool = False
     gaps: str | None = None
     nondetect: End = None
     missing: Words = None
@@ -103,7 +106,11 @@ class Reader:
         else:
             parsed = self.parse(columns[self.text], limits)
             absent = {self.response.outcome: parsed.kinds()["unbounded"]}
-        screening = screen(table, absent, self.predictors, self.weights, is_labelled)
+        if self.missing is not None:
+            for name in self.response.remarks:  # A blank is no remark, but these are unknown.
+                absent[name] = (columns[name].isna() & frame[name].notna()).to_numpy()
+        needed = [*self.predictors, *self.ends.columns]
+        screening = screen(table, absent, needed, self.weights, is_labelled)
         return Rows(frame, table, parsed, screening)
 
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
@@ -126,11 +133,13 @@ class Reader:
 
     def dataset(self, rows: Rows) -> Dataset:
         """Evaluate the formula on complete rows, as if there had been no others."""
-        table = rows.table
+        table = rows.table.weighted(rows.screening.weights)
         window = self.ends.window(table, self.counts)
-        observed, rule = self.response.observe(table, self.counts, window, rows.parsed)
+        observed, rule = self.response.observe(
+            table, self.counts, self.positive, window, rows.parsed
+        )
         return Dataset(
-            **vars(self.designs(rows)),
+            **vars(self.designs(rows._replace(table=table))),
             formula=self.formula,
             outcome=self.response.outcome,
             observed=observed,
@@ -155,6 +164,7 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
     notes, kept = rows.screening.notes(frame.index), rows.screening.kept
     every_recipe = [*reader.recipes, *(term.recipe for term in reader.group_terms)]
     notes += text_factor_notes(every_recipe, rows.table, frame)
+    reader.response.refuse_blank_events(rows.table)
     rows = rows.complete()
     dataset = reader.dataset(rows)
     rule = None
@@ -162,9 +172,9 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
         rule = detection_rule(rows.parsed, per_row(reader.nondetect, rows.table))
     return replace(
         dataset,
-        frame=_snapshot(frame, data) if kept.all() else rows.frame,
+        frame=trimmed_frame(_snapshot(frame, data) if kept.all() else rows.frame),
         kept=kept,
-        labels=frame.index.copy(),
+        labels=trimmed_index(frame.index),
         notes=notes + single_level_notes(reader.recipes),
         rule=rule or dataset.rule,
     )

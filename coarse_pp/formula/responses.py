@@ -1,42 +1,57 @@
 """A formula's left side: the ways of saying which interval each row was seen in."""
 
 import ast
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.intervals import Intervals, snap_to
 from coarse_pp.data.rules import Limits, Rounding, Rule, evident_rule
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.errors import DataError, refuse_rows, suggestion
+from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
+from coarse_pp.formula.blanks import remarks, value_columns
+from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
 from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
-from coarse_pp.formula.table import Table, refuse_cells
+from coarse_pp.formula.table import Table, fold_level, is_categorical, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 
 _EVENTS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], 1)
 _EVENTS |= dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], 0)
+_FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
+_ENDS = {"lower": "upper", "upper": "lower"}  # each with the other
 # In steps: wide enough for values that were stored in single precision.
 _GRID_TOLERANCE = 0.01
 
 
+def _evaluator(table: Table) -> Evaluator:
+    return Evaluator(table, {}, is_response=True)
+
+
 def _numbers(table: Table, expression: Expression) -> Floats:
-    return Evaluator(table, {}).numbers(expression.tree)
+    return _evaluator(table).numbers(expression.tree)
 
 
-def _end(table: Table, expression: Expression | None, open_end: float) -> Floats:
-    """Evaluate an end or a limit, which is open wherever it is missing."""
-    if expression is None:
+def _is_blank(table: Table, end: Expression | None, beside: Expression | None) -> Mask:
+    """Mark the rows in which an end or a limit is left blank, given the other end or the value."""
+    return table.missing(value_columns(end, beside) if end else [])
+
+
+def _end(
+    table: Table, end: Expression | None, beside: Expression | None, open_end: float
+) -> Floats:
+    """Evaluate an end or a limit, which is open wherever it is blank."""
+    if end is None:
         return np.broadcast_to(open_end, len(table))
-    names = columns_of(expression)
-    present = ~table.missing(names)
+    present = ~_is_blank(table, end, beside)
     if present.all():
-        return _numbers(table, expression)
+        return _numbers(table, end)
     ends = np.full(len(table), open_end)
-    own = Table({name: table.columns[name] for name in names}, table.labels)
-    ends[present] = _numbers(own.rows(present), expression)
+    own = replace(table, columns={name: table.columns[name] for name in columns_of(end)})
+    ends[present] = _numbers(own.rows(present), end)
     return ends
 
 
@@ -48,29 +63,56 @@ def _exact(table: Table, y: Expression) -> Intervals:
 def _interval(
     table: Table, lower: Expression | None = None, upper: Expression | None = None
 ) -> Intervals:
-    ends = _end(table, lower, -np.inf), _end(table, upper, np.inf)
+    ends = _end(table, lower, upper, -np.inf), _end(table, upper, lower, np.inf)
     return Intervals(*ends, row_labels=table.labels)
 
 
 def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
-    evaluator = Evaluator(table, {})
+    evaluator = _evaluator(table)
     flags = evaluator.value(event.tree)
     if not isinstance(flags, pd.Series):
         flags = evaluator.as_numbers(flags, event.tree)
     column = pd.Series(pd.Categorical(flags), table.labels, name=event.label)
     cells = column.cat.categories.tolist()
-    meanings = np.array([_EVENTS.get(str(cell).lower(), -1) for cell in cells])
+    meanings = np.array([_EVENTS.get(fold_level(str(cell)), -1) for cell in cells])
     if (meanings < 0).any():
-        example = cells[np.flatnonzero(meanings < 0)[-1]]
-        why = (
-            "an event must be 0 or 1, true or false, or yes or no. Say which value means that "
-            f"the event happened, as in surv({time.source}, {event.source} == {example!r})"
-        )
+        why = f"an event must be 0 or 1, true or false, or yes or no. {_advice(time, event, cells)}"
         refuse_cells(column, meanings < 0, why)
     times = _numbers(table, time)
     happened = meanings[column.cat.codes.to_numpy()] == 1
     upper = np.where(happened, times, np.inf)
     return Intervals(times, upper, includes_lower=happened, row_labels=table.labels)
+
+
+def _advice(time: Expression, event: Expression, cells: list[Any]) -> str:
+    """Show how to name the event. A wrong guess would swap events and censored times."""
+    likely = [cell for cell in cells if _FAILURE.fullmatch(fold_level(str(cell)))]
+    if cells == [1, 2]:  # as in R's survival
+        likely = cells[1:]
+    if len({fold_level(str(cell)) for cell in likely}) == 1:
+        call = f"surv({time.source}, {event.source} == {likely[0]!r})"
+        return f"If {likely[0]!r} means that the event happened, write {call}"
+    return (
+        f"Write surv({time.source}, {event.source} == ...) with the value that means that the "
+        f"event happened. The values are {listing(map(repr, cells))}"
+    )
+
+
+def _limit(
+    table: Table, y: Expression, values: Floats, limit: Expression | None, sign: int, is_named: bool
+) -> Floats:
+    """Evaluate a lower limit, or with a `sign` of -1 an upper one, and refuse a flag."""
+    if limit is None or not columns_of(limit):
+        return _end(table, limit, y, -sign * np.inf)
+    column = table.columns.get(limit.column or "", pd.Series(dtype=float))
+    if isinstance(limit.tree, ast.Compare) or is_flag(column):
+        words = list(map(str, column.cat.categories)) if is_categorical(column) else []
+        raise flag_error(y, limit, words)
+    limits = _end(table, limit, y, -sign * np.inf)
+    is_apart = not set(columns_of(limit)) & set(columns_of(y))
+    if is_apart and holds_codes(values, limits, sign, is_named):
+        raise flag_error(y, limit, [])
+    return limits
 
 
 def _censored(
@@ -79,14 +121,20 @@ def _censored(
     y: Expression,
     lower: Expression | None = None,
     upper: Expression | None = None,
+    named: Collection[str | None] = (),
 ) -> tuple[Intervals, Rule]:
     if lower is None and upper is None:
         raise DataError(f"censored needs a limit, as in censored({y.source}, lower=0).")
     values = _numbers(table, y)
-    floor, ceiling = _end(table, lower, -np.inf), _end(table, upper, np.inf)
+    floor = _limit(table, y, values, lower, 1, "lower" in named)
+    ceiling = _limit(table, y, values, upper, -1, "upper" in named)
     refuse_rows(floor >= ceiling, "the lower limit is not below the upper limit", table.labels)
     clipped = np.clip(values, floor, ceiling)
     refuse_rows(np.isinf(clipped), f"{y.label} is infinite", table.labels)
+    for limit, limits, sign in ((lower, floor, 1), (upper, ceiling, -1)):
+        if limit is not None:
+            values = snap_to(values, limits)
+            refuse_piles(table, y, values, limits, _is_blank(table, limit, y), sign)
     return Limits(floor, ceiling).coarsen(values), Limits(floor, ceiling, counts)
 
 
@@ -142,14 +190,14 @@ class Response:
         function = whole.function
         self.form = _FORMS.get(function or "", _EXACT)
         self.arguments = {"y": whole}
+        self.named = [keyword.arg for keyword in getattr(whole.tree, "keywords", [])]
         if self.form is not _EXACT:
             assert isinstance(whole.tree, ast.Call)
             given = bind(whole.tree, self.form.parameters, self.form.required)
             self.arguments = {
                 name: Expression.of(given[name])
                 for name in self.form.parameters
-                if name in given
-                and not (name in ("lower", "upper") and ast.unparse(given[name]) == "None")
+                if name in given and not (name in _ENDS and ast.unparse(given[name]) == "None")
             }
         elif function is not None and function not in FUNCTIONS:
             hint = suggestion(function, [*_FORMS, "labels"])
@@ -162,6 +210,9 @@ class Response:
         self.columns = columns_of(*self.arguments.values())
         if not self.columns:
             raise DataError(f"The response {whole.source} uses no column of the table.")
+        self.remarks = [
+            name for key, each in self.arguments.items() for name in remarks(each, key in _ENDS)
+        ]
 
     @property
     def outcome(self) -> str:
@@ -180,14 +231,37 @@ class Response:
 
     def missing(self, table: Table) -> dict[str, Mask]:
         """Mark the rows that say nothing of the outcome, under the name of what is missing."""
+        needed, blank_ends = [], []
+        for key, each in self.arguments.items():
+            beside = self.arguments.get("y") or self.arguments.get(_ENDS.get(key, ""))
+            openers = value_columns(each, beside) if key in _ENDS else []
+            needed += [name for name in columns_of(each) if name not in openers + self.remarks]
+            blank_ends.append(table.missing(openers))
+        absent = {name: table.missing([name]) for name in needed}
         if self.form.ends is _interval:
-            ends = [table.missing(columns_of(end)) for end in self.arguments.values()]
-            return {"each end of the interval": np.logical_and.reduce(ends)}
-        needed = [self.arguments[name] for name in self.form.parameters[: self.form.required]]
-        return {name: table.missing([name]) for name in columns_of(*needed)}
+            return {"each end of the interval": np.logical_and.reduce(blank_ends)} | absent
+        return absent
+
+    def refuse_blank_events(self, table: Table) -> None:
+        """Refuse an event that is either marked or blank. Only the events would be left to fit."""
+        event = self.arguments.get("event")
+        names = [name for name in columns_of(event) if name not in self.remarks] if event else []
+        if len(names) == 1 and (blank := table.missing(names)).any():
+            blank &= ~table.missing(columns_of(self.arguments["time"]))
+            if blank.any() and len(marks := table.columns[names[0]].dropna().unique()) == 1:
+                raise DataError(
+                    f"{names[0]} is blank in {name_rows(blank, table.labels)}, and "
+                    f"{marks.tolist()[0]!r} in all others. If a blank is the other status, fill "
+                    "it in. If the status is unknown, leave those rows out."
+                )
 
     def observe(
-        self, table: Table, counts: bool, window: Intervals | None, typed: Intervals | None
+        self,
+        table: Table,
+        counts: bool,
+        positive: bool,
+        window: Intervals | None,
+        typed: Intervals | None,
     ) -> tuple[Intervals, Rule | None]:
         """Return each row's interval within its window, and the rule behind them if it is known.
 
@@ -195,10 +269,17 @@ class Response:
         """
         if typed is not None:
             observed, rule = typed, None
-        elif self.form.ends in (_censored, _rounded):
-            observed, rule = self.form.ends(table, counts, **self.arguments)
+        elif self.form.ends is _censored:
+            observed, rule = _censored(table, counts, named=self.named, **self.arguments)
+        elif self.form.ends is _rounded:
+            observed, rule = _rounded(table, counts, **self.arguments)
         else:
             observed, rule = self.form.ends(table, **self.arguments), None
+        if positive or counts:
+            # Such a row would say nothing, and so pass unseen. A count may be above -1.
+            negative = (observed.lower + counts < 0) & np.isfinite(observed.lower)
+            why = f"{self.outcome} is censored at a negative value, but the family has none"
+            refuse_rows(negative & np.isinf(observed.upper), why, table.labels)
         if self.form.ends is _surv and window is not None:
             # Cutting would hide the mistake in a censored row. A count may be censored at low - 1.
             early = observed.lower + counts < window.lower

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from coarse_pp.data.numbers import LONG_INTEGER, with_all_digits
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula import limits
@@ -27,9 +28,12 @@ def as_frame(data: Any) -> Any:
     """Return a pandas or Polars frame that has rows."""
     if isinstance(data, Mapping):
         try:
-            data = pd.DataFrame(dict(data), copy=False)
+            given, data = data, pd.DataFrame(dict(data), copy=False)
         except (TypeError, ValueError) as error:
             raise DataError(f"The data must be columns of one length: {error}.") from None
+        for name, cells in given.items():
+            if isinstance(cells, list | tuple):
+                data[name] = with_all_digits(data[name], cells.__iter__)
     if not isinstance(data, pd.DataFrame) and not hasattr(data, "get_column"):
         raise DataError(
             "The data must be a pandas or Polars DataFrame, or a dict of columns, "
@@ -59,16 +63,22 @@ def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
             # Unlike an Enum's, the order of a Polars Categorical is an accident of the rows.
             is_unordered = str(column.dtype).startswith("Categorical")
             columns[name] = (column.cast(str) if is_unordered else column).to_pandas()
+            if column.dtype.is_integer():
+                columns[name] = with_all_digits(columns[name], column.to_list)
     index = frame.index if is_pandas else pd.RangeIndex(len(frame))
     return pd.DataFrame(columns, index=index, copy=False)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns whose type is numeric, boolean or categorical, and the labels of their rows."""
+    """Columns whose type is numeric, boolean or categorical, and the labels of their rows.
+
+    `weights` are the rows' frequency weights, or None if each is 1.
+    """
 
     columns: dict[str, pd.Series]
     labels: pd.Index
+    weights: Floats | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
@@ -88,7 +98,12 @@ class Table:
         if chosen.all():
             return self
         columns = {name: column[chosen] for name, column in self.columns.items()}
-        return Table(columns, self.labels[chosen])
+        weights = None if self.weights is None else self.weights[chosen]
+        return Table(columns, self.labels[chosen], weights)
+
+    def weighted(self, weights: Floats) -> "Table":
+        """Give each row a frequency weight."""
+        return Table(self.columns, self.labels, None if np.all(weights == 1) else weights)
 
     def missing(self, names: Iterable[str]) -> Mask:
         """Mark the rows in which any of the named columns is missing."""
@@ -119,9 +134,8 @@ def _typed(column: pd.Series) -> pd.Series:
     if kind in _NUMBER_KINDS:
         if column.dtype.kind in "iu" or column.dtype == np.float64:
             return column
-        return pd.Series(
-            column.to_numpy(float, na_value=np.nan), column.index, name=column.name, copy=False
-        )
+        floats = pd.Series(_floats(column), column.index, name=column.name, copy=False)
+        return floats if column.dtype.kind == "f" else with_all_digits(floats, column.tolist)
     try:
         codes, cells = pd.factorize(column)
     except (TypeError, NotImplementedError):
@@ -156,6 +170,16 @@ def refuse_cells(column: pd.Series, bad_categories: Mask, why: str) -> None:
     if bad.any():
         cells = listing(repr(cell) for cell in column[bad].unique().tolist())
         refuse_rows(bad, f"{column.name} holds {cells}, but {why}", column.index)
+
+
+def refuse_rounded_labels(name: str, labels: pd.Index) -> None:
+    """Refuse the distinct values of a factor or grouping column, if floats have merged some."""
+    long = labels[abs(labels) >= LONG_INTEGER] if labels.dtype.kind == "f" else []
+    if any(float(f"{label:.15g}") != label for label in long):
+        raise DataError(
+            f"{name} holds long identifiers as floats, which have lost their last digits, so "
+            "different ones may look alike. Read the column as text, or with dtype='Int64'."
+        )
 
 
 def fold_level(text: str) -> str:

@@ -10,11 +10,19 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows, suggestion
 from coarse_pp.formula import limits
-from coarse_pp.formula.syntax import NAMED_NUMBERS, Expression, bind, column_name
-from coarse_pp.formula.table import Table, is_categorical, numbers_in
+from coarse_pp.formula.splines import spline_state
+from coarse_pp.formula.sums import read_degree, state_from_sums, too_few_values
+from coarse_pp.formula.syntax import NAMED_NUMBERS, Expression, bind, column_name, quote
+from coarse_pp.formula.table import (
+    SLIGHT_DIFFERENCES,
+    Table,
+    fold_level,
+    is_categorical,
+    numbers_in,
+)
 
 _UFUNCS = ["log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos"]
 _UFUNCS += ["floor", "ceil", "minimum", "maximum"]
@@ -36,6 +44,16 @@ FUNCTIONS = (
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
+# What to write for the functions that R's formulas have.
+_ELSEWHERE = {
+    **dict.fromkeys(["factor", "as.factor", "as_factor"], "Write C(...)."),
+    **dict.fromkeys(
+        ["ns", "rcs", "s", "pspline"],
+        "Write cr(x, df=4) for a natural cubic spline, or bs(x, df=5) for a B-spline.",
+    ),
+    **dict.fromkeys(["frailty", "cluster"], "For a random effect of each group, write (1 | g)."),
+    "strata": "For a scale in each stratum, as in survreg, give sigma='~ 0 + C(g)'.",
+}
 _CONTRASTS = {
     "Treatment": ("reference",),
     "contr.treatment": ("base",),
@@ -133,7 +151,7 @@ def _bound(call: ast.Call) -> tuple[str, dict[str, ast.expr]]:
         raise DataError("An offset(...) must be a term of its own, joined to the others with +.")
     if function not in FUNCTIONS:
         plain = [name for name in FUNCTIONS if not name.startswith("np.")]
-        hint = "Write C(...)." if "factor" in function else suggestion(function, plain)
+        hint = _ELSEWHERE.get(function) or suggestion(function, plain)
         raise DataError(f"A formula cannot call {function}. {hint}")
     required = _ELEMENTWISE[function].nin if function in _ELEMENTWISE else 1
     return function, bind(call, FUNCTIONS[function], required)
@@ -166,10 +184,19 @@ class Evaluator:
     """Computes expressions on a table.
 
     `state` holds what stateful transforms have learnt. It is filled in while `is_training`.
+    Text that differs only slightly is equal if this `is_response`, as the words for an event are.
+    In a predictor it is refused, as such levels of a factor are.
     """
 
-    def __init__(self, table: Table, state: dict[str, Any], is_training: bool = True) -> None:
-        self.table, self.state, self.is_training = table, state, is_training
+    def __init__(
+        self,
+        table: Table,
+        state: dict[str, Any],
+        is_training: bool = True,
+        is_response: bool = False,
+    ) -> None:
+        self.table, self.state = table, state
+        self.is_training, self.is_response = is_training, is_response
 
     def value(self, node: ast.expr) -> Any:
         """Return a constant, an array, a column, a `Basis` or `Categories`."""
@@ -208,10 +235,8 @@ class Evaluator:
 
     def _operate(self, node: ast.expr, operator: ast.AST, operands: list[ast.expr]) -> Any:
         values = [self.value(operand) for operand in operands]
-        if isinstance(operator, ast.Eq | ast.NotEq):
-            left, right = sorted(values, key=is_categorical, reverse=True)
-            if is_categorical(left) and (isinstance(right, str) or is_categorical(right)):
-                return self._same_text(left, right) == isinstance(operator, ast.Eq)
+        if isinstance(operator, ast.Eq | ast.NotEq) and _are_texts(values):
+            return self._same_text(node, *values) == isinstance(operator, ast.Eq)
         numbers = list(map(self.as_numbers, values, operands))
         if type(operator) not in _LOGIC:
             return self._compute(node, _OPERATORS[type(operator)], numbers)
@@ -222,14 +247,30 @@ class Evaluator:
             )
         return _LOGIC[type(operator)](*numbers)
 
-    def _same_text(self, column: pd.Series, other: pd.Series | str) -> Any:
-        texts = column.cat.rename_categories(str)
-        if not isinstance(other, str):
-            return texts.to_numpy(object) == other.cat.rename_categories(str).to_numpy(object)
-        if self.is_training and other not in texts.cat.categories:
-            hint = suggestion(other, texts.cat.categories)
-            raise DataError(f"The column {column.name!r} never holds {other!r}. {hint}")
-        return (texts == other).to_numpy()
+    def _same_text(self, node: ast.expr, left: Any, right: Any) -> Mask:
+        """Compare text, which people type with slips. ``C(...)`` asks for it to the letter."""
+        to_the_letter = any(isinstance(side, Categories) for side in (left, right))
+        column, other = sorted(map(_uncoded, (left, right)), key=is_categorical, reverse=True)
+        if self.is_training and isinstance(other, str) and other:
+            spell = fold_level if self.is_response and not to_the_letter else str
+            if spell(other) not in map(spell, texts := list(map(str, column.cat.categories))):
+                hint = suggestion(other, texts)
+                raise DataError(f"The column {column.name!r} never holds {other!r}. {hint}")
+        if to_the_letter:
+            return _equal(column, other, str)
+        alike = _equal(column, other, fold_level)
+        if self.is_response:
+            return alike
+        same, source = _equal(column, other, str), ast.unparse(node)
+        if self.is_training:  # Recipes in files of release 0.1.0 lack this, and compare exactly.
+            self.state[source] = {"refuses_slips": True}
+        if source in self.state:
+            why = (
+                f"the two sides of {source} differ only in {SLIGHT_DIFFERENCES}. Spell them alike "
+                f"or, if they are different, compare C({quote(str(column.name))})"
+            )
+            refuse_rows(alike & ~same, why, self.table.labels)
+        return same
 
     def _compute(self, node: ast.expr, function: Callable, numbers: list[Floats]) -> Any:
         with np.errstate(all="ignore"):
@@ -264,17 +305,17 @@ class Evaluator:
         _check_size(source, options, len(x))
         if options.get("knots") is not None:
             options["knots"] = sorted(options["knots"])
-        is_new = self.is_training and source not in self.state
-        if is_new and function != "center":
-            _check_spread(source, options, x)
-        state = {} if is_new else _restored(self.state[source])
+        if is_new := self.is_training and source not in self.state:
+            state = _restored(_learnt(source, function, x, self.table.weights, options))
+        else:
+            state = _restored(self.state[source])
         if function == "bs" and not is_new and options.get("extrapolation", "raise") == "raise":
             low, high = (state[bound] for bound in _BOUNDS)
             why = f"{source} is outside the range that was fitted, {low:g} to {high:g}"
             refuse_rows((x < low) | (x > high), why, self.table.labels)
         if function == "poly" and not options.get("raw"):
             # The basis is the same in any units, but high powers of large numbers overflow.
-            x = TRANSFORMS["scale"](x, _state=state.setdefault("units", {}))
+            x = TRANSFORMS["scale"](x, _state=state["units"])
         result = TRANSFORMS[function](x, **options, _state=state)
         if is_new:
             self.state[source] = json.loads(json.dumps(state, default=lambda a: a.tolist()))
@@ -288,6 +329,30 @@ class Evaluator:
         return np.asarray(result, dtype=float)
 
 
+def _uncoded(value: Any) -> Any:
+    return value.values if isinstance(value, Categories) else value
+
+
+def _are_texts(values: list[Any]) -> bool:
+    """Tell whether a column of text is compared with another, or with quoted text."""
+    sides = list(map(_uncoded, values))
+    return any(map(is_categorical, sides)) and all(
+        is_categorical(side) or isinstance(side, str) for side in sides
+    )
+
+
+def _equal(column: pd.Series, other: pd.Series | str, spell: Callable[[str], str]) -> Mask:
+    """Compare the spellings of cells, each distinct one once. A blank cell is spelled ''."""
+    numbers: dict[str, int] = {}
+
+    def numbered(side: pd.Series | str) -> Any:
+        texts = [side] if isinstance(side, str) else [*map(str, side.cat.categories), ""]
+        found = np.array([numbers.setdefault(spell(text), len(numbers)) for text in texts])
+        return found if isinstance(side, str) else found[side.cat.codes.to_numpy()]
+
+    return numbered(column) == numbered(other)
+
+
 def stateful_calls(*nodes: ast.AST) -> Iterator[StatefulCall]:
     """Yield each call that learns from the rows, inner ones first."""
     for node in nodes:
@@ -296,17 +361,15 @@ def stateful_calls(*nodes: ast.AST) -> Iterator[StatefulCall]:
             yield StatefulCall.of(node)
 
 
-def read_degree(source: str, options: dict[str, Any]) -> int:
-    """Return the degree of a polynomial or spline, or refuse it."""
-    degree = options.get("degree", 1)
-    if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
-        raise DataError(f"In {source}, the degree must be from 1 to {limits.DEGREE}.")
-    return degree
-
-
-def too_few_values(source: str) -> DataError:
-    """Return the error for a transform that the data cannot determine."""
-    return DataError(f"{source} needs more distinct values than the data have.")
+def _learnt(
+    source: str, function: str, x: Floats, weights: Floats | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return what a transform learns from rows that are each repeated by their weight."""
+    if function != "center":
+        _check_spread(source, options, x)
+    if function in SPLINES:  # With no weights, formulaic fills in the state as it evaluates.
+        return {} if weights is None else spline_state(function, x, weights, options)
+    return state_from_sums(source, function, options, lambda sums: np.array(sums(x, weights)))
 
 
 def _check_size(source: str, options: dict[str, Any], rows: int) -> None:

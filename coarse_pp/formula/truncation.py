@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.data.windows import read_window
 from coarse_pp.errors import DataError
@@ -40,10 +41,10 @@ class Truncation:
         return [end for end in (self.low, self.high) if isinstance(end, str)]
 
     def window(self, table: Table, counts: bool) -> Intervals | None:
-        """Return each row's window, in which a blank cell is an open end."""
+        """Return the window of each row, in which no end may be missing."""
         if self.low is None and self.high is None:
             return None
-        ends = [per_row(end, table) for end in (self.low, self.high)]
+        ends = [None if end is None else per_row(end, table) for end in (self.low, self.high)]
         window = read_window(ends, len(table), counts, table.labels)
         return window.as_counts(table.labels, "truncation limit") if counts else window
 
@@ -52,4 +53,4 @@ def per_row(option: End, table: Table) -> Floats:
     """Spread a number over the rows, or read a column. What is not given is NaN."""
     if isinstance(option, str):
         return numbers_in(table.columns[option])
-    return np.full(len(table), np.nan if option is None else float(option))
+    return np.full(len(table), as_floats(option, "A limit"))

@@ -60,7 +60,7 @@ def test_a_file_passes_on_its_decimal_mark(tmp_path, text, options, limit):
 
 
 def test_sets_are_cut_to_their_windows():
-    data = {"a": [nan, 2, 1, 3], "b": [4, nan, 1, 3], "entry": [1, 2, 1, nan]}
+    data = {"a": [nan, 2, 1, 3], "b": [4, nan, 1, 3], "entry": [1, 2, 1, -inf]}
     found = read_dataset("interval(a, b) ~ .", data, truncation=("entry", 9))
     assert_array_equal(found.observed, [[1, 4], [2, 9], [1, 1], [3, 3]])
     assert_array_equal(found.window, [[1, 9], [2, 9], [1, 9], [-inf, 9]])

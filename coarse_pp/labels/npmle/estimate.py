@@ -44,7 +44,8 @@ def npmle(
         The number of people in each row. They need not be whole.
     truncation : pair, optional
         For intervals, the low and the high end of the values at which a row could have been in
-        the data at all. Each is a number, one for each row, or None.
+        the data at all. Each is a number, one for each row, or None. An infinite end is open,
+        and a missing one is an error.
     counts : bool
         Whether the values are counts, so that intervals and windows include both of their ends.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Intervals, snap_ends
+from coarse_pp.data.intervals import Intervals, finite_span, snap_ties, subtraction_error
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, choice
@@ -59,7 +59,8 @@ class IntervalEstimate:
     def cdf(self, at: ArrayLike) -> Floats:
         """Return the probability at or below each value, with each mass at its upper end."""
         totals = np.concatenate([[0], np.cumsum(self.table["mass"])])
-        return (totals / totals[-1])[np.searchsorted(self.table["upper"], _values(at), "right")]
+        steps = np.searchsorted(self.table["upper"], self._snapped(_values(at)), "right")
+        return (totals / totals[-1])[steps]
 
     def survival(self, at: ArrayLike) -> Floats:
         """Return the probability above each value, with each mass at its upper end."""
@@ -94,7 +95,7 @@ class IntervalEstimate:
         is_survival = choice("kind", kind, ["cdf", "survival"]) == "survival"
         values, allowed = np.atleast_1d(_values(at)).ravel(), allowed_loss(prob)
         estimate = self.cdf(values)
-        cuts = np.floor(values) if self.counts else values
+        cuts = np.floor(values) if self.counts else self._snapped(values)
         limits = run_jobs(
             partial(self._limits, allowed=allowed), zip(cuts, estimate, strict=True), n_jobs
         )
@@ -103,6 +104,13 @@ class IntervalEstimate:
             estimate, lower, upper = 1 - estimate, 1 - upper, 1 - lower
         columns = {"estimate": estimate, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=pd.Index(values, name="at"))
+
+    def _snapped(self, values: Floats) -> Floats:
+        """Move a value such as 0.3 up to a step that a subtraction has left just above it."""
+        steps = np.append(self.table["upper"], np.inf)
+        above = steps[np.searchsorted(steps, values)]
+        error = subtraction_error(values, finite_span(np.concatenate(self._rows[:2])))
+        return np.where(above <= values + error, above, values)
 
     def _limits(self, value: float, estimate: float, allowed: float) -> tuple[float, float]:
         rows = self._rows
@@ -129,13 +137,17 @@ def turnbull(
         window = Intervals(-np.inf, np.inf)
     if counts:
         observed, window = observed.as_counts(), window.as_counts(what="truncation limit")
+    else:
+        lower, upper, *ends = snap_ties(observed.lower, observed.upper, window.lower, window.upper)
+        observed = Intervals(lower, upper, includes_upper=observed.includes[1] | (lower == upper))
+        window = Intervals(*ends)
     inside = observed.cut(window, counts)
     low, high = (np.broadcast_to(ends, len(observed)) for ends in (window.lower, window.upper))
     says_something = (inside.lower > low) | (inside.upper < high)
     if not (used := says_something & (weights > 0)).any():
         raise NoEstimateError("Every row allows all the values that it could have had.")
     shift = 1 if counts else 0
-    lower, upper = snap_ends(observed.lower - shift, observed.upper)
+    lower, upper = observed.lower - shift, observed.upper
     # Text such as <1 leaves out its limit, which matters if other rows are exactly 1.
     is_strict = observed.included_ends()[1] != observed.upper
     upper = np.where(is_strict, np.nextafter(upper, -np.inf), upper)

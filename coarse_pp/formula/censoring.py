@@ -1,0 +1,140 @@
+"""Checks that the limits of ``censored(...)`` are the limits at which the values were censored."""
+
+import ast
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.intervals import finite_span
+from coarse_pp.data.types import Floats, Mask
+from coarse_pp.errors import DataError, name_rows
+from coarse_pp.formula.syntax import Expression
+from coarse_pp.formula.table import Table, fold_level, is_categorical
+
+# The codes for censoring in NADA, brms and R's survival.
+_CODES = (-1, 0, 1, 2)
+_LEFT = ("left", "<", "<=", "nd", "u", "yes", "y", "true")
+_RIGHT = ("right", ">", ">=", "yes", "y", "true")
+# Rows with more limits than this each have their own, so none can pile up at one.
+_MOST_SHARED_LIMITS = 200
+_NEIGHBOURS = 3
+_SLIGHT = 0.01  # of the values' range
+
+
+def is_flag(column: pd.Series) -> bool:
+    """Tell whether a column holds truth values, or nothing but words."""
+    if is_categorical(column):
+        numbers = pd.to_numeric(column.cat.categories.astype(str), errors="coerce")
+        return bool(len(numbers) and numbers.isna().all())
+    return pd.api.types.is_bool_dtype(column.dtype)
+
+
+def holds_codes(values: Floats, limits: Floats, sign: int, is_named: bool) -> bool:
+    """Tell whether lower limits, or with a `sign` of -1 upper ones, are really a status.
+
+    Small whole numbers can be limits too, so the values must bear each of them out. The proof
+    must be stronger where the argument is not named, since other tools put their flag there.
+    """
+    given = limits[np.isfinite(limits)]
+    if not len(given) or not min(_CODES) <= given.min() < given.max() <= max(_CODES):
+        return False
+    codes = pd.unique(given)
+    if not np.isin(codes, _CODES).all() or 1 not in np.abs(codes):
+        return False
+    is_on_limit, is_beyond = values == limits, sign * values < sign * limits
+    each_censors = np.isin(codes, limits[is_on_limit | is_beyond]).all()
+    stored_at_limits = is_on_limit.any() and not is_beyond.any()
+    if is_named:
+        return 0 in codes and not (each_censors or stored_at_limits)
+    return not (each_censors and (stored_at_limits or 0 not in codes))
+
+
+def flag_error(y: Expression, flag: Expression, words: list[str]) -> DataError:
+    """Return the error for a flag in the place of a limit, with the calls that were meant.
+
+    `words` are the flag's values, if they are text.
+    """
+
+    def unless(marks: tuple[str, ...]) -> str:
+        mark = next((repr(word) for word in words if fold_level(word) in marks), "...")
+        name = flag.source if flag.column else f"({flag.source})"
+        return f"{name} != {mark if words else 1}"
+
+    factor = f"({y.source})" if isinstance(y.tree, ast.BinOp) else y.source
+    return DataError(
+        f"censored takes limits, but {flag.label} looks like a censoring flag. If it marks "
+        f"nondetects, write interval({factor} * ({unless(_LEFT)}), {y.source}) under a positive "
+        "family such as lognormal; under any other, give a lower end that is blank in those "
+        f"rows. If it marks right-censored rows, write surv({y.source}, {unless(_RIGHT)}). If it "
+        "marks measured rows, write == for !=. If it does hold limits, name the argument lower= "
+        "or upper=, and leave it blank where a row has no limit."
+    )
+
+
+def refuse_piles(
+    table: Table, y: Expression, values: Floats, limits: Floats, is_blank: Mask, sign: int
+) -> None:
+    """Refuse values that pile up where a limit should have censored them, but does not.
+
+    The limits are lower ones, or with a `sign` of -1 upper ones.
+    """
+    few = slice(None, None, len(limits) // 1000 + 1)
+    if len(pd.unique(limits[few])) > _MOST_SHARED_LIMITS:
+        return
+    if sign < 0:
+        values, limits = -values, -limits
+    shared = limits[:1] if limits.min() == limits.max() else pd.unique(limits)
+    shared = shared[np.isfinite(shared)]
+    weights = np.broadcast_to(1.0 if table.weights is None else table.weights, len(table))
+
+    def refuse(rows: Mask, pile: float, why: str) -> None:
+        rows = rows & (values == pile)
+        raise DataError(
+            f"{y.label} is {sign * float(pile)!r} in {weights[rows].sum():,.10g} of the rows "
+            f"({name_rows(rows, table.labels)}), {why}"
+        )
+
+    # A few rows usually show that a limit censors some.
+    for limit in np.setdiff1d(shared, limits[few][values[few] <= limits[few]]):
+        own = values[rows := limits == limit]
+        if not 0 < own.min() - limit <= max(0.5, _SLIGHT * finite_span(own)):
+            continue
+        distinct, totals = _tally(own, weights[rows])
+        at = int(totals[: 2 * _NEIGHBOURS].argmax())
+        if _is_pile(totals, at, 1) and _is_just_inside(distinct[at:], limit):
+            why = (
+                f"just inside the limit {sign * limit:.10g}, which censors no row. If those rows "
+                "are censored, give the limit as it is stored there. If not, leave the limit out."
+            )
+            refuse(rows, distinct[at], why)
+    if is_blank.any() and (rows := is_blank & np.isin(values, shared)).any():
+        distinct, totals = _tally(values[is_blank], weights[is_blank])
+        for at in np.searchsorted(distinct, np.unique(values[rows])):
+            if _is_pile(totals, at, len(shared)):
+                why = (
+                    "whose limit is blank, although that is the limit of other rows. If they are "
+                    f"censored, fill in their limit. If not, give them the limit {-sign * np.inf}."
+                )
+                refuse(is_blank, distinct[at], why)
+
+
+def _tally(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    distinct, which = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(which, weights).astype(float)
+
+
+def _is_pile(totals: Floats, at: int, places: int) -> bool:
+    """Tell whether a value is far more common than its neighbours, allowing for several tries."""
+    others = np.r_[totals[max(at - _NEIGHBOURS, 0) : at], totals[at + 1 : at + 1 + _NEIGHBOURS]]
+    return bool(totals[at] >= 3 * others.max(initial=1) + int(np.log2(places)))
+
+
+def _is_just_inside(distinct: Floats, limit: float) -> bool:
+    """Tell whether the first of some sorted values is the limit, rounded or slightly moved."""
+    gap = distinct[0] - limit
+    decimals = len(np.format_float_positional(distinct[0]).partition(".")[2])
+    # Values on a grid start one step from a limit, as whole numbers above 0 do.
+    is_one_step = np.isclose(np.diff(distinct[:2]), gap, atol=0).any()
+    return gap < 0.499 * 10.0**-decimals or (
+        gap <= _SLIGHT * finite_span(distinct) and not is_one_step
+    )
