@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from typing import Literal
 
@@ -150,9 +151,10 @@ def _numbers(column: _Column, mark: str) -> pd.Series:
         return plain.astype("int64")
     numbers = column.stored.reindex(column.text.index)
     numbers.loc[plain.index] = plain_numbers(column.typed, mark)
-    if column.stored.empty and plain.str.fullmatch("-?[0-9]{1,20}").all():
-        cells = plain.astype(object).reindex(numbers.index)
-        return with_all_digits(numbers, lambda: [c if pd.isna(c) else int(c) for c in cells])
+    if column.stored.empty and plain.str.fullmatch(r"-?[0-9]{1,20}(\.0*)?").all():
+        return with_all_digits(
+            numbers, lambda: plain.astype(object).map(Decimal).reindex(numbers.index)
+        )
     # Spreadsheets store whole numbers as floats, which would rename a factor's levels.
     whole = len(column.stored) and ((numbers.round() == numbers) & (numbers.abs() < 2**53)).all()
     return numbers.astype("int64") if whole else numbers

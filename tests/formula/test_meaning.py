@@ -241,6 +241,11 @@ def test_long_identifiers_beside_a_blank(form, term, tmp_path):
     assert list(map(int, levels)) == IDS[:-1:2]
 
 
+def test_long_identifiers_written_with_a_point(tmp_path):
+    (path := tmp_path / "ids.csv").write_text(f"g,y\n{IDS[2]}.0,1\n,2\n")
+    assert read_table(path).g.tolist() == [IDS[2], pd.NA]
+
+
 @pytest.mark.parametrize("term", ["(1 | g)", "C(g)"])
 def test_identifiers_that_floats_have_merged(term):
     with pytest.raises(cp.DataError, match="lost their last digits"):
