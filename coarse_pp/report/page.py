@@ -4,21 +4,35 @@ import os
 import platform
 from importlib.metadata import version
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sections)
 from coarse_pp.data.files import atomic_write
+from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import shared
 from coarse_pp.report.formatting import format_number
 from coarse_pp.report.sections import Section, contents_of
 from coarse_pp.results.fit import Fit
+from coarse_pp.results.row_names import RowNames
 
 MOST_NOTEBOOK_ROWS = 60
 _PACKAGES = ["coarse_pp", "pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy"]
 
+
+@pass_context
+def _without_labels(context: Context, value: object) -> object:
+    """Filter all the text that a page prints, apart from `Markup`, which is known to be safe."""
+    rename = context.get("row_names")
+    return rename(value) if rename and type(value) is str else value
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("coarse_pp.report"),
     autoescape=True,
+    finalize=_without_labels,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -35,6 +49,10 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
 def render_report(fit: Fit) -> str:
     """Return the report's HTML."""
     own = contents_of(fit)
+    labels = fit.dataset.labels if isinstance(fit, RegressionFit | CategoricalFit) else None
+    # A file's rows are labelled by their place in it, which is how its reader knows them.
+    is_file = labels is not None and labels.name == "row" and labels.dtype.kind == "i"
+    numbers = labels if labels is None or is_file else pd.RangeIndex(len(labels))
     sections = [
         shared.estimates(fit, own.ratios),
         *own.results,
@@ -43,7 +61,7 @@ def render_report(fit: Fit) -> str:
         shared.diagnostics(fit, own.remarks),
         shared.posterior(fit),
         *own.checks,
-        shared.loo(fit, own.row_labels),
+        shared.loo(fit, numbers),
         shared.sensitivity(fit, own.secondary),
         *own.closing,
     ]
@@ -51,6 +69,8 @@ def render_report(fit: Fit) -> str:
         fit=fit,
         heading=fit._heading().rpartition("\n"),
         sections=sections,
+        row_names=None if labels is None else RowNames(labels, numbers),
+        is_file=is_file,
         versions={"Python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
     )
 

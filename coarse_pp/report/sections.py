@@ -49,7 +49,7 @@ class Contents:
     remarks : list of str
         The entries of ``fit.problems`` that concern the table, not the computation.
     row_labels : Index, optional
-        What the user's table calls each fitted row. By default, its position.
+        Ignored, since a page names rows by their position.
     """
 
     results: list[Section] = field(default_factory=list)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jinja2.filters import FILTERS
 
 from coarse_pp.errors import DataError, listing
 from coarse_pp.inference.diagnostics import MAX_R_HAT, MIN_ESS
@@ -64,15 +65,15 @@ def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     return Section("diagnostics", {"r_hat": MAX_R_HAT, "ess": MIN_ESS}, finding)
 
 
-def loo(fit: Fit, row_labels: pd.Index | None) -> Section:
-    """Score the fit on observations left out, and look for those that sway it."""
+def loo(fit: Fit, numbers: pd.Index | None) -> Section:
+    """Score the fit on observations left out, and name those that sway it by their `numbers`."""
     question = "Is the fit steady when one observation is left out?"
     try:
         result = fit._scores
     except DataError as reason:
         return Section("loo", {"loo": None}, Finding(question, "not made", str(reason)))
-    k = fit._pareto_k()
-    k = (k if row_labels is None else k.set_axis(row_labels)).dropna().sort_values(ascending=False)
+    k = fit._pareto_k().dropna().sort_values(ascending=False)
+    k = k if numbers is None else k.set_axis(numbers[k.index])
     high = k[k > result.good_k]
     rows = f"row{'s' * (len(high) > 1)} {listing(high.index)} (Pareto k up to {k.max():.2f})"
     if high.empty:
@@ -92,6 +93,8 @@ def loo(fit: Fit, row_labels: pd.Index | None) -> Section:
         )
         # Sound fits pass ArviZ's limit now and then.
         finding = Finding(question, "warning" if k.max() > 1 else "note", answer)
+    # These rows have their numbers already, which must not be taken for labels.
+    finding = finding._replace(answer=FILTERS["escape"](finding.answer))
     image = picture(partial(plots.influence, fit), WIDE, 1.9)
     elpd, se, _ = result.total()
     notes = result.notes(is_sampled=fit.uncertainty.statistics is not None)

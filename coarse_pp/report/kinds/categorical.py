@@ -31,7 +31,6 @@ def _contents(fit: CategoricalFit) -> Contents:
         closing=[Section("categorical/assumptions")],
         ratios=slopes,
         remarks=fit.dataset.notes,
-        row_labels=fit.dataset.frame.index,
     )
 
 

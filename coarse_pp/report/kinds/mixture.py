@@ -34,7 +34,6 @@ def _contents(fit: MixtureFit) -> Contents:
         ],
         setup=[observed_boxes(cells, weights / weights.sum(), names)],
         closing=[Section("mixture/assumptions")],
-        row_labels=pd.Index(fit._counted),
     )
 
 
