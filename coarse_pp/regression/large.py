@@ -12,17 +12,12 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.sampling import SEED, Part
 from coarse_pp.regression.specification import Regression
 
 LEAST_TO_MERGE, LEAST_TO_SAMPLE = 2_000, 50_000
 SAMPLE, ROWS_PER_PARAMETER = 15_000, 50
-# The sample holds about this many rows of each rare level or kind of row, or all that there are.
-RARE = 200
-# A column's range, over that of its middle 80%. Ten million normal values reach about 4.
-LONG_TAIL = 8
 ROWS_PER_BLOCK = 50_000
-# Not a small number, from which simulated data might have been made too.
-SEED = 0xC0A25E
 
 
 class Blocks:
@@ -63,50 +58,31 @@ def merged(regression: Regression) -> Regression:
     return regression.take(firsts, np.bincount(kinds, weights))
 
 
+def sample_sizes(parameters: int) -> tuple[int, int]:
+    """Return the size of a sample, and the least number of rows for which one pays."""
+    size = max(SAMPLE, ROWS_PER_PARAMETER * parameters)
+    return size, max(LEAST_TO_SAMPLE, 3 * size)
+
+
 def sampled(regression: Regression) -> Regression:
     """Return a sample whose `whole` is the regression, or the regression itself if it is small."""
-    size = max(SAMPLE, ROWS_PER_PARAMETER * len(regression.names))
-    if len(regression.dataset.weights) < max(LEAST_TO_SAMPLE, 3 * size):
+    size, least_rows = sample_sizes(len(regression.names))
+    if len(regression.dataset.weights) < least_rows:
         return regression
-    sample = regression.take(*pilot_rows(regression, size))
+    part = Part(regression)
+    summary = part.summary()
+    keys = part.keys(summary)
+    sample = regression.take(*part.sample(keys, summary, part.tally(keys, size), least_rows))
     return replace(sample, whole=partial(Blocks, regression))
-
-
-def pilot_rows(regression: Regression, size: int) -> tuple[Indices, Floats]:
-    """Choose about `size` rows, and more of any rare sort, with weights that stand for all rows."""
-    dataset, rng = regression.dataset, np.random.default_rng(SEED)
-    weights, total = dataset.weights, len(dataset.weights)
-    chances = weights * (size / weights.sum())
-
-    for kind in dataset.observed.kinds(regression.family.floor).values():
-        if (count := np.count_nonzero(kind)) and count * size < RARE * total:
-            chances[kind] = np.maximum(chances[kind], RARE / count)
-    probes = rng.integers(total, size=100)
-    for column in [*_design_columns(regression), dataset.mean.offset, *regression.linked_bounds()]:
-        if not (is_finite := np.isfinite(column)).any():
-            continue
-        values = column if is_finite.all() else column[is_finite]
-        low, usual, high = np.quantile(values[probes % len(values)], [0.1, 0.5, 0.9])
-        # A rare level or a gross outlier holds much of a column's variance, which scales a prior.
-        if np.ptp(values) > LONG_TAIL * (high - low):
-            squares = np.where(is_finite, column - usual, 0) ** 2 * weights
-            np.fmax(chances, squares * (RARE / squares.sum()), out=chances)
-    positions = np.flatnonzero(rng.random(total, np.float32) < chances)
-    return positions, weights[positions] / np.minimum(chances[positions], 1)
-
-
-def _design_columns(regression: Regression) -> list[Floats]:
-    designs = [each for each in (regression.dataset.mean, regression.dataset.scale) if each]
-    return [column for design in designs for column in design.matrix.T]
 
 
 def _columns(regression: Regression) -> list[Floats]:
     """List every number that a row's likelihood depends on."""
     dataset = regression.dataset
     sets = [each for each in (dataset.observed, dataset.window) if each is not None]
-    offsets = [design.offset for design in (dataset.mean, dataset.scale) if design]
+    designs = [each for each in (dataset.mean, dataset.scale) if each]
     ends = [end for each in sets for end in (each.lower, each.upper)]
-    return [*ends, *offsets, *_design_columns(regression)]
+    return [*ends, *(column for each in designs for column in (each.offset, *each.matrix.T))]
 
 
 def _kinds_of_row(columns: list[Floats]) -> Indices:

@@ -9,12 +9,18 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.design import Design
+from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.ops.families import Family
 from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.specification import Regression
 from coarse_pp.results.fit import Fit
+from coarse_pp.results.row_names import RowNames
 
 
 def _refusal(what: str) -> Any:
@@ -45,7 +51,7 @@ class DistributedFit(Fit):
     rows: int
     left_out: int
     total_weight: float
-    # The same estimates over a single row, which carries the levels and transforms.
+    # The same estimates over one blank row, whose dataset carries the levels and transforms.
     _outline: RegressionFit
 
     @classmethod
@@ -53,8 +59,11 @@ class DistributedFit(Fit):
         cls, solved: RegressionFit, rows: int, left_out: int, total_weight: float
     ) -> "DistributedFit":
         """Keep the estimates of a fit whose dataset is only a sample, and drop the sample."""
-        outline = replace(solved, regression=solved.regression.take(np.arange(1), np.ones(1)))
-        shared = {each.name: getattr(solved, each.name) for each in fields(Fit)}
+        # A sample's positions are not the table's, so the rows that a problem names get no name.
+        problems = list(map(RowNames(solved.dataset.labels), solved.problems))
+        blank = Regression(solved.family, _blank(solved.dataset))
+        outline = replace(solved, regression=blank, problems=problems)
+        shared = {each.name: getattr(outline, each.name) for each in fields(Fit)}
         return cls(
             **shared, rows=rows, left_out=left_out, total_weight=total_weight, _outline=outline
         )
@@ -129,6 +138,29 @@ class DistributedFit(Fit):
 
     def _groups(self) -> dict[str, xr.Dataset]:
         return {name: each for name, each in super()._groups().items() if name != "observed_data"}
+
+
+def _blank(dataset: Dataset) -> Dataset:
+    """Return a dataset with the same formula and types of column, whose one row says nothing."""
+
+    def emptied(design: Design) -> Design:
+        return replace(design, matrix=np.zeros((1, len(design.names))), offset=np.zeros(1))
+
+    typed = Table.of(dataset.frame.filter(dataset.columns)).columns
+    columns = {name: ["-" if is_categorical(each) else 0.0] for name, each in typed.items()}
+    anything = Intervals([-np.inf], [np.inf])
+    return replace(
+        dataset,
+        mean=emptied(dataset.mean),
+        scale=dataset.scale and emptied(dataset.scale),
+        observed=anything,
+        window=None if dataset.window is None else anything,
+        rule=None,
+        weights=np.ones(1),
+        frame=pd.DataFrame(columns, pd.RangeIndex(1)),
+        kept=np.ones(1, bool),
+        labels=pd.RangeIndex(1),
+    )
 
 
 def is_dask(data: Any) -> bool:

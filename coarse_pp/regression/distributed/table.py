@@ -1,7 +1,9 @@
 """From a Dask DataFrame to a sample that can be solved, with the whole table behind it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,8 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
+from coarse_pp.formula.reader import Rows
 from coarse_pp.formula.screening import Census
-from coarse_pp.formula.table import Table
 from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
@@ -22,9 +24,9 @@ from coarse_pp.regression.distributed.reader import PartitionReader, telling_cel
 from coarse_pp.regression.distributed.training import (
     joined,
     refuse_untrainable,
-    telling_rows,
     train,
 )
+from coarse_pp.regression.sampling import Part, Summary, Tally
 from coarse_pp.regression.specification import Regression
 
 
@@ -46,38 +48,53 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
         reader.spellings = telling_cells(pd.concat(frames.gather(reader.spellings_in)))
         reader.check_spellings()
     screened = frames.then(reader.complete_rows).held()
-    census, weight = _count(screened)
-    notes = census.notes()
+    counting = Counting(screened)
+    width, doubts = train(reader, counting.gather)
+    census, weight, notes = counting.census, counting.weight, counting.notes
     complete = screened.then(lambda rows: rows if len(rows.table) else None)
-    width, doubts = train(reader, complete)
     regressions = complete.then(lambda rows: Regression(family, reader.dataset(rows))).held()
-    size = max(large.SAMPLE, large.ROWS_PER_PARAMETER * width)
-    is_small = census.used < max(large.LEAST_TO_SAMPLE, 3 * size)
-    samples = regressions.gather(partial(_sample, reader, None if is_small else size / weight))
-    whole = None if is_small else partial(Summed, regressions)
+    scalars = (family.has_sigma and len(reader.recipes) == 1) + bool(family.shape)
+    size, least_rows = large.sample_sizes(width + scalars)
+    if census.used < least_rows:
+        samples, whole = regressions.gather(lambda each: each.dataset), None
+    else:
+        samples, whole = _samples(regressions, size, least_rows), partial(Summed, regressions)
     return Reading(Regression(family, _stacked(samples, notes + doubts), whole), census, weight)
 
 
-def _count(screened: Partitions) -> tuple[Census, float]:
-    """Add up the partitions' rows, and the weights of those that are used."""
-    found = screened.gather(lambda rows: (*rows.screening.census, rows.screening.weights.sum()))
-    if not found:
-        raise DataError("The table has no rows.")
-    totals, used, lost, flags, weights = zip(*found, strict=True)
-    causes = {name: any(each[name] for each in flags) for name in flags[0]}
-    return Census(sum(totals), sum(used), sum(lost), causes), float(sum(weights))
+class Counting:
+    """Passes over screened partitions that also count their rows, which saves a pass."""
+
+    def __init__(self, screened: Partitions) -> None:
+        self.screened = screened
+
+    def gather(self, step: Callable[[Rows], Any]) -> list[Any]:
+        """Return a step's result for each partition that has rows, or refuse a table with none."""
+
+        def counted(rows: Rows) -> tuple:
+            results = [step(rows)] if len(rows.table) else []
+            return *rows.screening.census, rows.screening.weights.sum(), results
+
+        if not (found := self.screened.gather(counted)):
+            raise DataError("The table has no rows.")
+        totals, used, lost, flags, weights, results = zip(*found, strict=True)
+        causes = {name: any(each[name] for each in flags) for name in flags[0]}
+        self.census = Census(sum(totals), sum(used), sum(lost), causes)
+        self.weight, self.notes = float(sum(weights)), self.census.notes()
+        return list(chain(*results))
 
 
-def _sample(reader: PartitionReader, rate: float | None, regression: Regression) -> Dataset:
-    """Take `rate` rows for each unit of weight and one of every level, or else all rows."""
-    dataset = regression.dataset
-    if rate is None:
-        return dataset
-    positions, stand_for = large.pilot_rows(regression, int(rate * dataset.weights.sum()) + 1)
-    weights = dataset.weights.astype(float)
-    weights[positions] = stand_for
-    positions = np.union1d(positions, telling_rows(reader, Table.of(dataset.frame)))
-    return regression.take(positions, weights[positions]).dataset
+def _samples(regressions: Partitions, size: int, least_rows: int) -> list[Dataset]:
+    """Take from each partition its share of the sample that the table in memory would give."""
+    parts = regressions.then(Part)
+    summary = Summary.pooled(parts.gather(Part.summary))
+    tally = Tally.pooled(parts.gather(lambda part: part.tally(part.keys(summary), size)), size)
+
+    def sample(part: Part) -> Dataset | None:
+        rows, weights = part.sample(part.keys(summary), summary, tally, least_rows)
+        return large.merged(part.regression.take(rows, weights)).dataset if len(rows) else None
+
+    return parts.gather(sample)
 
 
 def _stacked(samples: list[Dataset], notes: list[str]) -> Dataset:

@@ -24,8 +24,10 @@ from coarse_pp.formula.transforms import (
     StatefulCall,
     stateful_calls,
 )
-from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.distributed.reader import PartitionReader
+
+# Applies a step to the complete rows of each partition.
+type Gather = Callable[[Callable[[Rows], Any]], list[Any]]
 
 
 def refuse_untrainable(reader: Reader) -> None:
@@ -45,15 +47,15 @@ def refuse_untrainable(reader: Reader) -> None:
                 )
 
 
-def train(reader: PartitionReader, partitions: Partitions) -> tuple[int, list[str]]:
+def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
     """Train the recipes on partitions of complete `Rows`. Return their width, and any notes."""
     for recipe in reader.recipes:
         for source, function, operand, options in _transforms(recipe):
             if function not in SPLINES and source not in recipe.state:
-                total = partial(_total, partitions, operand, recipe.state)
+                total = partial(_total, gather, operand, recipe.state)
                 recipe.state[source] = state_from_sums(source, function, options, total)
     # Levels and a spline's bounds are the same in a few well-chosen rows as in all of them.
-    frame = joined(partitions.gather(partial(_telling_frame, reader)))
+    frame = joined(gather(partial(_telling_frame, reader)))
     table = Table.of(frame)
     notes = text_factor_notes(reader.recipes, table, frame)
     few = table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table)))
@@ -111,10 +113,10 @@ def _transforms(recipe: Recipe) -> Iterator[StatefulCall]:
 
 
 def _total(
-    partitions: Partitions, operand: ast.expr, state: dict[str, Any], sums: Callable[[Floats], Any]
+    gather: Gather, operand: ast.expr, state: dict[str, Any], sums: Callable[[Floats], Any]
 ) -> Floats:
     def step(rows: Rows) -> Any:
         evaluator = Evaluator(rows.table, state, is_training=False)
         return sums(evaluator.finite(evaluator.numbers(operand), operand))
 
-    return np.sum(partitions.gather(step), axis=0)
+    return np.sum(gather(step), axis=0)

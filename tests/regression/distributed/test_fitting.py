@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from distributed import Client, LocalCluster
 
 import coarse_pp as cp
@@ -203,3 +204,22 @@ def test_a_file_of_the_first_format_still_loads():
     wanted = cp.fit("y ~ x + g", table, **MLE)
     pd.testing.assert_frame_equal(loaded.summary(), wanted.summary(intervals="wald"), rtol=1e-5)
     np.testing.assert_allclose(loaded.predict(table).estimate, wanted.predict().estimate, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+def test_a_saved_fit_holds_nothing_of_any_row(tmp_path):
+    table = simulated(100).assign(entry=lambda t: t.y - 2 - t.z**2, w=lambda t: 1 + t.z**2)
+    table.loc[:1, ["g", "y", "entry"]] = "rare", 9.0, -3.0  # A problem names these two rows.
+    table.index = [f"Secret {at:03}" for at in table.index]
+    options = {"sigma": "~ z", "weights": "w", "truncation": ("entry", None), "method": "map"}
+    formula = "censored(y, upper=9) ~ x + g + offset(z)"
+    fit = cp.fit(formula, dd.from_pandas(table, npartitions=2), **MLE | options)
+    fit.save(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        arrays = [each.to_numpy() for node in tree.subtree for each in node.variables.values()]
+        text = str([node.attrs for node in tree.subtree]) + str([a.tobytes() for a in arrays])
+    assert "Secret" not in text and "some rows are all" in text
+    numbers = np.concatenate([each.ravel() for each in arrays if each.dtype.kind == "f"])
+    assert not np.isin(table.select_dtypes(float)[2:], numbers).any()
+    assert not np.isin(table[["x", "z", "w"]], numbers).any()
+    pd.testing.assert_frame_equal(cp.load(tmp_path / "fit.nc").predict(table), fit.predict(table))
