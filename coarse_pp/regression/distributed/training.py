@@ -113,10 +113,10 @@ def _transforms(recipe: Recipe) -> Iterator[StatefulCall]:
 
 
 def _total(
-    gather: Gather, operand: ast.expr, state: dict[str, Any], sums: Callable[[Floats], Any]
+    gather: Gather, operand: ast.expr, state: dict[str, Any], sums: Callable[..., Any]
 ) -> Floats:
     def step(rows: Rows) -> Any:
         evaluator = Evaluator(rows.table, state, is_training=False)
-        return sums(evaluator.finite(evaluator.numbers(operand), operand))
+        return sums(evaluator.finite(evaluator.numbers(operand), operand), rows.screening.weights)
 
     return np.sum(gather(step), axis=0)

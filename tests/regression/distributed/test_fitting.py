@@ -223,3 +223,11 @@ def test_a_saved_fit_holds_nothing_of_any_row(tmp_path):
     assert not np.isin(table.select_dtypes(float)[2:], numbers).any()
     assert not np.isin(table[["x", "z", "w"]], numbers).any()
     pd.testing.assert_frame_equal(cp.load(tmp_path / "fit.nc").predict(table), fit.predict(table))
+
+
+def test_predictions_for_partitions_of_which_one_is_empty():
+    table = simulated(100)
+    parts = dd.from_pandas(table, npartitions=4)
+    fit, chosen = cp.fit("y ~ x + g", parts, **MLE), parts[parts.g != "c"]
+    found = chosen.map_partitions(fit.predict, meta=fit.predict(table.head())).compute()
+    pd.testing.assert_frame_equal(found, fit.predict(table[table.g != "c"]))
