@@ -1,6 +1,7 @@
 """`fit_mixture`: from points, intervals or boxes to a mixture of Gaussians."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -14,10 +15,10 @@ from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.data import distinct_cells, read_cells
 from coarse_pp.mixtures.layout import MixtureLayout
-from coarse_pp.mixtures.maximum import best_by_bic, refuse_constant
+from coarse_pp.mixtures.maximum import best_by_bic, best_start, refuse_constant
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.mixtures.solution import solve
-from coarse_pp.results.solution import Request
+from coarse_pp.results.solution import Request, blaming_weak_priors, noting_no_maximum
 
 # The search differences the gradient once for each parameter, and its starts grow with the count.
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
@@ -85,7 +86,8 @@ def fit_mixture(
     DataError
         If a row or an option cannot be used.
     NoEstimateError
-        If the data are constant, or cannot carry so many components.
+        If the data are constant, or cannot carry so many components. Under ``"nuts"`` and
+        ``"map"`` the priors make up for that if they can, and ``problems`` says so.
     ConvergenceError
         If the search for the posterior's mode fails.
 
@@ -120,10 +122,18 @@ def fit_mixture(
             rows, row_weights, counts, coarsening, diagonal, sampling, n_jobs
         )
     else:
-        maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
-        layout, outliers = maximum.likelihood.layout, np.zeros(len(rows), bool)
-        request = _request(layout, priors, method, sampling)
-        solution = solve(maximum, request)
+        outliers, selection = np.zeros(len(rows), bool), None
+        problems: list[str] = []
+        maximum = None
+        with nullcontext() if method == "mle" else noting_no_maximum(problems):
+            maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
+        likelihood = (
+            maximum.likelihood if maximum else best_start(cells, totals, counts[0], diagonal)
+        )
+        request = _request(layout := likelihood.layout, priors, method, sampling)
+        with blaming_weak_priors(problems):
+            solution = solve(maximum or likelihood, request)
+        solution = solution._replace(problems=problems + solution.problems)
     return MixtureFit(
         **solution.announce(request),
         layout=layout,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.gaussian.maximum import VAGUE
 from coarse_pp.inference.jobs import run_jobs
@@ -55,10 +55,10 @@ def maximum_near(cells: Boxes, weights: Floats, start: GaussianMixture, diagonal
     climb = expectation_maximisation(cells, weights, start, diagonal=diagonal, steps=EM_STEPS)
     if climb.collapsed:
         raise _collapse(count)
-    order = np.lexsort(climb.law.means.T[::-1])
-    likelihood = Likelihood(cells, weights, reordered(climb.law, order), diagonal)
+    likelihood = Likelihood(cells, weights, _in_order(climb.law), diagonal)
     found = Maximum(likelihood, maximise(likelihood, likelihood.origin, NEWTON_STEPS))
-    refuse_collapsed(likelihood, found.law)
+    if collapsed(likelihood, found.law).any():
+        raise _collapse(count)
     people = max(weights.sum(), len(weights))
     least = np.linalg.eigvalsh(found.mode.precision)[0] * people / weights.sum()
     if not found.mode.converged or least < max(VAGUE**-2, 1e-9 * people):
@@ -119,16 +119,29 @@ def best_by_bic(
     return found[best], table
 
 
-def refuse_collapsed(likelihood: Likelihood, law: GaussianMixture) -> None:
-    """Refuse a mixture that has a component whose spread the data do not show."""
+def best_start(cells: Boxes, weights: Floats, count: int, diagonal: bool) -> Likelihood:
+    """Return the likelihood centred on its highest start, for use where it has no maximum."""
+    rng = np.random.default_rng(0)
+    tried = starts(cells, weights, count, STARTS_FOR_EACH_COMPONENT * count, rng)
+    pattern = np.eye(cells.dimension) if diagonal else 1.0
+    laws = [GaussianMixture(each.weights, each.means, each.covariances * pattern) for each in tried]
+    best = max(laws, key=lambda law: weights @ law.log_masses(cells))
+    return Likelihood(cells, weights, _in_order(best), diagonal)
+
+
+def collapsed(likelihood: Likelihood, law: GaussianMixture) -> Mask:
+    """Mark the components of a mixture whose spread the data do not show."""
     held = law.memberships(likelihood.cells).T * likelihood.weights
-    if collapsed_components(likelihood.cells, held, law, likelihood.layout.diagonal).any():
-        raise _collapse(len(law.weights))
+    return collapsed_components(likelihood.cells, held, law, likelihood.layout.diagonal)
 
 
 def reordered(law: GaussianMixture, order: np.ndarray) -> GaussianMixture:
     """Return the same mixture with its components in another order."""
     return GaussianMixture(law.weights[order], law.means[order], law.covariances[order])
+
+
+def _in_order(law: GaussianMixture) -> GaussianMixture:
+    return reordered(law, np.lexsort(law.means.T[::-1]))
 
 
 def _screened(

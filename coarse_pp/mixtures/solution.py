@@ -9,11 +9,11 @@ from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
-from coarse_pp.inference.estimate import approximate, posterior
+from coarse_pp.inference.estimate import Estimate, approximate, posterior
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
 from coarse_pp.mixtures.likelihood import Likelihood
-from coarse_pp.mixtures.maximum import Maximum, refuse_collapsed, reordered
+from coarse_pp.mixtures.maximum import Maximum, collapsed, reordered
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
@@ -31,36 +31,50 @@ class _Exchangeable(Priors):
         return []
 
 
-def solve(maximum: Maximum, request: Request) -> Solution:
-    """Describe the maximum, or the posterior around it."""
-    _, chosen, method, sampling = request
-    likelihood, layout, priors = maximum.likelihood, maximum.likelihood.layout, None
-    if method == "mle":
-        found = approximate(surface := _surface(likelihood), maximum.mode, sampling)
-    else:
-        likelihood = likelihood.centred_on(maximum.law, chosen)
-        if labels_matter := _tells_components_apart(likelihood, chosen):
-            likelihood = _matched_to_priors(likelihood, chosen)
-        priors, surface = likelihood.default_priors().choose(chosen), _surface(likelihood)
-        if not labels_matter:
-            priors = _Exchangeable(priors.parameters, priors.centre, priors.spread, priors.chosen)
-        found = posterior(surface, priors, [likelihood.origin], method, sampling)
-        if method == "nuts" and not labels_matter:
-            bare = Surface(likelihood, layout.parameters)
-            mode = posterior(bare, priors, [likelihood.origin], "map", sampling).mode
-            assert mode
-            pivot = likelihood.reported(mode.point)
-            surface = replace(
-                surface, reported=lambda at: layout.relabelled(likelihood.reported(at), pivot)
-            )
+def solve(start: Maximum | Likelihood, request: Request) -> Solution:
+    """Describe a maximum or the posterior around it, or else around a likelihood's centre."""
+    if isinstance(start, Likelihood):
+        return _posterior(start.centred_on(start.centre, request.chosen), request)
+    if request.method != "mle":
+        return _posterior(start.likelihood.centred_on(start.law, request.chosen), request)
+    surface = _surface(start.likelihood)
+    return _described(start.likelihood, approximate(surface, start.mode, request.sampling), surface)
 
+
+def _posterior(likelihood: Likelihood, request: Request) -> Solution:
+    (_, chosen, method, sampling), layout = request, likelihood.layout
+    if labels_matter := _tells_components_apart(likelihood, chosen):
+        likelihood = _matched_to_priors(likelihood, chosen)
+    priors, surface = likelihood.default_priors().choose(chosen), _surface(likelihood)
+    if not labels_matter:
+        priors = _Exchangeable(priors.parameters, priors.centre, priors.spread, priors.chosen)
+    found = posterior(surface, priors, [likelihood.origin], method, sampling)
+    if method == "nuts" and not labels_matter:
+        bare = Surface(likelihood, layout.parameters)
+        mode = posterior(bare, priors, [likelihood.origin], "map", sampling).mode
+        assert mode
+        pivot = likelihood.reported(mode.point)
+        surface = replace(
+            surface, reported=lambda at: layout.relabelled(likelihood.reported(at), pivot)
+        )
+    return _described(likelihood, found, surface, priors)
+
+
+def _described(
+    likelihood: Likelihood, found: Estimate, surface: Surface, priors: Priors | None = None
+) -> Solution:
+    layout = likelihood.layout
     held = {layout.weights[0]: 1.0} if layout.components == 1 else {}
     uncertainty = Uncertainty.of(found, surface, priors, held)
     law = layout.law(uncertainty.estimates)
-    refuse_collapsed(likelihood, law)
     cells, weights = likelihood.cells, likelihood.weights
     errors = likelihood.masses.error(law.means, law.covariances) * law.memberships(cells).T
     problems = found.problems + integration_problems(weights * errors)
+    problems += [
+        f"Only the prior determines the standard deviation of component{at}, which has too few "
+        "rows, or rows in too few cells, to show one."
+        for at in np.flatnonzero(collapsed(likelihood, law))
+    ]
     checks = uncertainty.diagnostics
     if checks and layout.components > 1 and checks.max_r_hat > UNSETTLED:
         problems.append(

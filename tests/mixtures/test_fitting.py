@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.mixture import GaussianMixture as Reference
 
 import coarse_pp as cp
@@ -73,13 +74,48 @@ def test_a_range_is_chosen_from_by_bic():
     assert_allclose(fit.selection.bic[2], 8 * np.log(400) - 2 * fit.loglik)
 
 
-@pytest.mark.parametrize("method", ["mle", "map", "nuts"])
-@pytest.mark.parametrize("width", [0, 1])
-def test_a_heap_is_not_returned_as_a_component(method, width):
-    x = np.append(np.random.default_rng(0).normal(0, 2, 200), [40.0] * 50)
-    cells = cp.Intervals(np.floor(x), np.floor(x) + 1) if width else x
+HEAPED = np.append(np.random.default_rng(0).normal(0, 2, 200), [40.0] * 50)
+HEAPED_BINS = cp.Intervals(np.floor(HEAPED), np.floor(HEAPED) + 1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "method"),
+    [
+        (HEAPED, "mle"),
+        (HEAPED_BINS, "mle"),
+        pytest.param(HEAPED, "map", marks=pytest.mark.slow),
+        pytest.param(HEAPED, "nuts", marks=pytest.mark.slow),
+    ],
+)
+def test_a_heap_is_not_returned_as_a_component(cells, method):
     with pytest.raises(cp.NoEstimateError, match=r"cannot carry 2 components.*collapses"):
         cp.fit_mixture(cells, 2, method=method)
+
+
+def test_the_prior_gives_an_sd_to_a_component_inside_one_bin():
+    with pytest.warns(cp.FitWarning):
+        fit = cp.fit_mixture(HEAPED_BINS, 2, method="map", seed=1)
+    assert any("standard deviation of component1" in each for each in fit.problems)
+    assert_allclose(fit.weights, [0.8, 0.2], atol=0.01)
+    assert fit.means[0, 0] == pytest.approx(HEAPED[:200].mean(), abs=0.1)
+    assert 40 < fit.means[1, 0] < 41
+
+
+@pytest.mark.slow
+def test_a_component_of_one_row_has_the_posterior_of_a_grid():
+    import pymc as pm
+
+    priors = {"component1:mean": pm.Normal.dist(39, 1), "component1:sd": pm.LogNormal.dist(0, 0.3)}
+    with pytest.warns(cp.FitWarning):
+        fit = cp.fit_mixture(HEAPED_BINS[:201], 2, priors=priors, chains=1, seed=1)
+    assert any("standard deviation of component1" in each for each in fit.problems)
+    mean, sd = np.meshgrid(np.linspace(33, 46, 200), np.linspace(0.2, 5, 200))
+    mass = stats.norm.cdf(41, mean, sd) - stats.norm.cdf(40, mean, sd)
+    mass *= stats.norm.pdf(mean, 39) * stats.lognorm.pdf(sd, 0.3)
+    for name, grid in ("component1:mean[0]", mean), ("component1:sd[0]", sd):
+        row = fit.summary().loc[name]
+        error = row.std_error / np.sqrt(row.ess_bulk)
+        assert row.estimate == pytest.approx(np.average(grid, weights=mass), abs=4 * error)
 
 
 def test_a_range_passes_over_counts_that_the_data_cannot_carry():
@@ -95,7 +131,7 @@ def test_a_range_passes_over_counts_that_the_data_cannot_carry():
         (cp.Intervals([1] * 20, 2), 1, {}, "data are constant"),
         (pd.DataFrame({"a": range(20), "b": 1}), 2, {}, "Coordinate 1 is constant"),
         (np.outer(range(20), [1, 2]), 1, {}, "a plane"),
-        ([1, 2, 4, 8, 9], 3, {}, "at least 6 distinct rows"),
+        ([1, 2, 4, 8, 9], 3, {"method": "mle"}, "at least 6 distinct rows"),
         ([], 1, {}, "no rows"),
         (["1-2", "<1"], 1, {}, "Intervals.parse"),
         ([1, 2, np.inf], 1, {}, "row 2"),
