@@ -16,7 +16,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.inference.links import LINKS
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.prior_records import Prior, PriorRecord
-from coarse_pp.inference.pymc_priors import build, cut
+from coarse_pp.inference.pymc_priors import build_for_sampling, cut
 from coarse_pp.inference.variables import Coefficients, Covariance, Variable
 
 type Tensors = Mapping[str, TensorVariable]
@@ -55,7 +55,7 @@ def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensor
         try:
             if name in record.chosen or not record.priors:
                 prior = cut(prior, LINKS[link])
-            dist = build(prior)
+            dist = build_for_sampling(prior)
         except DataError as reason:
             raise DataError(f"The prior for {name!r} {reason}") from None
         low, high = np.clip(prior.support, *LINKS[link].ends)

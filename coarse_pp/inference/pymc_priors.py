@@ -157,6 +157,20 @@ def build(prior: Prior) -> TensorVariable:
     return pm.CustomDist.dist(*values, dist=mapped, class_name=outer.title() + kind)
 
 
+def build_for_sampling(prior: Prior) -> TensorVariable:
+    """Return what `build` does, with a support point from which PyMC's samplers can start."""
+    dist = build(prior)
+    if prior.kind != "Truncated":
+        return dist
+    # An initval would do, but pm.compute_log_likelihood refuses a model that has one.
+    start = _typical(prior, dist)
+    return pm.CustomDist.dist(
+        dist=lambda size: build(prior),
+        support_point=lambda rv, size: pt.full_like(rv, start),
+        class_name="Truncated" + prior.arguments["dist"].kind,
+    )
+
+
 def cut(prior: Prior, link: Link) -> Prior:
     """Restrict a prior to its parameter's range. A `DataError` ends a sentence about the prior."""
     (least, greatest), (low, high) = prior.support, link.ends
@@ -214,6 +228,8 @@ def _read_each(dist: TensorVariable) -> list[Prior]:
     kind = name if name == "LogitNormal" else _KINDS_OF_OPS.get(type(op))
     if name in ("Censored", "Hurdle"):
         raise DataError("must be continuous, but it puts some weight on single values.")
+    if name == "PolyaGamma":
+        raise DataError("needs a density with a gradient, and PolyaGamma has none.")
     if kind == "Mixture":
         weights, *components = op.dist_params(dist.owner)
         parts = [prior for each in components for prior in _read_each(each)]
@@ -237,9 +253,9 @@ def _size(dist: TensorVariable) -> int:
 
 
 def _numbers(argument: TensorVariable) -> Floats:
-    if rvs_in_graph(argument):
+    if rvs_in_graph(argument) or np.isnan(values := _evaluate(argument)).any():
         raise DataError("must have numbers as its arguments.")
-    return _evaluate(argument)
+    return values
 
 
 def _derivatives(prior: Prior, working: TensorVariable, link: Link) -> tuple[float, TensorVariable]:
@@ -249,7 +265,7 @@ def _derivatives(prior: Prior, working: TensorVariable, link: Link) -> tuple[flo
         dist = build(prior)
         logp = pm.logp(dist, link.natural(one, pt))
         slope = pytensor.grad(logp, one, disconnected_inputs="ignore")
-        centre = _typical(prior, dist, link)
+        centre = float(link.working(_typical(prior, dist)))
         logp.eval({one: centre}, mode="FAST_COMPILE", on_unused_input="ignore")
     except _NO_DERIVATIVE:
         raise DataError(f"needs a density with a gradient, and {prior.kind} has none.") from None
@@ -266,12 +282,12 @@ def _derivatives(prior: Prior, working: TensorVariable, link: Link) -> tuple[flo
     return centre, pt.stack([pt.broadcast_to(term, working.shape) for term in stacked])
 
 
-def _typical(prior: Prior, dist: TensorVariable, link: Link) -> float:
-    """Return a working value inside the support, which PyMC's own choice is not always."""
+def _typical(prior: Prior, dist: TensorVariable) -> float:
+    """Return a value inside the support. PyMC's own can lie on an end of a truncated one."""
     (low, high), value = prior.support, float(_evaluate(support_point(dist)))
-    if not low < value < high:
-        value = low + 1 if np.isinf(high) else high - 1 if np.isinf(low) else (low + high) / 2
-    return float(link.working(value))
+    if low < value < high:
+        return value
+    return low + 1.0 if np.isinf(high) else high - 1.0 if np.isinf(low) else (low + high) / 2
 
 
 def _evaluate(value: TensorVariable) -> Floats:

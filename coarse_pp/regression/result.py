@@ -23,17 +23,18 @@ from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
 from coarse_pp.regression.groups.effects import effect_estimates, left_out
+from coarse_pp.regression.groups.scores import Neighbourhoods, influential
 from coarse_pp.regression.parts import parts_of
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.draws import imputed_rows
 from coarse_pp.results.fit import Fit
-from coarse_pp.results.scores import MOST_ROWS, Scores
+from coarse_pp.results.scores import LEAST_DRAWS, MOST_ROWS, Scores
 from coarse_pp.results.uncertainty import interval_tails
 
 if TYPE_CHECKING:
     import pymc as pm
 
-# Each draw that scores a mode with groups costs an integral, so a large table takes fewer.
+# Each draw costs an integral over the group effects to score, so a large table takes fewer.
 SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 # The standard error of the log of a shape that can be infinite.
 VAGUE_SHAPE = 0.5
@@ -348,15 +349,49 @@ class RegressionFit(Fit):
 
     @cached_property
     def _scores(self) -> Scores:
-        if not self._is_marginal:
+        if not self._effects:
             return super()._scores
-        size, guess = len(self._weights), None
-        values = self._scored_draws.values
-        count = min(int(np.clip(SCORED_CELLS // size, *SCORED_DRAWS)), len(values))
-        values = values[np.arange(count) * len(values) // count]
+        return self._marginal_scores() if self._is_marginal else self._sampled_scores()
+
+    def _marginal_scores(self) -> Scores:
+        regression, size, guess = self.regression, len(self._weights), None
+        draws = self._affordable_draws(size)
         if size > MOST_ROWS:
-            guess = left_out(self.regression, self.parameter_estimates.values, np.arange(size))[0]
-        return Scores.of(partial(left_out, self.regression, values), self._weights, count, 1, guess)
+            guess = left_out(regression, self.parameter_estimates.values, np.arange(size))[0]
+        count, masses = len(draws.values), partial(left_out, regression, draws.values)
+        # The draws of the effects give only the optimism, so that it counts them as NUTS does.
+        scores = Scores.of(
+            partial(regression.log_likelihood, draws), self._weights, count, 1, guess
+        )
+        return scores.rescored(np.ones(len(scores.rows), bool), masses, count)
+
+    def _sampled_scores(self) -> Scores:
+        regression, scores = self.regression, super()._scores
+        if not (chosen := influential(regression, scores)).any():
+            return scores
+        cost = len(Neighbourhoods.of(regression, scores.rows[chosen]).members)
+        draws = self._affordable_draws(cost)
+        return scores.rescored(chosen, partial(self._integrated, draws), len(draws.values))
+
+    def _affordable_draws(self, cells: int) -> Draws:
+        """Thin the draws, given how many rows are integrated over for each."""
+        total = len(self._scored_draws.values)
+        count = min(int(np.clip(SCORED_CELLS // cells, *SCORED_DRAWS)), total)
+        return self._scored_draws.take(np.arange(count) * total // count)
+
+    def _integrated(self, draws: Draws, rows: Indices) -> Floats:
+        return Neighbourhoods.of(self.regression, rows).left_out(draws, self.parameter_estimates)
+
+    def _left_out(self) -> Floats:
+        regression, draws = self.regression, self._scored_draws
+        if self._is_marginal:
+            return left_out(regression, draws.values, np.arange(len(self._weights)))
+        values = super()._left_out()
+        if self._effects and len(values) >= LEAST_DRAWS:
+            scores = Scores.of(lambda rows: values[:, rows], self._weights, len(values), 1)
+            if (chosen := influential(regression, scores)).any():
+                values[:, chosen] = self._integrated(draws, np.flatnonzero(chosen))
+        return values
 
     def _evidence(self) -> dict[str, Any]:
         window, floor = self.dataset.window, self.family.floor

@@ -17,6 +17,7 @@ from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.prior_records import PriorRecord
 from coarse_pp.inference.variables import Variable
 from coarse_pp.results.correction import posterior_log_weights
+from coarse_pp.results.deferred import deferred
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
 from coarse_pp.results.uncertainty import Uncertainty
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 
     from coarse_pp.results.loo import Loo
 
-# Past this many draws times rows (160 MB), `idata` has no log_likelihood group.
-MAX_STORED_LOG_LIKELIHOODS = 20_000_000
+# Past this many draws times people (160 MB), `idata` has no log_likelihood group.
+MOST_LOG_LIKELIHOODS = 20_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,20 +104,22 @@ class Fit(ABC):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The draws as the ``DataTree`` that ArviZ takes, with a variable for each free row.
+        """The draws as the ``DataTree`` that ArviZ takes, and PyMC with `model`.
 
-        It has a ``log_likelihood`` group unless the rows have weights, for which ``az.loo``
-        would mislead, or the group would pass 160 MB.
+        The posterior has each free row of the summary, and each free variable of `model`. The
+        ``log_likelihood`` is computed when first used, and repeats each row as often as its weight
+        says. It is left out if a weight is fractional, or if it would pass 160 MB.
         """
         groups, weights = self._groups(), self._weights
         chains, length, _ = self.uncertainty.values.shape
-        if np.all(weights == 1) and chains * length * len(weights) <= MAX_STORED_LOG_LIKELIHOODS:
-            values = self._pointwise(slice(None)).reshape(chains, length, -1)
-            groups["log_likelihood"] = xr.Dataset(
-                {"observed": (("chain", "draw", "row"), values)},
-                {"chain": range(chains), "draw": range(length)}
-                | {"row": groups["observed_data"]["row"]},
-            )
+        if np.all(weights % 1 == 0) and chains * length * weights.sum() <= MOST_LOG_LIKELIHOODS:
+            coords: dict[str, Any] = {"chain": range(chains), "draw": range(length)}
+            if np.all(weights == 1):
+                coords["row"] = groups["observed_data"]["row"]
+            else:
+                coords["person"] = range(int(weights.sum()))
+            values = deferred(self._of_each_person, tuple(map(len, coords.values())))
+            groups["log_likelihood"] = xr.Dataset({"observed": (tuple(coords), values)}, coords)
         return xr.DataTree.from_dict(groups)
 
     def loo(self) -> "Loo":
@@ -224,6 +227,9 @@ class Fit(ABC):
             "posterior": xr.Dataset(posterior, coords, {"method": self.method}),
             "observed_data": self._observed_data(),
         }
+        if np.any(self._weights != 1):
+            rows = {"row": groups["observed_data"]["row"]}
+            groups["constant_data"] = xr.Dataset({"observed_weights": ("row", self._weights)}, rows)
         if uncertainty.statistics is not None:
             # ArviZ's checks of the tree depth know it by another name than nutpie's.
             depth = uncertainty.statistics["maxdepth_reached"]
@@ -247,6 +253,13 @@ class Fit(ABC):
             self._log_likelihood_at_estimates() if is_large else None,
             correction,
         )
+
+    def _of_each_person(self) -> Floats:
+        return self._left_out().repeat(self._weights.astype(int), axis=1)
+
+    def _left_out(self) -> Floats:
+        """Return the log-masses by which LOO reweights every draw, shaped (draws, rows)."""
+        return self._pointwise(slice(None))
 
     def _pareto_k(self) -> pd.Series:
         """Return the Pareto k of `loo` by row, with no need to import ArviZ."""

@@ -1,12 +1,12 @@
 """How well each row is predicted when one of its people is left out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.smoothing import smooth
@@ -84,14 +84,19 @@ class Scores:
             )
             rows, picks = np.unique(chosen, return_counts=True)
         shares = np.full(draws, -np.log(draws)) if correction is None else correction
-        found = [
-            _leave_one_out(log_likelihood(rows[block]), weights[rows[block]], shares, efficiency)
-            for block in blocks(len(rows), draws, BLOCK)
-        ]
-        elpd, optimism, pareto_k = np.concatenate(found, axis=1)
+        elpd, optimism, pareto_k = _in_blocks(log_likelihood, rows, weights, shares, efficiency)
         return cls(
             weights, rows, elpd, optimism, pareto_k, draws, correction is not None, picks, guess
         )
+
+    def rescored(
+        self, chosen: Mask, log_likelihood: Callable[[Indices], Floats], draws: int
+    ) -> "Scores":
+        """Score the `chosen` among `rows` again, from other draws with something integrated out."""
+        shares, elpd, k = np.full(draws, -np.log(draws)), self.elpd.copy(), self.pareto_k.copy()
+        found = _in_blocks(log_likelihood, self.rows[chosen], self.weights, shares, 1.0)
+        elpd[chosen], _, k[chosen] = found
+        return replace(self, elpd=elpd, optimism=self.optimism + self.elpd - elpd, pareto_k=k)
 
     @property
     def people(self) -> Floats:
@@ -131,7 +136,7 @@ class Scores:
         if np.any(weights != 1):
             notes.append(
                 f"One person was left out at a time, of {weights.sum():,.10g} in {len(weights):,} "
-                "rows. Compare such results with cp.compare, since az.compare ignores the weights."
+                "rows. Compare such results with cp.compare, which counts each row's people."
             )
         if self.guess is not None:
             notes.append(
@@ -162,6 +167,20 @@ class Scores:
             variance += people @ ((scores - total / count) ** 2 - squares[self.rows])
             noise = count * people @ (misses - people @ misses / count) ** 2 / (SUBSAMPLE - 1)
             return float(total), float(np.sqrt(np.maximum(variance, 0))), float(np.sqrt(noise))
+
+
+def _in_blocks(
+    log_likelihood: Callable[[Indices], Floats],
+    rows: Indices,
+    weights: Floats,
+    shares: Floats,
+    efficiency: float,
+) -> Floats:
+    found = [
+        _leave_one_out(log_likelihood(rows[block]), weights[rows[block]], shares, efficiency)
+        for block in blocks(len(rows), len(shares), BLOCK)
+    ]
+    return np.concatenate(found, axis=1)
 
 
 def _leave_one_out(

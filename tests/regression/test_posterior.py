@@ -143,9 +143,9 @@ def test_idata_serves_arviz():
     assert az.loo(fit.idata).elpd == pytest.approx(fit.loglik - 4, abs=1)
 
 
-def test_weights_leave_no_log_likelihood_to_mislead_loo():
-    table = case("chest_binned")[0]
-    fit = cp.fit("interval(lower, upper) ~ 1", table, family="normal", weights="count", **QUIET)
+def test_fractional_weights_leave_no_log_likelihood_to_mislead_loo():
+    weights = np.full(len(SMALL), 1.5)
+    fit = cp.fit("interval(lower, upper) ~ 1", SMALL, family="normal", weights=weights, **QUIET)
     assert "log_likelihood" not in fit.idata.children
 
 

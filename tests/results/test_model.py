@@ -4,13 +4,17 @@ import copy
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 
 import coarse_pp as cp
+from coarse_pp.inference.names import variable_name
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning"),
@@ -45,7 +49,7 @@ def gaussian(columns=3, **options):
 
 
 def mixture(columns=1, components=2, **options):
-    values = points(columns).lower + 12 * (np.arange(40) % components)[:, None]
+    values = points(columns).lower + 12 * (components - 1) * (np.arange(40) % 4 == 0)[:, None]
     return lambda: cp.fit_mixture(cp.Boxes(values, values), components, **QUICK | options)
 
 
@@ -113,14 +117,16 @@ def test_the_free_variables_imply_the_rows_of_the_summary(fit):
             np.testing.assert_allclose(found, posterior[name], 1e-7, 1e-9, err_msg=name)
 
 
-def test_the_model_has_the_priors_of_the_fit(fit):
-    if not fit.priors:
-        return
-    options = {"var_names": list(fit.priors), "extend_inferencedata": False}
+def log_prior(fit):
+    options = {"var_names": list(map(variable_name, fit.priors)), "extend_inferencedata": False}
     found = pm.stats.compute_log_prior(fit.idata, model=fit.model, **options, **PYTHON)
-    total = found.to_dataarray().sum("variable")
-    if fit.method == "nuts" or not getattr(fit, "_effects", None):  # Else the sd is drawn anew.
-        np.testing.assert_allclose(total, fit.uncertainty.log_prior, 1e-6)
+    return found.to_dataarray().sum("variable")
+
+
+def test_the_model_has_the_priors_of_the_fit(fit):
+    # At a mode with groups, idata's sd follows the profile and not the normal approximation.
+    if fit.method == "nuts" or (fit.priors and "sd(g)" not in fit.priors):
+        np.testing.assert_allclose(log_prior(fit), fit.uncertainty.log_prior, 1e-6)
 
 
 def test_posterior_predictive_draws_are_like_the_data(fit):
@@ -136,6 +142,7 @@ def test_posterior_predictive_draws_are_like_the_data(fit):
     assert np.sqrt(np.mean(gaps**2)) < 0.6 * data.std()
 
 
+@pytensor.config.change_flags(mode="FAST_COMPILE")
 def test_a_fit_is_pickled_and_copied_after_its_model_is_read():
     fit = regression(priors=OWN, method="map")()
     names, _ = list(fit.model.named_vars), fit.idata
@@ -152,3 +159,30 @@ def test_idata_saving_and_loading_do_not_import_pymc(tmp_path):
         "fit.save(sys.argv[1]); assert not {'pymc', 'pytensor'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)
+
+
+def test_arviz_and_pymc_count_the_people_of_a_weighted_fit():
+    table, options = simulated(), QUICK | {"family": "lognormal", "draws": 500}
+    fit = cp.fit("y ~ x", table, weights="n", **options)
+    expanded = cp.fit("y ~ x", table.loc[table.index.repeat(table.n)], **options)
+    ours = az.loo(fit.idata)
+    assert ours.elpd == pytest.approx(fit.loo().elpd)
+    assert ours.elpd == pytest.approx(expanded.loo().elpd, abs=0.5)
+    pm.compute_log_likelihood(fit.idata, model=fit.model, **PYTHON)
+    assert az.loo(fit.idata).elpd == pytest.approx(ours.elpd)
+    assert cp.loo(fit.idata).elpd == pytest.approx(ours.elpd)
+
+
+STORED = sorted(Path(__file__).parents[1].glob("storage/format_*/*.nc"))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in STORED if path.stem != "distributed"],
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_a_stored_file_has_the_model_that_was_fitted(path):
+    fit = cp.load(path)
+    assert {each.name for each in fit.model.free_RVs} <= set(fit.idata["posterior"].data_vars)
+    if fit.priors:  # Format 1 has three digits of each argument.
+        np.testing.assert_allclose(log_prior(fit), fit.uncertainty.log_prior, atol=0.05)
