@@ -66,6 +66,5 @@ def test_sparse_crossed_groups_lose_most_of_their_bias_and_are_flagged():
     draws["log_likelihood"]["observed"] = draws["log_likelihood"]["observed"].copy(
         data=fit._log_likelihood(slice(None)).reshape(2, 1000, -1)
     )
-    print(wanted, fit.loo().elpd, cp.loo(draws).elpd, (fit.loo().pareto_k > 0.7).sum().item())
     assert abs(fit.loo().elpd - wanted) < abs(cp.loo(draws).elpd - wanted) / 2
     assert fit.loo().warning
