@@ -7,9 +7,10 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.groups.effects import effects_given, plausible_sds
+from coarse_pp.regression.answers.working_model import WorkingModel
+from coarse_pp.regression.groups.effects import effects_given
 from coarse_pp.regression.specification import ALL, Draws
-from coarse_pp.results.draws import generator, shares
+from coarse_pp.results.draws import along_profile, blocks, generator, normal_scores, shares
 
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
@@ -36,19 +37,62 @@ def group_sd(fit: "RegressionFit", draws: Draws, rows: Rows, columns: list[Float
 
 
 def plausible_draws(fit: "RegressionFit") -> Draws:
-    """Return the draws of the parameters, bent towards the likelihood if they are normal."""
-    draws, shape = fit.parameter_draws, str(fit.family.shape)
+    """Return the draws of the parameters, bent towards the likelihood if they are normal.
+
+    Each scale parameter is redrawn from its profile, at the rank of its normal draw. The
+    coefficients follow the profiles' paths, and scatter about them as widely as those scales imply.
+    """
+    draws, family, table = fit.parameter_draws, fit.family, fit.uncertainty.table
     if fit.diagnostics:
         return draws
-    values, profiles = draws.values.copy(), fit.uncertainty.profiles
-    if fit.family.limit:
-        _make_reciprocal_normal(fit, values, shape)
-    spread = "sigma" if fit.family.has_sigma or fit.family.limit else shape
-    if spread in profiles and not fit.dataset.groups:
-        _follow_profile(fit, values, spread)
-    if fit.dataset.groups:
-        values[:, -1] = plausible_sds(fit.uncertainty)
-    return Draws(values, draws.effects)
+    values, names, free = draws.values.copy(), fit.regression.names, free_columns(fit)[0]
+    if family.limit:
+        _make_reciprocal_normal(fit, values, str(family.shape))
+    sds = [name for each in fit.regression.spreads for name in each.sd_names]
+    scale = "sigma" if family.has_sigma or family.limit else str(family.shape)
+    profiles = {
+        name: each for name, each in fit.uncertainty.profiles.items() if name in [scale, *sds]
+    }
+    if not profiles and not sds:
+        return Draws(values, [])
+    estimates, growth = table["estimate"].to_numpy()[free], np.ones(len(values))
+    centres, scatter = np.tile(estimates, (len(values), 1)), values[:, free] - estimates
+    for name, profile in profiles.items():
+        scores = normal_scores(values[:, at := names.index(name)])
+        widening, *path = along_profile(profile, scores)
+        values[:, at] = np.exp(path[at])
+        # The path replaces the part of the scatter that went with the normal draws.
+        scatter -= np.outer(scores, scores @ scatter / (scores @ scores))
+        centres += np.array(path)[free].T - estimates
+        if not sds:
+            growth = np.exp(widening)
+        elif name == scale:  # A shape that stands in for sigma is about 1 / sigma**2.
+            growth = (values[:, at] / table["estimate"][name]) ** (1 if family.has_sigma else -0.5)
+    if sds:
+        return _with_groups(fit, values, centres, scatter, growth)
+    values[:, free] = centres + growth[:, None] * scatter
+    return Draws(values, [])
+
+
+def _with_groups(
+    fit: "RegressionFit", values: Floats, centres: Floats, scatter: Floats, growth: Floats
+) -> Draws:
+    """Complete draws whose scales are set, and whose sigma is `growth` times its estimate.
+
+    Were the sd to grow alike, so would every standard error. Beyond that, it widens only the
+    coefficients of what varies between groups.
+    """
+    (before, (effects,)), free = fit.parameter_draws, free_columns(fit)[0]
+    if not values[:, -1].any():
+        # An sd of 0 that has no profile has its plausible values only in the drawn effects.
+        values[:, -1] = np.sqrt(np.mean(effects**2, axis=(1, 2)))
+    model = WorkingModel.of(fit.regression, law_of(fit, fit.parameter_estimates), free)
+    estimate, sds = fit.uncertainty.estimates[-1], values[:, -1] / growth
+    values[:, free] = centres + growth[:, None] * model.widened(scatter, estimate, sds)
+    moves, effects = values[:, free] - before[:, free], effects.copy()
+    for some in blocks(*effects.shape[:2]):
+        effects[some, :, 0] += model.effect_moves(moves[some], sds[some])
+    return Draws(values, [effects])
 
 
 def _make_reciprocal_normal(fit: "RegressionFit", values: Floats, name: str) -> None:
@@ -62,20 +106,6 @@ def _make_reciprocal_normal(fit: "RegressionFit", values: Floats, name: str) -> 
         with np.errstate(divide="ignore"):
             reciprocal = (1 - np.log(values[:, at].clip(1e-300) / estimate)) / estimate
             values[:, at] = np.clip(1 / reciprocal.clip(0), least, greatest)
-
-
-def _follow_profile(fit: "RegressionFit", values: Floats, name: str) -> None:
-    """Redraw the spread from its profile, and scatter the coefficients about the profile's path."""
-    at, free = fit.regression.names.index(name), free_columns(fit)[0]
-    estimates, errors = fit.uncertainty.table[["estimate", "std_error"]].to_numpy().T
-    scores = (
-        np.log((values[:, at] / estimates[at]).clip(1e-300, 1e300)) * estimates[at] / errors[at]
-    )
-    moves = values[:, free] - estimates[free]
-    scatter = moves - np.outer(scores, scores @ moves / (scores @ scores))
-    widening, *path = fit.uncertainty.profiles[name].draws(scores)
-    values[:, at] = np.exp(path[at])
-    values[:, free] = np.array(path)[free].T + scatter * np.exp(widening)[:, None]
 
 
 def reference_draw(fit: "RegressionFit") -> Draws:

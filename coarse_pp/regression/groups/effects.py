@@ -1,14 +1,14 @@
 """The effects of a fit that integrated them out: their estimates, draws and leave-out scores."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.newton import Mode
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Groups
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import blocks, normal_scores, shares
+from coarse_pp.results.draws import along_profile, blocks, normal_scores, shares
 from coarse_pp.results.uncertainty import Uncertainty
 
 # The normal scores of the sds at which the effects' law is found. A draw takes the nearest.
@@ -32,11 +32,7 @@ def effects_given(regression: Regression, values: Floats, chances: Floats) -> Fl
 def plausible_sds(uncertainty: Uncertainty) -> Floats:
     """Return an sd for each draw: its own, or that of the same rank under the sd's profile."""
     sds, profile = uncertainty.pooled[:, -1], uncertainty.profiles.get(uncertainty.table.index[-1])
-    if profile is None:
-        return sds
-    # Scores below the least sd's would all be piled at 0, as if the groups might well be equal.
-    allowed = ndtr(-profile.corrected[np.isfinite(profile.values)][0])
-    return np.exp(profile.draws(-ndtri(allowed * ndtr(-normal_scores(sds))))[-1])
+    return sds if profile is None else np.exp(along_profile(profile, normal_scores(sds))[-1])
 
 
 def effect_draws(

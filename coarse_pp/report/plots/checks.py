@@ -8,8 +8,11 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
+from coarse_pp.regression.answers.residuals import residuals_in
+from coarse_pp.regression.answers.simulation import MAX_PEOPLE
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
+from coarse_pp.results.draws import spaced_people
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
 
@@ -31,14 +34,12 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
     ax : Axes, optional
     """
     fit = style.regression_of(fit)
-    seed, weights, kept = fit.seed if seed is None else seed, fit.dataset.weights, fit.dataset.kept
-    # A row of many people needs many residuals to stand for them.
-    repeats = int(np.clip(20_000 // len(weights), 1, 200)) if weights.max() > 1 else 1
-    found = np.concatenate([fit.residuals(seed + n).to_numpy()[kept] for n in range(repeats)])
-    people = max(round(weights.sum()), 2)
+    rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
+    found = residuals_in(fit, rows, fit.seed if seed is None else seed)
+    people = max(min(round(weights.sum()), len(rows)), 2)
     ranks = np.arange(people) if people <= style.MOST_POINTS else _ranks_for_tails(people)
     shares = (ranks + 0.5) / people
-    seen = np.quantile(found, shares, weights=np.tile(weights, repeats), method="inverted_cdf")
+    seen = np.quantile(found, shares, method="inverted_cdf")
     low, high = ndtri(betaincinv(ranks + 1, people - ranks, [[0.025], [0.975]]))
     ax, expected = style.axis_for(ax), ndtri(shares)
     ax.fill_between(expected, low, high, color=style.PALE_BLUE, linewidth=0)

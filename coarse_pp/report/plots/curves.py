@@ -9,8 +9,10 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
-from coarse_pp.regression.answers.fitted import law_of, window_ends
+from coarse_pp.regression.answers.fitted import group_sd, law_of, window_ends
+from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
 from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.specification import Draws
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.draws import generator
@@ -27,7 +29,8 @@ def npmle(
 ) -> Axes:
     """Draw the distribution that assumes no family, with a regression's own curve over it.
 
-    That curve is averaged over the fitted rows. Of more than 20,000 rows, a random 20,000 are used.
+    That curve is averaged over the fitted rows, and over the population of groups. Of more than
+    20,000 rows, a random 20,000 are used.
 
     Parameters
     ----------
@@ -103,9 +106,14 @@ def _model_curve(fit: RegressionFit, rows: NDArray, weights: Floats, grid: Float
     if len(rows) > MOST_AVERAGED:
         order = np.argsort(np.broadcast_to(law.mu, (1, len(rows)))[0], kind="stable")
         chosen, people = _spaced_people(people[order], MOST_AVERAGED)
-        law = law_of(fit, fit.parameter_estimates, rows[order[chosen]])
-    below = law.log_mass(least, np.clip(grid, None, greatest)[:, None])
-    return np.exp(below - law.log_mass(least, greatest)) @ people / people.sum()
+        rows = rows[order[chosen]]
+    # Estimated effects are shrunken, and would make the curve too steep.
+    values, effects = fit.parameter_estimates
+    typical = Draws(values, [np.zeros_like(each) for each in effects])
+    sd = group_sd(fit, typical, rows, [each.design.matrix for each in fit.dataset.groups])
+    population = averaged(law_of(fit, typical, rows), sd, FOR_DRAWS)
+    below = np.vstack([population.log_mass(least, end) for end in np.minimum(grid, greatest)])
+    return np.exp(below - population.log_mass(least, greatest)) @ people / people.sum()
 
 
 def _grid(ends: Floats, log_scale: bool = False) -> Floats:

@@ -20,7 +20,7 @@ def effect(fit: Fit, column: str | None = None, *, ax: Axes | None = None) -> Ax
     """Draw the outcome's median (for counts, its mean) against one predictor, with 95% intervals.
 
     The other predictors are held at their median or commonest value. With group terms, the
-    picture is that of a new group.
+    picture is that of the whole population, averaged over groups.
 
     Parameters
     ----------
@@ -32,8 +32,10 @@ def effect(fit: Fit, column: str | None = None, *, ax: Axes | None = None) -> Ax
     fit = style.regression_of(fit)
     column = style.choose(column, predictors(fit), "predictor")
     rows, names = rows_along(fit, column)
-    centre = "Mean" if fit.family.discrete else "Median"
-    found = fit.predict(rows, "mean") if fit.family.discrete else fit.predict(rows, "quantile", 0.5)
+    centre, kind, at = (
+        ("Mean", "mean", None) if fit.family.discrete else ("Median", "quantile", 0.5)
+    )
+    found = fit.predict(rows, kind, at, groups="average")
 
     ax, outcome = style.axis_for(ax), f"{centre} {style.label(fit.dataset.outcome, 24)}"
     if names:
@@ -106,7 +108,7 @@ def varying_effects(
     fit: RegressionFit, draws: list[Floats] | None = None
 ) -> dict[str, tuple[list[str], Floats]]:
     """Return the levels of each group effect, and the fit's draws or these, by draw and level."""
-    draws = draws or fit.parameter_draws.effects
+    draws = draws or fit._plausible_draws.effects
     return {
         name.removeprefix("sd(").removesuffix(")"): (spread.grouping.levels, effects[:, :, at])
         for spread, effects in zip(fit.regression.spreads, draws, strict=True)

@@ -48,6 +48,18 @@ def test_rows_stay_aligned():
     )
 
 
+def test_an_empty_table_has_no_predictions():
+    table = simulate("normal", 30, 2).assign(side=["a", "b"] * 15)
+    numbers, labels = mle(FORMULA, table), cp.fit("labels(side) ~ x", table, method="mle")
+    for predict in (
+        numbers.predict,
+        lambda rows: numbers.predict(rows, "cdf", [0, 1]),
+        labels.predict,
+    ):
+        pd.testing.assert_frame_equal(predict(table[:0]), predict(table)[:0])
+        assert predict({"x": []}).empty
+
+
 def test_a_mean_that_does_not_exist_is_refused():
     for fit in held("student_t", [0], [1], shape=1), held("loglogistic", [0], [1], sigma=1):
         with pytest.raises(cp.NoEstimateError, match="mean does not exist"):
@@ -78,6 +90,8 @@ def test_bad_requests_name_their_cause():
         ({"data": {"site": ["c"]}}, "'c'"),
         ({"data": {"x": [1]}}, "no column 'site'"),
         ({"kind": "quantil"}, "Did you mean 'quantile'"),
+        ({"kind": "median"}, "kind='quantile', at=0.5"),
+        ({"groups": "all"}, "'average', 'zero' and 'new'"),
         ({"kind": "quantile", "at": 50}, "between 0 and 1"),
         ({"kind": "cdf"}, "at must be"),
         ({"at": 0.5}, "takes no at"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -77,6 +78,33 @@ def test_imputations_align_with_the_input_and_carry_the_uncertainty():
     for draws, message in (0, "whole number"), (1.5, "whole number"), (10**9, "at most"):
         with pytest.raises(cp.DataError, match=message):
             fit.impute(draws)
+
+
+def test_a_counted_row_is_imputed_and_has_residuals_as_its_people_do():
+    table = pd.DataFrame({"lower": [-np.inf, 0, 1, 2, 3], "n": [300, 400, 0, 200, 100]})
+    table["upper"] = [0, 1, 2, 3, np.inf]
+    rows = table.loc[table.index.repeat(table.n)]
+    counted = mle("interval(lower, upper) ~ 1", table, weights="n")
+    repeated = mle("interval(lower, upper) ~ 1", rows)
+    assert_array_equal(counted.imputed_rows, rows.index)
+    assert_allclose(counted.impute(20, seed=0), repeated.impute(20, seed=0), atol=1e-4)
+    pd.testing.assert_series_equal(counted.residuals(0), repeated.residuals(0), atol=1e-4)
+
+
+def test_a_counted_box_is_imputed_as_its_people_are():
+    boxes = cp.Boxes([[0, 0], [1, 0], [0, 1]], [[1, 1], [2, 1], [1, 2]])
+    fit = cp.fit_gaussian(boxes, cov=np.eye(2), weights=[500, 0, 300], method="mle", seed=1)
+    points = fit.impute(20, seed=0)
+    assert_array_equal(fit.imputed_rows, np.repeat([0, 2], [500, 300]))
+    assert (np.floor(points) == boxes.lower[fit.imputed_rows]).all()
+    assert points.mean(axis=1).std(axis=0).max() < 2 / np.sqrt(12 * 800)
+
+
+def test_weights_are_rounded_to_people_within_the_limit():
+    fit = held("normal", [0, 1, 2], [1, 2, 3], weights=[0.2, 3.0001, 1.7])
+    assert_array_equal(np.floor(fit.impute()), [[0, 1, 1, 1, 2, 2]])
+    with pytest.raises(cp.DataError, match="weight w counts as w rows"):
+        held("normal", [0, 1], [1, 2], weights=[1e12, 1]).impute()
 
 
 def test_replicates_are_censored_like_the_data():
