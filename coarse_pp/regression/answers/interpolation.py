@@ -38,7 +38,7 @@ def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -
             [np.abs(series.take([-2, -1], at)).max() if n > 1 else 0 for at, n in enumerate(sizes)]
         )
         if errors.max() < tolerance:
-            return _summed(series, (points - middle) / np.where(radius > 0, radius, 1))
+            return _summed(series, (points - middle) / np.where(radius > 0, radius, 1), tolerance)
         if sizes[worst := np.argmax(errors)] < MOST_NODES:
             sizes[worst] *= 3
             continue
@@ -51,16 +51,19 @@ def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -
     return function(*points)
 
 
-def _summed(series: Floats, points: Floats) -> Floats:
+def _summed(series: Floats, points: Floats, tolerance: float) -> Floats:
     """Sum a Chebyshev series in several variables, at points between -1 and 1."""
-    found = np.empty(points.shape[1])
-    for part in blocks(len(found), series.size, 1_000_000):
-        first, *others = (
-            chebyshev.chebvander(x, size - 1).T
-            for x, size in zip(points[:, part], series.shape, strict=True)
-        )
-        sums = np.tensordot(series, first, (0, 0))
-        for terms in others:
-            sums = np.einsum("i...n,in->...n", sums, terms)
+    # Terms that the tolerance does not need would take most of the time.
+    for axis, size in enumerate(series.shape):
+        sizes = np.abs(np.moveaxis(series, axis, 0)).reshape(size, -1).max(axis=1)
+        needed = np.count_nonzero(np.cumsum(sizes[::-1]) > tolerance / 4)
+        series = series.take(range(max(needed, 1)), axis)
+    # The longest axis goes first, which leaves the least for the others.
+    order = np.argsort(series.shape)[::-1]
+    series, found = series.transpose(order), np.empty(points.shape[1])
+    for part in blocks(len(found), series[0].size + len(series)):
+        sums = series[..., None]
+        for x, size in zip(points[order, part], series.shape, strict=True):
+            sums = np.einsum("i...n,in->...n", sums, chebyshev.chebvander(x, size - 1).T)
         found[part] = sums
     return found

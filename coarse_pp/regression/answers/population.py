@@ -15,6 +15,8 @@ from coarse_pp.results.draws import blocks
 
 # Tolerances of normal scores. The Monte Carlo error of 4,000 draws is far above the second.
 EXACT, FOR_DRAWS = 1e-9, 1e-3
+# That of the log of a count's quantile, which has a corner at each count and is then rounded.
+FOR_COUNTS = 1e-2
 # No probability that a float can hold lies further out than this many standard deviations.
 REACH = 40.0
 # The trapezoid rule's error is about squared when its step is halved.
@@ -67,12 +69,24 @@ class Population:
         """Return the least value with at least this probability at or below it."""
         law, family, target = self.law, self.family, ndtri(share)
         if family.discrete:
-            # A count's quantile is no shift of another's, so it depends on mu too.
-            found = self._smoothly(partial(_log_count_at, family, target), law.mu)
-            return np.ceil(np.expm1(found.clip(0)))
+            return self._count_at(target)
         gap = np.sinh(self._smoothly(partial(_gap_at, family, target)))
         linked = law.mu + gap * np.hypot(law.sigma, self.sd)
         return np.exp(linked) if family.log_link else linked
+
+    def _count_at(self, target: float) -> Floats:
+        """Return the least count with this score. It is no shift of another cell's count."""
+        law, search = self.law, partial(_log_count_at, self.family, target)
+        rough = replace(self, tolerance=FOR_COUNTS)._smoothly(search, law.mu)
+        found = np.ceil(np.expm1(rough.clip(0)))
+        if self.tolerance >= FOR_DRAWS:
+            return found
+        # Checking a count takes a tenth of the work of searching for it.
+        sd, shape, mu = cells = np.array(np.broadcast_arrays(self.sd, law.shape, law.mu))
+        before, at = _count_score(self.family, np.array([found - 1, found]).clip(0), sd, shape, mu)
+        if (wrong := (at < target) | ((before >= target) & (found > 0))).any():
+            found[wrong] = np.ceil(np.expm1(search(*cells[:, wrong]).clip(0)))
+        return found
 
     @np.errstate(all="ignore")
     def _score(self, value: float) -> Floats:
@@ -112,12 +126,14 @@ def _log_count_at(family: Family, target: float, sd: Floats, shape: Floats, mu: 
         count = np.floor(np.expm1(place.clip(0, 36)))
         # Among huge counts, the scores of neighbours differ by less than their errors.
         counts = np.array([count, count + np.ceil(1e-6 * (count + 1))])
-        low, high = places = np.log1p(counts)
-        gaps = np.arcsinh((places - mu) / np.hypot(1, sd))
-        first, second = _score(family, gaps, sd, shape, counts)
+        (low, high), (first, second) = np.log1p(counts), _count_score(family, counts, sd, shape, mu)
         return first + (second - first) * (place - low) / (high - low)
 
     return _solve(joined, target, np.logaddexp(0, mu + target * sd), sd, shape, mu)
+
+
+def _count_score(family: Family, count: Floats, sd: Floats, shape: Floats, mu: Floats) -> Floats:
+    return _score(family, np.arcsinh((np.log1p(count) - mu) / np.hypot(1, sd)), sd, shape, count)
 
 
 def _solve(rising: Callable[..., Floats], target: float, guess: Floats, *others: Floats) -> Floats:
