@@ -56,7 +56,7 @@ def _summed(series: Floats, points: Floats, tolerance: float) -> Floats:
     # Terms that the tolerance does not need would take most of the time.
     for axis, size in enumerate(series.shape):
         sizes = np.abs(np.moveaxis(series, axis, 0)).reshape(size, -1).max(axis=1)
-        needed = np.count_nonzero(np.cumsum(sizes[::-1]) > tolerance / 4)
+        needed = int(np.count_nonzero(np.cumsum(sizes[::-1]) > tolerance / 4))
         series = series.take(range(max(needed, 1)), axis)
     # The longest axis goes first, which leaves the least for the others.
     order = np.argsort(series.shape)[::-1]

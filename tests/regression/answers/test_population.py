@@ -112,7 +112,9 @@ def test_predictions_without_a_group_describe_the_data(method):
 @pytest.mark.slow
 def test_only_the_unknown_groupings_are_averaged_with_their_slopes():
     table = simulate("normal", 200, 0, group_sd=0.5).assign(h=np.arange(200) % 7)
-    fit = cp.fit("y ~ x + (1 + x | g) + (1 | h)", table, draws=100, chains=1, seed=1)
+    fit = cp.fit(
+        "y ~ x + (1 + x | g) + (1 | h)", table, family="normal", draws=100, chains=1, seed=1
+    )
     draws = {name: each[0] for name, each in fit.draws.items()}
     of_g, of_h = (fit.idata["posterior"][n].to_numpy()[0, :, 0] for n in ("1 + x | g", "1 | h"))
     level, slope = draws["sd(g)"], 2 * draws["sd(x | g)"]
