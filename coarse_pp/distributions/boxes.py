@@ -18,7 +18,7 @@ from coarse_pp.distributions.multivariate import Normal, is_mv_mixture, is_mv_no
 from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.boxes.mass import check_covariance, check_size
+from coarse_pp.kernels.boxes.mass import check_covariance, check_points
 from coarse_pp.ops.boxes import box_logp
 from coarse_pp.ops.tensors import as_data, constant_value
 
@@ -40,7 +40,7 @@ def observe_boxes(
         )
     boxes = _read_boxes(observed)
     rows, d = len(boxes), boxes.dimension
-    check_size(d, points)
+    check_points(points)
     normals = normals_of(dist)
     _check_parameters(dist, normals, rows, d)
     counts = arguments.read_weights(weights, rows)

@@ -10,16 +10,20 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.basic import Constant
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.scalar import Mul
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import AllocDiag
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.boxes.mass import MOST_COORDINATES, check_covariance, check_size, point_table
+from coarse_pp.kernels.boxes.mass import check_covariance, check_points, point_table
 from coarse_pp.kernels.boxes.order import order_by_width
-from coarse_pp.kernels.boxes.rows import box_kernel
+from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY, box_kernel
 from coarse_pp.ops.interval import interval_logp
-from coarse_pp.ops.tensors import as_data, as_float64, cache_key
+from coarse_pp.ops.tensors import as_data, as_float64, cache_key, constant_value
 
 
 def box_logp(
@@ -29,13 +33,13 @@ def box_logp(
 
     A row with at most two coarse coordinates is exact to rounding. Others are integrated on fixed
     points, in an order that the bounds alone decide, so the result is smooth in the parameters.
-    A constant, diagonal covariance goes to the much quicker `interval_logp`.
+    Independent coordinates go to the much quicker `interval_logp`, in any dimension.
 
     Parameters
     ----------
     lower, upper : tensor_like
-        The ends, of the shape (n, d) or (d,), with d at most 100. An open end is infinite. Equal
-        ends are an exact coordinate, which contributes its density.
+        The ends, of the shape (n, d) or (d,), with d at most 100 unless `cov` is diagonal. An open
+        end is infinite. Equal ends are an exact coordinate, which contributes its density.
     mean : tensor_like
         Of the shape (d,) or (n, d).
     cov : tensor_like
@@ -65,7 +69,7 @@ def box_logp(
     lower, upper, mean, cov = map(as_float64, (lower, upper, mean, cov))
     vectors = lower, upper, mean
     dimension = _check_shapes(vectors, cov)
-    check_size(dimension, points)
+    check_points(points)
     if isinstance(cov, Constant):
         check_covariance(cov.data)
     if isinstance(mean, Constant) and not np.isfinite(mean.data).all():
@@ -78,8 +82,12 @@ def box_logp(
         lower, upper, _ = pt.broadcast_arrays(lower, upper, mean)
     if not mean.broadcastable[0]:
         mean = pt.specify_shape(mean, (lower.shape[0], None))
-    if isinstance(cov, Constant) and not np.triu(cov.data, 1).any():
-        logp = interval_logp("normal", lower, upper, mean, np.sqrt(np.diag(cov.data))).sum(axis=1)
+    if _is_diagonal(cov):
+        is_valid = (pt.diag(cov) > 0).all()
+        sds = pt.sqrt(pt.switch(is_valid, pt.diag(cov), 1.0)) * is_valid
+        logp = interval_logp("normal", lower, upper, mean, sds).sum(axis=1)
+    elif isinstance(cov, Constant) and dimension > MOST_COORDINATES:
+        raise DataError(TOO_MANY)
     else:
         table, layout = point_table(dimension, points)
         logp = BoxLogp()(lower, upper, mean, cov, as_data(table), as_data(layout))[0]
@@ -97,6 +105,20 @@ def box_error(lower: Any, upper: Any, mean: Any, cov: Any, *, points: int | None
     """
     mass = BoxMass(np.atleast_2d(lower), np.atleast_2d(upper), points=points)
     return mass.error(mean, cov)
+
+
+def _is_diagonal(matrix: TensorVariable) -> bool:
+    """Whether a matrix is diagonal whatever its parameters are, as ``pt.diag(variances)`` is."""
+    if matrix.ndim < 2 or matrix.broadcastable[-2] != matrix.broadcastable[-1]:
+        return False
+    if (known := constant_value(matrix)) is not None:
+        return not (np.triu(known, 1).any() or np.tril(known, -1).any())
+    op, inputs = (matrix.owner.op, matrix.owner.inputs) if matrix.owner else (None, [])
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Mul):
+        return any(not each.broadcastable[-1] and _is_diagonal(each) for each in inputs)
+    if isinstance(getattr(op, "core_op", op), Dot | DimShuffle):
+        return all(_is_diagonal(each) and not each.broadcastable[-1] for each in inputs)
+    return isinstance(op, AllocDiag) and op.offset == 0
 
 
 def _check_shapes(vectors: Sequence[TensorVariable], cov: TensorVariable) -> int:

@@ -1,11 +1,13 @@
 """`cp.ops.box_logp`."""
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import vectorize_graph
+from scipy import stats
 
 import coarse_pp as cp
 from tests.boxes import REFERENCE, allowed_error, random_boxes, random_covariance
@@ -93,7 +95,7 @@ def test_more_points_give_a_smaller_error():
         ({"mean": [0, 0, 0]}, "shapes are"),
         ({"points": 10**9}, "points must be"),
         (
-            dict.fromkeys(["lower", "upper", "mean"], np.ones(101)) | {"cov": np.eye(101)},
+            dict.fromkeys(["lower", "upper", "mean"], np.ones(101)) | {"cov": np.eye(101) + 1},
             "most 100",
         ),
     ],
@@ -110,3 +112,44 @@ def test_independent_coordinates_multiply():
     quick = cp.ops.box_logp(lower, upper, [0, 1, 2], cov).eval()
     general = cp.ops.box_logp(lower, upper, [0, 1, 2], symbol).eval({symbol: cov})
     np.testing.assert_allclose(quick, general, rtol=1e-6)
+
+
+def independent_box(d):
+    """Return a box, standard deviations, and each coordinate's log mass and slope in its mean."""
+    rng = np.random.default_rng(d)
+    lower, sds = rng.normal(size=d), rng.uniform(0.5, 2, d)
+    upper = lower + rng.choice([0, 1, np.inf], d)
+    law, is_exact = stats.norm(0, sds), lower == upper
+    masses = np.where(is_exact, law.pdf(lower), law.sf(lower) - law.sf(upper))
+    slopes = np.where(is_exact, lower / sds**2, (law.pdf(lower) - law.pdf(upper)) / masses)
+    return lower, upper, sds, np.log(masses).sum(), slopes
+
+
+def test_independent_coordinates_have_no_limit(one_box):
+    lower, upper, sds, expected, slopes = independent_box(101)
+    arguments = lower, upper, np.zeros(101), np.diag(sds**2)
+    logp, d_mean, d_cov = one_box(*arguments)
+    assert [logp, cp.ops.box_logp(*arguments).eval(**FAST)] == pytest.approx([expected] * 2)
+    assert d_mean == pytest.approx(slopes)
+    # The density solves the heat equation, and so the mass does.
+    assert np.triu(d_cov, 1) == pytest.approx(np.triu(np.outer(slopes, slopes) / 2, 1))
+    assert cp.ops.box_error(*arguments) == 0
+    with pytest.raises(cp.DataError, match="at most 100 coordinates, unless they are independent"):
+        one_box(*arguments[:3], np.eye(101) + 1)
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [
+        lambda sds: {"cov": pt.diag(sds**2)},
+        lambda sds: {"cov": sds**2 * np.eye(300)},
+        lambda sds: {"chol": pt.diag(sds)},
+    ],
+)
+def test_a_model_of_independent_coordinates_takes_the_interval_op(spread):
+    lower, upper, sds, expected, _ = independent_box(300)
+    with pm.Model() as model:
+        dist = pm.MvNormal.dist(np.zeros(300), **spread(pm.Flat("sds", shape=300)))
+        cp.Coarse("y", dist, observed=cp.Boxes([lower], [upper]))
+    assert "BoxLogp" not in pytensor.dprint(model.logp(), file="str")
+    assert model.compile_logp(**FAST)({"sds": sds}) == pytest.approx(expected)

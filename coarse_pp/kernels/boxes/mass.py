@@ -11,10 +11,9 @@ from coarse_pp.kernels.boxes.algebra import factorise
 from coarse_pp.kernels.boxes.draws import draw_rows
 from coarse_pp.kernels.boxes.order import order_by_mass, order_by_width
 from coarse_pp.kernels.boxes.points import lattice_points, sobol_points
-from coarse_pp.kernels.boxes.rows import box_kernel
+from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, box_kernel
 from coarse_pp.kernels.boxes.separation import BLOCK
 
-MOST_COORDINATES = 100
 MOST_POINTS = 2**17
 _MOST_ON_LATTICE = 5
 _REPLICATES = 8
@@ -45,7 +44,7 @@ class BoxMass:
         points: int | None = None,
     ) -> None:
         boxes = Boxes(lower, upper)
-        check_size(boxes.dimension, points)
+        check_points(points)
         self.lower, self.upper, self.points = boxes.lower, boxes.upper, points
         if mean is None or cov is None:
             self._orders = order_by_width(self.lower, self.upper)
@@ -114,6 +113,11 @@ def check_size(dimension: int, points: int | None) -> None:
     """Refuse a dimension or a number of points that is past its limit."""
     if dimension > MOST_COORDINATES:
         raise DataError(f"A box may have at most {MOST_COORDINATES} coordinates, not {dimension}.")
+    check_points(points)
+
+
+def check_points(points: int | None) -> None:
+    """Refuse a number of points that is past its limit."""
     if points is not None and not (
         isinstance(points, int | np.integer) and 0 < points <= MOST_POINTS
     ):
@@ -143,6 +147,7 @@ def point_table(dimension: int, points: int | None, seed: int = 0) -> tuple[NDAr
 
     A set's first row holds the logarithms of its weights.
     """
+    dimension = min(dimension, MOST_COORDINATES)
     layout, sets, rows = np.zeros((dimension + 1, 2), np.intp), [], 0
     for k in range(dimension, 2, -1):
         count = max(BLOCK, 1 << (int(points or default_points(k)) - 1).bit_length())

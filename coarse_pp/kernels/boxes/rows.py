@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.algebra import factorise, invert_triangle
 from coarse_pp.kernels.boxes.pair import pair_mass
 from coarse_pp.kernels.boxes.separation import TAPE, separated_mass
@@ -16,6 +17,8 @@ from coarse_pp.kernels.boxes.tilt import CENTRE, LOWER, SCALE, UPPER
 from coarse_pp.kernels.jit import VECTOR, helper, inlined, kernel
 from coarse_pp.kernels.special import LOG_ROOT_2PI
 
+MOST_COORDINATES = 100
+TOO_MANY = f"A box may have at most {MOST_COORDINATES} coordinates, unless they are independent."
 MATRIX = numba.types.Array(numba.float64, 2, "C", readonly=True)
 INDICES = numba.types.Array(numba.intp, 2, "C", readonly=True)
 
@@ -113,7 +116,8 @@ def _box_rows(
     `mean` has one row or n. If `summed`, the gradient in `cov` is one sum under the weights.
     """
     n, d = lower.shape
-    if upper.shape != (n, d) or cov.shape != (d, d) or mean.shape[1] != d or d >= len(layout):
+    has_points = min(d, MOST_COORDINATES) < len(layout)
+    if upper.shape != (n, d) or cov.shape != (d, d) or mean.shape[1] != d or not has_points:
         raise ValueError("The bounds, the mean and the covariance have different dimensions.")
     if (len(mean) != 1 and len(mean) != n) or (summed and len(weights) != n):
         raise ValueError("The bounds, the means and the weights have different numbers of rows.")
@@ -125,6 +129,9 @@ def _box_rows(
     box, tape, work, order = np.empty((4, d)), np.empty((d, TAPE)), np.empty(TAPE), np.arange(d)
     if not factorise_in_order(cov, order, d, factor):
         return logp, d_mean, d_cov
+    is_product = d > MOST_COORDINATES
+    if is_product and np.count_nonzero(cov) > d:
+        raise DataError(TOO_MANY)
     pattern, constant, factorised = (-1, -1), 0.0, False
     for row in range(n):
         exact = size = 0
@@ -147,11 +154,14 @@ def _box_rows(
         value, k = constant, size - exact
         for j in range(exact):
             value -= 0.5 * z[j] * z[j]
-        if k == 1:
-            mass, d_centre[0], d_factor[0, 0] = log_mass(
-                box[LOWER, 0], box[UPPER, 0], box[CENTRE, 0], box[SCALE, 0]
-            )
-            value += mass
+        if k == 1 or is_product:
+            for j in range(k):
+                mass, d_centre[j], d_factor[j, j] = log_mass(
+                    box[LOWER, j], box[UPPER, j], box[CENTRE, j], box[SCALE, j]
+                )
+                value += mass
+                for i in range(j):
+                    d_factor[j, i] = d_centre[j] * d_centre[i]
         elif k == 2:
             value += pair_mass(box, unit[1, 0], work, d_centre, d_factor)
         elif k > 2:
