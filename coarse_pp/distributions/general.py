@@ -1,6 +1,8 @@
 """The log-mass of an interval under any distribution, from its own logcdf and logp."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -10,11 +12,19 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.distributions.graphs import map_draws
+from coarse_pp.distributions.quadrature import Chosen, Density, Terms, integral, log_total, support
 
-SUMMED_COUNTS = 32
-# A difference of two tails that is this small a share of either has lost half its digits.
-CANCELLATION = 1e-8
-NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+# Most of PyMC's tails are one minus the other, and so have an absolute error of a few roundings.
+# That shows in a mass below SMALL, and never exceeds ROUNDING.
+SMALL, ROUNDING = 1e-5, 1e-13
+# A tail that is too small to be such a difference, and has not underflowed, keeps these digits.
+UNDERFLOW, BELOW_ROUNDING, RELATIVE_ERROR = 1e-300, 1e-17, 1e-6
+SUMMED_COUNTS = 40
+# Under these weights, the six counts next to an integral make it stand for a sum over the counts
+# that it covers: the Euler-Maclaurin formula, with differences for the derivatives.
+END_WEIGHTS = 1 + np.linalg.solve(
+    np.vander(np.arange(6) + 0.5, increasing=True).T, [0, -1 / 24, 0, 7 / 960, 0, -31 / 8064]
+)
 # Their logcdf takes only one value at a time, so every count up to this parameter is added up.
 TRIALS_PARAMETER = {pm.BetaBinomial.rv_type: 0, pm.HyperGeometric.rv_type: 2}
 
@@ -33,8 +43,7 @@ def general_logp(
     if (position := TRIALS_PARAMETER.get(type(dist.owner.op))) is not None:
         trials = dist.owner.op.dist_params(dist.owner)[position]
         counts = pt.shape_padright(pt.arange(trials.max() + 1), lower.ndim)
-        wanted = (lower <= counts) & (counts <= upper)
-        return log_sum(_evaluate(pm.logp, dist, counts, wanted, typical.astype("int64")))
+        return _sum(dist, counts, (lower <= counts) & (counts <= upper), typical)
     if is_discrete(dist):
         return _counts_logp(dist, pt.ceil(lower), pt.floor(upper), typical)
     return _continuous_logp(dist, lower, upper, typical)
@@ -48,61 +57,89 @@ def has_valid_parameters(dist: TensorVariable) -> TensorVariable:
 def _continuous_logp(
     dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, typical: TensorVariable
 ) -> TensorVariable:
-    """Subtract two tails, or integrate the density where their difference is lost."""
-    difference, tail, _ = _tail_difference(dist, lower, upper, typical)
-    width = upper - lower
-    integrate = (width < np.inf) & (difference <= tail + np.log(CANCELLATION))
-    start, width = pt.switch(integrate, lower, typical), pt.switch(integrate, width, 0.0)
-    points = start + width * (pt.shape_padright(NODES, lower.ndim) + 1) / 2
-    densities = _evaluate(pm.logp, dist, points, integrate, typical)
-    mean_density = log_sum(densities + pt.shape_padright(np.log(NODE_WEIGHTS / 2), lower.ndim))
-    # An exact row has no width, which leaves its density.
-    return pt.switch(integrate, mean_density + pt.log(pt.switch(width > 0, width, 1.0)), difference)
+    """Subtract two tails, or integrate the density where their difference is small."""
+    difference, error, is_high = _tail_difference(dist, lower, upper, typical)
+    low, high = support(dist)
+    start, stop = pt.maximum(lower, low), pt.minimum(upper, high)
+    is_small = (difference < np.log(SMALL)) & (start < stop)
+    chosen = Chosen(dist, is_small, typical)
+    near, far = pt.switch(is_high, start, stop), pt.switch(is_high, stop, start)
+    safe = chosen.take(typical)
+    terms = integral(chosen.density, chosen.take(near), chosen.take(far), safe)
+    mass = _refined(difference, error, chosen.spread(log_total(chosen.density, terms, safe)))
+    is_exact = pt.eq(lower, upper)
+    return pt.switch(is_exact, _evaluate(pm.logp, dist, lower, is_exact, typical), mass)
 
 
 def _counts_logp(
     dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, typical: TensorVariable
 ) -> TensorVariable:
-    """Add up a short range, or one far in a tail, from its nearer end. Else subtract two tails."""
+    """Subtract two tails, or add up a range that is short or whose mass is small."""
     # A typical count may be the largest, where the log of the upper tail has no gradient.
     below_top = pt.switch(_plain(pm.logcdf, dist, typical) < 0, typical, typical - 1)
-    difference, _, is_high = _tail_difference(dist, lower - 1, upper, below_top)
-    length = upper - lower + 1
-    is_short = length <= SUMMED_COUNTS
-    # Most of PyMC's upper tails are one minus the lower, whose lower tails fail only by underflow.
-    is_lost = difference <= pt.switch(is_high, np.log(CANCELLATION), -700.0)
+    mass, error, is_high = _tail_difference(dist, lower - 1, upper, below_top)
+    is_short = upper - lower < SUMMED_COUNTS
+    is_small = ~is_short & (mass < np.log(SMALL))
+    near, far = pt.switch(is_high, lower, upper), pt.switch(is_high, upper, lower)
+    # A distribution that looks its masses up in a table has none between the counts.
+    with suppress(IndexError, TypeError):
+        chosen = Chosen(dist, is_small, typical)
+        total = _long_sum(chosen.density, *map(chosen.take, (near, far, typical)))
+        mass = _refined(mass, error, chosen.spread(total))
+    counts = lower + pt.shape_padright(np.arange(SUMMED_COUNTS), lower.ndim)
+    wanted = is_short & (counts <= upper) & (pt.abs(counts) < 2.0**62)
+    return pt.switch(
+        is_short, _sum(dist, pt.switch(wanted, counts, typical), wanted, typical), mass
+    )
 
-    steps = pt.shape_padright(np.arange(SUMMED_COUNTS), lower.ndim)
-    counts = pt.switch(is_high, lower + steps, upper - steps)
-    wanted = (is_short | is_lost) & (steps < length) & (pt.abs(counts) < 2.0**62)
-    counts = pt.switch(wanted, counts, typical).astype("int64")
-    terms = _evaluate(pm.logp, dist, counts, wanted, typical.astype("int64"))
 
-    # The terms beyond those go on falling at the rate of the last two.
-    goes_on = (length > SUMMED_COUNTS) & (terms[-1] > -np.inf)
-    falls = goes_on & (terms[-1] < terms[-2])
-    rate = pt.switch(falls, terms[-1] - terms[-2], -1.0)
-    left = pt.clip(length - SUMMED_COUNTS, 1, 2.0**62)
-    rest = terms[-1] + rate + pt.log1mexp(left * rate) - pt.log1mexp(rate)
-    total = log_sum(pt.concatenate([terms, pt.switch(falls, rest, -np.inf)[None]]))
-    return pt.switch(is_short | (is_lost & (falls | ~goes_on)), total, difference)
+def _sum(
+    dist: TensorVariable, counts: TensorVariable, wanted: TensorVariable, typical: TensorVariable
+) -> TensorVariable:
+    terms = Terms(counts.astype("int64"), pt.switch(wanted, np.float64(0), -np.inf))
+    return log_total(partial(pm.logp, dist, warn_rvs=False), terms, typical.astype("int64"))
+
+
+def _long_sum(
+    density: Density, near: TensorVariable, far: TensorVariable, typical: TensorVariable
+) -> TensorVariable:
+    """Add up the nearest counts of a long range and the farthest, and integrate those between."""
+    last, outwards = len(END_WEIGHTS), pt.sign(far - near)
+    first, steps = SUMMED_COUNTS - last, np.arange(SUMMED_COUNTS)[:, None]
+    counts = pt.switch(steps < first, near + outwards * steps, far - outwards * steps[::-1])
+    weights = np.concatenate([np.ones(first - last), END_WEIGHTS[::-1], END_WEIGHTS])[:, None]
+    summed = counts, pt.switch(pt.isinf(counts), -np.inf, np.log(weights))
+    ends = near + outwards * (first - 0.5), far - outwards * (last - 0.5)
+    pairs = zip(summed, integral(density, *ends, typical), strict=True)
+    return log_total(density, Terms(*map(pt.concatenate, pairs)), typical)
+
+
+def _refined(
+    difference: TensorVariable, error: TensorVariable, total: TensorVariable
+) -> TensorVariable:
+    """Prefer the quadrature, unless it is off by more than rounding, as at a jump or a pole."""
+    agrees = (total > -np.inf) & (pt.abs(pt.exp(total) - pt.exp(difference)) <= error)
+    return pt.switch(agrees, total, difference)
 
 
 def _tail_difference(
     dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, safe: TensorVariable
 ) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    """Return the log-mass of (lower, upper], of the tail it was cut from, and if that is upper."""
+    """Return the log-mass of (lower, upper], the mass's error, and if it is of the upper tail."""
     ends = pt.stack([lower, upper])
     is_finite = ~pt.isinf(ends)
     points = pt.switch(is_finite, ends, safe)
     is_high = is_finite[0] & (_plain(pm.logcdf, dist, points)[0] > np.log(0.5))
-    below = _evaluate(pm.logcdf, dist, points, is_finite & ~is_high, safe, ceiling=0)
-    above = _evaluate(pm.logccdf, dist, points, is_finite & is_high, safe, ceiling=0)
+    varying = np.log(UNDERFLOW), 0.0
+    below = _evaluate(pm.logcdf, dist, points, is_finite & ~is_high, safe, varying)
+    above = _evaluate(pm.logccdf, dist, points, is_finite & is_high, safe, varying)
     tail = pt.switch(is_high, above[0], pt.switch(is_finite[1], below[1], 0.0))
     beyond = pt.switch(is_high, above[1], below[0])
     is_cut = (beyond < tail) & (beyond > -np.inf)
     kept = pt.log1mexp(pt.switch(is_cut, beyond - tail, -1.0))
-    return tail + pt.switch(is_cut, kept, pt.switch(beyond < tail, 0.0, -np.inf)), tail, is_high
+    difference = tail + pt.switch(is_cut, kept, pt.switch(beyond < tail, 0.0, -np.inf))
+    is_direct = (tail > np.log(UNDERFLOW)) & (tail < np.log(BELOW_ROUNDING))
+    return difference, pt.switch(is_direct, RELATIVE_ERROR * pt.exp(tail), ROUNDING), is_high
 
 
 def _plain(function: Callable, dist: TensorVariable, points: TensorVariable) -> TensorVariable:
@@ -115,21 +152,13 @@ def _evaluate(
     points: TensorVariable,
     wanted: TensorVariable,
     safe: TensorVariable,
-    ceiling: float = np.inf,
+    varying: tuple[float, float] = (-np.inf, np.inf),
 ) -> TensorVariable:
     """Evaluate a log-probability at the wanted points, and give -inf at the others.
 
-    Outside the support the gradient is NaN, and multiplying it by zero does not remove it. So a
-    first pass finds those points, and the pass that is differentiated sees `safe` in their place.
+    As in `log_total`, the differentiated pass sees `safe` where the gradient might be NaN.
     """
     plain = _plain(function, dist, points)
-    varies = wanted & (plain > -np.inf) & (plain < ceiling)
-    varying = function(dist, pt.switch(varies, points, safe), warn_rvs=False)
-    return pt.switch(varies, varying, pt.switch(wanted & ~pt.isnan(plain), plain, -np.inf))
-
-
-def log_sum(terms: TensorVariable) -> TensorVariable:
-    """Add up each column on the log scale, with a finite gradient even if all its terms are 0."""
-    top = disconnected_grad(terms.max(axis=0))
-    is_finite = ~pt.isinf(top)
-    return top + pt.log(pt.exp(pt.switch(is_finite, terms - top, 0.0)).sum(axis=0))
+    varies = wanted & (plain > varying[0]) & (plain < varying[1])
+    second = function(dist, pt.switch(varies, points, safe), warn_rvs=False)
+    return pt.switch(varies, second, pt.switch(wanted & ~pt.isnan(plain), plain, -np.inf))

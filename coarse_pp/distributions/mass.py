@@ -1,15 +1,17 @@
 """The log-mass of each row's set, and what a truncation window does to it."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.distributions.general import general_logp, has_valid_parameters, is_discrete
-from coarse_pp.distributions.graphs import recognise
+from coarse_pp.distributions.graphs import op_of, own_draws, recognise
 from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.ops import interval_logp
 
@@ -32,35 +34,109 @@ def log_mass(
             masses = log_mass(components[0], lower[..., None], upper[..., None], moving_ends)
         else:
             masses = side_by_side([log_mass(one, lower, upper, moving_ends) for one in components])
+            if _has_atoms(dist):
+                # Beside the probability of an exact value, a density there counts for nothing.
+                hits = side_by_side([_is_atom(one, lower, upper) for one in components])
+                masses = pt.switch(hits | ~hits.any(axis=-1, keepdims=True), masses, -np.inf)
         # An invalid component has no mass, and the others would otherwise carry on without it.
         return pt.switch(_is_valid(dist), mix(shares, masses), -np.inf)
+    op = op_of(dist)
+    if isinstance(op, pm.DiracDelta.rv_type):
+        [value] = _atoms(dist)
+        holds = _starts_by(dist, lower, upper, value) & (value <= upper)
+        return pt.switch(holds, np.float64(0), -np.inf)
+    if isinstance(op, pm.Truncated.rv_type):
+        base, window = _unwrapped(dist)
+        return truncated_log_mass(base, lower, upper, window, moving_ends)
+    if isinstance(op, pm.Censored.rv_type):
+        return _censored_log_mass(dist, lower, upper, moving_ends)
     if not moving_ends and (known := recognise(dist)):
         family, parameters = known
         return interval_logp(family.name, lower, upper, *parameters)
     return general_logp(dist, lower, upper)
 
 
+def _unwrapped(dist: TensorVariable) -> tuple[TensorVariable, Window]:
+    """Return what a ``pm.Truncated`` or a ``pm.Censored`` was made from, and its limits."""
+    *inputs, low, high = dist.owner.inputs
+    base_op = getattr(dist.owner.op, "base_rv_op", None)
+    base = base_op.make_node(*inputs).default_output() if base_op else inputs[0]
+    return base, (low.astype("float64"), high.astype("float64"))
+
+
+def _censored_log_mass(
+    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, moving_ends: bool
+) -> TensorVariable:
+    """Open each end that holds a limit, since the values beyond that are reported as the limit."""
+    base, (low, high) = _unwrapped(dist)
+    is_possible = _starts_by(dist, lower, upper, high) & (upper >= low)
+    start = pt.switch(_starts_by(dist, lower, upper, low) | ~is_possible, -np.inf, lower)
+    stop = pt.switch((upper >= high) | ~is_possible, np.inf, upper)
+    return pt.switch(is_possible, log_mass(base, start, stop, moving_ends), -np.inf)
+
+
+def _starts_by(
+    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, value: TensorVariable
+) -> TensorVariable:
+    """Whether each set reaches down to a value. Only counts and exact rows hold their lower end."""
+    if is_discrete(dist):
+        return lower <= value
+    return (lower < value) | (pt.eq(lower, value) & pt.eq(lower, upper))
+
+
+def _has_atoms(dist: TensorVariable) -> bool:
+    """Whether a distribution of real numbers gives a probability to single values."""
+    kinds = pm.DiracDelta.rv_type, pm.Censored.rv_type
+    return not is_discrete(dist) and any(isinstance(op_of(one), kinds) for one in own_draws(dist))
+
+
+def _atoms(dist: TensorVariable) -> list[TensorVariable]:
+    if isinstance(op_of(dist), pm.DiracDelta.rv_type):
+        return dist.owner.inputs[-1:]
+    if isinstance(op_of(dist), pm.Censored.rv_type):
+        return dist.owner.inputs[-2:]
+    components = parts_of(dist)[1] if is_mixture(dist) else []
+    return [atom for one in components for atom in _atoms(one)] if len(components) > 1 else []
+
+
+def _is_atom(dist: TensorVariable, lower: TensorVariable, upper: TensorVariable) -> TensorVariable:
+    hits = [pt.eq(lower, atom) for atom in _atoms(dist)]
+    return pt.eq(lower, upper) & reduce(or_, hits, np.array(False))
+
+
+def _closed(dist: TensorVariable, window: Window) -> Window:
+    """Move a window's lower end just below its edge, if that may have a probability of its own."""
+    low, high = window
+    return (low - 1e-15 * pt.abs(low) - 1e-300, high) if _has_atoms(dist) else window
+
+
 def _is_valid(dist: TensorVariable) -> TensorVariable:
     if is_mixture(dist):
         each = [_is_valid(component) for component in parts_of(dist)[1]]
         return pt.atleast_1d(each[0] if len(each) == 1 else side_by_side(each)).all(axis=-1)
+    if isinstance(op_of(dist), (pm.Truncated.rv_type, pm.Censored.rv_type)):
+        return _is_valid(_unwrapped(dist)[0])
     if recognise(dist):
         return log_mass(dist, pt.constant(-np.inf), pt.constant(np.inf)) > -np.inf
     return has_valid_parameters(dist)
 
 
 def truncated_log_mass(
-    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, window: Window
+    dist: TensorVariable,
+    lower: TensorVariable,
+    upper: TensorVariable,
+    window: Window,
+    moving_ends: bool = False,
 ) -> TensorVariable:
     """Return the log of the share of its window's mass that each row's set holds."""
-    low, high = window
+    low, high = _closed(dist, window)
     start, stop = pt.maximum(lower, low), pt.minimum(upper, high)
     if is_discrete(dist):
         inside = start <= stop
     else:
         # An interval that only touches its window must not turn into an exact value.
         inside = (start < stop) | (pt.eq(lower, upper) & pt.eq(start, stop) & (low < high))
-    mass = partial(log_mass, moving_ends=bool(list(explicit_graph_inputs(window))))
+    mass = partial(log_mass, moving_ends=moving_ends or bool(list(explicit_graph_inputs(window))))
     part = mass(dist, pt.switch(inside, start, -np.inf), pt.switch(inside, stop, np.inf))
     whole = mass(dist, low, high)
     return pt.switch(inside & (whole > -np.inf), part - whole, -np.inf)
@@ -73,7 +149,7 @@ def move_into_window(
 
     Bisection on the log-mass needs no quantile function, and holds however far out the window is.
     """
-    low, high = window
+    low, high = window = _closed(dist, window)
     target = pt.log(uniform) + log_mass(dist, low, high)
     inside = (low <= draws) & (draws <= high)
 
