@@ -19,6 +19,7 @@ type Window = tuple[TensorVariable, TensorVariable]
 
 # One step finds a float's sign, 11 its exponent and 53 its digits.
 BISECTIONS = 66
+TRUNCATED = pm.Truncated.rv_type, pm.TruncatedNormal.rv_type
 
 
 def log_mass(
@@ -45,7 +46,7 @@ def log_mass(
         [value] = _atoms(dist)
         holds = _starts_by(dist, lower, upper, value) & (value <= upper)
         return pt.switch(holds, np.float64(0), -np.inf)
-    if isinstance(op, pm.Truncated.rv_type):
+    if isinstance(op, TRUNCATED):
         base, window = _unwrapped(dist)
         return truncated_log_mass(base, lower, upper, window, moving_ends)
     if isinstance(op, pm.Censored.rv_type):
@@ -57,10 +58,13 @@ def log_mass(
 
 
 def _unwrapped(dist: TensorVariable) -> tuple[TensorVariable, Window]:
-    """Return what a ``pm.Truncated`` or a ``pm.Censored`` was made from, and its limits."""
+    """Return what a truncated or censored distribution was made from, and its limits."""
     *inputs, low, high = dist.owner.inputs
-    base_op = getattr(dist.owner.op, "base_rv_op", None)
-    base = base_op.make_node(*inputs).default_output() if base_op else inputs[0]
+    op = dist.owner.op
+    if isinstance(op, pm.Truncated.rv_type):
+        base = op.base_rv_op.make_node(*inputs).default_output()
+    else:
+        base = inputs[0] if isinstance(op, pm.Censored.rv_type) else pm.Normal.dist(*inputs[-2:])
     return base, (low.astype("float64"), high.astype("float64"))
 
 
@@ -114,7 +118,7 @@ def _is_valid(dist: TensorVariable) -> TensorVariable:
     if is_mixture(dist):
         each = [_is_valid(component) for component in parts_of(dist)[1]]
         return pt.atleast_1d(each[0] if len(each) == 1 else side_by_side(each)).all(axis=-1)
-    if isinstance(op_of(dist), (pm.Truncated.rv_type, pm.Censored.rv_type)):
+    if isinstance(op_of(dist), (*TRUNCATED, pm.Censored.rv_type)):
         return _is_valid(_unwrapped(dist)[0])
     if recognise(dist):
         return log_mass(dist, pt.constant(-np.inf), pt.constant(np.inf)) > -np.inf

@@ -122,6 +122,12 @@ TAILS = {
         1,
         [[0, 51], [900, inf]],
     ),
+    "truncated normal": (
+        lambda a: pm.TruncatedNormal.dist(a, 1, lower=0),
+        between(lambda a, x: 1 - mp.ncdf(a - x) / mp.ncdf(a), 0),
+        1.25,
+        [[40, inf], [-1, 1e-9], [1, 2]],
+    ),
     "discrete weibull": (
         lambda a: pm.DiscreteWeibull.dist(0.9, a),
         between(lambda a, x: 1 - mp.mpf(0.9) ** (x + 1) ** a, 0, closed=True),
