@@ -6,7 +6,7 @@ partitions, nor the merging of equal rows, nor a column's units change the sampl
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -61,7 +61,7 @@ class Tally(NamedTuple):
     def pooled(cls, parts: Sequence["Tally"], size: int) -> "Tally":
         """Combine the tallies of a table's parts."""
         least, buckets = zip(*parts, strict=True)
-        return cls(np.unique(np.concatenate(least))[:size], sum(buckets))
+        return cls(np.unique(np.concatenate(least))[:size], np.sum(buckets, axis=0))
 
 
 class Part:
@@ -137,7 +137,7 @@ class Part:
             varying = [term for name, term in design.terms.items() if name != "Intercept"]
             terms = [[design.matrix[:, at] for at in term] for term in varying]
             # Only the sum of a factor's columns shows that its reference level is rare.
-            columns += [*chain(*terms), *(sum(term) for term in terms if len(term) > 1)]
+            columns += [*chain(*terms), *(reduce(np.add, term) for term in terms if len(term) > 1)]
             columns += [design.offset] if design.recipe.offsets else []
         return [np.ascontiguousarray(column, float) for column in columns]
 

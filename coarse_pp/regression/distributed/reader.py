@@ -13,6 +13,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.reader import Reader, Rows
 from coarse_pp.formula.table import Table, is_categorical, select
+from coarse_pp.formula.transforms import columns_of
 
 MOST_SPELLINGS = 100_000
 
@@ -45,6 +46,18 @@ class PartitionReader(Reader):
     def complete_rows(self, frame: pd.DataFrame) -> Rows | None:
         """Read the rows of a partition in which nothing is missing."""
         return self.screen(select(frame, self.frame.columns)).complete() if len(frame) else None
+
+    def event_rows(self, frame: pd.DataFrame) -> pd.DataFrame | None:
+        """Return a few rows that show whether the event is ever blank, and if its marks differ."""
+        if not len(frame):
+            return None
+        table = self.screen(select(frame, self.frame.columns)).table
+        arguments = self.response.arguments
+        events, times = columns_of(arguments["event"]), columns_of(arguments["time"])
+        ways = table.frame[events].assign(**{" no time": table.missing(times)})
+        firsts = np.flatnonzero(~ways.duplicated())
+        is_blank = table.missing(events)[firsts]
+        return table.frame.iloc[np.r_[firsts[is_blank][:2], firsts[~is_blank][:3]]]
 
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
         """Read cells beside the whole table's spellings, so that every partition decides alike."""

@@ -16,6 +16,7 @@ from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.reader import Rows
 from coarse_pp.formula.screening import Census
+from coarse_pp.formula.table import Table
 from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
@@ -51,6 +52,8 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
     counting = Counting(screened)
     width, doubts = train(reader, counting.gather)
     census, weight, notes = counting.census, counting.weight, counting.notes
+    if census.lost and "event" in reader.response.arguments:
+        reader.response.refuse_blank_events(Table.of(joined(frames.gather(reader.event_rows))))
     complete = screened.then(lambda rows: rows if len(rows.table) else None)
     regressions = complete.then(lambda rows: Regression(family, reader.dataset(rows))).held()
     scalars = (family.has_sigma and len(reader.recipes) == 1) + bool(family.shape)

@@ -231,3 +231,12 @@ def test_predictions_for_partitions_of_which_one_is_empty():
     fit, chosen = cp.fit("y ~ x + g", parts, **MLE), parts[parts.g != "c"]
     found = chosen.map_partitions(fit.predict, meta=fit.predict(table.head())).compute()
     pd.testing.assert_frame_equal(found, fit.predict(table[table.g != "c"]))
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+def test_an_event_that_is_marked_or_blank_is_judged_over_all_partitions():
+    table = simulated(100).assign(t=lambda t: np.exp(t.y), died=[1, np.nan] * 50)
+    with pytest.raises(DataError, match="died is blank"):
+        cp.fit("surv(t, died) ~ x", dd.from_pandas(table, npartitions=4), **MLE)
+    table.loc[90:, "died"] = 0
+    same("surv(t, died) ~ x", table, family="weibull")
