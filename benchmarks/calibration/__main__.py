@@ -9,7 +9,7 @@ from typing import Any
 from joblib import Parallel, delayed
 
 from benchmarks.calibration import picture, tables
-from benchmarks.calibration.coverage import COLUMNS, coverage_trials
+from benchmarks.calibration.coverage import COLUMNS, coverage_trials, figures
 from benchmarks.calibration.ranks import Ranking, family_threshold, rank_trial
 from benchmarks.calibration.setups import SETUPS
 
@@ -20,11 +20,11 @@ REPLICATIONS = {"ranks": 210, "nuts": 200, "map": 200, "mle": 400}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Return 1 if the ranks are not uniform, or if those of midpoint substitution are."""
+    """Return 1 if the ranks fail, those of midpoints pass, or a default method falls short."""
     options = _read_options(arguments)
     is_sound = options.part == "coverage" or _ranks(options)
     if options.part != "ranks":
-        _coverage(options)
+        is_sound &= _coverage(options)
     return int(not is_sound)
 
 
@@ -77,7 +77,7 @@ def _ranks(options: argparse.Namespace) -> bool:
     return all(each.is_as_expected(threshold) for each in rankings)
 
 
-def _coverage(options: argparse.Namespace) -> None:
+def _coverage(options: argparse.Namespace) -> bool:
     coverage: tables.Coverage = {name: {} for name in options.setup}
     for name, columns in coverage.items():
         for method in options.method or ["nuts", "map", "mle"]:
@@ -88,6 +88,9 @@ def _coverage(options: argparse.Namespace) -> None:
     if options.is_full:
         tables.write(PAGE, "set-ups", tables.setups_table())
         tables.write(PAGE, "coverage", table)
+    found = (each for columns in coverage.values() for each in figures(columns).items())
+    defaults = (figure for column, own in found if column != "wald" for figure in own.values())
+    return not (options.is_full and any(figure.falls_short for figure in defaults))
 
 
 def _tell(label: str, trials: list) -> None:

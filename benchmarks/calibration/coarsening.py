@@ -45,7 +45,7 @@ def detection_limit(limit: float) -> Coarsening:
 
 
 def end_of_study(end: float) -> Coarsening:
-    """Report a time exactly, unless it is after the end."""
+    """Report a value exactly, unless it is after the end."""
     return lambda times, _: (np.minimum(times, end), np.where(times > end, np.inf, times))
 
 

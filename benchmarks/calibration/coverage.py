@@ -1,5 +1,8 @@
 """How often each method's 95% intervals hold fixed true values, under the default priors."""
 
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
 
 from benchmarks.calibration.setups import SETUPS
@@ -9,6 +12,11 @@ COLUMNS = {"nuts": "NUTS", "map": "MAP", "mle": "MLE", "wald": "MLE, Wald"}
 FIRST_DRAWS, ENOUGH_EFFECTIVE = 500, 200
 # For MAP and the MLE, which make the intervals of predictions from draws.
 MODE_DRAWS = 1000
+# What a default method must reach, within two Monte Carlo errors, and its greatest relative width.
+LEAST_COVERAGE, MOST_WIDTH = 0.93, 1.1
+
+# By quantity: the lower end, the true value and the upper end.
+type Intervals = dict[str, tuple[float, float, float]]
 
 
 def coverage_trials(name: str, replication: int, method: str) -> dict[str, Trial]:
@@ -26,15 +34,54 @@ def coverage_trials(name: str, replication: int, method: str) -> dict[str, Trial
             break
     wald = Trial(refusal=trial.refusal, warnings=trial.warnings)
     if fit is not None:
-        trial.results = _held(setup.truth, fit.summary())
-        for quantity, (lower, value, upper) in model.predictions(true, fit).items():
-            trial.results[quantity] = int(lower <= value <= upper)
+        _record(trial, _intervals(setup.truth, fit.summary()) | model.predictions(true, fit))
         if method == "mle":
-            wald.results = _held(setup.truth, fit.summary(intervals="wald"))
+            _record(wald, _intervals(setup.truth, fit.summary(intervals="wald")))
     return {method: trial} | ({"wald": wald} if method == "mle" else {})
 
 
-def _held(truth: dict[str, float], summary: pd.DataFrame) -> dict[str, int]:
+class Figure(NamedTuple):
+    """The share of intervals that held the truth, and their median width over the MLE's."""
+
+    share: float
+    error: float
+    width: float
+
+    @classmethod
+    @np.errstate(invalid="ignore")  # Two infinite widths have no ratio.
+    def of(cls, quantity: str, trials: list[Trial], mle: list[Trial]) -> "Figure":
+        """Summarise the trials that gave an estimate. Widths are compared table by table."""
+        held = [trial.results[quantity] for trial in trials if trial.results]
+        pairs = zip(trials, mle, strict=False)
+        ratios = [
+            a.widths[quantity] / b.widths[quantity] for a, b in pairs if a.widths and b.widths
+        ]
+        share = float(np.mean(held))
+        return cls(share, np.sqrt(share * (1 - share) / len(held)), pd.Series(ratios).median())
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether the intervals miss too often for chance to explain, or are too wide."""
+        return self.share + 2 * self.error < LEAST_COVERAGE or self.width > MOST_WIDTH
+
+
+def figures(columns: dict[str, list[Trial]]) -> dict[str, dict[str, Figure]]:
+    """Return one set-up's figures, by column and then by quantity."""
+    return {
+        column: {
+            quantity: Figure.of(quantity, trials, columns.get("mle", []))
+            for quantity in next((trial.results for trial in trials if trial.results), {})
+        }
+        for column, trials in columns.items()
+    }
+
+
+def _intervals(truth: dict[str, float], summary: pd.DataFrame) -> Intervals:
+    return {row: (summary["lower"][row], truth[row], summary["upper"][row]) for row in truth}
+
+
+def _record(trial: Trial, intervals: Intervals) -> None:
     """An interval with a NaN end holds nothing."""
-    lower, upper = summary["lower"], summary["upper"]
-    return {row: int(lower[row] <= value <= upper[row]) for row, value in truth.items()}
+    for quantity, (lower, value, upper) in intervals.items():
+        trial.results[quantity] = int(lower <= value <= upper)
+        trial.widths[quantity] = np.float64(upper - lower)

@@ -55,14 +55,18 @@ class Model(ABC):
 
 @dataclass(frozen=True)
 class Regression(Model):
-    """Standard normal predictors, and perhaps groups of equal size or truncation from below."""
+    """Predictors, and perhaps groups of equal size or truncation.
+
+    The predictors are standard normal, or lognormal if their logarithm has the sd `skew`.
+    """
 
     family: str
     rows: int
     coarsen: Coarsening
     predictors: tuple[str, ...] = ("x",)
     groups: int = 0
-    entry: float | None = None
+    window: tuple[float, float] | None = None
+    skew: float = 0
 
     def latent(self, values: Values, rng: Generator) -> Values:
         """Draw the effect of each group, and of one more that the table leaves out."""
@@ -71,12 +75,16 @@ class Regression(Model):
         return {f"effect {g}": rng.normal(0, values["sd(group)"]) for g in range(self.groups + 1)}
 
     def simulate(self, values: Values, rng: Generator) -> pd.DataFrame:
-        """Draw each outcome given its predictors, and given that it passes `entry`."""
+        """Draw each outcome given its predictors, and given that it lies in the window."""
         table = pd.DataFrame({name: rng.normal(size=self.rows) for name in self.predictors})
+        if self.skew:
+            table = np.exp(self.skew * table)
         if self.groups:
             table["group"] = np.arange(self.rows) % self.groups
         law = self._law(values, table)
-        outcomes = law.isf(rng.random(self.rows) * self._share_seen(law))
+        above = law.sf(self.window[1]) if self.window else 0
+        with np.errstate(all="ignore"):
+            outcomes = law.isf(above + rng.random(self.rows) * self._share_seen(law))
         table["lower"], table["upper"] = self.coarsen(outcomes, rng)
         return table
 
@@ -90,8 +98,7 @@ class Regression(Model):
     def fit(self, table: pd.DataFrame, **options: Any) -> Any:
         """Call `cp.fit`."""
         terms = " + ".join([*self.predictors, *["(1 | group)"] * bool(self.groups)])
-        if self.entry is not None:
-            options["truncation"] = (self.entry, None)
+        options["truncation"] = self.window
         return cp.fit(f"interval(lower, upper) ~ {terms}", table, family=self.family, **options)
 
     def draws(self, fit: Any) -> dict[str, Floats]:
@@ -102,12 +109,20 @@ class Regression(Model):
         return fit.draws | {f"effect {g}": effects[:, :, g, 0] for g in range(self.groups)}
 
     def predictions(self, values: Values, fit: Any) -> dict[str, tuple[float, float, float]]:
-        """Predict quantiles for a row with every predictor at 1, in an unseen group."""
+        """Predict quantiles for a row with every predictor at 1, and for a new group's."""
         row = pd.DataFrame([dict.fromkeys(self.predictors, 1.0) | {"group": self.groups}])
-        at = list(QUANTILES.values())
-        found, true = fit.predict(row, "quantile", at), self._law(values, row).ppf(at)
-        ends = zip(found["lower"], true, found["upper"], strict=True)
-        return dict(zip(QUANTILES, ends, strict=True))
+        at, law = list(QUANTILES.values()), self._law(values, row)
+        cases = {"": ({}, law)}
+        if self.groups:  # Their outcomes are normal, so those of the whole population are too.
+            centre = law.mean() - values[f"effect {self.groups}"]
+            population = stats.norm(centre, np.hypot(values["sigma"], values["sd(group)"]))
+            cases = {"": ({}, population), ", new group": ({"groups": "new"}, law)}
+        found = {}
+        for suffix, (options, truth) in cases.items():
+            table = fit.predict(row, "quantile", at, **options)
+            ends = zip(table["lower"], truth.ppf(at), table["upper"], strict=True)
+            found |= dict(zip((name + suffix for name in QUANTILES), ends, strict=True))
+        return found
 
     def _law(self, values: Values, table: pd.DataFrame) -> Any:
         mu = values["Intercept"] + sum(values[x] * table[x].to_numpy() for x in self.predictors)
@@ -121,7 +136,7 @@ class Regression(Model):
         return stats.norm(mu, values["sigma"])
 
     def _share_seen(self, law: Any) -> Any:
-        return 1.0 if self.entry is None else law.sf(self.entry)
+        return _mass(law, *self.window) if self.window else 1.0
 
 
 @dataclass(frozen=True)

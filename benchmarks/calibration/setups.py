@@ -106,7 +106,7 @@ _ALL = [
     Setup(
         "truncated",
         "60 normal rows, seen only above 0, in bins 0.5 wide",
-        Regression("normal", 60, bins(0.5), entry=0.0),
+        Regression("normal", 60, bins(0.5), window=(0, np.inf)),
         _LINE | {"Intercept": 0.5},
         {"Intercept": _prior("Normal", 0.5, 0.5), "x": _SLOPE, "sigma": _SPREAD},
     ),
@@ -163,6 +163,18 @@ _ALL = [
         "100 Weibull times, of which about 8 end before the study does",
         Regression("weibull", 100, end_of_study(0.255)),
         {"Intercept": 0.0, "x": 0.4, "sigma": 0.5},
+    ),
+    Setup(
+        "right-truncated",
+        "80 lognormal delays, seen only up to 8 days, in whole days",
+        Regression("lognormal", 80, bins(1), window=(0, 8)),
+        {"Intercept": 1.6, "x": 0.2, "sigma": 0.5},
+    ),
+    Setup(
+        "skewed",
+        "80 normal rows, about half of them cut off at 2, on a predictor whose log has the sd 2.5",
+        Regression("normal", 80, end_of_study(2), skew=2.5),
+        {"Intercept": 0.0, "x": 2.0, "sigma": 1.0},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _ALL}

@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.coverage import COLUMNS
+from benchmarks.calibration.coverage import COLUMNS, Figure, figures
 from benchmarks.calibration.ranks import Ranking
 from benchmarks.calibration.setups import SETUPS
 from benchmarks.calibration.trials import Trial
 from benchmarks.calibration.uniformity import FAMILY_LEVEL
 
-# Coverage below this is shown in bold.
-LEAST_COVERAGE = 0.92
 # How the library's warnings about too short a chain begin.
 _SHORT_CHAIN = ("The chains disagree", "The effective sample size")
 
@@ -66,14 +64,15 @@ def coverage_table(coverage: Coverage) -> str:
     rows = []
     for name, by_column in coverage.items():
         columns = [by_column.get(column, []) for column in COLUMNS]
-        held = [pd.DataFrame([t.results for t in trials if t.results]) for trials in columns]
+        found = figures(by_column)
         rows.append([f"**{name}**", "tables", *(f"{len(trials):,}" for trials in columns)])
         for words, test in (("no estimate", lambda t: bool(t.refusal)), ("warned", _is_warned)):
             shares = [f"{np.mean([*map(test, ts)]):.1%}" if ts else "" for ts in columns]
             rows.append(["", words, *shares])
-        for quantity in dict.fromkeys(quantity for frame in held for quantity in frame):
+        for quantity in dict.fromkeys(quantity for each in found.values() for quantity in each):
             label = f"`{quantity}`" if quantity in SETUPS[name].truth else quantity
-            rows.append(["", label, *(_share(f[quantity]) if quantity in f else "" for f in held)])
+            cells = [_cell(found.get(column, {}).get(quantity), column) for column in COLUMNS]
+            rows.append(["", label, *cells])
     return _markdown(["Set-up", "Quantity", *COLUMNS.values()], rows)
 
 
@@ -99,10 +98,13 @@ def _is_warned(trial: Trial) -> bool:
     return any(not warning.startswith(_SHORT_CHAIN) for warning in trial.warnings)
 
 
-def _share(held: pd.Series) -> str:
-    share = held.mean()
-    text = f"{100 * share:.1f} ± {100 * np.sqrt(share * (1 - share) / len(held)):.1f}"
-    return f"**{text}**" if share < LEAST_COVERAGE else text
+def _cell(figure: Figure | None, column: str) -> str:
+    if figure is None:
+        return ""
+    text = f"{100 * figure.share:.1f} ± {100 * figure.error:.1f}"
+    if column in ("nuts", "map") and not np.isnan(figure.width):
+        text += f" (×{figure.width:.2f})"
+    return f"**{text}**" if figure.falls_short else text
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:

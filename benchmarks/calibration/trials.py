@@ -23,6 +23,8 @@ class Trial:
     ----------
     results : dict
         By quantity: the true value's rank, or whether its interval held it. Empty after a refusal.
+    widths : dict
+        By quantity: the width of its interval.
     refusal : str
         The library's error, if it gave no estimate.
     warnings : list of str
@@ -32,6 +34,7 @@ class Trial:
     """
 
     results: dict[str, int] = field(default_factory=dict)
+    widths: dict[str, float] = field(default_factory=dict)
     refusal: str = ""
     warnings: list[str] = field(default_factory=list)
     effective: float = np.nan

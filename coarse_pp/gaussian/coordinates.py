@@ -132,7 +132,7 @@ class CovarianceBasis(CovarianceCoordinates):
         variances = polygamma(1, LKJ_SHAPE + (self.size - 2 - columns) / 2) / 2
         centres = np.append(whole - explained / 2, np.zeros(len(columns)))
         spreads = np.append(defaults.SIGMA_SPREAD + explained / 2, np.sqrt(variances))
-        return Priors(self.free_parameters, centres[free], spreads[free])
+        return Priors.of(self.free_parameters, centres[free], spreads[free], "normal")
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,12 +209,8 @@ class Coordinates:
     def default_priors(self, centre: Floats, spread: Floats, chosen: Collection[str]) -> Priors:
         """Return weak priors for outcomes that have this centre and spread over all rows."""
         own, slope = self.covariance.default_priors(spread), defaults.SLOPE_SPREAD
-        moments = [
-            defaults.around(basis, level, defaults.INTERCEPT_SPREAD * size, slope * size)
+        means = [
+            defaults.around(basis, level, defaults.INTERCEPT_SPREAD * size, slope * size, chosen)
             for basis, level, size in zip(self.means, centre, spread, strict=True)
         ]
-        parameters = [b.free_parameters(b.predictor.intercept not in chosen) for b in self.means]
-        return Priors(
-            Parameters.join([*parameters, own.parameters]),
-            *np.hstack([*moments, np.array([own.centre, own.spread])]),
-        )
+        return Priors.join([*means, own])

@@ -16,7 +16,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import listing, name_rows
 from coarse_pp.gaussian.cells import facets_of
 from coarse_pp.gaussian.likelihood import Likelihood
-from coarse_pp.inference.constraints import common_point, freed_constraints
+from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.inference.target import Parameters
 
 
@@ -71,8 +71,10 @@ def _constraints(likelihood: Likelihood) -> Iterator[_Constraints]:
         yield _Constraints(
             outcomes,
             Parameters.join([basis.parameters() for basis in bases]),
-            np.hstack([(part / lengths)[:, None] * basis.columns[at] for part, basis in pairs]),
-            (limits - sum(part * basis.base[at] for part, basis in pairs)) / lengths,
+            *balanced(
+                np.hstack([(part / lengths)[:, None] * basis.columns[at] for part, basis in pairs]),
+                (limits - sum(part * basis.base[at] for part, basis in pairs)) / lengths,
+            ),
             rows,
         )
 

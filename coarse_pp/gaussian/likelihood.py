@@ -9,9 +9,12 @@ from scipy.linalg import block_diag
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.cells import Mass, mass_of, rough_scale
 from coarse_pp.gaussian.coordinates import Coordinates, mean_bases
+from coarse_pp.gaussian.margins import margins
 from coarse_pp.gaussian.sample import Sample
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import differenced_hessian
+from coarse_pp.regression.leverage import least_trust
+from coarse_pp.regression.start import Start
 
 MOST_EM_STEPS, ROUGH_POINTS = 15, 64
 # The least eigenvalue of a correlation matrix that the integrals are trusted with.
@@ -89,9 +92,9 @@ class Likelihood:
     def default_priors(self, chosen: Collection[str]) -> Priors:
         """Return priors scaled to each outcome's spread over all rows, in the rough fit."""
         mean, cov = self.coordinates.moments(np.zeros(self.coordinates.size))
-        mean, shares = np.atleast_2d(mean), self.coordinates.means[0].shares
-        centre = shares @ mean
-        spread = np.sqrt(np.diag(cov) + shares @ (mean - centre) ** 2)
+        mean, shares = np.atleast_2d(mean), np.array([b.shares for b in self.coordinates.means]).T
+        centre = np.sum(shares * mean, axis=0)
+        spread = np.sqrt(np.diag(cov) + np.sum(shares * (mean - centre) ** 2, axis=0))
         return self.coordinates.default_priors(centre, spread, chosen)
 
 
@@ -107,6 +110,9 @@ def _rough_fit(sample: Sample, fixed: Mapping[str, float], chosen: Collection[st
     A cell's first two moments follow from the slopes of its log-mass.
     """
     layout, shares = sample.layout, sample.weights / sample.weights.sum()
+    is_skewed = least_trust(sample.design, sample.weights).min() < 1
+    if is_skewed and len(starts := margins(sample)) == len(layout.outcomes):
+        return _from_margins(sample, starts, fixed, chosen)
     bases = mean_bases(layout, sample.design, sample.weights, fixed)
     mean, spread = rough_scale(sample.observed, sample.weights)
     cov = np.diag(spread**2) if layout.known is None else layout.known
@@ -130,6 +136,20 @@ def _rough_fit(sample: Sample, fixed: Mapping[str, float], chosen: Collection[st
         if max(np.abs(step / sds).max(), np.abs((wider - cov) / sds / sds[:, None]).max()) < 0.05:
             break
     return found
+
+
+def _from_margins(
+    sample: Sample, starts: dict[int, Start], fixed: Mapping[str, float], chosen: Collection[str]
+) -> Coordinates:
+    """Start from each outcome's own regression. EM would crawl where extreme rows are censored."""
+    layout, bases, means, sds = sample.layout, [], [], []
+    for at, start in starts.items():
+        mean, log_sd, _ = start.likelihood.predictors(start.points()[0])
+        bases.append(mean_bases(layout, sample.design, start.likelihood.bases[0].shares, fixed)[at])
+        means.append(mean)
+        sds.append(np.exp(log_sd[0]))
+    cov = np.diag(np.square(sds)) if layout.known is None else layout.known
+    return Coordinates.around(layout, bases, np.column_stack(means), cov, fixed, chosen)
 
 
 def _regular(cov: Floats, last_sds: Floats, mean: Floats) -> Floats:

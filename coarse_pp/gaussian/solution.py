@@ -1,14 +1,18 @@
 """Fitting a Gaussian by one of the three methods."""
 
+from functools import partial
+
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
 from coarse_pp.gaussian.likelihood import Likelihood
+from coarse_pp.gaussian.margins import tilted_for_ridges
 from coarse_pp.gaussian.maximum import approach, maximum_likelihood
 from coarse_pp.gaussian.sample import Sample
 from coarse_pp.inference.estimate import approximate, posterior
+from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
 from coarse_pp.inference.target import Surface
 from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
 from coarse_pp.results.uncertainty import Uncertainty
@@ -28,15 +32,20 @@ def solve(sample: Sample, request: Request, points: int | None) -> Solution:
         likelihood, mode = maximum_likelihood(likelihood)
         found = approximate(surface := _surface(likelihood), mode, sampling)
     else:
-        defaults = likelihood.default_priors(chosen)
-        priors = defaults.choose(chosen)
+        defaults, evidence = likelihood.default_priors(chosen), None
+        improper = defaults.choose(chosen).improper
         # The default priors take their scale from the data, so they cannot stand in for data.
         _refuse([each for each in reasons if each.is_flat and not chosen.keys() & each.names])
-        _refuse([each for each in reasons if set(priors.improper) & set(each.names)])
+        _refuse([each for each in reasons if set(improper) & set(each.names)])
         with noting_no_maximum(problems):
             _refuse(reasons)
             likelihood, mode = maximum_likelihood(likelihood)
+            evidence = Evidence.at(mode, defaults.parameters, sample.weights)
         likelihood, start = approach(likelihood, defaults) if problems else (likelihood, mode.point)
+        weakly = partial(weak_evidence, likelihood, start, sample.weights)
+        priors, conflicts = informed_priors(defaults, chosen, evidence, weakly)
+        if method == "nuts":
+            priors = tilted_for_ridges(priors, likelihood.sample, {*fixed, *chosen})
         with blaming_weak_priors(problems):
             if chosen:
                 # A strong prior can take the posterior far from where the integrals were planned.
@@ -44,7 +53,7 @@ def solve(sample: Sample, request: Request, points: int | None) -> Solution:
                 start = posterior(bare, priors, [start], "map", sampling).points.mean((0, 1))
                 likelihood = likelihood.planned_at(start)
             found = posterior(surface := _surface(likelihood), priors, [start], method, sampling)
-        problems += found.problems
+        problems += conflicts + found.problems
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
     moments = likelihood.sample.moments(uncertainty.estimates)
     weights = likelihood.sample.weights

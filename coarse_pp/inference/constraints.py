@@ -8,6 +8,13 @@ from coarse_pp.data.types import Floats, Mask
 
 TOLERANCE = 1e-9
 CONSTRAINTS_PER_ROUND = 500
+LONGEST = 100
+
+
+def balanced(normals: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """Shorten the constraints of rows with extreme predictors, which would drown the others."""
+    lengths = np.maximum(np.abs(normals).max(axis=1, initial=0) / LONGEST, 1)
+    return normals / lengths[:, None], limits / lengths
 
 
 def freed_constraints(normals: Floats) -> tuple[Mask, Floats]:

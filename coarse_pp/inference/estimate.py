@@ -83,7 +83,8 @@ def _posterior_mode(
     posterior = Sum(surface.target, priors)
     if not _is_constrained(priors):
         modes = _converged(distinct_modes(posterior, starts))
-        found = approximate(replace(surface, target=posterior), modes[0], sampling)
+        density = replace(surface, target=posterior, priors=priors)
+        found = approximate(density, modes[0], sampling)
         return replace(found, problems=rival_problems(modes, priors.parameters))
     modes = sorted((_mode_within(posterior, priors, s) for s in starts), key=lambda m: -m.value)
     mode = _converged(modes)[0]

@@ -9,6 +9,9 @@ from coarse_pp.data.types import Floats
 from coarse_pp.inference.target import Target
 
 MAX_STEPS = 300
+# A search that stops improving with steps this short, and this little to gain, has met the rounding
+# of the data themselves, as with outcomes near 1e12 that differ by 1.
+FLOOR_LENGTH, FLOOR_GAIN = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
 
     With a `tolerance`, it is enough that less than that is left to gain, however far off it lies.
     """
-    point, radius, last_gain, stalls = start, 2.0, np.inf, 0
+    point, radius, last_gain, least_gain, stalls = start, 2.0, np.inf, np.inf, 0
     value, gradient = target(point)
     precision = np.zeros((len(point), len(point)))
     if not len(point):
@@ -65,9 +68,10 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
             return Mode(point + step, value + gain, precision, True)
         if gain < tolerance and definite:
             return Mode(point + step * (length < 0.1), value + gain, precision, True)
-        stalls = stalls + 1 if exhausted else 0
+        is_level = bool(definite and length < FLOOR_LENGTH and gain < FLOOR_GAIN)
+        stalls = stalls + 1 if exhausted or (is_level and gain > least_gain / 2) else 0
         if stalls > 10:
-            break
+            return Mode(point, value, precision, is_level)
         fraction = 1.0 if length <= radius else radius / length
         for halvings in range(50):  # noqa: B007
             trial = point + fraction * step
@@ -75,12 +79,17 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
             needed = -1e-6 - 1e3 * rounding if close else 1e-4 * fraction * gain
             if trial_value - value >= needed and np.isfinite(trial_gradient).all():
                 break
+            with np.errstate(all="ignore"):
+                is_flatter = np.sum((trial_gradient @ root) ** 2) < gain / 2
+            if definite and gain < FLOOR_GAIN and is_flatter and trial_value > value - FLOOR_GAIN:
+                break
             fraction /= 2
         else:
-            break
+            return Mode(point, value, precision, is_level)
         if length > radius and not halvings:
             radius *= 1.5
         point, value, gradient, last_gain = trial, trial_value, trial_gradient, gain
+        least_gain = min(least_gain, gain)
     return Mode(point, value, precision, False)
 
 

@@ -1,4 +1,4 @@
-"""Independent priors: normal on the working scale by default, or the user's own."""
+"""Independent priors: the defaults, or the user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import gammaln
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
@@ -14,6 +16,10 @@ from coarse_pp.inference.target import Parameters
 
 if TYPE_CHECKING:
     from coarse_pp.inference.pymc_priors import ChosenPriors
+
+# The degrees of freedom of a coefficient's default prior. Its tails give way to the data, and yet a
+# coefficient that the data do not bound has a posterior mean and sd that draws can estimate.
+STUDENT_NU = 5
 
 
 class DefaultPrior(NamedTuple):
@@ -35,7 +41,10 @@ class Priors:
     parameters : Parameters
         The numbers that have priors, one for each coordinate of a point.
     centre, spread : ndarray
-        The mean and standard deviation of each default prior, on the working scale.
+        The peak and the scale of each default prior, on the working scale.
+    kinds : ndarray
+        The form of each: ``"normal"`` or ``"student"`` for the working value, or ``"gamma"`` for
+        its exponential, which then has the mean ``exp(centre)`` and the shape ``spread**-2``.
     chosen : ChosenPriors or None
         The user's priors, which replace some of the defaults.
     jacobian : bool
@@ -45,8 +54,24 @@ class Priors:
     parameters: Parameters
     centre: Floats
     spread: Floats
+    kinds: NDArray[np.object_]
     chosen: "ChosenPriors | None" = None
     jacobian: bool = False
+
+    @classmethod
+    def of(
+        cls, parameters: Parameters, centre: ArrayLike, spread: ArrayLike, kinds: Any
+    ) -> "Priors":
+        """Make default priors. One value stands for all."""
+        size = len(parameters.names)
+        numbers = (np.full(size, each, float) for each in (centre, spread))
+        return cls(parameters, next(numbers), next(numbers), np.full(size, kinds, object))
+
+    @classmethod
+    def join(cls, parts: list["Priors"]) -> "Priors":
+        """Combine default priors whose points are laid end to end."""
+        each = zip(*((part.centre, part.spread, part.kinds) for part in parts), strict=True)
+        return cls.of(Parameters.join([part.parameters for part in parts]), *map(np.hstack, each))
 
     def choose(self, dists: Mapping[str, Any]) -> "Priors":
         """Replace the priors of the named parameters with PyMC distributions."""
@@ -86,25 +111,38 @@ class Priors:
     @property
     def defaults(self) -> dict[str, DefaultPrior]:
         """The default prior of every parameter, also of those for which the user chose another."""
-        each = self.parameters.names, self.parameters.links, self.centre, self.spread
-        return {
-            name: DefaultPrior(LINKS[link].normal_prior, {"mu": float(mu), "sigma": float(sigma)})
-            for name, link, mu, sigma in zip(*each, strict=True)
-        }
+        return {name: self._default(at) for at, name in enumerate(self.parameters.names)}
+
+    def _default(self, at: int) -> DefaultPrior:
+        centre, spread = float(self.centre[at]), float(self.spread[at])
+        if self.kinds[at] == "gamma":
+            shape = round(spread**-2, 12)
+            return DefaultPrior("Gamma", {"alpha": shape, "beta": shape * float(np.exp(-centre))})
+        if self.kinds[at] == "student":
+            return DefaultPrior("StudentT", {"nu": STUDENT_NU, "mu": centre, "sigma": spread})
+        kind = LINKS[self.parameters.links[at]].normal_prior
+        return DefaultPrior(kind, {"mu": centre, "sigma": spread})
 
     def describe(self) -> dict[str, str]:
         """Return each parameter's prior as text."""
-        kinds = [LINKS[link].normal_prior for link in self.parameters.links]
         return {
-            name: f"{kinds[at]}({self.centre[at]:.4g}, {self.spread[at]:.3g})"
-            for at, name in enumerate(self.parameters.names)
+            name: f"{kind}({', '.join(f'{key}={value:.4g}' for key, value in arguments.items())})"
+            if kind == "StudentT"  # PyMC takes its sigma only by name.
+            else f"{kind}({', '.join(f'{value:.4g}' for value in arguments.values())})"
+            for name, (kind, arguments) in self.defaults.items()
         } | (self.chosen.descriptions if self.chosen else {})
 
     def terms(self, point: Floats) -> Floats:
         """Return each log density and its two derivatives in the working value, stacked."""
-        working = self.parameters.working(point)
-        z = (working - self.centre) / self.spread
-        terms = np.array([self._log_height - z * z / 2, -z / self.spread, -(self.spread**-2)])
+        return self.terms_at(self.parameters.working(point))
+
+    def terms_at(self, working: Floats) -> Floats:
+        """Return `terms` at these working values."""
+        gaps, (_, power, squares, shape) = working - self.centre, self._constants
+        values, slopes = self._log_defaults(gaps)
+        bends = -power / (squares + gaps**2) * (squares - gaps**2) / (squares + gaps**2)
+        bends += (shape > 0) * (slopes - shape)
+        terms = np.array([values, slopes, bends])
         stretch = self.parameters.stretch(working)
         if self.chosen:
             at = self.chosen.positions
@@ -114,24 +152,56 @@ class Priors:
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
         if self.jacobian and not self.chosen:  # The sampler's usual case, in few operations.
-            z = (self.parameters.working(point) - self.centre) / self.spread
-            value = float(self._log_height.sum() - z @ z / 2)
-            return value, (z / -self.spread) @ self.parameters.matrix
-        values, slopes, _ = self.terms(point)
+            values, slopes = self._log_defaults(self.parameters.working(point) - self.centre)
+        else:
+            values, slopes, _ = self.terms(point)
         return values.sum(), slopes @ self.parameters.matrix
 
     def at_each(self, points: Floats) -> Floats:
         """Return the value at each of many points, which lie along the last axis."""
-        return np.apply_along_axis(lambda point: self.terms(point)[0].sum(), -1, points)
+        working = self.parameters.working(points)
+        values, stretch = (
+            self._log_defaults(working - self.centre)[0],
+            self.parameters.stretch(working)[0],
+        )
+        if chosen := self.chosen:
+            at = chosen.positions
+            own = np.apply_along_axis(lambda each: chosen(each)[0], -1, working[..., at])
+            values[..., at] = own + stretch[..., at]
+        return np.sum(values if self.jacobian else values - stretch, axis=-1)
 
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
         matrix = self.parameters.matrix
         return matrix.T * self.terms(point)[2] @ matrix
 
+    def _log_defaults(self, gaps: Floats) -> tuple[Floats, Floats]:
+        """Return the working values' log densities and slopes, this far from the peaks."""
+        height, power, squares, shape = self._constants
+        squared = gaps * gaps
+        values = height - power / 2 * np.log1p(squared / squares)
+        slopes = -power * gaps / (squares + squared)
+        if self._has_gamma:
+            grown = np.exp(np.minimum(gaps, 500))
+            return values + shape * (gaps - grown), slopes + shape * (1 - grown)
+        return values, slopes
+
     @cached_property
-    def _log_height(self) -> Floats:
-        return -np.log(self.spread * np.sqrt(2 * np.pi))
+    def _constants(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each density's log height, its power and squared width as a t, and its shape as a gamma.
+
+        A normal is a t with very many degrees of freedom.
+        """
+        is_student, is_gamma, half = self.kinds == "student", self.kinds == "gamma", STUDENT_NU / 2
+        nu, shape = np.where(is_student, STUDENT_NU, 1e20), self.spread**-2
+        excess = gammaln(half + 0.5) - gammaln(half) - np.log(half) / 2
+        height = is_student * excess - np.log(self.spread * np.sqrt(2 * np.pi))
+        height = np.where(is_gamma, shape * np.log(shape) - gammaln(shape), height)
+        return height, ~is_gamma * (nu + 1), nu * self.spread**2, is_gamma * shape
+
+    @cached_property
+    def _has_gamma(self) -> bool:
+        return "gamma" in self.kinds
 
 
 def by_parameter[T](

@@ -20,7 +20,9 @@ from coarse_pp.inference.target import Sum, Surface
 # Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
 # as good. But a spread is biased by every other parameter, so there the second is divided by those.
 VAGUE, BIASED = 500**-0.5, 0.15
-# They also fail if, two standard errors out, the log-likelihood is this far from its quadratic.
+# A spread's standard error with about 20 degrees of freedom.
+URGENT = 0.15
+# Wald's also fail if, two standard errors out, the log-likelihood is this far from its quadratic.
 SKEWED = 0.25
 # The Hessians that one profile costs, and the seconds that all of them may.
 HESSIANS, MOST_SECONDS = 15, 10.0
@@ -73,6 +75,11 @@ class Profile(NamedTuple):
         drawn = centre + np.minimum(scores**2 / 4, 1) * (ends - centre)
         return np.array([np.interp(drawn, values, row) for row in rows])
 
+    @property
+    def typical_widening(self) -> float:
+        """The widening at the posterior's median. For sigma, it is that of Student's interval."""
+        return float(self.draws(np.zeros(1))[0, 0])
+
     def _invert(self, known: Floats, scores: Floats) -> Floats:
         from scipy.interpolate import PchipInterpolator  # slow to import
 
@@ -87,22 +94,24 @@ class Profile(NamedTuple):
 
 def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
     """Profile the rows that need it, or only the spreads among them if that is too slow."""
-    if not (_is_affordable(surface, 1) and len(mode.point)):
+    if not (len(mode.point) and np.isfinite(surface.seconds)):
         return {}
     parameters, slopes = surface.parameters, surface.slopes(mode.point)
     units = np.linalg.norm(slopes, axis=1)
     white = slopes @ (root := mode.covariance_root())
     errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
     needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
-    for at in np.flatnonzero(~needed & (errors > 0)):  # A rare level is vague only in a few rows.
+    # Wald's interval for such a spread misses far too often, so one or two get theirs at any cost.
+    is_urgent = is_spread & (errors > units * min(URGENT, 1 / len(mode.point)))
+    for at in np.flatnonzero(~needed & (errors > 0) & _is_affordable(surface, 1)):
+        # A rare level is vague only in a few rows.
         drop = mode.value - surface.target(mode.point + root @ (2 * white[at] / errors[at]))[0]
         needed[at] = not abs(drop - 2) < SKEWED
-    for chosen in (needed, needed & is_spread):
-        if _is_affordable(surface, len(rows := np.flatnonzero(chosen).tolist())):
-            with np.errstate(all="ignore"):
-                found = {at: _Walk(surface, mode, at).profile() for at in rows}
-            return {parameters.names[at]: each for at, each in found.items() if each}
-    return {}
+    choices = [each for each in (needed, needed & is_spread) if _is_affordable(surface, sum(each))]
+    chosen = choices[0] if choices else is_urgent & (is_spread.sum() <= 2)
+    with np.errstate(all="ignore"):
+        found = {at: _Walk(surface, mode, at).profile() for at in np.flatnonzero(chosen).tolist()}
+    return {parameters.names[at]: each for at, each in found.items() if each}
 
 
 def profiles_at_limit(surface: Surface, values: Floats) -> dict[str, Profile]:
@@ -114,7 +123,7 @@ def profiles_at_limit(surface: Surface, values: Floats) -> dict[str, Profile]:
 
 
 def _is_affordable(surface: Surface, count: int) -> bool:
-    return count * HESSIANS * surface.seconds <= MOST_SECONDS
+    return count <= MOST_SECONDS / HESSIANS / surface.seconds
 
 
 @dataclass(frozen=True)
@@ -175,6 +184,8 @@ class _Walk:
         roots, values = np.array([(node.root, node.value) for node in nodes]).T
         log_weights = np.array([self._log_weight(node) for node in nodes])
         heights, most = log_weights - roots**2 / 2, self.surface.correction
+        if priors := self.surface.priors:  # That a weak prior closes a ridge makes it no narrower.
+            heights -= priors.at_each(np.array([node.point for node in nodes]))
         if heights[[0, -1]].max() > heights.max() - 2 and not self.is_limited:
             most = min(most, IMPROPER_CORRECTION)
         corrected = roots + (_normal_scores(roots, log_weights) - roots).clip(-most, most)
@@ -246,7 +257,16 @@ class _Walk:
 
     def _log_weight(self, node: _Node) -> float:
         """Return the log of the posterior's density in r, over that of a standard normal."""
-        return node.stretch + (self.top.log_information - node.log_information) / 2
+        jacobian = self._log_jacobian(node.point) - self._log_jacobian(self.top.point)
+        return node.stretch + jacobian + (self.top.log_information - node.log_information) / 2
+
+    def _log_jacobian(self, point: Floats) -> float:
+        """Return what a density of values such as sigma lacks to be one of their working values."""
+        if (priors := self.surface.priors) is None:
+            return 0.0
+        natural = priors.parameters
+        is_regular = ~np.isin(natural.names, list(self.surface.limited))
+        return natural.stretch(natural.working(point))[0, is_regular].sum()
 
 
 def _normal_scores(roots: Floats, log_weights: Floats) -> Floats:

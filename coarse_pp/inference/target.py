@@ -7,13 +7,16 @@ that a change of 1 is a large one. `Parameters` maps a point to numbers in the u
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.links import LINKS
+
+if TYPE_CHECKING:
+    from coarse_pp.inference.priors import Priors
 
 
 class Target(Protocol):
@@ -151,6 +154,8 @@ class Surface:
         The rows at one of whose ends the model is a simpler one, such as a group's sd at 0.
     correction : float
         The most by which the allowance for a small sample may move a profile's normal scores.
+    priors : Priors or None
+        Those that the target includes, if it is a posterior density.
     """
 
     target: Target
@@ -159,6 +164,7 @@ class Surface:
     seconds: float = np.inf
     limited: Collection[str] = ()
     correction: float = np.inf
+    priors: "Priors | None" = None
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

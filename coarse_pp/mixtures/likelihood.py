@@ -111,13 +111,9 @@ class Likelihood:
         names = [f"balance[{at}]" for at in range(count)]
         balances = Parameters.plain(names, ["identity"] * count)
         balances = replace(balances, shift=self.contrasts @ np.log(law.weights))
-        parts = [Priors(balances, np.zeros(count), np.full(count, BALANCE_SPREAD))]
+        parts = [Priors.of(balances, 0, BALANCE_SPREAD, "normal")]
         for each in self.components:
             options = middle, spread, self.chosen
             shared = self._coordinates(each.layout, middle, typical).default_priors(*options)
             parts.append(replace(shared, parameters=each.default_priors(*options).parameters))
-        return Priors(
-            Parameters.join([part.parameters for part in parts]),
-            np.concatenate([part.centre for part in parts]),
-            np.concatenate([part.spread for part in parts]),
-        )
+        return Priors.join(parts)

@@ -1,7 +1,7 @@
 """From a maximum of a mixture's likelihood to estimates with their uncertainty."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
 from coarse_pp.inference.estimate import Estimate, approximate, posterior
+from coarse_pp.inference.evidence import weak_evidence
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
 from coarse_pp.mixtures.likelihood import Likelihood
@@ -45,9 +46,9 @@ def _posterior(likelihood: Likelihood, request: Request) -> Solution:
     (_, chosen, method, sampling), layout = request, likelihood.layout
     if labels_matter := _tells_components_apart(likelihood, chosen):
         likelihood = _matched_to_priors(likelihood, chosen)
-    priors, surface = likelihood.default_priors().choose(chosen), _surface(likelihood)
+    surface, (priors, conflicts) = _surface(likelihood), _priors(likelihood, chosen)
     if not labels_matter:
-        priors = _Exchangeable(priors.parameters, priors.centre, priors.spread, priors.chosen)
+        priors = _Exchangeable(**{each.name: getattr(priors, each.name) for each in fields(priors)})
     found = posterior(surface, priors, [likelihood.origin], method, sampling)
     if method == "nuts" and not labels_matter:
         bare = Surface(likelihood, layout.parameters)
@@ -57,7 +58,19 @@ def _posterior(likelihood: Likelihood, request: Request) -> Solution:
         surface = replace(
             surface, reported=lambda at: layout.relabelled(likelihood.reported(at), pivot)
         )
+    found = replace(found, problems=conflicts + found.problems)
     return _described(likelihood, found, surface, priors)
+
+
+def _priors(likelihood: Likelihood, chosen: Mapping[str, Any]) -> tuple[Priors, list[str]]:
+    """Return the priors and their conflicts. Defaults that make room do so for every component."""
+    defaults, count = likelihood.default_priors(), likelihood.layout.components
+    evidence = weak_evidence(likelihood, likelihood.origin, likelihood.weights, defaults)
+    balances, own = np.split(evidence.accommodated(defaults).spread, [count - 1])
+    widest = np.tile(own.reshape(count, -1).max(axis=0), count)
+    spread = np.append(np.full(count - 1, balances.max(initial=0)), widest)
+    priors = replace(defaults, spread=spread).choose(chosen)
+    return priors, evidence.conflicts(priors)
 
 
 def _described(

@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import listing
-from coarse_pp.inference.constraints import common_point, freed_constraints
+from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
@@ -47,8 +47,10 @@ def runaway_reasons(regression: Regression, start: Start) -> list[str]:
             f"unbounded {bound}, and no other parameter is determined either."
         ]
     # Row i holds its fitted value if normals[i] @ point <= limits[i] for each of its ends.
-    normals = np.vstack([-columns[has_lower], columns[has_upper]])
-    limits = np.concatenate([-lower[has_lower], upper[has_upper]])
+    normals, limits = balanced(
+        np.vstack([-columns[has_lower], columns[has_upper]]),
+        np.concatenate([-lower[has_lower], upper[has_upper]]),
+    )
     rows = np.concatenate([np.flatnonzero(has_lower), np.flatnonzero(has_upper)])
     reasons = []
     freed, direction = freed_constraints(normals)

@@ -153,6 +153,7 @@ def fit(
         "weights": weights,
         "truncation": truncation,
         "counts": bool(law and law.discrete),
+        "positive": bool(law and law.floor == 0),
         "gaps": gaps if law else "keep",
         "nondetect": nondetect,
         "missing": missing,

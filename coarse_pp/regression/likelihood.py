@@ -51,6 +51,11 @@ class Likelihood:
         """Return mu, log sigma and log shape, each for every row or for all."""
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]
 
+    def point_with(self, predictors: list[Floats]) -> Floats:
+        """Return the point that gives these predictors."""
+        pairs = zip(self.bases, predictors, strict=True)
+        return np.concatenate([basis.project(values - basis.base) for basis, values in pairs])
+
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
         with np.errstate(all="ignore"):

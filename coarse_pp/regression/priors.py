@@ -1,6 +1,6 @@
 """The default priors of a regression: weak, proper, and scaled to the data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from coarse_pp.regression.specification import Predictor
 from coarse_pp.regression.start import Start
 
 # In standard deviations of the outcome.
-INTERCEPT_SPREAD, SLOPE_SPREAD = 5.0, 2.5
+INTERCEPT_SPREAD, SLOPE_SPREAD = 10.0, 2.5
 # On the log scale.
 SIGMA_SPREAD, SIGMA_SLOPE_SPREAD = 1.5, 1.0
 # On the scale of atanh, where this is close to a uniform correlation.
@@ -25,12 +25,12 @@ CORRELATION_SPREAD = 0.8
 
 
 def default_priors(
-    start: Start, own_intercepts: set[str], groups: Sequence[GroupBasis] = ()
+    start: Start, chosen: Collection[str], groups: Sequence[GroupBasis] = (), method: str = "nuts"
 ) -> Priors:
     """Return the default priors.
 
     An intercept's prior is on its value at the columns' means, so that it does not depend on
-    their origins, unless it is among `own_intercepts`, for which the user has a prior.
+    their origins, unless it is among `chosen`, the rows for which the user has a prior.
     """
     likelihood = start.likelihood
     mean, scale, shape = likelihood.bases
@@ -42,21 +42,35 @@ def default_priors(
     log_shape, shape_spread = stated.prior(log_sigma, sigma_spread) if stated else (0.0, 1.0)
     if not likelihood.family.has_sigma:
         spread = max(spread, 1.0)
-    parts = [
-        around(mean, centre, INTERCEPT_SPREAD * spread, SLOPE_SPREAD * spread),
-        around(scale, log_sigma - scale.offset, sigma_spread, SIGMA_SLOPE_SPREAD),
-        around(shape, log_shape, shape_spread, shape_spread),
-        *(_between_groups(basis, log_sigma, sigma_spread) for basis in groups),
-    ]
-    parameters = Parameters.join(
-        [b.free_parameters(b.predictor.intercept not in own_intercepts) for b in likelihood.bases]
-        + [basis.free_parameters for basis in groups]
+    elif not scale.size:  # A known sigma sets the scale of an outcome that has only a sign.
+        spread = max(spread, start.unit)
+    return Priors.join(
+        [
+            around(mean, centre, INTERCEPT_SPREAD * spread, SLOPE_SPREAD * spread, chosen),
+            around(scale, log_sigma - scale.offset, sigma_spread, SIGMA_SLOPE_SPREAD, chosen, True),
+            around(shape, log_shape, shape_spread, shape_spread, chosen, True),
+            *(_between_groups(basis, spread, method) for basis in groups),
+        ]
     )
-    return Priors(parameters, *np.concatenate(parts, axis=1))
 
 
-def around(basis: Basis, level: Floats | float, level_spread: float, slope_spread: float) -> Floats:
-    """Return the centres and spreads of priors under which a predictor is near this level."""
+def prior_parameters(bases: Sequence[Basis], chosen: Collection[str]) -> Parameters:
+    """Return what the priors of these predictors are on."""
+    return Parameters.join([b.free_parameters(b.predictor.intercept not in chosen) for b in bases])
+
+
+def around(
+    basis: Basis,
+    level: Floats | float,
+    level_spread: float,
+    slope_spread: float,
+    chosen: Collection[str],
+    is_log: bool = False,
+) -> Priors:
+    """Return priors under which a predictor is near this level.
+
+    If it `is_log` of a scale or a shape, its level has light tails, or that would have no mean.
+    """
     parameters = basis.free_parameters(centred=True)
     point = basis.project(basis.offset + level - basis.base)
     # Without an intercept the columns may be unable to reach the level, and must be free to try.
@@ -68,14 +82,26 @@ def around(basis: Basis, level: Floats | float, level_spread: float, slope_sprea
     if basis.centred:
         spreads[0] = level_spread
     centres = parameters.working(point)
-    return np.array([np.where(np.abs(centres) < 1e-9 * spreads, 0, centres), spreads])
+    centres[np.abs(centres) < 1e-9 * spreads] = 0
+    priors = Priors.of(prior_parameters([basis], chosen), centres, spreads, "student")
+    priors.kinds[: int(is_log and basis.centred)] = "normal"
+    return priors
 
 
-def _between_groups(basis: GroupBasis, log_sigma: float, sigma_spread: float) -> Floats:
-    """Return priors under which each effect moves mu about half as far as the noise does."""
-    centres = np.append(log_sigma - np.log(2 * basis.sizes), np.zeros(len(basis.spread.pairs)))
-    spreads = np.where(np.array(basis.spread.links) == "log", sigma_spread, CORRELATION_SPREAD)
-    return np.array([centres, spreads])[:, basis.free]
+def _between_groups(basis: GroupBasis, spread: float, method: str) -> Priors:
+    """Return priors under which each effect moves mu no further than the outcome varies.
+
+    An sd has an exponential prior. Its mode would then often be at 0, and too low otherwise, so
+    for a mode the prior is multiplied by the square root of the sd.
+    """
+    shape, is_sd = 1.5 if method == "map" else 1, np.array(basis.spread.links) == "log"
+    centres = np.append(np.log(shape * spread / basis.sizes), np.zeros(len(basis.spread.pairs)))
+    spreads, kinds = (
+        np.where(is_sd, shape**-0.5, CORRELATION_SPREAD),
+        np.where(is_sd, "gamma", "normal"),
+    )
+    free = basis.free
+    return Priors.of(basis.free_parameters, centres[free], spreads[free], kinds[free])
 
 
 def _outcome_scale(start: Start) -> tuple[float, float]:

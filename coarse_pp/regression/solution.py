@@ -1,16 +1,20 @@
 """Solving a regression by one of the three methods."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.inference.estimate import approximate, posterior
+from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
+from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import profiles_at_limit
 from coarse_pp.inference.target import Parameters, Surface
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Maximum, maximum_likelihood
-from coarse_pp.regression.priors import default_priors
+from coarse_pp.regression.priors import default_priors, prior_parameters
+from coarse_pp.regression.ridge import tilted_for_ridge
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
@@ -44,15 +48,22 @@ def _solve(
             estimates = surface.values(maximum.mode.point)
             found = replace(found, profiles=profiles_at_limit(whole, estimates))
     else:
-        priors = default_priors(start, set(chosen)).choose(chosen)
-        leaning = leaning_on_priors(regression, fixed, start, priors.improper, maximum)
-        with leaning as (problems, unbounded):
-            found = posterior(surface, priors, start.points(), method, sampling)
+        problems, points = [], start.points()
+        with noting_no_maximum(problems):
+            maximum = maximum or maximum_likelihood(regression, fixed, start)
+        if maximum and not maximum.limits:
+            points = [maximum.mode.point, *points[1:]]
+        weakly = partial(weak_evidence, start.target, points[0], start.likelihood.weights)
+        defaults = default_priors(start, chosen)
+        priors, conflicts = settled_priors(regression, request, start, defaults, maximum, weakly)
+        with blaming_weak_priors(problems):
+            found = posterior(surface, priors, points, method, sampling)
         problems += [
             f"Only the prior bounds {name} from above: the data show no more spread or heavier "
             f"tails than the {regression.family.limit} family has."
-            for name in unbounded
-        ] + found.problems
+            for name in (maximum.limits if maximum else ())
+        ]
+        problems += conflicts + found.problems
     uncertainty = Uncertainty.of(found, surface, priors, fixed | limits)
     if found.mode:
         loglik = surface.target(found.mode.point)[0] if priors else found.mode.value
@@ -73,23 +84,31 @@ def _surface(regression: Regression, start: Start) -> Surface:
     return Surface(start.target, likelihood.parameters, seconds=seconds, limited=limited)
 
 
-@contextmanager
-def leaning_on_priors(
+def settled_priors(
     regression: Regression,
-    fixed: Mapping[str, float],
+    request: Request,
     start: Start,
-    improper: Collection[str],
-    maximum: Maximum | None = None,
-) -> Iterator[tuple[list[str], list[str]]]:
-    """Say what only the priors determine, and blame that if the search inside this block fails.
+    defaults: Priors,
+    maximum: Maximum | None,
+    weakly: Callable[[Priors], Evidence],
+) -> tuple[Priors, list[str]]:
+    """Return the priors to fit with and their conflicts, as `informed_priors` does."""
+    likelihood, evidence = start.likelihood, None
+    if maximum:
+        parameters = prior_parameters(maximum.start.likelihood.bases, request.chosen)
+        evidence = Evidence.at(maximum.mode, parameters, likelihood.weights)
+    priors, conflicts = informed_priors(defaults, request.chosen, evidence, weakly)
+    _refuse_improper_posterior(regression, start, priors.improper)
+    if request.method == "nuts":
+        priors = tilted_for_ridge(priors, likelihood, start.points()[0], request.chosen)
+    return priors, conflicts
 
-    Yields those sentences, and the parameters whose likelihood rises all the way to a limit.
-    `maximum` is that of the likelihood, if it has been found already.
-    """
-    problems: list[str] = []
-    unbounded = []
+
+def _refuse_improper_posterior(
+    regression: Regression, start: Start, improper: Collection[str]
+) -> None:
+    """Raise `NoEstimateError` if the data do not hold back the parameters that no prior does."""
     if improper:
-        # The posterior can be improper only in directions that no proper prior holds back.
         at_start = start.likelihood.parameters
         values = at_start.natural(at_start.working(start.points()[0]))
         others = {n: v for n, v in zip(at_start.names, values, strict=True) if n not in improper}
@@ -97,7 +116,3 @@ def leaning_on_priors(
             raise NoEstimateError(
                 f"{name} runs to infinity under a flat prior. Give it a proper one."
             )
-    with noting_no_maximum(problems):
-        unbounded = list((maximum or maximum_likelihood(regression, fixed, start)).limits)
-    with blaming_weak_priors(problems):
-        yield problems, unbounded

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from coarse_pp.errors import NoEstimateError
 from coarse_pp.inference.newton import distinct_modes, follow
 from coarse_pp.inference.target import Target
 from coarse_pp.regression.basis import Basis
+from coarse_pp.regression.leverage import Climb, earned_trust, least_trust, trusting
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
+
+# Rows whose sigmas differ by more than this ratio do not count alike in the scale of mu.
+UNEQUAL_SIGMAS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,8 @@ class Start:
         The residual standard deviation, which is the length of a unit step in mu.
     target : Target
         The likelihood of the whole table, of which `likelihood` may hold only a sample.
+    pilot : ndarray or None
+        Where the search ended that settled how far to trust extreme rows, if one was needed.
     """
 
     likelihood: Likelihood
@@ -39,21 +45,66 @@ class Start:
     widths: Floats
     unit: float
     target: Target
+    pilot: Floats | None = None
 
     @classmethod
     def of(cls, regression: Regression, fixed: Mapping[str, float]) -> "Start":
         """Place and scale the internal coordinates of a regression."""
-        family, dataset = regression.family, regression.dataset
-        lower, upper = regression.linked_bounds()
-        weights = dataset.weights * np.isfinite(regression.linked_bounds(open_at_window=True)).any(
-            axis=0
-        )
-        if not weights.any():
+        dataset = regression.dataset
+        is_telling = np.isfinite(regression.linked_bounds(open_at_window=True)).any(axis=0)
+        if not (weights := dataset.weights * is_telling).any():
             raise NoEstimateError(
                 f"Every row allows any value of {dataset.outcome}"
                 f"{'' if dataset.window is None else ' in its window'}, so the data say nothing."
             )
-        mean, scale, shape = (Basis(each, fixed, weights) for each in regression.predictors)
+        least = np.array([least_trust(each.matrix, weights) for each in regression.predictors[:2]])
+        if least.min() == 1 and not dataset.scale:
+            start = cls._placed(regression, fixed, weights, weights)
+        else:
+            start = trusting(partial(cls._climb, regression, fixed, weights, least), least).placed
+        if regression.whole:
+            return replace(start, target=regression.whole(start.likelihood))
+        return start
+
+    @classmethod
+    def _climb(
+        cls,
+        regression: Regression,
+        fixed: Mapping[str, float],
+        weights: Floats,
+        least: Floats,
+        trust: Floats,
+        last: "Climb[Start] | None",
+    ) -> "Climb[Start]":
+        """Search with this trust in the rows, which is given for mu and for log sigma."""
+        start = cls._placed(regression, fixed, *(weights * trust))
+        likelihood = start.likelihood
+        points = start._guesses() if regression.family.allows_outliers else [start._point()]
+        if last and np.isfinite(last.mode.value):
+            points = [likelihood.point_with(last.placed.likelihood.predictors(last.mode.point))]
+        mode = distinct_modes(likelihood, points)[0]
+        predictors, earned = likelihood.predictors(mode.point), least.copy()
+        for at in np.flatnonzero(least.min(axis=1) < 1).tolist():
+            curvatures = likelihood.differences(predictors, at)[at + 1]
+            earned[at] = earned_trust(curvatures, weights, least[at])
+        if mode.converged or not last:
+            # Half way to weighted least squares, which would make the columns look collinear.
+            excess = predictors[1] - np.log(UNEQUAL_SIGMAS) - predictors[1].min()
+            earned[0] *= np.exp(-excess.clip(0, 25))
+        return Climb(replace(start, pilot=mode.point if mode.converged else None), mode, earned)
+
+    @classmethod
+    def _placed(
+        cls,
+        regression: Regression,
+        fixed: Mapping[str, float],
+        weights: Floats,
+        scale_weights: Floats,
+    ) -> "Start":
+        family, dataset = regression.family, regression.dataset
+        lower, upper = regression.linked_bounds()
+        pairs = zip(regression.predictors, (weights, scale_weights, weights), strict=True)
+        mean, scale, shape = (Basis(predictor, fixed, own) for predictor, own in pairs)
         shares = weights / weights.sum()
         if family.allows_outliers and fixed.get(str(family.shape)) != np.inf:
             lower, upper = _without_gross_outliers(lower, upper, weights, mean.offset)
@@ -75,15 +126,15 @@ class Start:
         if not scale.columns.size and not (family.shape and not family.has_sigma):
             unit = max(unit, math.exp(scale.offset.max()))  # Sigma is known.
         # Newton steps cross a thin tail slowly, so no row starts very far out in one.
-        sigma = max(unit, np.abs(residuals).max() / 20 * family.log_link)
+        fitted = values - residuals + mean.offset
+        sigma = max(unit, np.maximum(lower - fitted, fitted - upper).max() / 20 * family.log_link)
         bases = [
             mean.placed(values, unit),
             scale.placed(np.log(sigma) - scale.offset),
             shape.placed(log_shape),
         ]
         likelihood = Likelihood(family, dataset.observed, dataset.weights, bases, dataset.window)
-        target = regression.whole(likelihood) if regression.whole else likelihood
-        return cls(likelihood, centre, spread, residuals, widths, unit, target)
+        return cls(likelihood, centre, spread, residuals, widths, unit, likelihood)
 
     def points(self) -> list[Floats]:
         """Return one start if the likelihood has a single mode, and several if it may not."""
@@ -99,7 +150,7 @@ class Start:
     def _guesses(self) -> list[Floats]:
         likelihood = self.likelihood
         _, scale, shape = likelihood.bases
-        starts = [self._point()]
+        starts = [self._point() if self.pilot is None else self.pilot]
         if scale.columns.size and not scale.predictor.positive:
             for axis in np.eye(likelihood.size)[likelihood.parts[1]][:4]:
                 starts += [axis, -axis]

@@ -90,9 +90,11 @@ class Fit(ABC):
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``. For NUTS these are the
-            posterior's mean, standard deviation and equal-tailed interval, followed by
-            ``ess_bulk``, ``ess_tail`` and ``r_hat``. Otherwise they are the mode, the standard
-            error from the curvature there, and the interval.
+            posterior's mean, standard deviation and equal-tailed interval. Otherwise they are the
+            mode, the standard error from the curvature there, and the interval. ``interval`` names
+            its kind: ``posterior``, ``profile``, ``wald``, ``adjusted wald`` (widened for the
+            degrees of freedom that sigma lost) or ``fixed``. NUTS adds ``ess_bulk``, ``ess_tail``
+            and ``r_hat``.
         """
         summary = self.uncertainty.summary(prob, intervals)
         # A row that ran to 0 or infinity has no standard error, which does not make it certain.
@@ -100,6 +102,7 @@ class Fit(ABC):
             summary["lower"] == summary["upper"]
         )
         summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
+        summary.loc[list(self.fixed), "interval"] = "fixed"
         return summary
 
     @cached_property

@@ -17,6 +17,9 @@ from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
 from coarse_pp.inference.target import Parameters, Surface
 
+# Below this share, Wald's interval is left as other programs give it.
+NOTABLE_WIDENING = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
@@ -117,13 +120,28 @@ class Uncertainty:
             else:
                 working = linked.unlinked(estimate)
                 reach = ndtri(tails)[:, None] * error / np.exp(linked.stretch(working)[0])
+                reach *= 1 if is_wald else np.where(table["link"] == "identity", self._widening, 1)
                 ends = np.where(error == 0, estimate, linked.natural(working + reach))
             ends = np.clip(ends, *table[["least", "greatest"]].to_numpy().T)
             for name, profile in () if is_wald else self.profiles.items():
                 link = LINKS[table.at[name, "link"]]
                 ends[:, table.index.get_loc(name)] = link.natural(profile.at(ndtri(tails)), np)
         summary[["lower", "upper"]] = ends.T
+        summary["interval"] = "posterior" if self.diagnostics else "wald"
+        if not (is_wald or self.diagnostics):
+            if self._widening > 1:
+                summary.loc[table["link"] == "identity", "interval"] = "adjusted wald"
+            summary.loc[list(self.profiles), "interval"] = "profile"
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
+
+    @cached_property
+    def _widening(self) -> float:
+        """How much a coefficient's standard error grows once sigma's bias is allowed for."""
+        links = self.table["link"]
+        logs = [
+            each.typical_widening for name, each in self.profiles.items() if links[name] == "log"
+        ]
+        return float(np.exp(sum(logs))) if sum(logs) > NOTABLE_WIDENING else 1.0
 
 
 def interval_tails(prob: float) -> Floats:

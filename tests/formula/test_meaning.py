@@ -200,6 +200,11 @@ def test_negative_censored_times(option):
     assert len(observed("surv(maximum(days, 0), event)", table, **{option: True})) == len(table)
 
 
+def test_a_positive_family_refuses_negative_censored_times():
+    with pytest.raises(cp.DataError, match="rows 4 and 9"):
+        estimates("surv(days, event)", field("negative_time"), "weibull")
+
+
 def test_near_ties_are_ties():
     table = field("near_ties")
     years = table.age_out - table.age_in

@@ -9,7 +9,7 @@ import coarse_pp as cp
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.ops.families import get_family
 from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.posterior import _pilot
+from coarse_pp.regression.groups.posterior import HierarchySampler
 from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.specification import Regression
@@ -113,7 +113,7 @@ def test_the_sampled_density_has_the_right_gradient_and_marginal():
     table = simulate(90, 5, slope_sd=0.05, other_sd=0.5).assign(x=lambda t: np.sin(t.index))
     hierarchy = hierarchy_of("y ~ age + (1 + age + x | g) + (1 | h)", table)
     priors = default_priors(hierarchy.start, set(), hierarchy.bases)
-    bound, _ = _pilot(hierarchy, priors)
+    bound, _ = HierarchySampler(hierarchy)._pilot(priors)
     transport, size, rng = bound.transport, hierarchy.size, np.random.default_rng(0)
     at = np.append(transport.quadratic.point + rng.normal(0, 0.2, size), bound.signs)
     value, *slopes = transport(at[:size], at[size:])

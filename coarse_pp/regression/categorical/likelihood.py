@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -14,11 +14,13 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.inference.coordinates import slices
+from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.sets import set_log_mass
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.categorical.specification import Multinomial
+from coarse_pp.regression.leverage import Climb, earned_trust, least_trust, trusting
 from coarse_pp.regression.priors import INTERCEPT_SPREAD, SLOPE_SPREAD, around
 from coarse_pp.regression.specification import ALL
 
@@ -28,11 +30,15 @@ START_PAIRS, START_SPREAD = 4, 2.0
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """A target whose point holds the coordinates of each label's basis, end to end."""
+    """A target whose point holds the coordinates of each label's basis, end to end.
+
+    `pilot` is where the search ended that settled how far to trust extreme rows, if one was needed.
+    """
 
     sets: LabelSets
     weights: Floats
     bases: list[Basis]
+    pilot: Floats | None = None
 
     @classmethod
     def of(cls, model: Multinomial, fixed: Mapping[str, float]) -> "Likelihood":
@@ -41,15 +47,37 @@ class Likelihood:
         keys = pd.DataFrame(np.column_stack([dataset.mean.matrix, dataset.observed.merged()[2]]))
         kinds = keys.groupby(list(keys.columns)).ngroup().to_numpy()
         rows = np.unique(kinds, return_index=True)[1]
-        return cls.of_rows(model, fixed, np.bincount(kinds, dataset.weights), rows)
+        weights = np.bincount(kinds, dataset.weights)
+        least = least_trust(dataset.mean.matrix[rows], weights)
+        if least.min() == 1:
+            return cls.of_rows(model, fixed, weights, rows)
+
+        def climb(trust: Floats, last: Climb[Likelihood] | None) -> Climb[Likelihood]:
+            placed = cls.of_rows(model, fixed, weights, rows, trust)
+            point = np.zeros(placed.size)
+            if last:
+                pairs = zip(placed.bases, last.placed.logits(last.mode.point).T[1:], strict=True)
+                point = np.concatenate([basis.project(at - basis.base) for basis, at in pairs])
+            mode = maximise(placed, point)
+            chances = softmax(placed.logits(mode.point), axis=1)
+            earned = [earned_trust(p * (1 - p), weights, least) for p in chances.T]
+            pilot = mode.point if mode.converged else None
+            return Climb(replace(placed, pilot=pilot), mode, np.min(earned, axis=0))
+
+        return trusting(climb, least).placed
 
     @classmethod
     def of_rows(
-        cls, model: Multinomial, fixed: Mapping[str, float], weights: Floats, rows: Rows = ALL
+        cls,
+        model: Multinomial,
+        fixed: Mapping[str, float],
+        weights: Floats,
+        rows: Rows = ALL,
+        trust: Floats | float = 1.0,
     ) -> "Likelihood":
-        """Take some rows, with these weights."""
+        """Take some rows, with these weights, and this trust in the sense of `leverage`."""
         sets, matrix = model.dataset.observed[rows], model.dataset.mean.matrix[rows]
-        telling = weights * (sets.sizes < len(model.labels))
+        telling = trust * weights * (sets.sizes < len(model.labels))
         if not telling.any():
             raise NoEstimateError("Every row allows every label, so the data say nothing.")
         bases, by_held = [], {}
@@ -115,7 +143,7 @@ class Likelihood:
 
     def starts(self) -> list[Floats]:
         """Return points to search from: one if the likelihood is concave, and otherwise several."""
-        origin = np.zeros(self.size)
+        origin = np.zeros(self.size) if self.pilot is None else self.pilot
         if np.isin(self.sets.sizes, [1, len(self.bases) + 1]).all():
             return [origin]
         # A seed of their own, so that the maximum does not depend on the user's.
@@ -123,10 +151,7 @@ class Likelihood:
         steps *= START_SPREAD * np.sqrt(len(self.bases) / max(self.size, 1))
         return [origin, *steps, *-steps]
 
-    def default_priors(self, own_intercepts: Collection[str]) -> Priors:
+    def default_priors(self, chosen: Collection[str]) -> Priors:
         """Return weak priors on the logits, with intercepts as in `regression.priors`."""
-        parameters = Parameters.join(
-            [b.free_parameters(b.predictor.intercept not in own_intercepts) for b in self.bases]
-        )
-        parts = [around(basis, 0.0, INTERCEPT_SPREAD, SLOPE_SPREAD) for basis in self.bases]
-        return Priors(parameters, *np.concatenate(parts, axis=1))
+        spreads = INTERCEPT_SPREAD, SLOPE_SPREAD
+        return Priors.join([around(basis, 0.0, *spreads, chosen) for basis in self.bases])

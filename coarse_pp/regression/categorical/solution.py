@@ -1,10 +1,12 @@
 """Fitting label sets by one of the three methods."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 import numpy as np
 
 from coarse_pp.inference.estimate import approximate, posterior, rival_problems
+from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.categorical.likelihood import Likelihood
 from coarse_pp.regression.categorical.maximum import maxima
@@ -27,14 +29,18 @@ def solve_labels(model: Multinomial, request: Request) -> Solution:
         found = approximate(surface, modes[0], sampling)
         problems = rival_problems(modes, likelihood.parameters)
     else:
-        priors = likelihood.default_priors(chosen).choose(chosen)
-        _refuse_improper_posterior(model, fixed, priors.improper)
-        problems = []
+        defaults, points = likelihood.default_priors(chosen), likelihood.starts()
+        problems, evidence = [], None
         with noting_no_maximum(problems):
-            maxima(likelihood)
+            mode = maxima(likelihood)[0]
+            evidence = Evidence.at(mode, defaults.parameters, likelihood.weights)
+            points[0] = mode.point
+        weakly = partial(weak_evidence, likelihood, points[0], likelihood.weights)
+        priors, conflicts = informed_priors(defaults, chosen, evidence, weakly)
+        _refuse_improper_posterior(model, fixed, priors.improper)
         with blaming_weak_priors(problems):
-            found = posterior(surface, priors, likelihood.starts(), method, sampling)
-        problems += found.problems
+            found = posterior(surface, priors, points, method, sampling)
+        problems += conflicts + found.problems
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
     estimates = uncertainty.estimates[None]
     loglik = (

@@ -9,6 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.inference.bounds import Unbounded
 from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.nuts import Sampling, sample
 from coarse_pp.inference.priors import Priors
@@ -80,12 +81,59 @@ class _Bound:
         return np.fmax(-likelihood.differences(predictors, 0)[1], 0) * likelihood.weights
 
 
-def draw_hierarchy(
-    hierarchy: Hierarchy, priors: Priors, sampling: Sampling
+class HierarchySampler:
+    """Fits the map of the scores under some priors, each time from where it last ended."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy = hierarchy
+        self._last: tuple[Transport, Floats] | None = None
+
+    def evidence(self, priors: Priors) -> Evidence:
+        """Ask the data with the help of weak priors, which have no bounds."""
+        bound, mode = self._pilot(priors)
+        scaled = replace(
+            priors.parameters, matrix=priors.parameters.matrix @ bound.unbounded().inverse
+        )
+        return Evidence.at(mode, scaled, self.hierarchy.likelihood.weights)
+
+    def draw(self, priors: Priors, sampling: Sampling) -> tuple[Estimate, list[Floats], Transport]:
+        """Return draws of the points, of each grouping's effects, and the map that was used."""
+        return _draw(*self._pilot(priors), sampling)
+
+    @np.errstate(all="ignore")
+    def _pilot(self, priors: Priors) -> tuple[_Bound, Mode]:
+        """Improve the quadratic and the point in turn, each time raising the bound."""
+        transport, point = self._last or self._first()
+        signs = np.random.default_rng(0).choice(np.array([-1.0, 1.0]), transport.size)
+        bound = _Bound(transport, replace(priors, jacobian=True), signs)
+        free = bound.unbounded().enter(point)
+        height = bound.unbounded()(free)[0] if self._last else -np.inf
+        for _ in range(PILOT_ROUNDS):
+            point = bound.unbounded().leave(free)
+            for _ in range(4):
+                bound = _with_better_quadratic(bound, point)
+            mode = maximise(bound.unbounded(), free, steps=3)
+            free, height, gain = mode.point, mode.value, mode.value - height
+            if not gain > PILOT_GAIN:
+                break
+        if not np.isfinite(height):
+            raise ConvergenceError(
+                "The data have probability 0 at the start. Check the fixed values."
+            )
+        self._last = bound.transport, bound.unbounded().leave(free)
+        return bound, mode
+
+    def _first(self) -> tuple[Transport, Floats]:
+        hierarchy, point = self.hierarchy, self.hierarchy.starts()[0]
+        # The first quadratic holds the effects near 0, where the likelihood is known to be usable.
+        stiff = 100 * hierarchy.likelihood.weights / hierarchy.start.unit**2
+        return Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * point)), point
+
+
+def _draw(
+    bound: _Bound, pilot: Mode, sampling: Sampling
 ) -> tuple[Estimate, list[Floats], Transport]:
-    """Return draws of the points, of each grouping's effects, and the map that was used."""
-    with np.errstate(all="ignore"):
-        bound, pilot = _pilot(hierarchy, replace(priors, jacobian=True))
+    hierarchy = bound.transport.hierarchy
     transport, size = bound.transport, hierarchy.size
     shifts = min(transport.stages[-1].scores.start, MOST_WHITENED_SCORES)
     head = np.pad(pilot.point, (0, shifts))
@@ -115,28 +163,6 @@ def estimate_marginal(transport: Transport, point: Floats) -> float:
     draws = (rng.standard_normal(transport.size) for _ in range(IMPORTANCE_DRAWS))
     ratios = [transport(point, scores)[0] + scores @ scores / 2 for scores in draws]
     return float(logsumexp(ratios) - np.log(IMPORTANCE_DRAWS))
-
-
-def _pilot(hierarchy: Hierarchy, priors: Priors) -> tuple[_Bound, Mode]:
-    """Improve the quadratic and the point in turn, each time raising the bound."""
-    weights, point = hierarchy.likelihood.weights, hierarchy.starts()[0]
-    # The first quadratic holds the effects near 0, where the likelihood is known to be usable.
-    stiff = 100 * weights / hierarchy.start.unit**2
-    transport = Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * point))
-    signs = np.random.default_rng(0).choice(np.array([-1.0, 1.0]), transport.size)
-    bound, height = _Bound(transport, priors, signs), -np.inf
-    free = bound.unbounded().enter(point)
-    for _ in range(PILOT_ROUNDS):
-        point = bound.unbounded().leave(free)
-        for _ in range(4):
-            bound = _with_better_quadratic(bound, point)
-        mode = maximise(bound.unbounded(), free, steps=3)
-        free, height, gain = mode.point, mode.value, mode.value - height
-        if not gain > PILOT_GAIN:
-            break
-    if not np.isfinite(height):
-        raise ConvergenceError("The data have probability 0 at the start. Check the fixed values.")
-    return bound, mode
 
 
 def _with_better_quadratic(bound: _Bound, point: Floats) -> _Bound:

@@ -1,23 +1,26 @@
 """Solving a regression that has group terms."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from coarse_pp.errors import DataError, NoEstimateError
 from coarse_pp.inference.estimate import Estimate, approximate, posterior
+from coarse_pp.inference.evidence import weak_evidence
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import profiles_at_limit
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.groups.effects import effect_draws, plausible_sds, sds_near_zero
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.maximum import marginal_maximum
-from coarse_pp.regression.groups.posterior import draw_hierarchy, estimate_marginal
+from coarse_pp.regression.groups.posterior import HierarchySampler, estimate_marginal
 from coarse_pp.regression.groups.quadrature import Marginal
+from coarse_pp.regression.maximum import maximum_likelihood
 from coarse_pp.regression.priors import default_priors
-from coarse_pp.regression.solution import leaning_on_priors
+from coarse_pp.regression.solution import settled_priors
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.solution import Request, Solution
+from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
 from coarse_pp.results.uncertainty import Uncertainty
 
 MAX_EFFECT_DRAWS = 250_000_000
@@ -37,13 +40,20 @@ def solve_with_groups(regression: Regression, request: Request) -> Solution:
         if limits:
             found = replace(found, profiles=profiles_at_limit(surface, inner.values(mode.point)))
         return _at_mode(request, at, found, None, problems, limits)
-    priors = default_priors(hierarchy.start, set(chosen), hierarchy.bases).choose(chosen)
-    _check_flat_priors(regression, priors)
-    with leaning_on_priors(regression, fixed, hierarchy.start, priors.improper) as (problems, _):
+    start, problems, pooled = hierarchy.start, [], None
+    with noting_no_maximum(problems):
+        pooled = maximum_likelihood(regression, fixed, start)
+    defaults = default_priors(start, chosen, hierarchy.bases, method)
+    _check_flat_priors(regression, defaults.choose(chosen))
+    points, sampler = hierarchy.starts()[:3], HierarchySampler(hierarchy)
+    by_quadrature = partial(weak_evidence, surface.target, points[0], start.likelihood.weights)
+    weakly = by_quadrature if method == "map" else sampler.evidence
+    with blaming_weak_priors(problems):
+        priors, conflicts = settled_priors(regression, request, start, defaults, pooled, weakly)
         if method == "map":
-            found = posterior(surface, priors, hierarchy.starts()[:3], method, sampling)
-            return _at_mode(request, hierarchy, found, priors, problems, {})
-        found, effects, transport = draw_hierarchy(hierarchy, priors, sampling)
+            found = posterior(surface, priors, points, method, sampling)
+            return _at_mode(request, hierarchy, found, priors, problems + conflicts, {})
+        found, effects, transport = sampler.draw(priors, sampling)
     surface = replace(surface, reported=hierarchy.reported)
     uncertainty = Uncertainty.of(found, surface, priors, fixed)
     free = priors.parameters
@@ -52,7 +62,7 @@ def solve_with_groups(regression: Regression, request: Request) -> Solution:
         loglik = Marginal(hierarchy)(point)[0]
     else:
         loglik = estimate_marginal(transport, point)
-    return Solution(uncertainty, loglik, problems, priors, effects)
+    return Solution(uncertainty, loglik, problems + conflicts, priors, effects)
 
 
 def _surface(regression: Regression, hierarchy: Hierarchy) -> Surface:
