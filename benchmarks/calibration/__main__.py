@@ -1,8 +1,10 @@
 """Rank true values in their posteriors, and count how often 95% intervals hold them."""
 
 import argparse
+import json
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from benchmarks.calibration import picture, tables
 from benchmarks.calibration.coverage import COLUMNS, coverage_trials, figures
 from benchmarks.calibration.ranks import Ranking, family_threshold, rank_trial
 from benchmarks.calibration.setups import SETUPS
+from benchmarks.calibration.trials import Trial
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "calibration.md"
@@ -36,6 +39,7 @@ def _read_options(arguments: list[str] | None) -> argparse.Namespace:
     add("--method", choices=["nuts", "map", "mle"], nargs="+", help="the methods for coverage")
     add("--replications", type=_count, help="how many tables each set-up and method gets")
     add("--processes", type=_count, default=2, help="2 by default; the results do not depend on it")
+    add("--keep", type=Path, metavar="FOLDER", help="keep finished trials here, to resume a run")
     options = parser.parse_args(arguments)
     options.is_full = not (options.setup or options.method or options.replications)
     options.setup = list(dict.fromkeys(options.setup or SETUPS))
@@ -53,8 +57,17 @@ def _count(text: str) -> int:
 def _replicate[T](
     options: argparse.Namespace, kind: str, trial: Callable[..., T], name: str, variant: Any
 ) -> list[T]:
-    replications = range(options.replications or REPLICATIONS[kind])
-    return Parallel(options.processes)(delayed(trial)(name, at, variant) for at in replications)
+    count = options.replications or REPLICATIONS[kind]
+    kept = options.keep and options.keep / f"{kind} {name} {variant} {count}.json"
+    if kept and kept.exists():
+        return json.loads(
+            kept.read_text(), object_hook=lambda d: Trial(**d) if "refusal" in d else d
+        )
+    found = Parallel(options.processes)(delayed(trial)(name, at, variant) for at in range(count))
+    if kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(found, default=asdict))
+    return found
 
 
 def _ranks(options: argparse.Namespace) -> bool:

@@ -54,7 +54,9 @@ class Figure(NamedTuple):
         held = [trial.results[quantity] for trial in trials if trial.results]
         pairs = zip(trials, mle, strict=False)
         ratios = [
-            a.widths[quantity] / b.widths[quantity] for a, b in pairs if a.widths and b.widths
+            np.divide(a.widths[quantity], b.widths[quantity])
+            for a, b in pairs
+            if a.widths and b.widths
         ]
         share = float(np.mean(held))
         return cls(share, np.sqrt(share * (1 - share) / len(held)), pd.Series(ratios).median())
@@ -84,4 +86,4 @@ def _record(trial: Trial, intervals: Intervals) -> None:
     """An interval with a NaN end holds nothing."""
     for quantity, (lower, value, upper) in intervals.items():
         trial.results[quantity] = int(lower <= value <= upper)
-        trial.widths[quantity] = np.float64(upper - lower)
+        trial.widths[quantity] = float(upper - lower)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import batched, count
 
 import numpy as np
 
@@ -24,6 +24,8 @@ SCORE_AGREEMENT, SCORE_NEGLIGIBLE = 1e-2, 1e-6
 LEAST_LOG_MASS = -1e8
 # The step of the grid on which a distribution function is inverted.
 QUANTILE_STEP = 1 / 16
+# A small table's nodes are evaluated several at a time, up to so many rows in all.
+CELLS, MOST_COPIES = 4_000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +109,21 @@ class Groups:
         """
         modes, peaks, widths = self._modes()
         moments, slopes = np.zeros((3, self.size)), np.zeros((4, len(self.index)))
+        copies = int(np.clip(CELLS // len(self.index), 1, MOST_COPIES))
+        batch = self._repeated(copies)
 
         def sweep(first: float, stride: float) -> None:
-            for moves, stretch in _nodes(widths, first, stride):
-                values, rows = self._log_integrand(modes + moves)
-                masses = np.nan_to_num(np.exp(values - peaks)) * stretch
-                rows[0] = rows[1] * self.loadings * (modes + moves)[self.index]
-                moments[:] += [masses, masses * moves, masses * moves**2]
-                slopes[:] += np.nan_to_num(rows * masses[self.index])
-                if not masses.max() > NEGLIGIBLE:
+            for nodes in batched(_nodes(widths, first, stride), copies):
+                moves, stretches = map(np.array, zip(*nodes, strict=True))
+                effects = (modes + moves).ravel()
+                values, rows = batch._log_integrand(effects)
+                masses = np.nan_to_num(np.exp(values.reshape(moves.shape) - peaks))
+                masses *= stretches[:, None]
+                rows[0] = rows[1] * batch.loadings * effects[batch.index]
+                rows = np.nan_to_num(rows * masses.ravel()[batch.index], copy=False)
+                moments[:] += np.sum([masses, masses * moves, masses * moves**2], axis=1)
+                slopes[:] += rows.reshape(4, copies, -1).sum(axis=1)
+                if not masses[-1].max() > NEGLIGIBLE:
                     return
 
         step = 2 * FIRST_STEP
@@ -179,6 +187,20 @@ class Groups:
             if not np.abs(coarse - totals).max() > SCORE_AGREEMENT:
                 break
         return totals[1] - totals[0]
+
+    def _repeated(self, copies: int) -> "Groups":
+        """Lay copies end to end, so that one call of the kernel serves as many nodes."""
+        if copies == 1:
+            return self
+        own, rows = self.likelihood, np.tile(np.arange(len(self.index)), copies)
+        window = None if own.window is None else own.window[rows]
+        return Groups(
+            Likelihood(own.family, own.observed[rows], own.weights[rows], [], window),
+            [each if len(each) == 1 else each[rows] for each in self.predictors],
+            np.add.outer(self.size * np.arange(copies), self.index).ravel(),
+            self.loadings[rows],
+            self.size * copies,
+        )
 
     def _predictors(self, effects: Floats) -> list[Floats]:
         mu, *others = self.predictors
