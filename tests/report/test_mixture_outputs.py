@@ -63,7 +63,9 @@ def test_format_1_still_loads():
 
 def test_a_file_with_the_wrong_number_of_components_is_refused(tmp_path):
     fit = of_bins()
-    replace(fit, layout=replace(fit.layout, components=3)).save(tmp_path / "fit.nc")
+    damaged = replace(fit, layout=replace(fit.layout, components=3))
+    vars(damaged)["_variables"] = fit._variables  # Its own could not be computed.
+    damaged.save(tmp_path / "fit.nc")
     with pytest.raises(cp.DataError, match="list of parameters"):
         cp.load(tmp_path / "fit.nc")
 

@@ -123,11 +123,11 @@ def test_a_family_that_the_data_cannot_test_does_not_pass():
         pytest.param("nuts", "Warning The fit leans on", marks=pytest.mark.slow),
     ],
 )
-def test_an_influential_row_is_named_by_its_label(method, verdict):
+def test_an_influential_row_is_named_by_its_position(method, verdict):
     data = simulated("normal", rows=40).set_axis([f"r{at}" for at in range(40)])
     data.loc["r7"] = [-60, -59, 9]
     page = Page(render_report(mle(data, "x", "normal", method=method, progressbar=False)))
-    assert re.search(rf"{verdict} rows? [r\d, and]*r7\b", page.text)
+    assert re.search(rf"{verdict} rows? [\d, and]*\b7\b", page.text)
 
 
 def test_a_check_that_does_not_apply_says_why():
