@@ -1,6 +1,6 @@
 """The result of a regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,7 @@ from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
 from coarse_pp.regression.groups.effects import effect_estimates, left_out
-from coarse_pp.regression.groups.scores import Neighbourhoods, influential
+from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.parts import parts_of
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.draws import imputed_rows
@@ -296,7 +296,10 @@ class RegressionFit(Fit):
     def _groups(self) -> dict[str, xr.Dataset]:
         groups, shape = super()._groups(), self.uncertainty.values.shape[:2]
         for name, grouping, effects in zip(
-            self.regression.effect_names, self.dataset.groups, self._effects, strict=True
+            self.regression.effect_names,
+            self.dataset.groups,
+            self._scored_draws.effects,
+            strict=True,
         ):
             coords = {f"{name} level": grouping.levels, f"{name} effect": grouping.design.names}
             groups["posterior"][name] = xr.DataArray(
@@ -340,7 +343,8 @@ class RegressionFit(Fit):
         # PyMC cannot draw from a family whose shape is infinite.
         is_shape = np.equal(self.regression.names, str(self.family.limit and self.family.shape))
         most = np.where(is_shape, FAR * self.uncertainty.estimates, np.inf)
-        return Draws(np.minimum(self._plausible_draws.values, most), self._effects)
+        values, effects = self._plausible_draws
+        return Draws(np.minimum(values, most), effects)
 
     @property
     def _is_marginal(self) -> bool:
@@ -369,6 +373,11 @@ class RegressionFit(Fit):
         regression, scores = self.regression, super()._scores
         if not (chosen := influential(regression, scores)).any():
             return scores
+        if scores.guess is not None:
+            # Effects at their estimates would be a poor guess, and leave the subsample much noise.
+            guess, rows = scores.guess.copy(), np.flatnonzero(in_small_groups(regression).any(0))
+            guess[rows] = self._integrated(self.parameter_estimates, rows)[0]
+            scores = replace(scores, guess=guess)
         cost = len(Neighbourhoods.of(regression, scores.rows[chosen]).members)
         draws = self._affordable_draws(cost)
         return scores.rescored(chosen, partial(self._integrated, draws), len(draws.values))

@@ -48,6 +48,11 @@ def gaussian(columns=3, **options):
     return lambda: cp.fit_gaussian(points(columns), **QUICK | options)
 
 
+def slabs():
+    normals, lows = np.array([[1.0, 1], [1, -1]]), np.floor(points(2).lower)
+    return cp.Polytopes((np.vstack([normals, -normals]), np.append(low + 1, -low)) for low in lows)
+
+
 def mixture(columns=1, components=2, **options):
     values = points(columns).lower + 12 * (components - 1) * (np.arange(40) % 4 == 0)[:, None]
     return lambda: cp.fit_mixture(cp.Boxes(values, values), components, **QUICK | options)
@@ -81,6 +86,7 @@ SLOW_FITS = {name: regression(family=name, method="mle") for name in FAMILIES} |
     "labels by mle": regression(left="labels(label)", family=None, method="mle"),
     "gaussian by nuts": gaussian(4, priors={"corr[1,2]": pm.Normal.dist(0.3, 0.3)}),
     "gaussian by mle": gaussian(method="mle"),
+    "polytopes": lambda: cp.fit_gaussian(slabs(), cov=np.eye(2), method="mle", **QUICK),
     "known covariance": gaussian(cov=np.eye(3), method="map"),
     "mixture by nuts": mixture(3),
     "diagonal mixture": mixture(2, covariance="diagonal", method="map"),
@@ -135,6 +141,9 @@ def test_posterior_predictive_draws_are_like_the_data(fit):
     if hasattr(fit, "labels"):
         shares = np.bincount(drawn.ravel()) / drawn.size
         np.testing.assert_allclose(shares, fit.shares().estimate, atol=0.05)
+        return
+    if "facets" in fit.idata["observed_data"]:
+        np.testing.assert_allclose(drawn.mean(axis=(0, 1, 2)), fit.mean, atol=0.1)
         return
     # Under the prior, a replicate's median would stray by several times the data's sd.
     data = fit.idata["observed_data"]["observed"].mean("end").to_numpy()

@@ -263,3 +263,13 @@ def test_saved_profiles_still_load():
     assert list(loaded.uncertainty.profiles) == ["Intercept", "sigma", "nu"]
     assert not loaded.dataset.observed.includes.all()
     pd.testing.assert_frame_equal(loaded.summary(), with_profiles().summary(), rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("format_2/*.nc")), ids=lambda path: path.stem
+)
+def test_files_of_the_second_format_still_load(path):
+    loaded = cp.load(path)
+    with az.from_netcdf(path) as opened:
+        for name, draws in opened["posterior"].data_vars.items():
+            np.testing.assert_allclose(loaded.idata["posterior"][name], draws, 1e-9, 1e-12)

@@ -27,12 +27,12 @@ SMALL_GROUP = 50
 
 def influential(regression: Regression, scores: Scores) -> Mask:
     """Mark the scored rows to integrate for: none, if reweighting is reliable in small groups."""
-    is_small = _in_small_groups(regression).any(axis=0)[scores.rows]
+    is_small = in_small_groups(regression).any(axis=0)[scores.rows]
     has_failed = np.any(scores.pareto_k[is_small] > scores.good_k)
     return is_small & (scores.optimism > INFLUENTIAL) & has_failed
 
 
-def _in_small_groups(regression: Regression) -> Mask:
+def in_small_groups(regression: Regression) -> Mask:
     """Mark the rows that are in a small group, shaped (groupings, rows)."""
     indices = [each.index for each in regression.dataset.groups]
     return np.array([np.bincount(index)[index] <= SMALL_GROUP for index in indices])
@@ -60,7 +60,7 @@ class Neighbourhoods:
     def of(cls, regression: Regression, rows: Indices) -> "Neighbourhoods":
         """Find the neighbours of rows that are each in some small group."""
         groupings, sharing = regression.dataset.groups, []
-        for each, is_small in zip(groupings, _in_small_groups(regression), strict=True):
+        for each, is_small in zip(groupings, in_small_groups(regression), strict=True):
             levels = sparse.csr_array((is_small, (np.arange(len(is_small)), each.index)))
             sharing.append(levels[rows] @ levels.T)
         owners, members = sum(sharing[1:], sharing[0]).nonzero()
