@@ -94,7 +94,7 @@ def test_a_loaded_fit_is_the_saved_one(formula, options, tmp_path):
     with az.from_netcdf(tmp_path / "fit.nc") as opened:
         rows = [name for name in az.summary(opened).index if "at the means" not in name]
         assert len(rows) == len(fit.uncertainty.free) + 6 * len(fit.dataset.groups)
-        assert_same(opened["posterior"]["Intercept"].to_numpy(), fit.draws["Intercept"])
+        xr.testing.assert_equal(*(each["posterior"]["Intercept"] for each in (opened, fit.idata)))
 
 
 @pytest.mark.slow
