@@ -19,6 +19,11 @@ def case(name):
     return read(f"cases/{name}/data.csv"), expected
 
 
+def numbers(fit):
+    """Return a fit's summary without its one column of text."""
+    return fit.summary().drop(columns="interval")
+
+
 def r_name(row):
     """Spell a summary row as R does."""
     return re.sub(r"\[T\.(.*)\]", r"\1", row).replace("Intercept", "(Intercept)")

@@ -81,7 +81,8 @@ def fit(
         as ``("entry", None)``. Each end is a column, a number or None.
     priors : dict, optional
         Unnamed PyMC distributions in the data's units, keyed by rows of the summary or by whole
-        terms. The others keep weak defaults that are scaled to the data.
+        terms. The others keep weak defaults that are scaled to the data. A prior that conflicts
+        with the data is listed in ``problems``.
     fixed : dict, optional
         Values at which to hold rows of the summary, or whole terms.
     gaps, nondetect, missing, decimal : optional

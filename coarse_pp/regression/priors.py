@@ -1,4 +1,4 @@
-"""The default priors of a regression: weak, proper, and scaled to the data."""
+"""The default priors of a regression: weak, proper, and scaled to the rows that carry information."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace

@@ -12,7 +12,7 @@ from coarse_pp.gaussian.likelihood import Likelihood
 from coarse_pp.gaussian.sample import read_sample
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.kernels.boxes import BoxMass
-from tests.cases import assert_matches, case
+from tests.cases import assert_matches, case, numbers
 from tests.gaussian.designs import COV, MEAN, TRUTH, binned, censored, half_spaces, latent, mle
 
 
@@ -61,7 +61,7 @@ def test_half_spaces_with_a_known_covariance_are_a_probit_regression():
     table["lo"], table["hi"] = np.where([~below, below], limits / sds, np.nan)
     formula = "interval(lo, hi) ~ 0 + a + b + c"
     probit = cp.fit(formula, table, family="normal", method="mle", fixed={"sigma": 1})
-    assert_allclose(fit.summary(), probit.summary()[:3], atol=1e-5)
+    assert_allclose(numbers(fit), numbers(probit)[:3], atol=1e-5)
 
 
 def test_sheared_boxes_give_the_sheared_fit():
@@ -88,13 +88,13 @@ def test_results_do_not_depend_on_units_or_the_order_of_rows(method, powers, ori
 def test_a_huge_number_may_stand_for_an_open_end():
     boxes = censored(latent(60)[:, :2])
     huge = cp.Boxes(np.maximum(boxes.lower, -1e12), boxes.upper)
-    assert_allclose(mle(huge).summary(), mle(boxes).summary(), atol=1e-5)
+    assert_allclose(numbers(mle(huge)), numbers(mle(boxes)), atol=1e-5)
 
 
 def test_weights_are_repeated_rows():
     boxes, counts = censored(latent(40)[:, :2]), np.arange(40) % 4
     weighted, repeated = mle(boxes, weights=counts), mle(boxes[np.repeat(np.arange(40), counts)])
-    assert_allclose(weighted.summary(), repeated.summary(), atol=1e-7)
+    assert_allclose(numbers(weighted), numbers(repeated), atol=1e-7)
     assert_allclose(weighted.loo().elpd, repeated.loo().elpd, atol=1e-5)
 
 

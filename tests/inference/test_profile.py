@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import coarse_pp as cp
+from tests.cases import numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 MLE = {"method": "mle", "seed": 1}
@@ -86,11 +87,41 @@ def test_wald_intervals_are_there_on_request_and_for_plentiful_data():
         fit.summary(intervals="profil")
 
 
+def test_the_summary_names_each_kind_of_interval():
+    formula, table = normal_table(20, 2)
+
+    def kinds(intervals="profile", **options):
+        fit = cp.fit(formula, table, family="normal", fixed={"x1": 0}, **MLE | options)
+        return fit.summary(intervals=intervals)["interval"].tolist()
+
+    assert kinds() == ["profile", "profile", "fixed", "profile"]
+    assert kinds("wald") == ["wald", "wald", "fixed", "wald"]
+    assert kinds(method="nuts", progressbar=False) == [*["posterior"] * 2, "fixed", "posterior"]
+
+
+def test_intervals_allow_for_lost_degrees_of_freedom_when_profiles_are_too_slow(monkeypatch):
+    monkeypatch.setattr("coarse_pp.inference.profile.MOST_SECONDS", 0)
+    formula, table = normal_table(200, 100)
+    found, exact = (
+        cp.fit(formula, table, family="normal", **MLE).summary(),
+        smf.ols(formula, table).fit(),
+    )
+    assert found["interval"].tolist() == ["adjusted wald"] * 101 + ["profile"]
+    np.testing.assert_allclose(np.diff(found[ENDS][:-1]), np.diff(exact.conf_int()), rtol=0.03)
+
+
+def test_the_mode_under_default_priors_has_students_intervals_too():
+    formula, table = normal_table(10, 3)
+    found = cp.fit(formula, table, family="normal", method="map").summary()
+    exact = smf.ols(formula, table).fit()
+    np.testing.assert_allclose(np.diff(found[ENDS][:-1]), np.diff(exact.conf_int()), rtol=0.05)
+
+
 def test_intervals_do_not_depend_on_units_order_or_merging():
     formula, table = "censored(y, lower=low) ~ x", censored_table(1)
-    twice = cp.fit(formula, pd.concat([table, table[::-1]]), family="normal", **MLE).summary()
+    twice = numbers(cp.fit(formula, pd.concat([table, table[::-1]]), family="normal", **MLE))
     other = table.assign(x=table.x * 1e6, y=table.y * 1e-3, low=table.low * 1e-3)
-    counted = cp.fit(formula, other, family="normal", weights=np.full(30, 2), **MLE).summary()
+    counted = numbers(cp.fit(formula, other, family="normal", weights=np.full(30, 2), **MLE))
     np.testing.assert_allclose(counted.mul([1e3, 1e9, 1e3], axis=0), twice, rtol=1e-5)
 
 
@@ -134,7 +165,7 @@ def test_a_nu_that_may_be_infinite_has_only_a_lower_end():
 def test_a_correlation_among_three_outcomes_has_fishers_interval():
     cov = np.array([[1, 0.5, 0.3], [0.5, 1, 0.6], [0.3, 0.6, 1]])
     points = np.random.default_rng(0).multivariate_normal(np.zeros(3), cov, 25)
-    summary = cp.fit_gaussian(cp.Boxes(points, points), **MLE).summary()
+    summary = numbers(cp.fit_gaussian(cp.Boxes(points, points), **MLE))
     student = stats.ttest_1samp(points[:, 2], 0).confidence_interval()
     fisher = stats.pearsonr(points[:, 1], points[:, 2]).confidence_interval()
     np.testing.assert_allclose(summary.loc["mean[2]", ENDS], student, atol=0.05)
@@ -145,7 +176,8 @@ def test_a_correlation_among_three_outcomes_has_fishers_interval():
 def test_a_new_group_is_less_certain_than_a_known_one_even_if_sd_is_zero():
     table = pd.DataFrame({"y": np.tile([-1.0, 0.0, 1.0], 5), "g": np.repeat(list("abcde"), 3)})
     fit = cp.fit("y ~ 1 + (1 | g)", table, family="normal", **MLE)
-    known, new = np.diff(fit.predict(pd.DataFrame({"g": ["a", "z"]}))[ENDS]).ravel()
+    rows = pd.DataFrame({"g": ["a"]})
+    known, new = (np.diff(fit.predict(rows, groups=each)[ENDS]).item() for each in (None, "new"))
     assert new > 1.1 * known
     assert list(fit.summary(intervals="wald").loc["sd(g)", ENDS]) == [0, np.inf]
 
@@ -162,7 +194,7 @@ def test_a_rare_level_is_profiled_however_many_other_rows_there_are():
 def test_components_that_could_swap_keep_finite_intervals_and_pickle():
     values = np.random.default_rng(0).normal(np.repeat([-3, 0, 3], 30))
     fit = cp.fit_mixture(values, 3, method="map", seed=1)
-    assert np.isfinite(fit.summary()).all(axis=None)
+    assert np.isfinite(numbers(fit)).all(axis=None)
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
 
 

@@ -7,7 +7,7 @@ from sklearn.mixture import GaussianMixture as Reference
 
 import coarse_pp as cp
 from coarse_pp.mixtures.layout import MixtureLayout
-from tests.cases import case
+from tests.cases import case, numbers
 
 LINE = cp.GaussianMixture([0.5, 0.3, 0.2], [-4, 0, 5], [1, 0.25, 2.25])
 SPACE = cp.GaussianMixture([0.5, 0.3, 0.2], np.eye(3, 5, -1) * 4, [np.eye(5) + 0.3] * 3)
@@ -52,7 +52,7 @@ def test_one_component_is_a_gaussian_fit():
     z = np.floor(SPACE.rvs(200, random_state=0)[:, :2])
     boxes = cp.Boxes(z, np.where(z > 2, np.inf, z + 1))
     fit, single = mle(boxes, 1), cp.fit_gaussian(boxes, method="mle")
-    assert_allclose(fit.summary().iloc[1:], single.summary(), rtol=1e-4)
+    assert_allclose(numbers(fit).iloc[1:], numbers(single), rtol=1e-4)
 
 
 def test_units_row_order_and_grouping_do_not_matter():

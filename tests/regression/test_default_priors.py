@@ -34,7 +34,7 @@ def predictor(shape, rng, rows):
 def awkward_fit(kind, shape, seed):
     """Simulate a table, and return a function that fits it by some method."""
     rng = np.random.default_rng([KINDS.index(kind), SHAPES.index(shape), seed])
-    rows = 300 if kind == "groups" and shape != "saturating" else 1200
+    rows = 500 if kind == "groups" else 1200
     x, z, g = predictor(shape, rng, rows), rng.normal(size=rows), rng.integers(25, size=rows)
     mu, noise = 2 - x + z / 2, rng.normal(size=rows)
     table = pd.DataFrame({"x": x * 10 ** rng.uniform(-6, 6), "z": z, "g": g})
@@ -251,6 +251,8 @@ def test_priors_that_the_truth_came_from_seldom_conflict():
         x, noise = rng.normal(size=(2, 12))
         table = {"x": x, "y": rng.normal(0, 0.03) * x + noise / 10}
         count += len(
-            conflicts(fitter("y ~ x", table, family="normal")(method="map", priors={"x": TIGHT}))
+            conflicts(
+                fitter("y ~ x", table, family="normal")(method="map", priors={"x": TIGHT}, draws=10)
+            )
         )
     assert count <= 4

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarse_pp as cp
-from tests.cases import read
+from tests.cases import numbers, read
 
 INF = np.inf
 
@@ -54,7 +54,7 @@ def test_no_family_gives_a_number_where_there_is_no_mle(name, family):
 def test_a_proper_prior_fits_and_says_what_it_determines(name):
     with pytest.warns(cp.FitWarning, match=f"Only the prior.*{RUNAWAYS[name]}"):
         fit = degenerate(name, method="map")
-    assert np.isfinite(fit.summary()).all(axis=None)
+    assert np.isfinite(numbers(fit)).all(axis=None)
     assert len(fit.problems) == 1
 
 
@@ -182,7 +182,7 @@ def test_existence_agrees_with_the_rule_for_one_sample(rows, family):
         or upper[upper < INF].mean() > lower[lower > -INF].mean() + 1e-9
     )
     if exists:
-        assert np.isfinite(fit_rows(rows, family=family).summary()).all(axis=None)
+        assert np.isfinite(numbers(fit_rows(rows, family=family))).all(axis=None)
     else:
         with pytest.raises(cp.NoEstimateError):
             fit_rows(rows, family=family)

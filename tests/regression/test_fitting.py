@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import coarse_pp as cp
-from tests.cases import case
+from tests.cases import case, numbers
 
 FORMULA = "interval(lower, upper) ~ x"
 LAWS = {
@@ -76,9 +76,9 @@ def test_counts_row_order_and_units_change_nothing(family, method, seed, unit):
     counted = cp.fit(FORMULA, table, family=family, method=method, weights="count")
     expanded = table.loc[table.index.repeat(table["count"])].sample(frac=1, random_state=seed)
     fit = cp.fit(FORMULA, expanded.assign(x=expanded.x * unit), family=family, method=method)
-    summary = fit.summary()
+    summary = numbers(fit)
     summary.loc["x"] *= unit
-    np.testing.assert_allclose(summary, counted.summary(), rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(summary, numbers(counted), rtol=1e-5, atol=1e-7)
     assert fit.loglik == pytest.approx(counted.loglik, abs=1e-6)
 
 
@@ -132,7 +132,7 @@ def test_a_fixed_coefficient_is_an_offset():
     fit = cp.fit(FORMULA, table, family="weibull", method="mle", fixed={"x": 0.25})
     offset = cp.fit("interval(lower, upper) ~ offset(x / 4)", table, family="weibull", method="mle")
     pd.testing.assert_frame_equal(fit.summary().drop("x"), offset.summary())
-    assert list(fit.summary().loc["x"]) == [0.25, 0, 0.25, 0.25]
+    assert list(fit.summary().loc["x"]) == [0.25, 0, 0.25, 0.25, "fixed"]
 
 
 @pytest.mark.parametrize("method", ["mle", "map", "nuts"])

@@ -13,7 +13,7 @@ from coarse_pp.regression.groups.posterior import HierarchySampler
 from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.specification import Regression
-from tests.cases import assert_matches, case
+from tests.cases import assert_matches, case, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 
@@ -79,9 +79,9 @@ def test_the_marginal_gradient_is_that_of_its_value():
 def test_weights_units_and_order_change_nothing():
     table = simulate(60, 6).assign(n=np.arange(60) % 3 + 1)
     options = {"family": "normal", "method": "map"}
-    counted = cp.fit("y ~ age + (1 | g)", table, weights="n", **options).summary()
+    counted = numbers(cp.fit("y ~ age + (1 | g)", table, weights="n", **options))
     expanded = table.loc[table.index.repeat(table.n)][::-1].assign(y=lambda t: 1e6 * t.y)
-    found = cp.fit("y ~ age + (1 | g)", expanded, **options).summary()
+    found = numbers(cp.fit("y ~ age + (1 | g)", expanded, **options))
     np.testing.assert_allclose(found / 1e6, counted, rtol=1e-5)
 
 

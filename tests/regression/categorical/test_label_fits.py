@@ -13,7 +13,7 @@ import coarse_pp as cp
 from coarse_pp.cli import main
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.regression.categorical.likelihood import Likelihood
-from tests.cases import assert_matches, case
+from tests.cases import assert_matches, case, numbers
 
 CHILE, EXPECTED = case("chile_coarse_multinomial")
 FORMULA = "labels(labels) ~ statusquo + sex"
@@ -165,7 +165,7 @@ def test_a_missing_maximum_is_an_error_or_under_a_prior_a_problem(table, right, 
     with pytest.warns(cp.FitWarning):
         found = fit(table, right, method="map")
     assert "Only the prior" in found.problems[0]
-    assert np.isfinite(found.summary()).all(axis=None)
+    assert np.isfinite(numbers(found)).all(axis=None)
 
 
 def test_a_rare_label_and_one_never_seen_alone_can_have_estimates():
