@@ -1,4 +1,4 @@
-"""The default priors of a regression: weak, proper, and scaled to the rows that carry information."""
+"""The default priors of a regression: weak, proper, and scaled to the informative rows."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace

@@ -125,6 +125,14 @@ def test_intervals_do_not_depend_on_units_order_or_merging():
     np.testing.assert_allclose(counted.mul([1e3, 1e9, 1e3], axis=0), twice, rtol=1e-5)
 
 
+def test_a_prediction_has_students_interval_when_each_level_has_its_own_sigma():
+    y = np.random.default_rng(0).normal(size=(2, 6)) * [[1], [5]]
+    table = pd.DataFrame({"y": y.ravel(), "g": np.repeat(["a", "b"], 6)})
+    fit = cp.fit("y ~ 0 + g", table, family="normal", sigma="~ g", **MLE)
+    student = np.diff(stats.ttest_1samp(y, 0, axis=1).confidence_interval(), axis=0).ravel()
+    np.testing.assert_allclose(np.diff(fit.predict(table[::6])[ENDS]).ravel(), student, rtol=0.08)
+
+
 def test_a_prediction_has_students_interval():
     formula, table = normal_table(12, 3)
     fit = cp.fit(formula, table, family="normal", draws=10_000, **MLE)

@@ -15,6 +15,9 @@ from coarse_pp.results.draws import along_profile, blocks, generator, normal_sco
 if TYPE_CHECKING:
     from coarse_pp.regression.result import RegressionFit
 
+# Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
+MOST_GROWTH = 9
+
 
 def law_of(
     fit: "RegressionFit", draws: Draws, rows: Rows = ALL, designs: Designs | None = None
@@ -48,6 +51,8 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
     values, names, free = draws.values.copy(), fit.regression.names, free_columns(fit)[0]
     if family.limit:
         _make_reciprocal_normal(fit, values, str(family.shape))
+    if fit.dataset.scale:
+        _widen_like_the_profiles(fit, values)
     sds = [name for each in fit.regression.spreads for name in each.sd_names]
     scale = "sigma" if family.has_sigma or family.limit else str(family.shape)
     profiles = {
@@ -72,6 +77,24 @@ def plausible_draws(fit: "RegressionFit") -> Draws:
         return _with_groups(fit, values, centres, scatter, growth)
     values[:, free] = centres + growth[:, None] * scatter
     return Draws(values, [])
+
+
+def _widen_like_the_profiles(fit: "RegressionFit", values: Floats) -> None:
+    """Allow for a small sample where sigma has a formula, and so no single profile to follow.
+
+    The coefficients' profiles show by how much Student's intervals exceed Wald's. About half of
+    that, on the log scale, is the bias of sigma.
+    """
+    (mean, scale, _), uncertainty = fit.regression.predictors, fit.uncertainty
+    if not (rows := [name for name in mean.names if name in uncertainty.profiles]):
+        return
+    profile, wald = (uncertainty.summary(0.95, kind).loc[rows] for kind in ("profile", "wald"))
+    ratios = (profile["upper"] - profile["lower"]) / (wald["upper"] - wald["lower"])
+    growth, size = np.clip(ratios.median(), 1, MOST_GROWTH), len(mean.names) + len(scale.names)
+    estimates = uncertainty.estimates[:size]
+    values[:, :size] = estimates + growth * (values[:, :size] - estimates)
+    if scale.intercept in uncertainty.free:
+        values[:, len(mean.names)] += np.log(growth) / 2
 
 
 def _with_groups(
