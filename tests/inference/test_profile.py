@@ -110,11 +110,11 @@ def test_intervals_allow_for_lost_degrees_of_freedom_when_profiles_are_too_slow(
     np.testing.assert_allclose(np.diff(found[ENDS][:-1]), np.diff(exact.conf_int()), rtol=0.03)
 
 
-def test_the_mode_under_default_priors_has_students_intervals_too():
+def test_the_intervals_of_a_mode_are_those_of_its_posterior():
     formula, table = normal_table(10, 3)
-    found = cp.fit(formula, table, family="normal", method="map").summary()
-    exact = smf.ols(formula, table).fit()
-    np.testing.assert_allclose(np.diff(found[ENDS][:-1]), np.diff(exact.conf_int()), rtol=0.05)
+    options = {"family": "normal", "seed": 0, "draws": 3000, "progressbar": False}
+    mode, drawn = (cp.fit(formula, table, method=m, **options).summary() for m in ("map", "nuts"))
+    np.testing.assert_allclose(np.diff(mode[ENDS][:-1]), np.diff(drawn[ENDS][:-1]), rtol=0.05)
 
 
 def test_intervals_do_not_depend_on_units_order_or_merging():

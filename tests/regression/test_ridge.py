@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.optimize import brentq
 
 import coarse_pp as cp
 from coarse_pp.formula.reader import read_dataset
@@ -37,7 +39,14 @@ def test_few_failures_determine_each_coefficient_only_in_units_of_sigma(terms, p
 def test_a_far_tail_determines_the_mean_only_in_units_of_the_variance():
     y = np.random.default_rng(0).normal(-2, size=500_000)
     found = ridge("y ~ 1", {"y": y[y > 0]}, "normal", truncation=(0, None))
-    assert 1.7 < found.power / SHARE <= 2
+
+    # The ridge keeps the rows' mean. For an exponential family, k is 2 less the rise in variance.
+    def cut(mu, sigma):
+        return stats.truncnorm(-mu / sigma, np.inf, mu, sigma)
+
+    wider = brentq(lambda mu: cut(mu, np.exp(0.01)).mean() - cut(-2, 1).mean(), -3, -1)
+    rise = np.log(cut(wider, np.exp(0.01)).var() / cut(-2, 1).var()) / 0.01
+    assert found.power / SHARE == pytest.approx(2 - rise, rel=0.1)
 
 
 def test_a_gaussian_of_one_censored_outcome_has_the_posterior_of_the_regression():
