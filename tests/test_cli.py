@@ -240,3 +240,18 @@ def test_codes_keep_their_spelling(run, codes, monkeypatch):
     found = pd.read_csv("out.csv", dtype={"id": str})
     assert found.id.tolist() == ["0001", "0002"]
     assert found.filter(like="estimate").squeeze().tolist() == pytest.approx([0.4, 10.4], abs=0.1)
+
+
+def test_predictions_take_groups_and_imputations_have_a_row_for_each_person(run):
+    y = np.floor(np.random.default_rng(0).normal(np.arange(24) % 4, 1))
+    table = pd.DataFrame({"y": y, "g": list("abcd") * 6, "n": np.arange(24) % 3 + 1})
+    table.to_csv("counts.csv", index=False)
+    model = ["rounded(y, 1) ~ (1 | g)", "--family", "normal", "--method", "mle", "--weights", "n"]
+    assert run("fit", "counts.csv", *model, "--save", "fit.nc", "--no-report")[0] == 0
+    assert run("predict", "fit.nc", "--groups", "zero", "--output", "typical.csv")[0] == 0
+    intercept = cp.load("fit.nc").summary()["estimate"]["Intercept"]
+    np.testing.assert_allclose(pd.read_csv("typical.csv")["estimate"], intercept)
+    assert run("impute", "fit.nc", "--output", "people.csv")[0] == 0
+    people = pd.read_csv("people.csv")
+    assert people["y"].tolist() == y.repeat(table["n"]).tolist()
+    assert (abs(people["draw_1"] - people["y"]) <= 0.5).all()

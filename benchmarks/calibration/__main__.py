@@ -18,8 +18,8 @@ from benchmarks.calibration.trials import Trial
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "calibration.md"
-# Enough that 200 are ranked even if a few tables are refused.
-REPLICATIONS = {"ranks": 210, "nuts": 200, "map": 200, "mle": 400}
+# Enough that 200 are ranked even if a few tables are refused. Midpoints fail with far fewer.
+REPLICATIONS = {"ranks": 210, "midpoints": 70, "nuts": 200, "map": 200, "mle": 400}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -74,7 +74,8 @@ def _ranks(options: argparse.Namespace) -> bool:
     rankings = []
     for name in (name for name in options.setup if SETUPS[name].priors):
         for substitute in (False, True) if SETUPS[name].substituted else (False,):
-            trials = _replicate(options, "ranks", rank_trial, name, substitute)
+            kind = "midpoints" if substitute else "ranks"
+            trials = _replicate(options, kind, rank_trial, name, substitute)
             rankings.append(Ranking(name, substitute, trials))
             _tell(f"ranks, {name}{', midpoints' * substitute}", trials)
     if not rankings:

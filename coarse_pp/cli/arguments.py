@@ -141,6 +141,13 @@ def _add_predict_arguments(parser: ArgumentParser) -> None:
         "a fit of labels gives each one's probability",
     )
     add(
+        "--groups",
+        type=str.lower,
+        choices=["average", "zero", "new"],
+        help="predict for the population, a typical group, or the range over new groups "
+        "(default: a known group's own effect, or else the population)",
+    )
+    add(
         "--at",
         metavar="X",
         type=float,

@@ -93,14 +93,17 @@ def predict(args: Namespace) -> None:
 
 
 def impute(args: Namespace) -> None:
-    """Write each row of the fitted table with draws of its true value."""
+    """Write each person's row of the fitted table with draws of the true value."""
     path = args.output or new_name(args.fit, "imputed.csv")
     write = table_writer(path)
     with outputs({"--output": path}, [args.fit]) as scratch:
         saved = _regression(args)
         values = saved.impute(**_given(args, ["draws", "seed"])).T
         names = [f"draw_{number + 1}" for number in range(values.shape[1])]
-        write(beside(_input_rows(saved), values, names, "imputed_"), scratch["--output"])
+        write(
+            beside(_input_rows(saved).iloc[saved.imputed_rows], values, names, "imputed_"),
+            scratch["--output"],
+        )
     _say_written("Imputed values", path, values, saved)
 
 
@@ -156,11 +159,12 @@ def _predictions(
     """
     points, options = list(dict.fromkeys(args.at or [])), _given(args, ["kind", "prob"])
     if isinstance(saved, CategoricalFit):
-        if points:
-            raise cp.DataError("--at does not apply to a fit of labels. Leave it out.")
+        if points or args.groups:
+            option = "--at" if points else "--groups"
+            raise cp.DataError(f"{option} does not apply to a fit of labels. Leave it out.")
         return saved.predict(table, **options), [f"_{label}" for label in saved.labels]
     ends = [f"_at_{point!r}".removesuffix(".0") for point in points] if points[1:] else [""]
-    return saved.predict(table, at=points or None, **options), ends
+    return saved.predict(table, at=points or None, groups=args.groups, **options), ends
 
 
 def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:

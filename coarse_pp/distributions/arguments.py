@@ -178,8 +178,11 @@ def read_window(truncation: Any, dist: TensorVariable, rows: int) -> Window | No
         is_computed = isinstance(end, Variable) and not isinstance(end, SharedVariable | Constant)
         if is_computed and end.ndim > 1:
             raise DataError("An end of truncation must be one number, or one for each row.")
-        values = _per_row(None if is_computed else end, rows, "truncation")
-        known.append(np.where(np.isnan(values), open_end, values))
+        known.append(_per_row(open_end if is_computed or end is None else end, rows, "truncation"))
+        refuse_rows(
+            np.isnan(known[-1]),
+            f"an end of truncation is missing. For an open end, give {open_end}",
+        )
         if not isinstance(end, Variable):
             end = pt.constant(known[-1][0] if np.size(end) == 1 and rows else known[-1])
         ends.append(end.astype("float64"))

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any, Literal, NamedTuple
 
-import pandas as pd
-
 from coarse_pp.results.fit import Fit
 
 type Status = Literal["passed", "note", "warning", "not made"]
@@ -48,8 +46,6 @@ class Contents:
         The parameters that a prior may shape without a warning, since data seldom say much of them.
     remarks : list of str
         The entries of ``fit.problems`` that concern the table, not the computation.
-    row_labels : Index, optional
-        Ignored, since a page names rows by their position.
     """
 
     results: list[Section] = field(default_factory=list)
@@ -59,7 +55,6 @@ class Contents:
     ratios: list[str] = field(default_factory=list)
     secondary: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    row_labels: pd.Index | None = None
 
 
 @singledispatch

@@ -137,6 +137,7 @@ def test_predictive_counts_follow_the_truncated_law():
         (lambda: {"observed": [1, 2]}, r"shape \(n, 2\)"),
         (lambda: {"observed": [["a", "b"]]}, "must be numbers"),
         (lambda: {"observed": pm.Data("b", [[0, 1], [2, 1]])}, "In row 1, the lower end"),
+        (lambda: {"truncation": ([-9, np.nan, -9, -9], None)}, "In row 1, an end of truncation"),
         (lambda: {"weights": [1, -1, np.nan, 1]}, "In rows 1 and 2, the weight"),
         (lambda: {"weights": [1, 1]}, "4 rows, but weights"),
         (lambda: {"truncation": 0}, "must be a pair"),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, suggestion
 from coarse_pp.formula.dataset import Designs, Sample
@@ -80,7 +81,7 @@ def _points(kind: str, at: ArrayLike | None) -> Floats:
     wanted = "a probability between 0 and 1" if kind == "quantile" else "a value of the outcome"
     refusal = DataError(f"For kind={kind!r}, at must be {wanted} or a list of them, not {at!r}.")
     try:
-        points = np.atleast_1d(np.asarray(at, float))
+        points = np.atleast_1d(as_floats(at, "at"))
     except (TypeError, ValueError):
         raise refusal from None
     valid = (points > 0) & (points < 1) if kind == "quantile" else ~np.isnan(points)

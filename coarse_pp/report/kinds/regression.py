@@ -40,7 +40,6 @@ def _contents(fit: RegressionFit) -> Contents:
         ratios=slopes if fit.family.log_link else [],
         secondary=[*fit.regression.predictors[2].names, *spreads],
         remarks=fit.dataset.notes,
-        row_labels=fit.dataset.frame.index,
     )
 
 
