@@ -24,6 +24,12 @@ def numbers(fit):
     return fit.summary().drop(columns="interval")
 
 
+def prior_arguments(fit):
+    """Return the numbers in the text of each prior."""
+    pattern = r"-?\d[\d.e+-]*"
+    return {name: [*map(float, re.findall(pattern, text))] for name, text in fit.priors.items()}
+
+
 def r_name(row):
     """Spell a summary row as R does."""
     return re.sub(r"\[T\.(.*)\]", r"\1", row).replace("Intercept", "(Intercept)")

@@ -247,7 +247,7 @@ def test_predictions_take_groups_and_imputations_have_a_row_for_each_person(run)
     table = pd.DataFrame({"y": y, "g": list("abcd") * 6, "n": np.arange(24) % 3 + 1})
     table.to_csv("counts.csv", index=False)
     model = ["rounded(y, 1) ~ (1 | g)", "--family", "normal", "--method", "mle", "--weights", "n"]
-    assert run("fit", "counts.csv", *model, "--save", "fit.nc", "--no-report")[0] == 0
+    assert run("fit", "counts.csv", *model, "--save", "fit.nc")[0] == 0
     assert run("predict", "fit.nc", "--groups", "zero", "--output", "typical.csv")[0] == 0
     intercept = cp.load("fit.nc").summary()["estimate"]["Intercept"]
     np.testing.assert_allclose(pd.read_csv("typical.csv")["estimate"], intercept)

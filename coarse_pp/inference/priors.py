@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,7 @@ from scipy.special import gammaln
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.inference.links import LINKS
+from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.target import Parameters
 
 if TYPE_CHECKING:
@@ -20,16 +21,6 @@ if TYPE_CHECKING:
 # The degrees of freedom of a coefficient's default prior. Its tails give way to the data, and yet a
 # coefficient that the data do not bound has a posterior mean and sd that draws can estimate.
 STUDENT_NU = 5
-
-
-class DefaultPrior(NamedTuple):
-    """A default prior as plain data: a PyMC distribution's name, and its keyword arguments.
-
-    A correlation's is named ``tanh of Normal``, and has the arguments of that normal.
-    """
-
-    kind: str
-    arguments: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -49,6 +40,9 @@ class Priors:
         The user's priors, which replace some of the defaults.
     jacobian : bool
         Whether to give the density of the working values instead, as a sampler needs.
+    untilted : Priors or None
+        These priors without a factor that only offsets the likelihood's ridge, if they have one.
+        It is no belief about the parameters, so a check of sensitivity leaves it in place.
     """
 
     parameters: Parameters
@@ -57,6 +51,7 @@ class Priors:
     kinds: NDArray[np.object_]
     chosen: "ChosenPriors | None" = None
     jacobian: bool = False
+    untilted: "Priors | None" = None
 
     @classmethod
     def of(
@@ -109,28 +104,25 @@ class Priors:
         return [point + step for step in [steps.sum(axis=0), *steps[: 8 * (len(steps) > 1)]]]
 
     @property
-    def defaults(self) -> dict[str, DefaultPrior]:
-        """The default prior of every parameter, also of those for which the user chose another."""
-        return {name: self._default(at) for at, name in enumerate(self.parameters.names)}
+    def record(self) -> PriorRecord:
+        """The priors as plain data."""
+        chosen = self.chosen.records if self.chosen else {}
+        defaults = {name: self._default(at) for at, name in enumerate(self.parameters.names)}
+        return PriorRecord(defaults | chosen, list(chosen), dict(self.parameters.means))
 
-    def _default(self, at: int) -> DefaultPrior:
+    def _default(self, at: int) -> Prior:
         centre, spread = float(self.centre[at]), float(self.spread[at])
         if self.kinds[at] == "gamma":
             shape = round(spread**-2, 12)
-            return DefaultPrior("Gamma", {"alpha": shape, "beta": shape * float(np.exp(-centre))})
+            return Prior("Gamma", {"alpha": shape, "beta": shape * float(np.exp(-centre))})
         if self.kinds[at] == "student":
-            return DefaultPrior("StudentT", {"nu": STUDENT_NU, "mu": centre, "sigma": spread})
+            return Prior("StudentT", {"nu": STUDENT_NU, "mu": centre, "sigma": spread})
         kind = LINKS[self.parameters.links[at]].normal_prior
-        return DefaultPrior(kind, {"mu": centre, "sigma": spread})
+        return Prior(kind, {"mu": centre, "sigma": spread})
 
     def describe(self) -> dict[str, str]:
         """Return each parameter's prior as text."""
-        return {
-            name: f"{kind}({', '.join(f'{key}={value:.4g}' for key, value in arguments.items())})"
-            if kind == "StudentT"  # PyMC takes its sigma only by name.
-            else f"{kind}({', '.join(f'{value:.4g}' for value in arguments.values())})"
-            for name, (kind, arguments) in self.defaults.items()
-        } | (self.chosen.descriptions if self.chosen else {})
+        return {name: str(prior) for name, prior in self.record.priors.items()}
 
     def terms(self, point: Floats) -> Floats:
         """Return each log density and its two derivatives in the working value, stacked."""

@@ -15,7 +15,7 @@ from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
 from coarse_pp.mixtures.likelihood import Likelihood
 from coarse_pp.mixtures.maximum import Maximum, collapsed, reordered
-from coarse_pp.results.solution import Request, Solution
+from coarse_pp.results.solution import ONLY_THE_PRIOR, Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 # An R-hat above this is seldom a matter of too few draws.
@@ -84,7 +84,7 @@ def _described(
     errors = likelihood.masses.error(law.means, law.covariances) * law.memberships(cells).T
     problems = found.problems + integration_problems(weights * errors)
     problems += [
-        f"Only the prior determines the standard deviation of component{at}, which has too few "
+        f"{ONLY_THE_PRIOR} the standard deviation of component{at}, which has too few "
         "rows, or rows in too few cells, to show one."
         for at in np.flatnonzero(collapsed(likelihood, law))
     ]

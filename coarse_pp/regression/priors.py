@@ -72,6 +72,8 @@ def around(
     If it `is_log` of a scale or a shape, its level has light tails, or that would have no mean.
     """
     parameters = basis.free_parameters(centred=True)
+    if not basis.size:
+        return Priors.of(parameters, 0, 1, "normal")
     point = basis.project(basis.offset + level - basis.base)
     # Without an intercept the columns may be unable to reach the level, and must be free to try.
     missed = basis.shares @ (basis(point) - basis.offset - level) ** 2

@@ -103,4 +103,4 @@ class Ridge(NamedTuple):
         own, added = spread[at] ** -2, abs(power) / REACH
         centre[at] = (own * centre[at] + added * self.level - power) / (own + added)
         spread[at] = (own + added) ** -0.5
-        return replace(priors, centre=centre, spread=spread)
+        return replace(priors, centre=centre, spread=spread, untilted=priors.untilted or priors)

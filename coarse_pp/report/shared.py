@@ -17,6 +17,7 @@ from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Finding, Section
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
+from coarse_pp.results.solution import ONLY_THE_PRIOR
 
 MOST_PLOTTED = 6
 # Prior sensitivity evaluates every row at every draw, which takes seconds at this size.
@@ -126,6 +127,9 @@ def sensitivity(fit: Fit, secondary: list[str]) -> Section:
             f"The priors shape the estimate of {listing(main)}. Make sure that they say what you "
             "believe, or compare with a fit under wider ones.",
         )
+    elif any(problem.startswith(ONLY_THE_PRIOR) for problem in fit.problems):
+        # Draws from a mode's normal approximation cannot show a side that the data leave open.
+        finding = Finding(question, "warning", "No: the data alone leave part of this fit open.")
     elif moved:
         answer = f"Yes, except for {listing(moved)}, which the priors help to determine."
         finding = Finding(question, "note", answer)

@@ -9,9 +9,12 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
 from coarse_pp.inference.links import check_fixed
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.inference.prior_records import Prior, PriorRecord
+from coarse_pp.inference.prior_records import PriorRecord
 from coarse_pp.inference.priors import Priors, by_parameter
 from coarse_pp.results.uncertainty import Uncertainty
+
+# How every problem begins that says that the data leave a parameter undetermined.
+ONLY_THE_PRIOR = "Only the prior determines"
 
 
 class Request(NamedTuple):
@@ -68,14 +71,8 @@ class Solution(NamedTuple):
             "fixed": request.fixed,
             "seed": int(request.sampling.seed or 0),
             "uncertainty": self.uncertainty,
-            "_prior_record": _record(self.priors) if self.priors else PriorRecord({}, [], {}),
+            "_prior_record": self.priors.record if self.priors else PriorRecord({}, [], {}),
         }
-
-
-def _record(priors: Priors) -> PriorRecord:
-    chosen = priors.chosen.records if priors.chosen else {}
-    defaults = {name: Prior(*each) for name, each in priors.defaults.items()}
-    return PriorRecord(defaults | chosen, list(chosen), dict(priors.parameters.means))
 
 
 @contextmanager
@@ -84,7 +81,7 @@ def noting_no_maximum(problems: list[str]) -> Iterator[None]:
     try:
         yield
     except NoEstimateError as reason:
-        problems.append(f"Only the prior determines part of this fit. Without it: {reason}")
+        problems.append(f"{ONLY_THE_PRIOR} part of this fit. Without it: {reason}")
     except ConvergenceError:
         problems.append("The likelihood alone has no clear maximum, so the prior may matter.")
 

@@ -76,7 +76,7 @@ class Uncertainty:
             with np.errstate(invalid="ignore"):
                 error = values.std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
         table["estimate"], table["std_error"] = np.clip(estimate, *limits), error
-        log_prior = priors.at_each(found.points) if priors else None
+        log_prior = (priors.untilted or priors).at_each(found.points) if priors else None
         return cls(table, values, found.statistics, log_prior, found.profiles)
 
     @property

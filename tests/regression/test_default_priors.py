@@ -188,7 +188,7 @@ def test_levels_whose_sigmas_differ_by_a_hundred_million_have_their_own(sds):
 
 
 @pytest.mark.parametrize("method", ["map", "nuts"])
-def test_the_defaults_hold_separated_and_collinear_models(method):
+def test_the_defaults_hold_separated_and_collinear_models(method, tmp_path):
     x, noise = np.random.default_rng(0).normal(size=(2, 60))
     table = {"x": x, "twice": 2 * x, "y": x + noise, "sign": np.where(x > 0, "b", "a")}
     separated = fitter("labels(sign) ~ x", table)(method=method, **QUICK)
@@ -200,6 +200,8 @@ def test_the_defaults_hold_separated_and_collinear_models(method):
     )
     assert collinear.summary()["std_error"].max() < 10
     assert all("Only the prior determines" in fit.problems[0] for fit in (separated, collinear))
+    separated.report(tmp_path / "report.html")
+    assert "priors would change little" not in (tmp_path / "report.html").read_text()
 
 
 TIGHT, WIDE = pm.Normal.dist(0, 0.03), pm.Normal.dist(0, 30)

@@ -5,6 +5,7 @@ import pytest
 
 import coarse_pp as cp
 from coarse_pp.regression import large
+from tests.cases import prior_arguments
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 
@@ -105,8 +106,8 @@ def test_the_pymc_model_has_the_priors_and_the_likelihood_of_the_fit(monkeypatch
     model, estimates = fit.model, fit.summary()["estimate"]
     slopes = dict(zip(list(fit.priors)[1:-1], model.free_RVs[1:-1], strict=True))
     for name, variable in zip(fit.priors, model.free_RVs, strict=True):
-        centre, spread = (each.data for each in variable.owner.op.dist_params(variable.owner))
-        assert fit.priors[name].endswith(f"Normal({centre:.4g}, {spread:.3g})")
+        arguments = [each.data for each in variable.owner.op.dist_params(variable.owner)]
+        assert prior_arguments(fit)[name] == pytest.approx(arguments, rel=1e-6)
     values = {variable: estimates[name] for name, variable in slopes.items()}
     centred = model["Intercept at the means"]
     shift = model["Intercept"].eval(values | {centred: 0.0}, mode="FAST_COMPILE")

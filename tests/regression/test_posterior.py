@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import coarse_pp as cp
-from tests.cases import assert_matches, case, read
+from tests.cases import assert_matches, case, prior_arguments, read
 
 QUIET = {"seed": 0, "progressbar": False}
 SMALL = pd.DataFrame(
@@ -112,10 +112,8 @@ def test_posterior_matches_numerical_integration(own):
         density = stats.halfnorm.pdf(sigma, scale=2)
     else:
         # The defaults as the fit shows them.
-        (m, s), (log_m, log_s) = (
-            map(float, text[text.index("(") + 1 : -1].split(",")) for text in fit.priors.values()
-        )
-        density = stats.norm.pdf(mu, m, s) * stats.lognorm.pdf(sigma, log_s, scale=np.exp(log_m))
+        student, (log_m, log_s) = prior_arguments(fit).values()
+        density = stats.t.pdf(mu, *student) * stats.lognorm.pdf(sigma, log_s, scale=np.exp(log_m))
     law, density = stats.norm(mu, sigma), density * sigma
     for lower, upper in SMALL.to_numpy():
         density *= law.pdf(lower) if lower == upper else law.cdf(upper) - law.cdf(lower)

@@ -13,6 +13,7 @@ from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.ridge import SHARE, Ridge
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
+from tests.cases import case, prior_arguments
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 
@@ -58,3 +59,16 @@ def test_a_gaussian_of_one_censored_outcome_has_the_posterior_of_the_regression(
     ).summary()
     gaps = (gaussian["estimate"].to_numpy() - regression["estimate"]) / regression["std_error"]
     assert gaps.abs().max() < 0.2
+
+
+def test_the_factor_raises_no_alarm_about_the_prior_of_an_ordinary_tobit_model():
+    table, formula = (
+        case("affairs_tobit")[0],
+        "interval(lower, upper) ~ age + yearsmarried + rating",
+    )
+    fit = cp.fit(
+        f"{formula} + religiousness + occupation", table, family="normal", seed=0, progressbar=False
+    )
+    assert prior_arguments(fit)["sigma"][0] < np.log(fit.summary()["estimate"]["sigma"]) - 3
+    assert not fit.problems
+    assert set(fit.prior_sensitivity()["diagnosis"]) == {"✓"}
