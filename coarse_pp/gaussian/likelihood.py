@@ -146,6 +146,7 @@ def _from_margins(
     for at, start in starts.items():
         mean, log_sd, _ = start.likelihood.predictors(start.points()[0])
         bases.append(mean_bases(layout, sample.design, start.likelihood.bases[0].shares, fixed)[at])
+        bases[-1].resistant_weights = start.likelihood.bases[0].resistant_weights
         means.append(mean)
         sds.append(np.exp(log_sd[0]))
     cov = np.diag(np.square(sds)) if layout.known is None else layout.known

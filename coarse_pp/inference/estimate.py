@@ -8,6 +8,7 @@ import xarray as xr
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import ConvergenceError, listing
 from coarse_pp.inference.bounds import Unbounded
+from coarse_pp.inference.funnel import Straightened
 from coarse_pp.inference.newton import Mode, distinct_modes, maximise
 from coarse_pp.inference.nuts import Sampling, sample
 from coarse_pp.inference.priors import Priors
@@ -56,7 +57,7 @@ def posterior(
     """Add priors to a likelihood, and find the mode or draw from the result."""
     starts = starts + priors.starts_near(starts[0])
     if method == "nuts":
-        return _posterior_draws(surface.target, priors, starts, sampling)
+        return _posterior_draws(surface, priors, starts, sampling)
     return _posterior_mode(surface, priors, starts, sampling)
 
 
@@ -101,13 +102,18 @@ def _posterior_mode(
 
 
 def _posterior_draws(
-    likelihood: Target, priors: Priors, starts: list[Floats], sampling: Sampling
+    surface: Surface, priors: Priors, starts: list[Floats], sampling: Sampling
 ) -> Estimate:
     """Draw from the posterior with NUTS."""
-    posterior = Sum(likelihood, replace(priors, jacobian=True))
+    posterior = Sum(surface.target, replace(priors, jacobian=True))
     if not _is_constrained(priors):
         modes = _converged(distinct_modes(posterior, starts))
-        points, statistics = sample(posterior, modes[0], sampling)
+        straight = surface.funnel and Straightened.of(posterior, surface.funnel, modes[0])
+        if straight and (top := maximise(straight, modes[0].point, 10, 0.01)).converged:
+            points, statistics = sample(straight, top, sampling)
+            points = straight.leave(points)
+        else:
+            points, statistics = sample(posterior, modes[0], sampling)
         return Estimate(points, None, statistics, rival_problems(modes, priors.parameters))
     free = Unbounded(posterior, priors.parameters, priors.support, jacobian=True)
     modes = distinct_modes(free, map(free.enter, starts))

@@ -18,6 +18,8 @@ ROW_ERRORS, MOST_REACH = 2.5, 10
 # The chance that priors which the true values were drawn from are said to conflict with the data.
 FALSE_ALARMS = 0.01
 MOST_CONFLICTS = 3
+# Standard errors by which a wider prior may move an estimate that the data determine.
+STEADY = 2
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,25 @@ class Evidence:
         found = np.flatnonzero(deviance > chdtri(1, FALSE_ALARMS / count))
         ends = priors.parameters.natural(values + np.outer([-2, 2], errors))
         names, texts = priors.parameters.names, priors.describe() if len(found) else {}
+        chosen = priors.record.chosen if len(found) else []
         problems = [
             f"The prior for {names[at]}, {texts[names[at]]}, conflicts with the data, which put it "
-            f"between about {ends[0, at]:.4g} and {ends[1, at]:.4g}. Check the prior and its units."
+            f"between about {ends[0, at]:.4g} and {ends[1, at]:.4g}. "
+            + ("Check the prior and its units." if names[at] in chosen else "Give it a wider one.")
             for at in found[np.argsort(-deviance[found])]
         ]
         if rest := problems[MOST_CONFLICTS:]:
             return [*problems[:MOST_CONFLICTS], f"Other priors that conflict too: {len(rest)}."]
         return problems
+
+    def near(self, other: "Evidence") -> "Evidence":
+        """Keep the estimates that lie within a few of another's standard errors of its own."""
+        kept = {
+            name: own
+            for name, own in self.estimates.items()
+            if abs(own[0] - other.estimates[name][0]) < STEADY * other.estimates[name][1]
+        }
+        return replace(self, estimates=kept)
 
     def _of(self, priors: Priors) -> Floats:
         pairs = [self.estimates.get(name, (np.nan, np.nan)) for name in priors.parameters.names]
@@ -95,11 +108,16 @@ def informed_priors(
 ) -> tuple[Priors, list[str]]:
     """Return the priors to fit with, and a sentence for each that conflicts with the data.
 
-    `maximum` is from that of the likelihood. Where there is none, the defaults have to hold the
-    model and are not widened. If it lacks a parameter, `weakly` asks the data under the defaults.
+    `maximum` is from that of the likelihood. If it lacks a parameter, `weakly` asks the data under
+    the defaults. If there is none, a default is widened only where that hardly moves the estimate,
+    so that it still holds a parameter that would run away.
     """
     if maximum is None:
         evidence = weakly(defaults)
+        if not np.array_equal((wide := evidence.accommodated(defaults)).spread, defaults.spread):
+            settled = weakly(wide).near(evidence)
+            defaults = settled.accommodated(defaults)
+            evidence = replace(evidence, estimates=evidence.estimates | settled.estimates)
     else:
         evidence, defaults = maximum, maximum.accommodated(defaults)
         if maximum.estimates.keys() < set(defaults.parameters.names):

@@ -101,6 +101,7 @@ def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
     white = slopes @ (root := mode.covariance_root())
     errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
     needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
+    needed |= surface.has_wall & (errors > 0)
     # Wald's interval for such a spread misses far too often, so one or two get theirs at any cost.
     is_urgent = is_spread & (errors > units * min(URGENT, 1 / len(mode.point)))
     for at in np.flatnonzero(~needed & (errors > 0) & _is_affordable(surface, 1)):
@@ -276,7 +277,11 @@ def _normal_scores(roots: Floats, log_weights: Floats) -> Floats:
     # Past the nodes, the weights go on as they do at the top.
     trend = np.linalg.lstsq(roots[near, None], log_weights[near])[0].item()
     grid = np.linspace(roots[0] - 8, roots[-1] + 8, 4001)
-    logs = np.interp(grid, roots, log_weights - trend * roots) + trend * grid - grid**2 / 2
+    # But a weight that jumped near the top, as when the walk left a wall, does not go on rising.
+    first, last = (np.diff(log_weights) / np.diff(roots))[[0, -1]]
+    beyond = grid - grid.clip(roots[0], roots[-1])
+    slopes = np.where(beyond < 0, max(trend, first - 1), min(trend, last + 1))
+    logs = np.interp(grid, roots, log_weights) + slopes * beyond - grid**2 / 2
     below, above = np.logaddexp.accumulate(logs), np.logaddexp.accumulate(logs[::-1])[::-1]
     shares = np.minimum(below, above) - np.logaddexp(below, above)
     return np.interp(roots, grid, np.sign(above - below) * ndtri_exp(shares))

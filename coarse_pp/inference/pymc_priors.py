@@ -55,7 +55,6 @@ class ChosenPriors:
         self.support, self.centres = compiled.support.copy(), compiled.centres.copy()
         self.corners = compiled.corners.copy()
         self.records = {name: compiled.records[name] for name in dists}
-        self.descriptions = {name: str(prior) for name, prior in self.records.items()}
         self.improper = [
             name for name, prior in self.records.items() if prior.kind in ("Flat", "HalfFlat")
         ]

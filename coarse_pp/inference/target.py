@@ -16,6 +16,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.links import LINKS
 
 if TYPE_CHECKING:
+    from coarse_pp.inference.funnel import Funnel
     from coarse_pp.inference.priors import Priors
 
 
@@ -154,6 +155,10 @@ class Surface:
         The rows at one of whose ends the model is a simpler one, such as a group's sd at 0.
     correction : float
         The most by which the allowance for a small sample may move a profile's normal scores.
+    funnel : Funnel or None
+        The coordinates that scale with a sigma, if the model has one.
+    has_wall : bool
+        Whether an extreme row bounds the estimates on one side, so that no Wald interval is safe.
     priors : Priors or None
         Those that the target includes, if it is a posterior density.
     """
@@ -164,6 +169,8 @@ class Surface:
     seconds: float = np.inf
     limited: Collection[str] = ()
     correction: float = np.inf
+    funnel: "Funnel | None" = None
+    has_wall: bool = False
     priors: "Priors | None" = None
 
     def values(self, points: Floats) -> Floats:

@@ -39,7 +39,8 @@ class Basis:
     """
 
     def __init__(self, predictor: Predictor, fixed: Mapping[str, float], weights: Floats) -> None:
-        self.predictor = predictor
+        self.predictor, self._fixed = predictor, fixed
+        self.resistant_weights: Floats | None = None
         self.free = np.array([name not in fixed for name in predictor.names], dtype=bool)
         held = np.array([fixed.get(name, 1.0) for name in predictor.names])
         self.held = np.where(self.free, 0, np.log(held) if predictor.positive else held)
@@ -77,6 +78,21 @@ class Basis:
     def size(self) -> int:
         """The number of coordinates."""
         return len(self.hidden)
+
+    def resist(self, weights: Floats, least_trust: Floats) -> None:
+        """Have `unit_effects` measure the columns without their extreme values too."""
+        self.resistant_weights = weights * least_trust if least_trust.min() < 1 else None
+
+    def unit_effects(self) -> Floats:
+        """Return each coefficient at which what is peculiar to its column moves the predictor by 1.
+
+        An extreme row may bound a coefficient on one side only, so it never makes this smaller.
+        """
+        effects = self.free_parameters(centred=True).units / self.unit
+        if self.resistant_weights is None:
+            return effects
+        resistant = Basis(self.predictor, self._fixed, self.resistant_weights)
+        return np.maximum(effects, resistant.unit_effects())
 
     def pull_back(self, slopes: Floats) -> Floats:
         """Turn weighted slopes in each row's predictor into slopes in the point."""

@@ -47,6 +47,16 @@ class Likelihood:
         """The number of coordinates."""
         return self.parts[-1].stop
 
+    @property
+    def scale_at(self) -> int | None:
+        """Which basis has a free level of sigma, or of the shape that stands in for it, if any."""
+        at = 1 if self.family.has_sigma else 2
+        return (
+            at
+            if self.bases[0].size and self.bases[at].centred and not self.family.discrete
+            else None
+        )
+
     def predictors(self, point: Floats) -> list[Floats]:
         """Return mu, log sigma and log shape, each for every row or for all."""
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]

@@ -80,7 +80,7 @@ def around(
     reach = np.sqrt(slope_spread**2 + SLOPE_SPREAD**2 * missed)
     # A column is measured by what the others do not explain of it. Its whole spread would shrink
     # the large, opposed coefficients of correlated columns such as a year and its square.
-    spreads = reach * parameters.units / basis.unit
+    spreads = reach * basis.unit_effects()
     if basis.centred:
         spreads[0] = level_spread
     centres = parameters.working(point)

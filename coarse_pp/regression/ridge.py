@@ -63,10 +63,9 @@ class Ridge(NamedTuple):
             likelihood.observed,
             likelihood.bases[0].columns,
         )
-        at, sign = (1, 1) if family.has_sigma else (2, -1)
+        at, sign = likelihood.scale_at, 1 if family.has_sigma else -1
         is_open = np.any((observed.lower <= family.floor) | (observed.upper == np.inf))
-        is_free = columns.size and likelihood.bases[at].centred
-        if family.discrete or not is_free or not (is_open or likelihood.window is not None):
+        if at is None or not (is_open or likelihood.window is not None):
             return None
         posterior = Sum(likelihood, replace(priors, jacobian=True))
         mode = maximise(posterior, start, tolerance=1e-4)

@@ -8,6 +8,7 @@ from functools import partial
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.inference.estimate import approximate, posterior
 from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
+from coarse_pp.inference.funnel import Funnel
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import profiles_at_limit
 from coarse_pp.inference.target import Parameters, Surface
@@ -81,7 +82,18 @@ def _surface(regression: Regression, start: Start) -> Surface:
     size = likelihood.size
     seconds = 1e-3 + 2e-7 * size**2 + rows * (1e-6 + 1e-10 * size**2)
     limited = [str(family.shape)] if family.limit else []
-    return Surface(start.target, likelihood.parameters, seconds=seconds, limited=limited)
+    funnel = None
+    if (at := likelihood.scale_at) is not None:
+        direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
+        funnel = Funnel(likelihood.parts[0], direction)
+    return Surface(
+        start.target,
+        likelihood.parameters,
+        seconds=seconds,
+        limited=limited,
+        funnel=funnel,
+        has_wall=start.has_wall,
+    )
 
 
 def settled_priors(

@@ -18,6 +18,8 @@ from coarse_pp.regression.specification import Regression
 
 # Rows whose sigmas differ by more than this ratio do not count alike in the scale of mu.
 UNEQUAL_SIGMAS = 100
+# An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
+WALL = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Start:
         The likelihood of the whole table, of which `likelihood` may hold only a sample.
     pilot : ndarray or None
         Where the search ended that settled how far to trust extreme rows, if one was needed.
+    has_wall : bool
+        Whether that end rests against the limit of an extreme row that is open on its other side.
     """
 
     likelihood: Likelihood
@@ -46,6 +50,7 @@ class Start:
     unit: float
     target: Target
     pilot: Floats | None = None
+    has_wall: bool = False
 
     @classmethod
     def of(cls, regression: Regression, fixed: Mapping[str, float]) -> "Start":
@@ -79,6 +84,8 @@ class Start:
         """Search with this trust in the rows, which is given for mu and for log sigma."""
         start = cls._placed(regression, fixed, *(weights * trust))
         likelihood = start.likelihood
+        for basis, own in zip(likelihood.bases, least, strict=False):
+            basis.resist(weights, own)
         points = start._guesses() if regression.family.allows_outliers else [start._point()]
         if last and np.isfinite(last.mode.value):
             points = [likelihood.point_with(last.placed.likelihood.predictors(last.mode.point))]
@@ -87,6 +94,8 @@ class Start:
         for at in np.flatnonzero(least.min(axis=1) < 1).tolist():
             curvatures = likelihood.differences(predictors, at)[at + 1]
             earned[at] = earned_trust(curvatures, weights, least[at])
+        is_open = np.isinf(regression.linked_bounds(open_at_window=True)).any(axis=0)
+        start = replace(start, has_wall=bool(np.any(is_open & (earned[0] > WALL * least[0]))))
         if mode.converged or not last:
             # Half way to weighted least squares, which would make the columns look collinear.
             excess = predictors[1] - np.log(UNEQUAL_SIGMAS) - predictors[1].min()

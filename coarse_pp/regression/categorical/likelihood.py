@@ -54,6 +54,8 @@ class Likelihood:
 
         def climb(trust: Floats, last: Climb[Likelihood] | None) -> Climb[Likelihood]:
             placed = cls.of_rows(model, fixed, weights, rows, trust)
+            for basis in placed.bases:
+                basis.resist(weights, least)
             point = np.zeros(placed.size)
             if last:
                 pairs = zip(placed.bases, last.placed.logits(last.mode.point).T[1:], strict=True)
