@@ -18,6 +18,7 @@ _RIGHT = ("right", ">", ">=", "yes", "y", "true")
 # Rows with more limits than this each have their own, so none can pile up at one.
 _MOST_SHARED_LIMITS = 200
 _NEIGHBOURS = 3
+_DWARFS = 10  # rows in a pile, for each stray one that the limit does censor
 _SLIGHT = 0.01  # of the values' range
 
 
@@ -44,9 +45,19 @@ def holds_codes(values: Floats, limits: Floats, sign: int, is_named: bool) -> bo
     is_on_limit, is_beyond = values == limits, sign * values < sign * limits
     each_censors = np.isin(codes, limits[is_on_limit | is_beyond]).all()
     stored_at_limits = is_on_limit.any() and not is_beyond.any()
-    if is_named:
-        return 0 in codes and not (each_censors or stored_at_limits)
-    return not (each_censors and (stored_at_limits or 0 not in codes))
+    if not is_named:
+        return not (each_censors and stored_at_limits)
+    if 0 not in codes or each_censors:
+        return False
+    # Flagged rows hold their few detection limits, of which one may happen to be the flag's code.
+    flagged, rest = (_ties(values[rows]) for rows in ((limits != 0) & ~is_on_limit, limits == 0))
+    return not stored_at_limits or flagged > max(3 * rest, 0.2)
+
+
+def _ties(values: Floats) -> float:
+    """Return the chance that two of these values are equal, erring low where they are few."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ (counts - 1) / (len(values) + 2) ** 2)
 
 
 def flag_error(y: Expression, flag: Expression, words: list[str]) -> DataError:
@@ -94,17 +105,24 @@ def refuse_piles(
             f"({name_rows(rows, table.labels)}), {why}"
         )
 
-    # A few rows usually show that a limit censors some.
-    for limit in np.setdiff1d(shared, limits[few][values[few] <= limits[few]]):
-        own = values[rows := limits == limit]
-        if not 0 < own.min() - limit <= max(0.5, _SLIGHT * finite_span(own)):
+    for limit in shared:
+        # A few rows usually show that a limit censors too many for a pile to dwarf them.
+        some = values[few][limits[few] == limit]
+        most = np.unique(some[some > limit], return_counts=True)[1].max(initial=0)
+        if np.count_nonzero(some <= limit) > most and (table.weights is None or few.step > 1):
             continue
-        distinct, totals = _tally(own, weights[rows])
+        inside = (rows := limits == limit) & (values > limit)
+        own, censored = values[inside], weights[rows & ~inside].sum()
+        if not own.size or own.min() - limit > max(0.5, _SLIGHT * finite_span(own)):
+            continue
+        distinct, totals = _tally(own, weights[inside])
         at = int(totals[: 2 * _NEIGHBOURS].argmax())
-        if _is_pile(totals, at, 1) and _is_just_inside(distinct[at:], limit):
+        is_dwarfed = totals[at] >= _DWARFS * censored
+        if is_dwarfed and _is_pile(totals, at, 1) and _is_just_inside(distinct[at:], limit):
             why = (
-                f"just inside the limit {sign * limit:.10g}, which censors no row. If those rows "
-                "are censored, give the limit as it is stored there. If not, leave the limit out."
+                f"just inside the limit {sign * limit:.10g}, which censors "
+                f"{'far fewer' if censored else 'no row'}. If those rows are censored, give the "
+                "limit as it is stored there. If not, leave the limit out."
             )
             refuse(rows, distinct[at], why)
     if is_blank.any() and (rows := is_blank & np.isin(values, shared)).any():

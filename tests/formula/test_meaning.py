@@ -157,6 +157,20 @@ def test_a_limit_may_censor_no_row(y, limit):
     assert_array_equal(observed(f"censored(y, lower={limit})", {"y": y}), np.c_[y, y])
 
 
+def test_a_stray_value_does_not_hide_a_pile():
+    y = np.append(np.maximum(LOGS, 1.7), 1.4)
+    assert "censors far fewer" in refusal("censored(y, lower=log10(50))", {"y": y})
+
+
+def test_codes_that_lie_among_the_values_are_still_flags():
+    rng = np.random.default_rng(0)
+    years = {"time": rng.exponential(2, 200), "status": rng.integers(1, 3, 200)}
+    assert "censoring flag" in refusal("censored(time, status)", years)
+    true, limits = rng.lognormal(1, 1, 200), rng.choice([1, 5], 200)
+    table = {"y": np.maximum(true, limits), "below": (true < limits) * 1}
+    assert "censoring flag" in refusal("censored(y, lower=below)", table)
+
+
 def test_a_blank_limit_on_rows_piled_at_the_limit_of_others():
     table = pd.DataFrame({"y": np.maximum(LOGS, 1.7), "limit": np.resize([1.7, nan], 400)})
     assert "whose limit is blank" in refusal("censored(y, lower=limit)", table)

@@ -258,3 +258,34 @@ def test_priors_that_the_truth_came_from_seldom_conflict():
             )
         )
     assert count <= 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_extreme_row_that_bounds_a_coefficient_on_one_side_narrows_nothing(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 2.5 + seed / 2, 1500)
+    y = np.maximum(3 - 2 * x - 0.02 * x**2 + rng.normal(size=1500), 0)
+    fit_by = fitter("censored(y, lower=0) ~ x + I(x**2)", {"x": x, "y": y}, family="normal")
+    mle, mode = fit_by(method="mle"), fit_by(method="map").summary()
+    for name, end in (("x", "upper"), ("I(x ** 2)", "lower")):
+        row = mle.summary().loc[name]
+        assert abs(mode[end][name] - row[end]) < 0.05 * (row["upper"] - row["lower"])
+        # The likelihood ratio at the end of a 95% interval is 1.92, or more where it is widened.
+        assert 1.8 < mle.loglik - fit_by(method="mle", fixed={name: row[end]}).loglik < 4
+
+
+@pytest.mark.parametrize(("rows", "slope"), [(600, 15), (4000, 50)])
+def test_a_separated_level_leaves_the_other_coefficients_to_the_data(rows, slope):
+    x, noise = np.random.default_rng(0).normal(size=(2, rows))
+    rare = np.arange(rows) < 3
+    lo, hi = np.where((slope * x + noise > 0) | rare, [[0], [np.inf]], [[-np.inf], [0]])
+    table, options = (
+        pd.DataFrame({"x": x, "rare": rare * 1, "lo": lo, "hi": hi}),
+        {"fixed": {"sigma": 1}, "family": "normal"},
+    )
+    fit = cp.fit("interval(lo, hi) ~ x + rare", table, method="map", **options)
+    wanted = (
+        cp.fit("interval(lo, hi) ~ x", table[~rare], method="mle", **options).summary().loc["x"]
+    )
+    assert abs(fit.summary()["estimate"]["x"] - wanted["estimate"]) < wanted["std_error"] / 4
+    assert len(fit.problems) == 1
