@@ -251,9 +251,13 @@ class _Walk:
         if not self.is_limited:
             inner = np.block([[inner, border], [border.T, np.zeros((1, 1))]])
         value = float(self.surface.working(point)[self.at])
-        # Near a limit the scale of the value is arbitrary, so there the prior is flat in r.
-        is_measured = abs(root) > LEAST_ROOT and not self.is_limited and root * slope > 0
+        is_measured = abs(root) > LEAST_ROOT and root * slope > 0
         stretch = min(np.log(root / slope / self.error), MOST_STRETCH) if is_measured else 0.0
+        if self.is_limited:
+            # Near a limit the scale of the value is arbitrary, so there the prior is flat in r. Far
+            # from 0, an sd stretches as sigma does: more above its estimate, and less below.
+            is_sd = self.surface.limited[self.surface.parameters.names[self.at]] == 0
+            stretch = stretch if is_sd and stretch * root > 0 else 0.0
         return _Node(point, precision, value, root, np.linalg.slogdet(inner)[1], stretch)
 
     def _log_weight(self, node: _Node) -> float:

@@ -4,7 +4,7 @@ Both work on a *point*: a vector of unconstrained internal coordinates, which a 
 that a change of 1 is a large one. `Parameters` maps a point to numbers in the user's units.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -151,8 +151,8 @@ class Surface:
     seconds : float
         A rough cost of one Hessian, which decides whether profiles are affordable. It comes from
         sizes and not from a clock, so that the same data always get the same intervals.
-    limited : collection of str
-        The rows at one of whose ends the model is a simpler one, such as a group's sd at 0.
+    limited : mapping
+        For some rows, the end at which the model is a simpler one, such as 0 for a group's sd.
     correction : float
         The most by which the allowance for a small sample may move a profile's normal scores.
     funnel : Funnel or None
@@ -167,7 +167,7 @@ class Surface:
     parameters: Parameters
     reported: Callable[[Floats], Floats] | None = None
     seconds: float = np.inf
-    limited: Collection[str] = ()
+    limited: Mapping[str, float] = field(default_factory=dict)
     correction: float = np.inf
     funnel: "Funnel | None" = None
     has_wall: bool = False

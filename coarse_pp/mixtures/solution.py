@@ -101,7 +101,7 @@ def _surface(likelihood: Likelihood) -> Surface:
     layout, centre = likelihood.layout, likelihood.centre
     errors = likelihood.masses.error(centre.means, centre.covariances)
     seconds = 2 * layout.size * sum(gradient_seconds(each, layout.dimension) for each in errors)
-    return Surface(likelihood, layout.parameters, likelihood.reported, seconds, (), CORRECTION)
+    return Surface(likelihood, layout.parameters, likelihood.reported, seconds, {}, CORRECTION)
 
 
 def _tells_components_apart(likelihood: Likelihood, chosen: Mapping[str, Any]) -> bool:

@@ -169,7 +169,7 @@ def fit(
         from coarse_pp.regression.distributed.table import read_partitions
 
         sample, census, weight = read_partitions(formula, data, law, **reading)
-        request = Request.read(sample.links, sample.terms, *options, _limits(sample))
+        request = Request.read(sample.links, sample.terms, *options, sample.limits)
         shared = solve(sample, request).announce(request, sample.dataset.notes)
         solved = RegressionFit(**shared, regression=sample, _effects=[])
         return DistributedFit.of(solved, census.used, census.total - census.used, weight)
@@ -177,7 +177,7 @@ def fit(
     if law is None:
         raise DataError(f"Choose a family. {_family_advice(dataset)}")
     regression = Regression(law, dataset)
-    request = Request.read(regression.links, regression.terms, *options, _limits(regression))
+    request = Request.read(regression.links, regression.terms, *options, regression.limits)
     solution = (solve_with_groups if dataset.groups else solve)(regression, request)
     shared = solution.announce(request, dataset.notes)
     return RegressionFit(**shared, regression=regression, _effects=list(solution.effects))
@@ -187,12 +187,6 @@ def _refuse_options(scope: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise DataError(f"{name}= applies only to {scope}. Leave it out.")
-
-
-def _limits(regression: Regression) -> dict[str, float]:
-    """Return the ends of their ranges at which some rows may be held."""
-    limits = {name: 0.0 for spread in regression.spreads for name in spread.sd_names}
-    return limits | ({str(regression.family.shape): np.inf} if regression.family.limit else {})
 
 
 def _family_advice(dataset: Dataset) -> str:

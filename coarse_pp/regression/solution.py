@@ -76,12 +76,11 @@ def _solve(
 
 
 def _surface(regression: Regression, start: Start) -> Surface:
-    likelihood, family = start.likelihood, regression.family
+    likelihood = start.likelihood
     # A sample's weights tell how many rows it stands for.
     rows = likelihood.weights.sum() if regression.whole else len(likelihood.weights)
     size = likelihood.size
     seconds = 1e-3 + 2e-7 * size**2 + rows * (1e-6 + 1e-10 * size**2)
-    limited = [str(family.shape)] if family.limit else []
     funnel = None
     if (at := likelihood.scale_at) is not None:
         direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
@@ -90,7 +89,7 @@ def _surface(regression: Regression, start: Start) -> Surface:
         start.target,
         likelihood.parameters,
         seconds=seconds,
-        limited=limited,
+        limited=regression.limits,
         funnel=funnel,
         has_wall=start.has_wall,
     )

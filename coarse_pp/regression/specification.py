@@ -144,6 +144,12 @@ class Regression:
         return dict(zip(self.names, links, strict=True))
 
     @property
+    def limits(self) -> dict[str, float]:
+        """The ends of their ranges at which some rows give a simpler model, and may be held."""
+        limits = {name: 0.0 for spread in self.spreads for name in spread.sd_names}
+        return limits | ({str(self.family.shape): np.inf} if self.family.limit else {})
+
+    @property
     def terms(self) -> dict[str, list[str]]:
         """The rows that belong to each term of the formulas."""
         return {term: names for each in self.predictors for term, names in each.terms.items()}

@@ -75,9 +75,20 @@ def test_refusals_and_warnings_are_counted():
     table = tables.coverage_table({"normal": {"mle": trials}})
     assert "| no estimate |  |  | 25.0% |" in table
     assert "| warned |  |  | 25.0% |" in table
-    assert "| `x` |  |  | **66.7 ± 27.2** |" in table
+    assert "| `x` |  |  | 66.7 ± 27.2 |" in table
     assert "| 4 | 1 | 0 | 1 |" in tables.ranks_table([Ranking("normal", False, trials)], 0.05)
     assert len(tables.messages("normal", trials)) == 2
+
+
+@pytest.mark.parametrize(
+    ("misses", "width", "is_bold"), [(22, 1.1, False), (24, 1, True), (10, 1.11, True)]
+)
+def test_a_figure_falls_short_by_its_coverage_or_its_width(misses, width, is_bold):
+    nuts = [Trial({"x": int(at >= misses)}, {"x": width}) for at in range(200)]
+    table = tables.coverage_table(
+        {"normal": {"nuts": nuts, "mle": [Trial({"x": 1}, {"x": 1})] * 200}}
+    )
+    assert table.splitlines()[-1].count("**") == 2 * is_bold
 
 
 def test_writing_one_part_keeps_the_rest_of_the_page(tmp_path):

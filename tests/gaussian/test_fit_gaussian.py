@@ -45,7 +45,7 @@ def test_independent_outcomes_are_separate_tobit_regressions():
         table = {"y": np.maximum(z[:, at], 0), "age": age}
         alone = cp.fit("censored(y, lower=0) ~ age", table, family="normal", method="mle")
         rows = [f"mean[{at}]", f"mean[{at}]:age", f"sd[{at}]"]
-        assert_allclose(fit.summary().loc[rows], alone.summary(), rtol=1e-4)
+        assert_allclose(numbers(fit).loc[rows], numbers(alone), rtol=1e-4)
         total += alone.loglik
     assert_allclose(fit.loglik, total)
     assert fit.slopes.shape == (1, 3)

@@ -236,7 +236,7 @@ def test_a_conflict_is_a_matter_of_place_and_not_of_strength(name, dist, is_in_c
     ("kind", "name", "method"),
     [
         ("labels", "b:z", "map"),
-        ("groups", "z", "map"),
+        ("groups", "Intercept", "map"),
         ("groups", "Intercept", "nuts"),
         ("gaussian", "mean[0]", "map"),
         ("mixture", "mean", "map"),

@@ -106,7 +106,7 @@ def test_the_pymc_model_has_the_priors_and_the_likelihood_of_the_fit(monkeypatch
     model, estimates = fit.model, fit.summary()["estimate"]
     slopes = dict(zip(list(fit.priors)[1:-1], model.free_RVs[1:-1], strict=True))
     for name, variable in zip(fit.priors, model.free_RVs, strict=True):
-        arguments = [each.data for each in variable.owner.op.dist_params(variable.owner)]
+        arguments = [each.data.item() for each in variable.owner.op.dist_params(variable.owner)]
         assert prior_arguments(fit)[name] == pytest.approx(arguments, rel=1e-6)
     values = {variable: estimates[name] for name, variable in slopes.items()}
     centred = model["Intercept at the means"]

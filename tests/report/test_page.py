@@ -65,7 +65,7 @@ def test_the_report_is_self_contained_and_states_the_result(tmp_path):
     assert all(link.startswith(("data:", "#")) for link in page.links)
     # R's survreg gives -0.5664 with a standard error of 0.1678, and exp(-0.5664) is 0.568.
     low, high = fit.summary().loc["treat[T.radchem]", ["lower", "upper"]]
-    ends = f"−{-low:.2f} to −{-high:.2f} 0.568 ({np.exp(low):.3f} to {np.exp(high):.3f})"
+    ends = f"−{-low:.2f} to −{-high:.2f} profile 0.568 ({np.exp(low):.3f} to {np.exp(high):.3f})"
     assert f"treat[T.radchem] −0.57 0.17 {ends}" in page.text
     assert "right-censored above a limit 37 38.9%" in page.text
     for phrase in ["passed its checks", "Coarsening at random", "Seed 4321", "−149.76"]:

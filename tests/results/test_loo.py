@@ -45,6 +45,7 @@ def test_loo_agrees_with_exact_refitting(method):
         family="normal",
         method=method,
         priors=priors,
+        draws=4000,  # One row has a Pareto k near 0.7, which makes 1,000 too noisy.
         seed=1,
         progressbar=False,
     )

@@ -68,9 +68,9 @@ def solve_with_groups(regression: Regression, request: Request) -> Solution:
 def _surface(regression: Regression, hierarchy: Hierarchy) -> Surface:
     """Describe the marginal likelihood, which can be evaluated only if it is integrable."""
     seconds = hierarchy.size * (5e-3 + 5e-6 * len(regression.dataset.weights))
-    limited = list(regression.spreads[0].sd_names)
-    limited += [str(regression.family.shape)] if regression.family.limit else []
-    return Surface(Marginal(hierarchy), hierarchy.parameters, seconds=seconds, limited=limited)
+    return Surface(
+        Marginal(hierarchy), hierarchy.parameters, seconds=seconds, limited=regression.limits
+    )
 
 
 def _is_integrable(hierarchy: Hierarchy) -> bool:

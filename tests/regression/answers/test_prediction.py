@@ -28,7 +28,7 @@ def test_every_kind_matches_scipy(family):
 
 def test_the_interval_for_a_mean_is_the_wald_interval():
     fit = mle(FORMULA, simulate("normal", 200, 1))
-    wald = fit.summary(0.8).loc["Intercept"]
+    wald = fit.summary(0.8).drop(columns="interval").loc["Intercept"]
     found = fit.predict({"x": [0.0]}, prob=0.8).iloc[0]
     assert_allclose(found[["lower", "upper"]], wald[["lower", "upper"]], atol=0.1 * wald.std_error)
 
