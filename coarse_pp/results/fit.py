@@ -102,7 +102,8 @@ class Fit(ABC):
             summary["lower"] == summary["upper"]
         )
         summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
-        summary.loc[list(self.fixed), "interval"] = "fixed"
+        if self.fixed:
+            summary.loc[list(self.fixed), "interval"] = "fixed"
         return summary
 
     @cached_property

@@ -120,28 +120,28 @@ class Uncertainty:
             else:
                 working = linked.unlinked(estimate)
                 reach = ndtri(tails)[:, None] * error / np.exp(linked.stretch(working)[0])
-                reach *= 1 if is_wald else np.where(table["link"] == "identity", self._widening, 1)
+                reach *= 1 if is_wald else self._widening
                 ends = np.where(error == 0, estimate, linked.natural(working + reach))
             ends = np.clip(ends, *table[["least", "greatest"]].to_numpy().T)
             for name, profile in () if is_wald else self.profiles.items():
                 link = LINKS[table.at[name, "link"]]
                 ends[:, table.index.get_loc(name)] = link.natural(profile.at(ndtri(tails)), np)
         summary[["lower", "upper"]] = ends.T
-        summary["interval"] = "posterior" if self.diagnostics else "wald"
+        kinds = np.full(len(table), "posterior" if self.diagnostics else "wald", object)
         if not (is_wald or self.diagnostics):
-            if self._widening > 1:
-                summary.loc[table["link"] == "identity", "interval"] = "adjusted wald"
-            summary.loc[list(self.profiles), "interval"] = "profile"
+            kinds[self._widening > 1] = "adjusted wald"
+            kinds[table.index.isin(self.profiles)] = "profile"
+        summary["interval"] = kinds
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
 
     @cached_property
-    def _widening(self) -> float:
-        """How much a coefficient's standard error grows once sigma's bias is allowed for."""
+    def _widening(self) -> Floats:
+        """How much each coefficient's standard error grows once sigma's bias is allowed for."""
         links = self.table["link"]
         logs = [
             each.typical_widening for name, each in self.profiles.items() if links[name] == "log"
         ]
-        return float(np.exp(sum(logs))) if sum(logs) > NOTABLE_WIDENING else 1.0
+        return np.exp(sum(logs) * (sum(logs) > NOTABLE_WIDENING) * (links.to_numpy() == "identity"))
 
 
 def interval_tails(prob: float) -> Floats:

@@ -15,7 +15,7 @@ formula = "surv(days, infected) ~ treatment + (1 | centre)"
 fit = cp.fit(formula, data, family="weibull", method=method, seed=1)
 print(fit)
 
-# With no centre column, the prediction is for a hospital that was not in the trial.
+# With no centre column, the prediction is averaged over hospitals.
 arms = pd.DataFrame({"treatment": ["control", "interferon"]}, index=["control", "interferon"])
 print("The chance of 300 days without infection:")
 print(fit.predict(arms, "survival", at=300))
