@@ -99,7 +99,7 @@ def test_nuts_on_three_correlated_censored_outcomes(sampler):
         chol, *_ = pm.LKJCholeskyCov("cov", n=3, eta=2, sd_dist=pm.HalfNormal.dist(3))
         cp.Coarse("y", pm.MvNormal.dist(mu, chol=chol), observed=boxes, dims=("row", "analyte"))
         idata = pm.sample(
-            1000, tune=500, chains=2, cores=1, nuts_sampler=sampler, random_seed=0, **QUIET
+            2000, tune=500, chains=2, cores=1, nuts_sampler=sampler, random_seed=0, **QUIET
         )
         few = idata.isel(draw=slice(20))
         pm.compute_log_likelihood(few, **QUIET)

@@ -177,7 +177,7 @@ def test_bad_observations_are_refused():
 
 @pytest.mark.slow
 def test_a_relu_layer_is_recovered_with_intervals_that_cover():
-    tables = [mle(cp.ReLU().coarsen(latent(400, seed))).summary() for seed in range(100)]
+    tables = [numbers(mle(cp.ReLU().coarsen(latent(400, seed)))) for seed in range(100)]
     estimate, error, lower, upper = np.array(tables).transpose(2, 0, 1)
     covered = (lower < TRUTH) & (upper > TRUTH)
     assert 0.925 < covered.mean() < 0.975
