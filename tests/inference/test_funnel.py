@@ -4,6 +4,7 @@ from scipy.optimize import approx_fprime
 
 import coarse_pp as cp
 from coarse_pp.inference.funnel import Funnel, Straightened
+from coarse_pp.inference.tails import ShortTails
 
 
 @pytest.mark.parametrize("power", [-0.5, 1, 1.7])
@@ -20,6 +21,19 @@ def test_the_density_has_the_volume_of_the_map_and_its_own_gradient(power):
     assert gradient == pytest.approx(
         approx_fprime(free, lambda at: straight(at)[0]), rel=1e-4, abs=1e-5
     )
+
+
+def test_a_shortened_tail_has_the_volume_of_the_map_and_its_own_gradient():
+    tails = ShortTails(np.array([0, 2]), np.array([1, 0.5]), np.array([0.5, 2]), np.array([0.3, 1]))
+
+    def density(free):
+        point = tails.leave(free)
+        return tails.pull_back(free, -(point @ point) / 2, -point)
+
+    value, gradient = density(free := np.random.default_rng(0).normal(size=3))
+    point, volume = tails.leave(free), np.linalg.slogdet(approx_fprime(free, tails.leave))[1]
+    assert value == pytest.approx(volume - point @ point / 2, abs=1e-5)
+    assert gradient == pytest.approx(approx_fprime(free, lambda at: density(at)[0]), abs=1e-4)
 
 
 def test_a_life_test_with_few_failures_samples_efficiently():

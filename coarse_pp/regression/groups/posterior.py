@@ -13,6 +13,7 @@ from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.nuts import Sampling, sample
 from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.tails import ShortTails
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.transport import Quadratic, Transport
@@ -139,15 +140,17 @@ def _draw(
     head = np.pad(pilot.point, (0, shifts))
     precision = -bound.unbounded(shifts).hessian(head)
     free = bound.unbounded()
+    tails = ShortTails.of(free, pilot, np.flatnonzero(bound.priors.kinds == "gamma"))
 
     def log_density(coordinates: Floats) -> tuple[float, Floats]:
-        value, slopes = bound.joint(free.leave(coordinates[:size]), coordinates[size:])
-        value, slopes[:size] = free.pull_back(coordinates[:size], value, slopes[:size])
-        return value, slopes
+        unbent = tails.leave(coordinates[:size])
+        value, slopes = bound.joint(free.leave(unbent), coordinates[size:])
+        value, slopes[:size] = free.pull_back(unbent, value, slopes[:size])
+        return tails.pull_back(coordinates, value, slopes)
 
     centre = Mode(np.pad(pilot.point, (0, transport.size)), pilot.value, precision, True)
     coordinates, statistics = sample(log_density, centre, sampling)
-    points = free.leave(coordinates[..., :size])
+    points = free.leave(tails.leave(coordinates[..., :size]))
     flat_scores = coordinates[..., size:].reshape(-1, transport.size)
     effects = [np.empty((len(flat_scores), *basis.shape)) for basis in hierarchy.bases]
     for at, (point, scores) in enumerate(zip(points.reshape(-1, size), flat_scores, strict=True)):
