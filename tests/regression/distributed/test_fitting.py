@@ -17,6 +17,7 @@ from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.regression.distributed.likelihood import Summed
 from coarse_pp.report.kinds import distributed  # noqa: F401
 from coarse_pp.report.sections import contents_of
+from tests.cases import numbers
 
 MLE = {"family": "normal", "method": "mle", "seed": 1}
 
@@ -183,7 +184,7 @@ def spread_work(n_jobs):
         cp.npmle(sets).band(n_jobs=n_jobs),
         cp.npmle(cp.Intervals(y - 1, y + 1)).band([3, 9], n_jobs=n_jobs),
         *(
-            cp.fit_mixture(y, 2, method=method, seed=1, n_jobs=n_jobs).summary()
+            numbers(cp.fit_mixture(y, 2, method=method, seed=1, n_jobs=n_jobs))
             for method in ("mle", "tournament")
         ),
     ]
