@@ -158,7 +158,9 @@ def test_relabelling_undoes_swaps_of_components_that_share_a_coordinate():
 
 @pytest.mark.slow
 def test_nuts_keeps_apart_components_that_share_a_coordinate():
-    fit = cp.fit_mixture(STACKED.rvs(300, random_state=0), 2, **QUIET | {"chains": 4})
+    fit = cp.fit_mixture(
+        STACKED.rvs(300, random_state=0), 2, **QUIET | {"chains": 4, "draws": 1000}
+    )
     assert fit.problems == []
     assert_allclose(np.sort(fit.means[:, 1]), [-3, 3], atol=0.3)
     assert fit.summary().std_error.max() < 0.15
