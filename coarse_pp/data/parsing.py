@@ -36,6 +36,7 @@ _PLAIN_UNIT = re.compile(
 _SAME_UNIT = {"yr": "year", "y": "year", "mo": "month", "wk": "week", "hr": "hour", "h": "hour"}
 _SAME_UNIT |= {"min": "minute", "sec": "second", "percent": "%"}
 _SAME_UNIT |= {"children": "child", "people": "person"}
+_LIKE_A_CODE = re.compile(r"(?i) *[0-9]+(?:[a-jl-z]|st|nd|rd|th) *")
 _LIKE_A_DATE = re.compile(
     r".*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\b.*|\d+([-/])\d+\2\d+.*"
 )
@@ -105,11 +106,8 @@ def parse_column(
     `file_decimal` is the mark that the rest of the file shows, or "unknown" if it could be either.
     """
     check_options(gaps, decimal)
-    try:
-        codes, distinct = pd.factorize(column)
-    except (TypeError, NotImplementedError):
-        raise DataError(f"The column {column.name!r} must hold one value in each cell.") from None
-    cells = _Cells(column, codes, distinct.tolist())
+    cells = _distinct(column)
+    codes = cells.codes
     bands, undetected = _read(cells, decimal, file_decimal)
     cells.refuse(
         np.flatnonzero(bands.lower > bands.upper).tolist(), "whose lower end is above its upper end"
@@ -133,6 +131,28 @@ def parse_column(
         row_labels=column.index,
     )
     return intervals.as_counts(column.index) if counts else intervals
+
+
+def exact_numbers(
+    column: pd.Series, *, decimal: str | None = None, file_decimal: str | None = None
+) -> Floats:
+    """Read cells that are each one amount, such as ``$10,000`` or ``5%``. A blank is NaN."""
+    cells = _distinct(column)
+    codes = [at for at, cell in enumerate(cells.values) if _LIKE_A_CODE.fullmatch(str(cell))]
+    cells.refuse(codes, "which is not a number")
+    bands, undetected = _read(cells, decimal, file_decimal)
+    is_blank = np.isneginf(bands.lower) & np.isposinf(bands.upper)
+    inexact = np.flatnonzero((bands.lower != bands.upper) & ~is_blank).tolist()
+    cells.refuse(inexact + undetected, "which is a bound or a range, where one number is needed")
+    return np.where(is_blank, np.nan, bands.lower)[cells.codes]
+
+
+def _distinct(column: pd.Series) -> _Cells:
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"The column {column.name!r} must hold one value in each cell.") from None
+    return _Cells(column, codes, distinct.tolist())
 
 
 def _limits(

@@ -26,10 +26,30 @@ _AT_LEAST = (
 _BELOW, _ABOVE = f"<|(?:{_YOUNGER}) than|under|below", f">|(?:{_OLDER}) than|over|above"
 _OR_MORE = rf"\+|plus|(?:or|and|&) (?:{_OLDER}|over|above|up|upwards?)"
 _OR_LESS = f"(?:or|and|&) (?:{_YOUNGER}|under|below)"
-_NONDETECT = (
-    r"n[./]?d\.?|bdl|bql|blq|not detected|non[- ]?detect(?:ed|able)?|undetect(?:ed|able)|"
-    r"(?:< ?|below )(?:l?lo[dqr]|m?dl|m?rl|detection(?: limit)?|limit of detection)"
+_LIMIT = (
+    r"(?:the )?(?:[lu]?lo[dqr]|[lmisre]?dl|[lm]?rl|[mpe]?ql|crql|limit|"
+    r"(?:(?:lower|upper|method) )?(?:limit of )?"
+    r"(?:detect(?:ion|able)|quanti(?:fic|t)ation|reporting)(?: limits?| levels?)?)"
 )
+_NONDETECT = (
+    r"n[./]?d\.?|b\.?d\.?l\.?|bql|blq|bl[o]?d|bloq|brl|ldl|tnd|neg(?:ative|\.)?|absent|"
+    r"(?:target )?(?:not|none) detect(?:ed|able)|non[- ]?detect(?:ed|able)?|undetect(?:ed|able)|"
+    r"not present|detected,? not quantifi(?:ed|able)|dnq|< ?titer min|"
+    rf"(?:present |detected,? )?(?:<=? ?|below |under |less than ){_LIMIT}"
+)
+_OVER_RANGE = (
+    r"tntc|too numerous to count|over ?range|> ?titer max|"
+    rf"(?:present |detected,? )?(?:>=? ?|above |over |greater than ){_LIMIT}"
+)
+# J is an estimate, E is one beyond the calibration, B was also found in the blank, D was diluted.
+_MEASURED = r"j[-+]?|e|[jb][jbd]?|d|dj|detect(?:ed)?(?: and quantified)?|quantified|estimated"
+_FLAGS = {
+    "<": re.compile(rf"{_BELOW}|lt|less ?than|left|[bj]?u(?:[ ,]?[jb])?\*?|{_NONDETECT}"),
+    "<=": re.compile(f"{_AT_MOST}|le|lte"),
+    ">": re.compile(f"{_ABOVE}|gt|greater ?than|right|{_OVER_RANGE}"),
+    ">=": re.compile(f"{_AT_LEAST}|ge|gte"),
+    "=": re.compile(f"={{0,2}}|eq|equals?|none|nc|not ?censored|pos(?:itive)?|{_MEASURED}"),
+}
 _CURRENCY = r"(?:us|[acr])?\$|[€£¥₹₩]|usd|eur|gbp|chf|cad|aud"
 # A word that could change the meaning of a number is never taken for its unit.
 _KEYWORD = (
@@ -77,6 +97,7 @@ _FORMS = [
 _IS_NONDETECT = re.compile(_NONDETECT)
 # (1,500) is left unread, because accounts write -1500 so.
 _TIGHT_PAIR = re.compile(r"(?!\([^,]*,[0-9]{3}(?:\.[0-9]+)?\)$)([(\[\]][^,;]+),([^,; ]+)")
+_TIMES_TEN = re.compile(r"(?<=[0-9]) ?[x×*] ?10\^")
 _ENGLISH = re.compile(r"[$£]|\b(?:to|than|under|over|above|below|or|and|at|through|plus)\b")
 
 
@@ -108,10 +129,21 @@ def is_nondetect(text: str) -> bool:
     return bool(_IS_NONDETECT.fullmatch(text))
 
 
+def flag_meaning(text: str) -> str | None:
+    """Return the sign that a laboratory's qualifier stands for: <, <=, >, >= or =.
+
+    A blank is =, which is a measured value. An unknown qualifier gives None.
+    """
+    # ChEMBL and spreadsheets guard a sign with quotes, so that it is not taken for a formula.
+    text = normalise(text.replace("_", " ")).strip("'\"*() ")
+    return next((sign for sign, words in _FLAGS.items() if words.fullmatch(text)), None)
+
+
 def read_spelling(text: str) -> Spelling | None:
     """Read normalised text, or return None if it is no known way to write a value or a range."""
     if len(text) > _LONGEST:
         return None
+    text = _TIMES_TEN.sub("e", text)
     if pair := _TIGHT_PAIR.fullmatch(text):
         text = f"{pair[1]}, {pair[2]}"
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
