@@ -184,7 +184,7 @@ def test_predictions_and_imputations_keep_the_inputs_rows(run, saved):
 
 
 def test_exported_text_cannot_become_a_formula(run, saved):
-    notes = ["=1+1", "+A1", "-5 to -2", "@SUM(A1)", "-2.5", "a;=1", "é"]
+    notes = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "-5 to -2", "a;=1", "é"]
     table = pd.DataFrame({"treat": "radchem", "=name": notes, "x": -1.5})
     table.to_parquet("new.parquet")
     assert run("predict", "a.nc", "new.parquet", "--output", "out.csv")[0] == 0

@@ -12,7 +12,8 @@ import pandas as pd
 
 import coarse_pp as cp
 from coarse_pp.cli.arguments import parser
-from coarse_pp.cli.outputs import beside, new_name, numbered, outputs, table_writer
+from coarse_pp.cli.outputs import beside, new_name, numbered, outputs
+from coarse_pp.cli.writers import TableWriter
 from coarse_pp.data.cells import Role
 from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import read_table
@@ -40,7 +41,7 @@ _TEXT_OPTIONS = ["gaps", "missing", "decimal"]
 def fit(args: Namespace) -> None:
     """Fit a table, and write the report and whatever else was asked for."""
     report = args.report or new_name(args.file, "report.html")
-    write_summary = args.summary and table_writer(args.summary)
+    write_summary = args.summary and TableWriter(args.summary)
     wanted = {"--report": report, "--save": args.save, "--summary": args.summary}
     with outputs(wanted, [args.file]) as scratch:
         roles: dict[str, Role] = dict.fromkeys(label_columns(args.formula, args.sigma), "label")
@@ -76,7 +77,7 @@ def fit(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     """Write each row of a table, or each fitted row, with its predictions."""
     path = args.output or new_name(args.file or args.fit, "predictions.csv")
-    write = table_writer(path)
+    write = TableWriter(path)
     with outputs({"--output": path}, [args.fit, args.file]) as scratch:
         saved = _regression(args)
         fitted = Table.of(saved.dataset.frame.filter(saved.dataset.columns)).columns
@@ -84,10 +85,11 @@ def predict(args: Namespace) -> None:
             name: "text" if is_categorical(column) else "value" for name, column in fitted.items()
         }
         table = _read(args, roles, "label") if args.file else None
+        rows = _input_rows(saved) if table is None else table
+        write.check_size(*rows.shape)
         found, ends = _predictions(saved, table, args)
         names = [name + end for end in ends for name in found.columns]
         values = found.to_numpy().reshape(-1, len(names))
-        rows = _input_rows(saved) if table is None else table
         write(beside(rows, values, names, "predicted_"), scratch["--output"])
     _say_written("Predictions", path, values, saved)
 
@@ -95,15 +97,14 @@ def predict(args: Namespace) -> None:
 def impute(args: Namespace) -> None:
     """Write each person's row of the fitted table with draws of the true value."""
     path = args.output or new_name(args.fit, "imputed.csv")
-    write = table_writer(path)
+    write = TableWriter(path)
     with outputs({"--output": path}, [args.fit]) as scratch:
         saved = _regression(args)
+        rows = _input_rows(saved).iloc[saved.imputed_rows]
+        write.check_size(len(rows), rows.shape[1] + (args.draws or 1))
         values = saved.impute(**_given(args, ["draws", "seed"])).T
         names = [f"draw_{number + 1}" for number in range(values.shape[1])]
-        write(
-            beside(_input_rows(saved).iloc[saved.imputed_rows], values, names, "imputed_"),
-            scratch["--output"],
-        )
+        write(beside(rows, values, names, "imputed_"), scratch["--output"])
     _say_written("Imputed values", path, values, saved)
 
 
@@ -119,7 +120,7 @@ def compare(args: Namespace) -> None:
     """Print the ranking of saved fits."""
     if len(set(args.fits)) < 2:
         raise cp.DataError("Name two or more saved fits to compare.")
-    write = args.output and table_writer(args.output)
+    write = args.output and TableWriter(args.output)
     with outputs({"--output": args.output}, args.fits) as scratch:
         fits = {str(path): cp.load(path) for path in args.fits}
         table = cp.compare(fits)
