@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.counts import Counts, count_boxes
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
 from coarse_pp.gaussian.parts import parts_of
@@ -90,6 +91,12 @@ class GaussianFit(Fit):
 
     def _mass(self, sample: Sample) -> Mass:
         return mass_of(sample.observed, *sample.moments(self.uncertainty.estimates), self.points)
+
+    def _counts(self) -> dict[str, Counts]:
+        cells, weights = self.sample.observed, self.sample.weights
+        if isinstance(cells, Boxes):
+            return count_boxes(cells, weights, self.names)
+        return {"": {"in a polytope": float(weights.sum())}}
 
     def _heading(self) -> str:
         sample, size = self.sample, len(self.names)

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.counts import Counts, count_boxes
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.mixtures.law import GaussianMixture
@@ -98,6 +99,9 @@ class MixtureFit(Fit):
     @property
     def _weights(self) -> Floats:
         return self.row_weights[self._counted]
+
+    def _counts(self) -> dict[str, Counts]:
+        return count_boxes(self.observed, self.row_weights, self.layout.parts[0].outcomes)
 
     def _heading(self) -> str:
         count, size = self.layout.components, self.layout.dimension

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.counts import Counts, count_values
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
@@ -271,6 +272,10 @@ class RegressionFit(Fit):
     @property
     def _weights(self) -> Floats:
         return self.dataset.weights
+
+    def _counts(self) -> dict[str, Counts]:
+        dataset = self.dataset
+        return {dataset.outcome: count_values(dataset.observed, dataset.weights, self.family.floor)}
 
     def _heading(self) -> str:
         return (

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from coarse_pp.data.counts import Counts, count_lines
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import printable
 from coarse_pp.inference.diagnostics import Diagnostics
@@ -183,6 +184,7 @@ class Fit(ABC):
         )
         lines = [
             self._heading(),
+            *count_lines(self._counts()),
             "",
             table,
             "",
@@ -308,6 +310,10 @@ class Fit(ABC):
     @abstractmethod
     def _weights(self) -> Floats:
         """How many people each row stands for."""
+
+    @abstractmethod
+    def _counts(self) -> dict[str, Counts]:
+        """Count the kinds of observation in each outcome."""
 
     @abstractmethod
     def _heading(self) -> str:

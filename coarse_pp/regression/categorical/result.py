@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from coarse_pp.data.counts import Counts, count_labels
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.formula.label_sets import LabelDataset
@@ -144,6 +145,9 @@ class CategoricalFit(Fit):
     @property
     def _weights(self) -> Floats:
         return self.dataset.weights
+
+    def _counts(self) -> dict[str, Counts]:
+        return {self.dataset.outcome: count_labels(self.dataset.observed, self.dataset.weights)}
 
     def _heading(self) -> str:
         family = f"categorical family with base {self.labels[0]!r}"

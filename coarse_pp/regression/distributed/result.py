@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.counts import Counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
@@ -53,10 +54,16 @@ class DistributedFit(Fit):
     total_weight: float
     # The same estimates over one blank row, whose dataset carries the levels and transforms.
     _outline: RegressionFit
+    _kinds: Counts | None  # Files of release 0.1.0 did not keep them.
 
     @classmethod
     def of(
-        cls, solved: RegressionFit, rows: int, left_out: int, total_weight: float
+        cls,
+        solved: RegressionFit,
+        rows: int,
+        left_out: int,
+        total_weight: float,
+        kinds: Counts | None = None,
     ) -> "DistributedFit":
         """Keep the estimates of a fit whose dataset is only a sample, and drop the sample."""
         # A sample's positions are not the table's, so the rows that a problem names get no name.
@@ -65,7 +72,12 @@ class DistributedFit(Fit):
         outline = replace(solved, regression=blank, problems=problems)
         shared = {each.name: getattr(outline, each.name) for each in fields(Fit)}
         return cls(
-            **shared, rows=rows, left_out=left_out, total_weight=total_weight, _outline=outline
+            **shared,
+            rows=rows,
+            left_out=left_out,
+            total_weight=total_weight,
+            _outline=outline,
+            _kinds=kinds,
         )
 
     @property
@@ -124,6 +136,9 @@ class DistributedFit(Fit):
     @property
     def _weights(self) -> Floats:
         return np.empty(0)
+
+    def _counts(self) -> dict[str, Counts]:
+        return {self._outline.dataset.outcome: self._kinds} if self._kinds else {}
 
     def _heading(self) -> str:
         is_weighted = self.total_weight != self.rows

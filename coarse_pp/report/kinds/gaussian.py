@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.counts import WORDS, Counts
 from coarse_pp.errors import listing
 from coarse_pp.gaussian.cells import facets_of
 from coarse_pp.gaussian.result import GaussianFit
@@ -40,35 +41,27 @@ def _pairs(fit: GaussianFit) -> Section:
 
 
 def _observed(fit: GaussianFit) -> Section:
-    sample = fit.sample.counted.merged
-    cells, shares = sample.observed, sample.weights / sample.weights.sum()
+    cells = fit.sample.counted.merged.observed
     if not isinstance(cells, Boxes):
         counts = np.bincount(facets_of(cells)[0].rows, minlength=len(cells))
         values = {"table": None, "distinct": len(cells.slabs), "facets": counts}
         return Section("gaussian/observed", values)
-    return observed_boxes(cells, shares, fit.names)
+    return observed_boxes(fit._counts())
 
 
-def observed_boxes(cells: Boxes, shares: np.ndarray, names: list[str]) -> Section:
-    """Tabulate how each outcome was observed, given each cell's share of the people."""
-    below, above = np.isinf(cells.lower), np.isinf(cells.upper)
-    kinds = {
-        "Exact": cells.is_exact,
-        "In an interval": ~(cells.is_exact | below | above),
-        "Below a limit": below & ~above,
-        "Above a limit": above & ~below,
-        "Missing": below & above,
-    }
-    table = pd.DataFrame({kind: shares @ rows for kind, rows in kinds.items()}, names)
+def observed_boxes(counts: dict[str, Counts]) -> Section:
+    """Tabulate how each outcome was observed."""
+    table = pd.DataFrame.from_dict(counts, orient="index")
+    open_shares = 1 - (table[WORDS["exact"]] + table[WORDS["interval"]]) / table.sum(axis=1)
     question = "Is enough of every outcome bounded on both sides?"
-    if hidden := list(table.index[shares @ (below | above) > MOSTLY_OPEN]):
+    if hidden := list(table.index[open_shares > MOSTLY_OPEN]):
         answer = (
             f"Over {MOSTLY_OPEN:.0%} of the values are past a limit or missing for outcome "
             f"{listing(hidden)}, so the estimates lean on the shape of the normal law."
         )
         finding = Finding(question, "note", answer)
     else:
-        most = (shares @ (below | above)).max()
+        most = open_shares.max()
         share = f"At least {1 - most:.0%}" if most else "All"
         answer = f"{share} of each outcome is exact or in an interval."
         finding = Finding(question, "passed", answer)

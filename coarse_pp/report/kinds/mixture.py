@@ -32,7 +32,7 @@ def _contents(fit: MixtureFit) -> Contents:
             *([_outliers(fit)] if fit.outliers.any() else []),
             *([] if fit.selection is None else [_candidates(fit.selection)]),
         ],
-        setup=[observed_boxes(cells, weights / weights.sum(), names)],
+        setup=[observed_boxes(fit._counts())],
         closing=[Section("mixture/assumptions")],
     )
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from coarse_pp.data.counts import WORDS
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.dataset import Sample
 from coarse_pp.regression.fitting import FormulaFit
@@ -69,18 +70,14 @@ def _groups(fit: RegressionFit) -> Section:
 
 def _observed(fit: RegressionFit) -> Section:
     dataset, weights = fit.dataset, fit.dataset.weights
-    kinds = dataset.observed.kinds(fit.family.floor)
     window = np.empty((0, 2)) if dataset.window is None else np.asarray(dataset.window)
     limits = {
         side: ends[(ends > fit.family.floor) & np.isfinite(ends)]
         for side, ends in zip(("below", "above"), window.T, strict=True)
     }
     values = {
-        "kinds": [
-            {"name": name, "rows": int(mask.sum()), "weight": weights[mask].sum()}
-            for name, mask in kinds.items()
-            if mask.any()
-        ],
+        "words": WORDS,
+        "counts": fit._counts()[dataset.outcome],
         "rows": len(weights),
         "weight": weights.sum(),
         "weighted": bool((weights != 1).any()),
