@@ -24,8 +24,12 @@ MOST_OUTCOMES = 8  # More than these share one line.
 
 def count_values(observed: Intervals, weights: Floats, floor: float = -np.inf) -> Counts:
     """Count each kind of interval. One that starts at the least possible value is below a limit."""
-    kinds = observed.kinds(floor)
-    return {words: float(weights[kinds[kind]].sum()) for kind, words in WORDS.items()}
+    return named_counts({kind: weights[rows].sum() for kind, rows in observed.kinds(floor).items()})
+
+
+def named_counts(totals: Mapping[str, float]) -> Counts:
+    """Name and order the totals of `Intervals.kinds`."""
+    return {words: float(totals[kind]) for kind, words in WORDS.items()}
 
 
 def count_boxes(observed: Boxes, weights: Floats, outcomes: list[str]) -> dict[str, Counts]:

@@ -168,11 +168,11 @@ def fit(
             )
         from coarse_pp.regression.distributed.table import read_partitions
 
-        sample, census, weight = read_partitions(formula, data, law, **reading)
+        sample, census, weight, counts = read_partitions(formula, data, law, **reading)
         request = Request.read(sample.links, sample.terms, *options, sample.limits)
         shared = solve(sample, request).announce(request, sample.dataset.notes)
         solved = RegressionFit(**shared, regression=sample, _effects=[])
-        return DistributedFit.of(solved, census.used, census.total - census.used, weight)
+        return DistributedFit.of(solved, census.used, census.total - census.used, weight, counts)
     dataset = read_dataset(formula, data, **reading)
     if law is None:
         raise DataError(f"Choose a family. {_family_advice(dataset)}")

@@ -63,7 +63,7 @@ class DistributedFit(Fit):
         rows: int,
         left_out: int,
         total_weight: float,
-        kinds: Counts | None = None,
+        kinds: Counts | None,
     ) -> "DistributedFit":
         """Keep the estimates of a fit whose dataset is only a sample, and drop the sample."""
         # A sample's positions are not the table's, so the rows that a problem names get no name.

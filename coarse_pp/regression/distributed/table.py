@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
+from coarse_pp.data.counts import Counts, count_values, named_counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
@@ -32,11 +33,12 @@ from coarse_pp.regression.specification import Regression
 
 
 class Reading(NamedTuple):
-    """A sample whose dataset has the whole table's notes, and that table's size."""
+    """A sample whose dataset has the whole table's notes, and that table's size and counts."""
 
     sample: Regression
     census: Census
     total_weight: float
+    counts: Counts
 
 
 def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> Reading:
@@ -59,10 +61,16 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
     scalars = (family.has_sigma and len(reader.recipes) == 1) + bool(family.shape)
     size, least_rows = large.sample_sizes(width + scalars)
     if census.used < least_rows:
-        samples, whole = regressions.gather(lambda each: each.dataset), None
+        dataset, whole = (
+            _stacked(regressions.gather(lambda each: each.dataset), notes + doubts),
+            None,
+        )
+        counts = count_values(dataset.observed, dataset.weights, family.floor)
     else:
-        samples, whole = _samples(regressions, size, least_rows), partial(Summed, regressions)
-    return Reading(Regression(family, _stacked(samples, notes + doubts), whole), census, weight)
+        samples, summary = _samples(regressions, size, least_rows)
+        dataset, whole = _stacked(samples, notes + doubts), partial(Summed, regressions)
+        counts = named_counts(dict(zip(dataset.observed.kinds(), summary.kinds, strict=True)))
+    return Reading(Regression(family, dataset, whole), census, weight, counts)
 
 
 class Counting:
@@ -87,7 +95,7 @@ class Counting:
         return list(chain(*results))
 
 
-def _samples(regressions: Partitions, size: int, least_rows: int) -> list[Dataset]:
+def _samples(regressions: Partitions, size: int, least_rows: int) -> tuple[list[Dataset], Summary]:
     """Take from each partition its share of the sample that the table in memory would give."""
     parts = regressions.then(Part)
     summary = Summary.pooled(parts.gather(Part.summary))
@@ -97,7 +105,7 @@ def _samples(regressions: Partitions, size: int, least_rows: int) -> list[Datase
         rows, weights = part.sample(part.keys(summary), summary, tally, least_rows)
         return large.merged(part.regression.take(rows, weights)).dataset if len(rows) else None
 
-    return parts.gather(sample)
+    return parts.gather(sample), summary
 
 
 def _stacked(samples: list[Dataset], notes: list[str]) -> Dataset:

@@ -48,6 +48,7 @@ def same(formula, table, parts=None, **options):
     pd.testing.assert_frame_equal(found.summary(), wanted.summary(), rtol=1e-5, atol=1e-6)
     assert found.loglik == pytest.approx(wanted.loglik, rel=1e-9)
     assert found.rows == len(wanted.dataset.weights)
+    assert repr(found).splitlines()[2] == repr(wanted).splitlines()[2]  # the counts of values
     return found, wanted
 
 
