@@ -24,16 +24,19 @@ class Bands:
 
 
 def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Bands:
-    """Give the values in the gaps to the bands beside them. Exact values stay as they are."""
+    """Give the values in the gaps to the bands beside them."""
     if gaps == "keep":
         return bands
     lower, upper = bands.lower, bands.upper
-    is_band = lower < upper
+    is_step = _whole_steps(bands) & bool(gaps)
+    is_band = (lower < upper) | is_step
     starts = is_band & bands.includes_lower & np.isfinite(lower)
     stops = is_band & bands.includes_upper & np.isfinite(upper)
-    loose_start = starts & ~np.isin(lower, upper[is_band])
-    loose_stop = stops & ~np.isin(upper, lower[is_band])
-    before, after, sizes = _gaps(bands, loose_stop, loose_start)
+    loose_start = starts & (is_step | ~np.isin(lower, upper[is_band & ~is_step]))
+    loose_stop = stops & (is_step | ~np.isin(upper, lower[is_band & ~is_step]))
+    before, after, sizes = _gaps(bands, loose_stop & ~is_step, loose_start & ~is_step)
+    if not len(before):  # The only gap may be beside a single number, as in 11 and 12-17.
+        before, after, sizes = _gaps(bands, loose_stop, loose_start)
     if not len(before):
         return bands
     unit, widths = sizes.min(), upper - lower
@@ -56,7 +59,9 @@ def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Ba
         includes = bands.includes_lower & ~down, bands.includes_upper & ~up
     else:
         # Two bands that both include an end, as 0-10 and 10-20 do, already meet there.
-        up = stops & ~np.isin(upper, lower[starts])
+        if unit != 1:
+            is_band, stops = is_band & ~is_step, stops & ~is_step
+        up = stops & (is_step | ~np.isin(upper, lower[starts & ~is_step]))
         past = is_band & ~bands.includes_lower & ~np.isin(lower, upper[is_band & ~up])
         shift = is_band * unit / 2 * (gaps == "round")
         lower, upper = lower + unit * past - shift, upper + unit * up - shift
@@ -72,11 +77,23 @@ def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Ba
     )
 
 
+def _whole_steps(bands: Bands) -> Mask:
+    """Find the single numbers that were rounded as the bands were, such as ages in years.
+
+    There are none if the column has no bands, or finer values than an infant's 0.5 or 1.5.
+    """
+    ends = np.array([bands.lower, bands.upper])
+    is_single, is_whole = ends[0] == ends[1], (ends == np.floor(ends)).all(axis=0)
+    has_bands = np.isfinite(ends[:, ~is_single]).any()
+    is_rounded = has_bands and (is_whole | is_single & (np.abs(ends[0]) < 2)).all()
+    return is_single & is_whole & np.isfinite(ends[0]) & is_rounded
+
+
 def _gaps(bands: Bands, stops: Mask, starts: Mask) -> tuple[Indices, Indices, Floats]:
     """Find the bands before and after each gap of one unit, and its size."""
     order = np.flatnonzero(starts)[np.argsort(bands.lower[starts])]
     before = np.flatnonzero(stops)
-    following = np.searchsorted(bands.lower[order], bands.upper[before])
+    following = np.searchsorted(bands.lower[order], bands.upper[before], side="right")
     before, after = before[following < len(order)], order[following[following < len(order)]]
     distance = bands.lower[after] - bands.upper[before]
     sizes = np.where(distance == 1, 1, np.minimum(bands.unit[before], bands.unit[after]))

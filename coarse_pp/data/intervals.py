@@ -77,7 +77,8 @@ class Intervals:
             Text, numbers or pandas intervals. A missing cell becomes an unbounded row.
         gaps : {"floor", "round", "keep"}, optional
             What bands such as 10-19 and 20-29 mean: 10 to 20, 9.5 to 19.5, or 10 to 19.
-            A gap of under 1% of a band's width is closed without it.
+            Whole numbers among such bands were rounded in the same way. A gap of under 1% of a
+            band's width is closed without it.
         nondetect : float or array_like, optional
             The limit that ``ND`` and the like are below, for all rows or for each.
         missing : str, float or a list of them, optional

@@ -1,108 +1,116 @@
 """The grammar of one typed value or range, such as ``<0.05`` or ``$25,000 to $49,999``."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
+from coarse_pp.data import words
 from coarse_pp.data.cells import FULL_WIDTH, number_pattern
 
-_SYMBOLS = str.maketrans(
+_SYMBOLS = FULL_WIDTH | str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63", "-")
     | dict.fromkeys("≤≦⩽", "<=")
     | dict.fromkeys("≥≧⩾", ">=")
     | dict.fromkeys("\u200b\u200e\u200f\ufeff")
-    | {"\u301c": "~", "…": "..", "\u00b5": "u", "\u03bc": "u", "³": "^3", "²": "^2", "∞": "inf"}
+    | {"\u301c": "~", "…": "..", "\u00b5": "u", "\u03bc": "u", "∞": "inf", "\u2019": "'"}
 )
-_OLDER, _YOUNGER = (
-    "more|greater|higher|longer|larger|older",
-    "less|fewer|lower|shorter|smaller|younger",
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺"
+_LOWERED, _SUPERSCRIPT = str.maketrans(_RAISED, "0123456789-+"), re.compile(f"[{_RAISED}]+")
+_LETTER = "[a-zß-öø-ÿ°]"
+_WORD = (
+    rf"(?!(?:{words.KEYWORD})(?!{_LETTER}))(?:%|log10|{_LETTER}++(?:\^[23])?\.?)"
+    r"(?: ?/ ?[0-9]* ?[a-z]++(?:\^?[23])?)*"
 )
-_AT_MOST = (
-    rf"<=|=<|(?:{_YOUNGER}) than or equal to|up to and including|up to|at most|"
-    rf"not? (?:{_OLDER}) than|not over|max(?:imum|\.)?"
-)
-_AT_LEAST = (
-    rf">=|=>|(?:{_OLDER}) than or equal to|at least|from|not? (?:{_YOUNGER}) than|min(?:imum|\.)?"
-)
-_BELOW, _ABOVE = f"<|(?:{_YOUNGER}) than|under|below", f">|(?:{_OLDER}) than|over|above"
-_OR_MORE = rf"\+|plus|(?:or|and|&) (?:{_OLDER}|over|above|up|upwards?)"
-_OR_LESS = f"(?:or|and|&) (?:{_YOUNGER}|under|below)"
-_LIMIT = (
-    r"(?:the )?(?:[lu]?lo[dqr]|[lmisre]?dl|[lm]?rl|[mpe]?ql|crql|limit|"
-    r"(?:(?:lower|upper|method) )?(?:limit of )?"
-    r"(?:detect(?:ion|able)|quanti(?:fic|t)ation|reporting)(?: limits?| levels?)?)"
-)
-_NONDETECT = (
-    r"n[./]?d\.?|b\.?d\.?l\.?|bql|blq|bl[o]?d|bloq|brl|ldl|tnd|neg(?:ative|\.)?|absent|"
-    r"(?:target )?(?:not|none) detect(?:ed|able)|non[- ]?detect(?:ed|able)?|undetect(?:ed|able)|"
-    r"not present|detected,? not quantifi(?:ed|able)|dnq|< ?titer min|"
-    rf"(?:present |detected,? )?(?:<=? ?|below |under |less than ){_LIMIT}"
-)
-_OVER_RANGE = (
-    r"tntc|too numerous to count|over ?range|> ?titer max|"
-    rf"(?:present |detected,? )?(?:>=? ?|above |over |greater than ){_LIMIT}"
-)
-# J is an estimate, E is one beyond the calibration, B was also found in the blank, D was diluted.
-_MEASURED = r"j[-+]?|e|[jb][jbd]?|d|dj|detect(?:ed)?(?: and quantified)?|quantified|estimated"
-_FLAGS = {
-    "<": re.compile(rf"{_BELOW}|lt|less ?than|left|[bj]?u(?:[ ,]?[jb])?\*?|{_NONDETECT}"),
-    "<=": re.compile(f"{_AT_MOST}|le|lte"),
-    ">": re.compile(f"{_ABOVE}|gt|greater ?than|right|{_OVER_RANGE}"),
-    ">=": re.compile(f"{_AT_LEAST}|ge|gte"),
-    "=": re.compile(f"={{0,2}}|eq|equals?|none|nc|not ?censored|pos(?:itive)?|{_MEASURED}"),
-}
-_CURRENCY = r"(?:us|[acr])?\$|[€£¥₹₩]|usd|eur|gbp|chf|cad|aud"
-# A word that could change the meaning of a number is never taken for its unit.
-_KEYWORD = (
-    f"(?:{_OLDER}|{_YOUNGER}|to|through|thru|or|and|but|not?|plus|over|above|under|below|up|"
-    "max|maximum|minimum|least|most|ish|approx|nd|lo[dq])(?![a-z])"
-)
-_WORD = rf"(?!{_KEYWORD})(?:%|[a-z°]++(?:\^[23])?\.?)(?:/[0-9]* ?[a-z]++(?:\^?[23])?)*"
-_UNIT = rf"/?{_WORD}(?: {_WORD}){{0,3}}"
-_DIGITS = r"(?:[0-9]|[.,][0-9])(?:[0-9]|[.,'\u2019][0-9]|(?<=[0-9]) (?=[0-9]{3}(?![0-9])))*+"
+_UNIT = rf"(?:/(?:100 ?)?)?{_WORD}(?: {_WORD}){{0,3}}"
+_DIGITS = r"(?:[0-9]|[.,][0-9])(?:[0-9]|[.,'][0-9]|(?<=[0-9]) (?=[0-9]{3}(?![0-9])))*+"
 _LONGEST = 200  # characters
 
-POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "bn": 9, "billion": 9}
 NUMBER = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 
 
 def _amount(end: str) -> str:
+    scale = rf"×[-+]?[0-9]{{1,3}}(?![0-9])|(?:{'|'.join(words.POWERS)})(?!{_LETTER}|[/^])"
     return (
-        rf"(?P<{end}_sign>[-+])?(?:(?P<{end}_before>{_CURRENCY}) ?(?P<{end}_minus>-)?)?"
-        rf"(?P<{end}_digits>{_DIGITS}(?:e[-+]?[0-9]{{1,3}})?|inf(?:inity)?)"
-        rf"(?: ?(?P<{end}_scale>{'|'.join(POWERS)})(?![a-z/^]))?"
-        rf"(?: ?(?P<{end}_after>{_CURRENCY})(?![a-z]))?(?: ?(?P<{end}_unit>{_UNIT}))?"
+        rf"(?P<{end}_sign>[-+])?(?:(?P<{end}_before>{words.CURRENCY}) ?(?P<{end}_minus>-)?)?"
+        rf"(?P<{end}_digits>{_DIGITS}(?:e[-+]?[0-9]{{1,3}})?+|inf(?:inity)?(?![a-z]))"
+        rf"(?: ?(?P<{end}_scale>{scale}))?+(?: ?(?P<{end}_after>{words.CURRENCY})(?![a-z]))?"
+        rf"(?: ?(?P<{end}_unit>{_UNIT}))?"
     )
 
 
 _LOW, _HIGH, _TAIL = _amount("low"), _amount("high"), f"(?: ?(?P<unit>{_UNIT}))?"
-_FROM = f"(?:{_AT_LEAST}|(?P<low_open>{_ABOVE}))"
-_UNTIL = f"(?:{_AT_MOST}|(?P<high_open>{_BELOW}))"
+_FROM = f"(?:{words.AT_LEAST}|(?P<low_open>{words.ABOVE}))"
+_UNTIL = f"(?:{words.AT_MOST}|(?P<high_open>{words.BELOW}))"
 _OPENING, _CLOSING = r"(?:\[|(?P<low_open>[(\]])) ?", r" ?(?:\]|(?P<high_open>[)\[]))"
 _FORMS = [
     re.compile(form)
     for form in (
-        rf"(?P<exact>=? ?){_LOW}",
+        rf"(?P<exact>={{0,2}}) ?{_LOW}",
         rf"{_UNTIL} ?{_HIGH}",
         rf"{_FROM} ?{_LOW}",
-        rf"{_LOW} ?(?:{_OR_MORE}){_TAIL}",
-        rf"{_HIGH} ?(?:{_OR_LESS}){_TAIL}",
-        rf"(?:{_FROM} ?)?{_LOW} ?(?:-|--(?= )|~|\.\.\.?|to|through|thru) ?(?:{_UNTIL} ?)?{_HIGH}",
-        rf"(?:{_FROM} ?)?{_LOW},? (?:but |and )?{_UNTIL} ?{_HIGH}",
-        rf"between {_LOW} and {_HIGH}",
+        rf"{_LOW} ?(?:{words.OR_MORE}){_TAIL}",
+        rf"{_HIGH} ?(?:{words.OR_LESS}){_TAIL}",
+        rf"(?:{_FROM} ?|de |von )?{_LOW} ?(?:{words.TO}) ?(?:{_UNTIL} ?)?{_HIGH}",
+        rf"(?:{_FROM} ?)?{_LOW}(?: or more)?,? (?:but |and |& )?{_UNTIL} ?{_HIGH}",
+        rf"(?:between|entre|zwischen) {_LOW} (?:and|&|-|to|et|y|e|und) {_HIGH}",
         rf"{_LOW} ?(?:<=|(?P<low_open><)) ?[a-z]+ ?(?:<=|(?P<high_open><)) ?{_HIGH}",
         rf"{_OPENING}{_LOW} ?(?:;|, ) ?{_HIGH}{_CLOSING}{_TAIL}",
-        rf"(?P<high_open>{_NONDETECT}) ?\(? ?<? ?{_HIGH}\)?",
+        rf"{_LOW} ?(?P<dangling>[-~]){_TAIL}",
     )
 ]
-_IS_NONDETECT = re.compile(_NONDETECT)
+_EXPONENT = r"(\()?([-+]?[0-9]+)(?(1)\))"
+_RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"^'|^age[ds]? |(?<=[a-z])[- ](?:old|of age)\b|(?<=0)'(?=s\b)", ""),
+    (r"(?<=than )an?(?= [a-z])", "1"),
+    (rf"\b(?:{'|'.join(words.NUMERALS)})\b", lambda word: str(words.NUMERALS.index(word[0]))),
+    (r"(?<=illion|ousand|undred)s\b|(?<=lakh)s\b|(?<=crore)s\b", ""),
+    (rf"(?<=[0-9]) ?[x×*·⋅] ?10 ?(?:\^|\*\*|e) ?{_EXPONENT}", r"×\2"),
+    (rf"(?<![0-9.,'])10 ?(?:\^|\*\*) ?{_EXPONENT}", r"1e\2"),
+    (r"(?<=[0-9]) e(?=[-+]?[0-9])", "e"),
+    (  # India's 12,50,000
+        r"(?<![0-9.,])[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?![0-9,])",
+        lambda number: f"{int(number[0].replace(',', '')):,}",
+    ),
+]
+_RESPELL = [(re.compile(pattern), usual) for pattern, usual in _RESPELLINGS]
 # (1,500) is left unread, because accounts write -1500 so.
-_TIGHT_PAIR = re.compile(r"(?!\([^,]*,[0-9]{3}(?:\.[0-9]+)?\)$)([(\[\]][^,;]+),([^,; ]+)")
-_TIMES_TEN = re.compile(r"(?<=[0-9]) ?[x×*] ?10\^")
-_ENGLISH = re.compile(r"[$£]|\b(?:to|than|under|over|above|below|or|and|at|through|plus)\b")
+_TIGHT_PAIR = re.compile(r"^(?!\([^,]*,[0-9]{3}(?:\.[0-9]+)?\)$)([(\[\]][^,;]+),([^,; ]+)$")
+# A bound may stand in brackets, or after its answer's number or letter in a questionnaire.
+_WRAPPED = re.compile(
+    r"\((.*)\)|\[(.*)\]|(?:\(?(?:[0-9]{1,2}|[a-z])[):]|[a-z]\.|[0-9]{1,2}\.(?! [0-9])) (.*)"
+)
+_FLAG = f"{words.NONDETECT}|{words.OVER_RANGE}|{words.UNDETECTED}|{words.MEASURED}"
+_FLAGGED = [
+    re.compile(form)
+    for form in (
+        rf"(?P<value>.*?[0-9].*?)(?:,? \(?|\(|(?<=[0-9])(?=[uj]))(?P<flag>{_FLAG})\)?"
+        rf"(?P<unit> {_UNIT})?",
+        rf"(?P<flag>{_FLAG})(?:[,:]? |(?=[(<>])|(?<=[dlq])(?=[0-9]))(?: ?at )?"
+        r"(?P<bracket>\()?(?P<value>(?![-+]).*[0-9].*?)(?(bracket)\))(?P<unit>)",
+    )
+]
+_MAY_BE_FLAGGED = re.compile(rf"(?<![a-z])(?:{_FLAG})(?![a-z])")
+_SIGNS = {
+    "<": re.compile(f"{words.BELOW}|left|{words.UNDETECTED}|{words.NONDETECT}"),
+    "<=": re.compile(words.AT_MOST),
+    ">": re.compile(f"{words.ABOVE}|right|{words.OVER_RANGE}"),
+    ">=": re.compile(words.AT_LEAST),
+    "=": re.compile(
+        f"={{0,2}}|eq|equals?|none|nc|not ?censored|pos(?:itive)?|[bd]|{words.MEASURED}"
+    ),
+}
+_IS_NONDETECT = re.compile(rf"\(?(?:{words.NONDETECT})\)?(?: [a-z]+/[a-z]+| copies)?")
+_IS_NO_ANSWER = re.compile(
+    rf"(?:{words.NO_ANSWER})(?:(?: ?[/,] ?| or )(?:{words.NO_ANSWER}|na))*\.?"
+)
+_ENGLISH = re.compile(r"[$£]|\b(?:to|than|under|over|above|below|or|and|at|through)\b|[0-9] ?plus")
 
 
 class End(NamedTuple):
-    """One end as it was typed. Its digits cannot be read until the decimal mark is known."""
+    """One end as it was typed. Its digits cannot be read until the decimal mark is known.
+
+    `scale` is a suffix such as ``k``, or ``×3`` for a factor of ten cubed.
+    """
 
     digits: str
     scale: str
@@ -110,18 +118,27 @@ class End(NamedTuple):
 
 
 class Spelling(NamedTuple):
-    """What one cell says. An open end is None."""
+    """What one cell says. An open end is None.
+
+    `form` is "bare" for one number, "stated" for ``=5``, "dangling" for ``5-``, or else "band".
+    """
 
     low: End | None
     high: End | None
+    form: str
     units: frozenset[str]
     currencies: frozenset[str]
     is_english: bool
+    flag: str = ""
 
 
 def normalise(text: str) -> str:
-    """Fold letter case, spaces and the many forms of dashes and signs."""
-    return " ".join(text.lower().translate(FULL_WIDTH).translate(_SYMBOLS).split())
+    """Fold letter case, spaces, superscripts and the many forms of dashes and signs."""
+    text = text.lower()
+    if not text.isascii():
+        text = _SUPERSCRIPT.sub(lambda run: "^" + run[0].translate(_LOWERED), text)
+        text = text.translate(_SYMBOLS)
+    return " ".join(text.split())
 
 
 def is_nondetect(text: str) -> bool:
@@ -129,23 +146,61 @@ def is_nondetect(text: str) -> bool:
     return bool(_IS_NONDETECT.fullmatch(text))
 
 
+def is_no_answer(text: str) -> bool:
+    """Tell whether normalised text plainly says that a value is unknown, and so is no bound."""
+    return len(text) <= _LONGEST and bool(_IS_NO_ANSWER.fullmatch(text))
+
+
 def flag_meaning(text: str) -> str | None:
     """Return the sign that a laboratory's qualifier stands for: <, <=, >, >= or =.
 
     A blank is =, which is a measured value. An unknown qualifier gives None.
     """
-    # ChEMBL and spreadsheets guard a sign with quotes, so that it is not taken for a formula.
-    text = normalise(text.replace("_", " ")).strip("'\"*() ")
-    return next((sign for sign, words in _FLAGS.items() if words.fullmatch(text)), None)
+    # Exports guard a sign with quotes, so that a spreadsheet does not take it for a formula.
+    text = normalise(text.replace("_", " "))
+    word = text.strip("'\"*() ")
+    if text and not word:
+        return None
+    return next((sign for sign, pattern in _SIGNS.items() if pattern.fullmatch(word)), None)
 
 
-def read_spelling(text: str) -> Spelling | None:
-    """Read normalised text, or return None if it is no known way to write a value or a range."""
+def read_spelling(text: str, flags: bool = True) -> Spelling | None:
+    """Read normalised text, or return None if it is no known way to write a value or a range.
+
+    Without `flags`, the U of ``5 U`` is a unit.
+    """
     if len(text) > _LONGEST:
         return None
-    text = _TIMES_TEN.sub("e", text)
-    if pair := _TIGHT_PAIR.fullmatch(text):
-        text = f"{pair[1]}, {pair[2]}"
+    for pattern, usual in _RESPELL:
+        text = pattern.sub(usual, text)
+    if spelling := (flags and _flagged(text)) or _plain(text):
+        return spelling
+    wrapped = _WRAPPED.fullmatch(text)
+    inner = read_spelling(wrapped[wrapped.lastindex or 0].strip(), flags) if wrapped else None
+    return inner if inner and inner.form == "band" else None
+
+
+def _flagged(text: str) -> Spelling | None:
+    """Read a value beside a qualifier, as in ``0.5 U``, ``ND (<0.5)`` or ``<20 detected``."""
+    if not _MAY_BE_FLAGGED.search(text):
+        return None
+    for match in filter(None, (form.fullmatch(text) for form in _FLAGGED)):
+        value = _plain(match["value"] + (match["unit"] or ""))
+        if value is None or value.form == "dangling":
+            continue
+        value, sign = value._replace(flag=match["flag"]), flag_meaning(match["flag"])
+        if sign == "=" or (value.low if sign == "<" else value.high) is None:
+            return value
+        # "Negative 5" may be minus five, or a reading that was judged negative.
+        if value.low and value.form == "bare" and not re.fullmatch(words.NEGATIVE, value.flag):
+            limit = value.low._replace(included=False)
+            low, high = (None, limit) if sign == "<" else (limit, None)
+            return value._replace(low=low, high=high, form="band")
+    return None
+
+
+def _plain(text: str) -> Spelling | None:
+    text = _TIGHT_PAIR.sub(r"\1, \2", text)
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:
         return None
@@ -155,9 +210,13 @@ def read_spelling(text: str) -> Spelling | None:
         end and not any(n.fullmatch(end.digits) for n in NUMBER.values()) for end in (low, high)
     ):
         return None
+    form = "dangling" if "dangling" in parts else "band"
+    if "exact" in parts:
+        high, form = low, "stated" if parts["exact"] else "bare"
     return Spelling(
         low,
-        low if "exact" in parts else high,
+        high,
+        form,
         frozenset(part for name, part in parts.items() if name.endswith("unit")),
         frozenset(part for name, part in parts.items() if name.endswith(("before", "after"))),
         bool(_ENGLISH.search(text)),

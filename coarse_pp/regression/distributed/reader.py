@@ -7,6 +7,7 @@ import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import blank_out
+from coarse_pp.data.shorthand import FEW_NUMBERS
 from coarse_pp.data.spellings import NUMBER
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
@@ -88,13 +89,15 @@ class PartitionReader(Reader):
 
 
 def telling_cells(cells: pd.Series) -> pd.Series:
-    """Keep each distinct range or word, and one plain number for each way of writing one."""
+    """Keep each distinct range or word, and some plain numbers for each way of writing one."""
     cells = cells.dropna().drop_duplicates().astype(object)
     texts = cells.astype("string[pyarrow]").str.strip()
     signs = [texts.str.fullmatch(NUMBER[mark].pattern) for mark in ".,"]
-    signs += [texts.str.contains(pattern) for pattern in (r"\.", ",", "[1-9]")]
+    signs += [texts.str.contains(pattern) for pattern in (r"\.", ",", "[1-9]", "[.,]0*[1-9]")]
     ways = pd.DataFrame(np.column_stack([sign.to_numpy(bool) for sign in signs]))
-    cells = cells[(~(ways[0] | ways[1]) | ~ways.duplicated()).to_numpy()]
+    # A few plain numbers among bands are read as bands, so enough are kept to show if they are few.
+    is_early = ways.groupby(list(ways)).cumcount() <= FEW_NUMBERS
+    cells = cells[(~(ways[0] | ways[1]) | is_early).to_numpy()]
     if len(cells) > MOST_SPELLINGS:
         raise DataError(
             f"{cells.name} holds over {MOST_SPELLINGS:,} different ranges or words, which is the "
