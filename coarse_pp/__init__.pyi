@@ -12,6 +12,7 @@ from .data.polytopes import Polytopes as Polytopes
 from .data.rules import Bins as Bins
 from .data.rules import Limits as Limits
 from .data.rules import Rounding as Rounding
+from .data.tables import read_table as read_table
 from .distributions.coarse import Coarse as Coarse
 from .errors import ConvergenceError as ConvergenceError
 from .errors import DataError as DataError

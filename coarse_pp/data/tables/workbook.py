@@ -1,0 +1,214 @@
+"""A sheet as a spreadsheet shows it. Values come from calamine, formats from openpyxl."""
+
+import operator
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from functools import lru_cache
+from io import BytesIO
+from typing import Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
+
+from coarse_pp.data.cells import MISSING_NUMBER
+from coarse_pp.data.tables.grid import Block, Grid
+from coarse_pp.data.tables.layout import is_value
+from coarse_pp.data.tables.source import Source, check_size
+from coarse_pp.errors import DataError, listing, suggestion
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+UNSAVED = "#UNSAVED!"  # stands for a formula whose value is not in the file
+_NOTES = re.compile(
+    r"(read ?me|notes?|about|info(rmation)?|meta ?data|code ?book|(data )?dictionary|legend|key|"
+    r"contents|cover( sheet| page)?|instructions|definitions|sources?|description)",
+    re.IGNORECASE,
+)
+_FORMAT_PART = re.compile(
+    r'"([^"]*)"|\\(.)|\[[^\]]*\]|[_*].|(General|[0#?][0#?.,]*(?:E[-+]0+)?)|(.)'
+)
+_SECTION = re.compile(r'(?:^|;)((?:"[^"]*"|\\.|[^;])*)')
+_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?[0-9]*\.?[0-9]+)\]")
+_TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TESTS |= {"=": operator.eq, "<>": operator.ne}
+_BOUND = re.compile(r"[<>≤≥]|\d ?\+$|\d ?UJ?$|\b(ND|BDL|or|and|than|under|over)\b|^[A-Za-z. ]+$")
+_TELLING_STYLE = re.compile(rb"""numFmtId=["'](9|10)["']|formatCode=["'][^"]*(%|&|\\|\+|\xe2)""")
+
+
+class _Percentage(float):
+    """A number that the sheet shows multiplied by 100."""
+
+
+def read_sheet(source: Source, sheet: str | None) -> Grid:
+    """Read the named sheet, or the only one that holds a table."""
+    file = BytesIO(source.data)
+    try:
+        archive = ZipFile(file) if is_zipfile(file) else None
+        if archive:
+            check_size(sum(each.file_size for each in archive.infolist()), source.name)
+        chosen = _choose(CalamineWorkbook.from_filelike(BytesIO(source.data)), sheet)
+    except (CalamineError, BadZipFile) as error:
+        raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
+    # A cell such as #DIV/0! would otherwise be empty, and so an open end.
+    rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
+    values = np.array(rows, object).reshape(len(rows), len(rows[0]) if rows else 0)
+    if archive and "xl/workbook.xml" in archive.namelist() and _hides_meaning(archive):
+        values = _with_formats(values, source, chosen.name)
+    places = np.arange(values.size).reshape(values.shape)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, right) in chosen.merged_cell_ranges:
+            if top < len(values) and left < values.shape[1]:
+                # Across a row, only the body is filled in, so that a title stays one cell.
+                values[top : bottom + 1, left] = values[top, left]
+                places[top : bottom + 1, left : right + 1] = places[top, left]
+    margin = next((at for at, column in enumerate(values.T) if any(column != "")), 0)
+    cells = values.ravel()
+    stored = np.array([None if isinstance(c, str | CellError) else c for c in cells], object)
+    grid = Grid.of(
+        [_text(cell) for cell in cells],
+        [values.shape[1]] * len(values),
+        range(1, len(values) + 1),
+        reading={"Format": "workbook", "Sheet": chosen.name},
+        stored=stored,
+        merged=places.ravel(),
+    )
+    return replace(grid, starts=grid.starts + margin, lengths=grid.lengths - margin)
+
+
+def as_shown(block: Block) -> Block:
+    """Write percentages as text, if one shares a column with a cell such as a typed ``<5``."""
+    grid = block.grid
+    if grid.stored is None:
+        return block
+    is_percentage = np.array([isinstance(each, _Percentage) for each in grid.stored])
+    places = block.places[is_percentage[block.places].any(axis=1)].ravel()
+    others = grid.text.take(places[~is_percentage[places]]).to_pylist()
+    if all(text.lower() in MISSING_NUMBER for text in others):
+        return block
+    cells, stored = grid.cells.to_pylist(), np.where(is_percentage, None, grid.stored)
+    for place in np.flatnonzero(is_percentage):
+        cells[place] = _digits(grid.stored[place], power=2) + "%"
+    grid = replace(grid, cells=pa.array(cells, pa.large_string()), stored=stored)
+    return replace(block, grid=grid)
+
+
+def _choose(book: CalamineWorkbook, sheet: str | None) -> CalamineSheet:
+    names = book.sheet_names
+    if sheet is not None:
+        if sheet not in names:
+            raise DataError(f"There is no sheet {sheet!r}. {suggestion(sheet, names)}")
+        return book.get_sheet_by_name(sheet)
+    shown = {each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible}
+    sheets = [book.get_sheet_by_name(name) for name in names]
+    for may_be_it in (
+        lambda each: each.height,
+        lambda each: each.name in shown,
+        lambda each: not _NOTES.fullmatch(each.name.strip()),
+        _holds_values,
+    ):
+        sheets = list(filter(may_be_it, sheets)) or sheets
+    if len(sheets) > 1 and sheets[0].height:
+        choices = listing([repr(each.name) for each in sheets], most=20)
+        raise DataError(f"The sheets {choices} all hold data. Choose one with --sheet.")
+    return sheets[0]
+
+
+def _holds_values(sheet: CalamineSheet) -> bool:
+    """Tell a table from prose: it has values, or words that recur as a factor's levels do."""
+    texts = [_text(cell).strip() for row in sheet.to_python(nrows=50) for cell in row[:50]]
+    texts = list(filter(None, texts))
+    return any(map(is_value, texts)) or 2 * len(set(texts)) < len(texts)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _hides_meaning(archive: ZipFile) -> bool:
+    """Tell whether there are formulas or formats that are worth openpyxl's slow pass."""
+    names = archive.namelist()
+    sheets = (archive.read(name) for name in names if name.startswith("xl/worksheets/"))
+    styles = archive.read("xl/styles.xml") if "xl/styles.xml" in names else b""
+    return bool(_TELLING_STYLE.search(styles)) or any(
+        re.search(rb"[<:]f[ >]", each) for each in sheets
+    )
+
+
+def _with_formats(values: np.ndarray, source: Source, sheet: str) -> np.ndarray:
+    """Apply the number formats that change a cell's meaning, and mark unsaved formulas."""
+    cells = _cells(source, sheet, data_only=False)
+    formulas = [at for at, cell in cells if cell.data_type == "f"]
+    shape = np.max([values.shape, *((row + 1, column + 1) for row, column in formulas)], axis=0)
+    values = np.pad(values, [(0, more) for more in shape - values.shape], constant_values="")
+    for at, cell in cells:
+        if at[0] < len(values) and at[1] < values.shape[1] and type(values[at]) in (int, float):
+            values[at] = _formatted(values[at], cell.number_format)
+    unsaved = {at for at in formulas if values[at] == ""}
+    if unsaved:  # A formula that gives empty text is saved with the type "str".
+        unsaved -= {at for at, cell in _cells(source, sheet, True) if cell.data_type == "str"}
+    # Some programs that cannot calculate save 0 for every formula.
+    is_zero = [values[at] == 0 and values[at] is not False for at in formulas]
+    for at in formulas if all(is_zero) else unsaved:
+        values[at] = UNSAVED
+    return values
+
+
+def _cells(source: Source, sheet: str, data_only: bool) -> list[tuple[tuple[int, int], Any]]:
+    from openpyxl import load_workbook  # slow to import, and seldom needed
+
+    with warnings.catch_warnings(action="ignore"):  # about parts that it would not write back
+        try:
+            found = load_workbook(BytesIO(source.data), read_only=True, data_only=data_only)[sheet]
+            found.reset_dimensions()
+            cells = [cell for row in found.iter_rows() for cell in row if hasattr(cell, "row")]
+        except Exception as error:  # It has no class of errors for damaged files.
+            raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
+    return [((cell.row - 1, cell.column - 1), cell) for cell in cells]
+
+
+def _formatted(number: float, code: str | None) -> float | str:
+    """Give a number as the sheet shows it, if its format makes it a bound or a percentage."""
+    if not code or code == "General":
+        return number
+    section = _section(number, code)
+    parts = _FORMAT_PART.findall(section)
+    is_percentage = any(other == "%" for *_, other in parts)
+    digits = _digits(abs(number) if "-" in section else number, power=2 * is_percentage)
+    shown = "".join(digits if part[2] else "".join(part) for part in parts).strip()
+    if _BOUND.search(shown):
+        return shown
+    return _Percentage(number) if is_percentage else number
+
+
+@lru_cache(maxsize=256)
+def _sections(code: str) -> list[tuple[str, re.Match[str] | None]]:
+    return [(each, _CONDITION.search(each)) for each in _SECTION.findall(code)[:3]]
+
+
+def _section(number: float, code: str) -> str:
+    """Choose the part of a format that applies: by its conditions, or by the number's sign."""
+    sections = _sections(code)
+    if any(test for _, test in sections):
+        fitting = (s for s, test in sections if not test or _TESTS[test[1]](number, float(test[2])))
+        return next(fitting, "General")
+    position = 1 if number < 0 else 2 if number == 0 else 0
+    return sections[position if position < len(sections) else 0][0]
+
+
+def _digits(number: float, power: int) -> str:
+    text = f"{Decimal(f'{number:.15g}').scaleb(power):f}"
+    # With three decimals, the point could be taken for a thousands separator.
+    return text + "0" * bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text))
