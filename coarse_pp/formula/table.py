@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from coarse_pp.data.cells import refuse_doubt
 from coarse_pp.data.numbers import LONG_INTEGER, with_all_digits
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
@@ -57,6 +58,7 @@ def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
         if counts[name] > 1:
             raise DataError(f"The table has {counts[name]} columns named {name!r}. Rename them.")
         if is_pandas:
+            refuse_doubt(frame, name)
             columns[name] = frame.iloc[:, available.index(name)]
         else:
             column = frame.get_column(name)

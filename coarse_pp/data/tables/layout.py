@@ -101,8 +101,7 @@ class _Top:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        first = range(min(len(grid), 5 * _SAMPLE))
-        uncommented = (at for at in first if not grid.line(at).startswith("#"))
+        uncommented = (at for at in range(len(grid)) if not grid.line(at).startswith("#"))
         start = max(next(uncommented, 0) - 1, 0)  # The last comment may be the header.
         self.rows = range(start, min(len(grid), start + _SAMPLE))
         reaches = grid.reaches[self.rows.start : self.rows.stop].tolist()
@@ -258,6 +257,9 @@ class _Top:
             return first + (first < len(self.grid) and self._is_units(first))
         if self.cells(first + 1)[0].startswith('{"ImportId'):  # below the questions' wording
             return first + 2
+        cells = self.grid.row(first)
+        if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey
+            return first + (cells.count("Response") > 1 or self._is_names(first))
         return first + (self._is_units(first) or (describes(first) and not describes(first + 1)))
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from itertools import accumulate, islice
+from itertools import accumulate, islice, takewhile
 
 import chardet
 from clevercsv import Detector
@@ -14,7 +14,7 @@ from coarse_pp.data.tables.source import Source
 from coarse_pp.errors import DataError
 
 # Among all encodings, a short file with one µ or é is too often taken for another language's.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _FIRST_LINES = 1000
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 20_000
 _NO_SEPARATOR = "\x1f"
@@ -35,7 +35,9 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
             "encoding, such as --encoding cp1250 or --encoding shift_jis."
         ) from None
     file = io.StringIO(text, newline="")
-    lines = list(islice(file, _FIRST_LINES))
+    comments = sum(1 for _ in takewhile(lambda line: line.startswith("#"), file))
+    file.seek(0)
+    lines = list(islice(file, comments + _FIRST_LINES))
     file.seek(0)
     separator = _separator(lines) if separator is None else separator
     if len(separator) != 1 or separator in '"\r\n':

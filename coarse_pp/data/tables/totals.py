@@ -11,20 +11,25 @@ from coarse_pp.data.tables.scan import Scan
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
 
-_CERTAIN = r"(.*\b)?(sub[- ]?|grand |sous-)totals?(\b.*)?|zwischensumme|gesamtergebnis"
-_TOTAL = r"(totals?|totaal|totale|sum|summe|somme|gesamt|insgesamt|mean|average|mittelwert) ?:?"
+_TOTAL = (
+    r"((sub[- ]?|grand |sous-)?totals?|totaal|totale|sum|(zwischen)?summe|somme|(ins)?gesamt|"
+    r"gesamtergebnis|mean|average|mittelwert) ?:?"
+)
 # These are also a level ("Total nitrogen", "All"), a name or a state, so the numbers must agree.
 _POSSIBLE = (
-    r"(.*\b)?(totals?|sum|mean|average|avg|overall|all)\b.*|"
+    r"(.{0,30}\b)?((sub)?totals?|sum|mean|average|avg|overall|all)\b.{0,30}|"
     r"(median|min|max|minimum|maximum|sd|st\.? ?dev|std\.?( dev\.?)?|standard deviation|n|count):?"
 )
+_MEAN = re.compile(r"mean|average|avg|mittelwert")
+# Alone, one of these too often agrees by chance. They count in a block of summaries.
 _STATISTICS: dict[str, Callable[[Floats], float]] = {
     "median": np.median,
-    "min": np.min,
-    "max": np.max,
-    "s[dt]": lambda values: np.std(values, ddof=1),
-    "n$|count": len,
+    "min(imum)?": np.min,
+    "max(imum)?": np.max,
+    "sd|st.*dev.*|std.?": lambda values: np.std(values, ddof=1),
+    "n|count": len,
 }
+_MOST_WORDS = 4  # A row with more cells of text describes an observation.
 _MOST_LABELLED = 5000  # With more such rows, the label is a factor's level.
 _CHANCE = 0.02
 
@@ -42,9 +47,13 @@ def find_totals(scan: Scan) -> Mask:
     values = np.where(has_commas[:, None], scan.numbers[","], scan.numbers["."])
     values = values[scan.is_number.any(axis=1)]
     values[np.isinf(values)] = np.nan
-    labels = scan.matching(f"{_CERTAIN}|{_TOTAL}|{_POSSIBLE}")
+    labels = scan.matching(f"{_TOTAL}|{_POSSIBLE}")
+    labels &= (~scan.is_number & ~scan.is_missing).sum(axis=0) <= _MOST_WORDS
+    # A word that most rows carry describes the data, as "Total" does a sample's fraction.
+    labels &= labels.sum(axis=1, keepdims=True) <= min(size // 2 + 3, _MOST_LABELLED)
+    is_data = ~labels.any(axis=0)
     found = np.zeros(size, bool)
-    if labels.any():
+    if is_data.any() and not is_data.all():
         found = _labelled(scan, values, labels)
     for row in (size - 1, 0):
         if not found.any() and _is_unlabelled(scan, values, row):
@@ -53,54 +62,58 @@ def find_totals(scan: Scan) -> Mask:
 
 
 def _labelled(scan: Scan, values: Floats, labels: Mask) -> Mask:
-    found = scan.matching(_CERTAIN).any(axis=0)
-    is_total = scan.matching(_TOTAL)
-    # A word that most rows carry describes the data, as "Total" does a sample's fraction.
-    labels = labels & (2 * labels.sum(axis=1, keepdims=True) <= labels.shape[1] + 4)
-    is_data = ~labels.any(axis=0) & ~found
-    if not is_data.any():
-        return np.zeros_like(found)
-    candidates = np.flatnonzero(~is_data)[:_MOST_LABELLED]
+    """Check each labelled row against the rows above it, those below it, and all rows."""
+    is_data, is_total = ~labels.any(axis=0), scan.matching(_TOTAL)
     data = np.flatnonzero(is_data)
     runs = np.split(data, np.flatnonzero(np.diff(data) > 1) + 1)
-    ending, starting = {run[-1] + 1: run for run in runs}, {run[0] - 1: run for run in runs}
-    everything, by_label = values[:, data], {}
-    for row in candidates[~found[candidates]]:
-        column = int(np.argmax(labels[:, row]))
-        label = scan.block.cell(column, row).lower()
-        is_outside = not data[0] < row < data[-1]
-        groups = [values[:, run] for run in (ending.get(row), starting.get(row)) if run is not None]
-        groups += [everything] * is_outside
-        own = [rule for start, rule in _STATISTICS.items() if re.match(start, label)]
-        agrees = any(_agrees(values[:, row], group, own or [np.sum, np.mean]) for group in groups)
-        by_label.setdefault((column, label), []).append((row, agrees and (is_outside or not own)))
-    for (column, label), rows in by_label.items():
-        # One agreement among many rows of a level is a coincidence.
-        if 2 * sum(agrees for _, agrees in rows) > len(rows):
-            is_weak = any(re.match(start, label) for start in _STATISTICS)
-            if not is_weak or (len(rows) == 1 and len(by_label) > 1):
-                found[[row for row, _ in rows]] = True
-            continue
-        row = rows[0][0]
-        is_apart = not data[0] < row < data[-1] or _is_odd(scan, row, is_data)
-        if len(rows) == 1 and is_total[column, row] and is_apart:
-            raise DataError(
-                f"Row {scan.block.rows[row]} is marked {scan.block.cell(column, row)!r}, so it may "
-                "not be an observation. Remove it or, if it is one, keep it with --keep-totals "
-                "(keep_totals=True)."
-            )
+    above, below = {run[-1] + 1: run for run in runs}, {run[0] - 1: run for run in runs}
+    by_label: dict[str, dict[int, bool]] = {}
+    for row in np.flatnonzero(~is_data):
+        label = scan.block.cell(int(np.argmax(labels[:, row])), row).lower().rstrip(": ")
+        is_outside = not data[0] < row < data[-1] and min(row, len(is_data) - row) < 20
+        groups = [side[row] for side in (above, below) if row in side] + [data] * int(is_outside)
+        agrees = any(_agrees(values[:, row], values[:, group], label) for group in groups)
+        by_label.setdefault(label, {})[row] = agrees
+    found = np.zeros(len(is_data), bool)
+    # One agreement among many rows of a level is a coincidence.
+    agreed = {label for label, rows in by_label.items() if 2 * sum(rows.values()) > len(rows)}
+    is_always_filled = ~scan.is_missing[:, data].any(axis=1)
+    for label, rows in by_label.items():
+        row, is_weak = min(rows), _statistic(label) is not None
+        is_last = len(rows) == 1 and row > data[-1]
+        if label in agreed and (not is_weak or (is_last and len(agreed) > 1)):
+            found[list(rows)] = True
+        elif is_total[:, row].any():
+            have_gaps = scan.is_missing[is_always_filled][:, list(rows)].any(axis=0).all()
+            if is_last or (len(rows) == 1 and row < data[0]) or have_gaps:
+                raise DataError(
+                    f"Row {scan.block.rows[row]} is marked {label.capitalize()!r}, so it may not "
+                    "be an observation. Remove it or, if it is one, keep it with --keep-totals "
+                    "(keep_totals=True)."
+                )
+    # A group of one row proves nothing by itself, but follows the other subtotals.
+    for label, rows in by_label.items():
+        if found.any() and "total" in label:
+            for row in (each for each in rows if len(above.get(each, ())) == 1):
+                is_blank = np.isnan(values[:, row])
+                found[row] |= ((values[:, row] == values[:, row - 1]) | is_blank).all()
     return found
 
 
-def _agrees(row: Floats, group: Floats, rules: list[Callable[[Floats], float]]) -> bool:
-    """Tell whether a row holds a statistic of a group's rows, in a column where they vary."""
+def _statistic(label: str) -> Callable[[Floats], float] | None:
+    return next((rule for name, rule in _STATISTICS.items() if re.fullmatch(name, label)), None)
+
+
+def _agrees(row: Floats, group: Floats, label: str) -> bool:
+    """Tell whether a row holds a statistic of a group, in half the columns that can show it."""
+    verdicts = []
     for value, column in zip(row[:50], group, strict=False):
         others = column[~np.isnan(column)]
-        if np.isfinite(value) and len(others) > 1:
-            rules_here = rules if np.ptp(others) else [r for r in rules if r(others) != others[0]]
-            if any(_rounds_to(rule(others), value) for rule in rules_here):
-                return True
-    return False
+        if np.isfinite(value) and len(others) > 1 and (others != value).any():
+            rules = [np.sum, np.mean] if _MEAN.search(label) or value % 1 else [np.sum]
+            rules = [own] if (own := _statistic(label)) else rules
+            verdicts.append(any(_rounds_to(rule(others), value) for rule in rules))
+    return any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
 
 
 def _unit(value: float) -> float:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
+from html import unescape
 from io import BytesIO
 from typing import Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -43,7 +44,8 @@ _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?[0-9]*\.?[0-9]+)\]")
 _TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TESTS |= {"=": operator.eq, "<>": operator.ne}
 _BOUND = re.compile(r"[<>≤≥]|\d ?\+$|\d ?UJ?$|\b(ND|BDL|or|and|than|under|over)\b|^[A-Za-z. ]+$")
-_TELLING_STYLE = re.compile(rb"""numFmtId=["'](9|10)["']|formatCode=["'][^"]*(%|&|\\|\+|\xe2)""")
+_FORMAT_CODE = re.compile(r'formatCode="([^"]*)"')
+_PERCENT_STYLE = re.compile(r'numFmtId="(9|10)"')
 
 
 class _Percentage(float):
@@ -108,9 +110,9 @@ def _choose(book: CalamineWorkbook, sheet: str | None) -> CalamineSheet:
     if sheet is not None:
         if sheet not in names:
             raise DataError(f"There is no sheet {sheet!r}. {suggestion(sheet, names)}")
-        return book.get_sheet_by_name(sheet)
+        return book.get_sheet_by_name(sheet, load_merged_cells=True)
     shown = {each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible}
-    sheets = [book.get_sheet_by_name(name) for name in names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
     for may_be_it in (
         lambda each: each.height,
         lambda each: each.name in shown,
@@ -141,9 +143,14 @@ def _hides_meaning(archive: ZipFile) -> bool:
     """Tell whether there are formulas or formats that are worth openpyxl's slow pass."""
     names = archive.namelist()
     sheets = (archive.read(name) for name in names if name.startswith("xl/worksheets/"))
-    styles = archive.read("xl/styles.xml") if "xl/styles.xml" in names else b""
-    return bool(_TELLING_STYLE.search(styles)) or any(
-        re.search(rb"[<:]f[ >]", each) for each in sheets
+    styles = (
+        archive.read("xl/styles.xml").decode(errors="replace") if "xl/styles.xml" in names else ""
+    )
+    codes = [unescape(code) for code in _FORMAT_CODE.findall(styles)]
+    return (
+        bool(_PERCENT_STYLE.search(styles))
+        or any(re.search(r'[<>≤≥%+]|"[^"]*[A-Za-z]|\\[A-Z]', code) for code in codes)
+        or any(re.search(rb"f[ >](?<=[<:]f.)", each) for each in sheets)
     )
 
 
