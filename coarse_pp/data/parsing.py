@@ -32,6 +32,7 @@ from coarse_pp.errors import DataError, refuse_rows
 type Words = str | float | Iterable[str | float] | None
 
 _MOST_UNREAD = 20  # There may be a million more.
+_PLAIN = f"(?:{number_pattern('.')}|{number_pattern(',')})"
 _ENZYME_UNIT = re.compile(r"(?:i?u|units?)(?:/.*)?")
 _JOINED_LETTERS = re.compile(r"[0-9]+([a-z]+)")
 
@@ -41,6 +42,7 @@ class _Reading(NamedTuple):
 
     bands: Bands
     bare: Mask  # one number, with no sign
+    plain: Mask  # one number, with no text around it
     spellings: Spellings
     powers: dict[str, int]
     undetected: list[int]
@@ -91,7 +93,7 @@ def parse_column(
     cells = DistinctCells.of(column)
     codes = cells.codes
     reading = _read(cells, decimal, file_decimal)
-    bands, bare, spellings, powers, undetected, unread = reading
+    bands, bare, _, spellings, powers, undetected, unread = reading
     refuse_unreadable(cells, unread)
     if spellings:
         decades = shorthand.read_decades(cells, bands, spellings, gaps)
@@ -186,18 +188,19 @@ def _read(cells: DistinctCells, decimal: str | None, file_decimal: str | None) -
 
     # Plain numbers may all differ, so they are read together and not one by one.
     typed = pd.Series(list(texts.values()), list(texts), dtype="string[pyarrow]").str.strip()
-    is_plain = typed.str.fullmatch(f"(?:{number_pattern('.')}|{number_pattern(',')})", case=False)
-    plain = typed[is_plain].str.lower()
-    spellings, undetected, unread = _spellings(cells, typed[~is_plain])
+    is_plain = typed.str.fullmatch(_PLAIN, case=False)
+    alike = _digits_of_alike(typed[~is_plain])
+    plain = _joined(typed[is_plain].str.lower(), alike)
+    spellings, undetected, unread = _spellings(cells, typed[~is_plain].drop(alike.index))
     if unread:
-        return _Reading(bands, bare, spellings, {}, undetected, unread)
+        return _Reading(bands, bare, bare, spellings, {}, undetected, unread)
     digits = [(at, end.digits) for at, each in spellings.items() for end in each[:2] if end]
     numbers = pd.Series([text for _, text in digits], [at for at, _ in digits], dtype=typed.dtype)
-    # pandas 2 warns when an empty series is joined to another.
-    numbers = pd.concat([each for each in (plain, numbers) if len(each)] or [plain])
-    mark = decimal_mark(cells, numbers, spellings, decimal, file_decimal)
+    mark = decimal_mark(cells, _joined(plain, numbers), spellings, decimal, file_decimal)
     positions = plain.index.to_numpy(int)
     ends[:, positions], bare[positions] = plain_numbers(plain, mark), True
+    is_alone = bare.copy()
+    is_alone[alike.index.to_numpy(int)] = False
     powers = suffix_powers(spellings)
     for at, spelling in spellings.items():
         places, suffix = [], spelling.high.scale if spelling.high else ""
@@ -209,7 +212,32 @@ def _read(cells: DistinctCells, decimal: str | None, file_decimal: str | None) -
                 places.append(place.as_tuple().exponent)
         units[at] = float(f"1e{min((p for p in places if isinstance(p, int)), default=0)}")
         bare[at] = spelling.form == "bare"
-    return _Reading(bands, bare, spellings, powers, undetected, unread)
+    return _Reading(bands, bare, is_alone, spellings, powers, undetected, unread)
+
+
+def _joined(first: pd.Series, second: pd.Series) -> pd.Series:
+    # pandas 2 warns when an empty series is joined to another.
+    return pd.concat([each for each in (first, second) if len(each)] or [first])
+
+
+def _digits_of_alike(texts: pd.Series) -> pd.Series:
+    """Give the digits of amounts such as $1,250 that follow many others of the same shape.
+
+    The earlier ones are read in full, which checks the shape and its unit.
+    """
+    if len(texts) <= shorthand.FEW_NUMBERS:
+        return texts[:0]
+    shapes = texts.str.replace("-?[0-9](?:[0-9.,]*[0-9])?", "1", regex=True)
+    shapes = shapes[shapes.groupby(shapes).cumcount() > shorthand.FEW_NUMBERS]
+    readings = {shape: read_spelling(normalise(shape)) for shape in shapes.unique()}
+    amounts = [
+        shape
+        for shape, each in readings.items()
+        if each and each.form == "bare" and each.low == ("1", "", True) and shape.count("1") == 1
+    ]
+    chosen = texts.loc[shapes.index[shapes.isin(amounts)]]
+    digits = chosen.str.replace("^[^-0-9]+|[^0-9]+$", "", regex=True)
+    return digits[digits.str.fullmatch(_PLAIN)]
 
 
 def _spellings(cells: DistinctCells, texts: pd.Series) -> tuple[Spellings, list[int], list[int]]:
@@ -243,5 +271,5 @@ def _check_units(cells: DistinctCells, reading: _Reading, skip: set[int]) -> Non
             [at for at in flagged if "<" not in normalise(cells.text(at))],
             "where U could be a unit or mark a nondetect. Write 5 units or <5 in place of 5 U",
         )
-    measured[list(reading.spellings)] = False
-    check_units(cells, spellings, reading.powers, np.flatnonzero(measured)[:1].tolist())
+    without_unit = np.flatnonzero(measured & reading.plain)[:1].tolist()
+    check_units(cells, spellings, reading.powers, without_unit)

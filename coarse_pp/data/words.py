@@ -22,8 +22,8 @@ OR_LESS = f"{_AND} (?:{_LESS}|under|below|weniger|jünger|moins|menos)"
 TO = r"-|--(?= )|~|\.\.\.?|to|through|thru|bis|tot|[aà](?= )"
 # A word that could change the meaning of a number is never taken for its unit.
 KEYWORD = (
-    f"{_MORE}|{_LESS}|to|through|thru|or|and|but|not?|plus|minus|over|above|under|below|up|"
-    "upwards?|onwards?|max|maximum|minimum|least|most|ish|approx|about|nd|lo[dq]|neg|negative|"
+    f"{_MORE}|{_LESS}|than|to|through|thru|or|and|but|not?|plus|minus|over|above|under|below|"
+    "up|upwards?|onwards?|max|maximum|minimum|least|most|ish|approx|about|nd|lo[dq]|neg|negative|"
     "half|halves|thirds?|dozen|thousand|[bm]illion|"
     "bis|und|oder|et|ou|m[aá]s|mais|menos|moins"
 )

@@ -314,3 +314,12 @@ def test_what_is_not_an_exact_amount_is_named(cell, message):
 )
 def test_qualifiers(sign, flags):
     assert [flag_meaning(flag) for flag in flags] == [sign] * len(flags)
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:.2f}%", "{:.2f} mg/m³", "{:.2f} J", "Rs.{:.2f}"])
+def test_long_columns_of_amounts_that_all_differ(form):
+    values = np.random.default_rng(0).normal(1000, 2000, 500).round(2)
+    cells = [form.format(value) for value in values]
+    assert_array_equal(exact_numbers(pd.Series(cells, name="x")), values)
+    with pytest.raises(DataError, match="row 500"):
+        Intervals.parse([*cells, form.format(1.25).replace("1.25", "1.2.5")])
