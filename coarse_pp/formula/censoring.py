@@ -1,20 +1,17 @@
 """Checks that the limits of ``censored(...)`` are the limits at which the values were censored."""
 
-import ast
-
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import finite_span
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, name_rows
 from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.table import Table, fold_level, is_categorical
+from coarse_pp.formula.table import Table, is_categorical
 
 # The codes for censoring in NADA, brms and R's survival.
 _CODES = (-1, 0, 1, 2)
-_LEFT = ("left", "<", "<=", "nd", "u", "yes", "y", "true")
-_RIGHT = ("right", ">", ">=", "yes", "y", "true")
 # Rows with more limits than this each have their own, so none can pile up at one.
 _MOST_SHARED_LIMITS = 200
 _NEIGHBOURS = 3
@@ -50,35 +47,26 @@ def holds_codes(values: Floats, limits: Floats, sign: int, is_named: bool) -> bo
     if 0 not in codes or each_censors:
         return False
     # Flagged rows hold their few detection limits, of which one may happen to be the flag's code.
-    flagged, rest = (_ties(values[rows]) for rows in ((limits != 0) & ~is_on_limit, limits == 0))
+    flagged, rest = (
+        tie_share(values[rows]) for rows in ((limits != 0) & ~is_on_limit, limits == 0)
+    )
     return not stored_at_limits or flagged > max(3 * rest, 0.2)
 
 
-def _ties(values: Floats) -> float:
+def tie_share(values: NDArray) -> float:
     """Return the chance that two of these values are equal, erring low where they are few."""
     counts = np.unique(values, return_counts=True)[1]
     return float(counts @ (counts - 1) / (len(values) + 2) ** 2)
 
 
-def flag_error(y: Expression, flag: Expression, words: list[str]) -> DataError:
-    """Return the error for a flag in the place of a limit, with the calls that were meant.
-
-    `words` are the flag's values, if they are text.
-    """
-
-    def unless(marks: tuple[str, ...]) -> str:
-        mark = next((repr(word) for word in words if fold_level(word) in marks), "...")
-        name = flag.source if flag.column else f"({flag.source})"
-        return f"{name} != {mark if words else 1}"
-
-    factor = f"({y.source})" if isinstance(y.tree, ast.BinOp) else y.source
+def flag_error(y: Expression, flag: Expression) -> DataError:
+    """Return the error for a flag in the place of a limit, with the calls that were meant."""
+    call = f"flagged({y.source}, {flag.source}"
     return DataError(
-        f"censored takes limits, but {flag.label} looks like a censoring flag. If it marks "
-        f"nondetects, write interval({factor} * ({unless(_LEFT)}), {y.source}) under a positive "
-        "family such as lognormal; under any other, give a lower end that is blank in those "
-        f"rows. If it marks right-censored rows, write surv({y.source}, {unless(_RIGHT)}). If it "
-        "marks measured rows, write == for !=. If it does hold limits, name the argument lower= "
-        "or upper=, and leave it blank where a row has no limit."
+        f"censored takes limits, but {flag.label} looks like a censoring flag. If it holds signs, "
+        f"or marks nondetects by 1 or true, write {call}). For other marks, list them, as in "
+        f"{call}, below=[0]) or {call}, above=[1]). If it does hold limits, name the argument "
+        "lower= or upper=, and leave it blank where a row has no limit."
     )
 
 

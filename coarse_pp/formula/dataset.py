@@ -1,6 +1,6 @@
 """What a fit needs of a formula and a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Rule
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.formula.design import Design
+from coarse_pp.formula.conversion import Conversion, recipe_uses
+from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.formula.transforms import origin_key
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,26 @@ class Designs:
     groups: list[Grouping]
 
     @property
+    def recipes(self) -> list[Recipe]:
+        """The right sides of mu and sigma, and those of the group terms."""
+        designs = [self.mean, self.scale, *(grouping.design for grouping in self.groups)]
+        return [design.recipe for design in designs if design]
+
+    @property
     def columns(self) -> list[str]:
         """The columns of the table that the predictors use."""
-        designs = [self.mean, self.scale, *(grouping.design for grouping in self.groups)]
-        names = [name for design in designs if design for name in design.recipe.columns]
+        names = [name for recipe in self.recipes for name in recipe.columns]
         return list(dict.fromkeys(names + [name for each in self.groups for name in each.by]))
+
+    @property
+    def origins(self) -> dict[str, str]:
+        """The date from which each date predictor counts its days."""
+        return {
+            name: recipe.state[origin_key(name)].removesuffix("T00:00:00")
+            for recipe in self.recipes
+            for name in recipe.columns
+            if origin_key(name) in recipe.state
+        }
 
     def apply(self, new_data: Any) -> "Designs":
         """Build the same predictors for new rows, all of which must be complete."""
@@ -39,7 +56,10 @@ class Designs:
 
 @dataclass(frozen=True)
 class Sample(Designs):
-    """The rows that a fit uses. Only `kept` and `labels` cover the rows that were left out."""
+    """The rows that a fit uses. Only `kept` and `labels` cover the rows that were left out.
+
+    `date_order` is the order of day, month and year that the table's text had, if it showed one.
+    """
 
     formula: str
     outcome: str
@@ -48,6 +68,12 @@ class Sample(Designs):
     kept: Mask
     labels: pd.Index
     notes: list[str]
+    date_order: str | None
+
+    def converted(self, frame: pd.DataFrame, source: Any, date_order: str | None) -> pd.DataFrame:
+        """Read the dates and amounts in the predictors of new rows, as those of the fit were."""
+        found = Conversion.like(self.frame, frame, recipe_uses(self.recipes), source, date_order)
+        return replace(found, usual_order=found.usual_order or self.date_order)(frame)
 
     @property
     def extent(self) -> str:

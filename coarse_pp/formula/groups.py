@@ -10,6 +10,7 @@ from coarse_pp.data.labels import label_text
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
+from coarse_pp.formula.calendar import as_labels
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.syntax import Token, bracket_step
 from coarse_pp.formula.table import (
@@ -156,9 +157,9 @@ def _parse(left: list[Token], right: list[Token]) -> list[GroupTerm]:
 
 def _levels(table: Table, by: list[str]) -> tuple[list[str], Indices]:
     """Return the combinations as text, in sorted order, and each row's position among them."""
-    index = np.zeros(len(table), np.intp)
-    for name in by:
-        codes, values = pd.factorize(table.columns[name], sort=True)
+    index, columns = np.zeros(len(table), np.intp), [as_labels(table.columns[name]) for name in by]
+    for column in columns:
+        codes, values = pd.factorize(column, sort=True)
         index, used = pd.factorize(index * len(values) + codes, sort=True)
     if len(used) > limits.GROUP_EFFECTS:
         raise DataError(
@@ -166,7 +167,7 @@ def _levels(table: Table, by: list[str]) -> tuple[list[str], Indices]:
             f"The limit is {limits.GROUP_EFFECTS:,} group effects."
         )
     first = np.unique(index, return_index=True)[1]
-    parts = [list(map(label_text, table.columns[name].iloc[first].tolist())) for name in by]
+    parts = [list(map(label_text, column.iloc[first].tolist())) for column in columns]
     names = [":".join(combination) for combination in zip(*parts, strict=True)]
     if len(set(names)) < len(names):
         raise DataError(f"Two different groups of {':'.join(by)} would have one name. Rename them.")

@@ -15,6 +15,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.parsing import Words, blank_out
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.errors import DataError, listing, refuse_rows
+from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.dataset import Sample
 from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.groups import split_group_terms
@@ -60,6 +61,8 @@ def read_label_dataset(
     labels: Iterable | None = None,
     taxonomy: Mapping | None = None,
     missing: Words = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
 ) -> LabelDataset:
     """Evaluate a formula on a table. The options are those of `fit`."""
     outcome = response_column(formula)
@@ -82,6 +85,9 @@ def read_label_dataset(
     if outcome in [*recipe.columns, *weight_columns]:
         raise DataError(f"{outcome} is the response, so it cannot also be a predictor or a weight.")
     frame = select(source, [outcome, *recipe.columns, *weight_columns])
+    uses = [*recipe_uses([recipe]), *((name, Use.NUMBER) for name in weight_columns)]
+    conversion = Conversion.of(frame, uses, source, date_order, decimal)
+    frame = conversion(frame)
     table = Table.of(frame.drop(columns=outcome))
     cells = blank_out(frame[outcome].astype(object).map(_hashable), missing)
 
@@ -106,6 +112,7 @@ def read_label_dataset(
         kept=kept,
         labels=trimmed_index(frame.index),
         notes=notes + single_level_notes([recipe]),
+        date_order=conversion.usual_order,
         observed=observed,
     )
 

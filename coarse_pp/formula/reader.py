@@ -12,13 +12,15 @@ from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import Words, blank_out, check_options, parse_column
 from coarse_pp.data.rules import detection_rule
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
+from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.groups import check_groupings, split_group_terms
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
+from coarse_pp.formula.stray_flags import refuse_stray_flags
 from coarse_pp.formula.syntax import Token, bracket_step, tokenize
 from coarse_pp.formula.table import Table, as_frame, select
 from coarse_pp.formula.transforms import columns_of
@@ -69,60 +71,111 @@ class Reader:
     counts: bool = False
     positive: bool = False
     gaps: str | None = None
-    nondetect: End = None
+    nondetect: str | float | None = None
     missing: Words = None
     decimal: str | None = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         left, right = sides(tokenize(self.formula))
-        self.response, self.ends = Response(left), Truncation.of(self.truncation)
+        names = list(map(str, self.source.columns))
+        self.response, self.ends = Response(left), Truncation.of(self.truncation, names)
         check_options(self.gaps, self.decimal)
         if not isinstance(self.nondetect, str | Real | None):
             raise DataError("nondetect must be a number, or the name of a column of limits.")
-        named = (self.weights, *self.ends.columns, self.nondetect)
-        options = [name for name in named if isinstance(name, str)]
+        named = [name for name in (self.weights, self.nondetect) if isinstance(name, str)]
+        options = [*named, *columns_of(*self.ends.expressions)]
         right, self.group_terms = split_group_terms(right)
         taken = [*self.response.columns, *options]
         taken += [name for term in self.group_terms for name in term.by]
-        unused = [name for name in map(str, self.source.columns) if name not in taken]
+        unused = [name for name in names if name not in taken]
         self.recipes = _recipes(right, self.sigma, unused)
         self.predictors = [name for recipe in self.recipes for name in recipe.columns]
         self.predictors += [name for term in self.group_terms for name in term.columns]
         self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
+        uses = [*self.response.uses(), *recipe_uses(self.every_recipe)]
+        uses += [(name, Use.NUMBER) for name in named]
+        uses += [use for end in self.ends.expressions for use in uses_in(end.tree, Use.NUMBER)]
+        self.conversion = Conversion.of(
+            self.blanked(self.frame), uses, self.source, self.date_order, self.decimal
+        )
         self.text = self.response.text_column(self.frame)
+        self.text = None if self.text in self.conversion.numbers else self.text
         # Sorting the response's cells into levels would be wasted work, unless it has another use.
         is_only_text = self.text not in self.predictors + options
         self.columns = [name for name in self.frame if name != self.text or not is_only_text]
 
-    def screen(self, frame: pd.DataFrame, is_labelled: bool = False) -> Rows:
+    @property
+    def every_recipe(self) -> list[Recipe]:
+        """The right sides of mu and sigma, and those of the group terms."""
+        return [*self.recipes, *(term.recipe for term in self.group_terms)]
+
+    def blanked(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Blank the response's cells that the user lists as missing."""
+        if self.missing is None:
+            return frame
+        blanks = {name: blank_out(frame[name], self.missing) for name in self.response.columns}
+        return pd.DataFrame(dict(frame.items()) | blanks, index=frame.index, copy=False)
+
+    def convert(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Read the dates and amounts that are text."""
+        return self.conversion(frame)
+
+    def screen(self, given: pd.DataFrame, is_labelled: bool = False) -> Rows:
         """Read rows that have the columns of `frame`, and find those that can be used."""
-        columns = dict(frame.items())
-        columns |= {name: blank_out(frame[name], self.missing) for name in self.response.columns}
-        own = {name: columns[name] for name in self.columns}
-        table = Table.of(pd.DataFrame(own, index=frame.index, copy=False))
-        limits = None if self.nondetect is None else per_row(self.nondetect, table)
-        if self.text is None:
+        clean = self.convert(self.blanked(given))
+        converted = {name: clean[name] for name in self.conversion.columns}
+        frame = pd.DataFrame(dict(given.items()) | converted, index=given.index, copy=False)
+        table = Table.of(select(clean, self.columns))
+        if self.text is None and not self.response.is_reported:
             parsed, absent = None, self.response.missing(table)
         else:
-            parsed = self.parse(columns[self.text], limits)
+            limits, reported = self.limits(table), self.response.reported
+            typed = self.parse(reported.cells(clean[self.text]), limits) if self.text else None
+            parsed = reported.read(table, limits, typed)
             absent = {self.response.outcome: parsed.kinds()["unbounded"]}
         if self.missing is not None:
             for name in self.response.remarks:  # A blank is no remark, but these are unknown.
-                absent[name] = (columns[name].isna() & frame[name].notna()).to_numpy()
-        needed = [*self.predictors, *self.ends.columns]
+                absent[name] = (clean[name].isna() & given[name].notna()).to_numpy()
+        needed = [*self.predictors, *columns_of(*self.ends.expressions)]
         screening = screen(table, absent, needed, self.weights, is_labelled)
         return Rows(frame, table, parsed, screening)
 
+    def limits(self, table: Table) -> Floats | None:
+        """Return each row's detection limit, if the response or the options give any."""
+        given = None if self.nondetect is None else per_row(self.nondetect, table)
+        return self.response.reported.limits(table, given)
+
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
         """Read a response of text, given each row's detection limit."""
-        file = getattr(self.source, "attrs", {})
         return parse_column(
             cells,
-            gaps="keep" if self.counts else self.gaps,
+            gaps="keep" if self.counts or self.response.reported.dilutions else self.gaps,
             nondetect=limits,
-            decimal=self.decimal or file.get("decimal"),
-            file_decimal=file.get("file_decimal"),
+            decimal=self.conversion.decimal,
+            file_decimal=self.conversion.file_decimal,
         )
+
+    def refuse_stray_flags(self, source: Any, rows: Rows) -> None:
+        """Refuse a response that ignores its flags, in a column of the rows' `source`."""
+        if (result := self.response.unflagged_result) is None:
+            return
+
+        def heeded() -> Mask:
+            """Mark the rows that are censored, or that are left out although they have a result."""
+            kept, lost = rows.screening.kept, rows.screening.lost
+            blank = (
+                rows.table.missing([result])
+                if rows.parsed is None
+                else rows.parsed.kinds()["unbounded"]
+            )
+            found, whole = ~(blank & lost), rows.complete()
+            found[kept] = self.response.is_censored(whole.table, whole.parsed)
+            return found
+
+        series = self.response.reported.dilutions
+        call = f"{'titre' if series.is_titre else 'dilution'}({{}})" if series else "{}"
+        refuse_stray_flags(source, result, self.response.columns, heeded, call)
 
     def designs(self, rows: Rows) -> Designs:
         """Train the recipes on complete rows, and return their predictors."""
@@ -134,7 +187,7 @@ class Reader:
     def dataset(self, rows: Rows) -> Dataset:
         """Evaluate the formula on complete rows, as if there had been no others."""
         table = rows.table.weighted(rows.screening.weights)
-        window = self.ends.window(table, self.counts)
+        window = self.ends.window(table, self.counts, self.response.times)
         observed, rule = self.response.observe(
             table, self.counts, self.positive, window, rows.parsed
         )
@@ -148,6 +201,7 @@ class Reader:
             kept=np.ones(len(table), bool),
             labels=table.labels,
             notes=[],
+            date_order=self.conversion.usual_order,
             window=window,
             rule=rule,
         )
@@ -161,18 +215,20 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
     reader = Reader(formula, as_frame(data), **options)
     frame = reader.frame
     rows = reader.screen(frame, is_labelled=isinstance(data, pd.DataFrame))
+    reader.refuse_stray_flags(reader.source, rows)
     notes, kept = rows.screening.notes(frame.index), rows.screening.kept
-    every_recipe = [*reader.recipes, *(term.recipe for term in reader.group_terms)]
-    notes += text_factor_notes(every_recipe, rows.table, frame)
+    notes += text_factor_notes(reader.every_recipe, rows.table, rows.frame)
     reader.response.refuse_blank_events(rows.table)
     rows = rows.complete()
     dataset = reader.dataset(rows)
-    rule = None
-    if rows.parsed is not None and reader.nondetect is not None and not reader.counts:
-        rule = detection_rule(rows.parsed, per_row(reader.nondetect, rows.table))
+    rule, limits = None, reader.limits(rows.table)
+    if rows.parsed is not None and limits is not None and not reader.counts:
+        rule = detection_rule(
+            dataset.observed if reader.response.is_reported else rows.parsed, limits
+        )
     return replace(
         dataset,
-        frame=trimmed_frame(_snapshot(frame, data) if kept.all() else rows.frame),
+        frame=trimmed_frame(_snapshot(rows.frame, data) if kept.all() else rows.frame),
         kept=kept,
         labels=trimmed_index(frame.index),
         notes=notes + single_level_notes(reader.recipes),

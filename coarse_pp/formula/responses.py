@@ -2,8 +2,8 @@
 
 import ast
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula.blanks import remarks, value_columns
 from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
+from coarse_pp.formula.conversion import Use, uses_in
+from coarse_pp.formula.flags import TRUTHS, spelled
+from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
-from coarse_pp.formula.table import Table, fold_level, is_categorical, refuse_cells
+from coarse_pp.formula.table import Table, fold_level, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 
-_EVENTS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], 1)
-_EVENTS |= dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], 0)
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
 _ENDS = {"lower": "upper", "upper": "lower"}  # each with the other
 # In steps: wide enough for values that were stored in single precision.
@@ -46,13 +47,7 @@ def _end(
     """Evaluate an end or a limit, which is open wherever it is blank."""
     if end is None:
         return np.broadcast_to(open_end, len(table))
-    present = ~_is_blank(table, end, beside)
-    if present.all():
-        return _numbers(table, end)
-    ends = np.full(len(table), open_end)
-    own = replace(table, columns={name: table.columns[name] for name in columns_of(end)})
-    ends[present] = _numbers(own.rows(present), end)
-    return ends
+    return Evaluator.where(table, end, ~_is_blank(table, end, beside), open_end)
 
 
 def _exact(table: Table, y: Expression) -> Intervals:
@@ -74,7 +69,7 @@ def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
         flags = evaluator.as_numbers(flags, event.tree)
     column = pd.Series(pd.Categorical(flags), table.labels, name=event.label)
     cells = column.cat.categories.tolist()
-    meanings = np.array([_EVENTS.get(fold_level(str(cell)), -1) for cell in cells])
+    meanings = np.array([TRUTHS.get(spelled(fold_level(str(cell))), -1) for cell in cells])
     if (meanings < 0).any():
         why = f"an event must be 0 or 1, true or false, or yes or no. {_advice(time, event, cells)}"
         refuse_cells(column, meanings < 0, why)
@@ -84,14 +79,19 @@ def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
     return Intervals(times, upper, includes_lower=happened, row_labels=table.labels)
 
 
+def likely_event(cells: list[Any]) -> Any:
+    """Return the status that probably marks an event, or None if that is not plain."""
+    if cells == [1, 2]:  # as in R's survival
+        return 2
+    likely = [cell for cell in cells if _FAILURE.fullmatch(fold_level(str(cell)))]
+    return likely[0] if len({fold_level(str(cell)) for cell in likely}) == 1 else None
+
+
 def _advice(time: Expression, event: Expression, cells: list[Any]) -> str:
     """Show how to name the event. A wrong guess would swap events and censored times."""
-    likely = [cell for cell in cells if _FAILURE.fullmatch(fold_level(str(cell)))]
-    if cells == [1, 2]:  # as in R's survival
-        likely = cells[1:]
-    if len({fold_level(str(cell)) for cell in likely}) == 1:
-        call = f"surv({time.source}, {event.source} == {likely[0]!r})"
-        return f"If {likely[0]!r} means that the event happened, write {call}"
+    if (likely := likely_event(cells)) is not None:
+        call = f"surv({time.source}, {event.source} == {likely!r})"
+        return f"If {likely!r} means that the event happened, write {call}"
     return (
         f"Write surv({time.source}, {event.source} == ...) with the value that means that the "
         f"event happened. The values are {listing(map(repr, cells))}"
@@ -106,12 +106,11 @@ def _limit(
         return _end(table, limit, y, -sign * np.inf)
     column = table.columns.get(limit.column or "", pd.Series(dtype=float))
     if isinstance(limit.tree, ast.Compare) or is_flag(column):
-        words = list(map(str, column.cat.categories)) if is_categorical(column) else []
-        raise flag_error(y, limit, words)
+        raise flag_error(y, limit)
     limits = _end(table, limit, y, -sign * np.inf)
     is_apart = not set(columns_of(limit)) & set(columns_of(y))
     if is_apart and holds_codes(values, limits, sign, is_named):
-        raise flag_error(y, limit, [])
+        raise flag_error(y, limit)
     return limits
 
 
@@ -189,7 +188,8 @@ class Response:
         whole = parse_expression(tokens)
         function = whole.function
         self.form = _FORMS.get(function or "", _EXACT)
-        self.arguments = {"y": whole}
+        self.reported = Reported.of(whole)
+        self.arguments = self.reported.arguments
         self.named = [keyword.arg for keyword in getattr(whole.tree, "keywords", [])]
         if self.form is not _EXACT:
             assert isinstance(whole.tree, ast.Call)
@@ -199,8 +199,8 @@ class Response:
                 for name in self.form.parameters
                 if name in given and not (name in _ENDS and ast.unparse(given[name]) == "None")
             }
-        elif function is not None and function not in FUNCTIONS:
-            hint = suggestion(function, [*_FORMS, "labels"])
+        elif function is not None and function not in FUNCTIONS | CALLS:
+            hint = suggestion(function, [*_FORMS, *CALLS, "labels"])
             raise DataError(f"{function} is not a kind of response. {hint}")
         elif isinstance(whole.tree, ast.BinOp) and isinstance(whole.tree.op, ast.Add | ast.BitOr):
             raise DataError(
@@ -212,7 +212,38 @@ class Response:
             raise DataError(f"The response {whole.source} uses no column of the table.")
         self.remarks = [
             name for key, each in self.arguments.items() for name in remarks(each, key in _ENDS)
-        ]
+        ] + (columns_of(self.reported.flags.qualifier) if self.reported.flags else [])
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether the result has flags, or comes from dilutions."""
+        return bool(self.reported.flags or self.reported.dilutions)
+
+    @property
+    def times(self) -> list[Expression]:
+        """The expressions that are on the scale of the outcome."""
+        keys = ("lower", "upper") if self.form.ends is _interval else ("y", "time")
+        return [each for key, each in self.arguments.items() if key in keys]
+
+    @property
+    def unflagged_result(self) -> str | None:
+        """The column of a response that is one value in each row, unless it is flagged."""
+        names = columns_of(self.arguments["y"]) if "y" in self.arguments else []
+        return names[0] if len(names) == 1 and self.reported.flags is None else None
+
+    def is_censored(self, table: Table, typed: Intervals | None) -> Mask:
+        """Mark the complete rows in which an `unflagged_result` is taken for a bound."""
+        if typed is None and self.form.ends is _censored and len(table):
+            typed = _censored(table, False, named=self.named, **self.arguments)[0]
+        return np.zeros(len(table), bool) if typed is None else ~typed.is_exact
+
+    def uses(self) -> Iterator[tuple[str, Use]]:
+        """Say how each column is used."""
+        if self.form is _EXACT:
+            yield from self.reported.uses()
+        else:
+            for key, each in self.arguments.items():
+                yield from uses_in(each.tree, Use.LABEL if key == "event" else Use.NUMBER)
 
     @property
     def outcome(self) -> str:
@@ -225,7 +256,7 @@ class Response:
         return " ".join(shared) or "outcome"
 
     def text_column(self, frame: pd.DataFrame) -> str | None:
-        """Name the response, if it is a bare column of text or of pandas intervals."""
+        """Name the result, if it is a bare column of text or of pandas intervals."""
         name = self.arguments["y"].column if self.form is _EXACT else None
         return name if name is not None and frame[name].dtype.kind in "OU" else None
 
@@ -265,10 +296,11 @@ class Response:
     ) -> tuple[Intervals, Rule | None]:
         """Return each row's interval within its window, and the rule behind them if it is known.
 
-        `typed` is what was read from the `text_column`, if there is one.
+        `typed` holds the readings of a `text_column`, or of a response that `is_reported`.
         """
         if typed is not None:
-            observed, rule = typed, None
+            series, rule = self.reported.dilutions, None
+            observed = series.widen(typed, self.outcome, table.labels) if series else typed
         elif self.form.ends is _censored:
             observed, rule = _censored(table, counts, named=self.named, **self.arguments)
         elif self.form.ends is _rounded:

@@ -1,4 +1,4 @@
-"""The columns that a formula uses, each as numbers, truth values or categories."""
+"""The columns that a formula uses, each as numbers, dates, truth values or categories."""
 
 import unicodedata
 from collections import Counter
@@ -11,7 +11,8 @@ import pandas as pd
 from pandas.api import types
 
 from coarse_pp.data.cells import refuse_doubt
-from coarse_pp.data.numbers import LONG_INTEGER, with_all_digits
+from coarse_pp.data.dates import as_timestamps
+from coarse_pp.data.numbers import LONG_INTEGER, as_floats, with_all_digits
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula import limits
@@ -19,10 +20,8 @@ from coarse_pp.formula import limits
 SLIGHT_DIFFERENCES = "letter case, spacing, a full stop or Unicode form"
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATE_KINDS = ("date", "datetime", "datetime64")
-_TIME_KINDS = ("time", "timedelta", "timedelta64")
-_LIKE_A_NUMBER = r"[-+−]?[$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?"
-_LIKE_A_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[ T].*)?"
-_MOST_NUMERIC_CODES = 20
+LIKE_A_NUMBER = r"[-+−]?[$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?"
+MOST_CODES = 20
 
 
 def as_frame(data: Any) -> Any:
@@ -73,7 +72,7 @@ def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns whose type is numeric, boolean or categorical, and the labels of their rows.
+    """Columns whose type is numeric, date, boolean or categorical, and the labels of their rows.
 
     `weights` are the rows' frequency weights, or None if each is 1.
     """
@@ -124,10 +123,14 @@ def _typed(column: pd.Series) -> pd.Series:
     if is_categorical(column):
         return column
     kind = types.infer_dtype(column, skipna=True)
-    if kind in _TIME_KINDS:
+    if kind in _DATE_KINDS:
+        return as_timestamps(column)
+    if kind in ("timedelta", "timedelta64"):
+        return pd.Series(as_floats(column, str(column.name)), column.index, name=column.name)
+    if kind == "time":
         raise DataError(
-            f"The column {column.name!r} holds times or durations. Turn it into numbers in a unit "
-            "of your choice, as in (end - start) / pd.Timedelta(days=1)."
+            f"The column {column.name!r} holds times of day. Turn it into numbers, such as hours, "
+            "or join it to its dates."
         )
     if kind == "complex":
         raise DataError(f"The column {column.name!r} holds complex numbers.")
@@ -143,14 +146,14 @@ def _typed(column: pd.Series) -> pd.Series:
     except (TypeError, NotImplementedError):
         raise DataError(f"The column {column.name!r} must hold one value in each cell.") from None
     texts = _texts(cells).str.strip()
-    if kind in _DATE_KINDS:  # Dates serve only as labels, and a day is one whatever its type.
-        texts = texts.str.removesuffix(" 00:00:00")
     levels = pd.Categorical(texts.mask(texts == ""))
     return pd.Series(levels.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def numbers_in(column: pd.Series) -> Floats:
     """Read a column as floats, NaN where missing, and name any cell that is not a number."""
+    if column.dtype.kind == "M":
+        raise DataError(f"{column.name} holds dates, but numbers are needed.")
     if not is_categorical(column):
         return column.to_numpy(float) if column.dtype == float else _floats(column)
     parsed = _floats(pd.to_numeric(_texts(column.cat.categories), errors="coerce"))
@@ -197,14 +200,9 @@ def check_text_factor(column: pd.Series, remedy: str) -> list[str]:
     if not counts.any():
         return []
     anyway = f"To use it as a factor, write {remedy}"
-    is_number = texts.str.fullmatch(_LIKE_A_NUMBER).to_numpy(bool)
-    if texts.str.fullmatch(_LIKE_A_DATE).all():
-        raise DataError(
-            f"The column {column.name!r} holds dates. Turn it into numbers, such as days since "
-            f"the start. {anyway}."
-        )
+    is_number = texts.str.fullmatch(LIKE_A_NUMBER).to_numpy(bool)
     if is_number.all():
-        if texts.str.isdigit().all() and len(texts) <= _MOST_NUMERIC_CODES:
+        if texts.str.isdigit().all() and len(texts) <= MOST_CODES:
             return [
                 f"{column.name} holds digits stored as text, and is used as a factor. "
                 f"Convert it to numbers, or confirm this by writing {remedy}."

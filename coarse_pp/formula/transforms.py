@@ -3,7 +3,8 @@
 import ast
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from formulaic.transforms import TRANSFORMS
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows, suggestion
 from coarse_pp.formula import limits
+from coarse_pp.formula.calendar import DAYS_IN_A_YEAR, as_labels, days_between, is_date, on_dates
 from coarse_pp.formula.splines import spline_state
 from coarse_pp.formula.sums import read_degree, state_from_sums, too_few_values
 from coarse_pp.formula.syntax import NAMED_NUMBERS, Expression, bind, column_name, quote
@@ -40,7 +42,7 @@ STATEFUL = {
 }
 SPLINES = ("bs", "cr", "cc")
 FUNCTIONS = (
-    {"I": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
+    {"I": ("x",), "years": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
@@ -52,6 +54,10 @@ _ELSEWHERE = {
         "Write cr(x, df=4) for a natural cubic spline, or bs(x, df=5) for a B-spline.",
     ),
     **dict.fromkeys(["frailty", "cluster"], "For a random effect of each group, write (1 | g)."),
+    **dict.fromkeys(
+        ["flagged", "dilution", "titre", "interval", "surv", "censored", "rounded"],
+        "It is a response, so it must be the whole left side.",
+    ),
     "strata": "For a scale in each stratum, as in survreg, give sigma='~ 0 + C(g)'.",
 }
 _CONTRASTS = {
@@ -198,6 +204,16 @@ class Evaluator:
         self.table, self.state = table, state
         self.is_training, self.is_response = is_training, is_response
 
+    @classmethod
+    def where(cls, table: Table, expression: Expression, chosen: Mask, otherwise: float) -> Floats:
+        """Evaluate a part of the response in the chosen rows only."""
+        if chosen.all():
+            return cls(table, {}, is_response=True).numbers(expression.tree)
+        found = np.full(len(table), otherwise)
+        own = replace(table, columns={name: table.columns[name] for name in columns_of(expression)})
+        found[chosen] = cls(own.rows(chosen), {}, is_response=True).numbers(expression.tree)
+        return found
+
     def value(self, node: ast.expr) -> Any:
         """Return a constant, an array, a column, a `Basis` or `Categories`."""
         match node:
@@ -218,6 +234,8 @@ class Evaluator:
 
     def as_numbers(self, value: Any, node: ast.expr) -> Floats:
         """Turn a node's value into floats, so that no power or product can grow without bound."""
+        if is_date(value):
+            return self._days(value, Expression.of(node))
         if isinstance(value, pd.Series):
             return numbers_in(value)
         if not isinstance(value, int | float | np.ndarray) or (
@@ -225,6 +243,23 @@ class Evaluator:
         ):
             raise DataError(f"{ast.unparse(node)} is used where one number per row is needed.")
         return np.broadcast_to(np.asarray(value, dtype=float), len(self.table))
+
+    def _days(self, dates: pd.Series, expression: Expression) -> Floats:
+        """Count days from the earliest fitted date in the expression's columns."""
+        if self.is_response:
+            raise DataError(
+                f"{expression.label} holds dates, but a length of time is needed. Subtract the "
+                f"start, as in {expression.source} - start or {expression.source} - '2021-03-04'."
+            )
+        columns = [self.table.columns[name] for name in columns_of(expression)]
+        for column in filter(is_date, columns):
+            if self.is_training:
+                self.state.setdefault(origin_key(column.name), column.min().isoformat())
+            elif origin_key(column.name) not in self.state:
+                raise DataError(f"{column.name} holds dates, but the fitted column did not.")
+        saved = [self.state[origin_key(each.name)] for each in filter(is_date, columns)]
+        origin = pd.Timestamp(min(map(datetime.fromisoformat, saved)))
+        return days_between(dates, origin, f"{expression.label} and the fitted rows")
 
     def finite(self, values: Floats, node: ast.expr) -> Floats:
         """Return the values, or name the rows in which they are not finite."""
@@ -237,9 +272,9 @@ class Evaluator:
         values = [self.value(operand) for operand in operands]
         if isinstance(operator, ast.Eq | ast.NotEq) and _are_texts(values):
             return self._same_text(node, *values) == isinstance(operator, ast.Eq)
-        numbers = list(map(self.as_numbers, values, operands))
         if type(operator) not in _LOGIC:
-            return self._compute(node, _OPERATORS[type(operator)], numbers)
+            return self._compute(node, _OPERATORS[type(operator)], values, operands)
+        numbers = list(map(self.as_numbers, values, operands))
         if not all(np.isin(each, (0, 1)).all() for each in numbers):
             raise DataError(
                 f"In {ast.unparse(node)}, &, | and ~ need true or false values, "
@@ -272,7 +307,13 @@ class Evaluator:
             refuse_rows(alike & ~same, why, self.table.labels)
         return same
 
-    def _compute(self, node: ast.expr, function: Callable, numbers: list[Floats]) -> Any:
+    def _compute(
+        self, node: ast.expr, function: Callable, values: list[Any], operands: list[ast.expr]
+    ) -> Any:
+        dated = on_dates(function, values, node, lambda value: self.as_numbers(value, node))
+        if dated is not None:
+            return dated
+        numbers = list(map(self.as_numbers, values, operands))
         with np.errstate(all="ignore"):
             result = function(*numbers)
         refuse_rows(np.isnan(result), f"{ast.unparse(node)} is undefined", self.table.labels)
@@ -287,10 +328,13 @@ class Evaluator:
         if function == "C":
             levels = _literal(arguments["levels"]) if "levels" in arguments else None
             contrasts = _contrasts(arguments.get("contrasts"))
-            return Categories(self.value(arguments["data"]), contrasts, levels)
+            return Categories(as_labels(self.value(arguments["data"])), contrasts, levels)
+        if function == "years":
+            return self.numbers(arguments["x"]) / DAYS_IN_A_YEAR
         if function in _ELEMENTWISE:
-            numbers = [self.numbers(arguments[name]) for name in FUNCTIONS[function]]
-            return self._compute(node, _ELEMENTWISE[function], numbers)
+            operands = [arguments[name] for name in FUNCTIONS[function]]
+            values = list(map(self.value, operands))
+            return self._compute(node, _ELEMENTWISE[function], values, operands)
         source, _, operand, options = StatefulCall.of(node)
         x = self.finite(self.numbers(operand), operand)
         try:
@@ -327,6 +371,11 @@ class Evaluator:
         if function in ("cr", "cc"):
             return Basis(dict(result), options.get("constraints") is None)
         return np.asarray(result, dtype=float)
+
+
+def origin_key(column: object) -> str:
+    """Name the entry of a recipe's state that holds a column's earliest date."""
+    return f"earliest {column}"
 
 
 def _uncoded(value: Any) -> Any:

@@ -10,7 +10,7 @@ from coarse_pp.errors import DataError, choice
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.reader import read_dataset
-from coarse_pp.formula.truncation import Truncation
+from coarse_pp.formula.truncation import End, Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.ops.families import get_family
@@ -35,13 +35,14 @@ def fit(
     method: str = "nuts",
     sigma: str | None = None,
     weights: str | ArrayLike | None = None,
-    truncation: tuple[str | float | None, str | float | None] | None = None,
+    truncation: tuple[End, End] | None = None,
     priors: Mapping[str, Any] | None = None,
     fixed: Mapping[str, float] | None = None,
     gaps: str | None = None,
     nondetect: str | float | None = None,
     missing: str | Iterable[str] | None = None,
     decimal: str | None = None,
+    date_order: str | None = None,
     labels: Iterable | None = None,
     taxonomy: Mapping | None = None,
     draws: int = 1000,
@@ -59,8 +60,10 @@ def fit(
     ----------
     formula : str
         Such as ``"interval(lower, upper) ~ age + sex"``. The other responses are
-        ``surv(time, event)``, ``censored(y, lower=0, upper=4)``, ``rounded(y, 5)`` and a column
-        of numbers or of text such as ``<0.05``. ``(1 + x | clinic)`` adds group effects.
+        ``surv(time, event)``, ``censored(y, lower=0, upper=4)``, ``rounded(y, 5)``,
+        ``flagged(result, qualifier)``, ``dilution(mic)``, ``titre(column)`` and a column of numbers
+        or of text such as ``<0.05``. A difference of dates is in days.
+        ``(1 + x | clinic)`` adds group effects.
         ``labels(column)`` is a set of labels, typed as ``a|b`` or held as a list or a set.
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
@@ -78,7 +81,8 @@ def fit(
         How many people each row stands for.
     truncation : tuple, optional
         The window ``(low, high)`` outside which a row would never have been in the table, such
-        as ``("entry", None)``. Each end is a column, a number or None.
+        as ``("entry", None)``. Each end is a column, an expression such as
+        ``"entry - birth"``, a number, a date or None.
     priors : dict, optional
         Unnamed PyMC distributions in the data's units, keyed by rows of the summary or by whole
         terms. The others keep weak defaults that are scaled to the data. A prior that conflicts
@@ -88,6 +92,8 @@ def fit(
     gaps, nondetect, missing, decimal : optional
         Settle what a response's text leaves open, as in `Intervals.parse`. `nondetect` may also
         name a column.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year in text such as ``03/04/2021``, if no cell shows it.
     labels : sequence, optional
         For ``labels(...)``, every label in order. The first is the base. By default, sorted.
     taxonomy : dict, optional
@@ -140,7 +146,14 @@ def fit(
         )
         model = Multinomial(
             read_label_dataset(
-                formula, data, weights=weights, labels=labels, taxonomy=taxonomy, missing=missing
+                formula,
+                data,
+                weights=weights,
+                labels=labels,
+                taxonomy=taxonomy,
+                missing=missing,
+                decimal=decimal,
+                date_order=date_order,
             )
         )
         request = Request.read(dict.fromkeys(model.names, "identity"), model.terms, *options)
@@ -159,6 +172,7 @@ def fit(
         "nondetect": nondetect,
         "missing": missing,
         "decimal": decimal,
+        "date_order": date_order,
     }
     if is_dask(data):
         if method == "nuts" or law is None:

@@ -121,6 +121,7 @@ class RegressionFit(Fit):
         prob: float = 0.95,
         *,
         groups: str | None = None,
+        date_order: str | None = None,
     ) -> pd.DataFrame:
         """Predict a feature of the true value's distribution, before any truncation.
 
@@ -142,6 +143,8 @@ class RegressionFit(Fit):
             group. ``"new"`` has that estimate, and an interval that ranges over new groups. By
             default a known group has its own effect, and an unseen group, or a table without the
             grouping column, is averaged.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
 
         Returns
         -------
@@ -163,7 +166,7 @@ class RegressionFit(Fit):
         FitWarning
             If the mean does not exist in 1% or more of the draws.
         """
-        return predict(self, data, kind, at, prob, groups)
+        return predict(self, data, kind, at, prob, groups, date_order)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> Floats:
         """Draw each person's true value from the model, inside the row's set.

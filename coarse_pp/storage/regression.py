@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.dates import check_order
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.formula import limits
@@ -53,6 +54,7 @@ def write_sample(dataset: Sample, arrays: Arrays) -> Json:
         "formula": dataset.formula,
         "outcome": dataset.outcome,
         "notes": dataset.notes,
+        "date_order": dataset.date_order,
         "kept": arrays.put(dataset.kept),
         "labels": write_frame(pd.DataFrame(index=dataset.labels), arrays),
         "weights": arrays.put(dataset.weights),
@@ -74,6 +76,7 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "formula": str(saved["formula"]),
         "outcome": str(saved["outcome"]),
         "notes": [str(note) for note in saved["notes"]],
+        "date_order": check_order(saved.get("date_order")),
         "kept": kept,
         "labels": read_frame(saved["labels"], arrays, len(kept)).index,
         "weights": weights,

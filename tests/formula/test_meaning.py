@@ -45,7 +45,7 @@ def refusal(response, table, **options):
 def test_a_flag_is_not_a_limit_and_the_advice_is_right(call, codes):
     table = field("flag_as_limit")
     table["below"] = table.below.map(dict(enumerate(codes)))
-    advised = re.search(r"write (interval\(.*?\)) under", refusal(call, table))[1]
+    advised = re.search(r"write (flagged\(.*?\))\.", refusal(call, table))[1]
     assert_allclose(estimates(advised, table), NONDETECTS, atol=1e-5)
 
 

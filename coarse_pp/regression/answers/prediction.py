@@ -41,6 +41,7 @@ def predict(
     at: ArrayLike | None,
     prob: float,
     groups: str | None,
+    date_order: str | None,
 ) -> pd.DataFrame:
     """Tabulate one kind of prediction for each row, at each of the points."""
     tails, points = interval_tails(prob), _points(kind, at)
@@ -49,7 +50,7 @@ def predict(
     if data is None:
         labels, complete = fit.dataset.labels, fit.dataset.kept
     else:
-        labels, complete, designs = new_rows(fit.dataset, data, grouped=not groups)
+        labels, complete, designs = new_rows(fit.dataset, data, date_order, grouped=not groups)
     size = len(labels) * len(points)
     if size > MAX_PREDICTIONS:
         raise DataError(f"Rows times values of at may be at most {MAX_PREDICTIONS:,}.")
@@ -91,7 +92,7 @@ def _points(kind: str, at: ArrayLike | None) -> Floats:
 
 
 def new_rows(
-    dataset: Sample, data: Any, grouped: bool = True
+    dataset: Sample, data: Any, date_order: str | None, grouped: bool = True
 ) -> tuple[pd.Index, Mask, Designs | None]:
     """Return the rows' labels, which rows are complete, and the predictors of those.
 
@@ -102,10 +103,9 @@ def new_rows(
     source = as_frame(data)
     present = set(map(str, source.columns)) if grouped else set()
     unread = {name for each in dataset.groups for name in each.by} - present
-    designs = [dataset.mean, dataset.scale, *(each.design for each in dataset.groups)]
-    unread -= {name for design in designs if design for name in design.recipe.columns}
+    unread -= {name for recipe in dataset.recipes for name in recipe.columns}
     names = [name for name in dataset.columns if name not in unread]
-    frame = select(source, names)
+    frame = dataset.converted(select(source, names), source, date_order)
     complete = ~Table.of(frame).missing(names)
     return frame.index, complete, dataset.apply(frame[complete]) if complete.any() else None
 

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from coarse_pp.regression.categorical.result import CategoricalFit
 
 
-def predict(fit: "CategoricalFit", data: Any, prob: float) -> pd.DataFrame:
+def predict(fit: "CategoricalFit", data: Any, prob: float, date_order: str | None) -> pd.DataFrame:
     """Tabulate the probability of each label in each row."""
     tails, dataset, count = interval_tails(prob), fit.dataset, len(fit.labels)
     index, complete, designs = (
-        (dataset.labels, dataset.kept, dataset) if data is None else new_rows(dataset, data)
+        (dataset.labels, dataset.kept, dataset)
+        if data is None
+        else new_rows(dataset, data, date_order)
     )
     if len(index) * count > MAX_PREDICTIONS:
         raise DataError(f"Rows times labels may be at most {MAX_PREDICTIONS:,}.")

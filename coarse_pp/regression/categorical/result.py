@@ -58,7 +58,12 @@ class CategoricalFit(Fit):
         return self.uncertainty.estimates[None]
 
     def predict(
-        self, data: Any = None, kind: str = "probability", *, prob: float = 0.95
+        self,
+        data: Any = None,
+        kind: str = "probability",
+        *,
+        prob: float = 0.95,
+        date_order: str | None = None,
     ) -> pd.DataFrame:
         """Predict the probability of each label from the predictors alone.
 
@@ -71,6 +76,8 @@ class CategoricalFit(Fit):
             Labels have no mean or quantiles.
         prob : float
             The probability that each interval holds.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
 
         Returns
         -------
@@ -80,7 +87,7 @@ class CategoricalFit(Fit):
         """
         if kind != "probability":
             raise DataError(f"A fit of labels predicts only kind='probability', not {kind!r}.")
-        return answers.predict(self, data, prob)
+        return answers.predict(self, data, prob, date_order)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> NDArray[np.object_]:
         """Draw each person's true label from the model, inside the row's set.

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.parsing import blank_out
 from coarse_pp.data.shorthand import FEW_NUMBERS
 from coarse_pp.data.spellings import NUMBER
 from coarse_pp.data.types import Floats
@@ -21,13 +20,13 @@ MOST_SPELLINGS = 100_000
 
 @dataclass
 class PartitionReader(Reader):
-    """A `Reader` whose source has no rows, with what has been learnt of the whole table so far.
+    """A `Reader` of the first rows, with what has been learnt of the whole table so far.
 
-    `spellings` are cells that settle how a response of text is read, and `categories` are the
-    values of the other text columns that the response uses.
+    `spellings` are the cells that settle how each column of text is read, and `categories` are
+    the values of the other text columns that the response uses.
     """
 
-    spellings: pd.Series | None = None
+    spellings: dict[str, pd.Series] = field(default_factory=dict)
     categories: dict[str, pd.Index] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -40,9 +39,43 @@ class PartitionReader(Reader):
         if not isinstance(self.weights, str | None):
             raise DataError("With a Dask DataFrame, weights must be the name of a column.")
 
-    def spellings_in(self, frame: pd.DataFrame) -> pd.Series:
-        """Return the cells of the response that bear on how the others are read."""
-        return telling_cells(blank_out(select(frame, [str(self.text)]).iloc[:, 0], self.missing))
+    def spellings_in(self, frame: pd.DataFrame) -> dict[str, pd.Series]:
+        """Return the cells of each column of text that bear on how the others are read."""
+        frame = self.blanked(select(frame, self.frame.columns))
+        found = {name: telling_shapes(frame[name]) for name in self.converted_text}
+        if self.text is not None:
+            found[self.text] = telling_cells(self.response.reported.cells(frame[self.text]))
+        return found
+
+    @property
+    def converted_text(self) -> list[str]:
+        """The columns of text that become dates or numbers."""
+        return [name for name in self.conversion.columns if self.frame[name].dtype.kind == "O"]
+
+    def settle(self, found: list[dict[str, pd.Series]]) -> None:
+        """Learn from the `spellings_in` each partition, and refuse what is no one's fault."""
+        self.spellings = {name: pd.concat([each[name] for each in found]) for name in found[0]}
+        self.conversion = self.conversion.settled_by(self.spellings)
+        self.convert(self.frame[:0])
+        if self.text is not None:
+            self.spellings[self.text] = telling_cells(self.spellings[self.text])
+            self.parse(self.frame[self.text][:0], self.limits(Table.of(self.frame[:0])))
+
+    def convert(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Convert cells beside the whole table's spellings, so that partitions decide alike."""
+        columns = dict(frame.items())
+        for name in self.conversion.columns:
+            cells = self._with_spellings(frame[name]) if name in self.spellings else frame[name]
+            columns[name] = self.conversion.column(cells).iloc[: len(frame)].set_axis(frame.index)
+        return pd.DataFrame(columns, index=frame.index, copy=False)
+
+    def _with_spellings(self, cells: pd.Series) -> pd.Series:
+        return pd.concat([cells.astype(object), self.spellings[str(cells.name)]]).rename(cells.name)
+
+    def check_flags(self, frame: pd.DataFrame) -> None:
+        """Refuse a partition in which a column flags results that the response takes as exact."""
+        if len(frame):
+            self.refuse_stray_flags(frame, self.screen(select(frame, self.frame.columns)))
 
     def complete_rows(self, frame: pd.DataFrame) -> Rows | None:
         """Read the rows of a partition in which nothing is missing."""
@@ -62,15 +95,10 @@ class PartitionReader(Reader):
 
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
         """Read cells beside the whole table's spellings, so that every partition decides alike."""
-        assert self.spellings is not None
+        together = self._with_spellings(cells)
         if limits is not None:
-            limits = np.append(limits, np.ones(len(self.spellings)))
-        together = pd.concat([cells.astype(object), self.spellings]).rename(self.text)
+            limits = np.append(limits, np.ones(len(together) - len(cells)))
         return super().parse(together, limits)[np.arange(len(cells))]
-
-    def check_spellings(self) -> None:
-        """Refuse a response whose text is unclear, which is no one partition's fault."""
-        self.parse(self.frame[self.text], None if self.nondetect is None else np.empty(0))
 
     def designs(self, rows: Rows) -> Designs:
         """Apply the recipes, which were trained on the whole table."""
@@ -104,3 +132,11 @@ def telling_cells(cells: pd.Series) -> pd.Series:
             "limit for a Dask DataFrame. Give two columns of numbers, as interval(lower, upper)."
         )
     return cells
+
+
+def telling_shapes(cells: pd.Series) -> pd.Series:
+    """Keep one date or amount for each way of writing one, such as with a first field above 12."""
+    cells = cells.dropna().drop_duplicates().astype(object)
+    texts = cells.astype("string[pyarrow]")
+    shapes = texts.str.replace(r"\b(1[3-9]|[2-9][0-9])\b", "#", regex=True)
+    return cells[~shapes.str.replace("[0-9]", "0", regex=True).duplicated().to_numpy()]

@@ -13,6 +13,7 @@ from coarse_pp.data.counts import Counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.table import Table, is_categorical
@@ -86,7 +87,13 @@ class DistributedFit(Fit):
         return self._outline.family
 
     def predict(
-        self, data: Any = None, kind: str = "mean", at: ArrayLike | None = None, prob: float = 0.95
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        at: ArrayLike | None = None,
+        prob: float = 0.95,
+        *,
+        date_order: str | None = None,
     ) -> pd.DataFrame:
         """Predict for rows held in memory, as `RegressionFit.predict` does.
 
@@ -100,6 +107,8 @@ class DistributedFit(Fit):
             The probability for a quantile, or the value for ``"cdf"`` and ``"survival"``.
         prob : float
             The probability that each interval holds.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
 
         Returns
         -------
@@ -112,7 +121,7 @@ class DistributedFit(Fit):
                 "Give predict the rows in memory, such as data.head(). For a whole Dask "
                 "DataFrame, use data.map_partitions(fit.predict, meta=fit.predict(data.head()))."
             )
-        return self._outline.predict(data, kind, at, prob)
+        return self._outline.predict(data, kind, at, prob, date_order=date_order)
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -162,7 +171,10 @@ def _blank(dataset: Dataset) -> Dataset:
         return replace(design, matrix=np.zeros((1, len(design.names))), offset=np.zeros(1))
 
     typed = Table.of(dataset.frame.filter(dataset.columns)).columns
-    columns = {name: ["-" if is_categorical(each) else 0.0] for name, each in typed.items()}
+    blanks = {name: pd.NaT if is_date(each) else 0.0 for name, each in typed.items()}
+    columns = {
+        name: ["-" if is_categorical(each) else blanks[name]] for name, each in typed.items()
+    }
     anything = Intervals([-np.inf], [np.inf])
     return replace(
         dataset,

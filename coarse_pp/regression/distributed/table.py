@@ -1,6 +1,6 @@
 """From a Dask DataFrame to a sample that can be solved, with the whole table behind it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import make_meta
 
 from coarse_pp.data.counts import Counts, count_values, named_counts
 from coarse_pp.data.intervals import Intervals
@@ -17,12 +16,13 @@ from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.reader import Rows
 from coarse_pp.formula.screening import Census
+from coarse_pp.formula.stray_flags import flag_candidates
 from coarse_pp.formula.table import Table
 from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
 from coarse_pp.regression.distributed.partitions import Partitions
-from coarse_pp.regression.distributed.reader import PartitionReader, telling_cells
+from coarse_pp.regression.distributed.reader import PartitionReader
 from coarse_pp.regression.distributed.training import (
     joined,
     refuse_untrainable,
@@ -30,6 +30,8 @@ from coarse_pp.regression.distributed.training import (
 )
 from coarse_pp.regression.sampling import Part, Summary, Tally
 from coarse_pp.regression.specification import Regression
+
+FIRST_ROWS = 10_000  # that decide whether a column of text holds dates, amounts or levels
 
 
 class Reading(NamedTuple):
@@ -43,13 +45,19 @@ class Reading(NamedTuple):
 
 def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> Reading:
     """Settle how the table is read, leave each partition's regression in place, and sample it."""
-    reader = PartitionReader(formula, make_meta(data), **options)
+    first = data.partitions[0].map_partitions(pd.DataFrame.head, FIRST_ROWS).compute()
+    reader = PartitionReader(formula, first, **options)
     refuse_untrainable(reader)
-    used = [name for name in data.columns if str(name) in reader.frame.columns]
-    frames = Partitions(list(data[used].to_delayed()))
-    if reader.text is not None:
-        reader.spellings = telling_cells(pd.concat(frames.gather(reader.spellings_in)))
-        reader.check_spellings()
+    frames = _partitions(data, reader.frame.columns)
+    if reader.text is not None or reader.converted_text:
+        reader.settle(frames.gather(reader.spellings_in))
+    reader.check_flags(reader.source)
+    if result := reader.response.unflagged_result:
+        # Only a column that is named as flags is worth a pass over the whole table.
+        names = list(map(str, data.columns))
+        suspects = flag_candidates(names, result, reader.response.columns)
+        if any(suspects.values()):
+            _partitions(data, [*reader.frame.columns, *suspects]).gather(reader.check_flags)
     screened = frames.then(reader.complete_rows).held()
     counting = Counting(screened)
     width, doubts = train(reader, counting.gather)
@@ -71,6 +79,12 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
         dataset, whole = _stacked(samples, notes + doubts), partial(Summed, regressions)
         counts = named_counts(dict(zip(dataset.observed.kinds(), summary.kinds, strict=True)))
     return Reading(Regression(family, dataset, whole), census, weight, counts)
+
+
+def _partitions(data: Any, names: Collection[str]) -> Partitions:
+    return Partitions(
+        list(data[[name for name in data.columns if str(name) in names]].to_delayed())
+    )
 
 
 class Counting:

@@ -22,6 +22,7 @@ from coarse_pp.formula.transforms import (
     Categories,
     Evaluator,
     StatefulCall,
+    origin_key,
     stateful_calls,
 )
 from coarse_pp.regression.distributed.reader import PartitionReader
@@ -49,6 +50,11 @@ def refuse_untrainable(reader: Reader) -> None:
 
 def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
     """Train the recipes on partitions of complete `Rows`. Return their width, and any notes."""
+    if dated := [name for name in reader.conversion.dates if name in reader.predictors]:
+        firsts = gather(lambda rows: [rows.table.columns[name].min() for name in dated])
+        for name, days in zip(dated, zip(*firsts, strict=True), strict=True):
+            for recipe in reader.recipes:
+                recipe.state[origin_key(name)] = min(days).isoformat()
     for recipe in reader.recipes:
         for source, function, operand, options in _transforms(recipe):
             if function not in SPLINES and source not in recipe.state:

@@ -1,0 +1,151 @@
+"""``flagged(result, qualifier)``: values whose sign or laboratory flag is in another column."""
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coarse_pp.data.cells import MISSING_NUMBER
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.spellings import flag_meaning, normalise
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, listing, refuse_rows
+from coarse_pp.formula.syntax import Expression
+
+type Signs = NDArray[np.str_]  # for each row, one of < <= > >= and =, or ? for an unknown flag
+
+OWN_FLAGS = {"below": "<", "above": ">", "measured": "="}
+TRUTHS = dict.fromkeys(["1", "true", "t", "yes", "y"], True)
+TRUTHS |= dict.fromkeys(["0", "false", "f", "no", "n"], False)
+_NAMES_DETECTS = re.compile(r"(?<![a-z])(det|detect|detects|detected|quantified|measured)(?![a-z])")
+_NEGATION = re.compile(r"(?<![a-z])(non|not|no|un|below|under|limit)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The arguments of ``flagged`` after the result. `own` has the signs of the user's flags."""
+
+    qualifier: Expression
+    limit: Expression | None
+    own: dict[str, str]
+
+    @classmethod
+    def of(cls, given: Mapping[str, ast.expr]) -> "Flags":
+        """Read the arguments of a call."""
+        own: dict[str, str] = {}
+        for option, sign in OWN_FLAGS.items():
+            for flag in _listed(option, given[option]) if option in given else []:
+                if own.setdefault(spelled(flag), sign) != sign:
+                    raise DataError(f"In flagged, {flag!r} is listed with two meanings.")
+        limit = given.get("limit")
+        has_limit = limit is not None and ast.unparse(limit) != "None"
+        return cls(
+            Expression.of(given["qualifier"]),
+            Expression.of(limit) if limit and has_limit else None,
+            own,
+        )
+
+    def signs(self, flags: pd.Series) -> Signs:
+        """Return the sign of each row, or refuse a flag that is unknown."""
+        signs, name = read_signs(flags, self.own), self.qualifier.label
+        if (unknown := signs == "?").any():
+            cells = flags[unknown].drop_duplicates().tolist()
+            why = (
+                f"{name} holds the unknown flag {listing(map(repr, cells))}. Say what it means, as "
+                f"in flagged(..., below=[{cells[0]!r}]), or with above= or measured=. If it marks "
+                "a result that must not be used, list it in missing="
+            )
+            refuse_rows(unknown, why, flags.index)
+        if not self.own and self.qualifier.column and marks_detects(flags):
+            cells = flags.dropna().drop_duplicates().tolist()
+            true, false = ([c for c in cells if TRUTHS.get(spelled(c)) is t] for t in (True, False))
+            raise DataError(
+                f"In flagged, true means below the limit, but the name {name} suggests that true "
+                f"means detected. If so, add below={false or [False]}. If not, add "
+                f"below={true or [True]}."
+            )
+        return signs
+
+    def apply(self, values: Intervals, signs: Signs, limits: Floats, labels: pd.Index) -> Intervals:
+        """Turn each flagged value into a bound, which is its row's limit if it has no value."""
+        below, above = np.strings.startswith(signs, "<"), np.strings.startswith(signs, ">")
+        is_blank, name = values.kinds()["unbounded"], self.qualifier.label
+        # Some laboratories store 0 for a nondetect.
+        is_void = is_blank | (below & values.is_exact & (values.upper == 0) & (limits > 0))
+        bounds = np.where(is_void, limits, values.upper)
+        how = "limit is too" if self.limit else "call names no limit= column"
+        why = f"{name} marks a result as beyond a limit, but the result is blank and the {how}"
+        refuse_rows((below | above) & is_void & ~np.isfinite(limits), why, labels)
+        is_typed = ~values.is_exact & ~is_blank
+        differs = (below & np.isfinite(values.lower)) | (above & np.isfinite(values.upper))
+        refuse_rows(is_typed & differs, f"the result's own range contradicts {name}", labels)
+        below, above = below & ~is_typed, above & ~is_typed
+        low, high = values.includes
+        return Intervals(
+            np.select([below, above], [-np.inf, bounds], values.lower),
+            np.select([below, above], [bounds, np.inf], values.upper),
+            includes_lower=np.where(above, signs == ">=", low),
+            includes_upper=np.where(below, signs == "<=", high),
+            row_labels=labels,
+        )
+
+
+def read_signs(flags: pd.Series, own: Mapping[str, str]) -> Signs:
+    """Return the sign of each row's flag. Among truth values alone, true is below."""
+    codes, cells = pd.factorize(flags)
+    words = [spelled(cell) for cell in cells.tolist()]
+    known = dict.fromkeys([*MISSING_NUMBER, "none"], "=")
+    if "none" in words:  # as brms and Bambi mark censoring
+        known |= {"left": "<", "right": ">"}
+    if _are_truths(words):
+        known |= {word: "<" if truth and not own else "=" for word, truth in TRUTHS.items()}
+        own = {w: own[o] for o in own for w in TRUTHS if TRUTHS[w] is TRUTHS.get(o)} | dict(own)
+    known |= own
+    return np.array([*(_sign(word, known) for word in words), known[""]], dtype="U2")[codes]
+
+
+def _sign(word: str, known: Mapping[str, str]) -> str:
+    if sign := known.get(word) or flag_meaning(word):
+        return sign
+    # Several flags may share a cell, as in "J, B" or "U J".
+    signs = {known.get(part) or flag_meaning(part) or "?" for part in re.split("[,;/ ]+", word)}
+    sides = signs - {"="} or signs
+    return min(sides) if len(sides) == 1 else "?"
+
+
+def marks_detects(flags: pd.Series) -> bool:
+    """Tell whether a column holds truth values under a name such as ``detected``."""
+    name = " ".join(name_words(str(flags.name)))
+    if not _NAMES_DETECTS.search(name) or _NEGATION.search(name):
+        return False
+    return _are_truths([spelled(cell) for cell in flags.dropna().drop_duplicates().tolist()])
+
+
+def name_words(name: str) -> list[str]:
+    """Split a column's name into words and numbers, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)]
+
+
+def spelled(flag: object) -> str:
+    """Spell a flag alike, whatever its letter case and however a table stores it."""
+    return normalise(str(flag)).removesuffix(".0")
+
+
+def _are_truths(words: list[str]) -> bool:
+    given = set(words) - set(MISSING_NUMBER)
+    return bool(given) and given <= set(TRUTHS)
+
+
+def _listed(option: str, node: ast.expr) -> list[Any]:
+    try:
+        given = ast.literal_eval(node)
+    except ValueError:
+        raise DataError(
+            f"In flagged, {option}= lists flags in quotes, as in {option}=['A', 'B']."
+        ) from None
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]

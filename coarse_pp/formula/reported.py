@@ -1,0 +1,124 @@
+"""Responses as a laboratory reports them: a result, perhaps with a flag, perhaps from dilutions."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
+from coarse_pp.formula.conversion import Use, uses_in
+from coarse_pp.formula.dilutions import Dilutions
+from coarse_pp.formula.flags import OWN_FLAGS, Flags
+from coarse_pp.formula.syntax import Expression, bind
+from coarse_pp.formula.table import Table
+from coarse_pp.formula.transforms import Evaluator, columns_of
+
+CALLS = {
+    "flagged": ("result", "qualifier", "limit", *OWN_FLAGS),
+    "dilution": ("mic", "factor"),
+    "titre": ("column", "factor"),
+    "titer": ("column", "factor"),
+}
+
+
+@dataclass(frozen=True)
+class Reported:
+    """A result, and what the calls around it say of it. With neither, it is read as it stands."""
+
+    result: Expression
+    flags: Flags | None = None
+    dilutions: Dilutions | None = None
+
+    @classmethod
+    def of(cls, whole: Expression) -> "Reported":
+        """Take off the calls, which may be nested in either order."""
+        if (function := whole.function) not in CALLS:
+            return cls(whole)
+        assert isinstance(whole.tree, ast.Call)
+        given = bind(whole.tree, CALLS[function], 2 if function == "flagged" else 1)
+        inner = cls.of(Expression.of(given[CALLS[function][0]]))
+        if function == "flagged" and inner.flags is None:
+            return replace(inner, flags=Flags.of(given))
+        if function != "flagged" and inner.dilutions is None:
+            factor = _factor(function, inner.result, given.get("factor", ast.Constant(2)))
+            return replace(inner, dilutions=Dilutions(factor, function != "dilution"))
+        raise DataError(f"{whole.source} says the same thing twice. Leave out one of its calls.")
+
+    @property
+    def arguments(self) -> dict[str, Expression]:
+        """The expressions that use the table's columns."""
+        flags = (
+            {}
+            if self.flags is None
+            else {"qualifier": self.flags.qualifier, "limit": self.flags.limit}
+        )
+        return {"y": self.result} | {key: each for key, each in flags.items() if each is not None}
+
+    def uses(self) -> Iterator[tuple[str, Use]]:
+        """Say how each column is used."""
+        result = Use.NUMBER if self.result.column is None else Use.TYPED
+        # A spreadsheet turns the titre 1:40 into a time, which must not pass for a duration.
+        result = Use.LABEL if self.dilutions and self.result.column else result
+        for key, each in self.arguments.items():
+            yield from uses_in(
+                each.tree, {"y": result, "qualifier": Use.LABEL}.get(key, Use.NUMBER)
+            )
+
+    def cells(self, column: pd.Series) -> pd.Series:
+        """Return the text of the results, as the parser of typed values takes it."""
+        return self.dilutions.plain(column) if self.dilutions else column
+
+    def limits(self, table: Table, nondetect: Floats | None) -> Floats | None:
+        """Return each row's detection limit, from the call or else from the fit's option."""
+        if self.flags is None or self.flags.limit is None:
+            return nondetect
+        limits = numbers_where_given(table, self.flags.limit)
+        return limits if nondetect is None else np.where(np.isnan(limits), nondetect, limits)
+
+    def read(self, table: Table, limits: Floats | None, typed: Intervals | None) -> Intervals:
+        """Return each row's reading, which is unbounded if it has none.
+
+        `typed` holds the results if they are text. Readings from dilutions are not yet widened.
+        """
+        if typed is None:
+            numbers = numbers_where_given(table, self.result)
+            values = Intervals(numbers, numbers, row_labels=table.labels)
+        else:
+            values = typed
+        if self.flags is None:
+            return values
+        qualifier = self.flags.qualifier
+        if qualifier.column is None:
+            flags = pd.Series(_truths(table, qualifier), table.labels)
+        else:
+            flags = table.columns[qualifier.column]
+        limits = np.full(len(table), np.nan) if limits is None else limits
+        return self.flags.apply(values, self.flags.signs(flags), limits, table.labels)
+
+
+def numbers_where_given(table: Table, expression: Expression) -> Floats:
+    """Evaluate an expression, with NaN in the rows where one of its columns is blank."""
+    return Evaluator.where(table, expression, ~table.missing(columns_of(expression)), np.nan)
+
+
+def _truths(table: Table, comparison: Expression) -> Floats:
+    """Evaluate a comparison. A blank number gives no flag, and blank text differs from all."""
+    numeric = [name for name in columns_of(comparison) if table.columns[name].dtype != "category"]
+    return Evaluator.where(table, comparison, ~table.missing(numeric), 0.0)
+
+
+def _factor(function: str, result: Expression, node: ast.expr) -> float:
+    given = Expression.of(node)
+    if columns_of(given):
+        raise DataError(
+            f"The factor of {function} is a number, such as 2. For signs in another column, write "
+            f"{function}(flagged({result.source}, {given.source}))."
+        )
+    [factor] = Evaluator(Table({}, pd.RangeIndex(1)), {}).numbers(node)
+    if not 1 < factor < np.inf:
+        raise DataError(f"The factor of {function} must be above 1, not {given.source}.")
+    return float(factor)
