@@ -110,7 +110,8 @@ class Conversion:
     ) -> "Conversion":
         """Give the columns of new rows the types that the fitted ones had."""
         found = cls._empty(source, date_order, None)
-        for name in _highest(uses):
+        # A Dask fit of format 1 kept no columns.
+        for name in filter(fitted.__contains__, _highest(uses)):
             if fitted[name].dtype.kind == "M":
                 found.dates.append(name)
             elif fitted[name].dtype.kind in "iufm" and _is_text(frame[name]):
