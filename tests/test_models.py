@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
-from scipy.stats import norm
+from scipy.stats import fisk, lognorm, norm
 
 ROOT = Path(__file__).parents[1]
 # For each model: its reference case, and one estimate by our name and by R's.
@@ -33,6 +33,7 @@ CHECKS = {
         - {"allele_frequencies", "binned_mixture", "coarse_classifier", "multi_centre"}
         - {"censored_predictor", "robust_mixture", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
+        - {"laboratory_export", "mic_table"}
     ),
 )
 def test_a_model_runs_anywhere_and_matches_r(name, method, standard_errors, tmp_path, monkeypatch):
@@ -69,6 +70,54 @@ def test_the_multi_centre_model_maximises_the_integrated_likelihood(tmp_path, mo
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
     assert fit.summary()["estimate"].iloc[:2].tolist() == pytest.approx(best.x[:2], abs=1e-4)
     assert (tmp_path / "multi_centre.png").exists()
+
+
+def test_the_laboratory_export_gives_the_maximum_of_the_recoded_likelihood(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["model.py", "mle"])
+    folder = ROOT / "models/laboratory_export"
+    fit = runpy.run_path(str(folder / "model.py"))["fit"]
+    data = pd.read_csv(folder / "data.txt", sep="\t", comment="#").iloc[1:]
+    flow, ammonia = data[["p00061", "p00608"]].to_numpy(float).T
+    dates = pd.to_datetime(data["sample_dt"])
+    design = np.column_stack([flow**0, (dates - dates.min()).dt.days / 365.25, np.log(flow)])
+
+    def minus_loglik(point):
+        law = lognorm(abs(point[-1]), scale=np.exp(design @ point[:-1]))
+        return -np.where(data["r00608"] == "<", law.logcdf(ammonia), law.logpdf(ammonia)).sum()
+
+    best = minimize(minus_loglik, [-3, 0, 0, 1])
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
+    assert fit.summary()["estimate"].tolist() == pytest.approx(best.x, abs=1e-4)
+    assert (tmp_path / "laboratory_export.png").exists()
+
+
+def test_the_mic_table_gives_the_maximum_of_the_recoded_likelihood(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["model.py", "mle"])
+    folder = ROOT / "models/mic_table"
+    fit = runpy.run_path(str(folder / "model.py"))["fit"]
+    counts = pd.read_csv(folder / "data.csv").value_counts(["Data Year", "TIO Equiv", "TIO Rslt"])
+    year, sign, printed = (counts.index.get_level_values(i).to_numpy()[:, None] for i in range(3))
+    mic = 2 ** np.log2(printed).round()
+    lower = np.select([sign == "<=", sign == ">"], [0, mic], mic / 2)
+    upper = np.where(sign == ">", np.inf, mic)
+    isolates = (year == np.unique(year)).T * counts.to_numpy()
+    # A year's many isolates make its integrand narrow, so the grid is fine.
+    nodes, step = np.linspace(-8, 8, 401, retstep=True)
+
+    def minus_loglik(point):
+        log_median_in_2008, slope, log_sigma, log_sd = point
+        log_median = log_median_in_2008 + slope * (year - 2008) + np.exp(log_sd) * nodes
+        law = fisk(np.exp(-log_sigma), scale=np.exp(log_median))
+        rows = np.log(np.where(sign == ">", law.sf(lower), law.cdf(upper) - law.cdf(lower)))
+        return -logsumexp(isolates @ rows, b=step * norm.pdf(nodes), axis=1).sum()
+
+    best = minimize(minus_loglik, [-1, 0, -2, -3], method="Nelder-Mead", tol=1e-7)
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-4)
+    expected = [best.x[1], *np.exp(best.x[2:])]
+    assert fit.summary()["estimate"].iloc[1:].tolist() == pytest.approx(expected, abs=1e-5)
+    assert (tmp_path / "mic_table.png").exists()
 
 
 @pytest.mark.slow
