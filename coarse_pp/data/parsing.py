@@ -147,7 +147,7 @@ def exact_numbers(
 
 def _is_label(text: str) -> bool:
     """Tell a label such as 1st, 3B or "two" from an amount such as 10mg or 5k."""
-    if text.split()[0] in NUMERALS or text.startswith("age"):
+    if text.split()[0] in NUMERALS:
         return True
     joined = _JOINED_LETTERS.fullmatch(text)
     return bool(joined and joined[1] not in ("k", "bn") and not is_common_unit(joined[1]))
@@ -247,6 +247,8 @@ def _spellings(cells: DistinctCells, texts: pd.Series) -> tuple[Spellings, list[
         text = normalise(typed)
         if text in MISSING_NUMBER:
             continue
+        if text in NUMERALS:  # The grammar leaves these alone, since a header may be one.
+            text = str(NUMERALS.index(text))
         if is_nondetect(text):
             undetected.append(at)
         elif not LIKE_A_DATE.fullmatch(text[:40]) and (spelling := read_spelling(text)):

@@ -144,13 +144,14 @@ def refuse_lone_numbers(cells: DistinctCells, bands: Bands, bare: Mask, is_perce
         is_taken = (is_band & (lower <= value) & (value < upper)).any() or value in stops
         return value % 1 == 0 and not is_taken and 0 < value < (100 if value < stops[-1] else 10)
 
-    lone = [at for at in np.flatnonzero(bare) if not is_category(lower[at])]
+    lone = [at for at in np.flatnonzero(bare).tolist() if not is_category(lower[at])]
     values = set(lower[lone])
     at_edges = all(
         {round(value - stops[-1], 9), round(starts[0] - abs(value), 9)} & {0, 0.01, 1, 1000}
         for value in values
     )
-    if values and (at_edges or (len(values) == 1 and np.isin(cells.codes, lone).sum() > 1)):
+    is_repeated = len(values) == 1 and cells.column.index[np.isin(cells.codes, lone)].nunique() > 1
+    if values and (at_edges or is_repeated):
         value = max(values)
         number = np.format_float_positional(value, trim="-")
         band = f"{number}+" if value >= stops[-1] else f"<{number.lstrip('-')}"

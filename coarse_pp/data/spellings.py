@@ -60,12 +60,16 @@ _FORMS = [
 ]
 _EXPONENT = r"(\()?([-+]?[0-9]+)(?(1)\))"
 _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"^'|^age[ds]? |(?<=[a-z])[- ](?:old|of age)\b|(?<=0)'(?=s\b)", ""),
+    (r"^'|(?<=[a-z])[- ](?:old|of age)\b|(?<=0)'(?=s\b)", ""),
     (r"(?<=than )an?(?= [a-z])", "1"),
-    (rf"\b(?:{'|'.join(words.NUMERALS)})\b", lambda word: str(words.NUMERALS.index(word[0]))),
+    (
+        rf"(?!^[a-z]+$)\b(?:{'|'.join(words.NUMERALS)})\b",
+        lambda word: str(words.NUMERALS.index(word[0])),
+    ),
     (r"(?<=illion|ousand|undred)s\b|(?<=lakh)s\b|(?<=crore)s\b", ""),
     (rf"(?<=[0-9]) ?[x×*·⋅] ?10 ?(?:\^|\*\*|e) ?{_EXPONENT}", r"×\2"),
     (rf"(?<![0-9.,'])10 ?(?:\^|\*\*) ?{_EXPONENT}", r"1e\2"),
+    (r"(?<![.0-9])([0-9]+)\.(?=$|-[0-9])", r"\1"),
     (r"(?<=[0-9]) e(?=[-+]?[0-9])", "e"),
     (  # India's 12,50,000
         r"(?<![0-9.,])[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?![0-9,])",
@@ -77,7 +81,8 @@ _RESPELL = [(re.compile(pattern), usual) for pattern, usual in _RESPELLINGS]
 _TIGHT_PAIR = re.compile(r"^(?!\([^,]*,[0-9]{3}(?:\.[0-9]+)?\)$)([(\[\]][^,;]+),([^,; ]+)$")
 # A bound may stand in brackets, or after its answer's number or letter in a questionnaire.
 _WRAPPED = re.compile(
-    r"\((.*)\)|\[(.*)\]|(?:\(?(?:[0-9]{1,2}|[a-z])[):]|[a-z]\.|[0-9]{1,2}\.(?! [0-9])) (.*)"
+    r"\((.*)\)|\[(.*)\]|(?:\(?(?:[0-9]{1,2}|[a-z])[):]|[a-z]\.|[0-9]{1,2}\.(?! [0-9])|"
+    r"age[ds]?) (.*)"
 )
 _FLAG = f"{words.NONDETECT}|{words.OVER_RANGE}|{words.UNDETECTED}|{words.MEASURED}"
 _FLAGGED = [
@@ -91,10 +96,10 @@ _FLAGGED = [
 ]
 _MAY_BE_FLAGGED = re.compile(rf"(?<![a-z])(?:{_FLAG})(?![a-z])")
 _SIGNS = {
-    "<": re.compile(f"{words.BELOW}|left|{words.UNDETECTED}|{words.NONDETECT}"),
-    "<=": re.compile(words.AT_MOST),
-    ">": re.compile(f"{words.ABOVE}|right|{words.OVER_RANGE}"),
-    ">=": re.compile(words.AT_LEAST),
+    "<": re.compile(f"{words.BELOW}|lt|left|{words.UNDETECTED}|{words.NONDETECT}"),
+    "<=": re.compile(f"{words.AT_MOST}|lt?e"),
+    ">": re.compile(f"{words.ABOVE}|gt|right|{words.OVER_RANGE}"),
+    ">=": re.compile(f"{words.AT_LEAST}|gt?e"),
     "=": re.compile(
         f"={{0,2}}|eq|equals?|none|nc|not ?censored|pos(?:itive)?|[bd]|{words.MEASURED}"
     ),

@@ -1,18 +1,19 @@
 """The words that are typed beside a number or in its place, as patterns for lower-case text."""
 
+# Short words need a space after them, or names such as LT50 and rs1234 would be values.
 _MORE = "more|greater|higher|longer|larger|older"
 _LESS = "less|fewer|lower|shorter|smaller|younger"
 AT_MOST = (
-    rf"<=|=<|< ?(?:or|/) ?=|lt?e|(?:{_LESS}) (?:than )?or equal(?: to)?|"
+    rf"<=|=<|< ?(?:or|/) ?=|lt?e(?= )|(?:{_LESS}) (?:than )?or equal(?: to)?|"
     rf"equal to or (?:{_LESS}) than|up to and including|up ?to|at most|not? (?:{_MORE}) than|"
     r"not over|max(?:imum|\.)?|bis(?: zu)?|hasta|até|jusqu'à"
 )
 AT_LEAST = (
-    rf">=|=>|> ?(?:or|/) ?=|gt?e|(?:{_MORE}) (?:than )?or equal(?: to)?|"
-    rf"equal to or (?:{_MORE}) than|at least|from|not? (?:{_LESS}) than|min(?:imum|\.)?|ab"
+    rf">=|=>|> ?(?:or|/) ?=|gt?e(?= )|(?:{_MORE}) (?:than )?or equal(?: to)?|"
+    rf"equal to or (?:{_MORE}) than|at least|from|not? (?:{_LESS}) than|min(?:imum|\.)?|ab(?= )"
 )
-BELOW = f"<|lt|(?:{_LESS}) ?than|(?:just )?under|below|unter|weniger als|moins de|menos de"
-ABOVE = f">|gt|(?:{_MORE}) ?than|over|above|über|mehr als|plus de|m[aá]s de|mais de"
+BELOW = f"<|lt(?= )|(?:{_LESS}) ?than|(?:just )?under|below|unter|weniger als|moins de|menos de"
+ABOVE = f">|gt(?= )|(?:{_MORE}) ?than|over|above|über|mehr als|plus de|m[aá]s de|mais de"
 _AND = "(?:or|and|&|und|oder|et|ou|[yoe])"
 OR_MORE = (
     rf"\+|plus|upwards?|onwards?|"
@@ -30,7 +31,7 @@ KEYWORD = (
 
 NUMERALS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 CURRENCY = (
-    r"(?:us|ca|au|nz|hk|[acrs])?\$|[€£¥₹₩₦₱₽₺₪]|rs\.?|kr\.?|zł|"
+    r"(?:us|ca|au|nz|hk|[acrs])?\$|[€£¥₹₩₦₱₽₺₪]|(?:rs|kr)(?:\.|(?![0-9]))|zł|"
     "usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|czk|zar|brl|mxn"
 )
 POWERS = {"hundred": 2, "k": 3, "thousand": 3, "lakh": 5, "lac": 5, "crore": 7, "trillion": 12}
@@ -55,7 +56,7 @@ _LIMIT = (
 )
 NEGATIVE = r"neg(?:ative|\.)?"
 NONDETECT = (
-    rf"n[./]?d\.?|b\.?d\.?l\.?|bql|blo?[dq]|brl|ldl|tnd|{NEGATIVE}|absent|not present|no growth|"
+    rf"n[./]?d\.?|b\.?d\.?l\.?|bql|blq|blo[dq]|brl|ud|tnd|{NEGATIVE}|absent|not present|no growth|"
     r"(?:target )?(?:not|none)[- ]detect(?:ed|able)|non[- ]?detect(?:ed|able)?|"
     r"undetect(?:ed|able)|detected,? not quantifi(?:ed|able)|dnq|< ?titer min|"
     rf"(?:present |detected,? )?(?:<=? ?|below |under |less than ){_LIMIT}"
@@ -65,7 +66,7 @@ OVER_RANGE = (
     rf"(?:present |detected,? )?(?:>=? ?|above |over |greater than ){_LIMIT}"
 )
 # U is undetected, J an estimate, E beyond the calibration, B also in the blank, and D diluted.
-UNDETECTED = "[bj]?u(?:[ ,]?[jb])?"
+UNDETECTED = "(?:[bj][ ,]?)?u(?:[ ,]?[jb])?"
 MEASURED = "j[-+]?|e|j[bd]|[bd]j|detect(?:ed)?(?: and quantified)?|quantified|estimated"
 
 NO_ANSWER = (

@@ -113,6 +113,18 @@ def test_text_is_read_alike_in_every_partition():
         cp.fit("y ~ 1", dd.from_pandas(table, npartitions=4), **MLE)
 
 
+@pytest.mark.parametrize(
+    ("cells", "gaps"),
+    [
+        (["0-10", "10-20"] * 3 + ["20", "20", "13", "4", "7", "16"], None),
+        (["0-10", "10-20"] * 5 + ["20+", "13"], None),
+        (["0-9", "10-19"] * 3 + ["20", "23", "13", "4", "7", "16.5"], "floor"),
+    ],
+)
+def test_numbers_among_bands_are_judged_over_all_partitions(cells, gaps):
+    same("y ~ 1", pd.DataFrame({"y": cells}), gaps=gaps)
+
+
 def test_missing_rows_and_empty_partitions():
     table = simulated(400)
     table.loc[100:210, "x"] = np.nan
