@@ -69,6 +69,10 @@ BENCHMARKS = [
     *(Benchmark(f"boxes-{d}", f"Value and gradient, D, d = {d}", "mvtnorm",
                 "boxes.beside_mvtnorm", 100, {"dimension": d}, faster=ratio)
       for d, ratio in [(5, 2), (10, 10), (20, 10)]),
+    Benchmark("read-long", "A CSV file of 6 columns", "`pandas.read_csv`, as text",
+              "reading.beside_pandas", 200_000, {"columns": 6}, within=2),
+    Benchmark("read-wide", "A CSV file of 20,000 columns", "`pandas.read_csv`, as text",
+              "reading.beside_pandas", 20, {"columns": 20_000}, within=2),
     Benchmark("start-mle", "Command line, MLE and report", "`import pymc`",
               "startup.later_run", 1000, {"method": "mle"}, within=2),
     Benchmark("start-nuts", "Command line, NUTS and report", "`import pymc`",

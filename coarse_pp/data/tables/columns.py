@@ -149,7 +149,7 @@ def _doubtful_na(scan: Scan, is_words: Mask) -> dict[int, str]:
     is_na = scan.among(["NA"])
     if not (is_words := is_words & is_na.any(axis=1)).any():
         return {}
-    is_code = scan.matching(_CODE) & mask(pc.utf8_is_upper(scan.words))[scan.codes]
+    is_code = scan.matching(_CODE) & scan.spread(mask(pc.utf8_is_upper(scan.words)))
     has_places = (is_code & ~is_na & ~scan.among(_FLAGS, fold=True)).any(axis=1)
     doubtful = is_words & has_places & (is_code | scan.is_missing).all(axis=1)
     return {
@@ -160,11 +160,11 @@ def _doubtful_na(scan: Scan, is_words: Mask) -> dict[int, str]:
 
 
 def _numbers(scan: Scan, columns: Indices, has_comma: Mask) -> list[Part]:
-    values = np.where(has_comma[:, None], scan.numbers[","], scan.numbers["."])[columns]
+    values = np.where(has_comma[columns, None], *(scan.numbers[mark][columns] for mark in ",."))
+    is_grouped = scan.matching(r"[-+−]?[^e.,]+([.,][0-9]{3})*")
     # Spreadsheets store whole numbers as floats, which would rename a factor's levels.
-    is_whole = scan.is_whole | scan.is_stored | ~scan.matching(r".*(e|[.,](\d{0,2}|\d{4,}))")
-    is_whole &= scan.is_whole | scan.is_stored | (scan.codes < len(scan.words) - 1)
-    is_whole = (is_whole[columns] & (values == values.round())).all(axis=1)
+    is_whole = (scan.is_whole | scan.is_stored | is_grouped)[columns] & (values == values.round())
+    is_whole = is_whole.all(axis=1)
     is_long = (abs(values) >= LONG_INTEGER).any(axis=1)
     parts = [
         _part(columns[is_whole & ~is_long], values[is_whole & ~is_long].astype(np.int64)),

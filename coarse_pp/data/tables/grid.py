@@ -63,11 +63,11 @@ class Grid:
     lines: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, cells: list[str] | pa.Array, lengths: Any, numbers: Any, **rest: Any) -> "Grid":
+    def of(cls, cells: pa.Array, lengths: Any, numbers: Any, **rest: Any) -> "Grid":
         """Gather rows, and drop the empty ones."""
         lengths = np.asarray(lengths, int)
         starts = np.cumsum(lengths) - lengths
-        grid = cls(pa.array(cells, pa.large_string()), starts, lengths, np.asarray(numbers), **rest)
+        grid = cls(cells, starts, lengths, np.asarray(numbers), **rest)
         kept = grid.reaches > 0
         if kept.all():
             return grid
@@ -84,9 +84,13 @@ class Grid:
     @cached_property
     def reaches(self) -> Indices:
         """Each row's count of cells, up to the last that is filled."""
-        ends = np.append(0, np.flatnonzero(pc.binary_length(self.text).to_numpy()) + 1)
-        last = ends[np.searchsorted(ends, self.starts + self.lengths, "right") - 1]
-        return np.maximum(last - self.starts, 0)
+        is_filled, reaches = pc.binary_length(self.text).to_numpy() > 0, self.lengths.copy()
+        unsettled = np.flatnonzero(reaches)
+        while len(unsettled):
+            unsettled = unsettled[~is_filled[self.starts[unsettled] + reaches[unsettled] - 1]]
+            reaches[unsettled] -= 1
+            unsettled = unsettled[reaches[unsettled] > 0]
+        return reaches
 
     def row(self, position: int) -> list[str]:
         """Give a row's cells, up to the last that is filled."""

@@ -27,6 +27,9 @@ _UNIT = re.compile(
 )
 # A rule of dashes, the widths and types of a USGS file, and the identifiers of a Qualtrics export.
 _DESCRIPTION = re.compile(r':?[-=]{3,}:?|\d*[sdn]|\{"ImportId.*')
+_FIELD = re.compile(
+    r".*:|.*\b(date|batch|run|project|version|report|exported|printed|created)\b\D*", re.IGNORECASE
+)
 _NOTE = re.compile(
     r"[*†‡¹²³]+ ?[^\W\d]|# ?\w+ \w|\(\d+ rows?( affected)?\)|[\[(]?[a-z1-9][)\]] \w+ \w|"
     r"(foot)?notes?\b ?\d*[:.]|(data )?sources?:|n\.?b\.?[: ]|end of\b|\S{1,6} = [^\W\d]",
@@ -178,6 +181,10 @@ class _Top:
         words = [max(len(cell.split()) for cell in self.cells(row)) for row in (at, below)]
         return bool(self.value_columns) and (
             not all(cells[1:])
+            or not (
+                self.cells(below)[0]
+                or any(not self.cells(row)[0] for row in self.rows if row > below)
+            )
             or len(set(cells)) < len(cells)
             or not self._is_wordy(at)
             or cells[0].startswith(("#", "sep="))
@@ -190,24 +197,19 @@ class _Top:
         """Find the first row that spans the table and is not a title."""
         header, *later = self.spanning
         for count, at in enumerate(later[:30]):
-            between = [self.cells(each) for each in later[:count]]
-            numbers = sum(any(is_value(r[c]) for c in self.value_columns if r[c]) for r in between)
-            if (
-                count
-                and 2 * numbers >= count
-                and self._is_names(header)
-                and not self._is_form(header, at)
-            ):
-                break  # These rows are data.
-            if self._is_names(at) and not self._is_units(at) and at + 1 < len(self.grid):
-                is_full = all(self.cells(at))
-                if (is_full and self._has_gap_above(at)) or self._is_title(header, at):
-                    header = at
+            if self._is_names(header) and 2 * sum(map(self._is_observation, later[:count])) > count:
+                break
+            if at + 1 < len(self.grid) and self._is_names(at) and not self._is_units(at):
+                is_apart = all(self.cells(at)) and self._has_gap_above(at)
+                header = at if is_apart or self._is_title(header, at) else header
         return header
 
-    def _is_form(self, first: int, end: int) -> bool:
-        """Tell whether rows are a form's labelled fields, such as ``Batch:,17``."""
-        return all(self.cells(at)[0].endswith(":") for at in range(first, end))
+    def _is_observation(self, at: int) -> bool:
+        """Tell a row of data from a row of words, and from a form's field such as ``Batch,17``."""
+        cells = self.cells(at)
+        return not _FIELD.fullmatch(cells[0]) and any(
+            is_value(cells[c]) for c in self.value_columns
+        )
 
     def refuse_data(self, header: int) -> None:
         """Refuse a header that is really the first row of data."""
@@ -279,7 +281,9 @@ def _end_of_data(grid: Grid, top: _Top, first: int) -> int:
         is_short = grid.lengths[at] < top.width
         if is_marked or (not has_values and is_lone and len(words) >= (3 if is_short else 5)):
             end = at
-        elif is_apart and (is_lone or (len(words) > 3 and top.value_columns)):
+        elif is_apart and (
+            (is_lone and (is_short or words[1:])) or (len(words) > 3 and top.value_columns)
+        ):
             return at if not has_values or is_short else end
     return end
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from string import digits
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from coarse_pp.data.tables.grid import Block, mask
 from coarse_pp.data.types import Floats, Indices, Mask
 
 MARKS = ".,"
+_HEAD = 100  # rows
 _SIGN = "[<>≤≥=]+ ?"
 
 
@@ -51,7 +53,12 @@ class Scan:
         if block.grid.stored is not None:
             kinds = (type(each) for each in block.grid.stored[places])
             is_stored = np.array([issubclass(kind, float) or kind is int for kind in kinds], bool)
-        is_plain, has_point = _plain(text)
+        # The shortcut is worth trying only on columns that start with some plain digits.
+        heads = block.places[:, :_HEAD]
+        is_tried = _plain(block.grid.text.take(heads.ravel()))[0].reshape(heads.shape).any(axis=1)
+        is_tried = np.repeat(is_tried, shape[1])
+        is_plain, has_point = np.zeros((2, len(text)), bool)
+        is_plain[is_tried], has_point[is_tried] = _plain(text.filter(is_tried))
         is_plain |= is_stored
         others = text.filter(~is_plain).dictionary_encode()
         words = pa.concat_arrays([others.dictionary, pa.array(["0"], text.type)])
@@ -65,7 +72,7 @@ class Scan:
             fitting = spellings[spellings.str.fullmatch(number_pattern(mark))]
             values = np.full(len(words), np.nan)
             values[fitting.index] = plain_numbers(fitting, mark)
-            numbers[mark] = values[codes]
+            numbers[mark] = values[codes] if len(fitting) else np.full(len(text), np.nan)
             numbers[mark][is_plain] = plain
         numbers[","][is_plain & has_point & ~is_stored] = np.nan
         is_whole = is_plain & ~has_point
@@ -93,12 +100,16 @@ class Scan:
     def matching(self, pattern: str) -> Mask:
         """Mark the cells, other than plain digits, whose lower-case text matches in full."""
         found = mask(pc.match_substring_regex(self.lower, f"^(?:{pattern})$"))
-        return np.append(found[:-1], False)[self.codes]
+        return self.spread(np.append(found[:-1], False))
+
+    def spread(self, of_words: Mask) -> Mask:
+        """Mark the cells whose words are marked."""
+        return of_words[self.codes] if of_words.any() else np.zeros(self.codes.shape, bool)
 
     def among(self, words: list[str], fold: bool = False) -> Mask:
         """Mark the cells that hold one of these words."""
         choices = pa.array(words, self.words.type)
-        return mask(pc.is_in(self.lower if fold else self.words, choices))[self.codes]
+        return self.spread(mask(pc.is_in(self.lower if fold else self.words, choices)))
 
     @cached_property
     def is_missing(self) -> Mask:
@@ -113,17 +124,28 @@ class Scan:
     @cached_property
     def fits(self) -> dict[str, Mask]:
         """For each mark, the cells that are numbers with it, perhaps after a sign such as <."""
-        return {
-            mark: ~np.isnan(self.numbers[mark]) | self.matching(_SIGN + number_pattern(mark))
-            for mark in MARKS
-        }
+        is_signed = mask(pc.match_substring_regex(self.lower, f"^{_SIGN}"))
+        signed, found = self.lower.filter(is_signed), {}
+        for mark in MARKS:
+            fitting = is_signed.copy()
+            pattern = f"^{_SIGN}{number_pattern(mark)}$"
+            fitting[is_signed] = mask(pc.match_substring_regex(signed, pattern))
+            found[mark] = ~np.isnan(self.numbers[mark]) | self.spread(fitting)
+        return found
 
 
 def _plain(text: pa.Array) -> tuple[Mask, Mask]:
     """Mark the cells such as -12.5, and those with a point. 1.234 is not plain: it may be 1234."""
-    length, point = pc.binary_length(text).to_numpy(), pc.find_substring(text, ".").to_numpy()
-    is_plain = mask(pc.match_substring_regex(text, r"^-?[0-9]+(\.[0-9]+)?$"))
-    return is_plain & ((point < 0) | (point > 4) | (length - point != 4)), point >= 0
+    # Trimming is several times as fast as a regular expression.
+    unsigned = pc.ascii_ltrim(text, "-")
+    fraction = pc.ascii_ltrim(unsigned, digits)
+    rest = pc.ascii_rtrim(fraction, digits)
+    size, body, tail, left = (
+        pc.binary_length(each).to_numpy() for each in (text, unsigned, fraction, rest)
+    )
+    has_point = (left == 1) & mask(pc.starts_with(rest, "."))
+    is_plain = (size - body < 2) & (body > tail) & ((tail == 0) | has_point)
+    return is_plain & ((tail != 4) | (body > 7)), has_point
 
 
 def _folded(words: pa.Array) -> pa.Array:

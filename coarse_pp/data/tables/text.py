@@ -1,26 +1,31 @@
 """Delimited text: decoded by chardet, its separator found by CleverCSV, and split by `csv`."""
 
 import csv
-import io
 import re
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice
 
 import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from clevercsv import Detector
+from pyarrow import csv as arrow_csv
 
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.grid import Grid
 from coarse_pp.data.tables.source import Source
+from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError
 
 # Among all encodings, a short file with one µ or é is too often taken for another language's.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _FIRST_LINES = 1000
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 20_000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_WIDTH = 60, 10_000, 2000
 _NO_SEPARATOR = "\x1f"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _QUOTED = re.compile(r'"[^"]*"')
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
-_GUARDED = re.compile(r"'+(?:[\t\r\n]|\s*[-=+@])")
+_GUARDED = r"^'('*(?:[\t\r\n]|\s*[-=+@]))"
 
 
 def read_text(source: Source, separator: str | None, encoding: str | None) -> Grid:
@@ -34,30 +39,74 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
             f"{source.name} cannot be read as text ({error}). Save it as UTF-8, or name its "
             "encoding, such as --encoding cp1250 or --encoding shift_jis."
         ) from None
-    file = io.StringIO(text, newline="")
-    comments = sum(1 for _ in takewhile(lambda line: line.startswith("#"), file))
-    file.seek(0)
-    lines = list(islice(file, comments + _FIRST_LINES))
-    file.seek(0)
+    comments = re.match(r"(?:#[^\n]*\n)*", text)[0].count("\n")  # type: ignore[index]
+    lines = [line[0] for line in islice(_LINE.finditer(text), comments + _FIRST_LINES)]
     separator = _separator(lines) if separator is None else separator
     if len(separator) != 1 or separator in '"\r\n':
         raise DataError(f"The separator must be one character, such as ';', not {separator!r}.")
+    cells, lengths, numbers = _rows(text, lines, separator)
+    if "'" in text:
+        cells = pc.replace_substring_regex(cells, _GUARDED, r"\1")
+    reading = {"Format": "text", "Encoding": encoding}
+    reading["Separator"] = "none" if separator == _NO_SEPARATOR else repr(separator)
+    return Grid.of(cells, lengths, numbers, reading=reading, separator=separator, lines=lines)
+
+
+def _rows(text: str, lines: list[str], separator: str) -> tuple[pa.Array, Indices, Indices]:
+    """Give all the cells, and each row's length and first line."""
+    is_padded = separator == " " or ('"' in text and f'{separator} "' in text or '  "' in text)
     # Unless it is strict, the reader lets an unclosed quote swallow the rest of the file.
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    cells, lengths, ends = [], [], [0]
+    reader = csv.reader(
+        (line[0] for line in _LINE.finditer(text)),
+        delimiter=separator,
+        skipinitialspace=is_padded,
+        strict=True,
+    )
+    cells, lengths, ends, rest = [], [], [0], None
     try:
         for row in reader:
             cells += row
             lengths.append(len(row))
             ends.append(reader.line_num)
+            if reader.line_num == len(lines) >= _FIRST_LINES and row and not is_padded:
+                rest = _even_rows(text[sum(map(len, lines)) :], separator, len(row))
+                if rest is not None:
+                    break
     except csv.Error as error:
         raise DataError(f"Row {ends[-1] + 1} cannot be read: {error}. Check its quotes.") from None
-    if "'" in text and _GUARDED.search(text):
-        cells = [cell[1:] if _GUARDED.match(cell) else cell for cell in cells]
-    reading = {"Format": "text", "Encoding": encoding}
-    reading["Separator"] = "none" if separator == _NO_SEPARATOR else repr(separator)
-    numbers = [end + 1 for end in ends[:-1]]
-    return Grid.of(cells, lengths, numbers, reading=reading, separator=separator, lines=lines)
+    found, numbers = pa.array(cells, pa.large_string()), np.array(ends[:-1], int) + 1
+    if rest is None:
+        return found, np.array(lengths, int), numbers
+    count, width = rest.shape
+    by_row = (np.arange(count)[:, None] + count * np.arange(width)).ravel()
+    more = pa.concat_arrays([chunk for column in rest.columns for chunk in column.chunks])
+    return (
+        pa.concat_arrays([found, more.take(by_row)]),
+        np.append(lengths, np.full(count, width)),
+        np.append(numbers, ends[-1] + 1 + np.arange(count)),
+    )
+
+
+def _even_rows(text: str, separator: str, width: int) -> pa.Table | None:
+    """Split the bulk of a long file, if it has a row of this width on every line.
+
+    Arrow is several times as fast as `csv`, but takes no ragged rows and tells no line numbers.
+    """
+    names = list(map(str, range(width)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except ValueError:
+        return None
+    if '"' in text and any(pc.any(pc.match_substring_regex(c, r"[\r\n]")).as_py() for c in table):
+        return None
+    return table
 
 
 def _encoding(data: bytes) -> str:
@@ -70,7 +119,7 @@ def _encoding(data: bytes) -> str:
 def _separator(lines: list[str]) -> str:
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         return declared[1]
-    filled = [line.rstrip("\r\n") for line in lines if line.strip()]
+    filled = [line.rstrip("\r\n")[:_SAMPLE_WIDTH] for line in lines if line.strip()]
     sample = ([line for line in filled if not line.startswith("#")] or filled)[:_SAMPLE_LINES]
     sizes = accumulate(map(len, sample))
     sample = sample[: max(3, sum(size < _SAMPLE_CHARACTERS for size in sizes))]

@@ -11,6 +11,8 @@ from coarse_pp.data.tables.scan import Scan
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
 
+type Statistic = Callable[[Floats], float]
+
 _TOTAL = (
     r"((sub[- ]?|grand |sous-)?totals?|totaal|totale|sum|(zwischen)?summe|somme|(ins)?gesamt|"
     r"gesamtergebnis|mean|average|mittelwert) ?:?"
@@ -22,7 +24,7 @@ _POSSIBLE = (
 )
 _MEAN = re.compile(r"mean|average|avg|mittelwert")
 # Alone, one of these too often agrees by chance. They count in a block of summaries.
-_STATISTICS: dict[str, Callable[[Floats], float]] = {
+_STATISTICS: dict[str, Statistic] = {
     "median": np.median,
     "min(imum)?": np.min,
     "max(imum)?": np.max,
@@ -55,10 +57,33 @@ def find_totals(scan: Scan) -> Mask:
     found = np.zeros(size, bool)
     if is_data.any() and not is_data.all():
         found = _labelled(scan, values, labels)
-    for row in (size - 1, 0):
-        if not found.any() and _is_unlabelled(scan, values, row):
-            found[row] = True
+    if not found.any():
+        found = _subtotals(scan, values)
+    for rows in ([size - 1], [size - 2, size - 1], [0]):
+        is_data = np.ones(size, bool)
+        is_data[rows] = False
+        if not found.any() and all(_is_unlabelled(scan, values, row, is_data) for row in rows):
+            found[rows] = True
     return found
+
+
+def _subtotals(scan: Scan, values: Floats) -> Mask:
+    """Find rows with a blank for a label, if there are several and each sums the rows above it."""
+    is_label = ~scan.is_number[:50].any(axis=1)
+    for is_blank in scan.is_missing[:50][is_label]:
+        rows = np.flatnonzero(is_blank)
+        groups = map(slice, [0, *rows + 1], rows)
+        sums = (
+            _agrees(values[:, row], values[:, group], [np.sum])
+            # The last row may be the total of all.
+            or (
+                row == len(is_blank) - 1 and _agrees(values[:, row], values[:, ~is_blank], [np.sum])
+            )
+            for row, group in zip(rows, groups, strict=False)
+        )
+        if len(rows) > 1 and all(sums):
+            return is_blank
+    return np.zeros(values.shape[1], bool)
 
 
 def _labelled(scan: Scan, values: Floats, labels: Mask) -> Mask:
@@ -72,7 +97,8 @@ def _labelled(scan: Scan, values: Floats, labels: Mask) -> Mask:
         label = scan.block.cell(int(np.argmax(labels[:, row])), row).lower().rstrip(": ")
         is_outside = not data[0] < row < data[-1] and min(row, len(is_data) - row) < 20
         groups = [side[row] for side in (above, below) if row in side] + [data] * int(is_outside)
-        agrees = any(_agrees(values[:, row], values[:, group], label) for group in groups)
+        rules = _rules(label, values[:, row])
+        agrees = any(_agrees(values[:, row], values[:, group], rules) for group in groups)
         by_label.setdefault(label, {})[row] = agrees
     found = np.zeros(len(is_data), bool)
     # One agreement among many rows of a level is a coincidence.
@@ -100,18 +126,23 @@ def _labelled(scan: Scan, values: Floats, labels: Mask) -> Mask:
     return found
 
 
-def _statistic(label: str) -> Callable[[Floats], float] | None:
+def _statistic(label: str) -> Statistic | None:
     return next((rule for name, rule in _STATISTICS.items() if re.fullmatch(name, label)), None)
 
 
-def _agrees(row: Floats, group: Floats, label: str) -> bool:
+def _rules(label: str, row: Floats) -> list[Statistic]:
+    """List what a row may hold. A whole number is too easily a rounded mean, unless it says so."""
+    if own := _statistic(label):
+        return [own]
+    return [np.sum, np.mean] if _MEAN.search(label) or (row % 1 > 0).any() else [np.sum]
+
+
+def _agrees(row: Floats, group: Floats, rules: list[Statistic]) -> bool:
     """Tell whether a row holds a statistic of a group, in half the columns that can show it."""
     verdicts = []
     for value, column in zip(row[:50], group, strict=False):
         others = column[~np.isnan(column)]
         if np.isfinite(value) and len(others) > 1 and (others != value).any():
-            rules = [np.sum, np.mean] if _MEAN.search(label) or value % 1 else [np.sum]
-            rules = [own] if (own := _statistic(label)) else rules
             verdicts.append(any(_rounds_to(rule(others), value) for rule in rules))
     return any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
 
@@ -128,8 +159,7 @@ def _rounds_to(exact: float, shown: float) -> bool:
 
 def _is_odd(scan: Scan, row: int, is_data: Mask) -> bool:
     """Tell whether a row breaks a habit of all the others, as the label of a total does."""
-    others = np.flatnonzero(is_data)
-    others = others[others != row][:200]
+    others = np.flatnonzero(is_data)[:200]
     is_blank, is_number = scan.is_missing, scan.is_number
     if (is_blank[:, row] & ~is_blank[:, others].any(axis=1)).any():
         return True
@@ -143,13 +173,12 @@ def _is_odd(scan: Scan, row: int, is_data: Mask) -> bool:
     return False
 
 
-def _is_unlabelled(scan: Scan, values: Floats, row: int) -> bool:
+def _is_unlabelled(scan: Scan, values: Floats, row: int, is_data: Mask) -> bool:
     """Tell whether a row's numbers are the others' sums or means, beyond coincidence."""
     chances: list[tuple[float, bool]] = []
     misses = 0
     for column in values[np.isfinite(values[:, row])][:50]:
-        others = np.delete(column, row)
-        others = others[~np.isnan(others)]
+        others = column[is_data & ~np.isnan(column)]
         if len(others) < 3 or (others == column[row]).all():
             continue
         if chance := _coincidence(column[row], others):
@@ -161,7 +190,7 @@ def _is_unlabelled(scan: Scan, values: Floats, row: int) -> bool:
     chance = float(np.prod([each for each, _ in chances]))
     if all(is_ordinary for _, is_ordinary in chances):
         chance *= 1000  # Many real rows lie at the mean, and totals that do are few.
-    if _is_odd(scan, row, np.ones(values.shape[1], bool)):
+    if _is_odd(scan, row, is_data):
         return chance * (1 if misses else 0.001) < _CHANCE
     return not misses and chance < _CHANCE
 

@@ -78,7 +78,7 @@ def read_sheet(source: Source, sheet: str | None) -> Grid:
     cells = values.ravel()
     stored = np.array([None if isinstance(c, str | CellError) else c for c in cells], object)
     grid = Grid.of(
-        [_text(cell) for cell in cells],
+        pa.array(map(_text, cells), pa.large_string()),
         [values.shape[1]] * len(values),
         range(1, len(values) + 1),
         reading={"Format": "workbook", "Sheet": chosen.name},
