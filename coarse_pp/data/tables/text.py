@@ -54,7 +54,7 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
 
 def _rows(text: str, lines: list[str], separator: str) -> tuple[pa.Array, Indices, Indices]:
     """Give all the cells, and each row's length and first line."""
-    is_padded = separator == " " or ('"' in text and f'{separator} "' in text or '  "' in text)
+    is_padded = separator == " " or (('"' in text and f'{separator} "' in text) or '  "' in text)
     # Unless it is strict, the reader lets an unclosed quote swallow the rest of the file.
     reader = csv.reader(
         (line[0] for line in _LINE.finditer(text)),
