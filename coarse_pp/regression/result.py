@@ -276,6 +276,10 @@ class RegressionFit(Fit):
     def _weights(self) -> Floats:
         return self.dataset.weights
 
+    @property
+    def _origins(self) -> dict[str, str]:
+        return self.dataset.origins
+
     def _counts(self) -> dict[str, Counts]:
         dataset = self.dataset
         return {dataset.outcome: count_values(dataset.observed, dataset.weights, self.family.floor)}

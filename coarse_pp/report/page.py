@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sections)
-from coarse_pp.data.counts import count_lines
 from coarse_pp.data.files import atomic_write
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.regression.result import RegressionFit
@@ -69,7 +68,7 @@ def render_report(fit: Fit) -> str:
     return _TEMPLATES.get_template("page.html").render(
         fit=fit,
         heading=fit._heading().rpartition("\n"),
-        counts=count_lines(fit._counts()),
+        data_lines=fit._data_lines(),
         sections=sections,
         row_names=None if labels is None else RowNames(labels, numbers),
         is_file=is_file,
@@ -82,7 +81,7 @@ def notebook_html(fit: Fit) -> str:
     return _TEMPLATES.get_template("notebook.html").render(
         fit=fit,
         heading=fit._heading().rpartition("\n"),
-        counts=count_lines(fit._counts()),
+        data_lines=fit._data_lines(),
         rows=shared.estimates(fit, []).values["rows"],
         most=MOST_NOTEBOOK_ROWS,
     )

@@ -184,7 +184,7 @@ class Fit(ABC):
         )
         lines = [
             self._heading(),
-            *count_lines(self._counts()),
+            *self._data_lines(),
             "",
             table,
             "",
@@ -203,6 +203,16 @@ class Fit(ABC):
         from coarse_pp.report.page import notebook_html
 
         return notebook_html(self)
+
+    def _data_lines(self) -> list[str]:
+        """Say how the values were observed, and where each date predictor has its zero."""
+        return count_lines(self._counts()) + [
+            f"The dates of {name} count as days since {day}." for name, day in self._origins.items()
+        ]
+
+    @property
+    def _origins(self) -> dict[str, str]:
+        return {}
 
     @property
     def _parts(self) -> list[Any]:

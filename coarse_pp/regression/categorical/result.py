@@ -153,6 +153,10 @@ class CategoricalFit(Fit):
     def _weights(self) -> Floats:
         return self.dataset.weights
 
+    @property
+    def _origins(self) -> dict[str, str]:
+        return self.dataset.origins
+
     def _counts(self) -> dict[str, Counts]:
         return {self.dataset.outcome: count_labels(self.dataset.observed, self.dataset.weights)}
 

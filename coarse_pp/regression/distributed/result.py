@@ -146,6 +146,10 @@ class DistributedFit(Fit):
     def _weights(self) -> Floats:
         return np.empty(0)
 
+    @property
+    def _origins(self) -> dict[str, str]:
+        return self._outline.dataset.origins
+
     def _counts(self) -> dict[str, Counts]:
         return {self._outline.dataset.outcome: self._kinds} if self._kinds else {}
 

@@ -14,7 +14,12 @@ from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import HALF, WIDE, picture
 from coarse_pp.report.plots.curves import most_rows
-from coarse_pp.report.plots.effects import predictors, typical_values, varying_effects
+from coarse_pp.report.plots.effects import (
+    predictors,
+    typical_values,
+    varying_effects,
+    without_midnight,
+)
 from coarse_pp.report.plots.observations import MOST_LINES
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
@@ -49,7 +54,7 @@ def effect_pictures(fit: FormulaFit, plot: Callable[..., Axes]) -> dict[str, obj
     names = predictors(fit)
     images = {name: picture(partial(plot, fit, name)) for name in names[:MOST_EFFECTS]}
     typical = {
-        name: f"{value:,.6g}" if isinstance(value, float) else str(value)
+        name: f"{value:,.6g}" if isinstance(value, float) else str(without_midnight(value))
         for name, value in typical_values(fit).items()
     }
     return {"images": images, "names": names, "typical": typical}

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from coarse_pp.data.types import Floats
+from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.fitting import FormulaFit
@@ -48,8 +50,22 @@ def effect(fit: Fit, column: str | None = None, *, ax: Axes | None = None) -> Ax
         ax.plot(grid, found["estimate"].to_numpy(), color=style.BLUE)
         ax.set_xlabel(style.label(column), **style.AS_TEXT)
         ax.set_ylabel(outcome, **style.AS_TEXT)
-    ax.locator_params(axis="x", nbins=5)
+    tick_sparsely(ax, is_date(rows[column]) and not names)
     return ax
+
+
+def tick_sparsely(ax: Axes, has_dates: bool) -> None:
+    """Put so few ticks on the x axis that their labels fit a small picture."""
+    if has_dates:
+        ax.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+    else:
+        ax.locator_params(axis="x", nbins=5)
+
+
+def without_midnight(value: object) -> object:
+    """Give a moment that starts a day as that day, and leave all else alone."""
+    return value.date() if isinstance(value, pd.Timestamp) and value == value.normalize() else value
 
 
 def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -89,12 +105,12 @@ def rows_along(fit: FormulaFit, column: str) -> tuple[pd.DataFrame, list[str]]:
         chosen = style.spaced(len(distinct), MOST_LEVELS)
     else:
         # Only values that were seen, since every transform in the formula accepts those.
-        numbers = distinct.to_numpy(float)
+        numbers = _in_order(distinct)
         chosen = np.unique(np.searchsorted(numbers, np.linspace(numbers[0], numbers[-1], GRID)))
         chosen = np.union1d(chosen, style.spaced(len(numbers), GRID))
     grid = list(distinct.iloc[chosen])
     rows = pd.DataFrame(typical_values(fit) | {column: grid})
-    names = [f"{each:.10g}" if isinstance(each, float) else each for each in grid]
+    names = [f"{each:.10g}" if isinstance(each, float) else without_midnight(each) for each in grid]
     return rows, [style.label(name, 20) for name in names] if is_factor or len(grid) <= 2 else []
 
 
@@ -126,12 +142,19 @@ def typical_values(fit: FormulaFit) -> dict[str, object]:
             codes, levels = pd.factorize(values, sort=True)
             found[name] = levels[np.bincount(codes, weights).argmax()]
         else:
-            found[name] = np.quantile(values, 0.5, method="inverted_cdf", weights=weights)
+            numbers = _in_order(values)
+            median = np.quantile(numbers, 0.5, method="inverted_cdf", weights=weights)
+            found[name] = values.iloc[np.argmax(numbers == median)]
     return found
 
 
+def _in_order(values: pd.Series) -> Floats:
+    """Return numbers that are ordered and spaced as the values are, which may be dates."""
+    return (values.astype("int64") if is_date(values) else values).to_numpy(float)
+
+
 def _is_factor(fit: FormulaFit, name: str, values: pd.Series) -> bool:
-    if is_categorical(values) or values.dtype.kind not in "fiu":
+    if is_categorical(values) or values.dtype.kind not in "fiuM":
         return True
     recipe = fit.dataset.mean.recipe
     coded = [each for each in recipe.factors if each.function == "C"]

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from coarse_pp.formula.calendar import is_date
 from coarse_pp.regression.categorical.result import CategoricalFit
 from coarse_pp.report.plots import style
-from coarse_pp.report.plots.effects import predictors, rows_along
+from coarse_pp.report.plots.effects import predictors, rows_along, tick_sparsely
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
@@ -44,6 +45,8 @@ def label_probabilities(fit: Fit, column: str | None = None, *, ax: Axes | None 
             ax.plot(rows[column].to_numpy(), estimate, color=colour)
     if names:
         style.name_lines(ax, names)
+    else:
+        tick_sparsely(ax, is_date(rows[column]))
     along, across = (ax.yaxis, ax.xaxis) if names else (ax.xaxis, ax.yaxis)
     along.set_label_text(style.label(column, 28), **style.AS_TEXT)
     across.set_label_text("Probability")
