@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import shlex
@@ -255,3 +256,90 @@ def test_predictions_take_groups_and_imputations_have_a_row_for_each_person(run)
     people = pd.read_csv("people.csv")
     assert people["y"].tolist() == y.repeat(table["n"]).tolist()
     assert (abs(people["draw_1"] - people["y"]) <= 0.5).all()
+
+
+CODES = {
+    "plate": ["12E3", "4E1", "7", "1e5", "2", "3"],
+    "phone": ["+4420", "+44 20", "-", "+1", "0", "+2"],
+    "country": ["NA", "Peru", "null", "N/A", "Chad", "Mali"],
+    "id": ["007", "1.10", "1.1", "12345678901234567890", "1.", "08"],
+    "note": ["=1+1", "'=x", "a;b", 'say "a"', "@home", "TRUE"],
+    "dose": ["1.10", "02", "NA", "3e0", "4", "+5"],
+    "y": ["-5 to -2", "<-3", "1.50", "2", ">4", "-1"],
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "xlsx", "parquet"])
+@pytest.mark.parametrize("mark", ".,")
+def test_predict_passes_cells_through_and_fit_reads_them_again(run, monkeypatch, ending, mark):
+    monkeypatch.setattr(cp.Fit, "report", lambda *_: None)
+    table = pd.DataFrame(CODES).map(lambda cell: cell.replace(".", mark))
+    typed = table.replace("'=x", "''=x")  # A reader takes one apostrophe off.
+    typed.to_csv("t.csv", index=False, sep="," if mark == "." else ";", quoting=csv.QUOTE_ALL)
+    model = ["y ~ dose", "--family", "normal", "--method", "mle"]
+    assert run("fit", "t.csv", *model, "--save", "a.nc")[0] == 0
+    out = f"out.{ending}"
+    assert run("predict", "a.nc", "t.csv", "--output", out)[0] == 0
+
+    if ending in ("xlsx", "parquet"):
+        options = {"engine": "openpyxl", "dtype": object, "keep_default_na": False}
+        found = pd.read_parquet(out) if ending == "parquet" else pd.read_excel(out, **options)
+    else:
+        separator = "\t" if ending == "tsv" else "," if mark == "." else ";"
+        found = pd.read_csv(out, sep=separator, dtype=str, keep_default_na=False)
+        table["note"] = ["'=1+1", "''=x", "a;b", 'say "a"', "'@home", "TRUE"]
+    assert found[list(table)].to_dict("list") == table.to_dict("list")
+
+    status, output = run("fit", out, *model, "--save", "b.nc")
+    assert status == 0, output
+    pd.testing.assert_frame_equal(cp.load("b.nc").summary(), cp.load("a.nc").summary())
+    np.testing.assert_array_equal(cp.read_table(out).estimate, cp.load("a.nc").predict().estimate)
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet"])
+def test_plain_numbers_are_stored_as_numbers_and_repeated_names_are_kept(run, saved, ending):
+    Path("t.csv").write_text("treat,n,x,x\nrad,1,0.25,a\nrad,,3,b\n")
+    out = f"out.{ending}"
+    assert run("predict", "a.nc", "t.csv", "--output", out)[0] == 0
+    found = (
+        pd.read_parquet(out)
+        if ending == "parquet"
+        else pd.read_excel(out, engine="openpyxl", dtype=object)
+    )
+    assert found.iloc[0, :4].tolist() == ["rad", 1, 0.25, "a"]
+
+
+def test_a_level_named_na_is_predicted_for(run, monkeypatch):
+    monkeypatch.setattr(cp.Fit, "report", lambda *_: None)
+    Path("t.csv").write_text("country,y\nNA,1\nZA,5\nNA,2\nZA,7\n")
+    model = ["y ~ country", "--family", "normal", "--method", "mle", "--na", "level"]
+    assert run("fit", "t.csv", *model, "--save", "a.nc")[0] == 0
+    assert run("predict", "a.nc", "t.csv")[0] == 0
+    assert pd.read_csv("t-predictions.csv").estimate.tolist() == pytest.approx([1.5, 6] * 2)
+
+
+def test_dates_reach_the_formula_truncation_and_predictions(run, monkeypatch):
+    monkeypatch.setattr(cp.Fit, "report", lambda *_: None)
+    rows = ["01/03/2021,05/03/2021", "02/03/2021,04/03/2021", "04/03/2021,09/03/2021"]
+    Path("t.csv").write_text("\n".join(["exposed,onset", *rows, "03/03/2021,06/03/2021"]))
+    model = ["t.csv", "onset - exposed ~ exposed", "--family", "normal", "--method", "mle"]
+    status, output = run("fit", *model)
+    assert (status, "--date-order dmy" in output) == (1, True)
+    options = ["--date-order", "dmy", "--truncation", "exposed - exposed", "2021-03-31"]
+    status, output = run("fit", *model, *options, "--save", "a.nc")
+    assert status == 0, output
+    fit = cp.load("a.nc")
+    assert np.asarray(fit.dataset.window).tolist() == [[0, 30], [0, 29], [0, 27], [0, 28]]
+    Path("new.csv").write_text("exposed\n03/02/2021\n")
+    assert run("predict", "a.nc", "new.csv", "--date-order", "mdy")[0] == 0
+    assert pd.read_csv("new-predictions.csv").estimate[0] == pytest.approx(
+        fit.predict().estimate.iloc[1]
+    )
+
+
+def test_a_table_too_long_for_a_sheet_is_refused_before_any_draw(run, monkeypatch):
+    table = {"y": ["1-2", "2-4", "4-5"], "n": [2**20, 5, 9]}
+    cp.fit("y ~ 1", table, family="normal", method="mle", weights="n").save("a.nc")
+    monkeypatch.setattr(type(cp.load("a.nc")), "impute", lambda *_: pytest.fail("drawn"))
+    status, output = run("impute", "a.nc", "--output", "out.xlsx")
+    assert (status, "A sheet holds" in output) == (1, True)

@@ -8,6 +8,7 @@ from io import TextIOWrapper
 import coarse_pp as cp
 from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.process import compilation_notice, firm_interrupts, rare_collections
+from coarse_pp.cli.spelling import with_shell_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,4 +42,4 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 def _say(kind: str, message: str) -> None:
     from coarse_pp.errors import printable
 
-    print(f"coarse-pp: {kind}: {printable(message)}", file=sys.stderr)
+    print(f"coarse-pp: {kind}: {printable(with_shell_options(message))}", file=sys.stderr)

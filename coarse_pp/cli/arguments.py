@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-_TABLE = "CSV, TSV, Excel or Parquet"
-_EXPORT = "as .csv, .tsv or .parquet"
+_TABLE = (
+    "CSV or TSV (compressed or not), a workbook, Parquet (a file or a folder), SPSS, Stata or SAS"
+)
+_EXPORT = "as .csv, .tsv, .csv.gz, .xlsx or .parquet"
 _SAVED = "a file from coarse-pp fit --save"
 
 
@@ -18,7 +20,7 @@ def parser() -> ArgumentParser:
     top = ArgumentParser(
         prog="coarse-pp",
         description="Fit models to censored, rounded and binned data.",
-        epilog="Start with: coarse-pp demo",
+        epilog="Start with: coarse-pp demo, or coarse-pp inspect FILE",
     )
     top.add_argument("--version", action="version", version=f"%(prog)s {version('coarse_pp')}")
     commands = top.add_subparsers(
@@ -27,6 +29,11 @@ def parser() -> ArgumentParser:
 
     def command(name: str, about: str) -> ArgumentParser:
         return commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
+
+    inspect = command("inspect", "show how a table is read, and a fit command that suits it")
+    _add_file_arguments(inspect)
+    _add_text_arguments(inspect)
+    inspect.add_argument("--all", action="store_true", help="list every column and every command")
 
     fit = command("fit", "fit a model to a table, print its summary and write an HTML report")
     _add_file_arguments(fit)
@@ -53,9 +60,36 @@ def _add_file_arguments(parser: ArgumentParser, about: str = "", nargs: Any = No
     add = parser.add_argument_group("reading the file").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--header-row", metavar="N", type=int, help="the row of column names, counted from 1")
+    add(
+        "--no-header",
+        dest="header_row",
+        action="store_const",
+        const=0,
+        help="the file has no column names: call them column_1, column_2 and so on",
+    )
     add("--separator", metavar="CHAR", type=_separator, help="the character between cells, or tab")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
-    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: found from the file)")
+    add(
+        "--na",
+        type=str.lower,
+        choices=["missing", "level"],
+        help="whether NA in a column of text is a missing value, or a level such as Namibia",
+    )
+    add("--keep-totals", action="store_const", const=True, help="keep rows that look like totals")
+    add(
+        "--no-value-labels",
+        dest="value_labels",
+        action="store_const",
+        const=False,
+        help="read the codes of an SPSS, Stata or SAS file, and not their labels",
+    )
+    add(
+        "--date-order",
+        type=str.lower,
+        choices=["dmy", "mdy", "ymd"],
+        help="the order of day, month and year, if dates such as 03/04/2021 leave it in doubt",
+    )
 
 
 def _add_model_arguments(parser: ArgumentParser) -> None:
@@ -63,8 +97,9 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         "formula",
         metavar="FORMULA",
         help='such as "interval(lower, upper) ~ age + sex"; the left side may also be '
-        "surv(time, event), censored(y, lower=0), "
-        "rounded(y, 5), labels(column) for sets such as a|b, or a column with cells such as <0.05",
+        "surv(time, event), censored(y, lower=0), rounded(y, 5), flagged(result, qualifier), "
+        "dilution(mic), titre(column), labels(column) for sets such as a|b, or a column with cells "
+        "such as <0.05; coarse-pp inspect FILE suggests one",
     )
     add = parser.add_argument_group("the model").add_argument
     add("--family", help="such as normal, lognormal or weibull; leave it out for suggestions")
@@ -83,22 +118,9 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         metavar=("LOW", "HIGH"),
         nargs=2,
         help="the window outside which a row would not be in the table; each end is a column, "
-        "a number or none",
+        "a number, a date, an expression such as 'cutoff - onset', or none",
     )
-    add = parser.add_argument_group("a response of text").add_argument
-    add(
-        "--gaps",
-        type=str.lower,
-        choices=["floor", "round", "keep"],
-        help="whether 10-19, 20-29 are of values cut down, rounded, or just as stated",
-    )
-    add("--nondetect", metavar="LIMIT", help="the number or column that a cell of ND is below")
-    add(
-        "--missing",
-        metavar="TEXT",
-        action="append",
-        help="a cell that means no answer, such as Refused; may be repeated",
-    )
+    _add_text_arguments(parser)
     add = parser.add_argument_group("a response of labels").add_argument
     add("--labels", metavar="A|B|C", type=_labels, help="every label in order, the base first")
     add(
@@ -119,6 +141,23 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
     add("--chains", metavar="N", type=int, help="independent runs of the sampler")
     add("--cores", metavar="N", type=int, help="chains to run at once")
     add("--seed", metavar="N", type=int, help="the same seed gives the same result")
+
+
+def _add_text_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("a response of text").add_argument
+    add(
+        "--gaps",
+        type=str.lower,
+        choices=["floor", "round", "keep"],
+        help="whether 10-19, 20-29 are of values cut down, rounded, or just as stated",
+    )
+    add("--nondetect", metavar="LIMIT", help="the number or column that a cell of ND is below")
+    add(
+        "--missing",
+        metavar="TEXT",
+        action="append",
+        help="a cell that means no answer, such as Refused; may be repeated",
+    )
 
 
 def _add_output_arguments(parser: ArgumentParser) -> None:

@@ -5,6 +5,8 @@ import sys
 import warnings
 from argparse import Namespace
 from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,13 @@ import pandas as pd
 
 import coarse_pp as cp
 from coarse_pp.cli.arguments import parser
+from coarse_pp.cli.inspection import inspection_lines
 from coarse_pp.cli.outputs import beside, new_name, numbered, outputs
+from coarse_pp.cli.spelling import CELL_OPTIONS, FILE_OPTIONS, FIT_OPTIONS, with_shell_options
 from coarse_pp.cli.writers import TableWriter
 from coarse_pp.data.cells import Role
 from coarse_pp.data.files import atomic_write
-from coarse_pp.data.tables import read_table
+from coarse_pp.data.tables import TotalsWarning, read_table
 from coarse_pp.errors import printable
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import label_columns
@@ -33,9 +37,17 @@ pounds. How does income differ with gender and age? The report checks the lognor
 and finds it wanting: run the command below with --family gamma to compare.
 Data: the National STEM Centre's smoking survey, from the R package openintro (item "smoking").
 """
-_FILE_OPTIONS = ["sheet", "header_row", "separator", "decimal", "encoding"]
-_FIT_OPTIONS = ["method", "sigma", "weights", "draws", "chains", "cores", "seed"]
-_TEXT_OPTIONS = ["gaps", "missing", "decimal"]
+
+
+def inspect(args: Namespace) -> None:
+    """Print how a table is read, and the commands that would fit it."""
+    with warnings.catch_warnings(
+        action="ignore", category=TotalsWarning
+    ):  # the printout names those rows
+        table = _read(args, {}, "value")
+    options = _given(args, FILE_OPTIONS), _cell_options(args, table)
+    for line in inspection_lines(args.file, table, *options, args.all):
+        print(printable(line))
 
 
 def fit(args: Namespace) -> None:
@@ -57,18 +69,20 @@ def fit(args: Namespace) -> None:
                 family=args.family,
                 fixed=dict(args.fixed) or None,
                 truncation=(low, high),
-                nondetect=_number_or_column(args.nondetect, table),
                 labels=args.labels,
                 taxonomy=args.taxonomy and dict(args.taxonomy),
                 progressbar=not args.quiet and sys.stderr.isatty(),
-                **_given(args, _FIT_OPTIONS + _TEXT_OPTIONS),
+                **_given(args, [*FIT_OPTIONS, "decimal"]),
+                **_cell_options(args, table),
             )
         found.report(scratch["--report"])
         if args.save:
             found.save(scratch["--save"])
         if write_summary:
             write_summary(found.summary().reset_index(names="parameter"), scratch["--summary"])
-    print(f"{found}\n\nReport: {report}")
+    for line in str(found).split("\n"):
+        print(with_shell_options(line) if line.startswith("Problem: ") else line)
+    print(f"\nReport: {report}")
     for what, path in (("Saved fit", args.save), ("Summary", args.summary)):
         if path:
             print(f"{what}: {path}")
@@ -84,13 +98,14 @@ def predict(args: Namespace) -> None:
         roles: dict[str, Role] = {
             name: "text" if is_categorical(column) else "value" for name, column in fitted.items()
         }
-        table = _read(args, roles, "label") if args.file else None
-        rows = _input_rows(saved) if table is None else table
+        if any("NA" in fitted[name].cat.categories for name in roles if roles[name] == "text"):
+            args.na = args.na or "level"
+        table, rows = _read_twice(args, roles) if args.file else (None, _input_rows(saved))
         write.check_size(*rows.shape)
         found, ends = _predictions(saved, table, args)
         names = [name + end for end in ends for name in found.columns]
         values = found.to_numpy().reshape(-1, len(names))
-        write(beside(rows, values, names, "predicted_"), scratch["--output"])
+        write(beside(rows, values, names, "predicted_"), scratch["--output"], rows.attrs)
     _say_written("Predictions", path, values, saved)
 
 
@@ -158,7 +173,10 @@ def _predictions(
 
     Those go side by side, so that the rows stay those of the input.
     """
-    points, options = list(dict.fromkeys(args.at or [])), _given(args, ["kind", "prob"])
+    points, options = (
+        list(dict.fromkeys(args.at or [])),
+        _given(args, ["kind", "prob", "date_order"]),
+    )
     if isinstance(saved, CategoricalFit):
         if points or args.groups:
             option = "--at" if points else "--groups"
@@ -169,8 +187,19 @@ def _predictions(
 
 
 def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:
-    options = _given(args, _FILE_OPTIONS)
+    options = _given(args, FILE_OPTIONS)
     return read_table(args.file, role=lambda name: roles.get(name, other), **options)
+
+
+def _read_twice(args: Namespace, roles: dict[str, Role]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read a file for the model, and again with its cells as they stand."""
+    with TemporaryDirectory() as folder:
+        if args.file.is_fifo():  # A pipe can be read only once.
+            (copy := Path(folder, args.file.name)).write_bytes(args.file.read_bytes())
+            args = Namespace(**vars(args) | {"file": copy})
+        table = _read(args, roles, "value")
+        with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
+            return table, _read(args, {}, "raw")
 
 
 def _regression(args: Namespace) -> FormulaFit:
@@ -203,7 +232,12 @@ def _say_written(what: str, path: object, values: np.ndarray, saved: cp.Fit) -> 
 
 def _say_problems(saved: cp.Fit, prefix: str = "") -> None:
     for problem in saved.problems:
-        print(printable(f"{prefix}Problem with the fit: {problem}"))
+        print(printable(f"{prefix}Problem with the fit: {with_shell_options(problem)}"))
+
+
+def _cell_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
+    options = _given(args, CELL_OPTIONS) | {"nondetect": _number_or_column(args.nondetect, table)}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _number_or_column(text: str | None, table: pd.DataFrame) -> str | float | None:

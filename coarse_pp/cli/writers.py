@@ -2,9 +2,11 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
+from itertools import chain, count
 from math import isinf
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pandas.api.types import is_numeric_dtype
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
@@ -64,25 +67,28 @@ class TableWriter:
                 f"needs {rows:,} rows of {columns:,}. Write a .csv or .parquet file."
             )
 
-    def __call__(self, table: pd.DataFrame, path: Path, decimal: str = ".") -> None:
-        """Write the table to `path`, whatever that is called. A text file has this decimal mark."""
+    def __call__(self, table: pd.DataFrame, path: Path, source: Mapping[Any, Any] = {}) -> None:
+        """Write the table to `path`, whatever that is called.
+
+        If it holds a file's cells as they stood, `source` is that file's ``attrs``.
+        """
         self.check_size(*table.shape)
-        if self.is_text:
-            self._write_text(table, path, decimal)
-        elif self.format == ".xlsx":
+        has_commas = (source.get("decimal") or source.get("file_decimal")) == ","
+        if self.is_text:  # New numbers share the cells' decimal mark, so that all read back.
+            self._write_text(table, path, "," if has_commas else ".")
+            return
+        if "Separator" in source.get("reading", {}):
+            table = _map_columns(table, partial(_plain_numbers, has_points=not has_commas))
+        if self.format == ".xlsx":
             _write_workbook(table, path)
         else:
-            _write_parquet(table, path)
+            _write_parquet(table, path, holds_cells="file_decimal" in source)
 
     def _write_text(self, table: pd.DataFrame, path: Path, decimal: str) -> None:
-        columns = {
-            name: each if is_numeric_dtype(each) else each.astype(object).map(_guarded, "ignore")
-            for name, each in table.items()
-        }
         # gzip would record the name of the scratch file.
         names = {"filename": self.inner.name} if self.compression == "gzip" else {}
         with path.open("wb") as file:
-            pd.DataFrame(columns).rename(columns=_guarded).to_csv(
+            _map_columns(table, _guarded_column).rename(columns=_guarded).to_csv(
                 file,
                 sep="\t" if self.format == ".tsv" else ";" if decimal == "," else ",",
                 decimal=decimal,
@@ -93,24 +99,55 @@ class TableWriter:
             )
 
 
+def _plain_numbers(column: pd.Series, has_points: bool) -> pd.Series:
+    """Store a column of a text file as numbers, if they would be shown just as they were typed."""
+    if is_numeric_dtype(column):
+        return column
+    typed = column.astype("string[pyarrow]")
+    if typed.str.fullmatch("0|-?[1-9][0-9]{0,17}").all():
+        return typed.astype("Int64")
+    if not has_points or not typed.str.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?").all():
+        return column
+    cells = column.dropna()
+    spelled = (numbers := cells.map(float)).map(repr)
+    is_kept = (spelled == cells).all() or (spelled.str.removesuffix(".0") == cells).all()
+    return numbers.reindex(column.index) if is_kept else column
+
+
+def _map_columns(table: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """Change each column by its position, since names may repeat."""
+    columns = {at: change(column) for at, (_, column) in enumerate(table.items())}
+    return pd.DataFrame(columns).set_axis(table.columns, axis=1)
+
+
+def _guarded_column(column: pd.Series) -> pd.Series:
+    return column if is_numeric_dtype(column) else column.astype(object).map(_guarded, "ignore")
+
+
 def _guarded(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet could run as a formula."""
     text = str(cell)
     return f"'{text}" if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text) else cell
 
 
-def _write_parquet(table: pd.DataFrame, path: Path) -> None:
-    # A Parquet column has one type, but a sheet's may hold numbers beside text.
-    mixed = [name for name, column in table.items() if not _has_one_type(column)]
-    table.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
+def _write_parquet(table: pd.DataFrame, path: Path, holds_cells: bool) -> None:
+    names: dict[str, None] = {}
+    for name in table.columns:  # Unlike a sheet, Parquet needs a name and a type for each column.
+        others = (each for at in count(2) if (each := f"{name}_{at}") not in table.columns)
+        names[next(each for each in chain([name], others) if each not in names)] = None
+    typed = _map_columns(table, _of_one_type).set_axis(list(names), axis=1)
+    stored = pa.Table.from_pandas(typed, preserve_index=False)
+    marks = {b"coarse_pp": b"cells"} if holds_cells else {}  # `read_table` types such text again.
+    with path.open("wb") as file:
+        pq.write_table(stored.replace_schema_metadata(stored.schema.metadata | marks), file)
 
 
-def _has_one_type(column: pd.Series) -> bool:
+def _of_one_type(column: pd.Series) -> pd.Series:
     try:
         pa.array(column)
     except (pa.ArrowException, OverflowError):
-        return False
-    return True
+        return column.astype("string")
+    return column
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
@@ -138,7 +175,7 @@ def _cell_writer(book: Workbook) -> Callable[[int, int, Any], None]:
         if kind == "truth":
             sheet.write_boolean(row, at, bool(cell))
         elif kind in ("integer", "number"):
-            sheet.write_number(row, at, cell, shown.get(kind))
+            sheet.write_number(row, at, _EveryDigit(cell), shown.get(kind))
         elif kind != "text":
             sheet.write_datetime(row, at, cell, shown[kind])
         elif len(text := str(cell)) > CELL_CHARACTERS:
@@ -154,6 +191,13 @@ def _cell_writer(book: Workbook) -> Callable[[int, int, Any], None]:
             sheet.set_column(at, at, 20 if row else min(max(len(str(cell)) + 2, 16), 40))
 
     return write
+
+
+class _EveryDigit(float):
+    """A number that XlsxWriter cannot round to 16 digits, where a float may need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self)).removesuffix(".0").upper()
 
 
 def _kind(cell: Any) -> str:

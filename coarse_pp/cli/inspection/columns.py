@@ -1,0 +1,123 @@
+"""What kind of thing each column of a table holds, judged quickly from some of its cells."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property, lru_cache
+
+import pandas as pd
+
+from coarse_pp.data.dates import holds_dates, holds_durations
+from coarse_pp.data.spellings import (
+    flag_meaning,
+    is_no_answer,
+    is_nondetect,
+    normalise,
+    read_spelling,
+)
+from coarse_pp.formula.flags import name_words
+
+_SAMPLE = 50  # distinct cells
+_RATIO = re.compile(r"[<>= ]*[0-9.]+ ?[:/] ?[0-9.]+")  # a titre, or the MIC of two drugs
+_CLOCK = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
+
+
+class Kind(StrEnum):
+    """The kinds of column, by the names that are printed."""
+
+    EMPTY = "empty"
+    NUMBERS = "numbers"
+    TRUTHS = "true or false"
+    DATES = "dates"
+    DURATIONS = "durations"
+    TYPED = "typed values"
+    FLAGS = "censoring flags"
+    SETS = "label sets"
+    TEXT = "text"
+    DOUBT = "in doubt"
+
+
+@dataclass(eq=False)
+class Column:
+    """A column of a table, and the reader's `doubt` about it."""
+
+    cells: pd.Series
+    doubt: str | None
+
+    @property
+    def name(self) -> str:
+        """The column's name."""
+        return str(self.cells.name)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The words of the name in lower case, whatever separates them."""
+        return name_words(self.name)
+
+    def is_named(self, pattern: str) -> bool:
+        """Tell whether a word of the name matches a pattern."""
+        return any(re.fullmatch(pattern, word) for word in self.words)
+
+    @cached_property
+    def levels(self) -> list:
+        """The distinct cells that are not missing."""
+        distinct = pd.Series(self.cells.unique()) if self._is_hashable else self.cells.astype(str)
+        return distinct[distinct.notna().to_numpy()].tolist()
+
+    @cached_property
+    def kind(self) -> Kind:
+        """What the column holds."""
+        stored = self.cells.dtype.kind
+        if self.doubt:
+            return Kind.DOUBT
+        if pd.isna(self.cells.array).all():
+            return Kind.EMPTY
+        if stored != "O":
+            kinds = {"b": Kind.TRUTHS, "M": Kind.DATES, "m": Kind.DURATIONS}
+            return kinds.get(stored, Kind.NUMBERS)
+        if all(isinstance(cell, bool) for cell in self.levels):
+            return Kind.TRUTHS
+        texts = [str(cell) for cell in self.levels[:_SAMPLE]]
+        signs = list(map(flag_meaning, texts))
+        if _mostly(signs) and (set(signs) - {"=", None} or {"=", "=="} & set(texts)):
+            return Kind.FLAGS
+        if _are_sets(list(map(str, self.levels))):
+            return Kind.SETS
+        if not any(map(str.isdigit, "".join(texts))):
+            return Kind.TEXT
+        if holds_dates(self.cells):
+            return Kind.DATES
+        if holds_durations(self.cells):
+            return Kind.DURATIONS
+        answers = [text for text in map(normalise, texts) if not is_no_answer(text)]
+        is_time = all(map(_CLOCK.fullmatch, answers)) and any(text[:2] != "1:" for text in answers)
+        return Kind.TYPED if _mostly(list(map(_is_value, answers))) and not is_time else Kind.TEXT
+
+    @property
+    def _is_hashable(self) -> bool:
+        first = self.cells.dropna().head(1).tolist() if self.cells.dtype == object else []
+        return all(map(pd.api.types.is_hashable, first))
+
+
+def columns_of(table: pd.DataFrame) -> list[Column]:
+    """Wrap each column of a table that `read_table` gave."""
+    doubts = table.attrs.get("doubts", {})
+    return [Column(cells, doubts.get(name)) for name, cells in table.items()]
+
+
+def _are_sets(cells: list[str]) -> bool:
+    """Tell sets of labels, which recur from cell to cell, from prose that happens to hold a bar."""
+    if not any("|" in cell for cell in cells):
+        return False
+    labels = Counter(label.strip() for cell in cells for label in cell.split("|"))
+    return 3 * sum(count > 1 for count in labels.values()) >= len(labels)
+
+
+def _mostly(found: list) -> bool:
+    return 2 * sum(map(bool, found)) > len(found)
+
+
+@lru_cache(maxsize=10_000)
+def _is_value(text: str) -> bool:
+    return bool(is_nondetect(text) or _RATIO.fullmatch(text) or read_spelling(text))

@@ -1,0 +1,284 @@
+"""The responses that a table's columns seem to offer. `trials` finds out which of them work."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.cli.inspection.columns import Column, Kind
+from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise
+from coarse_pp.formula.flags import TRUTHS, spelled
+from coarse_pp.formula.responses import likely_event
+from coarse_pp.formula.stray_flags import suggest_flagged
+from coarse_pp.formula.syntax import quote
+
+# Words of a name. In the first, each word for a lower end stands beside that for the upper.
+_ENDS = (
+    "lower upper,low high,lo hi,min max,minimum maximum,left right,from to,start end,start stop,"
+    "begin end,earliest latest,lb ub,lwr upr,l u,l r,in out,entry exit"
+)
+_ENTRIES = {"start", "begin", "in", "entry"}
+_EVENT = "event|status|state|died|dead|death|fail(ed|ure)?|relapsed?|outcome|delta|cens(or(ed)?)?"
+_TIME = r"\w*time|t|(hour|day|week|month|year|cycle|mile)s?|duration|follow(up)?|survival"
+_LIMIT = r"\w*limit|l?lo[dq]|m?dl|m?rl|pql"
+_COUNT = "n|counts?|freq(uency)?"
+_IDENTIFIER = "id|identifier|code|number|no|row|index|case|latitude|longitude"
+_RESULT = "y|results?|value|conc(entration)?|response|outcome"
+_TITRE = "tit(re|er)s?"
+_BAND = re.compile(r"[0-9] ?(-|–|to) ?\W?[0-9]")
+_LEADING_NUMBER = re.compile(r"(?:1 ?: ?)?([0-9]*\.?[0-9]+)")
+_MOST_PARTNERS = 6
+_REACH = 100  # columns between a result and its flags
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A response, with the options of `fit` that it needs and what it takes for granted.
+
+    If it `is_plain` from the cells, a failure to read it is worth showing. If it `is_delay`, it is
+    a difference of dates, whose order is a guess too.
+    """
+
+    response: str
+    columns: tuple[Column, ...]
+    positive_family: str | None = "lognormal"
+    options: dict[str, Any] = field(default_factory=dict)
+    assumptions: tuple[str, ...] = ()
+    is_plain: bool = False
+    is_delay: bool = False
+
+    @property
+    def formula(self) -> str:
+        """The model with no predictors."""
+        return f"{self.response} ~ 1"
+
+    def assuming(self, sentence: str, **options: Any) -> "Guess":
+        """Add options, and the sentence that says what they assume."""
+        assumptions = (*self.assumptions, sentence)
+        return replace(self, options=self.options | options, assumptions=assumptions)
+
+
+type Choices = list[Guess]  # ways to read the same columns, the best first
+
+
+def coarse_guesses(table: pd.DataFrame, columns: list[Column]) -> Iterator[Choices]:
+    """Offer censored, binned and partly labelled responses, the surest first."""
+    of = {kind: [each for each in columns if each.kind == kind] for kind in Kind}
+    numeric = of[Kind.NUMBERS] + of[Kind.TYPED]
+    limits = [each for each in of[Kind.NUMBERS] if each.is_named(_LIMIT)]
+    events = [each for each in columns if each.is_named(_EVENT) and len(each.levels) == 2]
+    yield from _flagged(table, columns, limits)
+    for low, high, is_stay in _pairs(numeric):
+        ends = Guess(f"interval({quote(low.name)}, {quote(high.name)})", (low, high))
+        stays = _survival(quote(high.name), (low, high), events if is_stay else [])
+        entry = f"each row came under observation at {low.name}"
+        yield [*(each.assuming(entry, truncation=(low.name, None)) for each in stays), ends]
+    for each in of[Kind.TYPED]:
+        yield _typed(each, limits)
+    for each in of[Kind.NUMBERS]:
+        if each.is_named(f"mic|{_TITRE}"):
+            yield _as_dilutions(Guess(quote(each.name), (each,)))
+    times = [each for each in of[Kind.NUMBERS] + of[Kind.DURATIONS] if each.is_named(_TIME)]
+    for each in sorted(times, key=lambda each: each.is_named("year"))[:1]:
+        yield _survival(quote(each.name), (each,), [event for event in events if event != each])
+    yield from _delays(of[Kind.DATES], events)
+    for each in of[Kind.SETS]:
+        yield [Guess(f"labels({quote(each.name)})", (each,), None, is_plain=True)]
+
+
+def plain_guesses(columns: list[Column]) -> Iterator[Choices]:
+    """Offer the columns of numbers, from the last, for a table that shows no censoring."""
+    numbers = [each for each in reversed(columns) if each.kind in (Kind.NUMBERS, Kind.TYPED)]
+    numbers = [each for each in numbers if not each.is_named(_IDENTIFIER)][:_REACH]
+    numbers = [each for each in numbers if not _is_row_number(each)]
+    numbers.sort(
+        key=lambda each: (not each.is_named(_RESULT), each.is_named(_COUNT), len(each.levels) < 3)
+    )
+    for each in numbers:
+        exact = Guess(quote(each.name), (each,))
+        yield [*_piles(each), *_as_dilutions(exact)]
+
+
+def weights_column(columns: list[Column]) -> Column | None:
+    """Find the column that seems to say how many observations each row stands for."""
+    for each in columns:
+        if re.fullmatch(_COUNT, each.name.lower()) and each.cells.dtype.kind in "iu":
+            return each
+    return None
+
+
+def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -> Iterator[Choices]:
+    """Offer each column of flags with one result, a neighbour if possible."""
+    flags = {at for at, each in enumerate(columns) if each.kind == Kind.FLAGS}
+    beside = {at + step for at in flags for step in (-1, 1)}
+    # A search takes time for every column, so in a wide table only the neighbours get one.
+    places = sorted(beside & set(range(len(columns))))
+    places += [at for at in range(len(columns)) if at not in beside and len(columns) <= 2 * _REACH]
+    # If no column has every limit, the fullest gives a message that names the rows without one.
+    fullest = max(limits, key=lambda each: each.cells.count(), default=None)
+    taken = set[Column]()
+    for kinds in [(Kind.NUMBERS,), (Kind.TYPED, Kind.EMPTY)]:
+        for at in places:
+            result, near = columns[at], slice(max(at - _REACH, 0), at + _REACH)
+            if (
+                result.kind not in kinds
+                or _is_row_number(result)
+                or result.is_named(f"{_LIMIT}|{_IDENTIFIER}")
+            ):
+                continue
+            call = suggest_flagged(table.iloc[:, near], result.name) or ""
+            call = call.replace(", limit=...", f", limit={quote(fullest.name)}" if fullest else "")
+            others = [each for each in columns[near] if each != result and _mentions(call, each)]
+            if not taken.issuperset(others):
+                taken.update(others)
+                guess = Guess(call, (result, *others), is_plain=True)
+                yield _as_dilutions(guess)
+
+
+def _is_row_number(column: Column) -> bool:
+    return column.cells.dtype.kind == "i" and bool((np.diff(column.cells) == 1).all())
+
+
+def _mentions(call: str, column: Column) -> bool:
+    name = quote(column.name)
+    return name in call and bool(re.search(rf"[( =]{re.escape(name)}[,) ]", call))
+
+
+def _typed(column: Column, limits: list[Column]) -> Choices:
+    """Offer a column of typed values, with the options that its cells call for."""
+    guess = Guess(quote(column.name), (column,), is_plain=True)
+    texts = {cell: normalise(cell) for cell in map(str, column.levels) if not _is_digits(cell)}
+    if unanswered := [cell for cell, text in texts.items() if is_no_answer(text)]:
+        guess = guess.assuming("rows with no answer are like the others", missing=unanswered)
+    ways = [guess]
+    if words := [cell for cell, text in texts.items() if is_nondetect(text)]:
+        ways += [
+            replace(guess, columns=(column, limit)).assuming(
+                f"{words[0]!r} is below {limit.name}", nondetect=limit.name
+            )
+            for limit in limits[:_MOST_PARTNERS]
+        ]
+        if len(numbers := _numbers(column)):
+            sentence = f"{words[0]!r} is below the least value. Give the real limit if you know it"
+            ways.append(guess.assuming(sentence, nondetect=float(numbers.min())))
+    floored = "values were rounded down into their bands, as ages are; if not, use gaps='round'"
+    ways += [each.assuming(floored, gaps="floor") for each in ways]
+    return [reading for each in ways for reading in _as_dilutions(each)]
+
+
+def _as_dilutions(guess: Guess) -> Choices:
+    """Read a response as a MIC or a titre if its name says so or its values double, or as it is."""
+    column = guess.columns[0]
+    numbers = _numbers(column)
+    texts = [
+        str(cell) for each in guess.columns if each.kind != Kind.NUMBERS for cell in each.levels
+    ]
+    if not len(numbers) or any(map(_BAND.search, texts)):
+        return [guess]
+
+    def share_on_steps(first: float) -> float:
+        steps = np.log2(numbers / first)
+        return float(np.mean(np.abs(steps - steps.round()) < 0.1))
+
+    def read_as(function: str, meaning: str, factor: str = "") -> Guess:
+        call = f"{function}({guess.response}{factor})"
+        return replace(guess, response=call, is_plain=True).assuming(meaning)
+
+    has_steps = len(numbers) > 2
+    is_titre = column.is_named(_TITRE) or any(":" in text for text in texts)
+    if is_titre or (has_steps and share_on_steps(10) == 1):
+        return [read_as("titre", "these are titres, where 40 means at least 40 and under 80")]
+    whole = read_as("dilution", "these are MICs, where 4 means over 2 and at most 4")
+    halves = read_as("dilution", "these are MICs, read in half steps", ", factor=sqrt(2)")
+    # Limits of detection are written with <, and a panel's lowest step with <=.
+    has_lowest = any(text.strip().startswith(("<=", "≤")) for text in texts)
+    if column.is_named("mic") or (has_lowest and share_on_steps(1) >= 0.7):
+        return [whole, halves]
+    if guess.is_plain and has_steps and share_on_steps(1) == 1:
+        return [whole, guess]
+    return [halves, guess] if guess.is_plain and 10 < len(numbers) < 40 else [guess]
+
+
+def _is_digits(text: str) -> bool:
+    return text.replace(".", "", 1).isdigit()
+
+
+def _numbers(column: Column) -> np.ndarray:
+    """Return the distinct positive numbers that the cells hold, roughly: the first of each."""
+    found = (_LEADING_NUMBER.search(str(cell).replace(",", ".")) for cell in column.levels)
+    numbers = np.unique([float(match[1]) for match in found if match])
+    return numbers[numbers > 0]
+
+
+def _pairs(columns: list[Column]) -> Iterator[tuple[Column, Column, bool]]:
+    """Find names that differ in a word for an end, and say if they could be an entry and exit."""
+    partners = [each.split() for each in _ENDS.split(",")]
+    by_words = {tuple(each.words): each for each in columns}
+    by_name = {each.name: each for each in columns}
+    for words, low in by_words.items():
+        for (at, word), (lower, upper) in product(enumerate(words), partners):
+            if word == lower and (high := by_words.get((*words[:at], upper, *words[at + 1 :]))):
+                yield low, high, lower in _ENTRIES
+        if low.name[1:].endswith("L") and (high := by_name.get(low.name[:-1] + "R")):
+            yield low, high, False  # as in EL and ER, the ends of an exposure
+
+
+def _survival(time: str, used: tuple[Column, ...], events: list[Column]) -> Choices:
+    guesses = []
+    for column in events[:_MOST_PARTNERS]:
+        name, levels = quote(column.name), sorted(column.levels, key=str)
+        marks = [TRUTHS.get(spelled(level), False) for level in levels]
+        event = likely_event(levels)
+        if event is None and sum(marks) == 1:
+            event = levels[marks.index(not column.is_named("cens(or(ed)?)?"))]
+        if event is not None:
+            is_usual = marks[levels.index(event)]
+            call = f"surv({time}, {name if is_usual else f'{name} == {_literal(event)}'})"
+            guess = Guess(call, (*used, column), "weibull", is_plain=True)
+            guesses.append(guess.assuming(f"the event happened where {column.name} is {event!r}"))
+    return guesses
+
+
+def _literal(cell: Any) -> str:
+    # Double quotes spare the formula from the shell's escapes.
+    return f'"{cell}"' if isinstance(cell, str) and cell.isalnum() else repr(cell)
+
+
+def _delays(dates: list[Column], events: list[Column]) -> Iterator[Choices]:
+    """Offer the days between two events, each of which has a date or a window of dates."""
+    windows = [(low, high) for low, high, _ in _pairs(dates)]
+    paired = {each for window in windows for each in window}
+    days = [(each, each) for each in dates if each not in paired]
+    ways = []
+    for low, high in windows:
+        ways += _survival(f"{quote(high.name)} - {quote(low.name)}", (low, high), events)
+    moments = (windows + days)[:_MOST_PARTNERS]
+    pairs = list(combinations(moments, 2))
+    if not windows:  # Follow-up runs from the first date to the last.
+        pairs.sort(key=lambda pair: -moments.index(pair[1]))
+    for first, second in pairs + [pair[::-1] for pair in pairs]:
+        early, late, soonest, last = (quote(each.name) for each in (*first, *second))
+        if first in windows or second in windows:
+            call = f"interval({soonest} - {late}, {last} - {early})"
+            sentence = f"the outcome is the days from {first[0].name} to {second[0].name}"
+            sentence += ", each anywhere in its window"
+            ways.append(Guess(call, (*first, *second)).assuming(sentence))
+        else:
+            ways += _survival(f"{last} - {early}", (*first, *second), events)
+    yield [replace(each, is_plain=False, is_delay=True) for each in ways]
+
+
+def _piles(column: Column) -> Choices:
+    """Offer to censor a measurement whose least or greatest value is far commoner than others."""
+    if column.kind != Kind.NUMBERS or len(column.levels) < 10:
+        return []
+    counts = column.cells.value_counts().sort_index()
+    usual = counts.iloc[1:-1].max()
+    ends = {"lower": counts.index[0], "upper": counts.index[-1]}
+    piles = [f"{side}={end}" for side, end in ends.items() if counts[end] >= 3 * usual + 2]
+    guess = Guess(f"censored({quote(column.name)}, {', '.join(piles)})", (column,))
+    return [guess.assuming("the values that pile up at an end are censored there")] * bool(piles)

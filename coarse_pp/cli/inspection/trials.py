@@ -1,0 +1,138 @@
+"""Trying each guess as `fit` would read it, so that a suggested command really runs."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.cli.inspection.columns import Column
+from coarse_pp.cli.inspection.guesses import (
+    Choices,
+    Guess,
+    coarse_guesses,
+    plain_guesses,
+    weights_column,
+)
+from coarse_pp.data.counts import Counts, count_labels, count_values
+from coarse_pp.errors import DataError
+from coarse_pp.formula.dataset import Dataset, Sample
+from coarse_pp.formula.label_sets import read_label_dataset
+from coarse_pp.formula.reader import read_dataset
+from coarse_pp.formula.syntax import quote
+from coarse_pp.ops.families import get_family
+from coarse_pp.regression.specification import Regression
+
+_MEASURAND = "units?|analyte|characteristic|constituent|parameter|antibiotic"
+
+
+class Trial(NamedTuple):
+    """A guess with the options of `fit` that read it, or with the `refusal` that it met."""
+
+    guess: Guess
+    options: dict[str, Any]
+    counts: Counts
+    notes: list[str]
+    refusal: str | None = None
+
+
+def trials(table: pd.DataFrame, columns: list[Column], given: dict[str, Any]) -> Iterator[Trial]:
+    """Try the responses that the table offers, with the options that the user has `given`."""
+    weights, used = weights_column(columns), set[Column]()
+    measurands = [each for each in columns if each.is_named(_MEASURAND)]
+
+    def tried(offers: Iterable[Choices]) -> Iterator[Trial]:
+        for choices in offers:
+            free = [_weighted(each, weights) for each in choices if each.columns[0] not in used]
+            trial = _first_that_reads(free, table, given, measurands)
+            if trial:
+                used.update(trial.guess.columns)
+                yield trial
+
+    is_coarse = False
+    for trial in tried(coarse_guesses(table, columns)):
+        # A single column that cannot be read may be just a code.
+        is_coarse = is_coarse or not trial.refusal or len(trial.guess.columns) > 1
+        yield trial
+    if not is_coarse:
+        for trial in tried(plain_guesses(columns)):
+            yield trial
+            return
+
+
+def _weighted(guess: Guess, weights: Column | None) -> Guess:
+    if weights is None or weights in guess.columns:
+        return guess
+    sentence = f"{weights.name} is the number of observations in each row"
+    return guess.assuming(sentence, weights=weights.name)
+
+
+def _first_that_reads(
+    choices: Choices, table: pd.DataFrame, given: dict[str, Any], measurands: list[Column]
+) -> Trial | None:
+    refused = None
+    for guess in choices:
+        if (guess.options.keys() & given.keys()) - {"missing"}:
+            continue
+        options = guess.options | given
+        if missing := [*given.get("missing", []), *guess.options.get("missing", [])]:
+            options["missing"] = list(dict.fromkeys(missing))
+        try:
+            sample, options, counts = _read(guess, table, options)
+        except DataError as error:
+            # The last choice has every option that might help, so its message is what remains.
+            refused = Trial(guess, {}, {}, [], str(error)) if guess.is_plain else refused
+            continue
+        if guess.is_plain and len(guess.columns) == 1 and counts["exact"] == sum(counts.values()):
+            return None  # amounts such as $10,000, which are just numbers
+        notes = [*sample.notes, *_mixtures(sample, measurands)]
+        if isinstance(sample, Dataset) and not _can_be_fitted(sample):
+            why = "One value would suit every row, so the data cannot show how values vary."
+            return Trial(guess, {}, counts, [], why) if guess.is_plain else None
+        return Trial(guess, options, counts, notes)
+    return refused
+
+
+def _read(
+    guess: Guess, table: pd.DataFrame, options: dict[str, Any]
+) -> tuple[Sample, dict[str, Any], Counts]:
+    """Read a response, and add to the options a family that allows every row."""
+    formula, positive_family = guess.formula, guess.positive_family
+    if positive_family is None:
+        options = {name: options[name] for name in ("weights", "missing") if name in options}
+        labelled = read_label_dataset(formula, table, **options)
+        return labelled, options, count_labels(labelled.observed, labelled.weights)
+    dataset = read_dataset(formula, table, **options)
+    lower, upper = dataset.observed.lower, dataset.observed.upper
+    if guess.is_delay and np.mean(upper > 0) <= 0.5:
+        raise DataError("The dates are in the other order.")
+    # Windows of dates may overlap, and the delay between them is positive all the same.
+    is_negative = (upper <= 0) | ((lower < 0) & np.isfinite(lower) & (not guess.is_delay))
+    is_positive = not is_negative.any() or positive_family == "weibull"  # as any time must be
+    ends = np.asarray(dataset.observed)
+    is_count = np.all((ends >= 0) & (ends == ends.round())) and guess.response == quote(
+        dataset.outcome
+    )
+    other_family = "negative_binomial" if is_count and "gaps" not in options else "normal"
+    family = get_family(positive_family if is_positive else other_family)
+    if family.floor == 0:
+        dataset = read_dataset(formula, table, positive=True, counts=family.discrete, **options)
+    Regression(family, dataset)  # which checks the rows against the family
+    counts = count_values(dataset.observed, dataset.weights, family.floor)
+    return dataset, {"family": family.name} | options, counts
+
+
+def _can_be_fitted(dataset: Dataset) -> bool:
+    """Tell whether two rows disagree, without which there is no estimate of a spread."""
+    return bool(dataset.observed.lower.max() > dataset.observed.upper.min())
+
+
+def _mixtures(sample: Sample, measurands: list[Column]) -> Iterator[str]:
+    """Warn of a table that stacks several analytes or units in one column."""
+    for each in measurands:
+        if each.cells.dtype.kind == "O" and (count := each.cells[sample.kept].nunique()) > 1:
+            yield (
+                f"{each.name} has {count:,} different values. If those rows measure different "
+                "things, fit each kind from a file of its own."
+            )
+            return
