@@ -10,6 +10,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 import xlsxwriter
+import xlwt
 
 from coarse_pp.data.tables import read_table, source
 from coarse_pp.errors import DataError
@@ -129,6 +130,16 @@ def test_a_table_away_from_the_corner_and_sheets_of_notes(sheet):
 )
 def test_a_number_format_that_makes_a_bound(sheet, code, shown):
     assert list(sheet([["y"], [0.05], [1.234]], {"A2": code})["y"]) == [shown, 1.234]
+
+
+def test_an_old_workbook_has_its_formats_read(tmp_path):
+    book = xlwt.Workbook()
+    cells = book.add_sheet("data")
+    cells.write(1, 1, "y")
+    cells.write(2, 1, 0.05, xlwt.easyxf(num_format_str='"<"0.00'))
+    cells.write(3, 1, 0.25)
+    book.save(tmp_path / "t.xls")
+    assert read_table(tmp_path / "t.xls").to_dict("list") == {"y": ["<0.05", 0.25]}
 
 
 def test_percentages_beside_typed_values_are_read_as_shown(sheet):

@@ -57,6 +57,9 @@ def test_a_file_with_no_header_is_told_of_the_option():
         "# a, b\n# c, d\n" * 700 + CLEAN,
         "Place,Result\n\n" + CLEAN,
         "Sample,\n" + CLEAN,
+        ("# a, b\n" * 700 + CLEAN.replace(",", "\t")).replace("\n", "\r\r\n"),
+        "```csv\n" + CLEAN + "```\n",
+        "site,zinc\n-,-\n" + ROWS,
         "site,Result\n,zinc\n" + ROWS,
         "site,zinc\n,mg/L\n" + ROWS,
         "site\tzinc\n5s\t12n\n" + ROWS.replace(",", "\t"),
@@ -78,6 +81,12 @@ def test_a_file_with_no_header_is_told_of_the_option():
 def test_a_layout_gives_the_clean_table(read, text):
     table = read(text)
     assert (list(table["site"]), list(table["zinc"])) == (list("ABCD"), ZINC)
+
+
+@pytest.mark.parametrize("cell", ["a\0b", "\x1b[2Jb", "a;b", 'a "b"', "it's", "a|b", "a\\"])
+def test_an_odd_cell_is_only_text(read, cell):
+    frame = pd.DataFrame({"g": [cell, "c"], "negative": [1, 2]})
+    assert read(frame.to_csv(index=False)).to_dict("list") == frame.to_dict("list")
 
 
 def test_headings_tell_repeated_names_apart(read):

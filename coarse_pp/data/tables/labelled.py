@@ -10,7 +10,7 @@ import pandas as pd
 from coarse_pp.data.cells import composed
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.columns import duration
-from coarse_pp.data.tables.layout import is_value
+from coarse_pp.data.tables.header import is_value
 from coarse_pp.data.tables.source import Source
 from coarse_pp.errors import DataError, listing
 
@@ -57,7 +57,8 @@ def read_labelled(source: Source, encoding: str | None, value_labels: bool) -> p
         for ends in about.missing_ranges.get(name, []):
             is_missing |= column.between(ends["lo"], ends["hi"])
         # A nondetect or a top code is often declared missing, but it says where the value lies.
-        is_missing &= ~column.isin([code for code, text in own.items() if _is_bound(text)])
+        declared = column[is_missing].unique().tolist()
+        is_missing &= ~column.isin([code for code in declared if _is_bound(own.get(code, ""))])
         columns[name], why = _by_labels(_typed(column.mask(is_missing)), own)
         if why:
             doubts[name] = f"In column {name!r}, {why}"

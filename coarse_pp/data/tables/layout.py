@@ -1,37 +1,21 @@
-"""Finding a table among titles, headings, units and footnotes."""
+"""Finding a table's rows, between its header and its footnotes."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import accumulate, zip_longest
 
 import numpy as np
 import pyarrow.compute as pc
 
-from coarse_pp.data.cells import MISSING_NUMBER, composed, number_pattern
-from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
+from coarse_pp.data.cells import composed
 from coarse_pp.data.tables.grid import Grid, mask
+from coarse_pp.data.tables.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Top, is_value
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError
 
-_SAMPLE = 200  # rows that decide the header
-_COLUMNS = 50  # columns that decide it
-_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}", re.IGNORECASE)
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
-_YEAR = re.compile(r"(19|20)\d\d")
-_UNIT = re.compile(
-    r"[(\[][^-+\d.,<>≤≥=][^,]*[)\]]|%|°[CF]|[^\W\d]{1,5}/[\w ^]{1,7}|"
-    r"[kmµμun]?g|[kcm]m|m[lL]|pp[mbt]|NTU|(year|month|week|day|hour|minute)s"
-)
-# A rule of dashes, the widths and types of a USGS file, and the identifiers of a Qualtrics export.
-_DESCRIPTION = re.compile(r':?[-=]{3,}:?|\d*[sdn]|\{"ImportId.*')
-_FIELD = re.compile(
-    r".*:|.*\b(date|batch|run|project|version|report|exported|printed|created)\b\D*", re.IGNORECASE
-)
 _NOTE = re.compile(
-    r"[*†‡¹²³]+ ?[^\W\d]|# ?\w+ \w|\(\d+ rows?( affected)?\)|[\[(]?[a-z1-9][)\]] \w+ \w|"
+    r"```|[*†‡¹²³]+ ?[^\W\d]|# ?\w+ \w|\(\d+ rows?( affected)?\)|[\[(]?[a-z1-9][)\]] \w+ \w|"
     r"(foot)?notes?\b ?\d*[:.]|(data )?sources?:|n\.?b\.?[: ]|end of\b|\S{1,6} = [^\W\d]",
     re.IGNORECASE,
 )
@@ -47,15 +31,6 @@ class Layout:
     left_out: dict[str, list[int]]
 
 
-@lru_cache(maxsize=4096)
-def is_value(text: str) -> bool:
-    """Tell whether a cell is a number, a date, a bound or a range, and so hardly a name."""
-    if _NUMBER.fullmatch(text) or _DATE.fullmatch(text) or is_nondetect(plain := normalise(text)):
-        return True
-    spelling = read_spelling(plain)
-    return spelling is not None and (spelling.low != spelling.high or not spelling.units)
-
-
 def column_names(header: Iterable[object]) -> list[str]:
     """Tidy the names, and call a column that has none after its position."""
     names = (" ".join(composed(str(cell)).split()) for cell in header)
@@ -64,7 +39,7 @@ def column_names(header: Iterable[object]) -> list[str]:
 
 def find_table(grid: Grid, header_row: int | None) -> Layout:
     """Find the names and the rows of data. With a `header_row` of 0, there are no names."""
-    top = _Top(grid)
+    top = Top(grid)
     if header_row is None:
         header = top.header()
         top.refuse_data(header)
@@ -99,181 +74,15 @@ def find_table(grid: Grid, header_row: int | None) -> Layout:
     return Layout(column_names(names), number, body, numbers)
 
 
-class _Top:
-    """The first rows of a grid, which settle its header."""
-
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
-        uncommented = (at for at in range(len(grid)) if not grid.line(at).startswith("#"))
-        start = max(next(uncommented, 0) - 1, 0)  # The last comment may be the header.
-        self.rows = range(start, min(len(grid), start + _SAMPLE))
-        reaches = grid.reaches[self.rows.start : self.rows.stop].tolist()
-        wide = Counter(reach for reach in reaches if reach > 1)
-        self.width = wide.most_common(1)[0][0] if wide else 1
-        self.spanning = [at for at in self.rows if self._spans(at)]
-
-    def _spans(self, at: int) -> bool:
-        if self.grid.reaches[at] >= self.width:
-            return True
-        # A name may be missing, as it is above R's row names, but a title has fewer still.
-        if self.grid.reaches[at] + 1 < self.width or at + 1 not in self.rows:
-            return False
-        if self.grid.stored is not None and self.width == 2:
-            return self._is_names(at) and not self._is_wordy(at + 1)
-        return (
-            self._is_names(at)
-            and self.grid.reaches[at + 1] >= self.width
-            and not self._is_wordy(at + 1)
-        )
-
-    def cells(self, at: int) -> list[str]:
-        """Give the first cells of a row, padded with blanks."""
-        grid, width = self.grid, min(self.width, _COLUMNS)
-        found = grid.text.slice(grid.starts[at], min(grid.reaches[at], width)).to_pylist()
-        return found + [""] * (width - len(found))
-
-    @cached_property
-    def value_columns(self) -> list[int]:
-        """The columns that hold mostly values."""
-        columns = zip(*map(self.cells, self.spanning[1:][-30:]), strict=True)
-        filled = [[c for c in column if c.lower() not in MISSING_NUMBER] for column in columns]
-        return [
-            at
-            for at, cells in enumerate(filled)
-            if 2 * sum(map(is_value, cells)) >= max(len(cells), 1)
-        ]
-
-    def _is_wordy(self, at: int) -> bool:
-        return not any(map(is_value, filter(None, self.cells(at))))
-
-    def _is_names(self, at: int) -> bool:
-        """Tell whether a row holds only words, none of which recurs in its column."""
-        cells = self.cells(at)
-        if not self._is_wordy(at) or any(c.lower() in MISSING_NUMBER for c in cells if c):
-            return False
-        below = map(self.cells, range(at + 1, min(at + 30, self.rows.stop)))
-        return not any(
-            a and a == b for row in below if row != cells for a, b in zip(cells, row, strict=True)
-        )
-
-    def _is_units(self, at: int) -> bool:
-        cells = [cell for cell in self.grid.row(at) if cell not in ("", "-", "(-)", "[-]")]
-        are_units = (
-            _UNIT.fullmatch(cell) and not is_value(cell.strip("([]) ")) and cell.lower() != "n/a"
-            for cell in cells
-        )
-        has_brackets = all(cell[0] in "([" for cell in cells)
-        is_above_values = any(self.cells(at)[column] in cells for column in self.value_columns)
-        return bool(cells) and all(are_units) and (has_brackets or is_above_values)
-
-    def _has_gap_above(self, at: int) -> bool:
-        numbers = self.grid.numbers
-        return (
-            0 < at < len(numbers) - 1
-            and numbers[at] - numbers[at - 1] > numbers[at + 1] - numbers[at]
-        )
-
-    def _is_title(self, at: int, below: int) -> bool:
-        """Tell whether a row is a title or a heading, given a row of words below it."""
-        cells, line = self.cells(at), self.grid.line(at)
-        if not all(self.cells(below)[column] for column in self.value_columns):
-            return False
-        words = [max(len(cell.split()) for cell in self.cells(row)) for row in (at, below)]
-        return bool(self.value_columns) and (
-            not all(cells[1:])
-            or not (
-                self.cells(below)[0]
-                or any(not self.cells(row)[0] for row in self.rows if row > below)
-            )
-            or len(set(cells)) < len(cells)
-            or not self._is_wordy(at)
-            or cells[0].startswith(("#", "sep="))
-            or cells[0].endswith(":")
-            or (", " in line and ", " not in self.grid.line(below))
-            or (self.width <= 2 and words[0] > 2 and words[0] > words[1])
-        )
-
-    def header(self) -> int:
-        """Find the first row that spans the table and is not a title."""
-        header, *later = self.spanning
-        for count, at in enumerate(later[:30]):
-            if self._is_names(header) and 2 * sum(map(self._is_observation, later[:count])) > count:
-                break
-            if at + 1 < len(self.grid) and self._is_names(at) and not self._is_units(at):
-                is_apart = all(self.cells(at)) and self._has_gap_above(at)
-                header = at if is_apart or self._is_title(header, at) else header
-        return header
-
-    def _is_observation(self, at: int) -> bool:
-        """Tell a row of data from a row of words, and from a form's field such as ``Batch,17``."""
-        cells = self.cells(at)
-        return not _FIELD.fullmatch(cells[0]) and any(
-            is_value(cells[c]) for c in self.value_columns
-        )
-
-    def refuse_data(self, header: int) -> None:
-        """Refuse a header that is really the first row of data."""
-        cells = self.cells(header)
-        numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-        below = self.cells(header + 1) if header + 1 < len(self.grid) else []
-        are_years = all(map(_YEAR.fullmatch, numbers)) and not any(map(_YEAR.fullmatch, below))
-        if numbers and are_years:
-            return
-        over_values = [is_value(cells[column]) for column in self.value_columns if cells[column]]
-        if 2 * len(numbers) > sum(map(bool, cells)) or (over_values and all(over_values)):
-            raise DataError(
-                f"Row {self.grid.numbers[header]} is the first to span the table, but it holds "
-                "values, not column names. If the file has no header, say so with --no-header "
-                "(header_row=0). Otherwise choose the row with --header-row."
-            )
-
-    def names(self, header: int) -> list[str]:
-        """Read a header. Headings just above it fill its blanks, and tell its repeats apart."""
-        grid, names = self.grid, self.grid.row(header)
-        if not header or grid.numbers[header] - grid.numbers[header - 1] > 1:
-            return names
-        if (
-            len(above := grid.row(header - 1)) < 2
-            or grid.lengths[header - 1] != grid.lengths[header]
-        ):
-            return names
-        counts = Counter(names)
-        headings = accumulate(above + [""] * len(names), lambda last, cell: cell or last)
-        return [
-            f"{heading} {name}" if name and counts[name] > 1 else name or own
-            for (name, own), heading in zip(
-                zip_longest(names, above, fillvalue=""), headings, strict=False
-            )
-        ]
-
-    def first_observation(self, header: int) -> int:
-        """Pass the rows below the header that describe its columns."""
-
-        def describes(at: int) -> bool:
-            cells = self.grid.row(at) if at < len(self.grid) else []
-            is_code = all(map(_DESCRIPTION.fullmatch, cells))
-            return is_code and (len(cells) > 1 or "".join(cells).startswith("---"))
-
-        first = header + 1
-        if first + 1 >= len(self.grid):
-            return first + (first < len(self.grid) and self._is_units(first))
-        if self.cells(first + 1)[0].startswith('{"ImportId'):  # below the questions' wording
-            return first + 2
-        cells = self.grid.row(first)
-        if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey
-            return first + (cells.count("Response") > 1 or self._is_names(first))
-        return first + (self._is_units(first) or (describes(first) and not describes(first + 1)))
-
-
-def _end_of_data(grid: Grid, top: _Top, first: int) -> int:
+def _end_of_data(grid: Grid, top: Top, first: int) -> int:
     """Find where the footnotes begin."""
     end = len(grid)
-    for at in range(len(grid) - 1, max(first, len(grid) - _SAMPLE), -1):
+    for at in range(len(grid) - 1, max(first, len(grid) - SAMPLE_ROWS), -1):
         cells = grid.row(at)
         words = " ".join(cells).split()
         is_marked = bool(_NOTE.match(cells[0]))
         is_lone = len(cells) == 1 and top.width > 1
-        has_values = any(is_value(cell) for cell in cells[:_COLUMNS] if cell)
+        has_values = any(is_value(cell) for cell in cells[:SAMPLE_COLUMNS] if cell)
         if has_values and not (is_marked or (len(cells) < top.width and not is_value(cells[0]))):
             break
         is_apart = grid.numbers[at] - grid.numbers[at - 1] > 1 and at + 1 > first + 1

@@ -1,14 +1,15 @@
-"""Delimited text: decoded by chardet, its separator found by CleverCSV, and split by `csv`."""
+"""Delimited text: decoded by chardet, its separator found by CleverCSV, and split into cells."""
 
 import csv
 import re
-from itertools import accumulate, islice
+from itertools import accumulate, islice, takewhile
 
 import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv import Detector
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 from pyarrow import csv as arrow_csv
 
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
@@ -21,6 +22,7 @@ from coarse_pp.errors import DataError
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _FIRST_LINES = 1000
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_WIDTH = 60, 10_000, 2000
+_SEPARATORS = "\t;,|"  # A tie goes to the earlier, since commas also stand inside numbers.
 _NO_SEPARATOR = "\x1f"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _QUOTED = re.compile(r'"[^"]*"')
@@ -39,8 +41,9 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
             f"{source.name} cannot be read as text ({error}). Save it as UTF-8, or name its "
             "encoding, such as --encoding cp1250 or --encoding shift_jis."
         ) from None
-    comments = re.match(r"(?:#[^\n]*\n)*", text)[0].count("\n")  # type: ignore[index]
-    lines = [line[0] for line in islice(_LINE.finditer(text), comments + _FIRST_LINES)]
+    every_line = (line[0] for line in _LINE.finditer(text))
+    lines = [*takewhile(lambda line: line.startswith(("#", "\r", "\n")), every_line)]
+    lines = [line[0] for line in islice(_LINE.finditer(text), len(lines) + _FIRST_LINES)]
     separator = _separator(lines) if separator is None else separator
     if len(separator) != 1 or separator in '"\r\n':
         raise DataError(f"The separator must be one character, such as ';', not {separator!r}.")
@@ -111,9 +114,7 @@ def _even_rows(text: str, separator: str, width: int) -> pa.Table | None:
 
 def _encoding(data: bytes) -> str:
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    if found["encoding"] is None:
-        raise UnicodeError("it holds binary data")
-    return found["encoding"].lower()
+    return (found["encoding"] or "utf-8").lower()
 
 
 def _separator(lines: list[str]) -> str:
@@ -125,10 +126,10 @@ def _separator(lines: list[str]) -> str:
     sample = sample[: max(3, sum(size < _SAMPLE_CHARACTERS for size in sizes))]
     if not (candidates := _outside_values(sample, filled)):
         return _NO_SEPARATOR
-    dialect = Detector().detect("\n".join(sample), delimiters=candidates)
-    if dialect is None:
-        raise DataError("The character between the cells is in doubt. Name it with --separator.")
-    return dialect.delimiter or _NO_SEPARATOR
+    dialects = [SimpleDialect(each, '"', "") for each in [*candidates, ""]]
+    text = "\n".join(_QUOTED.sub("q", line) for line in sample).replace("\0", "").replace('"', "")
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, dialects)
+    return max(dialects, key=lambda each: scores[each].Q or 0).delimiter or _NO_SEPARATOR
 
 
 def _outside_values(sample: list[str], filled: list[str]) -> list[str]:
@@ -143,14 +144,14 @@ def _outside_values(sample: list[str], filled: list[str]) -> list[str]:
     if any(is_value) and 2 * sum(is_value) > len(sample) - first:
         # Then only the line above the values can show that there are several columns.
         header = _QUOTED.sub("q", filled[max(filled.index(sample[first]) - 1, 0)])
-        candidates = [each for each in ",;\t|" if each in header]
+        candidates = [each for each in _SEPARATORS if each in header]
     else:
-        candidates = [each for each in ",;\t|" if any(each in line for line in bare)]
+        candidates = [each for each in _SEPARATORS if any(each in line for line in bare)]
     if "|" in candidates and "|" not in bare[0] and re.search("10+1", _pattern(bare, "|")):
         candidates.remove("|")
     words = [len(line.split()) for line in bare]
     is_even = len(set(words[1:])) == 1 and words[1] > 1
-    if is_even and not set(",;\t|") & set(bare[0]):
+    if is_even and not set(_SEPARATORS) & set(bare[0]):
         has_row_names = words[0] + 1 == words[1] and not all(is_value[1:])
         candidates += [" "] * (words[0] == words[1] or has_row_names)
     return candidates

@@ -1,14 +1,11 @@
-"""A sheet as a spreadsheet shows it. Values come from calamine, formats from openpyxl."""
+"""A sheet as a spreadsheet shows it: values from calamine, formats from openpyxl or xlrd."""
 
-import operator
 import re
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
-from functools import lru_cache
 from html import unescape
-from io import BytesIO
+from io import BytesIO, StringIO
 from typing import Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
@@ -25,7 +22,8 @@ from python_calamine import (
 
 from coarse_pp.data.cells import MISSING_NUMBER
 from coarse_pp.data.tables.grid import Block, Grid
-from coarse_pp.data.tables.layout import is_value
+from coarse_pp.data.tables.header import is_value
+from coarse_pp.data.tables.number_formats import Percentage, all_digits, formatted
 from coarse_pp.data.tables.source import Source, check_size
 from coarse_pp.errors import DataError, listing, suggestion
 
@@ -36,20 +34,9 @@ _NOTES = re.compile(
     r"contents|cover( sheet| page)?|instructions|definitions|sources?|description)",
     re.IGNORECASE,
 )
-_FORMAT_PART = re.compile(
-    r'"([^"]*)"|\\(.)|\[[^\]]*\]|[_*].|(General|[0#?][0#?.,]*(?:E[-+]0+)?)|(.)'
-)
-_SECTION = re.compile(r'(?:^|;)((?:"[^"]*"|\\.|[^;])*)')
-_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?[0-9]*\.?[0-9]+)\]")
-_TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_TESTS |= {"=": operator.eq, "<>": operator.ne}
-_BOUND = re.compile(r"[<>≤≥]|\d ?\+$|\d ?UJ?$|\b(ND|BDL|or|and|than|under|over)\b|^[A-Za-z. ]+$")
+_XLS_START = b"\xd0\xcf\x11\xe0"
 _FORMAT_CODE = re.compile(r'formatCode="([^"]*)"')
 _PERCENT_STYLE = re.compile(r'numFmtId="(9|10)"')
-
-
-class _Percentage(float):
-    """A number that the sheet shows multiplied by 100."""
 
 
 def read_sheet(source: Source, sheet: str | None) -> Grid:
@@ -67,6 +54,10 @@ def read_sheet(source: Source, sheet: str | None) -> Grid:
     values = np.array(rows, object).reshape(len(rows), len(rows[0]) if rows else 0)
     if archive and "xl/workbook.xml" in archive.namelist() and _hides_meaning(archive):
         values = _with_formats(values, source, chosen.name)
+    elif source.data.startswith(_XLS_START):
+        _apply_old_formats(values, source, chosen.name)
+    elif archive and "content.xml" in archive.namelist():
+        _refuse_signs_in_formats(archive, source.name)
     places = np.arange(values.size).reshape(values.shape)
     with suppress(MergedCellsNotSupported):
         for (top, left), (bottom, right) in chosen.merged_cell_ranges:
@@ -93,14 +84,14 @@ def as_shown(block: Block) -> Block:
     grid = block.grid
     if grid.stored is None:
         return block
-    is_percentage = np.array([isinstance(each, _Percentage) for each in grid.stored])
+    is_percentage = np.array([isinstance(each, Percentage) for each in grid.stored])
     places = block.places[is_percentage[block.places].any(axis=1)].ravel()
     others = grid.text.take(places[~is_percentage[places]]).to_pylist()
     if all(text.lower() in MISSING_NUMBER for text in others):
         return block
     cells, stored = grid.cells.to_pylist(), np.where(is_percentage, None, grid.stored)
     for place in np.flatnonzero(is_percentage):
-        cells[place] = _digits(grid.stored[place], power=2) + "%"
+        cells[place] = all_digits(grid.stored[place], power=2) + "%"
     grid = replace(grid, cells=pa.array(cells, pa.large_string()), stored=stored)
     return replace(block, grid=grid)
 
@@ -162,7 +153,7 @@ def _with_formats(values: np.ndarray, source: Source, sheet: str) -> np.ndarray:
     values = np.pad(values, [(0, more) for more in shape - values.shape], constant_values="")
     for at, cell in cells:
         if at[0] < len(values) and at[1] < values.shape[1] and type(values[at]) in (int, float):
-            values[at] = _formatted(values[at], cell.number_format)
+            values[at] = formatted(values[at], cell.number_format)
     unsaved = {at for at in formulas if values[at] == ""}
     if unsaved:  # A formula that gives empty text is saved with the type "str".
         unsaved -= {at for at, cell in _cells(source, sheet, True) if cell.data_type == "str"}
@@ -171,6 +162,32 @@ def _with_formats(values: np.ndarray, source: Source, sheet: str) -> np.ndarray:
     for at in formulas if all(is_zero) else unsaved:
         values[at] = UNSAVED
     return values
+
+
+def _apply_old_formats(values: np.ndarray, source: Source, sheet: str) -> None:
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(
+            file_contents=source.data, formatting_info=True, logfile=StringIO()
+        )
+        cells = book.sheet_by_name(sheet)
+        for at, value in np.ndenumerate(values):
+            if type(value) in (int, float):
+                style = book.xf_list[cells.cell_xf_index(*at)]
+                values[at] = formatted(value, book.format_map[style.format_key].format_str)
+    except Exception as error:  # It has no one class of errors for damaged files.
+        raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
+
+
+def _refuse_signs_in_formats(archive: ZipFile, name: str) -> None:
+    """Refuse an OpenDocument file in which a number is shown as a bound, which no reader tells."""
+    shown = r'value-type="(?:float|percentage)"[^<>]*><text:p>((?:&[lg]t;|[≤≥])[^<]*)'
+    if found := re.search(shown, archive.read("content.xml").decode(errors="replace")):
+        raise DataError(
+            f"{name} shows {unescape(found[1])!r} through a number format, which cannot be read "
+            "from this kind of workbook. Save it as .xlsx or CSV."
+        )
 
 
 def _cells(source: Source, sheet: str, data_only: bool) -> list[tuple[tuple[int, int], Any]]:
@@ -184,38 +201,3 @@ def _cells(source: Source, sheet: str, data_only: bool) -> list[tuple[tuple[int,
         except Exception as error:  # It has no class of errors for damaged files.
             raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
     return [((cell.row - 1, cell.column - 1), cell) for cell in cells]
-
-
-def _formatted(number: float, code: str | None) -> float | str:
-    """Give a number as the sheet shows it, if its format makes it a bound or a percentage."""
-    if not code or code == "General":
-        return number
-    section = _section(number, code)
-    parts = _FORMAT_PART.findall(section)
-    is_percentage = any(other == "%" for *_, other in parts)
-    digits = _digits(abs(number) if "-" in section else number, power=2 * is_percentage)
-    shown = "".join(digits if part[2] else "".join(part) for part in parts).strip()
-    if _BOUND.search(shown):
-        return shown
-    return _Percentage(number) if is_percentage else number
-
-
-@lru_cache(maxsize=256)
-def _sections(code: str) -> list[tuple[str, re.Match[str] | None]]:
-    return [(each, _CONDITION.search(each)) for each in _SECTION.findall(code)[:3]]
-
-
-def _section(number: float, code: str) -> str:
-    """Choose the part of a format that applies: by its conditions, or by the number's sign."""
-    sections = _sections(code)
-    if any(test for _, test in sections):
-        fitting = (s for s, test in sections if not test or _TESTS[test[1]](number, float(test[2])))
-        return next(fitting, "General")
-    position = 1 if number < 0 else 2 if number == 0 else 0
-    return sections[position if position < len(sections) else 0][0]
-
-
-def _digits(number: float, power: int) -> str:
-    text = f"{Decimal(f'{number:.15g}').scaleb(power):f}"
-    # With three decimals, the point could be taken for a thousands separator.
-    return text + "0" * bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text))
