@@ -14,6 +14,7 @@ from coarse_pp.data.gaps import Bands
 from coarse_pp.data.types import Mask
 
 FEW_NUMBERS = 150  # More distinct numbers than there are ages are measurements, and never bands.
+_LIKE_A_CODE = re.compile("-[1-9]|-?(?:9+[789]|77+|88+)")
 _ROUND_THOUSANDS = re.compile(r"[0-9.,' ]*[0-9][.,' ]?(?:[05]00|[49]99)(?:[.,](?:00|99))?")
 
 
@@ -134,7 +135,8 @@ def refuse_lone_numbers(cells: DistinctCells, bands: Bands, bare: Mask, is_perce
         (lower < upper) & (np.isfinite(lower) | np.isfinite(upper)),
     )
     starts, stops = np.unique([lower[is_range], upper[is_range]], axis=1)
-    if len(starts) < 2 or (starts[1:] < stops[:-1]).any() or bare.sum() > FEW_NUMBERS:
+    is_scale = len(starts) and is_band.sum() > 1 and (starts[1:] >= stops[:-1]).all()
+    if not is_scale or bare.sum() > FEW_NUMBERS:
         return
 
     def is_category(value: float) -> bool:
@@ -142,26 +144,31 @@ def refuse_lone_numbers(cells: DistinctCells, bands: Bands, bare: Mask, is_perce
         if value == 0 or (value == 100 and is_percent):
             return True
         is_taken = (is_band & (lower <= value) & (value < upper)).any() or value in stops
-        return value % 1 == 0 and not is_taken and 0 < value < (100 if value < stops[-1] else 10)
+        return (
+            value.is_integer() and not is_taken and 0 < value < (100 if value < stops[-1] else 10)
+        )
 
     lone = [at for at in np.flatnonzero(bare).tolist() if not is_category(lower[at])]
     values = set(lower[lone])
-    at_edges = all(
-        {round(value - stops[-1], 9), round(starts[0] - abs(value), 9)} & {0, 0.01, 1, 1000}
+    codes = {value for value in values if _LIKE_A_CODE.fullmatch(f"{value:g}")}
+    edges = {
+        value
         for value in values
-    )
-    is_repeated = len(values) == 1 and cells.column.index[np.isin(cells.codes, lone)].nunique() > 1
-    if values and (at_edges or is_repeated):
-        value = max(values)
+        if {round(value - stops[-1], 9), round(starts[0] - abs(value), 9)} & {0, 0.01, 1, 1000}
+    }
+    rows = cells.column.index[np.isin(cells.codes, lone)]
+    is_repeated = len(values) == 1 and len(starts) > 1 and rows.nunique() > 1
+    if (edges and values <= edges | codes) or is_repeated:
+        value = max(edges or values)
         number = np.format_float_positional(value, trim="-")
         band = f"{number}+" if value >= stops[-1] else f"<{number.lstrip('-')}"
         why = (
             "but its other cells are bands. If a sign was lost, write the band, such as "
             f"{band}. If the value is exact, write {number} to {number}"
         )
-        if re.fullmatch("-[1-9]|-?(?:9+[789]|77+|88+)", f"{value:g}") and not at_edges:
-            why += f". If it is a code for no answer, give missing=[{value:g}]"
-        cells.refuse(lone, why)
+        if codes and not edges:
+            why += f". If it is a code for no answer, give missing=[{number}]"
+        cells.refuse([at for at in lone if lower[at] == value], why)
 
 
 def _is_range(bands: Bands) -> Mask:

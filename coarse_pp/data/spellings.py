@@ -19,7 +19,7 @@ _LOWERED, _SUPERSCRIPT = str.maketrans(_RAISED, "0123456789-+"), re.compile(f"[{
 _LETTER = "[a-zß-öø-ÿ°]"
 _WORD = (
     rf"(?!(?:{words.KEYWORD})(?!{_LETTER}))(?:%|log10|{_LETTER}++(?:\^[23])?\.?)"
-    r"(?: ?/ ?[0-9]* ?[a-z]++(?:\^?[23])?)*"
+    r"(?: ?/ ?+[0-9]*+ ?+[a-z]++(?:\^?[23])?)*+"
 )
 _UNIT = rf"(?:/(?:100 ?)?)?{_WORD}(?: {_WORD}){{0,3}}"
 _DIGITS = r"(?:[0-9]|[.,][0-9])(?:[0-9]|[.,'][0-9]|(?<=[0-9]) (?=[0-9]{3}(?![0-9])))*+"
@@ -88,10 +88,10 @@ _FLAG = f"{words.NONDETECT}|{words.OVER_RANGE}|{words.UNDETECTED}|{words.MEASURE
 _FLAGGED = [
     re.compile(form)
     for form in (
-        rf"(?P<value>.*?[0-9].*?)(?:,? \(?|\(|(?<=[0-9])(?=[uj]))(?P<flag>{_FLAG})\)?"
+        rf"(?P<value>[^0-9]*+[0-9].*?)(?:,? \(?|\(|(?<=[0-9])(?=[uj]))(?P<flag>{_FLAG})\)?"
         rf"(?P<unit> {_UNIT})?",
         rf"(?P<flag>{_FLAG})(?:[,:]? |(?=[(<>])|(?<=[dlq])(?=[0-9]))(?: ?at )?"
-        r"(?P<bracket>\()?(?P<value>(?![-+]).*[0-9].*?)(?(bracket)\))(?P<unit>)",
+        r"(?P<bracket>\()?(?P<value>(?![-+])[^0-9]*+[0-9].*?)(?(bracket)\))(?P<unit>)",
     )
 ]
 _MAY_BE_FLAGGED = re.compile(rf"(?<![a-z])(?:{_FLAG})(?![a-z])")

@@ -122,7 +122,7 @@ def test_a_word_that_changes_a_value_is_never_dropped():
 
 def mangled_column(rng):
     cells = rng.choice([spelled_column, banded_column])(rng)[0][: rng.randint(1, 4)]
-    cells += rng.sample(["20s", "-18", "65-", "5 U", "ND", "7", "18-64", "", "1-2"], 2)
+    cells += rng.sample(["20s", "-18", "65-", "5 U", "ND", "7", "18-64", "", "1-2", "-inf"], 2)
     for _ in range(rng.randint(0, 3)):
         at = rng.randrange(len(cells))
         cut = rng.randint(0, len(cells[at]))
