@@ -95,6 +95,8 @@ def parse_column(
     reading = _read(cells, decimal, file_decimal)
     bands, bare, _, spellings, powers, undetected, unread = reading
     refuse_unreadable(cells, unread)
+    infinite = np.flatnonzero(np.isposinf(bands.lower) | np.isneginf(bands.upper))
+    cells.refuse(infinite.tolist(), "which is infinite. Write a bound, such as >100 or <0.5")
     if spellings:
         decades = shorthand.read_decades(cells, bands, spellings, gaps)
         bare[decades] = False
