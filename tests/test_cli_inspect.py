@@ -35,6 +35,9 @@ TABLES = {
     "id,HI\na,<1:10\nb,1:40\nc,1:80\nd,1:320": "'titre(HI) ~ 1' --family lognormal",
     "id,MIC\na,0.5\nb,2\nc,4\nd,2": "'dilution(MIC) ~ 1' --family lognormal",
     "id,AMP\na,<=0.12\nb,2\nc,4\nd,>8": "'dilution(AMP) ~ 1' --family lognormal",
+    "MIC\n0.19\n0.25\n0.38\n1.5": "'dilution(MIC, factor=sqrt(2)) ~ 1' --family lognormal",
+    'y\nND\n"1,200"\n"3,400"\n"2,950.5"': "'y ~ 1' --family lognormal --nondetect 1200",
+    "y,at,lot\n1.5,09:30,2B1\n2.5,10:20,3B2\n0.7,1:40,4B7": "'y ~ 1' --family lognormal",
     "pet\ncat\ndog\ncat|dog\nrat\ndog|rat": "'labels(pet) ~ 1'",
     "y,x\n1.5,a\n2.5,b\n0.7,a": "'y ~ 1' --family lognormal",
     "hours\n" + "0\n" * 9 + "\n".join(f"{at}.5" for at in range(12)): (
@@ -120,7 +123,9 @@ def test_options_are_used_and_repeated(run):
         ("y\n<1\n2.5\n3.5\nhigh", "'high'"),
         ("y\n<1\n<2\n<5", "cannot show how values vary"),
         ("days,event\n3,1\n-5,0\n9,1", "negative"),
-        ("id,mic\na,2\nb,4\nc,8\nd,16\ne,9.6", "9.6"),
+        ("mic\n" + "2\n4\n8\n" * 30 + "3", "not in one series"),
+        ("N gene\nND\n25.1\n31.9\n36.4", "--nondetect"),
+        ("analyte,y\nzinc,ND\nzinc,70\nlead,0.2", "--nondetect"),
     ],
 )
 def test_a_response_that_cannot_be_fitted_gets_its_message_and_no_command(run, text, message):

@@ -73,11 +73,14 @@ class TableWriter:
         If it holds a file's cells as they stood, `source` is that file's ``attrs``.
         """
         self.check_size(*table.shape)
-        has_commas = (source.get("decimal") or source.get("file_decimal")) == ","
+        separator = source.get("reading", {}).get("Separator")
+        # Between commas, a column such as 1,2 is too often a list to show the file's decimal mark.
+        mark = source.get("decimal") or (separator != repr(",") and source.get("file_decimal"))
+        has_commas = bool(separator) and mark == ","
         if self.is_text:  # New numbers share the cells' decimal mark, so that all read back.
             self._write_text(table, path, "," if has_commas else ".")
             return
-        if "Separator" in source.get("reading", {}):
+        if separator:
             table = _map_columns(table, partial(_plain_numbers, has_points=not has_commas))
         if self.format == ".xlsx":
             _write_workbook(table, path)

@@ -207,7 +207,8 @@ class Fit(ABC):
     def _data_lines(self) -> list[str]:
         """Say how the values were observed, and where each date predictor has its zero."""
         return count_lines(self._counts()) + [
-            f"The dates of {name} count as days since {day}." for name, day in self._origins.items()
+            f"Dates: {name} is the number of days since {day}."
+            for name, day in self._origins.items()
         ]
 
     @property

@@ -32,6 +32,17 @@ def test_a_regression_counts_a_row_as_often_as_its_weight(family, counts):
     assert f"Values: {counts}." in fit._repr_html_()
 
 
+def test_the_report_says_how_flags_dilutions_and_dates_were_read():
+    table = pd.read_csv(Path(__file__).parents[1] / "reference/field/mic_dilutions.csv")
+    table["day"] = pd.date_range("2021-01-05", periods=len(table))
+    fit = cp.fit("dilution(flagged(value, sign)) ~ day", table, family="lognormal", method="mle")
+    page = render_report(fit)
+    assert "Values: 0 exact, 4 below a limit, 2 above a limit, 24 between limits." in page
+    for words in ["Flags.", "A MIC is the first step", "days since 2021-01-05", "each day"]:
+        assert words in page
+    assert "A titre" not in page
+
+
 def test_labels_are_single_in_a_set_or_unknown():
     fit = cp.fit("labels(pet) ~ 1", TABLE, method="mle", weights="n")
     line = "Values: 7 exact, 1,008 in a set of labels, 16 unknown."

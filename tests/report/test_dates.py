@@ -17,7 +17,7 @@ def table(request):
 
 def test_a_date_predictor_is_a_curve_and_its_origin_is_printed(table):
     fit = cp.fit("y ~ day", table, family="normal", method="mle")
-    assert "The dates of day count as days since 2021-01-0" in repr(fit)
+    assert "Dates: day is the number of days since 2021-01-0" in repr(fit)
     assert typical_values(fit) == {"day": table["day"][20]}
     [curve] = cp.plots.effect(fit, "day", ax=Figure().subplots()).lines
     line = np.polyval(np.polyfit(np.arange(41), table["y"], 1), np.arange(41))

@@ -20,6 +20,9 @@ from coarse_pp.formula.flags import name_words
 
 _SAMPLE = 50  # distinct cells
 _RATIO = re.compile(r"[<>= ]*[0-9.]+ ?[:/] ?[0-9.]+")  # a titre, or the MIC of two drugs
+# These spare most columns of a wide table the slower, full tests for dates and durations.
+_TWO_NUMBERS, _DURATION = re.compile("[0-9][^0-9]+[0-9]"), re.compile(" day")
+_CODE = re.compile(r"\w*[a-df-z][0-9]+|[0-9]{4}-[01][0-9]")  # such as 24B201, or a month
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
 
 
@@ -62,8 +65,10 @@ class Column:
     @cached_property
     def levels(self) -> list:
         """The distinct cells that are not missing."""
-        distinct = pd.Series(self.cells.unique()) if self._is_hashable else self.cells.astype(str)
-        return distinct[distinct.notna().to_numpy()].tolist()
+        filled = self.cells.dropna()
+        if not all(map(pd.api.types.is_hashable, filled.head(1))):  # Parquet's lists and records
+            filled = filled.map(lambda cell: "|".join(map(str, cell)))
+        return filled.unique().tolist()
 
     @cached_property
     def kind(self) -> Kind:
@@ -86,18 +91,14 @@ class Column:
             return Kind.SETS
         if not any(map(str.isdigit, "".join(texts))):
             return Kind.TEXT
-        if holds_dates(self.cells):
-            return Kind.DATES
-        if holds_durations(self.cells):
+        if _DURATION.search(texts[0]) and holds_durations(self.cells):
             return Kind.DURATIONS
         answers = [text for text in map(normalise, texts) if not is_no_answer(text)]
-        is_time = all(map(_CLOCK.fullmatch, answers)) and any(text[:2] != "1:" for text in answers)
-        return Kind.TYPED if _mostly(list(map(_is_value, answers))) and not is_time else Kind.TEXT
-
-    @property
-    def _is_hashable(self) -> bool:
-        first = self.cells.dropna().head(1).tolist() if self.cells.dtype == object else []
-        return all(map(pd.api.types.is_hashable, first))
+        is_time = _mostly([_CLOCK.fullmatch(text) and text[:2] != "1:" for text in answers])
+        if _mostly(list(map(_is_value, answers))) and not is_time:
+            return Kind.TYPED
+        is_date = any(map(_TWO_NUMBERS.search, texts)) and holds_dates(self.cells)
+        return Kind.DATES if is_date else Kind.TEXT
 
 
 def columns_of(table: pd.DataFrame) -> list[Column]:
@@ -120,4 +121,6 @@ def _mostly(found: list) -> bool:
 
 @lru_cache(maxsize=10_000)
 def _is_value(text: str) -> bool:
+    if _CODE.fullmatch(text):
+        return False
     return bool(is_nondetect(text) or _RATIO.fullmatch(text) or read_spelling(text))

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, Kind
+from coarse_pp.data.parsing import blank_out, parse_column
 from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise
+from coarse_pp.errors import DataError
 from coarse_pp.formula.flags import TRUTHS, spelled
 from coarse_pp.formula.responses import likely_event
 from coarse_pp.formula.stray_flags import suggest_flagged
@@ -26,11 +28,13 @@ _EVENT = "event|status|state|died|dead|death|fail(ed|ure)?|relapsed?|outcome|del
 _TIME = r"\w*time|t|(hour|day|week|month|year|cycle|mile)s?|duration|follow(up)?|survival"
 _LIMIT = r"\w*limit|l?lo[dq]|m?dl|m?rl|pql"
 _COUNT = "n|counts?|freq(uency)?"
-_IDENTIFIER = "id|identifier|code|number|no|row|index|case|latitude|longitude"
-_RESULT = "y|results?|value|conc(entration)?|response|outcome"
+_IDENTIFIER = "id|identifier|code|no|row|index|case|latitude|longitude"
+RESULT = "y|results?|value|conc(entration)?|response|outcome"
 _TITRE = "tit(re|er)s?"
 _BAND = re.compile(r"[0-9] ?(-|–|to) ?\W?[0-9]")
 _LEADING_NUMBER = re.compile(r"(?:1 ?: ?)?([0-9]*\.?[0-9]+)")
+_MEASURAND = "units?|analyte|characteristic|constituent|parameter|antibiotic"
+_CYCLES = (5, 50)
 _MOST_PARTNERS = 6
 _REACH = 100  # columns between a result and its flags
 
@@ -69,8 +73,9 @@ def coarse_guesses(table: pd.DataFrame, columns: list[Column]) -> Iterator[Choic
     """Offer censored, binned and partly labelled responses, the surest first."""
     of = {kind: [each for each in columns if each.kind == kind] for kind in Kind}
     numeric = of[Kind.NUMBERS] + of[Kind.TYPED]
-    limits = [each for each in of[Kind.NUMBERS] if each.is_named(_LIMIT)]
+    limits = [each for each in numeric if each.is_named(_LIMIT)]
     events = [each for each in columns if each.is_named(_EVENT) and len(each.levels) == 2]
+    is_stacked = bool(measurands(columns))
     yield from _flagged(table, columns, limits)
     for low, high, is_stay in _pairs(numeric):
         ends = Guess(f"interval({quote(low.name)}, {quote(high.name)})", (low, high))
@@ -78,7 +83,8 @@ def coarse_guesses(table: pd.DataFrame, columns: list[Column]) -> Iterator[Choic
         entry = f"each row came under observation at {low.name}"
         yield [*(each.assuming(entry, truncation=(low.name, None)) for each in stays), ends]
     for each in of[Kind.TYPED]:
-        yield _typed(each, limits)
+        if not each.is_named("id|identifier|code|cd"):
+            yield _typed(each, limits, is_stacked)
     for each in of[Kind.NUMBERS]:
         if each.is_named(f"mic|{_TITRE}"):
             yield _as_dilutions(Guess(quote(each.name), (each,)))
@@ -96,17 +102,27 @@ def plain_guesses(columns: list[Column]) -> Iterator[Choices]:
     numbers = [each for each in numbers if not each.is_named(_IDENTIFIER)][:_REACH]
     numbers = [each for each in numbers if not _is_row_number(each)]
     numbers.sort(
-        key=lambda each: (not each.is_named(_RESULT), each.is_named(_COUNT), len(each.levels) < 3)
+        key=lambda each: (not each.is_named(RESULT), each.is_named(_COUNT), len(each.levels) < 3)
     )
     for each in numbers:
         exact = Guess(quote(each.name), (each,))
         yield [*_piles(each), *_as_dilutions(exact)]
 
 
+def measurands(columns: list[Column]) -> list[Column]:
+    """Find the columns that suggest several analytes or units, stacked in one column of results."""
+    named = [each for each in columns if each.is_named(_MEASURAND)]
+    return [each for each in named if each.kind == Kind.TEXT and len(each.levels) > 1]
+
+
 def weights_column(columns: list[Column]) -> Column | None:
     """Find the column that seems to say how many observations each row stands for."""
     for each in columns:
-        if re.fullmatch(_COUNT, each.name.lower()) and each.cells.dtype.kind in "iu":
+        if (
+            re.fullmatch(_COUNT, each.name.lower())
+            and each.cells.dtype.kind in "iu"
+            and not each.cells.hasnans
+        ):
             return each
     return None
 
@@ -148,7 +164,7 @@ def _mentions(call: str, column: Column) -> bool:
     return name in call and bool(re.search(rf"[( =]{re.escape(name)}[,) ]", call))
 
 
-def _typed(column: Column, limits: list[Column]) -> Choices:
+def _typed(column: Column, limits: list[Column], is_stacked: bool) -> Choices:
     """Offer a column of typed values, with the options that its cells call for."""
     guess = Guess(quote(column.name), (column,), is_plain=True)
     texts = {cell: normalise(cell) for cell in map(str, column.levels) if not _is_digits(cell)}
@@ -162,12 +178,26 @@ def _typed(column: Column, limits: list[Column]) -> Choices:
             )
             for limit in limits[:_MOST_PARTNERS]
         ]
-        if len(numbers := _numbers(column)):
+        # The least value is a bound on one analyte's limit. But a cycle threshold's nondetects lie
+        # above its values, so the user must speak for a column that could be one.
+        numbers = _parsed_ends(column, [*words, *unanswered])
+        if not is_stacked and not np.all((numbers > _CYCLES[0]) & (numbers < _CYCLES[1])):
             sentence = f"{words[0]!r} is below the least value. Give the real limit if you know it"
             ways.append(guess.assuming(sentence, nondetect=float(numbers.min())))
     floored = "values were rounded down into their bands, as ages are; if not, use gaps='round'"
     ways += [each.assuming(floored, gaps="floor") for each in ways]
     return [reading for each in ways for reading in _as_dilutions(each)]
+
+
+def _parsed_ends(column: Column, skipped: list[str]) -> np.ndarray:
+    """Return the positive upper ends of a column's cells, or none if they cannot be read."""
+    cells = column.cells.drop_duplicates()
+    marks = {name: cells.attrs.get(name) for name in ("decimal", "file_decimal")}
+    try:
+        ends = parse_column(blank_out(cells, skipped), gaps="keep", **marks).upper
+    except DataError:
+        return np.empty(0)
+    return ends[(ends > 0) & np.isfinite(ends)]
 
 
 def _as_dilutions(guess: Guess) -> Choices:
@@ -181,8 +211,7 @@ def _as_dilutions(guess: Guess) -> Choices:
         return [guess]
 
     def share_on_steps(first: float) -> float:
-        steps = np.log2(numbers / first)
-        return float(np.mean(np.abs(steps - steps.round()) < 0.1))
+        return float(np.mean(_is_doubled(numbers / first)))
 
     def read_as(function: str, meaning: str, factor: str = "") -> Guess:
         call = f"{function}({guess.response}{factor})"
@@ -197,7 +226,9 @@ def _as_dilutions(guess: Guess) -> Choices:
     # Limits of detection are written with <, and a panel's lowest step with <=.
     has_lowest = any(text.strip().startswith(("<=", "≤")) for text in texts)
     if column.is_named("mic") or (has_lowest and share_on_steps(1) >= 0.7):
-        return [whole, halves]
+        # A stray value is a slip. Half steps, as a gradient strip has, are many.
+        strays = [cell for cell in column.levels if not _is_doubled(_number(cell) or 1)]
+        return [whole, halves] if column.cells.isin(strays).mean() > 0.02 else [whole]
     if guess.is_plain and has_steps and share_on_steps(1) == 1:
         return [whole, guess]
     return [halves, guess] if guess.is_plain and 10 < len(numbers) < 40 else [guess]
@@ -209,9 +240,18 @@ def _is_digits(text: str) -> bool:
 
 def _numbers(column: Column) -> np.ndarray:
     """Return the distinct positive numbers that the cells hold, roughly: the first of each."""
-    found = (_LEADING_NUMBER.search(str(cell).replace(",", ".")) for cell in column.levels)
-    numbers = np.unique([float(match[1]) for match in found if match])
+    numbers = np.unique(list(map(_number, column.levels)))
     return numbers[numbers > 0]
+
+
+def _number(cell: object) -> float:
+    match = _LEADING_NUMBER.search(str(cell).replace(",", "."))
+    return float(match[1]) if match else 0
+
+
+def _is_doubled(numbers: Any) -> Any:
+    """Mark the powers of 2, as they are printed: 0.12 is one."""
+    return np.abs(np.log2(numbers) - np.log2(numbers).round()) < 0.1
 
 
 def _pairs(columns: list[Column]) -> Iterator[tuple[Column, Column, bool]]:
@@ -239,7 +279,11 @@ def _survival(time: str, used: tuple[Column, ...], events: list[Column]) -> Choi
             is_usual = marks[levels.index(event)]
             call = f"surv({time}, {name if is_usual else f'{name} == {_literal(event)}'})"
             guess = Guess(call, (*used, column), "weibull", is_plain=True)
-            guesses.append(guess.assuming(f"the event happened where {column.name} is {event!r}"))
+            guesses.append(
+                guess.assuming(
+                    f"{column.name} is {event!r} for an event, and other rows are censored"
+                )
+            )
     return guesses
 
 

@@ -29,8 +29,6 @@ def inspection_lines(
     columns = columns_of(table)
     yield f"{path}: {_amount(len(table), 'row')}, {_amount(len(columns), 'column')}"
     yield from (f"{fact}: {words}" for fact, words in table.attrs["reading"].items())
-    if (mark := table.attrs.get("decimal") or table.attrs.get("file_decimal")) in (".", ","):
-        yield f"Decimal mark: {mark!r}"
     found = trials(table, columns, given)
     # Responses that cannot be fitted go last.
     shown = sorted(
@@ -52,7 +50,7 @@ def inspection_lines(
     if any(not trial.refusal for trial in shown):
         yield "To add predictors, put their names in place of the 1, as in ~ age + sex."
     else:
-        yield "No column can be fitted as it stands. coarse-pp fit --help lists the responses."
+        yield "There is no command to suggest. coarse-pp fit --help lists the kinds of response."
 
 
 def _column_lines(

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from coarse_pp.cli.inspection.columns import Column
+from coarse_pp.cli.inspection.columns import Column, Kind
 from coarse_pp.cli.inspection.guesses import (
+    RESULT,
     Choices,
     Guess,
     coarse_guesses,
+    measurands,
     plain_guesses,
     weights_column,
 )
@@ -22,8 +24,6 @@ from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.syntax import quote
 from coarse_pp.ops.families import get_family
 from coarse_pp.regression.specification import Regression
-
-_MEASURAND = "units?|analyte|characteristic|constituent|parameter|antibiotic"
 
 
 class Trial(NamedTuple):
@@ -39,20 +39,21 @@ class Trial(NamedTuple):
 def trials(table: pd.DataFrame, columns: list[Column], given: dict[str, Any]) -> Iterator[Trial]:
     """Try the responses that the table offers, with the options that the user has `given`."""
     weights, used = weights_column(columns), set[Column]()
-    measurands = [each for each in columns if each.is_named(_MEASURAND)]
+    stacking = measurands(columns)
 
     def tried(offers: Iterable[Choices]) -> Iterator[Trial]:
         for choices in offers:
             free = [_weighted(each, weights) for each in choices if each.columns[0] not in used]
-            trial = _first_that_reads(free, table, given, measurands)
+            trial = _first_that_reads(free, table, given, stacking)
             if trial:
                 used.update(trial.guess.columns)
                 yield trial
 
     is_coarse = False
     for trial in tried(coarse_guesses(table, columns)):
-        # A single column that cannot be read may be just a code.
-        is_coarse = is_coarse or not trial.refusal or len(trial.guess.columns) > 1
+        # Where the evident result needs mending, some other column would only distract.
+        is_evident = any(c.kind == Kind.FLAGS or c.is_named(RESULT) for c in trial.guess.columns)
+        is_coarse = is_coarse or is_evident or not trial.refusal
         yield trial
     if not is_coarse:
         for trial in tried(plain_guesses(columns)):
@@ -68,7 +69,7 @@ def _weighted(guess: Guess, weights: Column | None) -> Guess:
 
 
 def _first_that_reads(
-    choices: Choices, table: pd.DataFrame, given: dict[str, Any], measurands: list[Column]
+    choices: Choices, table: pd.DataFrame, given: dict[str, Any], stacking: list[Column]
 ) -> Trial | None:
     refused = None
     for guess in choices:
@@ -85,7 +86,7 @@ def _first_that_reads(
             continue
         if guess.is_plain and len(guess.columns) == 1 and counts["exact"] == sum(counts.values()):
             return None  # amounts such as $10,000, which are just numbers
-        notes = [*sample.notes, *_mixtures(sample, measurands)]
+        notes = [*sample.notes, *_mixtures(sample, stacking)]
         if isinstance(sample, Dataset) and not _can_be_fitted(sample):
             why = "One value would suit every row, so the data cannot show how values vary."
             return Trial(guess, {}, counts, [], why) if guess.is_plain else None
@@ -127,10 +128,10 @@ def _can_be_fitted(dataset: Dataset) -> bool:
     return bool(dataset.observed.lower.max() > dataset.observed.upper.min())
 
 
-def _mixtures(sample: Sample, measurands: list[Column]) -> Iterator[str]:
+def _mixtures(sample: Sample, stacking: list[Column]) -> Iterator[str]:
     """Warn of a table that stacks several analytes or units in one column."""
-    for each in measurands:
-        if each.cells.dtype.kind == "O" and (count := each.cells[sample.kept].nunique()) > 1:
+    for each in stacking:
+        if (count := each.cells[sample.kept].nunique()) > 1:
             yield (
                 f"{each.name} has {count:,} different values. If those rows measure different "
                 "things, fit each kind from a file of its own."

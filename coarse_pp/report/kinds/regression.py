@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +10,8 @@ from matplotlib.axes import Axes
 from coarse_pp.data.counts import WORDS
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.dataset import Sample
+from coarse_pp.formula.reader import sides
+from coarse_pp.formula.syntax import tokenize
 from coarse_pp.regression.fitting import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
@@ -75,6 +78,7 @@ def _groups(fit: RegressionFit) -> Section:
 
 def _observed(fit: RegressionFit) -> Section:
     dataset, weights = fit.dataset, fit.dataset.weights
+    response = sides(tokenize(dataset.formula))[0]
     window = np.empty((0, 2)) if dataset.window is None else np.asarray(dataset.window)
     limits = {
         side: ends[(ends > fit.family.floor) & np.isfinite(ends)]
@@ -82,6 +86,7 @@ def _observed(fit: RegressionFit) -> Section:
     }
     values = {
         "words": WORDS,
+        "calls": {name.text for name, after in pairwise(response) if after.text == "("},
         "counts": fit._counts()[dataset.outcome],
         "rows": len(weights),
         "weight": weights.sum(),
