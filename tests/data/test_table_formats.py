@@ -7,6 +7,8 @@ import fsspec
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 import xlsxwriter
@@ -53,6 +55,14 @@ def test_a_name_is_only_a_local_path(tmp_path, monkeypatch, name):
     (tmp_path / name).mkdir()
     (tmp_path / name / "part.parquet").write_bytes(pd.DataFrame(TABLE).to_parquet())
     assert read_table(f"{name}.csv").to_dict("list") == read_table(name).to_dict("list") == TABLE
+
+
+def test_parquet_that_holds_passed_through_cells_is_typed_again(tmp_path):
+    table = pa.table({"y": ["1.10", "NA", "2"], "n": [1, 2, 3]})
+    pq.write_table(table, path := tmp_path / "t.parquet")
+    assert list(read_table(path)["y"]) == ["1.10", "NA", "2"]
+    pq.write_table(table.replace_schema_metadata({"coarse_pp": "cells"}), path)
+    np.testing.assert_array_equal(read_table(path)["y"], [1.1, np.nan, 2])
 
 
 def test_a_folder_of_parquet_with_partitions(tmp_path):

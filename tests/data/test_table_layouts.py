@@ -58,6 +58,7 @@ def test_a_file_with_no_header_is_told_of_the_option():
         "Place,Result\n\n" + CLEAN,
         "Sample,\n" + CLEAN,
         ("# a, b\n" * 700 + CLEAN.replace(",", "\t")).replace("\n", "\r\r\n"),
+        ("site,zinc\n5s,12s\n" + ROWS).replace(",", "\t").replace("\n", "\r\r\n"),
         "```csv\n" + CLEAN + "```\n",
         "site,zinc\n-,-\n" + ROWS,
         "site,Result\n,zinc\n" + ROWS,
@@ -87,6 +88,26 @@ def test_a_layout_gives_the_clean_table(read, text):
 def test_an_odd_cell_is_only_text(read, cell):
     frame = pd.DataFrame({"g": [cell, "c"], "negative": [1, 2]})
     assert read(frame.to_csv(index=False)).to_dict("list") == frame.to_dict("list")
+
+
+def test_random_tables_keep_their_header_and_every_row(read):
+    rng = np.random.default_rng(0)
+    kinds = [
+        ["0.25", "1.5", "7", "12.75"],
+        ["<0.5", "1.2", "3", "ND", "", "Not sampled"],
+        ["North fork", "Lake", "Smith, J", "a;b", ""],
+        ["$10,000 to $20,000", "Over $20,000", "Refused", "I would rather not say this"],
+        ["", "", "<"],
+        ["", "", "", "sample was lost in transit"],
+    ]
+    names = ["y", "site name", "zinc (mg/L)", "What is your income?", "age, years"]
+    for _ in range(150):
+        chosen = rng.permutation(names)[: rng.integers(2, 5)].tolist()
+        frame = pd.DataFrame({name: rng.choice(kinds[rng.integers(6)], 12) for name in chosen})
+        frame = frame[(frame != "").any(axis=1)]
+        text = frame.to_csv(index=False, sep=rng.choice([",", ";", "\t"]))
+        table = read(text, role=lambda _: "raw")
+        assert table.fillna("").to_dict("list") == frame.to_dict("list")
 
 
 def test_headings_tell_repeated_names_apart(read):

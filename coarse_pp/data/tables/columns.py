@@ -42,7 +42,7 @@ def typed_columns(scan: Scan, names: list[str], typing: Typing, commas: bool) ->
     is_raw, doubts = roles == "raw", _unsaved_formulas(scan)
     is_numeric = (scan.is_number | scan.is_missing).all(axis=1) & ~is_raw & (roles != "text")
     is_numeric &= ~_has_codes(scan, is_numeric & (roles == "label"))
-    shown = _marks_shown(scan)
+    shown = _marks_shown(scan, commas)
     has_comma, unread = _decimal_marks(scan, is_numeric, typing.decimal, shown, commas)
     doubts |= unread
     is_numeric[list(unread)] = False
@@ -83,7 +83,7 @@ def _texts(scan: Scan, column: int) -> pd.Series:
 def _has_codes(scan: Scan, asked: Mask) -> Mask:
     """Mark the labels that numbers would spoil: padded or long ones, or 1.1 beside 1.10."""
     found = np.zeros_like(asked)
-    for column in np.flatnonzero(asked):
+    for column in np.flatnonzero(asked).tolist():
         spellings = _texts(scan, column)[~scan.is_stored[column]].drop_duplicates()
         fractions = spellings[spellings.str.fullmatch(r"[0-9]+[.,][0-9]*[1-9]0*")]
         padded_or_long = spellings.str.fullmatch("0[0-9]+|[0-9]{16,}").any()
@@ -91,11 +91,13 @@ def _has_codes(scan: Scan, asked: Mask) -> Mask:
     return found
 
 
-def _marks_shown(scan: Scan) -> set[str]:
+def _marks_shown(scan: Scan, commas: bool) -> set[str]:
     """Find the decimal marks that columns of mostly numbers leave in no doubt."""
     point, comma = (scan.fits[mark] for mark in MARKS)
     is_mostly = 2 * (point | comma).sum(axis=1) > (~scan.is_missing).sum(axis=1)
     needs = {".": (point & ~comma).any(axis=1), ",": (comma & ~point).any(axis=1)}
+    if commas:  # A stray "1,2" is more often a list of answers.
+        needs[","] &= 4 * (comma & ~point).sum(axis=1) >= comma.sum(axis=1)
     is_telling = is_mostly & (needs["."] != needs[","])
     return {mark for mark in MARKS if (needs[mark] & is_telling).any()}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, zip_longest
 
@@ -87,10 +88,10 @@ class Top:
         cells = self.cells(at)
         if not self._is_wordy(at) or any(c.lower() in MISSING_NUMBER for c in cells if c):
             return False
-        below = map(self.cells, range(at + 1, min(at + 30, self.rows.stop)))
-        return not any(
-            a and a == b for row in below if row != cells for a, b in zip(cells, row, strict=True)
-        )
+        near = map(self.cells, range(max(at - 30, self.rows.start), min(at + 30, self.rows.stop)))
+        others = [row for row in near if row != cells or self.width == 1]
+        twins = sum(any(a and a == b for a, b in zip(cells, row, strict=True)) for row in others)
+        return twins <= (self.width == 1)  # With one column, that counts the row itself.
 
     def _is_units(self, at: int) -> bool:
         cells = [cell for cell in self.grid.row(at) if cell not in ("", "-", "(-)", "[-]")]
@@ -127,7 +128,12 @@ class Top:
             or not self._is_wordy(at)
             or cells[0].startswith(("#", "sep=", "```"))
             or cells[0].endswith(":")
-            or (", " in line and ", " not in self.grid.line(below))
+            or (
+                self.grid.separator == ","
+                and ", " in line
+                and '"' not in line
+                and ", " not in self.grid.line(below)
+            )
             or (self.width <= 2 and words[0] > 2 and words[0] > words[1])
         )
 
@@ -138,8 +144,11 @@ class Top:
             if self._is_names(header) and 2 * sum(map(self._is_observation, later[:count])) > count:
                 break
             if at + 1 < len(self.grid) and self._is_names(at) and not self._is_units(at):
+                # In a single column, a gap is also a missing value.
                 is_apart = all(self.cells(at)) and self._has_gap_above(at)
-                header = at if is_apart or self._is_title(header, at) else header
+                is_apart &= not count or (self.width > 1 and bool(self.value_columns))
+                is_next = self.spanning[count] == header or not self._is_names(self.spanning[count])
+                header = at if is_apart or (is_next and self._is_title(header, at)) else header
         return header
 
     def _is_observation(self, at: int) -> bool:
@@ -178,7 +187,9 @@ class Top:
         ):
             return names
         counts = Counter(names)
-        headings = accumulate(above + [""] * len(names), lambda last, cell: cell or last)
+        headings: Iterable[str] = accumulate(
+            above + [""] * len(names), lambda last, cell: cell or last
+        )
         return [
             f"{heading} {name}" if name and counts[name] > 1 else name or own
             for (name, own), heading in zip(

@@ -40,11 +40,10 @@ def read_labelled(source: Source, encoding: str | None, value_labels: bool) -> p
         frame, about = getattr(pyreadstat, reader)(BytesIO(source.data), **options)
         labels = about.variable_value_labels
         if program == "SAS" and (catalog := _catalog(source)):
-            formats = pyreadstat.read_sas7bcat(BytesIO(catalog.data))[1].value_labels
-            used = {name: str(each).upper() for name, each in about.original_variable_types.items()}
-            labels = {
-                name: formats.get(each.rstrip("0123456789."), {}) for name, each in used.items()
-            }
+            found = pyreadstat.read_sas7bcat(BytesIO(catalog.data))[1].value_labels
+            formats = {_format_name(name): each for name, each in found.items()}
+            used = about.variable_to_label
+            labels = {name: formats.get(_format_name(each), {}) for name, each in used.items()}
             reading["Value labels"] = catalog.name
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(f"{source.name} cannot be read as a file of {program}: {error}.") from None
@@ -71,6 +70,11 @@ def _catalog(source: Source) -> Source | None:
     """Find the SAS formats beside a file: under its own name, or under SAS's default."""
     paths = (source.path.with_name(f"{stem}.sas7bcat") for stem in (source.path.stem, "formats"))
     return next((Source.open(path) for path in paths if path.is_file()), None)
+
+
+def _format_name(name: str) -> str:
+    """Drop the width that a variable may add to its SAS format, as in ``BAND12.``."""
+    return name.upper().rstrip("0123456789.")
 
 
 def _is_bound(label: str) -> bool:

@@ -75,25 +75,29 @@ def find_table(grid: Grid, header_row: int | None) -> Layout:
 
 
 def _end_of_data(grid: Grid, top: Top, first: int) -> int:
-    """Find where the footnotes begin."""
-    end = len(grid)
-    for at in range(len(grid) - 1, max(first, len(grid) - SAMPLE_ROWS), -1):
+    """Find where the footnotes begin: at a mark such as *, after a gap, or at a lone sentence."""
+    end, tail = len(grid), range(max(first, len(grid) - SAMPLE_ROWS), len(grid))
+    starts = Counter(grid.text.take(grid.starts[tail]).to_pylist())
+    for at in reversed(tail[1:]):
         cells = grid.row(at)
-        words = " ".join(cells).split()
-        is_marked = bool(_NOTE.match(cells[0]))
-        is_lone = len(cells) == 1 and top.width > 1
+        words = len(" ".join(cells).split())
+        is_marked, is_short = bool(_NOTE.match(cells[0])), grid.lengths[at] < top.width
         has_values = any(is_value(cell) for cell in cells[:SAMPLE_COLUMNS] if cell)
-        if has_values and not (is_marked or (len(cells) < top.width and not is_value(cells[0]))):
+        is_data = has_values and not is_marked and (not is_short or is_value(cells[0]))
+        if is_data or (cells[0] and starts[cells[0]] > 1):
             break
-        is_apart = grid.numbers[at] - grid.numbers[at - 1] > 1 and at + 1 > first + 1
-        is_apart &= grid.numbers[at - 1] - grid.numbers[max(at - 2, 0)] == 1
-        is_short = grid.lengths[at] < top.width
-        if is_marked or (not has_values and is_lone and len(words) >= (3 if is_short else 5)):
+        steps = np.diff(grid.numbers[max(at - 2, 0) : at + 1])
+        is_apart = steps[-1] > 1 and steps[0] == 1
+        if top.width == 1:  # A long answer is data, and a gap is a missing value.
+            is_prose = is_apart and (words > 6 or cells[0].endswith("."))
+        elif is_apart:
+            is_prose = is_short or (words > (3 if cells[1:] else 1) and bool(top.value_columns))
+        else:
+            # A row of data can be a lone cell too, if its table has few cells filled.
+            is_rare = (grid.reaches[first:at] > 1).mean() > 0.75 and bool(top.value_columns)
+            is_prose = len(cells) == 1 and (words > 2 if is_short else words > 4 and is_rare)
+        if is_marked or is_prose:
             end = at
-        elif is_apart and (
-            (is_lone and (is_short or words[1:])) or (len(words) > 3 and top.value_columns)
-        ):
-            return at if not has_values or is_short else end
     return end
 
 

@@ -41,6 +41,7 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
             f"{source.name} cannot be read as text ({error}). Save it as UTF-8, or name its "
             "encoding, such as --encoding cp1250 or --encoding shift_jis."
         ) from None
+    text = text.replace("\r\r\n", "\r\n")  # as Python's csv module often writes on Windows
     every_line = (line[0] for line in _LINE.finditer(text))
     lines = [*takewhile(lambda line: line.startswith(("#", "\r", "\n")), every_line)]
     lines = [line[0] for line in islice(_LINE.finditer(text), len(lines) + _FIRST_LINES)]
@@ -146,9 +147,9 @@ def _outside_values(sample: list[str], filled: list[str]) -> list[str]:
         header = _QUOTED.sub("q", filled[max(filled.index(sample[first]) - 1, 0)])
         candidates = [each for each in _SEPARATORS if each in header]
     else:
-        candidates = [each for each in _SEPARATORS if any(each in line for line in bare)]
-    if "|" in candidates and "|" not in bare[0] and re.search("10+1", _pattern(bare, "|")):
-        candidates.remove("|")
+        words_only = [line for line, value in zip(bare, is_value, strict=True) if not value]
+        candidates = [each for each in _SEPARATORS if any(each in line for line in words_only)]
+    candidates = [each for each in candidates if _runs_through(each, bare)]
     words = [len(line.split()) for line in bare]
     is_even = len(set(words[1:])) == 1 and words[1] > 1
     if is_even and not set(_SEPARATORS) & set(bare[0]):
@@ -157,5 +158,13 @@ def _outside_values(sample: list[str], filled: list[str]) -> list[str]:
     return candidates
 
 
-def _pattern(lines: list[str], character: str) -> str:
-    return "".join("01"[character in line] for line in lines)
+def _runs_through(separator: str, lines: list[str]) -> bool:
+    """Tell whether a character is on line after line, as it is in a table, or only on some."""
+    has_it = [separator in line for line in lines]
+    if sum(has_it) < min(2, len(lines)):
+        return False
+    if has_it[0]:
+        return True
+    span = "".join("01"[each] for each in has_it).strip("0")
+    breaks = span.count("10")
+    return not breaks or (separator != "|" and (breaks == 1 or span.count("1") > 0.75 * len(span)))

@@ -48,7 +48,7 @@ def find_totals(scan: Scan) -> Mask:
     has_commas = (scan.is_number & np.isnan(scan.numbers["."])).any(axis=1)
     values = np.where(has_commas[:, None], scan.numbers[","], scan.numbers["."])
     values = values[scan.is_number.any(axis=1)]
-    values[np.isinf(values)] = np.nan
+    values[(abs(values) > 1e100) | ((abs(values) < 1e-100) & (values != 0))] = np.nan
     labels = scan.matching(f"{_TOTAL}|{_POSSIBLE}")
     labels &= (~scan.is_number & ~scan.is_missing).sum(axis=0) <= _MOST_WORDS
     # A word that most rows carry describes the data, as "Total" does a sample's fraction.
@@ -93,7 +93,7 @@ def _labelled(scan: Scan, values: Floats, labels: Mask) -> Mask:
     runs = np.split(data, np.flatnonzero(np.diff(data) > 1) + 1)
     above, below = {run[-1] + 1: run for run in runs}, {run[0] - 1: run for run in runs}
     by_label: dict[str, dict[int, bool]] = {}
-    for row in np.flatnonzero(~is_data):
+    for row in np.flatnonzero(~is_data).tolist():
         label = scan.block.cell(int(np.argmax(labels[:, row])), row).lower().rstrip(": ")
         is_outside = not data[0] < row < data[-1] and min(row, len(is_data) - row) < 20
         groups = [side[row] for side in (above, below) if row in side] + [data] * int(is_outside)
@@ -181,8 +181,8 @@ def _is_unlabelled(scan: Scan, values: Floats, row: int, is_data: Mask) -> bool:
         others = column[is_data & ~np.isnan(column)]
         if len(others) < 3 or (others == column[row]).all():
             continue
-        if chance := _coincidence(column[row], others):
-            chances.append(chance)
+        if match := _coincidence(column[row], others):
+            chances.append(match)
         else:
             misses += 1
     if not chances or misses > len(chances):
@@ -209,7 +209,7 @@ def _coincidence(value: float, others: Floats) -> tuple[float, bool] | None:
     step = finest * max(gcd(*(round(each / finest) for each in sample)), 1)
     # In a series of doublings, such as 1, 1, 2, 4, 8, each value is the sum of those before it.
     if is_sum and abs(value) > 2 * abs(others).max():
-        return step / abs(value) / 2.0 ** min(np.count_nonzero(others) - 3, 20), False
+        return step / abs(value) / 2.0 ** min(len(sample) - 3, 20), False
     if is_sum:
         return step / abs(value), True
     chance = max(unit, step) / (2.5 * others.std() + unit)

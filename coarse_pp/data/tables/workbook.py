@@ -89,7 +89,8 @@ def as_shown(block: Block) -> Block:
     others = grid.text.take(places[~is_percentage[places]]).to_pylist()
     if all(text.lower() in MISSING_NUMBER for text in others):
         return block
-    cells, stored = grid.cells.to_pylist(), np.where(is_percentage, None, grid.stored)
+    cells, stored = grid.cells.to_pylist(), grid.stored.copy()
+    stored[is_percentage] = None
     for place in np.flatnonzero(is_percentage):
         cells[place] = all_digits(grid.stored[place], power=2) + "%"
     grid = replace(grid, cells=pa.array(cells, pa.large_string()), stored=stored)
