@@ -96,3 +96,13 @@ def test_new_names_drop_compression_and_stay_out_of_an_input_folder(tmp_path, mo
         pass
     monkeypatch.chdir(folder)
     assert new_name(Path(), "report.html") == tmp_path.resolve() / "parts-report.html"
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx", "t.parquet"])
+def test_random_text_reads_back_as_it_was_written(tmp_path, name):
+    rng = np.random.default_rng(0)
+    pieces = [*"=+-@'\",;|<>&(1é\t\n\x1b", " to ", "E3", "NA", "_x0041_", "<r>", "</r>", "0.10"]
+    cells = ["".join(rng.choice(pieces, rng.integers(1, 5))) + "z" for _ in range(500)]
+    table = {"row": range(len(cells)), "cell": cells}
+    found = read_table(written(table, tmp_path / name), role=lambda _: "raw")
+    assert found["cell"].tolist() == cells
