@@ -14,7 +14,7 @@ import pytest
 import xlsxwriter
 import xlwt
 
-from coarse_pp.data.tables import read_table, source
+from coarse_pp.data.tables import read_table, source, workbook
 from coarse_pp.errors import DataError
 from coarse_pp.formula.reader import read_dataset
 
@@ -140,6 +140,12 @@ def test_a_table_away_from_the_corner_and_sheets_of_notes(sheet):
 )
 def test_a_number_format_that_makes_a_bound(sheet, code, shown):
     assert list(sheet([["y"], [0.05], [1.234]], {"A2": code})["y"]) == [shown, 1.234]
+
+
+def test_a_stray_cell_far_away_is_named(sheet, monkeypatch):
+    monkeypatch.setattr(workbook, "_MOST_CELLS", 100)
+    with pytest.raises(DataError, match="reaches row 3 and column 41"):
+        sheet([["y"], [1], [None] * 40 + ["x"]])
 
 
 def test_an_old_workbook_has_its_formats_read(tmp_path):

@@ -110,6 +110,12 @@ def test_random_tables_keep_their_header_and_every_row(read):
         assert table.fillna("").to_dict("list") == frame.to_dict("list")
 
 
+def test_names_may_be_years_or_look_like_missing_values(read):
+    table = read("site,2020,2021\nA,1.5,2\nB,pending,lost\nC,3,4\nD,5,7\n")
+    assert (list(table), len(table)) == (["site", "2020", "2021"], 4)
+    assert list(read("Ions, by well\nK,Na\n1,2\n3,5\n")) == ["K", "Na"]
+
+
 def test_headings_tell_repeated_names_apart(read):
     table = read("id,Zinc,,Lead,\n,low,high,low,high\n1,1,2,3,4\n2,2,3,5,7\n")
     assert list(table) == ["id", "Zinc low", "Zinc high", "Lead low", "Lead high"]

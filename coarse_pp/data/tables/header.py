@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, zip_longest
 
-from coarse_pp.data.cells import MISSING_NUMBER, number_pattern
+from coarse_pp.data.cells import MISSING, MISSING_NUMBER, number_pattern
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.grid import Grid
 from coarse_pp.errors import DataError
@@ -20,8 +20,8 @@ _UNIT = re.compile(
     r"[(\[][^-+\d.,<>≤≥=][^,]*[)\]]|%|°[CF]|[^\W\d]{1,5}/[\w ^]{1,7}|"
     r"[kmµμun]?g|[kcm]m|m[lL]|pp[mbt]|NTU|(year|month|week|day|hour|minute)s"
 )
-# A rule of dashes, the widths and types of a USGS file, and the identifiers of a Qualtrics export.
-_DESCRIPTION = re.compile(r':?[-=]{3,}:?|\d*[sdn]|\{"ImportId.*')
+# A rule of dashes, or the widths and types of a USGS file.
+_DESCRIPTION = re.compile(r":?[-=]{3,}:?|(\d*[sdn])+")
 _FIELD = re.compile(
     r".*:|.*\b(date|batch|run|project|version|report|exported|printed|created)\b\D*", re.IGNORECASE
 )
@@ -55,8 +55,6 @@ class Top:
         # A name may be missing, as it is above R's row names, but a title has fewer still.
         if self.grid.reaches[at] + 1 < self.width or at + 1 not in self.rows:
             return False
-        if self.grid.stored is not None and self.width == 2:
-            return self._is_names(at) and not self._is_wordy(at + 1)
         return (
             self._is_names(at)
             and self.grid.reaches[at + 1] >= self.width
@@ -86,7 +84,7 @@ class Top:
     def _is_names(self, at: int) -> bool:
         """Tell whether a row holds only words, none of which recurs in its column."""
         cells = self.cells(at)
-        if not self._is_wordy(at) or any(c.lower() in MISSING_NUMBER for c in cells if c):
+        if not self._is_wordy(at) or any(cell in MISSING for cell in cells if cell):
             return False
         near = map(self.cells, range(max(at - 30, self.rows.start), min(at + 30, self.rows.stop)))
         others = [row for row in near if row != cells or self.width == 1]
@@ -118,36 +116,32 @@ class Top:
         if not all(self.cells(below)[column] for column in self.value_columns):
             return False
         words = [max(len(cell.split()) for cell in self.cells(row)) for row in (at, below)]
-        return bool(self.value_columns) and (
-            not all(cells[1:])
-            or not (
-                self.cells(below)[0]
-                or any(not self.cells(row)[0] for row in self.rows if row > below)
-            )
-            or len(set(cells)) < len(cells)
-            or not self._is_wordy(at)
-            or cells[0].startswith(("#", "sep=", "```"))
-            or cells[0].endswith(":")
-            or (
-                self.grid.separator == ","
-                and ", " in line
-                and '"' not in line
-                and ", " not in self.grid.line(below)
-            )
-            or (self.width <= 2 and words[0] > 2 and words[0] > words[1])
-        )
+        has_prose_comma = ", " in line and '"' not in line and ", " not in self.grid.line(below)
+        lacks_first_name = [row for row in self.rows if row >= below and not self.cells(row)[0]]
+        signs = [
+            not all(cells[1:]) or len(set(cells)) < len(cells),  # headings over several columns
+            lacks_first_name == [below],  # a first heading that stands for both rows
+            not self._is_wordy(at),
+            cells[0].startswith(("#", "sep=", "```")) or cells[0].endswith(":"),
+            has_prose_comma and self.grid.separator == ",",
+            self.width <= 2 and words[0] > max(2, words[1]),
+        ]
+        return bool(self.value_columns) and any(signs)
 
     def header(self) -> int:
         """Find the first row that spans the table and is not a title."""
         header, *later = self.spanning
         for count, at in enumerate(later[:30]):
-            if self._is_names(header) and 2 * sum(map(self._is_observation, later[:count])) > count:
+            has_data = 2 * sum(map(self._is_observation, later[:count])) > count
+            if has_data and (count > 3 or self._is_names(header)):
                 break
             if at + 1 < len(self.grid) and self._is_names(at) and not self._is_units(at):
                 # In a single column, a gap is also a missing value.
                 is_apart = all(self.cells(at)) and self._has_gap_above(at)
                 is_apart &= not count or (self.width > 1 and bool(self.value_columns))
-                is_next = self.spanning[count] == header or not self._is_names(self.spanning[count])
+                is_next = self.spanning[count] == header or _FIELD.fullmatch(
+                    self.cells(later[count - 1])[0]
+                )
                 header = at if is_apart or (is_next and self._is_title(header, at)) else header
         return header
 
@@ -181,10 +175,8 @@ class Top:
         grid, names = self.grid, self.grid.row(header)
         if not header or grid.numbers[header] - grid.numbers[header - 1] > 1:
             return names
-        if (
-            len(above := grid.row(header - 1)) < 2
-            or grid.lengths[header - 1] != grid.lengths[header]
-        ):
+        above = grid.row(header - 1)
+        if len(above) < 2 or grid.lengths[header - 1] != grid.lengths[header]:
             return names
         counts = Counter(names)
         headings: Iterable[str] = accumulate(
@@ -203,12 +195,12 @@ class Top:
         def describes(at: int) -> bool:
             cells = self.grid.row(at) if at < len(self.grid) else []
             is_code = all(map(_DESCRIPTION.fullmatch, cells))
-            return is_code and (len(cells) > 1 or "".join(cells).startswith("---"))
+            return is_code and (self.grid.separator == "\t" or "--" in "".join(cells))
 
         first = header + 1
         if first + 1 >= len(self.grid):
             return first + (first < len(self.grid) and self._is_units(first))
-        if self.cells(first + 1)[0].startswith('{"ImportId'):  # below the questions' wording
+        if self.cells(first + 1)[0].startswith('{"ImportId'):  # Qualtrics, below its questions
             return first + 2
         cells = self.grid.row(first)
         if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey

@@ -34,6 +34,7 @@ _NOTES = re.compile(
     r"contents|cover( sheet| page)?|instructions|definitions|sources?|description)",
     re.IGNORECASE,
 )
+_MOST_CELLS = 50_000_000
 _XLS_START = b"\xd0\xcf\x11\xe0"
 _FORMAT_CODE = re.compile(r'formatCode="([^"]*)"')
 _PERCENT_STYLE = re.compile(r'numFmtId="(9|10)"')
@@ -49,6 +50,13 @@ def read_sheet(source: Source, sheet: str | None) -> Grid:
         chosen = _choose(CalamineWorkbook.from_filelike(BytesIO(source.data)), sheet)
     except (CalamineError, BadZipFile) as error:
         raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
+    last_row, last_column = chosen.end or (0, 0)
+    if (last_row + 1) * (last_column + 1) > _MOST_CELLS:
+        raise DataError(
+            f"The sheet {chosen.name!r} reaches row {last_row + 1:,} and column "
+            f"{last_column + 1:,}, past the limit of {_MOST_CELLS:,} cells. Delete stray cells, "
+            "or save it as CSV."
+        )
     # A cell such as #DIV/0! would otherwise be empty, and so an open end.
     rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     values = np.array(rows, object).reshape(len(rows), len(rows[0]) if rows else 0)
