@@ -14,7 +14,13 @@ from coarse_pp.data.parsing import exact_numbers
 from coarse_pp.errors import DataError
 from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.syntax import Expression, quote
-from coarse_pp.formula.table import LIKE_A_NUMBER, MOST_CODES, is_categorical
+from coarse_pp.formula.table import (
+    LIKE_A_NUMBER,
+    MOST_CODES,
+    has_digits,
+    is_categorical,
+    with_columns,
+)
 from coarse_pp.formula.transforms import columns_of
 
 
@@ -146,10 +152,7 @@ class Conversion:
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the table with these columns converted, and the others as they are."""
-        if not self.columns:
-            return frame
-        converted = {name: self.column(frame[name]) for name in self.columns}
-        return pd.DataFrame(dict(frame.items()) | converted, index=frame.index, copy=False)
+        return with_columns(frame, {name: self.column(frame[name]) for name in self.columns})
 
     def column(self, cells: pd.Series) -> pd.Series:
         """Convert one of the columns."""
@@ -183,7 +186,7 @@ def _is_quantity(column: pd.Series, use: Use) -> bool:
     if use == Use.TYPED:
         return False
     if use == Use.NUMBER:  # Words alone get a message about their part in the formula.
-        return bool(column.drop_duplicates().astype(str).str.contains("[0-9]").any())
+        return bool(has_digits(column.drop_duplicates()).any())
     if not dates.sample_texts(column).str.match(LIKE_A_NUMBER).any():
         return False
     texts = column.dropna().drop_duplicates().astype("string[pyarrow]").str.strip()

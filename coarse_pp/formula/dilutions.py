@@ -9,7 +9,7 @@ import pandas as pd
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.spellings import normalise
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.errors import DataError, listing, refuse_rows
 
 _SECOND_DRUG = re.compile(r"(?<=[0-9]) ?/ ?[0-9.,]*[0-9]")
 _ONE_IN = re.compile(r"(?<![0-9.,])1 ?(?:[:/∶]|in) ?(?=[0-9])")  # noqa: RUF001
@@ -17,6 +17,7 @@ _NOT_THE_TITRE = re.compile(rf"{_ONE_IN.pattern}|(?<=[0-9]),(?=[0-9]{{3}}\b)")
 # How far a printed step may be from the true one: 0.12 for 0.125, and 0.006 for 0.0055.
 _MOST_ERROR, _MOST_OF_A_STEP = 0.1, 0.25
 _MOST_ANCHORS = 50
+_FEW = 0.05  # So small a share of stray readings are slips, and no sign of another series.
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,11 @@ class Dilutions:
         moved[is_given] = steps[1][places]
         stray = readings.is_exact & np.isnan(snapped[0])
         if stray.any():
+            how = "Give the series' factor=, such as sqrt(2) for half steps"
             why = (
-                f"{name} is {ends[0, stray][0]:g}, which is not in one series with "
-                f"{printed[np.isfinite(steps[0])][-1]:g} by steps of a factor of {self.factor:g}. "
-                "Correct it, or give the series' factor=, such as sqrt(2) for half steps"
+                f"{name} is {listing(f'{each:g}' for each in np.unique(ends[0, stray]))}, which is "
+                f"not in one series with {printed[np.isfinite(steps[0])][-1]:g} by steps of a factor "
+                f"of {self.factor:g}. {how if stray.mean() > _FEW else 'Correct it'}"
             )
             refuse_rows(stray, why, labels)
         # A limit of the test need not be one of its steps.

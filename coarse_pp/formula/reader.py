@@ -22,7 +22,7 @@ from coarse_pp.formula.responses import Response
 from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
 from coarse_pp.formula.stray_flags import refuse_stray_flags
 from coarse_pp.formula.syntax import Token, bracket_step, tokenize
-from coarse_pp.formula.table import Table, as_frame, select
+from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.truncation import End, Truncation, per_row
 
@@ -111,11 +111,14 @@ class Reader:
         return [*self.recipes, *(term.recipe for term in self.group_terms)]
 
     def blanked(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Blank the response's cells that the user lists as missing."""
-        if self.missing is None:
-            return frame
-        blanks = {name: blank_out(frame[name], self.missing) for name in self.response.columns}
-        return pd.DataFrame(dict(frame.items()) | blanks, index=frame.index, copy=False)
+        """Blank the response's cells that the user lists as missing, and words among its limits."""
+        names = self.response.columns if self.missing is not None else []
+        blanks = {name: blank_out(frame[name], self.missing) for name in names}
+        # A laboratory may type "unknown" where no limit is needed.
+        limit = self.response.arguments.get("limit")
+        if limit and limit.column and (cells := frame[limit.column]).dtype.kind == "O":
+            blanks[limit.column] = blanks.get(limit.column, cells).where(has_digits(cells))
+        return with_columns(frame, blanks)
 
     def convert(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Read the dates and amounts that are text."""
@@ -125,7 +128,7 @@ class Reader:
         """Read rows that have the columns of `frame`, and find those that can be used."""
         clean = self.convert(self.blanked(given))
         converted = {name: clean[name] for name in self.conversion.columns}
-        frame = pd.DataFrame(dict(given.items()) | converted, index=given.index, copy=False)
+        frame = with_columns(given, converted)
         table = Table.of(select(clean, self.columns))
         if self.text is None and not self.response.is_reported:
             parsed, absent = None, self.response.missing(table)

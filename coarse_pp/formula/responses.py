@@ -307,7 +307,9 @@ class Response:
             observed, rule = _rounded(table, counts, **self.arguments)
         else:
             observed, rule = self.form.ends(table, **self.arguments), None
-        if positive or counts:
+        # A window of exposure may overlap that of onset, so a computed end can be negative.
+        start = self.arguments.get("lower") if self.form.ends is _interval else None
+        if (positive or counts) and not (start and len(columns_of(start)) > 1):
             # Such a row would say nothing, and so pass unseen. A count may be above -1.
             negative = (observed.lower + counts < 0) & np.isfinite(observed.lower)
             why = f"{self.outcome} is censored at a negative value, but the family has none"

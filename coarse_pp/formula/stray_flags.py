@@ -1,19 +1,20 @@
 """Finding a column of censoring flags that belongs to a result, but that the formula ignores."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from coarse_pp.data.cells import MISSING_NUMBER
-from coarse_pp.data.types import Mask
+from coarse_pp.data.spellings import flag_meaning
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows
 from coarse_pp.formula.censoring import tie_share
 from coarse_pp.formula.flags import TRUTHS, marks_detects, name_words, read_signs, spelled
 from coarse_pp.formula.syntax import quote
-from coarse_pp.formula.table import select
+from coarse_pp.formula.table import has_digits, select
 
 _FLAG_WORD = re.compile(
     r"qual(ifiers?)?|flags?|re?m(ar)?ks?|signs?|prefix|operator|comparator|relation|equiv|cen|"
@@ -22,6 +23,9 @@ _FLAG_WORD = re.compile(
 _DETECTION_WORD = re.compile(r"(non|un)?det(ect(s|ed|ion)?)?|nd|below|above|b[dq]l|blq|l?lo[dq]")
 _LIMIT_WORD = re.compile(r"limits?|l?lo[dqr]|[mr]?[dr]l|[pl]?ql")
 _PLAIN_WORD = re.compile(r"is|of|code|cd|text|value|measure|condition|status|type|name")
+_SAYS_UNDETECTED = re.compile("undetect|not detected|non-?detect")
+_LIKE_A_VALUE = r"[<>=≤≥ ]*[-.,]?\d[^-:]*$"
+_CLEAR_AGREEMENT = 3.0
 _NEAR = 10  # columns on either side
 _SAMPLE = 2_000
 _MOST_FLAGS = 30
@@ -37,7 +41,7 @@ class Stray(NamedTuple):
 
 def suggest_flagged(source: Any, result: str) -> str | None:
     """Return the ``flagged`` call for a column, if the table has a column of its flags."""
-    found = next(_strays(source, result, [result]), None)
+    found = _stray(source, result, [result])
     return found and f"flagged({quote(result)}, {found.arguments})"
 
 
@@ -49,16 +53,17 @@ def refuse_stray_flags(
     `heeded` marks the rows in which no flag would change the fit. In `call`,
     ``{}`` stands for the ``flagged`` call inside the response that was meant.
     """
-    for flags, rows, arguments in _strays(source, result, used):
-        if (ignored := rows & ~heeded()).any():
-            name, cells = quote(result), listing(map(repr, flags[ignored].unique().tolist()))
-            raise DataError(
-                f"{flags.name} holds {cells} in {name_rows(ignored, flags.index)}, so {result} is "
-                "only a limit there, or blank. The formula would ignore that. Write the response "
-                f"{call.replace('{}', f'flagged({name}, {arguments})')}. If those flags belong to "
-                f"another column, remove them, or take {result} as exact with "
-                f"interval({name}, {name})."
-            )
+    found = _stray(source, result, used)
+    if found and (ignored := found.rows & ~heeded()).any():
+        flags, name = found.flags, quote(result)
+        raise DataError(
+            f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
+            f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
+            "formula would ignore that. Write the response "
+            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}. If those flags belong "
+            f"to another column, remove them, or take {result} as exact with "
+            f"interval({name}, {name})."
+        )
 
 
 def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dict[str, bool]:
@@ -76,50 +81,63 @@ def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dic
     return found
 
 
-def _strays(source: Any, result: str, used: Collection[str]) -> Iterator[Stray]:
-    names = [str(name) for name in source.columns]
+def _stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
+    """Find a result's flags. The column whose name or place is nearest to its own is tried first."""
+    names, own = [str(name) for name in source.columns], _subject(result)
 
     def column(name: str) -> pd.Series:
         return _column(source, names.index(name))
 
-    for name, is_named in flag_candidates(names, result, used).items():
-        flags = column(name)
-        if (flags.dtype.kind != "O" and not is_named) or not _could_be_flags(flags, is_named):
+    candidates = flag_candidates(names, result, used)
+    distances = {name: abs(names.index(name) - names.index(result)) for name in candidates}
+    for name in sorted(candidates, key=lambda each: (-len(own & _subject(each)), distances[each])):
+        signs = _signs(flags := column(name), is_named=candidates[name])
+        if signs is None:
             continue
-        own = {"0": "<"} if marks_detects(flags) else {}
-        signs = read_signs(flags, own)
-        rows = ~np.isin(signs, ["=", "?"])
-        if not rows.any() or rows.all():
-            continue
-        words = {spelled(cell) for cell in flags[rows].unique().tolist()}
-        # "Not detected" or true may describe anything. A sign or a qualifier belongs to a number.
-        is_plain = bool(words & {"<", "<=", ">", ">="}) or (
-            _has(name, _FLAG_WORD) and words.isdisjoint(TRUTHS)
-        )
-        at, shared = names.index(name), len(_subject(name) & _subject(result))
-        close = {each for each in names[max(at - _NEAR, 0) : at + _NEAR + 1]} - {name, result}
+        at, subject = names.index(name), _subject(name)
+        shared, close = len(subject & own), names[max(at - _NEAR, 0) : at + _NEAR + 1]
+        claims = {
+            each: len(subject & _subject(each)) for each in names if each not in (name, result)
+        }
         rivals = {
             each: column(each)
-            for each in names
-            if (each in close or len(_subject(name) & _subject(each)) > shared)
-            and not _has(each, _LIMIT_WORD)
+            for each, claim in claims.items()
+            if (each in close or claim > shared) and not _has(each, _LIMIT_WORD)
         }
         rivals = {each: cells for each, cells in rivals.items() if _holds_numbers(cells)}
-        if any(len(_subject(name) & _subject(each)) > shared for each in rivals):
+        if any(claims[each] > shared for each in rivals):
             continue
-        values = column(result)
-        if _bears_out(values, rows) or (
-            is_plain and (shared or not any(_bears_out(each, rows) for each in rivals.values()))
-        ):
-            arguments = [quote(name)]
-            if (blank := rows & ~_has_digits(values)).any():
+        values, rows = column(result), signs != 0
+        if _belongs(flags, signs, values, [*rivals.values()], bool(shared)):
+            arguments, marks = [quote(name)], flags[rows].unique().tolist()
+            if (blank := rows & ~has_digits(values)).any():
                 limits = (n for n in names if _has(n, _LIMIT_WORD) and _is_limit(column(n), blank))
                 arguments.append(f"limit={next(map(quote, limits), '...')}")
-            if own:
-                arguments.append(f"below={flags[rows].unique().tolist()}")
-            elif words <= set(TRUTHS) and _lie_high(values, rows):
-                arguments.append(f"above={flags[rows].unique().tolist()}")
-            yield Stray(flags, rows, ", ".join(arguments))
+            if _own_flags(flags):
+                arguments.append(f"below={marks}")
+            elif spelled(marks[0]) in TRUTHS and _agreement(values, signs) < 0:
+                arguments.append(f"above={marks}")
+            return Stray(flags, rows, ", ".join(arguments))
+    return None
+
+
+def _belongs(
+    flags: pd.Series, signs: Floats, values: pd.Series, rivals: list[pd.Series], is_namesake: bool
+) -> bool:
+    """Tell whether flags are those of these values, and not of another column's."""
+    words = {spelled(cell) for cell in flags[signs != 0].unique().tolist()}
+    is_qualifier = _has(str(flags.name), _FLAG_WORD)
+    if _bears_out(values, signs != 0) or (
+        is_namesake and (is_qualifier or _has(str(flags.name), _DETECTION_WORD))
+    ):
+        return True
+    # "Not detected" or true may describe anything. A sign or a qualifier belongs to some number.
+    if not (words & {"<", "<=", ">", ">="} or (is_qualifier and words.isdisjoint(TRUTHS))):
+        return False
+    least = max(_agreement(values, signs), _CLEAR_AGREEMENT)
+    return is_namesake or not any(
+        _bears_out(each, signs != 0) or _agreement(each, signs) > least for each in rivals
+    )
 
 
 def _column(source: Any, position: int) -> pd.Series:
@@ -128,52 +146,68 @@ def _column(source: Any, position: int) -> pd.Series:
     return select(source, [source.columns[position]]).iloc[:, 0]
 
 
-def _could_be_flags(flags: pd.Series, is_named: bool) -> bool:
-    """Tell whether most filled cells are known flags, and none is a number or a range."""
+def _signs(flags: pd.Series, is_named: bool) -> Floats | None:
+    """Return -1 for a row that is below a limit and 1 for one above, if the column holds flags.
+
+    Most of its filled cells must be known flags, and none a number or a range.
+    """
+    if flags.dtype.kind != "O" and not is_named:
+        return None
     try:
         few = flags.iloc[:: len(flags) // _SAMPLE + 1].value_counts()
     except (TypeError, NotImplementedError):  # cells that hold lists
-        return False
+        return None
     if len(few) > _MOST_FLAGS:
-        return False
+        return None
     words = pd.Series([spelled(cell) for cell in few.index], dtype=object)
-    filled = ~words.isin(MISSING_NUMBER).to_numpy() & (few.to_numpy() > 0)
-    if words[filled].isin(TRUTHS).all() and filled.any():
-        return is_named
-    is_known = read_signs(words, {}) != "?"
-    counts = few.to_numpy()[filled]
-    return (
-        not words.str.contains("[0-9]").any() and 2 * counts[is_known[filled]].sum() >= counts.sum()
-    )
+    counts = few.to_numpy() * ~words.isin(MISSING_NUMBER).to_numpy()
+    if counts.any() and words[counts > 0].isin(TRUTHS).all():
+        is_likely = is_named
+    else:
+        is_known = read_signs(words, _own_flags(words)) != "?"
+        is_likely = (
+            not words.str.match(_LIKE_A_VALUE).any() and 2 * counts @ is_known >= counts.sum()
+        )
+    if not is_likely:
+        return None
+    signs = read_signs(flags, _own_flags(flags))
+    found = 1.0 * np.strings.startswith(signs, ">") - np.strings.startswith(signs, "<")
+    return found if found.any() and not found.all() else None
+
+
+def _own_flags(flags: pd.Series) -> dict[str, str]:
+    """Return the marks of nondetects that a ``flagged`` call would have to list."""
+    if marks_detects(flags):
+        return {"0": "<"}
+    words = map(spelled, flags.dropna().unique().tolist())
+    return {w: "<" for w in words if _SAYS_UNDETECTED.search(w) and not flag_meaning(w)}
 
 
 def _bears_out(values: pd.Series, rows: Mask) -> bool:
     """Tell whether flagged rows stand out as blank, or as sharing a few values, as limits do."""
-    is_given = _has_digits(values)
+    is_given = has_digits(values)
     if is_given[rows].mean() < 0.2 and is_given[~rows].mean() > 0.5:
         return True
     flagged, rest = (tie_share(pd.factorize(values[each & is_given])[0]) for each in (rows, ~rows))
     return flagged > max(3 * rest, 0.1)
 
 
-def _lie_high(values: pd.Series, rows: Mask) -> bool:
-    numbers = pd.to_numeric(values, errors="coerce")
-    return bool(numbers[rows].min() >= numbers[~rows].quantile(0.9))
+def _agreement(values: pd.Series, signs: Floats) -> float:
+    """Return a normal score of how far rows below a limit rank low, and those above one high."""
+    ranks = pd.to_numeric(values, errors="coerce").astype(float).rank().to_numpy()
+    ranks, signs = (each[~np.isnan(ranks)] for each in (ranks, signs))
+    if not len(ranks) or not (np.ptp(ranks) and np.ptp(signs)):
+        return 0.0
+    return float(np.corrcoef(ranks, signs)[0, 1] * np.sqrt(len(ranks)))
 
 
 def _is_limit(cells: pd.Series, rows: Mask) -> bool:
-    return _holds_numbers(cells) and bool(_has_digits(cells)[rows].all())
+    return _holds_numbers(cells) and bool(has_digits(cells)[rows].all())
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
     few = cells.dropna().iloc[:_SAMPLE].astype(str)
-    return cells.dtype.kind != "M" and bool(few.str.match(r"[<>=≤≥ ]*[-.,]?\d[^-:]*$").mean() > 0.5)
-
-
-def _has_digits(cells: pd.Series) -> Mask:
-    if cells.dtype.kind != "O":
-        return cells.notna().to_numpy()
-    return cells.astype(str).str.contains("[0-9]").to_numpy(bool, na_value=False)
+    return cells.dtype.kind != "M" and bool(few.str.match(_LIKE_A_VALUE).mean() > 0.5)
 
 
 def _has(name: str, kind: re.Pattern) -> bool:
@@ -183,4 +217,4 @@ def _has(name: str, kind: re.Pattern) -> bool:
 def _subject(name: str) -> set[str]:
     """Return the words of a name that say what was measured."""
     kinds = (_FLAG_WORD, _DETECTION_WORD, _PLAIN_WORD)
-    return {w for w in name_words(name) if w[1:] and not any(k.fullmatch(w) for k in kinds)}
+    return {w for w in name_words(name) if not any(k.fullmatch(w) for k in kinds)}

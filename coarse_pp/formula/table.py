@@ -70,6 +70,20 @@ def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=index, copy=False)
 
 
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """Replace some of a frame's columns, without copying the others."""
+    if not columns:
+        return frame
+    return pd.DataFrame({**dict(frame.items()), **columns}, index=frame.index, copy=False)
+
+
+def has_digits(cells: pd.Series) -> Mask:
+    """Mark the cells that are neither blank nor words alone."""
+    if cells.dtype.kind != "O":
+        return cells.notna().to_numpy()
+    return cells.astype(str).str.contains("[0-9]").to_numpy(bool, na_value=False)
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns whose type is numeric, date, boolean or categorical, and the labels of their rows.

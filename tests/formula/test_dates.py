@@ -240,3 +240,9 @@ def test_labels_take_dates_and_amounts_too():
     found = cp.fit("labels(died) ~ birth + rate", typed, method="mle")
     wanted = cp.fit("labels(died) ~ days + rate", table, method="mle")
     assert_allclose(found.predict(typed[:5])["estimate"], wanted.predict(table[:5])["estimate"])
+
+
+def test_windows_of_exposure_and_onset_may_overlap():
+    table = {"first": [None], "last": ["2021-01-05"], "onset": ["2021-01-03"]}
+    found = observed("interval(onset - last, onset - first)", table, positive=True)
+    assert_array_equal(found, [[-2, np.inf]])

@@ -207,3 +207,26 @@ def test_the_advice_gives_truth_values_their_direction(name, marks, side, argume
     y = np.minimum(side * np.random.default_rng(3).normal(size=40), 0.5)
     table = pd.DataFrame({"y": side * y, name: np.take(marks, (y == 0.5).astype(int))})
     assert f"flagged(y, {name}, {argument})" in refusal("y", table)
+
+
+def test_the_advice_names_the_flags_of_the_right_result():
+    first = field("remark_column")
+    second = first[::-1].set_axis(first.index).add_suffix("2")
+    table = first.join(second)
+    assert "flagged(nitrite, remark)" in refusal("nitrite", table)
+    assert "flagged(nitrite2, remark2)" in refusal("nitrite2", table)
+    assert len(observed("isolate", field("mic_dilutions"))) == 30
+
+
+def test_flags_that_are_named_for_their_result_need_no_pile():
+    y = np.random.default_rng(4).lognormal(size=30)
+    table = pd.DataFrame({"N_conc": y, "N_det": y > 0.5})
+    assert "flagged(N_conc, N_det, below=[False])" in refusal("N_conc", table)
+    status = np.where(y > 0.5, "", "VL run, not detected")
+    table = pd.DataFrame({"VL": np.where(y > 0.5, y, nan), "VL_status": status})
+    assert "limit=..., below=['VL run, not detected'])" in refusal("VL", table)
+
+
+def test_a_limit_that_no_row_needs_may_be_a_word():
+    table = {"y": [1, nan], "q": ["", "ND"], "dl": ["UNKNOWN", "0.5"]}
+    assert_array_equal(observed("flagged(y, q, limit=dl)", table), [[1, 1], [-inf, 0.5]])

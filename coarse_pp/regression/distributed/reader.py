@@ -12,7 +12,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.reader import Reader, Rows
-from coarse_pp.formula.table import Table, is_categorical, select
+from coarse_pp.formula.table import Table, is_categorical, select, with_columns
 from coarse_pp.formula.transforms import columns_of
 
 MOST_SPELLINGS = 100_000
@@ -63,11 +63,11 @@ class PartitionReader(Reader):
 
     def convert(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Convert cells beside the whole table's spellings, so that partitions decide alike."""
-        columns = dict(frame.items())
+        columns = {}
         for name in self.conversion.columns:
             cells = self._with_spellings(frame[name]) if name in self.spellings else frame[name]
             columns[name] = self.conversion.column(cells).iloc[: len(frame)].set_axis(frame.index)
-        return pd.DataFrame(columns, index=frame.index, copy=False)
+        return with_columns(frame, columns)
 
     def _with_spellings(self, cells: pd.Series) -> pd.Series:
         return pd.concat([cells.astype(object), self.spellings[str(cells.name)]]).rename(cells.name)
