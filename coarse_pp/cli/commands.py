@@ -188,7 +188,10 @@ def _predictions(
 
 def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:
     options = _given(args, FILE_OPTIONS)
-    return read_table(args.file, role=lambda name: roles.get(name, other), **options)
+    roles = {name.casefold(): role for name, role in roles.items()} | roles
+    return read_table(
+        args.file, role=lambda name: roles.get(name) or roles.get(name.casefold(), other), **options
+    )
 
 
 def _read_twice(args: Namespace, roles: dict[str, Role]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -67,8 +67,8 @@ class Dilutions:
             how = "Give the series' factor=, such as sqrt(2) for half steps"
             why = (
                 f"{name} is {listing(f'{each:g}' for each in np.unique(ends[0, stray]))}, which is "
-                f"not in one series with {printed[np.isfinite(steps[0])][-1]:g} by steps of a factor "
-                f"of {self.factor:g}. {how if stray.mean() > _FEW else 'Correct it'}"
+                f"not in one series with {printed[np.isfinite(steps[0])][-1]:g} by steps of a "
+                f"factor of {self.factor:g}. {how if stray.mean() > _FEW else 'Correct it'}"
             )
             refuse_rows(stray, why, labels)
         # A limit of the test need not be one of its steps.

@@ -17,6 +17,7 @@ from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
     Table,
     as_frame,
+    column_names,
     fold_level,
     refuse_rounded_labels,
     select,
@@ -77,7 +78,7 @@ class Grouping:
         """
         frame = as_frame(new_data)
         found, index = [_UNSEEN], np.zeros(len(frame), np.intp)
-        if set(self.by) <= set(map(str, frame.columns)):
+        if set(self.by) <= set(column_names(frame, self.by)):
             table = Table.of(select(frame, self.by))
             refuse_rows(table.missing(self.by), f"{self.name} is missing", table.labels)
             found, index = _levels(table, self.by)

@@ -26,6 +26,7 @@ from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
     Table,
     as_frame,
+    column_names,
     fold_level,
     is_categorical,
     select,
@@ -79,7 +80,9 @@ def read_label_dataset(
         )
     source, weight_columns = as_frame(data), [weights] if isinstance(weights, str) else []
     taken = [outcome, *weight_columns]
-    recipe = Recipe.parse(right, [name for name in map(str, source.columns) if name not in taken])
+    recipe = Recipe.parse(
+        right, [name for name in column_names(source, taken) if name not in taken]
+    )
     if recipe.offsets:
         raise DataError("An offset does not apply to labels(...): no one label is the one to move.")
     if outcome in [*recipe.columns, *weight_columns]:

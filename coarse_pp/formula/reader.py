@@ -22,7 +22,7 @@ from coarse_pp.formula.responses import Response
 from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
 from coarse_pp.formula.stray_flags import refuse_stray_flags
 from coarse_pp.formula.syntax import Token, bracket_step, tokenize
-from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
+from coarse_pp.formula.table import Table, as_frame, column_names, has_digits, select, with_columns
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.truncation import End, Truncation, per_row
 
@@ -88,7 +88,7 @@ class Reader:
         right, self.group_terms = split_group_terms(right)
         taken = [*self.response.columns, *options]
         taken += [name for term in self.group_terms for name in term.by]
-        unused = [name for name in names if name not in taken]
+        unused = [name for name in column_names(self.source, taken) if name not in taken]
         self.recipes = _recipes(right, self.sigma, unused)
         self.predictors = [name for recipe in self.recipes for name in recipe.columns]
         self.predictors += [name for term in self.group_terms for name in term.columns]

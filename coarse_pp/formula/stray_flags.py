@@ -14,7 +14,7 @@ from coarse_pp.errors import DataError, listing, name_rows
 from coarse_pp.formula.censoring import tie_share
 from coarse_pp.formula.flags import TRUTHS, marks_detects, name_words, read_signs, spelled
 from coarse_pp.formula.syntax import quote
-from coarse_pp.formula.table import has_digits, select
+from coarse_pp.formula.table import column_names, has_digits, select
 
 _FLAG_WORD = re.compile(
     r"qual(ifiers?)?|flags?|re?m(ar)?ks?|signs?|prefix|operator|comparator|relation|equiv|cen|"
@@ -56,11 +56,18 @@ def refuse_stray_flags(
     found = _stray(source, result, used)
     if found and (ignored := found.rows & ~heeded()).any():
         flags, name = found.flags, quote(result)
+        marks = flags[found.rows].unique().tolist()
+        is_unclear = (
+            spelled(marks[0]) in TRUTHS
+            and "below=" not in found.arguments
+            and "above=" not in found.arguments
+        )
+        side = f" If those rows are above their limit, add above={marks}." * is_unclear
         raise DataError(
             f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
             f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
             "formula would ignore that. Write the response "
-            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}. If those flags belong "
+            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}.{side} If those flags belong "
             f"to another column, remove them, or take {result} as exact with "
             f"interval({name}, {name})."
         )
@@ -82,8 +89,8 @@ def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dic
 
 
 def _stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
-    """Find a result's flags. The column whose name or place is nearest to its own is tried first."""
-    names, own = [str(name) for name in source.columns], _subject(result)
+    """Find a result's flags, trying first the columns that are nearest in name and in place."""
+    names, own = column_names(source, used), _subject(result)
 
     def column(name: str) -> pd.Series:
         return _column(source, names.index(name))
@@ -115,7 +122,7 @@ def _stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
                 arguments.append(f"limit={next(map(quote, limits), '...')}")
             if _own_flags(flags):
                 arguments.append(f"below={marks}")
-            elif spelled(marks[0]) in TRUTHS and _agreement(values, signs) < 0:
+            elif spelled(marks[0]) in TRUTHS and _lie_high(values, rows):
                 arguments.append(f"above={marks}")
             return Stray(flags, rows, ", ".join(arguments))
     return None
@@ -199,6 +206,11 @@ def _agreement(values: pd.Series, signs: Floats) -> float:
     if not len(ranks) or not (np.ptp(ranks) and np.ptp(signs)):
         return 0.0
     return float(np.corrcoef(ranks, signs)[0, 1] * np.sqrt(len(ranks)))
+
+
+def _lie_high(values: pd.Series, rows: Mask) -> bool:
+    numbers = pd.to_numeric(values, errors="coerce")
+    return bool(numbers[rows].min() >= numbers[~rows].quantile(0.9))
 
 
 def _is_limit(cells: pd.Series, rows: Mask) -> bool:

@@ -44,9 +44,20 @@ def as_frame(data: Any) -> Any:
     return data
 
 
+def column_names(frame: Any, wanted: Iterable[str]) -> list[str]:
+    """List a frame's columns, as `wanted` spells each that differs only in case or padding."""
+    names = [str(name) for name in frame.columns]
+    wanted = set(wanted)
+    absent = {name.strip().casefold(): name for name in wanted.difference(names)}
+    if not absent:
+        return names
+    return [name if name in wanted else absent.get(name.strip().casefold(), name) for name in names]
+
+
 def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
     """Take the named columns of a frame, without copying them."""
-    available = [str(name) for name in frame.columns]
+    names = list(names)
+    available = column_names(frame, names)
     counts = Counter(available)
     is_pandas = isinstance(frame, pd.DataFrame)
     columns = {}
@@ -57,10 +68,10 @@ def select(frame: Any, names: Iterable[str]) -> pd.DataFrame:
         if counts[name] > 1:
             raise DataError(f"The table has {counts[name]} columns named {name!r}. Rename them.")
         if is_pandas:
-            refuse_doubt(frame, name)
+            refuse_doubt(frame, frame.columns[available.index(name)])
             columns[name] = frame.iloc[:, available.index(name)]
         else:
-            column = frame.get_column(name)
+            column = frame.get_column(frame.columns[available.index(name)])
             # Unlike an Enum's, the order of a Polars Categorical is an accident of the rows.
             is_unordered = str(column.dtype).startswith("Categorical")
             columns[name] = (column.cast(str) if is_unordered else column).to_pandas()

@@ -211,7 +211,8 @@ class Evaluator:
             return cls(table, {}, is_response=True).numbers(expression.tree)
         found = np.full(len(table), otherwise)
         own = replace(table, columns={name: table.columns[name] for name in columns_of(expression)})
-        found[chosen] = cls(own.rows(chosen), {}, is_response=True).numbers(expression.tree)
+        if chosen.any():  # A column of nothing but blanks has no type.
+            found[chosen] = cls(own.rows(chosen), {}, is_response=True).numbers(expression.tree)
         return found
 
     def value(self, node: ast.expr) -> Any:

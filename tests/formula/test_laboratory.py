@@ -230,3 +230,15 @@ def test_flags_that_are_named_for_their_result_need_no_pile():
 def test_a_limit_that_no_row_needs_may_be_a_word():
     table = {"y": [1, nan], "q": ["", "ND"], "dl": ["UNKNOWN", "0.5"]}
     assert_array_equal(observed("flagged(y, q, limit=dl)", table), [[1, 1], [-inf, 0.5]])
+
+
+def test_the_letter_case_of_a_header_changes_nothing():
+    table = field("remark_column").assign(well=np.arange(24) % 4)
+    loud = table.rename(columns=lambda name: f"{name.upper()} ")
+    for each in (loud, pl.from_pandas(loud), dd.from_pandas(loud, npartitions=2)):
+        assert_allclose(estimates("flagged(nitrite, remark)", each), NONDETECTS, atol=1e-5)
+    assert "flagged(nitrite, `REMARK `)" in refusal("nitrite", loud)
+    dataset = read_dataset("flagged(nitrite, remark) ~ . + (1 | well)", loud)
+    assert dataset.mean.names == ["Intercept", "DAY "]
+    assert_array_equal(dataset.groups[0].apply(loud).index, table.well)
+    assert "2 columns named 'ph'" in refusal("ph", {"PH": [1], "pH": [2]})

@@ -13,7 +13,7 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, suggestion
 from coarse_pp.formula.dataset import Designs, Sample
-from coarse_pp.formula.table import Table, as_frame, select
+from coarse_pp.formula.table import Table, as_frame, column_names, select
 from coarse_pp.regression.answers.fitted import group_sd, law_of
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.population import FOR_DRAWS, Population, averaged
@@ -101,7 +101,7 @@ def new_rows(
     if _has_no_rows(data):
         return getattr(data, "index", pd.RangeIndex(0)), np.zeros(0, bool), None
     source = as_frame(data)
-    present = set(map(str, source.columns)) if grouped else set()
+    present = set(column_names(source, dataset.columns)) if grouped else set()
     unread = {name for each in dataset.groups for name in each.by} - present
     unread -= {name for recipe in dataset.recipes for name in recipe.columns}
     names = [name for name in dataset.columns if name not in unread]

@@ -17,7 +17,7 @@ from coarse_pp.formula.design import Design
 from coarse_pp.formula.reader import Rows
 from coarse_pp.formula.screening import Census
 from coarse_pp.formula.stray_flags import flag_candidates
-from coarse_pp.formula.table import Table
+from coarse_pp.formula.table import Table, column_names
 from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
@@ -54,7 +54,7 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
     reader.check_flags(reader.source)
     if result := reader.response.unflagged_result:
         # Only a column that is named as flags is worth a pass over the whole table.
-        names = list(map(str, data.columns))
+        names = column_names(data, reader.response.columns)
         suspects = flag_candidates(names, result, reader.response.columns)
         if any(suspects.values()):
             _partitions(data, [*reader.frame.columns, *suspects]).gather(reader.check_flags)
@@ -82,9 +82,8 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
 
 
 def _partitions(data: Any, names: Collection[str]) -> Partitions:
-    return Partitions(
-        list(data[[name for name in data.columns if str(name) in names]].to_delayed())
-    )
+    pairs = zip(data.columns, column_names(data, names), strict=True)
+    return Partitions(list(data[[own for own, name in pairs if name in names]].to_delayed()))
 
 
 class Counting:
