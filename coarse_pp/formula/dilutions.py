@@ -65,10 +65,11 @@ class Dilutions:
         stray = readings.is_exact & np.isnan(snapped[0])
         if stray.any():
             how = "Give the series' factor=, such as sqrt(2) for half steps"
+            how = how if stray.mean() > _FEW else "Correct it, or list it in missing="
             why = (
                 f"{name} is {listing(f'{each:g}' for each in np.unique(ends[0, stray]))}, which is "
                 f"not in one series with {printed[np.isfinite(steps[0])][-1]:g} by steps of a "
-                f"factor of {self.factor:g}. {how if stray.mean() > _FEW else 'Correct it'}"
+                f"factor of {self.factor:g}. {how}"
             )
             refuse_rows(stray, why, labels)
         # A limit of the test need not be one of its steps.

@@ -56,8 +56,8 @@ class Flags:
         if (unknown := signs == "?").any():
             cells = flags[unknown].drop_duplicates().tolist()
             why = (
-                f"{name} holds the unknown flag {listing(map(repr, cells))}. Say what it means, as "
-                f"in flagged(..., below=[{cells[0]!r}]), or with above= or measured=. If it marks "
+                f"{name} holds the unknown flag {listing(map(repr, cells))}. Say what it means, by "
+                "listing it in the call's below=[...], above=[...] or measured=[...]. If it marks "
                 "a result that must not be used, list it in missing="
             )
             refuse_rows(unknown, why, flags.index)

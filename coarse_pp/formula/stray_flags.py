@@ -67,8 +67,8 @@ def refuse_stray_flags(
             f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
             f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
             "formula would ignore that. Write the response "
-            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}.{side} If those flags belong "
-            f"to another column, remove them, or take {result} as exact with "
+            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}.{side} If those "
+            f"flags belong to another column, remove them, or take {result} as exact with "
             f"interval({name}, {name})."
         )
 
