@@ -68,6 +68,9 @@ def test_a_file_with_no_header_is_told_of_the_option():
         'site,zinc\nWhere?,How much?\n"{""ImportId"":""a""}","{""ImportId"":""b""}"\n' + ROWS,
         CLEAN + "* measured twice\n",
         CLEAN + "Source: the lab, 2024\n",
+        CLEAN + "Note: the limit is 0,5\n",
+        CLEAN + "* limit,0.5\n",
+        CLEAN + "a) See the map, 2024\n",
         CLEAN + "\nChecked\n",
         CLEAN + "\nAll values in mg/L, as received\nND = not detected\n",
         CLEAN + "Values were measured by the county laboratory,\n",
@@ -297,3 +300,28 @@ def test_random_samples_keep_all_their_rows(read):
         for _ in range(150):
             values = rng.lognormal(1, 0.5, rng.integers(4, 30)).round(rng.integers(3))
             assert list(read("\n".join(["y", *map(str, values)]))["y"]) == list(values)
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";"])
+@pytest.mark.parametrize("last", ["End of treatment", "*D", "NB 4", "d) not good"])
+def test_a_last_row_with_a_result_is_no_footnote(read, last, separator):
+    table = read(CLEAN.replace("D", last).replace(",", separator))
+    assert table.to_dict("list") == {"site": [*"ABC", last], "zinc": ZINC}
+
+
+def test_rows_that_all_start_like_notes_are_data(read):
+    answers = ["a) very good", "b) quite good", "c) not good"]
+    assert read("\n".join(["answer", *answers]))["answer"].tolist() == answers
+
+
+@pytest.mark.parametrize("header", ["site,zinc,note,note", "#site,zinc,a,b", "site,zinc,2020,b"])
+@pytest.mark.parametrize("word", ["TNTC", "trace", "Not sampled"])
+def test_a_first_result_in_words_is_not_the_header(read, header, word):
+    table = read(f"{header}\nA,{word},x,y\nB,2,z,w\nC,3,q,r\nD,4,s,t\n")
+    assert table["zinc"].tolist() == [word, "2", "3", "4"]
+
+
+@pytest.mark.parametrize("row", ['3,"4"5\n', '3,"4'])
+def test_stray_quotes_are_refused_late_in_a_long_file(read, row):
+    with pytest.raises(cp.DataError, match=r"Row 1502 .* quotes"):
+        read("a,b\n" + "1,2\n" * 1500 + row)

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, zip_longest
 
 from coarse_pp.data.cells import MISSING, MISSING_NUMBER, number_pattern
-from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
+from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.grid import Grid
+from coarse_pp.data.words import OVER_RANGE
 from coarse_pp.errors import DataError
 
 SAMPLE_ROWS = 200  # rows that decide the header
@@ -16,6 +17,7 @@ SAMPLE_COLUMNS = 50  # columns that decide it
 _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
 _YEAR = re.compile(r"(19|20)\d\d")
+_RESULT_WORD = re.compile(f"trace|{OVER_RANGE}")
 _UNIT = re.compile(
     r"[(\[][^-+\d.,<>≤≥=][^,]*[)\]]|%|°[CF]|[^\W\d]{1,5}/[\w ^]{1,7}|"
     r"[kmµμun]?g|[kcm]m|m[lL]|pp[mbt]|NTU|(year|month|week|day|hour|minute)s"
@@ -91,6 +93,10 @@ class Top:
         twins = sum(any(a and a == b for a, b in zip(cells, row, strict=True)) for row in others)
         return twins <= (self.width == 1)  # With one column, that counts the row itself.
 
+    def _has_worded_result(self, at: int) -> bool:
+        words = (normalise(self.cells(at)[column]) for column in self.value_columns)
+        return any(is_no_answer(word) or _RESULT_WORD.fullmatch(word) for word in words)
+
     def _is_units(self, at: int) -> bool:
         cells = [cell for cell in self.grid.row(at) if cell not in ("", "-", "(-)", "[-]")]
         if not cells:  # Dashes say that no column has a unit.
@@ -135,7 +141,8 @@ class Top:
             has_data = 2 * sum(map(self._is_observation, later[:count])) > count
             if has_data and (count > 3 or self._is_names(header)):
                 break
-            if at + 1 < len(self.grid) and self._is_names(at) and not self._is_units(at):
+            may_be_names = at + 1 < len(self.grid) and self._is_names(at)
+            if may_be_names and not self._is_units(at) and not self._has_worded_result(at):
                 # In a single column, a gap is also a missing value.
                 is_apart = all(self.cells(at)) and self._has_gap_above(at)
                 is_apart &= not count or (self.width > 1 and bool(self.value_columns))

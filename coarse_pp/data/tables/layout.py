@@ -19,6 +19,7 @@ _NOTE = re.compile(
     r"(foot)?notes?\b ?\d*[:.]|(data )?sources?:|n\.?b\.?[: ]|end of\b|\S{1,6} = [^\W\d]",
     re.IGNORECASE,
 )
+_PLAINLY_A_NOTE = re.compile(r"[:=]|^[*†‡¹²³]+ ")
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,13 @@ def _end_of_data(grid: Grid, top: Top, first: int) -> int:
     """Find where the footnotes begin: at a mark such as *, after a gap, or at a lone sentence."""
     end, tail = len(grid), range(max(first, len(grid) - SAMPLE_ROWS), len(grid))
     starts = Counter(grid.text.take(grid.starts[tail]).to_pylist())
+    # A mark that the first row has too, such as "a)", is how this table labels its rows.
+    heeds_marks = bool(tail) and not _NOTE.match(grid.row(first)[0])
     for at in reversed(tail[1:]):
         cells = grid.row(at)
         words = len(" ".join(cells).split())
-        is_marked, is_short = bool(_NOTE.match(cells[0])), grid.lengths[at] < top.width
+        is_marked = heeds_marks and bool(_NOTE.match(cells[0])) and not _has_results(top, at)
+        is_short = grid.lengths[at] < top.width
         has_values = any(is_value(cell) for cell in cells[:SAMPLE_COLUMNS] if cell)
         is_data = has_values and not is_marked and (not is_short or is_value(cells[0]))
         if is_data or (cells[0] and starts[cells[0]] > 1):
@@ -99,6 +103,18 @@ def _end_of_data(grid: Grid, top: Top, first: int) -> int:
         if is_marked or is_prose:
             end = at
     return end
+
+
+def _has_results(top: Top, at: int) -> bool:
+    """Tell a row such as ``End of treatment,<20`` from a note such as ``a) See the map, 2024``."""
+    cells, grid = top.cells(at), top.grid
+    if _PLAINLY_A_NOTE.search(cells[0]) or grid.lengths[at] < top.width:
+        return False
+    values = [column for column in top.value_columns if is_value(cells[column])]
+    # In a sentence a space follows the comma, which tells nothing if other rows have one too.
+    if grid.separator == "," and ", " not in grid.line(top.spanning[len(top.spanning) // 2]):
+        values = [c for c in values if grid.cells[grid.starts[at] + c].as_py()[0] != " "]
+    return bool(values)
 
 
 def _is_interruption(grid: Grid, body: Indices, header: int) -> np.ndarray:

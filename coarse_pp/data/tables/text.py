@@ -27,7 +27,7 @@ _NO_SEPARATOR = "\x1f"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _QUOTED = re.compile(r'"[^"]*"')
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
-_GUARDED = r"^'('*(?:[\t\r\n]|\s*[-=+@]))"
+_GUARDED = r"^'('*(?:[\t\r\n]|\s*[-=+@\x{ff0d}\x{ff1d}\x{ff0b}\x{ff20}]))"
 
 
 def read_text(source: Source, separator: str | None, encoding: str | None) -> Grid:
@@ -96,21 +96,24 @@ def _even_rows(text: str, separator: str, width: int) -> pa.Table | None:
 
     Arrow is several times as fast as `csv`, but takes no ragged rows and tells no line numbers.
     """
+    # A quote that stays open may span lines, and Arrow would read "4"5 as 45.
+    edge = rf"\r\n\x{{{ord(separator):x}}}"
+    misquoted = rf'(^|[{edge}])"([^"\r\n]|"")*([\r\n]|$|"[^"{edge}])'
+    if (
+        '"' in text
+        and pc.match_substring_regex(pa.scalar(text, pa.large_string()), misquoted).as_py()
+    ):
+        return None
     names = list(map(str, range(width)))
     try:
-        table = arrow_csv.read_csv(
+        return arrow_csv.read_csv(
             pa.py_buffer(text.encode()),
             arrow_csv.ReadOptions(column_names=names, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except ValueError:
         return None
-    if '"' in text and any(pc.any(pc.match_substring_regex(c, r"[\r\n]")).as_py() for c in table):
-        return None
-    return table
 
 
 def _encoding(data: bytes) -> str:
