@@ -106,3 +106,18 @@ def test_random_text_reads_back_as_it_was_written(tmp_path, name):
     table = {"row": range(len(cells)), "cell": cells}
     found = read_table(written(table, tmp_path / name), role=lambda _: "raw")
     assert found["cell"].tolist() == cells
+
+
+def test_three_decimals_read_back_from_a_workbook(tmp_path):
+    (source := tmp_path / "in.csv").write_text("x,g\n7.120,a\n5.250,b\n")
+    cells = read_table(source, role=lambda _: "raw")
+    TableWriter(path := tmp_path / "out.xlsx")(cells, path, cells.attrs)
+    assert read_table(path)["x"].tolist() == [7.12, 5.25]
+    assert openpyxl.load_workbook(path).active["A2"].number_format == "0.000"
+
+
+def test_a_full_width_sign_is_guarded_and_reads_back(tmp_path):
+    table = pd.DataFrame({"g": ["\uff1dSUM(A1)", "b"], "y": [1, 2]})
+    TableWriter(path := tmp_path / "out.csv")(table, path)
+    assert "'\uff1d" in path.read_text(encoding="utf-8")
+    assert read_table(path)["g"].tolist() == table["g"].tolist()

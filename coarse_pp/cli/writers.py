@@ -28,6 +28,7 @@ _FIRST_DAY = date(1900, 3, 1)  # Spreadsheets disagree on the days before it.
 _SHOWN_AS = {
     "text": "@",
     "integer": "0",
+    "thousandths": "0.000",
     "date": "yyyy-mm-dd",
     "moment": "yyyy-mm-dd hh:mm:ss",
     "time": "hh:mm:ss",
@@ -36,7 +37,8 @@ _SHOWN_AS = {
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 
 # Text that has an apostrophe of its own gets a second, since `read_table` takes one off.
-_FORMULA_START = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@])")
+# East Asian spreadsheets run the full-width signs too.
+_FORMULA_START = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 # A formula needs brackets, a bar or a cell's address to call or to read anything. A number, a
 # range, the words after them and a row of signs have none.
 _AMOUNT = r"[-+]?(?:[.,]?[0-9][0-9., ]*+(?:e[-+]?[0-9]+)?|inf)"
@@ -83,6 +85,8 @@ class TableWriter:
         if separator:
             table = _map_columns(table, partial(_plain_numbers, has_points=not has_commas))
         if self.format == ".xlsx":
+            if separator and source.get("file_decimal") in (".", None) and not has_commas:
+                table = _map_columns(table, _thousandths)
             _write_workbook(table, path)
         else:
             _write_parquet(table, path, holds_cells="file_decimal" in source)
@@ -115,6 +119,15 @@ def _plain_numbers(column: pd.Series, has_points: bool) -> pd.Series:
     spelled = (numbers := cells.map(float)).map(repr)
     is_kept = (spelled == cells).all() or (spelled.str.removesuffix(".0") == cells).all()
     return numbers.reindex(column.index) if is_kept else column
+
+
+def _thousandths(column: pd.Series) -> pd.Series:
+    """Store cells such as 7.120 as numbers, since in a sheet that text could also be 7120."""
+    if column.dtype != object:
+        return column
+    typed = column.astype("string[pyarrow]")
+    is_such = typed.str.fullmatch(r"0|-?[1-9][0-9]{0,9}(?:\.[0-9]{3})?").all()
+    return column.map(Decimal, "ignore") if is_such else column
 
 
 def _map_columns(table: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
@@ -177,7 +190,7 @@ def _cell_writer(book: Workbook) -> Callable[[int, int, Any], None]:
         kind = _kind(cell)
         if kind == "truth":
             sheet.write_boolean(row, at, bool(cell))
-        elif kind in ("integer", "number"):
+        elif kind in ("integer", "thousandths", "number"):
             sheet.write_number(row, at, _EveryDigit(cell), shown.get(kind))
         elif kind != "text":
             sheet.write_datetime(row, at, cell, shown[kind])
@@ -212,7 +225,8 @@ def _kind(cell: Any) -> str:
     if isinstance(cell, Real):
         return "text" if isinf(cell) else "number"
     if isinstance(cell, Decimal):
-        return "number" if len(cell.as_tuple().digits) <= _SHEET_DIGITS else "text"
+        number = "thousandths" if cell.as_tuple().exponent == -3 else "number"
+        return number if len(cell.as_tuple().digits) <= _SHEET_DIGITS else "text"
     if isinstance(cell, timedelta):
         return "duration"
     if getattr(cell, "tzinfo", None):
