@@ -11,7 +11,9 @@ from coarse_pp.data.spellings import normalise
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, refuse_rows
 
-_SECOND_DRUG = re.compile(r"(?<=[0-9]) ?/ ?[0-9.,]*[0-9]")
+_SECOND_DRUG = r"(?<=[0-9]) ?/ ?[0-9.,]*[0-9]"
+# An instrument may print susceptible, intermediate or resistant after the MIC.
+_NOT_THE_MIC = re.compile(rf"{_SECOND_DRUG}|(?<=[0-9]) ?\(?(?:[sir]|sdd)\)?$")
 _ONE_IN = re.compile(r"(?<![0-9.,])1 ?(?:[:/∶]|in) ?(?=[0-9])")  # noqa: RUF001
 _NOT_THE_TITRE = re.compile(rf"{_ONE_IN.pattern}|(?<=[0-9]),(?=[0-9]{{3}}\b)")
 # How far a printed step may be from the true one: 0.12 for 0.125, and 0.006 for 0.0055.
@@ -36,7 +38,7 @@ class Dilutions:
         codes, distinct = pd.factorize(cells)
         given = distinct.tolist()
         texts = {at: normalise(cell) for at, cell in enumerate(given) if isinstance(cell, str)}
-        pattern = _NOT_THE_TITRE if self.is_titre else _SECOND_DRUG
+        pattern = _NOT_THE_TITRE if self.is_titre else _NOT_THE_MIC
         marked = {at: text for at, text in texts.items() if pattern.search(text)}
         ratios = {ratio[0] for text in marked.values() if (ratio := re.search("[0-9].*", text))}
         if not self.is_titre and len(ratios) > 1 and all(map(_ONE_IN.match, ratios)):

@@ -22,8 +22,12 @@ type Signs = NDArray[np.str_]  # for each row, one of < <= > >= and =, or ? for 
 OWN_FLAGS = {"below": "<", "above": ">", "measured": "="}
 TRUTHS = dict.fromkeys(["1", "true", "t", "yes", "y"], True)
 TRUTHS |= dict.fromkeys(["0", "false", "f", "no", "n"], False)
-_NAMES_DETECTS = re.compile(r"(?<![a-z])(det|detect|detects|detected|quantified|measured)(?![a-z])")
-_NEGATION = re.compile(r"(?<![a-z])(non|not|no|un|below|under|limit)(?![a-z])")
+_NAMES_DETECTS = re.compile(
+    r"\b(det|detect(s|ed|able)?|quantifi(ed|able)|measured|observed|exact|uncensored|pos|positive|"
+    r"present|(above|over|gt) (l?lo[dq]|m?[dr]l))\b"
+)
+_NAMES_HIGHS = re.compile(r"\b(above|over|gt|greater|right|top|ulo[dq]|tntc)\b")
+_NEGATION = re.compile(r"\b(non|not|no|un|below|under|limit)\b")
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,15 @@ class Flags:
                 "a result that must not be used, list it in missing="
             )
             refuse_rows(unknown, why, flags.index)
-        if not self.own and self.qualifier.column and marks_detects(flags):
+        if not self.own and self.qualifier.column and (meaning := _named_meaning(flags)):
             cells = flags.dropna().drop_duplicates().tolist()
             true, false = ([c for c in cells if TRUTHS.get(spelled(c)) is t] for t in (True, False))
+            meant = (
+                f"below={false or [False]}" if meaning == "detected" else f"above={true or [True]}"
+            )
             raise DataError(
                 f"In flagged, true means below the limit, but the name {name} suggests that true "
-                f"means detected. If so, add below={false or [False]}. If not, add "
-                f"below={true or [True]}."
+                f"means {meaning}. If so, add {meant}. If not, add below={true or [True]}."
             )
         return signs
 
@@ -120,10 +126,20 @@ def _sign(word: str, known: Mapping[str, str]) -> str:
 
 def marks_detects(flags: pd.Series) -> bool:
     """Tell whether a column holds truth values under a name such as ``detected``."""
+    return _named_meaning(flags) == "detected"
+
+
+def _named_meaning(flags: pd.Series) -> str | None:
+    """Say what true means by a column's name, if it holds truths and that is not "below"."""
     name = " ".join(name_words(str(flags.name)))
-    if not _NAMES_DETECTS.search(name) or _NEGATION.search(name):
-        return False
-    return _are_truths([spelled(cell) for cell in flags.dropna().drop_duplicates().tolist()])
+    if _NAMES_DETECTS.search(name) and not _NEGATION.search(name):
+        meaning = "detected"
+    elif _NAMES_HIGHS.search(name):
+        meaning = "above an upper limit"
+    else:
+        return None
+    words = [spelled(cell) for cell in flags.dropna().drop_duplicates().tolist()]
+    return meaning if _are_truths(words) else None
 
 
 def name_words(name: str) -> list[str]:

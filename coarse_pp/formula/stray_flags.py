@@ -20,7 +20,10 @@ _FLAG_WORD = re.compile(
     r"qual(ifiers?)?|flags?|re?m(ar)?ks?|signs?|prefix|operator|comparator|relation|equiv|cen|"
     r"cens(or(ed|ing)?)?"
 )
-_DETECTION_WORD = re.compile(r"(non|un)?det(ect(s|ed|ion)?)?|nd|below|above|b[dq]l|blq|l?lo[dq]")
+_UNDER = r"(non|un)?det(ect(s|ed|ion)?)?|nd|b[dq]l|blq|l?lo[dq]"
+_DETECTION_WORD = re.compile(f"{_UNDER}|below|above")
+_CENSORING_WORD = re.compile(f"{_UNDER}|cen(s|sor|sored|soring)?|lt|gt|less|uloq|threshold")
+_EVERYDAY_FLAGS = {"u", "neg", "negative", "absent"}
 _LIMIT_WORD = re.compile(r"limits?|l?lo[dqr]|[mr]?[dr]l|[pl]?ql")
 _PLAIN_WORD = re.compile(r"is|of|code|cd|text|value|measure|condition|status|type|name")
 _SAYS_UNDETECTED = re.compile("undetect|not detected|non-?detect")
@@ -62,13 +65,13 @@ def refuse_stray_flags(
             and "below=" not in found.arguments
             and "above=" not in found.arguments
         )
+        meant = call.replace("{}", f"flagged({name}, {found.arguments})")
         side = f" If those rows are above their limit, add above={marks}." * is_unclear
         raise DataError(
             f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
             f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
-            "formula would ignore that. Write the response "
-            f"{call.replace('{}', f'flagged({name}, {found.arguments})')}.{side} If those "
-            f"flags belong to another column, remove them, or take {result} as exact with "
+            f"formula would ignore that. Write the response {meant}.{side} If those flags belong "
+            f"to another column, remove them, or take {result} as exact with "
             f"interval({name}, {name})."
         )
 
@@ -133,10 +136,18 @@ def _belongs(
 ) -> bool:
     """Tell whether flags are those of these values, and not of another column's."""
     words = {spelled(cell) for cell in flags[signs != 0].unique().tolist()}
-    is_qualifier = _has(str(flags.name), _FLAG_WORD)
-    if _bears_out(values, signs != 0) or (
-        is_namesake and (is_qualifier or _has(str(flags.name), _DETECTION_WORD))
-    ):
+    name = str(flags.name)
+    is_qualifier = _has(name, _FLAG_WORD)
+    is_named = is_qualifier or _has(name, _DETECTION_WORD)
+    # A name such as income_below_poverty or income_imputed_flag says what else is true.
+    others = _subject(name) - _subject(str(values.name))
+    if words <= TRUTHS.keys() and not all(map(_LIMIT_WORD.fullmatch, others)):
+        is_namesake &= _has(name, _CENSORING_WORD)
+    # Counts are often 0 or small in one group, such as the negative one. A limit is never 0.
+    numbers = pd.to_numeric(values[signs != 0], errors="coerce").astype(float)
+    if not is_named and words <= _EVERYDAY_FLAGS and numbers.min() == 0 < numbers.max():
+        return False
+    if _bears_out(values, signs != 0) or (is_namesake and is_named):
         return True
     # "Not detected" or true may describe anything. A sign or a qualifier belongs to some number.
     if not (words & {"<", "<=", ">", ">="} or (is_qualifier and words.isdisjoint(TRUTHS))):

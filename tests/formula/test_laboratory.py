@@ -242,3 +242,40 @@ def test_the_letter_case_of_a_header_changes_nothing():
     assert dataset.mean.names == ["Intercept", "DAY "]
     assert_array_equal(dataset.groups[0].apply(loud).index, table.well)
     assert "2 columns named 'ph'" in refusal("ph", {"PH": [1], "pH": [2]})
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("positive", "below=[False]"),
+        ("uncensored", "below=[False]"),
+        ("above_LOD", "below=[False]"),
+        ("above_uloq", "above=[True]"),
+        ("right_censored", "above=[True]"),
+    ],
+)
+def test_true_is_not_below_where_the_name_says_otherwise(name, advice):
+    table = {"y": [1.0, 2.0, 3.0], name: [True, False, True]}
+    assert f"If so, add {advice}" in refusal(f"flagged(y, {name})", table)
+
+
+def test_indicators_and_groups_are_not_flags():
+    rng = np.random.default_rng(4)
+    income, is_ill = rng.lognormal(size=60), rng.random(60) < 0.3
+    table = {
+        "income": income,
+        "income_below_poverty": income < 0.6,
+        "income_imputed_flag": rng.integers(2, size=60),
+    }
+    assert len(observed("income", table)) == 60
+    assert "flagged(" in refusal("income", table | {"income_below_limit": income < 0.6})
+    table = {
+        "symptoms": rng.poisson(np.where(is_ill, 8, 0.3)),
+        "swab": np.where(is_ill, "positive", "negative"),
+    }
+    assert len(observed("symptoms", table)) == 60
+
+
+def test_a_mic_may_be_followed_by_its_interpretation():
+    found = observed("dilution(mic)", {"mic": ["<=1 S", "4 S", "8/4 (I)", ">16 R"]})
+    assert_allclose(found, [[-np.inf, 1], [2, 4], [4, 8], [16, np.inf]])
