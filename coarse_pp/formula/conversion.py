@@ -23,6 +23,8 @@ from coarse_pp.formula.table import (
 )
 from coarse_pp.formula.transforms import columns_of
 
+_FEW_CODES = 5
+
 
 class Use(IntEnum):
     """What a formula does with a column. Of several uses, the highest counts."""
@@ -98,6 +100,8 @@ class Conversion:
             if use < Use.NUMBER and is_categorical(column):
                 continue
             if use >= Use.TERM and dates.holds_dates(column):
+                if use == Use.TERM:
+                    _refuse_codes(column)
                 found.dates.append(name)
             elif _is_text(column) and _is_quantity(column, use):
                 found.numbers.append(name)
@@ -172,6 +176,17 @@ class Conversion:
 def _highest(uses: Uses) -> dict[str, Use]:
     """Give each column its highest use, and leave out those that are only labels."""
     return {name: use for name, use in sorted(uses, key=lambda each: each[1]) if use}
+
+
+def _refuse_codes(column: pd.Series) -> None:
+    """Refuse a few cells such as 10-10-10, which are as likely to be codes as dates."""
+    texts = dates.sample_texts(column).drop_duplicates()
+    if 0 < len(texts) <= _FEW_CODES and texts.str.fullmatch(r"\d\d?([-.]\d\d?){2}").all():
+        name = quote(str(column.name))
+        raise DataError(
+            f"{column.name} holds {texts.iloc[0]!r}, which could be a date or a code. For dates, "
+            f"write I(1 * {name}). For a factor, write C({name})."
+        )
 
 
 def _is_text(column: pd.Series) -> bool:

@@ -123,6 +123,7 @@ def test_the_file_or_an_option_settles_a_doubt(read, text, options, value):
         ("1,2\n3,4\n", "Row 1 .* not column names"),
         ('y,x\n1,"a\n2,b\n', "Row 2 .* quotes"),
         ("site,y\na,1\nb,2\nTotal,4\n", "Row 4 is marked 'Total'"),
+        ("site,y\na,1.3\nb,2.4\nLOD,0.5\n", "Row 4 is marked 'Lod'"),
         ("y,x\n", "no rows"),
         ("\n \n", "empty"),
         (bytes(range(256)), "--encoding"),

@@ -15,7 +15,7 @@ type Statistic = Callable[[Floats], float]
 
 _TOTAL = (
     r"((sub[- ]?|grand |sous-)?totals?|totaal|totale|sum|(zwischen)?summe|somme|(ins)?gesamt|"
-    r"gesamtergebnis|mean|average|mittelwert) ?:?"
+    r"gesamtergebnis|mean|average|mittelwert|count|l?lo[dq]|mdl|detection limit) ?:?"
 )
 # These are also a level ("Total nitrogen", "All"), a name or a state, so the numbers must agree.
 _POSSIBLE = (
