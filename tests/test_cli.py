@@ -85,7 +85,7 @@ def test_a_bad_destination_is_refused_before_fitting(run, monkeypatch, report, m
     [
         (["absent.csv", *MODEL], "absent.csv: No such file"),
         (["visits.csv", MODEL[0]], "weibull"),
-        (["visits.csv", "interval(lower, upper) ~ Treat", *MODEL[1:]], "'treat'"),
+        (["visits.csv", "interval(lower, upper) ~ traet", *MODEL[1:]], "'treat'"),
         (
             [REFERENCE / "degenerate/all_right.csv", "interval(lower, upper) ~ 1", *MODEL[1:]],
             "Intercept",
@@ -285,7 +285,7 @@ def test_predict_passes_cells_through_and_fit_reads_them_again(run, monkeypatch,
         options = {"engine": "openpyxl", "dtype": object, "keep_default_na": False}
         found = pd.read_parquet(out) if ending == "parquet" else pd.read_excel(out, **options)
     else:
-        separator = "\t" if ending == "tsv" else "," if mark == "." else ";"
+        separator = "\t" if ending == "tsv" else ","
         found = pd.read_csv(out, sep=separator, dtype=str, keep_default_na=False)
         table["note"] = ["'=1+1", "''=x", "a;b", 'say "a"', "'@home", "TRUE"]
     assert found[list(table)].to_dict("list") == table.to_dict("list")
@@ -307,6 +307,12 @@ def test_plain_numbers_are_stored_as_numbers_and_repeated_names_are_kept(run, sa
         else pd.read_excel(out, engine="openpyxl", dtype=object)
     )
     assert found.iloc[0, :4].tolist() == ["rad", 1, 0.25, "a"]
+
+
+def test_thousandths_after_a_decimal_comma_read_back(run, saved):
+    Path("t.csv").write_text("treat;dose;depth\nrad;1,234;0,5\nrad;2,500;1,5\n")
+    assert run("predict", "a.nc", "t.csv", "--output", "out.csv")[0] == 0
+    assert cp.read_table("out.csv")["dose"].tolist() == [1.234, 2.5]
 
 
 def test_a_level_named_na_is_predicted_for(run, monkeypatch):

@@ -79,8 +79,8 @@ class TableWriter:
         # Between commas, a column such as 1,2 is too often a list to show the file's decimal mark.
         mark = source.get("decimal") or (separator != repr(",") and source.get("file_decimal"))
         has_commas = bool(separator) and mark == ","
-        if self.is_text:  # New numbers share the cells' decimal mark, so that all read back.
-            self._write_text(table, path, "," if has_commas else ".")
+        if self.is_text:
+            self._write_text(table, path, "," if has_commas and _has_doubtful_mark(table) else ".")
             return
         if separator:
             table = _map_columns(table, partial(_plain_numbers, has_points=not has_commas))
@@ -104,6 +104,14 @@ class TableWriter:
                 encoding="utf-8-sig",  # Its mark tells Excel that the file is UTF-8.
                 compression={"method": self.compression, **names},
             )
+
+
+def _has_doubtful_mark(table: pd.DataFrame) -> bool:
+    """Tell whether a cell such as 1,234 would read back wrongly beside numbers with points."""
+    texts = (
+        each.astype("string[pyarrow]") for _, each in table.items() if not is_numeric_dtype(each)
+    )
+    return any(each.str.contains(r"\b[1-9][0-9]{0,2}[.,][0-9]{3}\b").any() for each in texts)
 
 
 def _plain_numbers(column: pd.Series, has_points: bool) -> pd.Series:
