@@ -208,7 +208,7 @@ def _has_no_mass(dist: TensorVariable, lower: NDArray, upper: NDArray) -> NDArra
     if is_discrete(dist):
         return (np.ceil(lower) > upper) | (isinstance(op, COUNTS) & (upper < 0))
     if known := recognise(dist):
-        return known[0].lies_above(upper)
+        return upper <= (0 if known[0].log_scale else -np.inf)
     floor = 0 if isinstance(op, PositiveContinuous | UnitContinuous) else -np.inf
     ceiling = 1 if isinstance(op, UnitContinuous) else np.inf
     start, stop = np.maximum(lower, floor), np.minimum(upper, ceiling)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
@@ -14,7 +16,10 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape
 
-from coarse_pp.ops.families import FAMILIES, Family
+from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
+from coarse_pp.ops.tensors import log_odds
+
+_LOWEST = np.finfo(float).min
 
 
 def op_of(variable: TensorVariable) -> Any:
@@ -71,23 +76,43 @@ def detach(dist: TensorVariable, registered: Collection) -> tuple[TensorVariable
     return clone_replace(dist, placeholders), placeholders
 
 
-def recognise(dist: TensorVariable) -> tuple[Family, tuple] | None:
-    """Find the family that `dist` is, with its ``(mu, sigma, shape)``, or else None."""
+def recognise(dist: TensorVariable) -> tuple[IntervalLogp, tuple] | None:
+    """Find the interval op of `dist`, with its ``(mu, sigma, shape)``, or else None."""
     op = op_of(dist)
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, Exp):
-        if of_log := recognise(dist.owner.inputs[0]):
-            logged, parameters = of_log
-            wanted = logged.recipe._replace(log_scale=True)
-            for family in FAMILIES.values():
-                if family.recipe == wanted and not logged.log_link:
-                    return family, parameters
+        of_log = recognise(dist.owner.inputs[0])
+        if of_log and not of_log[0].log_scale:
+            return IntervalLogp(**of_log[0]._props_dict() | {"log_scale": True}), of_log[1]
         return None
-    for family in FAMILIES.values():
-        for name, read in family.from_pymc.items():
-            # Not isinstance: a subclass of the op may have any other density.
-            if type(op) is getattr(pm, name).rv_type:
-                return family, read(*map(_in_double, op.dist_params(dist.owner)))
-    return None
+    # Not isinstance: a subclass of the op may have any other density.
+    if type(op) not in _RECOGNISED:
+        return None
+    name, read = _RECOGNISED[type(op)]
+    return INTERVAL_OPS[name], read(*map(_in_double, op.dist_params(dist.owner)))
+
+
+def _from_poisson(mean: TensorVariable) -> tuple:
+    """Take the log of a mean that may be 0, as it is for a row without exposure."""
+    is_zero = pt.eq(mean, 0)
+    return pt.switch(is_zero, _LOWEST, pt.log(pt.switch(is_zero, 1, mean))), 1.0, 1.0
+
+
+def _from_negative_binomial(size: TensorVariable, p: TensorVariable) -> tuple:
+    """Recover the log mean from the log odds that PyMC made p of, since p rounds to 1."""
+    return pt.maximum(pt.log(size) - log_odds(p), _LOWEST), 1.0, size
+
+
+_RECOGNISED: dict[type, tuple[str, Callable[..., tuple]]] = {
+    pm.Normal.rv_type: ("normal", lambda mu, sigma: (mu, sigma, 1.0)),
+    pm.Logistic.rv_type: ("logistic", lambda mu, sigma: (mu, sigma, 1.0)),
+    pm.StudentT.rv_type: ("student_t", lambda nu, mu, sigma: (mu, sigma, nu)),
+    pm.LogNormal.rv_type: ("lognormal", lambda mu, sigma: (mu, sigma, 1.0)),
+    pm.Weibull.rv_type: ("weibull", lambda alpha, scale: (pt.log(scale), 1 / alpha, 1.0)),
+    pm.Exponential.rv_type: ("exponential", lambda scale: (pt.log(scale), 1.0, 1.0)),
+    pm.Gamma.rv_type: ("gamma", lambda shape, scale: (pt.log(shape * scale), 1.0, shape)),
+    pm.Poisson.rv_type: ("poisson", _from_poisson),
+    pm.NegativeBinomial.rv_type: ("negative_binomial", _from_negative_binomial),
+}
 
 
 def _in_double(parameter: TensorVariable) -> TensorVariable:

@@ -13,7 +13,6 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.distributions.general import general_logp, has_valid_parameters, is_discrete
 from coarse_pp.distributions.graphs import op_of, own_draws, recognise
 from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
-from coarse_pp.ops import interval_logp
 
 type Window = tuple[TensorVariable, TensorVariable]
 
@@ -52,8 +51,8 @@ def log_mass(
     if isinstance(op, pm.Censored.rv_type):
         return _censored_log_mass(dist, lower, upper, moving_ends)
     if not moving_ends and (known := recognise(dist)):
-        family, parameters = known
-        return interval_logp(family.name, lower, upper, *parameters)
+        interval_op, parameters = known
+        return interval_op(lower, upper, *parameters)[0]
     return general_logp(dist, lower, upper)
 
 

@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
-from coarse_pp.inference.links import LINKS
+from coarse_pp.families.links import LINKS
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.target import Parameters
 

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.data.types import Floats
 from coarse_pp.distributions.coarse import Coarse
 from coarse_pp.errors import DataError
-from coarse_pp.inference.links import LINKS
+from coarse_pp.families.links import LINKS
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.pymc_priors import build_for_sampling, cut

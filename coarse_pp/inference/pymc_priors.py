@@ -21,7 +21,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.inference.links import LINKS, Link
+from coarse_pp.families.links import LINKS, Link
 from coarse_pp.inference.prior_records import KINDS, Prior
 from coarse_pp.inference.target import Parameters
 

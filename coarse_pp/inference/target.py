@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.inference.links import LINKS
+from coarse_pp.families.links import LINKS
 
 if TYPE_CHECKING:
     from coarse_pp.inference.funnel import Funnel

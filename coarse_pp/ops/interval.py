@@ -1,6 +1,8 @@
 """The interval kernel as a PyTensor op: shapes, chain rule and dispatch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.errors import DataError
-from coarse_pp.kernels.interval import family_kernel
-from coarse_pp.ops.families import get_family
+from coarse_pp.errors import DataError, suggestion
+from coarse_pp.kernels import interval as kernel
+from coarse_pp.kernels.interval import Recipe, family_kernel
 from coarse_pp.ops.tensors import as_float64, cache_key
 
 
@@ -52,22 +54,73 @@ def interval_logp(
     >>> cp.ops.interval_logp("normal", [0, 11], [1, np.inf], mu=0, sigma=1).eval().round(3)
     array([ -1.075, -63.825])
     """
-    found = get_family(family)
-    for name, value, needed in [("sigma", sigma, found.has_sigma), ("shape", shape, found.shape)]:
-        if (value is None) == bool(needed):
+    op = INTERVAL_OPS[family_name(family, INTERVAL_OPS)]
+    for name, value, needed in [("sigma", sigma, op.has_sigma), ("shape", shape, op.has_shape)]:
+        if (value is None) == needed:
             verb = "needs" if value is None else "takes no"
             raise DataError(f"The {family} family {verb} `{name}`.")
     others = [1.0 if value is None else value for value in (sigma, shape)]
-    return IntervalLogp(found.name)(lower, upper, mu, *others)[0]
+    return op(lower, upper, mu, *others)[0]
+
+
+def family_name(given: object, names: Collection[str]) -> str:
+    """Find a family's name among these, in any letter case."""
+    name = str(given).strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in names:
+        raise DataError(f"There is no family {given!r}. {suggestion(given, names)}")
+    return name
 
 
 class IntervalLogp(Op):
-    """Maps (lower, upper, mu, sigma, shape) to the log mass and its three partial derivatives."""
+    """Maps (lower, upper, mu, sigma, shape) to the log mass and its three partial derivatives.
 
-    __props__ = ("family",)
+    Parameters
+    ----------
+    law : str
+        The module of `coarse_pp.kernels.laws` that z follows, where y is ``mu + sigma * z``.
+    log_scale : bool
+        Whether that is the log of y instead.
+    has_sigma, has_shape : bool
+        Whether these parameters count. Otherwise they are 1.
+    has_limit : bool
+        Whether the shape may be infinite.
+    """
 
-    def __init__(self, family: str) -> None:
-        self.family = family
+    __props__ = ("law", "log_scale", "has_sigma", "has_shape", "has_limit")
+
+    def __init__(
+        self,
+        law: str,
+        log_scale: bool = False,
+        has_sigma: bool = True,
+        has_shape: bool = False,
+        has_limit: bool = False,
+    ) -> None:
+        self.law, self.log_scale = law, log_scale
+        self.has_sigma, self.has_shape, self.has_limit = has_sigma, has_shape, has_limit
+
+    @property
+    def recipe(self) -> Recipe:
+        """What the kernel is compiled from."""
+        return _recipe(*self._props())
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the values are counts."""
+        return self.recipe.discrete
+
+    def evaluate(
+        self, lower: Any, upper: Any, mu: Any, sigma: Any = 1.0, shape: Any = 1.0
+    ) -> NDArray[np.float64]:
+        """Return the four outputs for arrays, stacked, with no graph compiled.
+
+        The bounds have one dimension, and each parameter has their length or is one number.
+        """
+        return kernel.interval_logp(self.recipe, lower, upper, mu, sigma, shape)
+
+    def standard_quantile(self, log_tail: NDArray, is_upper: NDArray, shape: Any) -> NDArray:
+        """Return the z beyond which lies a tail of at most a half."""
+        return self.recipe.law.quantile(log_tail, is_upper, shape)
 
     def make_node(self, *arguments: Any) -> Apply:
         """Broadcast the inputs to one shape, except parameters that are a single number."""
@@ -108,13 +161,35 @@ class IntervalLogp(Op):
         return gradients
 
 
+INTERVAL_OPS = {
+    "normal": IntervalLogp("normal"),
+    "logistic": IntervalLogp("logistic"),
+    "student_t": IntervalLogp("student_t", has_shape=True, has_limit=True),
+    "lognormal": IntervalLogp("normal", log_scale=True),
+    "loglogistic": IntervalLogp("logistic", log_scale=True),
+    "weibull": IntervalLogp("extreme_value", log_scale=True),
+    "exponential": IntervalLogp("extreme_value", log_scale=True, has_sigma=False),
+    "gamma": IntervalLogp("log_gamma", log_scale=True, has_sigma=False, has_shape=True),
+    "poisson": IntervalLogp("poisson", log_scale=True, has_sigma=False),
+    "negative_binomial": IntervalLogp(
+        "negative_binomial", log_scale=True, has_sigma=False, has_shape=True, has_limit=True
+    ),
+}
+
+
+@cache
+def _recipe(name: str, *switches: bool) -> Recipe:
+    law = import_module(f"coarse_pp.kernels.laws.{name}")
+    return Recipe._make([law, *switches, getattr(law, "DISCRETE", False)])
+
+
 def _is_single(tensor: TensorVariable) -> bool:
     return all(tensor.broadcastable)
 
 
 def _evaluator(node: Apply) -> Callable:
     """Return the function that computes a node's outputs, in Python or compiled by Numba."""
-    fill = family_kernel(get_family(node.op.family).recipe)
+    fill = family_kernel(node.op.recipe)
     single_mu, single_sigma, single_shape = map(_is_single, node.inputs[2:])
 
     def evaluate_intervals(
@@ -149,6 +224,5 @@ def _evaluator(node: Apply) -> Callable:
 
 @register_funcify_and_cache_key(IntervalLogp)
 def _funcify(op: IntervalLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    recipe = get_family(op.family).recipe
-    variant = recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
+    variant = op.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
     return numba_njit(_evaluator(node)), cache_key(family_kernel, __file__, *variant)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
-from coarse_pp.inference.links import check_fixed
+from coarse_pp.families.links import check_fixed
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.prior_records import PriorRecord
 from coarse_pp.inference.priors import Priors, by_parameter

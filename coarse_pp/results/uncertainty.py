@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import choice, require_shares
+from coarse_pp.families.links import LINKS
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import Estimate
-from coarse_pp.inference.links import LINKS
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
 from coarse_pp.inference.target import Parameters, Surface

@@ -13,6 +13,7 @@ from scipy import special, stats
 import coarse_pp as cp
 from coarse_pp.distributions.graphs import recognise
 from coarse_pp.ops.families import FAMILIES
+from coarse_pp.ops.interval import INTERVAL_OPS
 
 inf = np.inf
 INTERPRETED = pytensor.compile.Mode("py", None)
@@ -69,18 +70,18 @@ RANGES = [[0, 0], [3, 3], [-4, 2], [0.5, 3.5], [2, 60], [3, inf], [-inf, 1], [-i
     ],
 )
 def test_each_parameterisation_is_recognised(make_dist, name, parameters):
-    family, found = recognise(make_dist())
-    assert family.name == name
-    values = [None if value is None else value.eval(mode=INTERPRETED) for value in found]
+    op, found = recognise(make_dist())
+    assert op == INTERVAL_OPS[name]
+    values = [None if isinstance(value, float) else value.eval(mode=INTERPRETED) for value in found]
     assert values == [value and pytest.approx(value, rel=1e-14) for value in parameters]
 
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_a_family_recognises_its_own_distribution(family):
     found, parameters = recognise(family.to_pymc(*map(pt.constant, (0.3, 0.7, 2.1))))
-    assert found is family
+    assert found == INTERVAL_OPS[family.name]
     for parameter, expected in zip(parameters, (0.3, 0.7, 2.1), strict=True):
-        assert parameter is None or parameter.eval(mode=INTERPRETED) == pytest.approx(expected)
+        assert isinstance(parameter, float) or parameter.eval(mode=INTERPRETED) == pytest.approx(expected)
 
 
 def test_look_alikes_are_not_recognised():

@@ -166,7 +166,7 @@ def test_a_new_family_reaches_its_limit(added):
 
 def test_the_exp_of_a_family_is_found_once_and_only_once(added):
     dist = pt.exp(pm.StudentT.dist(3))
-    assert recognise(dist)[0] is LOG_T
+    assert recognise(dist)[0].recipe == LOG_T.recipe
     assert recognise(pt.exp(dist)) is None
 
 
