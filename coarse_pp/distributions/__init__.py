@@ -1,1 +1,1 @@
-"""The families, and the observed variable for PyMC models."""
+"""`Coarse`, the observed variable for PyMC models."""

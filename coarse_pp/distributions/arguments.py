@@ -17,11 +17,11 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.weights import read_weights as plain_weights
-from coarse_pp.distributions.general import is_discrete
-from coarse_pp.distributions.graphs import detach, op_of, own_draws, recognise
-from coarse_pp.distributions.mass import Window, log_mass
-from coarse_pp.distributions.mixtures import is_mixture, parts_of
 from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.ops.general.graphs import detach, op_of, own_draws, recognise
+from coarse_pp.ops.general.mass import Window, log_mass
+from coarse_pp.ops.general.mixtures import is_mixture, parts_of
+from coarse_pp.ops.general.tails import is_discrete
 from coarse_pp.ops.tensors import LARGEST_CONSTANT_BYTES
 
 ENDS = ("lower", "upper")

@@ -13,13 +13,13 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.distributions import arguments
-from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.distributions.multivariate import Normal, is_mv_mixture, is_mv_normal, normals_of
 from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance, check_points
 from coarse_pp.ops.boxes import box_logp
+from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.ops.tensors import as_data, constant_value
 
 

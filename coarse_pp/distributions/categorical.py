@@ -18,10 +18,10 @@ from pytensor.tensor.special import Softmax
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.distributions import arguments
-from coarse_pp.distributions.graphs import op_of, with_rows
 from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
+from coarse_pp.ops.general.graphs import op_of, with_rows
 from coarse_pp.ops.sets import SetLogp, check_shape
 from coarse_pp.ops.tensors import as_data
 

@@ -18,14 +18,14 @@ from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.boxes import observe_boxes
 from coarse_pp.distributions.categorical import is_categorical, observe_labels
-from coarse_pp.distributions.general import is_discrete
-from coarse_pp.distributions.graphs import detach, with_rows
-from coarse_pp.distributions.mass import Window, log_mass, move_into_window, truncated_log_mass
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import observe_polytopes
 from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.distributions.weights import weighted
 from coarse_pp.errors import DataError
+from coarse_pp.ops.general.graphs import detach, with_rows
+from coarse_pp.ops.general.mass import Window, log_mass, move_into_window, truncated_log_mass
+from coarse_pp.ops.general.tails import is_discrete
 
 
 def Coarse(

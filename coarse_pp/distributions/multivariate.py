@@ -7,9 +7,9 @@ import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.distributions.graphs import op_of
-from coarse_pp.distributions.mixtures import is_mixture, parts_of
 from coarse_pp.errors import DataError
+from coarse_pp.ops.general.graphs import op_of
+from coarse_pp.ops.general.mixtures import is_mixture, parts_of
 
 type Normal = tuple[TensorVariable, TensorVariable]
 

@@ -20,7 +20,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from coarse_pp.distributions.arguments import checked_weights, require
-from coarse_pp.distributions.graphs import op_of
+from coarse_pp.ops.general.graphs import op_of
 
 # With 4,000 draws, these take 3.2 GB.
 MOST_REPEATS = 100_000

@@ -11,8 +11,8 @@ from pytensor.tensor.random.basic import NormalRV
 from scipy import special, stats
 
 import coarse_pp as cp
-from coarse_pp.distributions.graphs import recognise
 from coarse_pp.ops.families import FAMILIES
+from coarse_pp.ops.general.graphs import recognise
 from coarse_pp.ops.interval import INTERVAL_OPS
 
 inf = np.inf
@@ -81,7 +81,9 @@ def test_a_family_recognises_its_own_distribution(family):
     found, parameters = recognise(family.to_pymc(*map(pt.constant, (0.3, 0.7, 2.1))))
     assert found == INTERVAL_OPS[family.name]
     for parameter, expected in zip(parameters, (0.3, 0.7, 2.1), strict=True):
-        assert isinstance(parameter, float) or parameter.eval(mode=INTERPRETED) == pytest.approx(expected)
+        assert isinstance(parameter, float) or parameter.eval(mode=INTERPRETED) == pytest.approx(
+            expected
+        )
 
 
 def test_look_alikes_are_not_recognised():

@@ -14,11 +14,11 @@ from pytensor.compile.mode import Mode
 from scipy import optimize, stats
 
 import coarse_pp as cp
-from coarse_pp.distributions.graphs import recognise
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.kernels import laws
 from coarse_pp.kernels.laws import extreme_value, student_t
 from coarse_pp.ops.families import FAMILIES, Family, tail_weight
+from coarse_pp.ops.general.graphs import recognise
 from coarse_pp.regression.answers.law import Law
 from tests.laws import LAWS, mle
 

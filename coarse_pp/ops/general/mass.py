@@ -10,9 +10,9 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.distributions.general import general_logp, has_valid_parameters, is_discrete
-from coarse_pp.distributions.graphs import op_of, own_draws, recognise
-from coarse_pp.distributions.mixtures import is_mixture, mix, parts_of, side_by_side
+from coarse_pp.ops.general.graphs import op_of, own_draws, recognise
+from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
+from coarse_pp.ops.general.tails import general_logp, has_valid_parameters, is_discrete
 
 type Window = tuple[TensorVariable, TensorVariable]
 

@@ -11,7 +11,7 @@ from pymc.distributions.mixture import _HurdleRV
 from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.distributions.graphs import op_of
+from coarse_pp.ops.general.graphs import op_of
 
 
 def is_mixture(dist: Any) -> bool:

@@ -11,8 +11,8 @@ from pymc.distributions.distribution import support_point
 from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.distributions.graphs import map_draws
-from coarse_pp.distributions.quadrature import Chosen, Density, Terms, integral, log_total, support
+from coarse_pp.ops.general.graphs import map_draws
+from coarse_pp.ops.general.quadrature import Chosen, Density, Terms, integral, log_total, support
 
 # Most of PyMC's tails are one minus the other, and so have an absolute error of a few roundings.
 # That shows in a mass below SMALL, and never exceeds ROUNDING.

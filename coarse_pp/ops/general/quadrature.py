@@ -19,7 +19,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, SpecifyShape
 
-from coarse_pp.distributions.graphs import map_draws, own_draws
+from coarse_pp.ops.general.graphs import map_draws, own_draws
 
 # Stands for an open end. Some densities square their argument, which must not overflow.
 FAR = 1e150

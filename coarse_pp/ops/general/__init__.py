@@ -1,0 +1,1 @@
+"""The log-mass of an interval under any PyMC distribution. Unlike the other ops, it loads PyMC."""
