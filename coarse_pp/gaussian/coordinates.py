@@ -15,6 +15,7 @@ from coarse_pp.gaussian.layout import Layout
 from coarse_pp.inference.coordinates import CovarianceCoordinates, slices
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
+from coarse_pp.inference.variables import Covariance
 from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression import priors as defaults
 from coarse_pp.regression.basis import Basis
@@ -133,6 +134,14 @@ class CovarianceBasis(CovarianceCoordinates):
         centres = np.append(whole - explained / 2, np.zeros(len(columns)))
         spreads = np.append(defaults.SIGMA_SPREAD + explained / 2, np.sqrt(variances))
         return Priors.of(self.free_parameters, centres[free], spreads[free], "normal")
+
+
+def covariance_part(
+    layout: Layout, held: Mapping[str, float], chosen: Collection[str]
+) -> Covariance:
+    """Return the covariance as a part of the PyMC model."""
+    basis = CovarianceBasis(layout, np.eye(len(layout.sds)), held, chosen)
+    return Covariance(basis, order=basis.order)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,27 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.counts import Counts, count_boxes
-from coarse_pp.data.types import Floats, Indices, Rows
+from coarse_pp.data.types import Floats, Mask, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
-from coarse_pp.gaussian.parts import parts_of
+from coarse_pp.gaussian.coordinates import covariance_part
 from coarse_pp.gaussian.sample import Sample
-from coarse_pp.inference.estimate import METHODS
-from coarse_pp.results.draws import check_size, generator, imputed_rows
-from coarse_pp.results.fit import Fit
-
-if TYPE_CHECKING:
-    import pymc as pm
+from coarse_pp.inference.variables import Coefficients, Observation
+from coarse_pp.results.fit import ImputingFit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GaussianFit(Fit):
+class GaussianFit(ImputingFit):
     """A `Fit` of a multivariate normal to boxes or polytopes."""
 
     sample: Sample
@@ -48,13 +44,6 @@ class GaussianFit(Fit):
         """The covariance, shaped (d, d): the one given, or that of the summary's estimates."""
         return self.sample.layout.unpack(self.uncertainty.estimates)[1].copy()
 
-    @cached_property
-    def model(self) -> "pm.Model":
-        """The same model in PyMC, with flat priors on the means and sds if it was ``"mle"``."""
-        from coarse_pp.gaussian.model import model_of
-
-        return model_of(self)
-
     def impute(self, draws: int = 1, seed: int | None = None) -> Floats:
         """Draw each person's true point from the model, inside the row's cell.
 
@@ -72,18 +61,14 @@ class GaussianFit(Fit):
             `RegressionFit.impute`, and `imputed_rows` has the row of each. Without weights there
             is one for each row.
         """
-        rows, rng = self.imputed_rows, generator(seed)
-        check_size(draws, len(rows) * len(self.names))
-        sample = self.sample.take(rows)
-        mass, values = self._mass(sample), self.uncertainty.pooled
-        chosen = np.resize(rng.permutation(len(values)), draws)
-        return np.array([mass.draw(*sample.moments(values[at]), rng) for at in chosen])
+        sample = self.sample.take(self.imputed_rows)
+        chosen, rng = self._choose_draws(draws, len(sample.rows) * len(self.names), seed)
+        mass, values = self._mass(sample), self.uncertainty.pooled[chosen]
+        return np.array([mass.draw(*sample.moments(each), rng) for each in values])
 
     @property
-    def imputed_rows(self) -> Indices:
-        """The position in the input of the row that each point of `impute` belongs to."""
-        counted = self.sample.weights > 0
-        return imputed_rows(self.sample.weights[counted], counted)
+    def _kept(self) -> Mask:
+        return self.sample.weights > 0
 
     @property
     def _weights(self) -> Floats:
@@ -98,22 +83,32 @@ class GaussianFit(Fit):
             return count_boxes(cells, weights, self.names)
         return {"": {"in a polytope": float(weights.sum())}}
 
-    def _heading(self) -> str:
+    def _description(self) -> list[str]:
         sample, size = self.sample, len(self.names)
         cells = "boxes" if isinstance(sample.observed, Boxes) else "polytopes"
         extent = f"{len(sample.weights):,} {cells}"
         if np.any(sample.weights != 1):
             extent += f" of total weight {sample.weights.sum():,.10g}"
         state = "estimated" if sample.layout.known is None else "known"
-        return (
-            f"Gaussian in {size} dimension{'s' * (size > 1)}\n"
-            f"{state} covariance, {METHODS[self.method]}, {extent}"
-        )
+        return [f"Gaussian in {size} dimension{'s' * (size > 1)}", f"{state} covariance", extent]
 
     @cached_property
     def _parts(self) -> list[Any]:
-        rows = self.sample.counted
-        return parts_of(rows.layout, rows.design, rows.weights, self.fixed, self._prior_record)
+        sample, record = self.sample.counted, self._prior_record
+        layout, zero = sample.layout, np.zeros(1)
+        means = [Coefficients(rows, sample.design, zero, self.fixed) for rows in layout.means]
+        spread = [covariance_part(layout, self.fixed, record.chosen)] if layout.sds else []
+        return [*(each.centred(record, sample.weights) for each in means), *spread]
+
+    def _observation(self, tensors: list[Any]) -> Observation:
+        import pymc as pm
+
+        sample, size = self.sample.counted, len(self.names)
+        zeros = pm.math.zeros(len(sample.design))
+        mean = pm.math.stack([zeros + each for each in tensors[:size]], axis=1)
+        cov = tensors[size] if sample.layout.sds else sample.layout.known
+        dist = pm.MvNormal.dist(mean if sample.layout.covariates else mean[0], cov)
+        return dist, sample.observed, {"points": self.points}
 
     def _observed_data(self) -> xr.Dataset:
         cells, rows = self.sample.counted.observed, self.sample.counted.rows

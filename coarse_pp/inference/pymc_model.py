@@ -1,6 +1,6 @@
-"""What the PyMC models of every kind of fit share: priors, and the parts of `variables`."""
+"""The PyMC model of any fit: its priors, its parts as tensors, and its observed sets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -17,7 +17,15 @@ from coarse_pp.families.links import LINKS
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.pymc_priors import build_for_sampling, cut
-from coarse_pp.inference.variables import Coefficients, Covariance, Variable
+from coarse_pp.inference.variables import (
+    Coefficients,
+    Covariance,
+    Observation,
+    Part,
+    Scalar,
+    Shares,
+    Variable,
+)
 
 type Tensors = Mapping[str, TensorVariable]
 
@@ -47,6 +55,22 @@ class Scaled(Transform):
         return pt.full_like(value, np.log(self.unit))
 
 
+def build_model(
+    parts: Sequence[Part],
+    variables: Mapping[str, Variable],
+    record: PriorRecord,
+    observation: Callable[[list[TensorVariable]], Observation],
+    rows: Any,
+    weights: Floats,
+) -> pm.Model:
+    """Return a model of these `rows`. `observation` is given a tensor for each of the parts."""
+    with pm.Model(coords={"row": rows}, model=None) as model:
+        tensors = add_priors(variables, record)
+        dist, observed, options = observation([_TENSORS[type(p)](p, tensors) for p in parts])
+        observe(dist, observed, weights, **options)
+    return model
+
+
 def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensors:
     """Add the free variables to the current model, with the recorded priors or else flat ones."""
     tensors = {}
@@ -71,9 +95,9 @@ def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensor
     return tensors
 
 
-def linear_predictor(part: Coefficients, tensors: Tensors, name: str) -> TensorVariable:
-    """Return a predictor in terms of the model's variables. `name` goes into its data's names."""
-    held = part.offset
+def linear_predictor(part: Coefficients, tensors: Tensors, name: str = "") -> TensorVariable:
+    """Return a predictor in terms of the model's variables. One for all rows may be a scalar."""
+    held, name = part.offset, name or variable_name(part.label or part.names[0])
     if not part.free.all():
         held = held + part.matrix @ [part.held.get(each, 0.0) for each in part.names]
     offset = pm.Data(f"offset of {name}", held) if held.any() else pt.zeros(())
@@ -106,7 +130,30 @@ def covariance(part: Covariance, tensors: Tensors) -> TensorVariable:
     for name, value, is_free in zip(rows.names, reported, free, strict=False):
         if is_free and name not in tensors:
             pm.Deterministic(variable_name(name), value)
-    return cov
+    return cov if part.order is None else cov[np.ix_(*[np.argsort(part.order)] * 2)]
+
+
+def scalar(part: Scalar, tensors: Tensors) -> TensorVariable:
+    """Return a parameter's variable, or the value at which it is held."""
+    return pt.as_tensor(part.held.get(part.name, tensors.get(part.name)), dtype="float64")
+
+
+def _shares(part: Shares, tensors: Tensors) -> TensorVariable:
+    if not part.free_names:
+        return pt.ones(1)
+    logs = pt.stack([tensors[name] for name in part.free_names]) @ part.contrasts
+    shares = pt.special.softmax(logs, axis=-1)
+    for at, name in enumerate(part.names):
+        pm.Deterministic(variable_name(name), shares[at])
+    return shares
+
+
+_TENSORS: dict[type, Callable[[Any, Tensors], TensorVariable]] = {
+    Coefficients: linear_predictor,
+    Covariance: covariance,
+    Scalar: scalar,
+    Shares: _shares,
+}
 
 
 def observe(dist: TensorVariable, observed: Any, weights: Floats, **options: Any) -> None:

@@ -8,15 +8,19 @@ its variables here, and is turned into tensors in `pymc_model`.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy.linalg import helmert
 
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.inference.coordinates import CovarianceCoordinates
 from coarse_pp.inference.prior_records import PriorRecord
 
 AT_MEANS = " at the means"
+
+# The distribution of the true values, the observed sets, and other options of `Coarse`.
+type Observation = tuple[Any, Any, dict[str, Any]]
 
 
 class Variable(NamedTuple):
@@ -45,6 +49,8 @@ class Coefficients:
         The values of the rows that have no variable.
     means : ndarray or None
         What is subtracted from each free column, if the intercept's variable is at the means.
+    label : str
+        What the model's data, such as ``design of mu``, call it. By default, its first row.
     """
 
     names: list[str]
@@ -52,6 +58,7 @@ class Coefficients:
     offset: Floats
     held: Mapping[str, float]
     means: Floats | None = None
+    label: str = ""
 
     def centred(self, record: PriorRecord, weights: Floats) -> Self:
         """Take the first coefficient, which is an intercept, where its prior was.
@@ -89,15 +96,39 @@ class Coefficients:
 
 
 @dataclass(frozen=True, eq=False)
-class Positive:
-    """One positive row of the summary, such as ``sigma``, or none, which stands for 1."""
+class Scalar:
+    """One row of the summary, such as ``sigma``. It has no variable if it is among the `held`."""
 
-    names: list[str]
+    name: str
+    link: str
     held: Mapping[str, float]
 
     def variables(self, draws: Mapping[str, Floats]) -> dict[str, Variable]:
         """Return its free variables, given the draws of the summary's rows."""
-        return {name: Variable("log", draws[name]) for name in self.names if name not in self.held}
+        return {} if self.name in self.held else {self.name: Variable(self.link, draws[self.name])}
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """Summary rows that sum to 1. Their variables are orthonormal contrasts of their logs."""
+
+    names: list[str]
+
+    @property
+    def free_names(self) -> list[str]:
+        """The names of the variables."""
+        return [f"balance[{at}]" for at in range(len(self.names) - 1)]
+
+    @property
+    def contrasts(self) -> Floats:
+        """A row for each variable."""
+        return helmert(len(self.names))
+
+    def variables(self, draws: Mapping[str, Floats]) -> dict[str, Variable]:
+        """Return its free variables, given the draws of the summary's rows."""
+        logs = np.log(np.maximum([draws[name] for name in self.names], np.finfo(float).tiny))
+        pairs = zip(self.free_names, np.tensordot(self.contrasts, logs, 1), strict=True)
+        return {name: Variable("identity", each) for name, each in pairs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +139,13 @@ class Covariance:
     ----------
     means : ndarray or None
         For group effects whose priors are on the intercept at their columns' means, those.
+    order : ndarray or None
+        The matrix's rows in the order of the coordinates, if that is another.
     """
 
     coordinates: CovarianceCoordinates
     means: Floats | None = None
+    order: Indices | None = None
 
     @property
     def free_names(self) -> list[str]:

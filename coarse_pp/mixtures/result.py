@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import batched
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +12,22 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.counts import Counts, count_boxes
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
-from coarse_pp.inference.estimate import METHODS
+from coarse_pp.gaussian.coordinates import covariance_part
+from coarse_pp.inference.variables import Observation, Scalar, Shares
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.masses import ComponentMasses, mix
-from coarse_pp.mixtures.parts import parts_of
 from coarse_pp.results.draws import check_size, generator
 from coarse_pp.results.fit import Fit
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MixtureFit(Fit):
     """A `Fit` of a mixture of Gaussians to points, intervals or boxes.
+
+    Its PyMC `model` does not relabel its draws.
 
     Attributes
     ----------
@@ -66,13 +67,6 @@ class MixtureFit(Fit):
         """The components' covariances, shaped (k, d, d)."""
         return self.law.covariances.copy()
 
-    @cached_property
-    def model(self) -> "pm.Model":
-        """The same model in PyMC. It does not relabel its draws."""
-        from coarse_pp.mixtures.model import model_of
-
-        return model_of(self)
-
     def density(self, x: ArrayLike) -> Floats:
         """Return the density of `law` at numbers, or at points along the last axis."""
         return self.law.pdf(x)
@@ -103,22 +97,36 @@ class MixtureFit(Fit):
     def _counts(self) -> dict[str, Counts]:
         return count_boxes(self.observed, self.row_weights, self.layout.parts[0].outcomes)
 
-    def _heading(self) -> str:
+    def _description(self) -> list[str]:
         count, size = self.layout.components, self.layout.dimension
         extent = f"{len(self.observed):,} rows"
         if np.any(self.row_weights != 1):
             extent += f", fitted with a total weight of {self.row_weights.sum():,.10g}"
-        shape = (
-            "" if size == 1 else f"{'diagonal' if self.layout.diagonal else 'full'} covariances, "
-        )
-        return (
-            f"Mixture of {count} Gaussian{'s' * (count > 1)} in {size} dimension{'s' * (size > 1)}"
-            f"\n{shape}{METHODS.get(self.method, 'chosen by tournament')}, {extent}"
-        )
+        title = f"Mixture of {count} Gaussian{'s' * (count > 1)} in {size} dimension"
+        shape = f"{'diagonal' if self.layout.diagonal else 'full'} covariances"
+        return [title, extent] if size == 1 else [title + "s", shape, extent]
 
     @cached_property
     def _parts(self) -> list[Any]:
-        return parts_of(self.layout, self._prior_record)
+        parts: list[Any] = [Shares(self.layout.weights)]
+        for each in self.layout.parts:
+            parts += [Scalar(name, "identity", {}) for [name] in each.means]
+            if len(each.sds) == 1:
+                parts.append(Scalar(each.sds[0], "log", {}))
+            else:
+                parts.append(covariance_part(each, self.layout.zeros, self._prior_record.chosen))
+        return parts
+
+    def _observation(self, tensors: list[Any]) -> Observation:
+        import pymc as pm
+
+        size, cells = self.layout.dimension, self.observed[self._counted]
+        components = [
+            pm.MvNormal.dist(pm.math.stack(mu), scale) if size > 1 else pm.Normal.dist(mu[0], scale)
+            for *mu, scale in batched(tensors[1:], size + 1)
+        ]
+        dist = pm.Mixture.dist(tensors[0], components) if components[1:] else components[0]
+        return dist, cells if size > 1 else Intervals(*np.asarray(cells)[:, 0].T), {}
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset(

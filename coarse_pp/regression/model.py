@@ -15,8 +15,9 @@ from coarse_pp.inference.pymc_model import (
     covariance,
     linear_predictor,
     observe,
+    scalar,
 )
-from coarse_pp.inference.variables import Coefficients, Positive
+from coarse_pp.inference.variables import Coefficients, Scalar
 from coarse_pp.ops.families import FAMILIES
 
 if TYPE_CHECKING:
@@ -67,12 +68,11 @@ def model_of(fit: "RegressionFit") -> pm.Model:
     return model
 
 
-def _positive(part: Coefficients | Positive, tensors: Tensors) -> TensorVariable:
+def _positive(part: Coefficients | Scalar, tensors: Tensors) -> TensorVariable:
     """Return sigma or the shape."""
     if isinstance(part, Coefficients):
         return pt.exp(linear_predictor(part, tensors, "log_sigma"))
-    [value] = [part.held.get(name, tensors.get(name)) for name in part.names] or [1]
-    return pt.as_tensor(value, dtype="float64")
+    return scalar(part, tensors)
 
 
 def _group_effects(name: str, grouping: Grouping, cov: TensorVariable) -> TensorVariable:

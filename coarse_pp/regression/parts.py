@@ -7,7 +7,7 @@ import numpy as np
 from coarse_pp.data.types import Floats
 from coarse_pp.inference.coordinates import CovarianceCoordinates
 from coarse_pp.inference.prior_records import PriorRecord
-from coarse_pp.inference.variables import AT_MEANS, Coefficients, Covariance, Part, Positive
+from coarse_pp.inference.variables import AT_MEANS, Coefficients, Covariance, Part, Scalar
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.specification import Predictor, Regression
 
@@ -17,7 +17,9 @@ def parts_of(regression: Regression, held: Mapping[str, float], record: PriorRec
     weights = regression.dataset.weights
     telling = weights * np.isfinite(regression.linked_bounds(open_at_window=True)).any(axis=0)
     parts: list[Part] = [
-        Positive(each.names, held) if each.positive else coefficients(each, held, record, telling)
+        Scalar("".join(each.names), "log", {**held, "": 1})
+        if each.positive
+        else coefficients(each, held, record, telling)
         for each in regression.predictors
     ]
     return parts + [_covariance(each, held, record, weights) for each in regression.spreads]

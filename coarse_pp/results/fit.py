@@ -11,15 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from coarse_pp.data.counts import Counts, count_lines
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import printable
 from coarse_pp.inference.diagnostics import Diagnostics
+from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.names import variable_name
 from coarse_pp.inference.prior_records import PriorRecord
-from coarse_pp.inference.variables import Variable
+from coarse_pp.inference.variables import Observation, Variable
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
-from coarse_pp.results.draws import blocks
+from coarse_pp.results.draws import blocks, check_size, generator, imputed_rows
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
 from coarse_pp.results.uncertainty import Uncertainty
 
@@ -127,6 +128,19 @@ class Fit(ABC):
             groups["log_likelihood"] = xr.Dataset({"observed": (tuple(coords), values)}, coords)
         return xr.DataTree.from_dict(groups)
 
+    @cached_property
+    def model(self) -> "pm.Model":
+        """The same model in PyMC, with flat priors if the method was ``"mle"``.
+
+        Each free row of the summary is a variable of the same name.
+        """
+        from coarse_pp.inference.pymc_model import build_model
+
+        rows, record = self._observed_data()["row"].to_numpy(), self._prior_record
+        return build_model(
+            self._parts, self._variables, record, self._observation, rows, self._weights
+        )
+
     def loo(self) -> "Loo":
         """Estimate how well the model predicts a new person's set, by leaving out one at a time.
 
@@ -203,6 +217,11 @@ class Fit(ABC):
         from coarse_pp.report.page import notebook_html
 
         return notebook_html(self)
+
+    def _heading(self) -> str:
+        title, *words, extent = self._description()
+        method = METHODS.get(self.method, f"chosen by {self.method}")
+        return f"{title}\n{', '.join([*words, method, extent])}"
 
     def _data_lines(self) -> list[str]:
         """Say how the values were observed, and where each date predictor has its zero."""
@@ -312,10 +331,9 @@ class Fit(ABC):
         sets = self._observed_data()["observed"].squeeze()  # One outcome needs no axis.
         return {"observed sets": sets, "weights": self._weights}
 
-    @property
-    @abstractmethod
-    def model(self) -> "pm.Model":
-        """The same model in PyMC."""
+    def _observation(self, tensors: list[Any]) -> Observation:
+        """Say what the PyMC model observes, given a tensor for each of the `_parts`."""
+        raise NotImplementedError
 
     @property
     @abstractmethod
@@ -326,9 +344,9 @@ class Fit(ABC):
     def _counts(self) -> dict[str, Counts]:
         """Count the kinds of observation in each outcome."""
 
-    @abstractmethod
-    def _heading(self) -> str:
-        """Say what was fitted to what."""
+    def _description(self) -> list[str]:
+        """Return a title, any words on the model, and last the size of the data."""
+        raise NotImplementedError
 
     @abstractmethod
     def _observed_data(self) -> xr.Dataset:
@@ -341,3 +359,25 @@ class Fit(ABC):
     @abstractmethod
     def _log_likelihood_at_estimates(self) -> Floats:
         """Return one person's log-likelihood in every row, at the estimates."""
+
+
+class ImputingFit(Fit):
+    """A `Fit` that can draw the true values of its rows."""
+
+    @property
+    def imputed_rows(self) -> Indices:
+        """The position in the input of the row that each column of `impute` belongs to."""
+        return imputed_rows(self._weights, self._kept)
+
+    def _choose_draws(
+        self, tables: int, values: int, seed: int | None
+    ) -> tuple[Indices, np.random.Generator]:
+        """Choose a draw for each table of so many values, and start the stream that fills them."""
+        check_size(tables, values)
+        rng = generator(seed)
+        return np.resize(rng.permutation(len(self.uncertainty.pooled)), tables), rng
+
+    @property
+    @abstractmethod
+    def _kept(self) -> Mask:
+        """Marks the rows of the input that were fitted."""
