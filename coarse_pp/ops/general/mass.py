@@ -34,7 +34,7 @@ def log_mass(
             masses = log_mass(components[0], lower[..., None], upper[..., None], moving_ends)
         else:
             masses = side_by_side([log_mass(one, lower, upper, moving_ends) for one in components])
-            if _has_atoms(dist):
+            if has_atoms(dist):
                 # Beside the probability of an exact value, a density there counts for nothing.
                 hits = side_by_side([_is_atom(one, lower, upper) for one in components])
                 masses = pt.switch(hits | ~hits.any(axis=-1, keepdims=True), masses, -np.inf)
@@ -87,7 +87,7 @@ def _starts_by(
     return (lower < value) | (pt.eq(lower, value) & pt.eq(lower, upper))
 
 
-def _has_atoms(dist: TensorVariable) -> bool:
+def has_atoms(dist: TensorVariable) -> bool:
     """Whether a distribution of real numbers gives a probability to single values."""
     kinds = pm.DiracDelta.rv_type, pm.Censored.rv_type
     return not is_discrete(dist) and any(isinstance(op_of(one), kinds) for one in own_draws(dist))
@@ -110,7 +110,7 @@ def _is_atom(dist: TensorVariable, lower: TensorVariable, upper: TensorVariable)
 def _closed(dist: TensorVariable, window: Window) -> Window:
     """Move a window's lower end just below its edge, if that may have a probability of its own."""
     low, high = window
-    return (low - 1e-15 * pt.abs(low) - 1e-300, high) if _has_atoms(dist) else window
+    return (low - 1e-15 * pt.abs(low) - 1e-300, high) if has_atoms(dist) else window
 
 
 def _is_valid(dist: TensorVariable) -> TensorVariable:
