@@ -11,8 +11,13 @@ from scipy.special import polygamma
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.gaussian.layout import Layout
-from coarse_pp.inference.coordinates import CovarianceCoordinates, slices
+from coarse_pp.gaussian.layout import GaussianLayout
+from coarse_pp.inference.coordinates import (
+    CovarianceCoordinates,
+    correlation_matrix,
+    partial_correlations,
+    slices,
+)
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters
 from coarse_pp.inference.variables import Covariance
@@ -32,13 +37,13 @@ class _Mean(Predictor):
 
 
 def mean_bases(
-    layout: Layout, design: Floats, weights: Floats, fixed: Mapping[str, float]
+    layout: GaussianLayout, design: Floats, weights: Floats, fixed: Mapping[str, float]
 ) -> list[Basis]:
     """Return a basis for each outcome's mean, yet to be placed."""
     return [Basis(_Mean(rows, design, np.zeros(1), {}), fixed, weights) for rows in layout.means]
 
 
-class CovarianceBasis(CovarianceCoordinates):
+class OutcomeCovariance(CovarianceCoordinates):
     """Log sds and partial correlations, as steps from those of a guess.
 
     Only the first outcome's partial correlations are plain ones, so the outcome that comes first
@@ -48,64 +53,51 @@ class CovarianceBasis(CovarianceCoordinates):
     ----------
     order : ndarray
         The outcomes, in the order of the Cholesky factor.
-    pairs : list of tuple
-        The column and the row of each partial correlation in that factor.
+    pairs : dict
+        The name of the correlation at each column and row of that factor.
     parameters : Parameters
         The sds and the partial correlations in that order, named by their rows of the summary.
     """
 
     def __init__(
-        self, layout: Layout, guess: Floats, fixed: Mapping[str, float], chosen: Collection[str]
+        self,
+        layout: GaussianLayout,
+        guess: Floats,
+        fixed: Mapping[str, float],
+        chosen: Collection[str],
     ) -> None:
-        self.layout, self.size, stated = layout, len(layout.sds), {*fixed, *chosen}
-        said = Counter(
-            at for ij, name in layout.correlations.items() if name in stated for at in ij
-        )
-        self.order = np.array(sorted(range(self.size), key=lambda at: -said[at]), dtype=np.intp)
-        self.pairs = list(combinations(range(self.size), 2))
-        names = [layout.sds[at] for at in self.order] + [self._name(*pair) for pair in self.pairs]
+        size, stated, named = len(layout.sds), {*fixed, *chosen}, layout.correlations
+        said = Counter(at for ij, name in named.items() if name in stated for at in ij)
+        order = sorted(range(size), key=lambda at: -said[at])
+        self.order, self._back = np.array(order, dtype=np.intp), np.argsort(order)
+        either = named | {(j, i): name for (i, j), name in named.items()}
+        self.pairs = {(i, j): either[order[i], order[j]] for i, j in named}
         self._refuse_entangled(fixed, chosen)
         sds, near = sds_and_correlations(np.linalg.cholesky(guess)[self.order])
-        values = [fixed.get(name, sd) for name, sd in zip(names, sds, strict=False)]
-        if fixed.keys().isdisjoint(names[self.size :]):
-            values += self._partials({pair: near[pair] for pair in self.pairs})
-        else:
-            held = {pair: fixed.get(self._name(*pair)) for pair in self.pairs}
-            values += self._partials({ij: value for ij, value in held.items() if value is not None})
-        super().__init__(names, values, self.size, fixed)
-        self._back = np.argsort(self.order)
-
-    def _name(self, column: int, row: int) -> str:
-        first, second = sorted(self.order[[column, row]].tolist())
-        return self.layout.correlations[first, second]
+        names, correlations = [layout.sds[at] for at in order], list(self.pairs.values())
+        values: list = [fixed.get(name, sd) for name, sd in zip(names, sds, strict=True)]
+        if any(is_held := [name in fixed for name in correlations]):
+            held = correlation_matrix([fixed.get(name, 0) for name in correlations], size)
+            values += list(np.where(is_held, partial_correlations(held), 0))
+            if np.abs(values[size:]).max() >= 1:
+                raise DataError("No positive definite covariance has the fixed correlations.")
+        elif correlations:
+            values += partial_correlations(near)
+        super().__init__(names + correlations, values, size, fixed)
 
     def _refuse_entangled(self, fixed: Collection[str], chosen: Collection[str]) -> None:
-        for column, row in self.pairs:
-            name, among = self._name(column, row), [*range(column + 1), row]
+        for (column, row), name in self.pairs.items():
+            among = [*range(column + 1), row]
             if column and name in chosen:
                 raise DataError(
                     f"{name!r} is limited by the other correlations, so it cannot have a prior of "
                     "its own. The correlations with priors must all be with one outcome."
                 )
-            if name in fixed and any(self._name(*ij) not in fixed for ij in combinations(among, 2)):
+            if name in fixed and any(self.pairs[ij] not in fixed for ij in combinations(among, 2)):
                 raise DataError(
                     f"{name!r} is limited by correlations that are free, so it cannot be fixed. "
                     "Fix correlations that are all with one outcome, or fix them all."
                 )
-
-    def _partials(self, plain: Mapping[tuple[int, int], float]) -> list[float]:
-        """Return the partial correlations that give these plain ones, and 0 for the rest."""
-        root, partials = np.eye(self.size), []
-        for column, row in self.pairs:
-            given = root[row, :column] @ root[column, :column]
-            partial = (plain.get((column, row), given) - given) / root[column, column]
-            partial /= root[row, row]
-            if abs(partial) >= 1:
-                raise DataError("No positive definite covariance has the fixed correlations.")
-            root[row, column] = root[row, row] * partial
-            root[row, row] *= np.sqrt(1 - partial**2)
-            partials.append(partial)
-        return partials
 
     def root(self, point: Floats) -> Floats:
         """Return a matrix whose product with its transpose is the covariance."""
@@ -121,7 +113,7 @@ class CovarianceBasis(CovarianceCoordinates):
         roots = np.reshape([self.root(row) for row in rows], (len(rows), self.size, self.size))
         sds, correlations = sds_and_correlations(roots)
         values = np.hstack([sds, correlations[:, *np.triu_indices(self.size, 1)]])
-        return values.reshape(*points.shape[:-1], len(self.free))
+        return values[:, : len(self.free)].reshape(*points.shape[:-1], len(self.free))
 
     def default_priors(self, spread: Floats) -> Priors:
         """Return priors that reach from each outcome's whole spread down to the guess."""
@@ -137,38 +129,38 @@ class CovarianceBasis(CovarianceCoordinates):
 
 
 def covariance_part(
-    layout: Layout, held: Mapping[str, float], chosen: Collection[str]
+    layout: GaussianLayout, held: Mapping[str, float], chosen: Collection[str]
 ) -> Covariance:
     """Return the covariance as a part of the PyMC model."""
-    basis = CovarianceBasis(layout, np.eye(len(layout.sds)), held, chosen)
+    basis = OutcomeCovariance(layout, np.eye(len(layout.sds)), held, chosen)
     return Covariance(basis, order=basis.order)
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class GaussianCoordinates:
     """A point is each outcome's coefficients in turn, then the covariance's coordinates."""
 
-    layout: Layout
+    layout: GaussianLayout
     means: list[Basis]
-    covariance: CovarianceBasis
+    covariance: OutcomeCovariance
 
     @classmethod
     def around(
         cls,
-        layout: Layout,
+        layout: GaussianLayout,
         bases: list[Basis],
         mean: Floats,
         cov: Floats,
         fixed: Mapping[str, float],
         chosen: Collection[str] = (),
-    ) -> "Coordinates":
+    ) -> "GaussianCoordinates":
         """Put the zero as near to this mean and covariance as the fixed values allow.
 
         `bases` are from `mean_bases`, and `chosen` names the rows that have the user's priors.
         """
         sds = np.sqrt(np.diag(cov))
         means = [b.placed(mean[..., at] - b.offset, sds[at]) for at, b in enumerate(bases)]
-        return cls(layout, means, CovarianceBasis(layout, cov, fixed, chosen))
+        return cls(layout, means, OutcomeCovariance(layout, cov, fixed, chosen))
 
     @cached_property
     def parts(self) -> list[slice]:

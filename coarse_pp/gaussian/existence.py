@@ -15,7 +15,8 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import listing, name_rows
 from coarse_pp.gaussian.cells import facets_of
-from coarse_pp.gaussian.likelihood import Likelihood
+from coarse_pp.gaussian.likelihood import GaussianLikelihood
+from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.inference.target import Parameters
 
@@ -38,9 +39,10 @@ class _Constraints(NamedTuple):
     rows: Indices
 
 
-def reasons_for_no_maximum(likelihood: Likelihood, every_row: Indices) -> list[Reason]:
-    """Return what rules out a maximum. `every_row` is each input row's distinct row, or -1."""
-    reasons = []
+def reasons_for_no_maximum(likelihood: GaussianLikelihood, given: GaussianSample) -> list[Reason]:
+    """Return what rules out a maximum, naming the rows as they were `given`."""
+    reasons, every_row = [], np.full(len(given.weights), -1)
+    every_row[given.counted.rows] = given.counted.kinds
     for each in _constraints(likelihood):
         of_mean = [*_flat(each, likelihood), *_runaway(each, every_row)]
         reasons += of_mean or _vanishing_spread(each, likelihood)
@@ -49,19 +51,22 @@ def reasons_for_no_maximum(likelihood: Likelihood, every_row: Indices) -> list[R
 
 def direction(names: Sequence[str], moves: Floats, units: Floats) -> str:
     """Spell a direction as a unit vector, leaving out moves that are tiny in their own units."""
-    sizes = np.abs(moves / units)
-    shown = np.flatnonzero(sizes > 1e-4 * sizes.max())
+    shown = _notable(moves, units)
     numbers = ", ".join(f"{each:.3g}" for each in moves[shown] / np.linalg.norm(moves[shown]))
     return f"({numbers}) in ({', '.join(names[at] for at in shown.tolist())})"
 
 
 def unsigned(moves: Floats, units: Floats) -> Floats:
     """Of a direction and its opposite, choose the one whose first real move is up."""
-    sizes = np.abs(moves / units)
-    return moves * np.sign(moves[np.argmax(sizes > 1e-4 * sizes.max())])
+    return moves * np.sign(moves[_notable(moves, units)[0]])
 
 
-def _constraints(likelihood: Likelihood) -> Iterator[_Constraints]:
+def _notable(moves: Floats, units: Floats) -> Indices:
+    sizes = np.abs(moves / np.where(units > 0, units, 1))
+    return np.flatnonzero(sizes > 1e-4 * sizes.max())
+
+
+def _constraints(likelihood: GaussianLikelihood) -> Iterator[_Constraints]:
     sample, coordinates = likelihood.sample, likelihood.coordinates
     for outcomes, normals, limits, rows in facets_of(sample.observed):
         bases = [coordinates.means[at] for at in outcomes]
@@ -85,11 +90,11 @@ def _parallel(normals: Floats) -> Floats:
     return null_space(np.linalg.qr(padded, mode="r"), 1e-7)
 
 
-def _flat(constraints: _Constraints, likelihood: Likelihood) -> list[Reason]:
+def _flat(constraints: _Constraints, likelihood: GaussianLikelihood) -> list[Reason]:
     parameters = constraints.parameters
     if not constraints.normals.shape[1] or not (flat := _parallel(constraints.normals)).size:
         return []
-    names, units = parameters.moved_by(flat), np.where(parameters.units > 0, parameters.units, 1)
+    names, units = parameters.moved_by(flat), parameters.units
     if len(names) == flat.shape[1]:
         where = f"in {listing(names, 12)}"
     else:
@@ -109,54 +114,43 @@ def _runaway(constraints: _Constraints, every_row: Indices) -> list[Reason]:
         return []
     flat = _parallel(normals)
     step = step - flat @ (flat.T @ step)
-    names, moves = (
-        parameters.moved_by(step[:, None] / np.linalg.norm(step)),
-        parameters.matrix @ step,
-    )
+    names = parameters.moved_by(step[:, None] / np.linalg.norm(step))
+    moves = parameters.matrix @ step
     if len(names) == 1:
         sign = "+" if moves[parameters.names.index(names[0])] > 0 else "-"
         claim = f"{names[0]} runs to {sign}infinity"
     else:
-        way = direction(
-            parameters.names, moves, np.where(parameters.units > 0, parameters.units, 1)
-        )
+        way = direction(parameters.names, moves, parameters.units)
         claim = f"The mean runs to infinity along the direction {way}"
     gaining = name_rows(np.isin(every_row, rows[freed]))
     why = f"no cell is bounded that way, and the probability of {gaining} keeps rising"
     return [Reason(f"{claim}: {why}.", names)]
 
 
-def _vanishing_spread(constraints: _Constraints, likelihood: Likelihood) -> list[Reason]:
+def _vanishing_spread(constraints: _Constraints, likelihood: GaussianLikelihood) -> list[Reason]:
     outcomes, _, normals, limits, rows = constraints
     layout, free = likelihood.sample.layout, likelihood.coordinates.covariance.free_names
     names = [layout.sds[at] for at in outcomes if layout.known is None]
     if not names or not set(names) <= set(free):
         return []
     if not len(rows):
-        return [
-            Reason(f"The likelihood is flat in {listing(names)}: no cell bounds it.", names, True)
-        ]
+        text = f"The likelihood is flat in {listing(names)}: no cell bounds it."
+        return [Reason(text, names, is_flat=True)]
     if (point := common_point(normals, limits)) is None:
         return []
     where = "one fitted line" if layout.covariates else "one point"
-    on_all = np.allclose(normals @ point, limits)
-    if on_all and not _has_exact_rows(constraints):
-        return [
-            Reason(
-                f"The size of {listing(names)} is undetermined: every bound passes through "
-                f"{where}, so the cells show no scale. Give cov=, or "
-                f"fixed={{{names[0]!r}: 1}}.",
-                names,
-            )
-        ]
-    return [
-        Reason(
+    if np.allclose(normals @ point, limits) and not _has_exact_rows(constraints):
+        text = (
+            f"The size of {listing(names)} is undetermined: every bound passes through {where}, "
+            f"so the cells show no scale. Give cov=, or fixed={{{names[0]!r}: 1}}."
+        )
+    else:
+        text = (
             f"{listing(names)} {'runs' if len(names) == 1 else 'run'} to 0: {where} lies within "
             "every row's bounds or on their edge, so the likelihood never falls as the covariance "
-            "collapses onto it.",
-            names,
+            "collapses onto it."
         )
-    ]
+    return [Reason(text, names)]
 
 
 def _has_exact_rows(constraints: _Constraints) -> bool:
@@ -165,7 +159,7 @@ def _has_exact_rows(constraints: _Constraints) -> bool:
     return len(np.unique(np.vstack(signed), axis=0)) < 2 * len(np.unique(signed[0], axis=0))
 
 
-def _unpaired(likelihood: Likelihood) -> list[Reason]:
+def _unpaired(likelihood: GaussianLikelihood) -> list[Reason]:
     """Find the correlations of outcomes that no box bounds together."""
     boxes, basis = likelihood.sample.observed, likelihood.coordinates.covariance
     if not isinstance(boxes, Boxes):

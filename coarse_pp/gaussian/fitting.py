@@ -10,9 +10,10 @@ from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.errors import choice
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.gaussian.sample import read_sample
-from coarse_pp.gaussian.solution import solve
+from coarse_pp.gaussian.solution import GaussianProblem
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
 
 
@@ -94,8 +95,7 @@ def fit_gaussian(
     method = choice("method", method, METHODS)
     sampling = Sampling(draws, chains, cores, seed, progressbar)
     sample = read_sample(observed, cov, weights, covariates, names)
-    request = Request.read(
-        sample.layout.links, sample.layout.terms, fixed, priors, method, sampling
-    )
-    shared = solve(sample, request, points).announce(request)
+    layout = sample.layout
+    request = Request.read(layout.links, layout.terms, fixed, priors, method, sampling)
+    shared = solve(GaussianProblem(sample, request, points)).announce(request)
     return GaussianFit(**shared, sample=sample, points=points)

@@ -7,10 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from coarse_pp.data.types import Floats
+from coarse_pp.inference.coordinates import correlation_matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class GaussianLayout:
     """The rows of a summary: each outcome's mean and slopes, the sds, then the correlations.
 
     Attributes
@@ -21,12 +22,15 @@ class Layout:
         The covariance, if it is known. It then has no rows.
     prefix : str
         What every row starts with.
+    diagonal : bool
+        Whether the correlations are 0, and have no rows.
     """
 
     outcomes: list[str]
     covariates: list[str] = field(default_factory=list)
     known: Floats | None = None
     prefix: str = ""
+    diagonal: bool = False
 
     @cached_property
     def means(self) -> list[list[str]]:
@@ -44,7 +48,7 @@ class Layout:
         """The rows of the correlations, by the positions of their outcomes."""
         return {
             (i, j): f"{self.prefix}corr[{self.outcomes[i]},{self.outcomes[j]}]"
-            for i, j in combinations(range(len(self.sds)), 2)
+            for i, j in combinations(range(0 if self.diagonal else len(self.sds)), 2)
         }
 
     @cached_property
@@ -71,9 +75,6 @@ class Layout:
         """Turn the rows' values into coefficients, shaped (1 + covariates, d), and a covariance."""
         size = len(self.outcomes)
         means, sds, correlations = np.split(values, np.cumsum([np.size(self.means), size]))
-        coefficients = means.reshape(size, -1).T
-        if self.known is not None:
-            return coefficients, self.known
-        above = np.zeros((size, size))
-        above[np.triu_indices(size, 1)] = correlations
-        return coefficients, (above + above.T + np.eye(size)) * np.outer(sds, sds)
+        if (cov := self.known) is None:
+            cov = correlation_matrix(correlations, size) * np.outer(sds, sds)
+        return means.reshape(size, -1).T, cov

@@ -8,9 +8,9 @@ from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.cells import Mass, mass_of, rough_scale
-from coarse_pp.gaussian.coordinates import Coordinates, mean_bases
+from coarse_pp.gaussian.coordinates import GaussianCoordinates, mean_bases
 from coarse_pp.gaussian.margins import margins
-from coarse_pp.gaussian.sample import Sample
+from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.regression.leverage import least_trust
@@ -21,19 +21,23 @@ MOST_EM_STEPS, ROUGH_POINTS = 15, 64
 SINGULAR = 1e-12
 
 
-class Likelihood:
+class GaussianLikelihood:
     """A target over the coordinates. Its integrals are planned at `anchor`, and so are smooth.
 
     Parameters
     ----------
-    sample : Sample
+    sample : GaussianSample
         Distinct rows with weights above 0.
     points : int or None
         The number of quasi-random points in each integral.
     """
 
     def __init__(
-        self, sample: Sample, coordinates: Coordinates, anchor: Floats, points: int | None
+        self,
+        sample: GaussianSample,
+        coordinates: GaussianCoordinates,
+        anchor: Floats,
+        points: int | None,
     ) -> None:
         self.sample, self.coordinates = sample, coordinates
         self.anchor, self.points = anchor, points
@@ -41,8 +45,12 @@ class Likelihood:
 
     @classmethod
     def of(
-        cls, sample: Sample, fixed: Mapping[str, float], chosen: Collection[str], points: int | None
-    ) -> "Likelihood":
+        cls,
+        sample: GaussianSample,
+        fixed: Mapping[str, float],
+        chosen: Collection[str],
+        points: int | None,
+    ) -> "GaussianLikelihood":
         """Merge repeated rows, and put the coordinates' zero at a rough fit."""
         sample = sample.counted.merged
         coordinates = _rough_fit(sample, fixed, chosen)
@@ -53,9 +61,9 @@ class Likelihood:
         """The integrals over the cells."""
         return mass_of(self.sample.observed, *self.coordinates.moments(self.anchor), self.points)
 
-    def planned_at(self, point: Floats) -> "Likelihood":
+    def planned_at(self, point: Floats) -> "GaussianLikelihood":
         """Return the same likelihood, at its most accurate near this point."""
-        return Likelihood(self.sample, self.coordinates, point, self.points)
+        return GaussianLikelihood(self.sample, self.coordinates, point, self.points)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
@@ -104,7 +112,9 @@ def _is_usable(cov: Floats) -> bool:
     return bool(np.isfinite(correlations).all() and np.linalg.eigvalsh(correlations)[0] > SINGULAR)
 
 
-def _rough_fit(sample: Sample, fixed: Mapping[str, float], chosen: Collection[str]) -> Coordinates:
+def _rough_fit(
+    sample: GaussianSample, fixed: Mapping[str, float], chosen: Collection[str]
+) -> GaussianCoordinates:
     """Take a few steps of EM, which needs no step length and so no knowledge of the units.
 
     A cell's first two moments follow from the slopes of its log-mass.
@@ -116,7 +126,7 @@ def _rough_fit(sample: Sample, fixed: Mapping[str, float], chosen: Collection[st
     bases = mean_bases(layout, sample.design, sample.weights, fixed)
     mean, spread = rough_scale(sample.observed, sample.weights)
     cov = np.diag(spread**2) if layout.known is None else layout.known
-    found = Coordinates.around(layout, bases, mean, cov, fixed, chosen)
+    found = GaussianCoordinates.around(layout, bases, mean, cov, fixed, chosen)
     for _ in range(MOST_EM_STEPS):
         mean, cov = found.moments(np.zeros(found.size))
         _, d_mean, d_cov = mass_of(sample.observed, mean, cov, ROUGH_POINTS)(mean, cov, shares)
@@ -132,15 +142,18 @@ def _rough_fit(sample: Sample, fixed: Mapping[str, float], chosen: Collection[st
         if not np.isfinite(step).all() or not _is_usable(wider):
             break
         moved = mean + step[: len(sample.design)]
-        found = Coordinates.around(layout, bases, moved, wider, fixed, chosen)
+        found = GaussianCoordinates.around(layout, bases, moved, wider, fixed, chosen)
         if max(np.abs(step / sds).max(), np.abs((wider - cov) / sds / sds[:, None]).max()) < 0.05:
             break
     return found
 
 
 def _from_margins(
-    sample: Sample, starts: dict[int, Start], fixed: Mapping[str, float], chosen: Collection[str]
-) -> Coordinates:
+    sample: GaussianSample,
+    starts: dict[int, Start],
+    fixed: Mapping[str, float],
+    chosen: Collection[str],
+) -> GaussianCoordinates:
     """Start from each outcome's own regression. EM would crawl where extreme rows are censored."""
     layout, bases, means, sds = sample.layout, [], [], []
     for at, start in starts.items():
@@ -150,7 +163,7 @@ def _from_margins(
         means.append(mean)
         sds.append(np.exp(log_sd[0]))
     cov = np.diag(np.square(sds)) if layout.known is None else layout.known
-    return Coordinates.around(layout, bases, np.column_stack(means), cov, fixed, chosen)
+    return GaussianCoordinates.around(layout, bases, np.column_stack(means), cov, fixed, chosen)
 
 
 def _regular(cov: Floats, last_sds: Floats, mean: Floats) -> Floats:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.formula.reader import read_dataset
-from coarse_pp.gaussian.sample import Sample
+from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.priors import Priors
 from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.priors import default_priors
@@ -14,7 +14,7 @@ from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 
 
-def margins(sample: Sample) -> dict[int, Start]:
+def margins(sample: GaussianSample) -> dict[int, Start]:
     """Place the regression of each outcome that some box bounds, if the cells are boxes."""
     if not isinstance(boxes := sample.observed, Boxes):
         return {}
@@ -29,7 +29,7 @@ def margins(sample: Sample) -> dict[int, Start]:
     return found
 
 
-def tilted_for_ridges(priors: Priors, sample: Sample, settled: set[str]) -> Priors:
+def tilted_for_ridges(priors: Priors, sample: GaussianSample, settled: set[str]) -> Priors:
     """Give the default prior of each censored outcome's sd the factor of `regression.ridge`."""
     layout = sample.layout
     for at, start in margins(sample).items() if layout.sds else ():

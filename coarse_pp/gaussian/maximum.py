@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.gaussian.existence import direction, unsigned
-from coarse_pp.gaussian.likelihood import ROUGH_POINTS, Likelihood
+from coarse_pp.gaussian.likelihood import ROUGH_POINTS, GaussianLikelihood
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.target import Sum, Target
 from coarse_pp.kernels.covariance import sds_and_correlations
@@ -20,13 +20,15 @@ VAGUE = 10.0
 THIN = 1e-3
 
 
-def approach(likelihood: Likelihood, priors: Target | None = None) -> tuple[Likelihood, Floats]:
+def approach(
+    likelihood: GaussianLikelihood, priors: Target | None = None
+) -> tuple[GaussianLikelihood, Floats]:
     """Get near the top without second derivatives, and plan the integrals there."""
     coordinates, point = likelihood.coordinates, likelihood.anchor
     if not coordinates.size:
         return likelihood, point
     means, total = coordinates.parts[-1].start, likelihood.sample.weights.sum()
-    rough = Likelihood(likelihood.sample, coordinates, point, ROUGH_POINTS)
+    rough = GaussianLikelihood(likelihood.sample, coordinates, point, ROUGH_POINTS)
     point = _climb(Sum(rough, priors) if priors else rough, point, means, total, 1e-4)
     near = likelihood.planned_at(point)
     if near.has_cheap_hessian:
@@ -46,7 +48,7 @@ def _climb(target: Target, start: Floats, means: int, total: float, tolerance: f
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
-def maximum_likelihood(likelihood: Likelihood) -> tuple[Likelihood, Mode]:
+def maximum_likelihood(likelihood: GaussianLikelihood) -> tuple[GaussianLikelihood, Mode]:
     """Maximise a likelihood that has passed the exact tests, or say what the covariance does."""
     likelihood, start = approach(likelihood)
     mode, sample = maximise(likelihood, start, MOST_NEWTON_STEPS), likelihood.sample
@@ -63,7 +65,7 @@ def maximum_likelihood(likelihood: Likelihood) -> tuple[Likelihood, Mode]:
     return likelihood, mode
 
 
-def _failure(likelihood: Likelihood, mode: Mode, flat: Floats) -> str | None:
+def _failure(likelihood: GaussianLikelihood, mode: Mode, flat: Floats) -> str | None:
     """Explain a search that found no clear maximum, from where it ended and what is flat there."""
     coordinates, layout = likelihood.coordinates, likelihood.sample.layout
     basis, own = coordinates.covariance, mode.point[coordinates.parts[-1]]

@@ -9,10 +9,10 @@ import xarray as xr
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.counts import Counts, count_boxes
-from coarse_pp.data.types import Floats, Mask, Rows
+from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.gaussian.cells import Mass, facets_of, mass_of
 from coarse_pp.gaussian.coordinates import covariance_part
-from coarse_pp.gaussian.sample import Sample
+from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.variables import Coefficients, Observation
 from coarse_pp.results.fit import ImputingFit
 
@@ -21,7 +21,7 @@ from coarse_pp.results.fit import ImputingFit
 class GaussianFit(ImputingFit):
     """A `Fit` of a multivariate normal to boxes or polytopes."""
 
-    sample: Sample
+    sample: GaussianSample
     points: int | None
 
     @property
@@ -74,7 +74,7 @@ class GaussianFit(ImputingFit):
     def _weights(self) -> Floats:
         return self.sample.counted.weights
 
-    def _mass(self, sample: Sample) -> Mass:
+    def _mass(self, sample: GaussianSample) -> Mass:
         return mass_of(sample.observed, *sample.moments(self.uncertainty.estimates), self.points)
 
     def _counts(self) -> dict[str, Counts]:
@@ -113,10 +113,7 @@ class GaussianFit(ImputingFit):
     def _observed_data(self) -> xr.Dataset:
         cells, rows = self.sample.counted.observed, self.sample.counted.rows
         if isinstance(cells, Boxes):
-            return xr.Dataset(
-                {"observed": (("row", "outcome", "end"), np.asarray(cells))},
-                {"row": rows, "outcome": self.names, "end": ["lower", "upper"]},
-            )
+            return boxes_dataset(cells, rows, self.names)
         [facets] = facets_of(cells)
         return xr.Dataset(
             {
@@ -132,8 +129,14 @@ class GaussianFit(ImputingFit):
     def _log_likelihood_at_estimates(self) -> Floats:
         return self._log_masses(self.sample.counted, self.uncertainty.estimates[None])[0]
 
-    def _log_masses(self, sample: Sample, draws: Floats) -> Floats:
+    def _log_masses(self, sample: GaussianSample, draws: Floats) -> Floats:
         distinct = sample.merged
         mass = self._mass(distinct)
         found = [mass(*distinct.moments(values), distinct.weights)[0] for values in draws]
         return np.array(found)[:, sample.kinds]
+
+
+def boxes_dataset(boxes: Boxes, rows: Indices, outcomes: list[str]) -> xr.Dataset:
+    """Return boxes as the observed data of a fit."""
+    coords = {"row": rows, "outcome": outcomes, "end": ["lower", "upper"]}
+    return xr.Dataset({"observed": (tuple(coords), np.asarray(boxes))}, coords)

@@ -18,7 +18,7 @@ from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula.table import as_frame, numbers_in, select
 from coarse_pp.gaussian.cells import Cells
-from coarse_pp.gaussian.layout import Layout
+from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.inference.names import variable_name
 from coarse_pp.kernels.boxes.mass import check_covariance
 
@@ -27,7 +27,7 @@ MOST_WITH_UNKNOWN_COVARIANCE = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class GaussianSample:
     """Cells with their weights and covariates.
 
     Attributes
@@ -38,16 +38,18 @@ class Sample:
         Each row's position in the user's data.
     """
 
-    layout: Layout
+    layout: GaussianLayout
     observed: Cells
     weights: Floats
     design: Floats
     rows: Indices
 
-    def take(self, rows: Any) -> "Sample":
+    def take(self, rows: Any) -> "GaussianSample":
         """Keep some of the rows."""
         design = self.design[rows] if self.layout.covariates else self.design
-        return Sample(self.layout, self.observed[rows], self.weights[rows], design, self.rows[rows])
+        return GaussianSample(
+            self.layout, self.observed[rows], self.weights[rows], design, self.rows[rows]
+        )
 
     @cached_property
     def kinds(self) -> Indices:
@@ -59,12 +61,12 @@ class Sample:
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     @cached_property
-    def counted(self) -> "Sample":
+    def counted(self) -> "GaussianSample":
         """The rows that have some weight."""
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
 
     @cached_property
-    def merged(self) -> "Sample":
+    def merged(self) -> "GaussianSample":
         """One row of each kind, with the weight of them all."""
         first = np.unique(self.kinds, return_index=True)[1]
         return replace(self.take(first), weights=np.bincount(self.kinds, self.weights))
@@ -81,7 +83,7 @@ def read_sample(
     weights: ArrayLike | None,
     covariates: Any,
     names: Iterable[object] | None,
-) -> Sample:
+) -> GaussianSample:
     """Check the arguments of `fit_gaussian` that describe the data."""
     if not isinstance(observed, Boxes | Polytopes):
         raise DataError(
@@ -100,12 +102,12 @@ def read_sample(
         order = list(cov.columns if names is None else names)
         cov = in_order_of(in_order_of(cov, order).T, order)
     known = None if cov is None else read_covariance(cov, size)
-    layout = Layout(_read_names(names, size), list(columns), known)
+    layout = GaussianLayout(_read_names(names, size), list(columns), known)
     for name, times in Counter(map(variable_name, layout.names)).items():
         if times > 1:
             raise DataError(f"Two parameters would be called {name!r}. Give distinct names.")
     design = np.column_stack([np.ones(length if columns else 1), *columns.values()])
-    return Sample(layout, observed, counts, design, np.arange(length))
+    return GaussianSample(layout, observed, counts, design, np.arange(length))
 
 
 def _read_names(names: Iterable[object] | None, size: int) -> list[str]:

@@ -1,66 +1,102 @@
-"""Fitting a Gaussian by one of the three methods."""
+"""What the route of a fit needs to know of a Gaussian."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
-from coarse_pp.gaussian.likelihood import Likelihood
+from coarse_pp.gaussian.likelihood import GaussianLikelihood
 from coarse_pp.gaussian.margins import tilted_for_ridges
 from coarse_pp.gaussian.maximum import approach, maximum_likelihood
-from coarse_pp.gaussian.sample import Sample
-from coarse_pp.inference.estimate import approximate, posterior
-from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
+from coarse_pp.gaussian.sample import GaussianSample
+from coarse_pp.inference.estimate import Estimate, posterior
+from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
-from coarse_pp.results.solution import Request, Solution, blaming_weak_priors, noting_no_maximum
+from coarse_pp.results.route import Maximum, Problem
+from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 # An error in the log-likelihood that could sway a comparison of fits.
 NOTABLE_ERROR = 0.5
 
 
-def solve(sample: Sample, request: Request, points: int | None) -> Solution:
-    """Fit the Gaussian."""
-    fixed, chosen, method, sampling = request
-    likelihood, priors = Likelihood.of(sample, fixed, chosen, points), None
-    problems: list[str] = []
-    reasons = reasons_for_no_maximum(likelihood, _distinct_rows(sample))
-    if method == "mle" or not likelihood.coordinates.size:
-        _refuse(reasons)
-        likelihood, mode = maximum_likelihood(likelihood)
-        found = approximate(surface := _surface(likelihood), mode, sampling)
-    else:
-        defaults, evidence = likelihood.default_priors(chosen), None
-        improper = defaults.choose(chosen).improper
+class GaussianProblem(Problem):
+    """A Gaussian's likelihood, whose integrals are planned anew wherever a search ends."""
+
+    def __init__(self, sample: GaussianSample, request: Request, points: int | None) -> None:
+        self.request, self.weights, chosen = request, sample.weights, request.chosen
+        self._use(GaussianLikelihood.of(sample, request.fixed, chosen, points))
+        self.reasons = reasons_for_no_maximum(self.likelihood, sample)
+
+    def _use(self, likelihood: GaussianLikelihood) -> None:
+        coordinates = likelihood.coordinates
+        reported = coordinates.reported if len(coordinates.layout.sds) > 2 else None
+        self.likelihood = likelihood
+        self.surface = Surface(likelihood, coordinates.parameters, reported)
+
+    def _timed(self) -> Surface:
+        """Return the surface with the cost of a Hessian, without which it gets no profiles."""
+        likelihood, coordinates = self.likelihood, self.likelihood.coordinates
+        mean, cov = coordinates.moments(likelihood.anchor)
+        gradients = 4 if likelihood.has_cheap_hessian else 2 * coordinates.size
+        seconds = gradients * gradient_seconds(likelihood.mass.error(mean, cov), len(cov))
+        return replace(self.surface, seconds=seconds)
+
+    def guide(self) -> Maximum:
+        """Search for the maximum, unless an exact test rules it out."""
+        _refuse(self.reasons)
+        likelihood, mode = maximum_likelihood(self.likelihood)
+        self._use(likelihood)
+        return Maximum(self.surface, mode)
+
+    def maximum(self) -> Maximum:
+        """Return the `guide`, ready to be profiled."""
+        return replace(self.guide(), surface=self._timed())
+
+    def default_priors(self) -> Priors:
+        """Return the default priors, unless something would rest on them or on a flat one alone."""
+        chosen = self.request.chosen
+        defaults = self.likelihood.default_priors(chosen)
+        improper = set(defaults.choose(chosen).improper)
         # The default priors take their scale from the data, so they cannot stand in for data.
-        _refuse([each for each in reasons if each.is_flat and not chosen.keys() & each.names])
-        _refuse([each for each in reasons if set(improper) & set(each.names)])
-        with noting_no_maximum(problems):
-            _refuse(reasons)
-            likelihood, mode = maximum_likelihood(likelihood)
-            evidence = Evidence.at(mode, defaults.parameters, sample.weights)
-        likelihood, start = approach(likelihood, defaults) if problems else (likelihood, mode.point)
-        weakly = partial(weak_evidence, likelihood, start, sample.weights)
-        priors, conflicts = informed_priors(defaults, chosen, evidence, weakly)
-        if method == "nuts":
-            priors = tilted_for_ridges(priors, likelihood.sample, {*fixed, *chosen})
-        with blaming_weak_priors(problems):
-            if chosen:
-                # A strong prior can take the posterior far from where the integrals were planned.
-                bare = Surface(likelihood, likelihood.coordinates.parameters)
-                start = posterior(bare, priors, [start], "map", sampling).points.mean((0, 1))
-                likelihood = likelihood.planned_at(start)
-            found = posterior(surface := _surface(likelihood), priors, [start], method, sampling)
-        problems += conflicts + found.problems
-    uncertainty = Uncertainty.of(found, surface, priors, fixed)
-    moments = likelihood.sample.moments(uncertainty.estimates)
-    weights = likelihood.sample.weights
-    loglik = float(weights @ likelihood.mass(*moments, weights)[0])
-    errors = weights * likelihood.mass.error(*moments)
-    advice = " Fit again with a larger points=, and see whether the estimates move."
-    return Solution(uncertainty, loglik, problems + integration_problems(errors, advice), priors)
+        _refuse([each for each in self.reasons if each.is_flat and not chosen.keys() & each.names])
+        _refuse([each for each in self.reasons if improper & set(each.names)])
+        return defaults
+
+    def starts(self, maximum: Maximum | None) -> list[Floats]:
+        """Start from the maximum, or else from near the mode under the default priors."""
+        if maximum:
+            return [maximum.mode.point]
+        likelihood, start = approach(self.likelihood, self.default_priors())
+        self._use(likelihood)
+        return [start]
+
+    def settled(self, priors: Priors) -> Priors:
+        """Offset the ridges of censored outcomes, along which draws would drift."""
+        fixed, chosen, method, _ = self.request
+        if method != "nuts":
+            return priors
+        return tilted_for_ridges(priors, self.likelihood.sample, {*fixed, *chosen})
+
+    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+        """Find the posterior's mode, or draw from it."""
+        _, chosen, method, sampling = self.request
+        if chosen:
+            # A strong prior can take the posterior far from where the integrals were planned.
+            starts = [posterior(self.surface, priors, starts, "map", sampling).points.mean((0, 1))]
+            self._use(self.likelihood.planned_at(starts[0]))
+        return posterior(self._timed(), priors, starts, method, sampling)
+
+    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+        """Add the log-likelihood at the estimates, and check its integrals."""
+        uncertainty = Uncertainty.of(found, self.surface, priors, self.request.fixed)
+        sample, mass = self.likelihood.sample, self.likelihood.mass
+        moments, weights = sample.moments(uncertainty.estimates), sample.weights
+        advice = " Fit again with a larger points=, and see whether the estimates move."
+        problems = found.problems + integration_problems(weights * mass.error(*moments), advice)
+        return Solution(uncertainty, float(weights @ mass(*moments, weights)[0]), problems, priors)
 
 
 def integration_problems(errors: Floats, advice: str = "") -> list[str]:
@@ -78,24 +114,8 @@ def gradient_seconds(errors: Floats, dimension: int) -> float:
     return 3e-4 + dimension * (1e-6 * len(errors) + 2e-5 * np.count_nonzero(errors > 1e-10))
 
 
-def _surface(likelihood: Likelihood) -> Surface:
-    coordinates = likelihood.coordinates
-    mean, cov = coordinates.moments(likelihood.anchor)
-    gradients = 4 if likelihood.has_cheap_hessian else 2 * coordinates.size
-    seconds = gradients * gradient_seconds(likelihood.mass.error(mean, cov), len(cov))
-    reported = coordinates.reported if len(likelihood.sample.layout.sds) > 2 else None
-    return Surface(likelihood, coordinates.parameters, reported, seconds)
-
-
 def _refuse(reasons: list[Reason]) -> None:
     if reasons:
         rest = [name for reason in reasons[3:] for name in reason.names]
         more = [f"There is no estimate of {listing(rest)} either."] if rest else []
         raise NoEstimateError(" ".join([reason.text for reason in reasons[:3]] + more))
-
-
-def _distinct_rows(sample: Sample) -> Indices:
-    """Return each row's place in the likelihood's rows, or -1 if it has no weight."""
-    places = np.full(len(sample.weights), -1)
-    places[sample.counted.rows] = sample.counted.kinds
-    return places

@@ -1,4 +1,4 @@
-"""The one route from a likelihood and priors to estimates with their uncertainty."""
+"""The normal approximation around a mode, the posterior's mode, and draws from the posterior."""
 
 from dataclasses import dataclass, field, replace
 
@@ -43,12 +43,14 @@ class Estimate:
     profiles: dict[str, Profile] = field(default_factory=dict)
 
 
-def approximate(surface: Surface, mode: Mode, sampling: Sampling) -> Estimate:
+def approximate(
+    surface: Surface, mode: Mode, sampling: Sampling, priors: Priors | None = None
+) -> Estimate:
     """Describe a mode by its profiles, and by draws from the normal with its curvature."""
     shape = (sampling.chains, sampling.draws, len(mode.point))
     white = np.random.default_rng(sampling.seed).standard_normal(shape)
     points = mode.point + white @ mode.covariance_root().T
-    return Estimate(points, mode, profiles=profiles(surface, mode))
+    return Estimate(points, mode, profiles=profiles(surface, mode, priors))
 
 
 def posterior(
@@ -84,8 +86,7 @@ def _posterior_mode(
     posterior = Sum(surface.target, priors)
     if not _is_constrained(priors):
         modes = _converged(distinct_modes(posterior, starts))
-        density = replace(surface, target=posterior, priors=priors)
-        found = approximate(density, modes[0], sampling)
+        found = approximate(replace(surface, target=posterior), modes[0], sampling, priors)
         return replace(found, problems=rival_problems(modes, priors.parameters))
     modes = sorted((_mode_within(posterior, priors, s) for s in starts), key=lambda m: -m.value)
     mode = _converged(modes)[0]
@@ -133,7 +134,7 @@ def _as_point(free: Unbounded, posterior: Target, mode: Mode) -> Mode:
 def _corners(priors: Priors) -> dict[int, float]:
     if not priors.chosen:
         return {}
-    pairs = zip(priors.chosen.positions, priors.chosen.corners, strict=True)
+    pairs = zip(priors.chosen_places, priors.chosen.corners, strict=True)
     return {at: corner for at, corner in pairs if np.isfinite(corner)}
 
 

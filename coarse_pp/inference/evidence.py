@@ -59,8 +59,8 @@ class Evidence:
         values, errors = self._of(priors)
         centres, count = priors.centre.copy(), len(values)
         if priors.chosen:
-            count = len(priors.chosen.positions)
-            centres[priors.chosen.positions] = priors.chosen.centres
+            count = len(priors.chosen_places)
+            centres[priors.chosen_places] = priors.chosen.centres
         values = np.where(np.isnan(values), centres, values)
         # The best compromise lies between the estimate and the prior's centre.
         low, high = np.nextafter(priors.support, priors.support[::-1])

@@ -5,23 +5,15 @@ moves ever faster too. NUTS diverges in the neck of that shape, and crawls along
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.inference.newton import Mode
-from coarse_pp.inference.target import Target, differenced_hessian
+from coarse_pp.inference.target import Funnel, Target, differenced_hessian
 
 # Below this standard error of log sigma, the funnel is too slight to matter.
 VAGUE = 0.1
-
-
-class Funnel(NamedTuple):
-    """The coordinates that scale with sigma, and the slopes of log sigma in all of them."""
-
-    scaled: slice
-    direction: Floats
 
 
 @dataclass(frozen=True)
@@ -67,9 +59,7 @@ class Straightened:
         gradient[part] = growth * own
         return value + log_volume * rise.item(), gradient
 
-    def hessian(self, free: Floats) -> Floats:
-        """Return the matrix of second derivatives."""
-        return differenced_hessian(self, free)
+    hessian = differenced_hessian
 
     def _expand(self, free: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         part, moves = self.funnel.scaled, free - self.origin

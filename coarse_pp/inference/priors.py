@@ -43,6 +43,8 @@ class Priors:
     untilted : Priors or None
         These priors without a factor that only offsets the likelihood's ridge, if they have one.
         It is no belief about the parameters, so a check of sensitivity leaves it in place.
+    exchangeable : bool
+        Whether they are alike for all components, so that a start at their centre only relabels.
     """
 
     parameters: Parameters
@@ -52,6 +54,7 @@ class Priors:
     chosen: "ChosenPriors | None" = None
     jacobian: bool = False
     untilted: "Priors | None" = None
+    exchangeable: bool = False
 
     @classmethod
     def of(
@@ -72,32 +75,39 @@ class Priors:
         """Replace the priors of the named parameters with PyMC distributions."""
         if not dists:
             return self
-        from coarse_pp.inference.pymc_priors import ChosenPriors
+        from coarse_pp.inference.pymc_priors import compile_priors
 
-        return replace(self, chosen=ChosenPriors(self.parameters, dists))
+        links = dict(zip(self.parameters.names, self.parameters.links, strict=True))
+        return replace(self, chosen=compile_priors(dists, [links[name] for name in dists]))
+
+    @cached_property
+    def chosen_places(self) -> list[int]:
+        """Where the parameters with the user's priors stand among all."""
+        return list(map(self.parameters.names.index, self.chosen.names if self.chosen else ()))
 
     @cached_property
     def support(self) -> Floats:
         """The least and the greatest working values, shaped (2, parameters)."""
         support = np.repeat([[-np.inf], [np.inf]], len(self.centre), axis=1)
         if self.chosen:
-            support[:, self.chosen.positions] = self.chosen.support
+            support[:, self.chosen_places] = self.chosen.support
         return support
 
     @property
     def improper(self) -> list[str]:
         """The parameters whose priors are flat over every working value."""
         unbounded = np.array(self.parameters.names)[np.isinf(self.support).all(axis=0)]
-        return [name for name in unbounded.tolist() if self.chosen and name in self.chosen.improper]
+        kinds = {name: prior.kind for name, prior in self.record.priors.items()}
+        return [name for name in unbounded.tolist() if kinds[name] in ("Flat", "HalfFlat")]
 
     def starts_near(self, point: Floats) -> list[Floats]:
         """Return the point with the user's priors at their centres: together, then singly.
 
         A prior with a sharp peak or heavy tails can make a mode there that the data do not suggest.
         """
-        if not self.chosen:
+        if not self.chosen or self.exchangeable:
             return []
-        positions, parameters = self.chosen.positions, self.parameters
+        positions, parameters = self.chosen_places, self.parameters
         gaps = self.chosen.centres - parameters.working(point)[positions]
         moves = np.linalg.inv(parameters.matrix / parameters.units[:, None])[:, positions]
         steps = (moves * gaps / parameters.units[positions]).T
@@ -137,7 +147,7 @@ class Priors:
         terms = np.array([values, slopes, bends])
         stretch = self.parameters.stretch(working)
         if self.chosen:
-            at = self.chosen.positions
+            at = self.chosen_places
             terms[:, at] = self.chosen(working[at]) + stretch[:, at]
         return terms if self.jacobian else terms - stretch
 
@@ -157,7 +167,7 @@ class Priors:
             self.parameters.stretch(working)[0],
         )
         if chosen := self.chosen:
-            at = chosen.positions
+            at = self.chosen_places
             own = np.apply_along_axis(lambda each: chosen(each)[0], -1, working[..., at])
             values[..., at] = own + stretch[..., at]
         return np.sum(values if self.jacobian else values - stretch, axis=-1)

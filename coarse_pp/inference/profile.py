@@ -15,6 +15,7 @@ from scipy.special import ndtri_exp
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.inference.newton import Mode, follow, maximise
+from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Sum, Surface
 
 # Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
@@ -92,8 +93,11 @@ class Profile(NamedTuple):
         return PchipInterpolator(x, y)(inside) + beyond * (scores - inside)
 
 
-def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
-    """Profile the rows that need it, or only the spreads among them if that is too slow."""
+def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict[str, Profile]:
+    """Profile the rows that need it, or only the spreads among them if that is too slow.
+
+    `priors` are those that the target includes, if it is a posterior density.
+    """
     if not (len(mode.point) and np.isfinite(surface.seconds)):
         return {}
     parameters, slopes = surface.parameters, surface.slopes(mode.point)
@@ -110,8 +114,9 @@ def profiles(surface: Surface, mode: Mode) -> dict[str, Profile]:
         needed[at] = not abs(drop - 2) < SKEWED
     choices = [each for each in (needed, needed & is_spread) if _is_affordable(surface, sum(each))]
     chosen = choices[0] if choices else is_urgent & (is_spread.sum() <= 2)
+    places = np.flatnonzero(chosen).tolist()
     with np.errstate(all="ignore"):
-        found = {at: _Walk(surface, mode, at).profile() for at in np.flatnonzero(chosen).tolist()}
+        found = {at: _Walk(surface, mode, at, priors).profile() for at in places}
     return {parameters.names[at]: each for at, each in found.items() if each}
 
 
@@ -164,8 +169,8 @@ class _Node(NamedTuple):
 class _Walk:
     """The walk along one parameter's profile, outwards from the top."""
 
-    def __init__(self, surface: Surface, mode: Mode, at: int) -> None:
-        self.surface, self.mode, self.at = surface, mode, at
+    def __init__(self, surface: Surface, mode: Mode, at: int, priors: Priors | None) -> None:
+        self.surface, self.mode, self.at, self.priors = surface, mode, at, priors
         slopes, names = surface.slopes(mode.point), surface.parameters.names
         # Near its limit a coordinate has no curvature, which would swamp the corrections.
         self.regular: Mask = ~slopes[np.isin(names, list(surface.limited))].any(axis=0)
@@ -185,8 +190,8 @@ class _Walk:
         roots, values = np.array([(node.root, node.value) for node in nodes]).T
         log_weights = np.array([self._log_weight(node) for node in nodes])
         heights, most = log_weights - roots**2 / 2, self.surface.correction
-        if priors := self.surface.priors:  # That a weak prior closes a ridge makes it no narrower.
-            heights -= priors.at_each(np.array([node.point for node in nodes]))
+        if self.priors:  # That a weak prior closes a ridge makes it no narrower.
+            heights -= self.priors.at_each(np.array([node.point for node in nodes]))
         if heights[[0, -1]].max() > heights.max() - 2 and not self.is_limited:
             most = min(most, IMPROPER_CORRECTION)
         corrected = roots + (_normal_scores(roots, log_weights) - roots).clip(-most, most)
@@ -267,9 +272,9 @@ class _Walk:
 
     def _log_jacobian(self, point: Floats) -> float:
         """Return what a density of values such as sigma lacks to be one of their working values."""
-        if (priors := self.surface.priors) is None:
+        if self.priors is None:
             return 0.0
-        natural = priors.parameters
+        natural = self.priors.parameters
         is_regular = ~np.isin(natural.names, list(self.surface.limited))
         return natural.stretch(natural.working(point))[0, is_regular].sum()
 

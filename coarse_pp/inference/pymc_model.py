@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import Interval, Transform, log
+from pymc.distributions.transforms import Interval, log
+from pymc.logprob.transforms import ScaleTransform
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.types import Floats
@@ -33,26 +34,13 @@ type Tensors = Mapping[str, TensorVariable]
 LEAST_SD = 1e-50
 
 
-class Scaled(Transform):
+class Scaled(ScaleTransform):
     """Divides by a constant, so that PyMC's optimisers and jitter see numbers of order 1."""
 
     name = "scaled"
-    ndim_supp = 0
 
     def __init__(self, unit: float) -> None:
-        self.unit = np.float64(unit)
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Map a value to the scaled space."""
-        return value / self.unit
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Map a scaled value back."""
-        return value * self.unit
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Return the log slope of `backward`."""
-        return pt.full_like(value, np.log(self.unit))
+        super().__init__(lambda *_: 1 / np.float64(unit))
 
 
 def build_model(

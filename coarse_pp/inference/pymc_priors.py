@@ -1,6 +1,6 @@
 """Priors as PyMC distributions: reading the user's as data, and building them again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
@@ -23,46 +23,11 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.families.links import LINKS, Link
 from coarse_pp.inference.prior_records import KINDS, Prior
-from coarse_pp.inference.target import Parameters
 
 _KINDS_OF_OPS = {getattr(getattr(pm, kind), "rv_type", None): kind for kind in KINDS}
 _MAPS = {"tanh": pt.tanh, "exp": pt.exp}
 # What PyTensor raises for an op that has no derivative.
 _NO_DERIVATIVE = MethodNotDefined, NotImplementedError, pytensor.gradient.NullTypeGradError
-
-
-class ChosenPriors:
-    """The user's priors, compiled into one function of their parameters' working values.
-
-    Attributes
-    ----------
-    positions : ndarray
-        Where their parameters stand among all those with priors.
-    support : ndarray
-        The least and greatest working values, shaped (2, positions).
-    centres : ndarray
-        A typical working value of each.
-    corners : ndarray
-        The working value at which each density has a corner, or NaN.
-    records : dict
-        Each prior as data, cut to its parameter's range.
-    """
-
-    def __init__(self, parameters: Parameters, dists: Mapping[str, Any]) -> None:
-        self.positions = np.array([parameters.names.index(name) for name in dists])
-        links = [parameters.links[at] for at in self.positions]
-        self._compiled = compiled = _compile(tuple(map(_Choice.of, dists, dists.values(), links)))
-        self.support, self.centres = compiled.support.copy(), compiled.centres.copy()
-        self.corners = compiled.corners.copy()
-        self.records = {name: compiled.records[name] for name in dists}
-        self.improper = [
-            name for name, prior in self.records.items() if prior.kind in ("Flat", "HalfFlat")
-        ]
-
-    def __call__(self, working: Floats) -> Floats:
-        """Return each log density and its first two derivatives, stacked."""
-        with self._compiled.lock:
-            return self._compiled.function(working)
 
 
 class _Choice(NamedTuple):
@@ -92,27 +57,41 @@ class _Choice(NamedTuple):
         return cls(name, dist, link, tuple(arguments))
 
 
-class _Compiled:
-    """The part of `ChosenPriors` that is slow to make, and that later fits can share."""
+class ChosenPriors:
+    """The user's priors, compiled into one function of their parameters' working values.
+
+    Attributes
+    ----------
+    names : list of str
+        Their parameters.
+    support : ndarray
+        The least and greatest working values, shaped (2, names).
+    centres : ndarray
+        A typical working value of each.
+    corners : ndarray
+        The working value at which each density has a corner, or NaN.
+    records : dict
+        Each prior as data, cut to its parameter's range.
+    """
 
     def __init__(self, choices: tuple[_Choice, ...]) -> None:
+        self.names = [choice.name for choice in choices]
         self.support = np.empty((2, len(choices)))
         self.centres, self.corners = np.full((2, len(choices)), np.nan)
-        self.records: dict[str, Prior] = {}
+        self.records = dict.fromkeys(self.names, Prior("Flat"))
         # A term's columns share one distribution, and so one piece of the graph.
         sharing: dict[tuple[TensorVariable, str], list[int]] = {}
         for at, choice in enumerate(choices):
             sharing.setdefault((choice.dist, choice.link), []).append(at)
-        working, names = pt.dvector("working"), [choice.name for choice in choices]
-        terms = pt.zeros((3, len(choices)))
+        working, terms = pt.dvector("working"), pt.zeros((3, len(choices)))
         for (given, kind), places in sharing.items():
-            link, name = LINKS[kind], names[places[0]]
+            link, name = LINKS[kind], self.names[places[0]]
             try:
                 prior = cut(_read(given), link)
                 centre, derivatives = _derivatives(prior, working[places], link)
             except DataError as reason:
                 raise DataError(f"The prior for {name!r} {reason}") from None
-            self.records |= {names[at]: prior for at in places}
+            self.records |= {self.names[at]: prior for at in places}
             low, high = prior.support
             with np.errstate(divide="ignore"):
                 self.support[:, places] = link.working(np.array([[low], [high]], float))
@@ -120,24 +99,26 @@ class _Compiled:
             if low < prior.corner < high:
                 self.corners[places] = link.working(prior.corner)
             terms = terms[:, places].set(derivatives)
-        self.function = pm.compile([working], terms, on_unused_input="ignore")
+        self._function = pm.compile([working], terms, on_unused_input="ignore")
         # Chains are threads, and a compiled function keeps its arguments in shared storage.
-        self.lock = Lock()
+        self._lock = Lock()
+
+    def __call__(self, working: Floats) -> Floats:
+        """Return each log density and its first two derivatives, stacked."""
+        with self._lock:
+            return self._function(working)
 
 
-_compile = lru_cache(maxsize=16)(_Compiled)
+_compile = lru_cache(maxsize=16)(ChosenPriors)
+
+
+def compile_priors(dists: Mapping[str, Any], links: Iterable[str]) -> ChosenPriors:
+    """Compile the priors of parameters with these links. That is slow, so later fits share it."""
+    return _compile(tuple(map(_Choice.of, dists, dists.values(), links)))
 
 
 def build(prior: Prior) -> TensorVariable:
     """Return the unnamed PyMC distribution. A `DataError` ends a sentence about the prior."""
-
-    def built(value: Any) -> Any:
-        if isinstance(value, Prior):
-            return build(value)
-        if isinstance(value, list) and all(isinstance(each, Prior) for each in value):
-            return [build(each) for each in value]
-        return np.asarray(value, float)
-
     if prior.code is not None:
         return change_dist_size(prior.code, ())
     outer, _, kind = prior.kind.rpartition(" of ")
@@ -146,14 +127,20 @@ def build(prior: Prior) -> TensorVariable:
             f"was {prior.kind}, which could not be stored as data. Fit again for the model."
         )
     dist = getattr(pm, kind).dist
-    names, values = list(prior.arguments), [built(each) for each in prior.arguments.values()]
+    arguments = {name: _argument(each) for name, each in prior.arguments.items()}
     if not outer:
-        return dist(**dict(zip(names, values, strict=True)))
+        return dist(**arguments)
 
     def mapped(*inputs: TensorVariable) -> TensorVariable:
-        return _MAPS[outer](dist(**dict(zip(names, inputs, strict=False)), size=inputs[-1]))
+        return _MAPS[outer](dist(**dict(zip(arguments, inputs, strict=False)), size=inputs[-1]))
 
-    return pm.CustomDist.dist(*values, dist=mapped, class_name=outer.title() + kind)
+    return pm.CustomDist.dist(*arguments.values(), dist=mapped, class_name=outer.title() + kind)
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(each, Prior) for each in value):
+        return [build(each) for each in value]
+    return build(value) if isinstance(value, Prior) else np.asarray(value, float)
 
 
 def build_for_sampling(prior: Prior) -> TensorVariable:

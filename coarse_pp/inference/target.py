@@ -7,17 +7,13 @@ that a change of 1 is a large one. `Parameters` maps a point to numbers in the u
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.families.links import LINKS
-
-if TYPE_CHECKING:
-    from coarse_pp.inference.funnel import Funnel
-    from coarse_pp.inference.priors import Priors
 
 
 class Target(Protocol):
@@ -30,7 +26,9 @@ class Target(Protocol):
         """Return the matrix of second derivatives."""
 
 
-def differenced_hessian(target: Target, point: Floats, step: float = 1e-4) -> Floats:
+def differenced_hessian(
+    target: Callable[[Floats], Any], point: Floats, /, step: float = 1e-4
+) -> Floats:
     """Return second derivatives from central differences of a target's exact gradient."""
     steps = step * np.eye(len(point))
     rows = [target(point + each)[1] - target(point - each)[1] for each in steps]
@@ -139,6 +137,13 @@ class Parameters:
         return [name for name, moved in zip(self.names, moves, strict=True) if moved]
 
 
+class Funnel(NamedTuple):
+    """The coordinates that scale with sigma, and the slopes of log sigma in all of them."""
+
+    scaled: slice
+    direction: Floats
+
+
 @dataclass(frozen=True)
 class Surface:
     """All that estimation needs of a model: its target, and the rows of its summary.
@@ -159,8 +164,6 @@ class Surface:
         The coordinates that scale with a sigma, if the model has one.
     has_wall : bool
         Whether an extreme row bounds the estimates on one side, so that no Wald interval is safe.
-    priors : Priors or None
-        Those that the target includes, if it is a posterior density.
     """
 
     target: Target
@@ -169,9 +172,8 @@ class Surface:
     seconds: float = np.inf
     limited: Mapping[str, float] = field(default_factory=dict)
     correction: float = np.inf
-    funnel: "Funnel | None" = None
+    funnel: Funnel | None = None
     has_wall: bool = False
-    priors: "Priors | None" = None
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

@@ -7,14 +7,18 @@ its variables here, and is turned into tensors in `pymc_model`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.linalg import helmert
 
 from coarse_pp.data.types import Floats, Indices, Mask
-from coarse_pp.inference.coordinates import CovarianceCoordinates
+from coarse_pp.inference.coordinates import (
+    CovarianceCoordinates,
+    correlation_matrix,
+    partial_correlations,
+    standardised,
+)
 from coarse_pp.inference.prior_records import PriorRecord
 
 AT_MEANS = " at the means"
@@ -167,28 +171,11 @@ class Covariance:
         rows, size = self.coordinates.parameters, self.coordinates.size
         if not self.coordinates.free.any():
             return {}
-        # A diagonal covariance's correlations have no rows.
-        values = np.stack(np.broadcast_arrays(*(draws.get(name, 0.0) for name in rows.names)), -1)
-        sds, pairs = values[..., :size], list(combinations(range(size), 2))
-        matrix = np.zeros((*sds.shape, size)) + np.eye(size)
-        for at, (i, j) in enumerate(pairs[: len(rows.names) - size], size):
-            matrix[..., i, j] = matrix[..., j, i] = values[..., at]
+        values = np.stack([draws[name] for name in rows.names], -1)
+        sds, matrix = values[..., :size], correlation_matrix(values[..., size:], size)
         if self.means is not None:
             factor = self.centring * sds[..., None, :]
-            sds, matrix = _standardised(factor @ matrix @ factor.mT)
-        found = list(np.moveaxis(sds, -1, 0))
-        for _ in range(size - 1):
-            # The next column's correlations are given the coordinates before it.
-            first = matrix[..., 1:, :1]
-            found += list(np.moveaxis(first[..., 0], -1, 0))
-            matrix = _standardised(matrix[..., 1:, 1:] - first * first.mT)[1]
+            sds, matrix = standardised(factor @ matrix @ factor.mT)
+        found = [*np.moveaxis(sds, -1, 0), *partial_correlations(matrix)]
         places = zip(self.free_names, np.flatnonzero(self.coordinates.free), strict=True)
         return {name: Variable(rows.links[at], found[at]) for name, at in places}
-
-
-def _standardised(cov: Floats) -> tuple[Floats, Floats]:
-    """Return standard deviations and correlations, which are 0 for what does not vary."""
-    sds = np.sqrt(np.linalg.diagonal(cov).clip(0))
-    units = np.where(sds > 0, sds, np.inf)
-    scaled = (cov / units[..., None] / units[..., None, :]).clip(-1, 1)
-    return sds, np.where(np.eye(cov.shape[-1], dtype=bool), 1, scaled)

@@ -1,7 +1,6 @@
 """`fit_mixture`: from points, intervals or boxes to a mixture of Gaussians."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -10,15 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, choice
+from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.estimate import METHODS
+from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.data import distinct_cells, read_cells
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.maximum import best_by_bic, best_start, refuse_constant
 from coarse_pp.mixtures.result import MixtureFit
-from coarse_pp.mixtures.solution import solve
-from coarse_pp.results.solution import Request, blaming_weak_priors, noting_no_maximum
+from coarse_pp.mixtures.solution import MixtureProblem
+from coarse_pp.results.route import solve
+from coarse_pp.results.solution import Request
 
 # The search differences the gradient once for each parameter, and its starts grow with the count.
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
@@ -123,17 +124,15 @@ def fit_mixture(
         )
     else:
         outliers, selection = np.zeros(len(rows), bool), None
-        problems: list[str] = []
-        maximum = None
-        with nullcontext() if method == "mle" else noting_no_maximum(problems):
-            maximum, selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
-        likelihood = (
-            maximum.likelihood if maximum else best_start(cells, totals, counts[0], diagonal)
-        )
+        top: Mode | NoEstimateError
+        try:
+            (likelihood, top), selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
+        except NoEstimateError as reason:
+            if method == "mle":
+                raise
+            likelihood, top = best_start(cells, totals, counts[0], diagonal), reason
         request = _request(layout := likelihood.layout, priors, method, sampling)
-        with blaming_weak_priors(problems):
-            solution = solve(maximum or likelihood, request)
-        solution = solution._replace(problems=problems + solution.problems)
+        solution = solve(MixtureProblem(likelihood, top, request))
     return MixtureFit(
         **solution.announce(request),
         layout=layout,
@@ -168,8 +167,7 @@ def _check_size(layout: MixtureLayout) -> None:
 def _request(
     layout: MixtureLayout, priors: Mapping[str, Any] | None, method: str, sampling: Sampling
 ) -> Request:
-    links = dict(zip(layout.parameters.names, layout.parameters.links, strict=True))
-    request = Request.read(links, layout.terms, None, priors, method, sampling)
+    request = Request.read(layout.links, layout.terms, None, priors, method, sampling)
     if request.chosen.keys() & layout.weights:
         raise DataError(
             "The weights sum to 1, so they cannot have priors of their own. For a Dirichlet prior, "

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.types import Floats
-from coarse_pp.gaussian.layout import Layout
+from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.inference.target import Parameters
 from coarse_pp.mixtures.law import GaussianMixture
 
@@ -21,10 +21,11 @@ class MixtureLayout:
     diagonal: bool
 
     @cached_property
-    def parts(self) -> list[Layout]:
+    def parts(self) -> list[GaussianLayout]:
         """Each component as a Gaussian."""
         outcomes = list(map(str, range(self.dimension)))
-        return [Layout(outcomes, prefix=f"component{at}:") for at in range(self.components)]
+        prefixes = [f"component{at}:" for at in range(self.components)]
+        return [GaussianLayout(outcomes, prefix=each, diagonal=self.diagonal) for each in prefixes]
 
     @cached_property
     def weights(self) -> list[str]:
@@ -32,20 +33,15 @@ class MixtureLayout:
         return [f"{part.prefix}weight" for part in self.parts]
 
     @cached_property
-    def zeros(self) -> dict[str, float]:
-        """The correlations that a diagonal covariance holds at 0. They have no rows."""
-        names = [name for part in self.parts for name in part.correlations.values()]
-        return dict.fromkeys(names if self.diagonal else [], 0.0)
+    def links(self) -> dict[str, str]:
+        """Each row's link."""
+        parts = zip(self.weights, self.parts, strict=True)
+        return {k: v for weight, part in parts for k, v in [(weight, "logit"), *part.links.items()]}
 
     @cached_property
     def parameters(self) -> Parameters:
         """Every row, with its link."""
-        links: dict[str, str] = {}
-        for weight, part in zip(self.weights, self.parts, strict=True):
-            links |= {weight: "logit"} | {
-                n: v for n, v in part.links.items() if n not in self.zeros
-            }
-        return Parameters.plain(list(links), list(links.values()))
+        return Parameters.plain(list(self.links), list(self.links.values()))
 
     @property
     def size(self) -> int:
@@ -70,9 +66,7 @@ class MixtureLayout:
     def unpack(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Turn the rows' values into weights, means and covariances."""
         rows = values.reshape(self.components, -1)
-        whole = np.zeros((self.components, len(self.parts[0].names)))
-        whole[:, : rows.shape[1] - 1] = rows[:, 1:]
-        means, covariances = zip(*map(self.parts[0].unpack, whole), strict=True)
+        means, covariances = zip(*map(self.parts[0].unpack, rows[:, 1:]), strict=True)
         return rows[:, 0], np.vstack(means), np.array(covariances)
 
     def relabelled(self, draws: Floats, reference: Floats) -> Floats:

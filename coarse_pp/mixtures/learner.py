@@ -22,9 +22,10 @@ from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.maximum import maximum_near
 from coarse_pp.mixtures.outliers import outlying
-from coarse_pp.mixtures.solution import solve
+from coarse_pp.mixtures.solution import MixtureProblem
 from coarse_pp.mixtures.starts import starts
 from coarse_pp.mixtures.tournament import tournament
+from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request, Solution
 
 TRIMS = (0.0, 0.02, 0.05, 0.1, 0.2)
@@ -95,7 +96,7 @@ def learn(
         outliers = outlying(cells, people, law)[place] & (row_weights > 0)
         try:
             maximum = maximum_near(*distinct_cells(rows, row_weights * ~outliers), law, diagonal)
-            solution = solve(maximum, Request({}, {}, "mle", sampling))
+            solution = solve(MixtureProblem(*maximum, Request({}, {}, "mle", sampling)))
         except NoEstimateError as error:
             failure = error
             continue

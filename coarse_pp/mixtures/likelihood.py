@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import helmert
 from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
-from coarse_pp.gaussian.coordinates import Coordinates, mean_bases
-from coarse_pp.gaussian.layout import Layout
+from coarse_pp.gaussian.coordinates import GaussianCoordinates, mean_bases
+from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters, differenced_hessian
+from coarse_pp.inference.variables import Shares
 from coarse_pp.mixtures.collapse import is_degenerate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
@@ -22,7 +22,7 @@ from coarse_pp.mixtures.masses import ComponentMasses, mix
 BALANCE_SPREAD = 1.3
 
 
-class Likelihood:
+class MixtureLikelihood:
     """A target whose point is the balances of the weights, then each component's coordinates.
 
     The balances are orthonormal contrasts of the log weights, so that independent priors on them
@@ -46,19 +46,20 @@ class Likelihood:
         diagonal: bool,
         chosen: Collection[str] = (),
     ) -> None:
-        count = len(centre.weights)
         self.cells, self.weights, self.centre, self.chosen = cells, weights, centre, chosen
-        self.layout = MixtureLayout(count, cells.dimension, diagonal)
-        self.contrasts, self.origin = helmert(count), np.zeros(self.layout.size)
+        self.layout = MixtureLayout(len(centre.weights), cells.dimension, diagonal)
+        self.contrasts, self.origin = (
+            Shares(self.layout.weights).contrasts,
+            np.zeros(self.layout.size),
+        )
         parts = zip(self.layout.parts, centre.means, centre.covariances, strict=True)
         self.components = [self._coordinates(*part) for part in parts]
         self.masses = ComponentMasses(cells, centre.means, centre.covariances, diagonal)
         self._narrowest = np.sqrt(np.linalg.diagonal(centre.covariances).min(axis=0))
 
-    def _coordinates(self, part: Layout, mean: Floats, cov: Floats) -> Coordinates:
-        zeros = self.layout.zeros
-        bases = mean_bases(part, np.ones((1, 1)), np.ones(1), zeros)
-        return Coordinates.around(part, bases, mean, cov, zeros, self.chosen)
+    def _coordinates(self, part: GaussianLayout, mean: Floats, cov: Floats) -> GaussianCoordinates:
+        bases = mean_bases(part, np.ones((1, 1)), np.ones(1), {})
+        return GaussianCoordinates.around(part, bases, mean, cov, {}, self.chosen)
 
     def split(self, points: Floats) -> tuple[Floats, list[Floats]]:
         """Return the weights, and each component's part of the points along the last axis."""
@@ -82,34 +83,31 @@ class Likelihood:
             balances = self.contrasts @ (held.sum(axis=1) - shares * self.weights.sum())
             return float(self.weights @ logp), np.concatenate([balances, *slopes])
 
-    def hessian(self, point: Floats) -> Floats:
-        """Return the matrix of second derivatives."""
-        return differenced_hessian(self, point)
+    hessian = differenced_hessian
 
     def reported(self, points: Floats) -> Floats:
         """Return the rows of the summary at points along the last axis."""
         shares, own = self.split(points)
-        width, columns = (self.layout.size + 1) // self.layout.components - 1, []
+        columns = []
         for at, each in enumerate(self.components):
-            columns += [shares[..., [at]], each.reported(own[at])[..., :width]]
+            columns += [shares[..., [at]], each.reported(own[at])]
         return np.concatenate(columns, axis=-1)
 
     def law(self, point: Floats) -> GaussianMixture:
         """Return the mixture at a point."""
         return self.layout.law(self.reported(point))
 
-    def centred_on(self, law: GaussianMixture, chosen: Collection[str] = ()) -> "Likelihood":
+    def centred_on(self, law: GaussianMixture, chosen: Collection[str] = ()) -> "MixtureLikelihood":
         """Return the same likelihood with its 0 at another mixture."""
-        return Likelihood(self.cells, self.weights, law, self.layout.diagonal, chosen)
+        return MixtureLikelihood(self.cells, self.weights, law, self.layout.diagonal, chosen)
 
     def default_priors(self) -> Priors:
         """Return priors scaled to the data. Every component has the same, as relabelling needs."""
-        law, count = self.centre, self.layout.components - 1
+        law, names = self.centre, Shares(self.layout.weights).free_names
         variances, middle = np.linalg.diagonal(law.covariances), law.weights @ law.means
         spread = np.sqrt(law.weights @ (variances + (law.means - middle) ** 2))
         typical = np.diag(np.exp(np.log(variances).mean(axis=0)))
-        names = [f"balance[{at}]" for at in range(count)]
-        balances = Parameters.plain(names, ["identity"] * count)
+        balances = Parameters.plain(names, ["identity"] * len(names))
         balances = replace(balances, shift=self.contrasts @ np.log(law.weights))
         parts = [Priors.of(balances, 0, BALANCE_SPREAD, "normal")]
         for each in self.components:

@@ -16,7 +16,7 @@ from coarse_pp.mixtures.collapse import collapsed_components, people_needed
 from coarse_pp.mixtures.em import expectation_maximisation
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
-from coarse_pp.mixtures.likelihood import Likelihood
+from coarse_pp.mixtures.likelihood import MixtureLikelihood
 from coarse_pp.mixtures.starts import starts
 
 STARTS_FOR_EACH_COMPONENT = 8
@@ -27,10 +27,10 @@ FINALISTS, WITHIN_REACH = 4, 5.0
 EM_STEPS, NEWTON_STEPS = 300, 50
 
 
-class Maximum(NamedTuple):
+class MixtureMaximum(NamedTuple):
     """A likelihood, and a proper local maximum of it."""
 
-    likelihood: Likelihood
+    likelihood: MixtureLikelihood
     mode: Mode
 
     @property
@@ -49,14 +49,16 @@ def refuse_constant(cells: Boxes) -> None:
         )
 
 
-def maximum_near(cells: Boxes, weights: Floats, start: GaussianMixture, diagonal: bool) -> Maximum:
+def maximum_near(
+    cells: Boxes, weights: Floats, start: GaussianMixture, diagonal: bool
+) -> MixtureMaximum:
     """Climb from one start, and number the components by their means' first coordinate."""
     count = len(start.weights)
     climb = expectation_maximisation(cells, weights, start, diagonal=diagonal, steps=EM_STEPS)
     if climb.collapsed:
         raise _collapse(count)
-    likelihood = Likelihood(cells, weights, _in_order(climb.law), diagonal)
-    found = Maximum(likelihood, maximise(likelihood, likelihood.origin, NEWTON_STEPS))
+    likelihood = MixtureLikelihood(cells, weights, _in_order(climb.law), diagonal)
+    found = MixtureMaximum(likelihood, maximise(likelihood, likelihood.origin, NEWTON_STEPS))
     if collapsed(likelihood, found.law).any():
         raise _collapse(count)
     people = max(weights.sum(), len(weights))
@@ -71,14 +73,14 @@ def maximum_near(cells: Boxes, weights: Floats, start: GaussianMixture, diagonal
 
 def maximum_likelihood(
     cells: Boxes, weights: Floats, count: int, diagonal: bool, n_jobs: int | None = None
-) -> Maximum:
+) -> MixtureMaximum:
     """Search from many starts, the same on every call, so that no seed moves the answer."""
     if len(cells) < (needed := count * people_needed(cells.dimension, diagonal)):
         raise NoEstimateError(
             f"The data cannot carry {_counted(count)}: that takes at least {needed} distinct rows, "
             f"and there are {len(cells)}." + _advice(count)
         )
-    found: list[Maximum] = []
+    found: list[MixtureMaximum] = []
     failure, ends = _collapse(count), _screened(cells, weights, count, diagonal, n_jobs)
     for shortfall, law in ends:
         if not found:
@@ -99,7 +101,7 @@ def maximum_likelihood(
 
 def best_by_bic(
     cells: Boxes, weights: Floats, counts: list[int], diagonal: bool, n_jobs: int | None = None
-) -> tuple[Maximum, pd.DataFrame]:
+) -> tuple[MixtureMaximum, pd.DataFrame]:
     """Fit each number of components, and return the best with the table of them all."""
     found, reasons = {}, {}
     for count in counts:
@@ -119,17 +121,17 @@ def best_by_bic(
     return found[best], table
 
 
-def best_start(cells: Boxes, weights: Floats, count: int, diagonal: bool) -> Likelihood:
+def best_start(cells: Boxes, weights: Floats, count: int, diagonal: bool) -> MixtureLikelihood:
     """Return the likelihood centred on its highest start, for use where it has no maximum."""
     rng = np.random.default_rng(0)
     tried = starts(cells, weights, count, STARTS_FOR_EACH_COMPONENT * count, rng)
     pattern = np.eye(cells.dimension) if diagonal else 1.0
     laws = [GaussianMixture(each.weights, each.means, each.covariances * pattern) for each in tried]
     best = max(laws, key=lambda law: weights @ law.log_masses(cells))
-    return Likelihood(cells, weights, _in_order(best), diagonal)
+    return MixtureLikelihood(cells, weights, _in_order(best), diagonal)
 
 
-def collapsed(likelihood: Likelihood, law: GaussianMixture) -> Mask:
+def collapsed(likelihood: MixtureLikelihood, law: GaussianMixture) -> Mask:
     """Mark the components of a mixture whose spread the data do not show."""
     held = law.memberships(likelihood.cells).T * likelihood.weights
     return collapsed_components(likelihood.cells, held, law, likelihood.layout.diagonal)

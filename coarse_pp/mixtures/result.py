@@ -15,6 +15,7 @@ from coarse_pp.data.counts import Counts, count_boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.gaussian.coordinates import covariance_part
+from coarse_pp.gaussian.result import boxes_dataset
 from coarse_pp.inference.variables import Observation, Scalar, Shares
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
@@ -114,7 +115,7 @@ class MixtureFit(Fit):
             if len(each.sds) == 1:
                 parts.append(Scalar(each.sds[0], "log", {}))
             else:
-                parts.append(covariance_part(each, self.layout.zeros, self._prior_record.chosen))
+                parts.append(covariance_part(each, {}, self._prior_record.chosen))
         return parts
 
     def _observation(self, tensors: list[Any]) -> Observation:
@@ -129,23 +130,15 @@ class MixtureFit(Fit):
         return dist, cells if size > 1 else Intervals(*np.asarray(cells)[:, 0].T), {}
 
     def _observed_data(self) -> xr.Dataset:
-        return xr.Dataset(
-            {"observed": (("row", "outcome", "end"), np.asarray(self.observed[self._counted]))},
-            {
-                "row": self._counted,
-                "outcome": self.layout.parts[0].outcomes,
-                "end": ["lower", "upper"],
-            },
-        )
+        rows = self._counted
+        return boxes_dataset(self.observed[rows], rows, self.layout.parts[0].outcomes)
 
     def _log_likelihood(self, rows: Rows) -> Floats:
         cells, _, places = self.observed[self._counted[rows]].merged()
         masses = ComponentMasses(cells, self.law.means, self.law.covariances, self.layout.diagonal)
-        draws = self.uncertainty.pooled
-        laws = map(self.layout.unpack, draws)
-        return np.array([mix(masses(*moments).logp, shares)[0] for shares, *moments in laws])[
-            :, places
-        ]
+        laws = map(self.layout.unpack, self.uncertainty.pooled)
+        found = [mix(masses(*moments).logp, shares)[0] for shares, *moments in laws]
+        return np.array(found)[:, places]
 
     def _log_likelihood_at_estimates(self) -> Floats:
         return self.law.log_masses(self.observed[self._counted])

@@ -8,10 +8,9 @@ from functools import partial
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.inference.estimate import approximate, posterior
 from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
-from coarse_pp.inference.funnel import Funnel
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import profiles_at_limit
-from coarse_pp.inference.target import Parameters, Surface
+from coarse_pp.inference.target import Funnel, Parameters, Surface
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Maximum, maximum_likelihood
 from coarse_pp.regression.priors import default_priors, prior_parameters

@@ -68,6 +68,15 @@ class Problem(ABC):
         """Ask the data with the help of weak priors."""
         return weak_evidence(self.surface.target, start, self.weights, priors)
 
+    def priors(
+        self, defaults: Priors, guide: Maximum | None, start: Floats
+    ) -> tuple[Priors, list[str]]:
+        """Fit the defaults to the data and add the user's priors. Return also their conflicts."""
+        evidence = guide and self.evidence(guide, defaults)
+        return informed_priors(
+            defaults, self.request.chosen, evidence, lambda weak: self.weak_evidence(start, weak)
+        )
+
     def settled(self, priors: Priors) -> Priors:
         """Return the priors to fit with, or refuse those that leave the posterior improper."""
         return priors
@@ -90,10 +99,7 @@ def solve(problem: Problem) -> Solution:
     guide, doubts = _guide(problem)
     defaults, starts = problem.default_priors(), problem.starts(guide)
     try:
-        evidence = guide and problem.evidence(guide, defaults)
-        priors, conflicts = informed_priors(
-            defaults, request.chosen, evidence, lambda weak: problem.weak_evidence(starts[0], weak)
-        )
+        priors, conflicts = problem.priors(defaults, guide, starts[0])
         priors = problem.settled(priors)
         found = problem.posterior(priors, starts)
     except ConvergenceError as error:

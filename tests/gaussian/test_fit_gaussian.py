@@ -8,7 +8,7 @@ from scipy import stats
 
 import coarse_pp as cp
 from coarse_pp.gaussian.cells import mass_of
-from coarse_pp.gaussian.likelihood import Likelihood
+from coarse_pp.gaussian.likelihood import GaussianLikelihood
 from coarse_pp.gaussian.sample import read_sample
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.kernels.boxes import BoxMass
@@ -120,7 +120,7 @@ def test_derivatives_match_differences(seed, known):
     rng = np.random.default_rng(seed)
     covariates, fixed = (None, {}) if known else (rng.normal(size=30), {"corr[1,2]": 0.1})
     sample = read_sample(censored(latent(30, seed)), COV if known else None, None, covariates, None)
-    likelihood = Likelihood.of(sample, fixed, (), None)
+    likelihood = GaussianLikelihood.of(sample, fixed, (), None)
     point, step = rng.normal(0, 0.2, (2, likelihood.coordinates.size))
     rise = likelihood(point + 1e-5 * step)[0] - likelihood(point - 1e-5 * step)[0]
     assert_allclose(likelihood(point)[1] @ step, rise / 2e-5, atol=1e-5)

@@ -4,13 +4,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import coarse_pp as cp
-from coarse_pp.gaussian.coordinates import CovarianceBasis
-from coarse_pp.gaussian.layout import Layout
+from coarse_pp.gaussian.coordinates import OutcomeCovariance
+from coarse_pp.gaussian.layout import GaussianLayout
 from tests.gaussian.designs import COV, TRUTH, censored, latent, mle
 
 
 def test_every_correlation_has_about_the_same_default_prior():
-    basis = CovarianceBasis(Layout(list("abcdef")), np.eye(6), {}, ())
+    basis = OutcomeCovariance(GaussianLayout(list("abcdef")), np.eye(6), {}, ())
     priors = basis.default_priors(np.ones(6))
     points = np.random.default_rng(0).normal(priors.centre, priors.spread, (4000, 21))
     spreads = basis.reported(points)[:, 6:].std(axis=0)

@@ -3,8 +3,9 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import coarse_pp as cp
-from coarse_pp.inference.funnel import Funnel, Straightened
+from coarse_pp.inference.funnel import Straightened
 from coarse_pp.inference.tails import ShortTails
+from coarse_pp.inference.target import Funnel
 
 
 @pytest.mark.parametrize("power", [-0.5, 1, 1.7])

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import coarse_pp as cp
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.em import expectation_maximisation
-from coarse_pp.mixtures.likelihood import Likelihood
+from coarse_pp.mixtures.likelihood import MixtureLikelihood
 from coarse_pp.mixtures.starts import starts
 
 PLANE = cp.GaussianMixture([0.4, 0.6], [[0, 0], [3, 1]], [np.eye(2), [[1, 0.6], [0.6, 2]]])
@@ -23,7 +23,7 @@ def test_em_climbs_to_where_the_gradient_vanishes(kind, diagonal):
         for n in (0, 1, 2, 3, 2000)
     ]
     assert np.all(np.diff([climb.loglik for climb in climbs]) > 0)
-    likelihood = Likelihood(cells, weights, climbs[-1].law, diagonal)
+    likelihood = MixtureLikelihood(cells, weights, climbs[-1].law, diagonal)
     assert_allclose(likelihood(likelihood.origin)[1], 0, atol=1e-3)
     point = np.random.default_rng(1).normal(0, 0.2, len(likelihood.origin))
     steps = 1e-5 * np.eye(len(point))
