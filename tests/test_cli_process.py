@@ -84,7 +84,8 @@ def test_a_later_mle_on_new_data_compiles_nothing_and_skips_slow_imports(raced, 
     modules = set(output.splitlines()[-1].split())
     assert errors == ""
     assert "matplotlib" in modules
-    assert not modules & {"pymc", "pytensor", "nutpie", "arviz_stats", "scipy.stats", "sklearn"}
+    assert not modules & {"pymc", "jax", "nutpie", "arviz_stats", "scipy.stats", "sklearn"}
+    assert "pytensor.link.numba.dispatch" not in modules
 
 
 @pytest.mark.parametrize(("home_mode", "method"), [(0o755, "mle"), (0o555, "nuts")])

@@ -1,15 +1,14 @@
-"""The box kernel as a PyTensor op: shapes, chain rule and dispatch."""
+"""The box kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import NDArray
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op, Variable
+from numpy.typing import ArrayLike, NDArray
+from pytensor.graph import Apply, Variable
 from pytensor.graph.basic import Constant
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.scalar import Mul
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import AllocDiag
@@ -19,11 +18,15 @@ from pytensor.tensor.math import Dot
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.boxes.mass import check_covariance, check_points, point_table
+from coarse_pp.kernels.boxes.mass import check_covariance, check_points, check_size, point_table
 from coarse_pp.kernels.boxes.order import order_by_width
 from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY, box_kernel
+from coarse_pp.kernels.jit import helper
+from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.interval import interval_logp
-from coarse_pp.ops.tensors import as_data, as_float64, cache_key, constant_value
+from coarse_pp.ops.tensors import as_data, as_float64, constant_value
+
+__all__ = ["BoxLogp", "BoxPlan", "box_error", "box_logp", "check_covariance", "check_size"]
 
 
 def box_logp(
@@ -103,7 +106,7 @@ def box_error(lower: Any, upper: Any, mean: Any, cov: Any, *, points: int | None
         A standard error for each row, from the spread over independent sets of points. It is 0
         for a row with at most two coarse coordinates.
     """
-    mass = BoxMass(np.atleast_2d(lower), np.atleast_2d(upper), points=points)
+    mass = BoxPlan(np.atleast_2d(lower), np.atleast_2d(upper), points=points)
     return mass.error(mean, cov)
 
 
@@ -135,45 +138,79 @@ def _check_shapes(vectors: Sequence[TensorVariable], cov: TensorVariable) -> int
     )
 
 
-class BoxLogp(Op):
-    """Maps (lower, upper, mean, cov, points, layout) to the log masses and their two gradients."""
+class NormalLogp(KernelOp):
+    """Gives log masses under a multivariate normal, then each row's gradients in mean and cov."""
 
-    __props__ = ()
-    gufunc_signature = "(n,d),(n,d),(m,d),(d,d),(a,b),(c,e)->(n),(n,d),(n,d,d)"
+    first_parameter = 0  # Where the mean is among the inputs. The covariance follows it.
 
-    def make_node(self, *inputs: TensorVariable) -> Apply:
+    def node_of_rows(self, inputs: Sequence[Variable], n: int | None, d: int | None) -> Apply:
         """Give each row a value, and a gradient in each parameter."""
-        n, d = inputs[0].type.shape
         shapes = (n,), (n, d), (n, d, d)
-        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
+        return self.node(inputs, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
-    def perform(self, node: Apply, inputs: Sequence[NDArray], outputs: list[list]) -> None:
-        """Run the kernel from Python."""
-        for output, value in zip(outputs, _evaluator()(*inputs), strict=True):
-            output[0] = value
-
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        """Take every size from the bounds."""
-        n, d = shapes[0]
-        return [(n,), (n, d), (n, d, d)]
+    def evaluator(self, node: Apply) -> Callable:
+        """Return `evaluate`, whose first arguments are the node's inputs."""
+        return self.evaluate
 
     def pullback(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
         """Apply the chain rule to the gradients that the node already has."""
-        why = "box_logp has only first derivatives, and only in the mean and the covariance."
-        gradients = [grad_not_implemented(self, k, x, why) for k, x in enumerate(inputs)]
-        if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
+        why = "Boxes and polytopes have only first derivatives, in the mean and the covariance."
+        gradients, at = self.refuse(inputs, why), self.first_parameter
+        if not any(map(is_used, cotangents[1:])):
             d_mean = cotangents[0][:, None] * outputs[1]
-            gradients[2] = d_mean.sum(0, keepdims=True) if inputs[2].broadcastable[0] else d_mean
-            gradients[3] = (cotangents[0][:, None, None] * outputs[2]).sum(0)
+            gradients[at] = d_mean.sum(0, keepdims=True) if inputs[at].broadcastable[0] else d_mean
+            gradients[at + 1] = (cotangents[0][:, None, None] * outputs[2]).sum(0)
         return gradients
 
 
-def _evaluator() -> Callable:
-    """Return the function that computes a node's outputs, in Python or compiled by Numba."""
-    box_rows = box_kernel()
+class BoxLogp(NormalLogp):
+    """Maps (lower, upper, mean, cov, points, layout) to the log masses and their two gradients."""
 
+    gufunc_signature = "(n,d),(n,d),(m,d),(d,d),(a,b),(c,e)->(n),(n,d),(n,d,d)"
+    kernel_module, first_parameter = box_kernel.__module__, 2
+
+    @property
+    def evaluate(self) -> Callable[..., tuple[NDArray, NDArray, NDArray]]:
+        """Maps the inputs, as arrays, to the outputs. `BoxPlan` prepares them for fixed boxes.
+
+        Two more arguments may give each row's order of integration, and weights by which to sum
+        the gradients in the covariance.
+        """
+        return _box_rows()
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        """Take the sizes from the bounds."""
+        return self.node_of_rows(inputs, *inputs[0].type.shape)
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        """Take the sizes from the bounds."""
+        n, d = shapes[0]
+        return [(n,), (n, d), (n, d, d)]
+
+
+class BoxPlan(BoxMass):
+    """Fixed boxes, with the order and the points at which `BoxLogp` integrates them."""
+
+    op = BoxLogp()
+
+    def evaluate(
+        self, mean: ArrayLike, cov: ArrayLike, weights: ArrayLike | None = None
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Return each row's log mass and gradients, with those in `cov` summed under `weights`."""
+        inputs = self.lower, self.upper, *self._parameters(mean, cov), *self._table, self._orders
+        if weights is None:
+            return self.op.evaluate(*inputs)
+        logp, d_mean, d_cov = self.op.evaluate(*inputs, np.ascontiguousarray(weights, float))
+        return logp, d_mean, d_cov[0]
+
+
+@cache
+def _box_rows() -> Callable:
+    rows, whole = box_kernel(), np.ascontiguousarray
+
+    @helper
     def evaluate_boxes(
         lower: NDArray,
         upper: NDArray,
@@ -181,25 +218,14 @@ def _evaluator() -> Callable:
         cov: NDArray,
         points: NDArray,
         layout: NDArray,
+        orders: NDArray | None = None,
+        weights: NDArray | None = None,
     ) -> tuple[NDArray, NDArray, NDArray]:
         if lower.shape != upper.shape:
             raise ValueError("The lower and the upper ends have different shapes.")
-        lower, upper = np.ascontiguousarray(lower), np.ascontiguousarray(upper)
-        return box_rows(
-            lower,
-            upper,
-            np.ascontiguousarray(mean),
-            np.ascontiguousarray(cov),
-            order_by_width(lower, upper),
-            np.ascontiguousarray(points),
-            np.ascontiguousarray(layout),
-            np.empty(0),
-            False,
-        )
+        ends = whole(lower), whole(upper)
+        order = order_by_width(*ends) if orders is None else orders
+        rest = order, whole(points), whole(layout), np.empty(0) if weights is None else weights
+        return rows(*ends, whole(mean), whole(cov), *rest, weights is not None)
 
     return evaluate_boxes
-
-
-@register_funcify_and_cache_key(BoxLogp)
-def _funcify(op: BoxLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    return numba_njit(_evaluator()), cache_key(box_kernel, __file__)

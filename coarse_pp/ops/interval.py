@@ -9,14 +9,14 @@ import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.kernels import interval as kernel
 from coarse_pp.kernels.interval import Recipe, family_kernel
-from coarse_pp.ops.tensors import as_float64, cache_key
+from coarse_pp.ops.base import KernelOp
+from coarse_pp.ops.tensors import as_float64
 
 
 def interval_logp(
@@ -71,7 +71,7 @@ def family_name(given: object, names: Collection[str]) -> str:
     return name
 
 
-class IntervalLogp(Op):
+class IntervalLogp(KernelOp):
     """Maps (lower, upper, mu, sigma, shape) to the log mass and its three partial derivatives.
 
     Parameters
@@ -87,6 +87,7 @@ class IntervalLogp(Op):
     """
 
     __props__ = ("law", "log_scale", "has_sigma", "has_shape", "has_limit")
+    kernel_module = kernel.__name__
 
     def __init__(
         self,
@@ -135,12 +136,15 @@ class IntervalLogp(Op):
             else full[k]
             for k, tensor in enumerate(tensors)
         ]
-        return Apply(self, inputs, [kind() for _ in range(4)])
+        return self.node(inputs, [kind() for _ in range(4)])
 
-    def perform(self, node: Apply, inputs: Sequence[NDArray], outputs: list[list]) -> None:
-        """Run the kernel from Python."""
-        for output, value in zip(outputs, _evaluator(node)(*inputs), strict=True):
-            output[0] = value
+    def evaluator(self, node: Apply) -> Callable:
+        """Return the function that computes a node's outputs."""
+        return _evaluator(node)
+
+    def variant(self, node: Apply) -> object:
+        """Return the family's fingerprint, and which parameters are a single number."""
+        return self.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
         """Give each output the shape of the bounds."""
@@ -220,9 +224,3 @@ def _evaluator(node: Apply) -> Callable:
         )
 
     return evaluate_intervals
-
-
-@register_funcify_and_cache_key(IntervalLogp)
-def _funcify(op: IntervalLogp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    variant = op.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
-    return numba_njit(_evaluator(node)), cache_key(family_kernel, __file__, *variant)

@@ -1,14 +1,10 @@
-"""The polytope kernel as a PyTensor op: shapes, chain rule and dispatch."""
+"""The polytope kernel as a PyTensor op."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.polytopes import Polytopes
@@ -16,6 +12,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes.mass import check_covariance
 from coarse_pp.kernels.polytopes import PolytopeMass
 from coarse_pp.kernels.polytopes.reference import rough_fit
+from coarse_pp.ops.boxes import NormalLogp
 from coarse_pp.ops.tensors import as_float64, constant_value
 
 
@@ -105,53 +102,29 @@ def _fits(tensor: TensorVariable, shape: tuple[int, ...]) -> bool:
     )
 
 
-class PolytopeLogp(Op):
+class PolytopeLogp(NormalLogp):
     """Maps (mean, cov) to the log-masses of fixed cells and their two gradients."""
 
+    __props__ = ("mass",)
+
     def __init__(self, mass: PolytopeMass) -> None:
-        self.mass = mass
+        self.mass, self.error, self.draw = mass, mass.error, mass.draw
+
+    @classmethod
+    def plan(
+        cls, cells: Polytopes, mean: ArrayLike, cov: ArrayLike, points: int | None = None
+    ) -> "PolytopeLogp":
+        """Place the points near these parameters. The op has the methods of a `BoxPlan`."""
+        return cls(PolytopeMass(cells, mean, cov, points))
+
+    def evaluate(
+        self, mean: ArrayLike, cov: ArrayLike, weights: ArrayLike | None = None
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Return each row's log mass and gradients, with those in `cov` summed under `weights`."""
+        return self.mass(mean, cov, weights)
 
     def make_node(self, mean: TensorVariable, cov: TensorVariable) -> Apply:
-        """Give each row a value, and a gradient in each parameter."""
-        n, d = self.mass.shape
+        """Take one mean, or one for each cell."""
         mean = pt.atleast_2d(mean)
-        mean = mean if mean.broadcastable[0] else pt.specify_shape(mean, (n, d))
-        outputs = [pt.tensor(dtype="float64", shape=shape) for shape in [(n,), (n, d), (n, d, d)]]
-        return Apply(self, [mean, cov], outputs)
-
-    def perform(self, node: Apply, inputs: Sequence[NDArray], outputs: list[list]) -> None:
-        """Run the kernel from Python."""
-        for output, value in zip(outputs, self.mass(*inputs), strict=True):
-            output[0] = value
-
-    def pullback(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
-    ) -> list[Variable]:
-        """Apply the chain rule to the gradients that the node already has."""
-        if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
-            why = "polytope_logp has only first derivatives."
-            return [grad_not_implemented(self, k, x, why) for k, x in enumerate(inputs)]
-        d_mean = cotangents[0][:, None] * outputs[1]
-        return [
-            d_mean.sum(0, keepdims=True) if inputs[0].broadcastable[0] else d_mean,
-            (cotangents[0][:, None, None] * outputs[2]).sum(0),
-        ]
-
-
-_RESULT = numba.types.Tuple([numba.float64[::1], numba.float64[:, ::1], numba.float64[:, :, ::1]])
-
-
-@register_funcify_and_cache_key(PolytopeLogp)
-def _funcify(op: PolytopeLogp, node: Apply, **kwargs: Any) -> tuple[Callable, None]:
-    """Call back into Python, which holds the points. Such a function has no cache key."""
-
-    def evaluate(mean: NDArray, cov: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        return op.mass(mean, cov)
-
-    @numba_njit
-    def call(mean: NDArray, cov: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        with numba.objmode(result=_RESULT):
-            result = evaluate(mean, cov)
-        return result
-
-    return call, None
+        mean = mean if mean.broadcastable[0] else pt.specify_shape(mean, self.mass.shape)
+        return self.node_of_rows([mean, cov], *self.mass.shape)

@@ -1,4 +1,4 @@
-"""The set kernel as a PyTensor op: shapes, chain rule and dispatch."""
+"""The set kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.gradient import DisconnectedType
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
+from scipy.special import softmax
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.jit import helper
-from coarse_pp.kernels.sets import set_log_mass, set_mass, spread_rows
-from coarse_pp.ops.tensors import as_data, as_float64, cache_key
+from coarse_pp.kernels.runs import run_spread, run_sums
+from coarse_pp.kernels.sets import set_log_mass, set_mass, spread, spread_rows
+from coarse_pp.ops.base import KernelOp
+from coarse_pp.ops.tensors import as_data, as_float64
 
 
 def set_logp(observed: Any, logits: Any = None, p: Any = None) -> TensorVariable:
@@ -36,8 +38,8 @@ def set_logp(observed: Any, logits: Any = None, p: Any = None) -> TensorVariable
     Returns
     -------
     TensorVariable
-        The n log masses, in float64, with first derivatives only. A set with no mass has -inf,
-        and adds nothing to a gradient.
+        The n log masses, in float64, with first and second derivatives. A set with no mass has
+        -inf, and adds nothing to either.
 
     Examples
     --------
@@ -66,21 +68,14 @@ def check_shape(values: TensorVariable, sets: LabelSets, what: str) -> None:
         )
 
 
-class _SetOp(Op):
+class _SetOp(KernelOp):
     """Takes a table of sets as (starts, members), which set each row is, and p or the logits."""
 
     __props__ = ("labels", "is_logits")
+    kernel_module = set_mass.__module__
 
-    def __init__(self, labels: int, is_logits: bool) -> None:
+    def __init__(self, labels: int, is_logits: bool = True) -> None:
         self.labels, self.is_logits = labels, is_logits
-
-    def evaluator(self) -> Callable:
-        """Return the function that computes the output, in Python or compiled by Numba."""
-        raise NotImplementedError
-
-    def perform(self, node: Apply, inputs: Sequence[NDArray], outputs: list[list]) -> None:
-        """Run the kernel from Python."""
-        outputs[0][0] = self.evaluator()(*inputs)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         """Say that the sets have no gradient."""
@@ -88,27 +83,53 @@ class _SetOp(Op):
 
 
 class SetLogp(_SetOp):
-    """Gives each row's log mass."""
+    """Gives each row's log mass.
+
+    On arrays, set i is ``members[starts[i]:starts[i + 1]]``, and p or the logits have the shape
+    (1, labels) or (sets, labels).
+    """
+
+    # Probabilities summed over each set, and the transpose of that, from sets to labels.
+    mass, spread = staticmethod(set_mass), staticmethod(spread)
+    # The same two for sets that are runs of neighbouring labels, at a cost free of their length.
+    run_mass, run_spread = staticmethod(run_sums), staticmethod(run_spread)
+
+    @property
+    def evaluate(self) -> Callable[..., tuple[NDArray, NDArray]]:
+        """Maps (starts, members, values[, weights]) to the log masses and a gradient.
+
+        The gradient is that of their weighted sum, and has the shape of the values.
+        """
+        return set_log_mass if self.is_logits else _log_mass_of_p
+
+    def hessian(self, starts: NDArray, members: NDArray, values: NDArray) -> NDArray:
+        """Return each set's second derivatives in its values, shaped (sets, labels, labels)."""
+        rows = np.broadcast_to(values, (len(starts) - 1, self.labels)).copy()
+        slopes = self.evaluate(starts, members, rows)[1][:, :, None]
+        found = -slopes * slopes.mT
+        if self.is_logits:  # The labels' covariance given the set, less that without it.
+            cross = slopes * np.nan_to_num(softmax(values, axis=1))[:, None]
+            found += slopes * np.eye(self.labels) - cross - cross.mT
+        return found
 
     def make_node(self, starts: Any, members: Any, which: Any, values: Any) -> Apply:
         """Give shared probabilities a row of their own."""
         table = [pt.as_tensor(indices).astype("int64") for indices in (starts, members, which)]
         inputs = [*table, pt.atleast_2d(as_float64(values))]
-        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=table[2].type.shape)])
+        return self.node(inputs, [pt.tensor(dtype="float64", shape=table[2].type.shape)])
 
-    def evaluator(self) -> Callable:
+    def evaluator(self, node: Apply) -> Callable:
         """Return the function that computes the log masses."""
-        labels, is_logits = self.labels, self.is_logits
+        labels, is_logits, evaluate = self.labels, self.is_logits, self.evaluate
 
         def evaluate_sets(
             starts: NDArray, members: NDArray, which: NDArray, values: NDArray
         ) -> NDArray:
             starts, members, values = _arrange(starts, members, which, values, labels)
             if is_logits:
-                logs = set_log_mass(starts, members, values, np.zeros(len(starts) - 1))[0]
+                logs = evaluate(starts, members, values, np.zeros(len(starts) - 1))[0]
             else:
-                mass = set_mass(starts, members, values)
-                logs = np.where(mass <= 0, -np.inf, np.log(np.where(mass <= 0, 1.0, mass)))
+                logs = _log(set_mass(starts, members, values))
             return logs[which] if len(values) == 1 else logs
 
         return evaluate_sets
@@ -121,7 +142,7 @@ class SetLogp(_SetOp):
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
         """Leave the sum to a second op, so that no array of rows by labels is needed for it."""
-        gradient = SetLogpPullback(self.labels, self.is_logits)(*inputs, cotangents[0])
+        gradient = SetLogpPullback(*self._props())(*inputs, cotangents[0])
         return [*(DisconnectedType()() for _ in range(3)), gradient]
 
 
@@ -130,11 +151,11 @@ class SetLogpPullback(_SetOp):
 
     def make_node(self, *inputs: Any) -> Apply:
         """Take the inputs of `SetLogp`, and then the weights."""
-        return Apply(self, [*inputs[:4], as_float64(inputs[4])], [inputs[3].type()])
+        return self.node([*inputs[:4], as_float64(inputs[4])], [inputs[3].type()])
 
-    def evaluator(self) -> Callable:
+    def evaluator(self, node: Apply) -> Callable:
         """Return the function that computes the gradient."""
-        labels, is_logits = self.labels, self.is_logits
+        labels, evaluate = self.labels, SetLogp(*self._props()).evaluate
 
         def pull_back_sets(
             starts: NDArray, members: NDArray, which: NDArray, values: NDArray, weights: NDArray
@@ -144,11 +165,7 @@ class SetLogpPullback(_SetOp):
                 totals = np.bincount(which, weights, len(starts) - 1).astype(np.float64)
             else:
                 totals = weights.copy()
-            if is_logits:
-                return set_log_mass(starts, members, values, totals)[1]
-            mass = set_mass(starts, members, values)
-            slopes = totals / np.where(mass <= 0, np.inf, mass)
-            return spread_rows(starts, members, slopes, len(values), labels)
+            return evaluate(starts, members, values, totals)[1]
 
         return pull_back_sets
 
@@ -160,9 +177,22 @@ class SetLogpPullback(_SetOp):
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
         """Refuse second derivatives."""
-        why = "set_logp has no second derivatives."
-        refused = [grad_not_implemented(self, k, inputs[k], why) for k in (3, 4)]
-        return [*(DisconnectedType()() for _ in range(3)), *refused]
+        refused = self.refuse(inputs, "set_logp has no second derivatives.")
+        return [*(DisconnectedType()() for _ in range(3)), *refused[3:]]
+
+
+@helper
+def _log(mass: NDArray) -> NDArray:
+    return np.where(mass <= 0, -np.inf, np.log(np.where(mass <= 0, 1.0, mass)))
+
+
+@helper
+def _log_mass_of_p(
+    starts: NDArray, members: NDArray, p: NDArray, weights: NDArray | float = 1.0
+) -> tuple[NDArray, NDArray]:
+    mass = set_mass(starts, members, p)
+    slopes = weights / np.where(mass <= 0, np.inf, mass)
+    return _log(mass), spread_rows(starts, members, slopes, p.shape[0], p.shape[1])
 
 
 @helper
@@ -187,9 +217,3 @@ def _arrange(
         for at in range(starts[row + 1] - starts[row]):
             own[own_starts[i] + at] = members[starts[row] + at]
     return own_starts, own, values.copy()
-
-
-@register_funcify_and_cache_key(_SetOp)
-def _funcify(op: _SetOp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
-    variant = type(op).__name__, op.labels, op.is_logits
-    return numba_njit(op.evaluator()), cache_key(set_mass, __file__, *variant)

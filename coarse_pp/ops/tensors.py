@@ -1,8 +1,5 @@
-"""What the ops share: the tensors that they take, and the keys of their compiled code."""
+"""The tensors that the ops take."""
 
-from collections.abc import Callable
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +12,6 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.scalar import Sigmoid
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-
-from coarse_pp.kernels.jit import source_hash
 
 # Numba does not cache a function that holds a larger constant.
 LARGEST_CONSTANT_BYTES = 10**6
@@ -41,12 +36,6 @@ def constant_value(tensor: TensorVariable) -> NDArray | None:
         return tensor.data
     is_constant = all(isinstance(source, Constant) for source in graph_inputs([tensor]))
     return tensor.eval(mode="FAST_COMPILE") if is_constant else None
-
-
-def cache_key(kernel: Callable, file: str, *variant: object) -> str:
-    """Name an op's compiled code by its kernel's source, its own file's, and its variant."""
-    sources = source_hash(kernel.__module__), Path(file).read_bytes()
-    return sha256(repr((sources, variant)).encode()).hexdigest()
 
 
 def log_odds(p: TensorVariable) -> TensorVariable:

@@ -1,0 +1,89 @@
+"""What every op shares: one function on arrays, which serves each of PyTensor's backends."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph import Apply, Op, Variable
+
+from coarse_pp.kernels.jit import source_hash
+
+
+class KernelOp(Op):
+    """An op that calls a Numba kernel. Its `evaluate` does so on arrays, with no graph compiled.
+
+    A subclass is built from its ``__props__``, in their order.
+    """
+
+    __props__: tuple[str, ...] = ()
+    # The module of the kernel. With none, compiled graphs call back into Python and are not cached.
+    kernel_module: str | None = None
+
+    def evaluator(self, node: Apply) -> Callable:
+        """Return the function from a node's inputs to its outputs, for Python or for Numba."""
+        raise NotImplementedError
+
+    def variant(self, node: Apply) -> object:
+        """Return whatever else the evaluator depends on, besides the op and its source."""
+        return None
+
+    def node(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Apply:
+        """Apply the op, and make it known to the backends."""
+        _register_backends()
+        return Apply(self, inputs, outputs)
+
+    def perform(self, node: Apply, inputs: Sequence[NDArray], outputs: list[list]) -> None:
+        """Run the kernel from Python."""
+        found = self.evaluator(node)(*inputs)
+        for output, value in zip(outputs, found if len(outputs) > 1 else [found], strict=True):
+            output[0] = value
+
+    def refuse(self, inputs: Sequence[Variable], why: str) -> list[Variable]:
+        """Return gradients that raise if they are asked for."""
+        return [grad_not_implemented(self, k, each, why) for k, each in enumerate(inputs)]
+
+    def __reduce__(self) -> tuple:
+        return _unpickled, (type(self), *self._props())
+
+
+def is_used(cotangent: Variable) -> bool:
+    """Whether the cost depends on the output that has this cotangent."""
+    return not isinstance(cotangent.type, DisconnectedType)
+
+
+def _unpickled(kind: type[KernelOp], *props: object) -> KernelOp:
+    _register_backends()
+    return kind(*props)
+
+
+@cache
+def _register_backends() -> None:
+    """Wait for the first graph, since PyTensor's backends load slowly and add warning filters."""
+    from pytensor.link.numba.dispatch import basic
+
+    @basic.register_funcify_and_cache_key(KernelOp)
+    def for_numba(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, str | None]:
+        evaluate = op.evaluator(node)
+        if op.kernel_module:
+            sources = source_hash(op.kernel_module), Path(inspect.getfile(type(op))).read_bytes()
+            key = repr((sources, str(op), op.variant(node)))
+            return basic.numba_njit(evaluate), sha256(key.encode()).hexdigest()
+        kinds = [basic.get_numba_type(output.type) for output in node.outputs]
+        kind = numba.types.Tuple(kinds) if len(kinds) > 1 else kinds[0]
+
+        def unpack(inputs: tuple) -> Any:
+            return evaluate(*inputs)
+
+        @basic.numba_njit
+        def call_python(*inputs: NDArray) -> Any:
+            with numba.objmode(found=kind):
+                found = unpack(inputs)
+            return found
+
+        return call_python, None
