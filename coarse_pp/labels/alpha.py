@@ -13,6 +13,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Mask
+from coarse_pp.ops.sets import SetLogp
 
 # Effort is limited by size and not by the clock, so that every machine gives the same bounds.
 MOST_ENTRIES_TO_DESCEND = 50_000
@@ -64,7 +65,7 @@ def split_space(mask: Mask | Floats) -> tuple[Floats, Floats]:
     return directions[:rank].T, directions[rank:].T
 
 
-def hidden_difference(mask: Floats) -> Floats | None:
+def hidden_difference(mask: Mask) -> Floats | None:
     """Return a change of the labels' shares that changes no cell's mass, if there is one."""
     _, shifts = split_space(mask)
     if not shifts.size:
@@ -76,10 +77,9 @@ def hidden_difference(mask: Floats) -> Floats | None:
 
 def find_alpha(sets: LabelSets, weights: Floats) -> Alpha:
     """Bound alpha for these cells, by ever dearer means until the bounds meet."""
-    mask = sets.mask().astype(float)
-    if (hidden := hidden_difference(mask)) is not None:
+    if (hidden := hidden_difference(sets.mask())) is not None:
         return Alpha(0.0, 0.0, _witness(hidden, sets))
-    search = _Search(mask, weights)
+    search = _Search(sets, weights)
     lower = search.narrow()
     return Alpha(lower, search.upper, _witness(search.difference, sets))
 
@@ -93,9 +93,9 @@ def _witness(difference: Floats, sets: LabelSets) -> pd.DataFrame:
 class _Search:
     """The least visible difference found so far, and the ways to prove that none is less so."""
 
-    def __init__(self, mask: Floats, weights: Floats) -> None:
-        self.mask, self.weights = mask, weights
-        self.upper, self.difference = np.inf, np.zeros(mask.shape[1])
+    def __init__(self, sets: LabelSets, weights: Floats) -> None:
+        self.sets, self.mask, self.weights = sets, sets.mask().astype(float), weights
+        self.upper, self.difference = np.inf, np.zeros(len(sets.labels))
 
     def narrow(self) -> float:
         """Lower `upper` as far as is affordable, and return the best lower bound."""
@@ -116,7 +116,7 @@ class _Search:
         entries = int(np.count_nonzero(mask))
         if not self.meets(lower) and entries <= MOST_ENTRIES_TO_DESCEND:
             for start in starts:
-                self.descend(start)
+                self.solve(start > start.mean())
         if not self.meets(lower) and mask.size <= MOST_ENTRIES_TO_INVERT:
             lower = max(lower, self.certify(self.best_inverse()))
         if not self.meets(lower) and k <= MOST_LABELS_TO_BRANCH and entries <= BRANCHING_WORK / 200:
@@ -131,7 +131,8 @@ class _Search:
         """Keep a difference if less of it survives than of any before."""
         difference = difference - difference.mean()
         if (size := np.abs(difference).sum()) > 1e-9:
-            value = float(self.weights @ np.abs(self.mask @ difference) / size)
+            seen = SetLogp.mass(self.sets.starts, self.sets.members, difference[None])
+            value = float(self.weights @ np.abs(seen) / size)
             if value < self.upper * (1 - 1e-12):
                 self.upper, self.difference = min(value, 1.0), difference / size
 
@@ -168,10 +169,6 @@ class _Search:
         if not result.success:
             return np.zeros((k, cells))
         return (result.x[:size] - result.x[size : 2 * size]).reshape(k, cells)
-
-    def descend(self, start: Floats) -> None:
-        """Offer the best difference with the signs of `start`."""
-        self.solve(start > start.mean())
 
     def solve(self, signs: np.ndarray | None, nodes: int = 1) -> float:
         """Minimise over differences with these signs, or with any; return the proven bound."""

@@ -11,7 +11,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.taxonomy import is_collection
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, refuse_rows, require_shares
 from coarse_pp.labels import planning
 from coarse_pp.labels.alpha import Alpha, find_alpha, hidden_difference
@@ -159,15 +159,15 @@ class Coarsening:
         if not 0.5 <= confidence <= 0.999:
             raise DataError(f"confidence must be from 0.5 to 0.999, not {confidence!r}.")
         self._check_size()
-        mask, labels = self._sets.mask().astype(float), self.labels
-        if (hidden := hidden_difference(mask)) is not None:
+        labels = self.labels
+        if (hidden := hidden_difference(self._sets.mask())) is not None:
             unseen = listing(repr(labels[j]) for j in np.flatnonzero(hidden))
             raise NoEstimateError(
                 f"No number of rows is enough: the shares of {unseen} can change without "
                 "changing any cell's. alpha().witness shows how. Add a partition that parts them."
             )
         if shares is None:
-            shares = planning.hardest_shares(mask, self._set_weights)
+            shares = planning.hardest_shares(self._sets, self._set_weights)
         elif isinstance(shares, Mapping | pd.Series):
             if odd := set(shares.keys()) ^ set(labels):
                 named = listing(sorted(map(repr, odd)))
@@ -176,15 +176,7 @@ class Coarsening:
                 )
             shares = [shares[label] for label in labels]
         shares = _proportions(shares, len(labels), "shares", "labels")
-        coarse = planning.covariance(mask, self._set_weights, shares)
-        fine = np.diag(shares) - np.outer(shares, shares)
-        return planning.Plan(
-            planning.rows_needed(coarse, accuracy, confidence),
-            planning.rows_needed(fine, accuracy, confidence),
-            accuracy,
-            confidence,
-            pd.Series(shares, labels, name="share"),
-        )
+        return planning.plan(self._sets, self._set_weights, shares, accuracy, confidence)
 
     def _check_size(self) -> None:
         cells, k = len(self._sets), len(self.labels)
@@ -198,16 +190,32 @@ class Coarsening:
         return f"Coarsening(partitions: {len(self._weights):,}; labels {listing(self.labels)})"
 
 
-def _locate(cells: LabelSets, owners: np.ndarray, partitions: int) -> np.ndarray:
+def read_sets(observed: Any, coarsening: Coarsening | None) -> LabelSets:
+    """Return observed sets that have all the labels of their coarsening, if that is known."""
+    if not isinstance(coarsening, Coarsening | None):
+        raise DataError("coarsening must be a Coarsening, such as Coarsening(partitions).")
+    sets = observed if isinstance(observed, LabelSets) else LabelSets(observed)
+    labels = (coarsening or sets).labels
+    return sets if set(sets.labels) == set(labels) else LabelSets(sets, labels)
+
+
+def catalogue(coarsening: Coarsening, observed: LabelSets) -> tuple[LabelSets, Mask, Indices]:
+    """Return the distinct cells, which of them each partition has, and which each row is, or -1."""
+    sets, _, cell = LabelSets(coarsening._cells, observed.labels).merged()
+    holds = np.zeros((len(coarsening.weights), len(sets)), bool)
+    holds[coarsening._owners, cell] = True
+    position, (seen, _, which) = {each: at for at, each in enumerate(sets)}, observed.merged()
+    return sets, holds, np.array([position.get(each, -1) for each in seen])[which]
+
+
+def _locate(cells: LabelSets, owners: Indices, partitions: int) -> Indices:
     """Return the cell of each label in each partition, having checked that there is just one."""
     labels, cell = cells.labels, np.repeat(np.arange(len(cells)), cells.sizes)
     if not labels:
         raise DataError("The partitions hold no labels.")
-    located = []
-    for i, own in enumerate(
-        np.split(np.arange(len(cell)), np.searchsorted(owners[cell], range(1, partitions)))
-    ):
-        counts = np.bincount(cells.members[own], minlength=len(labels))
+    parts = np.split(cells.members, np.searchsorted(owners[cell], range(1, partitions)))
+    for i, members in enumerate(parts):
+        counts = np.bincount(members, minlength=len(labels))
         for bad, verb in ((counts > 1, "repeats"), (counts == 0, "omits")):
             if bad.any():
                 named = listing(repr(labels[j]) for j in np.flatnonzero(bad))
@@ -215,8 +223,7 @@ def _locate(cells: LabelSets, owners: np.ndarray, partitions: int) -> np.ndarray
                     f"Partition {i} {verb} {named}. A partition is a list of cells that together "
                     "hold every label once."
                 )
-        located.append(cell[own][np.argsort(cells.members[own])])
-    return np.array(located)
+    return cell[np.lexsort([cells.members, owners[cell]])].reshape(partitions, -1)
 
 
 def _proportions(values: ArrayLike | None, size: int, what: str, of: str) -> Floats:

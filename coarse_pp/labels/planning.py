@@ -9,7 +9,9 @@ from scipy.optimize import brentq, minimize
 from scipy.special import softmax
 from scipy.stats import chi
 
+from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
+from coarse_pp.labels.npmle.categorical import log_masses
 
 DRAWS = 20_000
 # A cell with no mass at all would have infinite information.
@@ -45,13 +47,17 @@ class Plan:
         )
 
 
-def covariance(mask: Floats, weights: Floats, shares: Floats) -> Floats:
-    """Return the covariance of the estimated shares, times the number of rows."""
-    root = _root(mask, weights, shares)
-    return root @ root.T - np.outer(shares, shares)
+def plan(sets: LabelSets, weights: Floats, p: Floats, accuracy: float, confidence: float) -> Plan:
+    """Plan for the shares `p`, from the covariance of their estimates times the number of rows."""
+    root = _root(sets, weights, p)[0]
+    coarse, fine = (
+        rows_needed(moments - np.outer(p, p), accuracy, confidence)
+        for moments in (root @ root.T, np.diag(p))
+    )
+    return Plan(coarse, fine, accuracy, confidence, pd.Series(p, sets.labels, name="share"))
 
 
-def hardest_shares(mask: Floats, weights: Floats) -> Floats:
+def hardest_shares(sets: LabelSets, weights: Floats) -> Floats:
     """Find the shares with the largest mean error, a sum of standard deviations.
 
     It is concave in the shares: each variance is the least of those of the unbiased estimators.
@@ -59,14 +65,13 @@ def hardest_shares(mask: Floats, weights: Floats) -> Floats:
 
     def minus_error(logits: Floats) -> tuple[float, Floats]:
         shares = softmax(logits)
-        squares = _root(mask, weights, shares) ** 2
-        deviations = np.sqrt(np.maximum(squares.sum(axis=1) - shares**2, LEAST_SHARE))
-        slopes = ((0.5 / deviations) @ squares / _masses(mask, shares)) @ mask - shares / deviations
+        root, masses = _root(sets, weights, shares)
+        deviations = np.sqrt(np.maximum(np.sum(root**2, axis=1) - shares**2, LEAST_SHARE))
+        slopes = ((0.5 / deviations) @ root**2 / masses) @ sets.mask() - shares / deviations
         total = deviations.sum()
         return -np.log(total), -shares * (slopes - shares @ slopes) / total
 
-    start = np.zeros(mask.shape[1])
-    options = {"maxiter": 30, "ftol": 1e-6}
+    start, options = np.zeros(len(sets.labels)), {"maxiter": 30, "ftol": 1e-6}
     return softmax(minimize(minus_error, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
@@ -87,10 +92,7 @@ def rows_needed(spread: Floats, accuracy: float, confidence: float) -> int:
     return max(1, ceil((error / accuracy) ** 2))
 
 
-def _masses(mask: Floats, shares: Floats) -> Floats:
-    return np.maximum(mask @ shares, LEAST_SHARE)
-
-
-def _root(mask: Floats, weights: Floats, shares: Floats) -> Floats:
-    """Return a square root of the inverse information, with a column for each cell."""
-    return np.linalg.pinv(np.sqrt(weights / _masses(mask, shares))[:, None] * mask)
+def _root(sets: LabelSets, weights: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return a square root of the inverse information, with a column a cell, and their masses."""
+    masses = np.maximum(np.exp(log_masses(sets, shares)), LEAST_SHARE)
+    return np.linalg.pinv(np.sqrt(weights / masses)[:, None] * sets.mask()), masses

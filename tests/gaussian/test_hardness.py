@@ -86,3 +86,16 @@ def test_graphs_with_known_cuts():
 def test_bad_graphs_are_refused(graph, message):
     with pytest.raises(cp.DataError, match=message):
         cp.hardness.max_cut(graph)
+
+
+def test_the_cut_is_only_as_good_as_the_learner():
+    ring = np.roll(np.eye(6), 1, axis=1)
+    graph = ring + ring.T
+
+    def noisy_mean(reduction, samples):
+        return 2.0 * reduction.learn(samples) - 1 + np.linspace(-0.4, 0.4, 6)
+
+    assert cut_of(graph, cp.hardness.max_cut(graph, seed=0, learner=noisy_mean)) == 6
+    assert cut_of(graph, cp.hardness.max_cut(graph, learner=lambda *_: np.arange(6) - 2.5)) == 2
+    with pytest.raises(cp.DataError, match="a number for each vertex"):
+        cp.hardness.max_cut(graph, learner=lambda *_: None)

@@ -1,5 +1,6 @@
 """The reduction of Theorem 6: from a graph to coarse Gaussian samples, and back to a cut."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from scipy.special import chdtri, ndtr, rel_entr
 
-from coarse_pp.data.numbers import read_points
+from coarse_pp.data.numbers import as_floats, read_points
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Mask, Seed
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
@@ -144,7 +145,12 @@ class Reduction:
         return np.unique(sizes, return_index=True)
 
 
-def max_cut(adjacency: ArrayLike, seed: Seed = None) -> Mask:
+def max_cut(
+    adjacency: ArrayLike,
+    seed: Seed = None,
+    *,
+    learner: Callable[[Reduction, Samples], ArrayLike] = Reduction.learn,
+) -> Mask:
     """Find a maximum cut by learning a Gaussian's mean from coarse samples, in exponential time.
 
     Each size of cut is guessed in turn, from the number of edges down, until the mean learned
@@ -156,6 +162,9 @@ def max_cut(adjacency: ArrayLike, seed: Seed = None) -> Mask:
         Symmetric zeros and ones with a zero diagonal, for at most 20 vertices.
     seed : int or Generator, optional
         For the samples.
+    learner : callable
+        ``learner(reduction, samples)`` returns its estimate of the mean, of which only the signs
+        count, or raises `NoEstimateError`. The cut is a maximum one if it learns well.
 
     Returns
     -------
@@ -170,9 +179,13 @@ def max_cut(adjacency: ArrayLike, seed: Seed = None) -> Mask:
     reduction, rng = Reduction(adjacency), read_seed(seed)
     for guess in range(len(reduction.edges), -1, -1):
         try:
-            sides = reduction.learn(reduction.simulate(guess, seed=rng))
+            found = learner(reduction, reduction.simulate(guess, seed=rng))
         except NoEstimateError:
             continue
+        mean = as_floats(found, "The learner's answer")
+        if mean.shape != (reduction.dimension,) or np.isnan(mean).any():
+            raise DataError(f"The learner must return a number for each vertex, not {found!r}.")
+        sides = mean > 0
         if reduction.cut_size(sides) >= guess:
             return sides
     raise ConvergenceError("No cut matched the samples of any guess.")

@@ -25,16 +25,14 @@ from coarse_pp.errors import (
     listing,
     require_counts,
 )
-from coarse_pp.kernels.sets import set_mass
-from coarse_pp.labels import sq
+from coarse_pp.labels.npmle.categorical import log_masses
+from coarse_pp.labels.sq.linear import TabulatedForm
 
 from .sample import Fold, Sample
 from .targets import in_columns, label_array, read_target
 from .training import default_ridges, train
 
 METHODS = ("likelihood", "sq")
-# Weights that are not small counts are rounded to shares of this many rows for the oracle.
-ORACLE_ROWS = 100_000
 
 
 class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
@@ -150,15 +148,15 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
                     start = search(own_folds, wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
-        if not trained.optimum.converged:
+        if trained.optimum.status == 1:
             message = f"The search had not converged after {self.max_iter} steps. Raise max_iter."
             warnings.warn(message, FitWarning, stacklevel=2)
         self.classes_ = label_array(sets.labels)
-        self.coef_, self.intercept_ = sample.in_given_units(trained.optimum.coefficients)
+        self.coef_, self.intercept_ = sample.in_given_units(trained.optimum.x)
         self.ridge_ = float(trained.ridge)
         self.cv_scores_ = pd.Series(trained.scores, dtype=float).rename_axis("ridge")
         self.start_losses_ = trained.losses
-        self.n_iter_ = trained.optimum.steps
+        self.n_iter_ = trained.optimum.nit
         return self
 
     def _folds(self, sample: Sample, X: NDArray, sets: LabelSets, groups: Any) -> list[Fold]:
@@ -182,9 +180,8 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: ArrayLike) -> NDArray:
         check_is_fitted(self)
-        return (
-            validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
-        )
+        features = validate_data(self, X, dtype=np.float64, reset=False)
+        return features @ self.coef_.T + self.intercept_
 
     def decision_function(self, X: ArrayLike) -> NDArray:
         """Return the logits, or for two classes the log odds of the second."""
@@ -207,8 +204,8 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
     def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose set holds the predicted label: on labels, the accuracy."""
         chosen = self.predict(X)[:, None] == self.classes_
-        hits, weights = _mass_on_sets(chosen, self.classes_, y, sample_weight)
-        return float(np.average(hits, weights=weights))
+        logs, weights = _log_masses(chosen, self.classes_, y, sample_weight)
+        return float(np.average(np.exp(logs), weights=weights))
 
 
 def set_log_score(
@@ -219,15 +216,14 @@ def set_log_score(
     It takes any classifier or pipeline with ``predict_proba``. As in scikit-learn's log loss, a
     probability counts as at least the machine epsilon, so a label new to a fold stays finite.
     """
-    mass, weights = _mass_on_sets(estimator.predict_proba(X), estimator.classes_, y, sample_weight)
-    return float(np.average(np.log(np.maximum(mass, np.finfo(float).eps)), weights=weights))
+    logs, weights = _log_masses(estimator.predict_proba(X), estimator.classes_, y, sample_weight)
+    return float(np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights))
 
 
-def _mass_on_sets(p: NDArray, classes: NDArray, y: Any, weights: Any) -> tuple[NDArray, NDArray]:
+def _log_masses(p: NDArray, classes: NDArray, y: Any, weights: Any) -> tuple[NDArray, NDArray]:
     sets = read_target(y)
     weights = _sample_weights(weights, sets, len(p))
-    p = np.ascontiguousarray(in_columns(p, classes, sets), dtype=float)
-    return set_mass(sets.starts, sets.members, p), weights
+    return log_masses(sets, in_columns(p, classes, sets)), weights
 
 
 def _sample_weights(given: Any, sets: LabelSets, rows: int) -> NDArray:
@@ -245,14 +241,10 @@ def _read_ridges(given: Any) -> NDArray:
 
 def _sq_targets(sample: Sample) -> NDArray:
     """Return the oracle's estimate of each row's one-hot fine label."""
-    distinct, totals, which = sample.sets.merged(sample.weights)
-    # The oracle counts rows, and needs only each set's share, so the sets are repeated to match.
-    most = max(len(which), ORACLE_ROWS)
-    if totals.sum() > most or np.any(totals % 1):
-        totals = np.ceil(totals / totals.sum() * most)
-    copies = np.repeat(np.arange(len(distinct)), totals.astype(int))
-    oracle = sq.Oracle(copies, distinct[copies], check=False)
-    return oracle.label_weights()[np.searchsorted(copies, which)]
+    # A set of negligible weight may be all that separates two labels, and must still register.
+    form = TabulatedForm(sample.sets, np.maximum(sample.weights, 1e-9 * sample.weights.sum()))
+    form.require_full_rank()
+    return form.weights
 
 
 def _check_labels_differ(sets: LabelSets) -> None:

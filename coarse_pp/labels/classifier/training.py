@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from coarse_pp.inference.jobs import run_jobs
-from coarse_pp.kernels.sets import set_log_mass
+from coarse_pp.ops.sets import SetLogp
 
 from .sample import Fold, Sample
 
@@ -20,16 +20,6 @@ CURVATURE = 0.03
 ROUGH, FINE = 1e-5, 1e-13
 # The path ends after this many ridges in a row have not improved the held-out score.
 PATIENCE = 2
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """Where a search ended."""
-
-    coefficients: NDArray  # (columns of the design, labels)
-    loss: float
-    steps: int
-    converged: bool
 
 
 class Objective:
@@ -45,6 +35,7 @@ class Objective:
         self.share = weights[rows] / self.total
         self.weighted = np.ascontiguousarray(self.design.T * self.share)
         self.zero = np.zeros((self.design.shape[1], len(sample.sets.labels)))
+        self.op = SetLogp(self.zero.shape[1], is_logits=True)
         if targets is None:
             sets = sample.sets[rows]
             self.starts, self.members, self.moments = sets.starts, sets.members, self.zero
@@ -56,12 +47,12 @@ class Objective:
 
     def log_likelihood(self, coefficients: NDArray) -> tuple[float, NDArray]:
         """Return the mean log-likelihood and its gradient."""
-        log_mass, slopes = set_log_mass(self.starts, self.members, self.design @ coefficients)
+        log_mass, slopes = self.op.evaluate(self.starts, self.members, self.design @ coefficients)
         value = self.share @ log_mass + np.vdot(self.moments, coefficients)
         return value, self.weighted @ slopes + self.moments
 
-    def minimise(self, ridge: float, start: NDArray, tolerance: float, max_iter: int) -> Optimum:
-        """Run L-BFGS from ``start``, in coordinates of about equal curvature."""
+    def minimise(self, ridge: float, start: NDArray, ftol: float, max_iter: int) -> OptimizeResult:
+        """Run L-BFGS in coordinates of about equal curvature. ``x`` is shaped like `start`."""
         penalty = np.full((len(start), 1), ridge / self.total)
         penalty[-1] *= INTERCEPT_RIDGE
         scale = (CURVATURE * (self.share @ self.design**2)[:, None] + penalty) ** -0.5
@@ -72,20 +63,18 @@ class Objective:
             pull = penalty * coefficients
             return np.vdot(pull, coefficients) / 2 - value, (scale * (pull - gradient)).ravel()
 
-        options = {"ftol": tolerance, "gtol": 1e-8, "maxiter": max_iter, "maxfun": 20 * max_iter}
-        found = minimize(
-            loss, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options
-        )
-        return Optimum(
-            scale * found.x.reshape(start.shape), found.fun, found.nit, found.status != 1
-        )
+        options = {"ftol": ftol, "gtol": 1e-8, "maxiter": max_iter, "maxfun": 20 * max_iter}
+        point = (start / scale).ravel()
+        found = minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
+        found.x = scale * found.x.reshape(start.shape)
+        return found
 
 
 @dataclass(frozen=True)
 class Trained:
     """A fit to all rows, with the evidence for its ridge and its start."""
 
-    optimum: Optimum
+    optimum: OptimizeResult
     ridge: float
     scores: dict[float, float]  # the held-out log-likelihood per row, by ridge
     losses: dict[str, float]  # the loss reached, by start
@@ -114,6 +103,7 @@ def train(
     """
     objectives = [Objective(sample, weights, targets) for weights, _ in folds]
     judges = [Objective(sample, weights) for _, weights in folds]
+    shares = np.array([judge.total for judge in judges]) / sum(judge.total for judge in judges)
     latest = [objective.zero for objective in objectives]
     scores: dict[float, float] = {}
     path: dict[float, list[NDArray]] = {}
@@ -124,7 +114,8 @@ def train(
             for fold, objective in enumerate(objectives)
         ]
         latest = run_jobs(_best_from, searches, n_jobs)
-        path[ridge], scores[ridge] = latest.copy(), _held_out_score(judges, latest)
+        held_out = [judge.log_likelihood(fit)[0] for judge, fit in zip(judges, latest, strict=True)]
+        path[ridge], scores[ridge] = latest, shares @ held_out
         chosen = max(scores, key=scores.__getitem__)
         # A strong ridge can hold the set likelihood on a plateau that a weaker one leaves.
         may_stop = targets is not None or ridge <= 1
@@ -134,23 +125,16 @@ def train(
     objective = Objective(sample, sample.weights, targets)
     named = {"zero": objective.zero}
     if sq:
-        named["sq"] = sq.optimum.coefficients
+        named["sq"] = sq.optimum.x
     if folds and targets is None:
         # The path may have reached a basin that neither start finds at this ridge directly.
         named["path"] = max(path[chosen], key=lambda fit: objective.log_likelihood(fit)[0])
     optima = {name: objective.minimise(chosen, at, FINE, max_iter) for name, at in named.items()}
-    losses = {name: optimum.loss for name, optimum in optima.items()}
-    best = min(optima.values(), key=lambda optimum: optimum.loss)
+    losses = {name: optimum.fun for name, optimum in optima.items()}
+    best = min(optima.values(), key=lambda optimum: optimum.fun)
     return Trained(best, chosen, scores if folds else {}, losses, path[chosen])
 
 
 def _best_from(objective: Objective, ridge: float, starts: list[NDArray], max_iter: int) -> NDArray:
     ends = [objective.minimise(ridge, start, ROUGH, max_iter) for start in starts]
-    return min(ends, key=lambda end: end.loss).coefficients
-
-
-def _held_out_score(judges: list[Objective], fits: list[NDArray]) -> float:
-    """Return the mean log-likelihood of all held-out sets."""
-    total = sum(judge.total for judge in judges)
-    pairs = zip(judges, fits, strict=True)
-    return sum(judge.total / total * judge.log_likelihood(fit)[0] for judge, fit in pairs)
+    return min(ends, key=lambda end: end.fun).x

@@ -1,7 +1,7 @@
 """The NPMLE of the labels' probabilities, from sets of labels."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing
 from coarse_pp.inference.jobs import run_jobs
-from coarse_pp.kernels.sets import set_mass, spread
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
 from coarse_pp.labels.npmle.solver import RIDGE, Problem, shares
+from coarse_pp.ops.sets import SetLogp
 
 # Each Newton step factors a matrix with a row and a column for each label.
 MOST_LABELS = 3000
@@ -31,11 +31,11 @@ class Members:
 
     def sums(self, values: Floats) -> Floats:
         """Add the labels' values over each set."""
-        return set_mass(self.starts, self.members, values[None])
+        return SetLogp.mass(self.starts, self.members, values[None])
 
     def spread(self, values: Floats) -> Floats:
         """Add, for each label, the values of the sets that hold it."""
-        return spread(self.starts, self.members, values, self.labels)
+        return SetLogp.spread(self.starts, self.members, values, self.labels)
 
     @cached_property
     def _matrix(self) -> csr_array | Floats:
@@ -60,10 +60,11 @@ class Members:
         mass, gap = Problem(self, shares(weights), np.ones(self.labels)).maximise()
         return mass / mass.sum(), gap * float(weights.sum())
 
-    def and_set(self, members: Indices) -> "Members":
-        """Add one more set."""
-        starts = np.append(self.starts, self.starts[-1] + len(members))
-        return Members(starts, np.append(self.members, members), self.labels)
+
+def log_masses(sets: LabelSets | Members, p: Floats) -> Floats:
+    """Evaluate the set op at the labels' probabilities, shared or with a row for each set."""
+    op = SetLogp(p.shape[-1], is_logits=False)
+    return op.evaluate(sets.starts, sets.members, np.array(p, float, order="C", ndmin=2))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,23 +118,21 @@ class LabelEstimate:
         DataFrame
             The columns ``estimate``, ``lower`` and ``upper``, indexed by label.
         """
-        allowed, guess = allowed_loss(prob), 2 + np.sqrt(self._weights.sum())
-
-        def pulled(sets: Members, weight: float) -> tuple[float, float]:
-            found = np.log(sets.sums(sets.likeliest(np.append(self._weights, weight))[0]))
-            return self.loglik - float(self._weights @ found[:-1]), found[-1]
+        allowed, own = allowed_loss(prob), self._sets
 
         def most(chosen: Mask) -> float:
-            sets = self._sets.and_set(np.flatnonzero(chosen))
-            return greatest(partial(pulled, sets), allowed, guess) if chosen.any() else 0.0
+            members = np.append(own.members, np.flatnonzero(chosen))
+            sets = Members(np.append(own.starts, len(members)), members, own.labels)
+
+            def refit(weights: Floats) -> Floats:
+                return log_masses(sets, sets.likeliest(weights)[0])
+
+            return greatest(refit, self._weights, self.loglik, allowed) if chosen.any() else 0.0
 
         alone, mass = np.eye(len(self.table), dtype=bool), self.table["mass"].to_numpy()
-        others, own = np.reshape(run_jobs(most, zip([*~alone, *alone]), n_jobs), (2, -1))
-        columns = {
-            "estimate": mass,
-            "lower": np.minimum(1 - others, mass),
-            "upper": np.maximum(own, mass),
-        }
+        others, upper = np.reshape(run_jobs(most, zip([*~alone, *alone]), n_jobs), (2, -1))
+        lower, upper = np.minimum(1 - others, mass), np.maximum(upper, mass)
+        columns = {"estimate": mass, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=pd.Index(self.table["label"]))
 
 
@@ -150,7 +149,7 @@ def categorical(observed: LabelSets, weights: Floats) -> LabelEstimate:
     determined = ~np.isin(np.arange(len(labels)), [at for group in groups for at in group])
     return LabelEstimate(
         pd.DataFrame({"label": labels, "mass": mass, "determined": determined}),
-        float(totals @ np.log(sets.sums(mass))),
+        float(totals @ log_masses(sets, mass)),
         gap,
         [[labels[at] for at in group] for group in groups],
         sets,

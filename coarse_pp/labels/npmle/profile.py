@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtri
 
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, require_shares
 
 MOST_TRIES = 60
@@ -20,15 +21,17 @@ def allowed_loss(prob: float) -> float:
     return float(chdtri(1, 1 - prob)) / 2
 
 
-def greatest(pulled: Callable[[float], tuple[float, float]], allowed: float, guess: float) -> float:
+def greatest(
+    refit: Callable[[Floats], Floats], weights: Floats, loglik: float, allowed: float
+) -> float:
     """Return the greatest probability that costs no more than the allowed log-likelihood.
 
-    `pulled` takes the made-up row's weight, and returns the real rows' loss and the set's log
-    probability. `guess` is the first weight to try.
+    `refit` maps the rows' weights to their log probabilities, with the made-up row last.
     """
-    low, high, weight = 0.0, np.inf, guess
+    low, high, weight = 0.0, np.inf, 2 + np.sqrt(weights.sum())
     for _ in range(MOST_TRIES):
-        loss, log_probability = pulled(weight)
+        found = refit(np.append(weights, weight))
+        loss, log_probability = loglik - weights @ found[:-1], found[-1]
         if loss <= allowed and log_probability > -1e-12:
             return 1.0
         if abs(loss / allowed - 1) < 0.01 or high < low * 1.001:
@@ -36,10 +39,6 @@ def greatest(pulled: Callable[[float], tuple[float, float]], allowed: float, gue
             return float(np.exp(min(log_probability + (allowed - loss) / weight, 0)))
         low, high = (weight, high) if loss < allowed else (low, weight)
         weight *= np.clip(allowed / max(loss, 1e-12), 1e-2, 1e2) ** 0.6
-        if (
-            low > 0
-            and np.isfinite(high)
-            and not 0.1 < np.log(weight / low) / np.log(high / low) < 0.9
-        ):
+        if low > 0 and high < np.inf and not 0.1 < np.log(weight / low) / np.log(high / low) < 0.9:
             weight = np.sqrt(low * high)
     raise ConvergenceError("The search for an end of the band failed.")

@@ -10,8 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.kernels.runs import factor_chain, run_spread, run_sums, run_ties, solve_chain
+from coarse_pp.kernels.runs import factor_chain, run_ties, solve_chain
 from coarse_pp.labels.npmle.solver import RIDGE, Problem
+from coarse_pp.ops.sets import SetLogp
 
 MOST_CONJUGATE_STEPS = 200
 MOST_ROUNDS = 1000
@@ -27,11 +28,11 @@ class Runs:
 
     def sums(self, values: Floats) -> Floats:
         """Add the cells' values over each run."""
-        return run_sums(values, self.starts, self.stops)
+        return SetLogp.run_mass(values, self.starts, self.stops)
 
     def spread(self, values: Floats) -> Floats:
         """Add, for each cell, the values of the runs that hold it."""
-        return run_spread(values, self.starts, self.stops, self.cells)
+        return SetLogp.run_spread(values, self.starts, self.stops, self.cells)
 
     def solve(self, curvature: Floats, diagonal: Floats, slope: Floats, x: Floats) -> Floats:
         """Find a Newton step by conjugate gradients, with no matrix.
@@ -118,8 +119,8 @@ def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> Solution:
         runs, totals = sets[uncertain].among(free).merged(weights[uncertain])
         problem = Problem(runs, totals, cost[free], hazards=True)
         if np.all(runs.stops - runs.starts == 1):  # Kaplan and Meier's closed form
-            found = np.log1p(totals / cost[free])
-            hazard[free], gap = found, problem.gap(found)
+            hazard[free] = np.log1p(totals / cost[free])
+            gap = problem.gap(hazard[free])
         else:
             hazard[free], gap = problem.maximise()
     rows = -survived.sums(hazard)
@@ -137,13 +138,10 @@ def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> Solution:
     """
     _require_overlap(sets, windows)
     runs, totals = sets.merged(weights)
-    mass = np.full(sets.cells, 1 / sets.cells)
+    mass, are_single = np.full(sets.cells, 1 / sets.cells), np.all(runs.stops - runs.starts == 1)
     cost = windows.spread(weights / windows.sums(mass))
     for _ in range(MOST_ROUNDS):
-        if np.all(runs.stops - runs.starts == 1):
-            mass = totals / cost
-        else:
-            mass = Problem(runs, totals, cost).maximise()[0]
+        mass = totals / cost if are_single else Problem(runs, totals, cost).maximise()[0]
         mass /= mass.sum()
         cost, before = windows.spread(weights / windows.sums(mass)), cost
         if np.max(np.abs(cost / before - 1)) < 1e-7:

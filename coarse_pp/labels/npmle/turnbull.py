@@ -96,9 +96,7 @@ class IntervalEstimate:
         values, allowed = np.atleast_1d(_values(at)).ravel(), allowed_loss(prob)
         estimate = self.cdf(values)
         cuts = np.floor(values) if self.counts else self._snapped(values)
-        limits = run_jobs(
-            partial(self._limits, allowed=allowed), zip(cuts, estimate, strict=True), n_jobs
-        )
+        limits = run_jobs(partial(self._limits, allowed), zip(cuts, estimate, strict=True), n_jobs)
         lower, upper = np.reshape(limits, (-1, 2)).T
         if is_survival:
             estimate, lower, upper = 1 - estimate, 1 - upper, 1 - lower
@@ -112,20 +110,18 @@ class IntervalEstimate:
         error = subtraction_error(values, finite_span(np.concatenate(self._rows[:2])))
         return np.where(above <= values + error, above, values)
 
-    def _limits(self, value: float, estimate: float, allowed: float) -> tuple[float, float]:
+    def _limits(self, allowed: float, value: float, estimate: float) -> tuple[float, float]:
         rows = self._rows
         low, high = rows.low.min(), rows.high.max()
         if not low < value < high:
             return estimate, estimate
 
-        def pulled(lower: float, upper: float, weight: float) -> tuple[float, float]:
-            extra = (lower, upper, low, high, weight)
-            found = _solve(Rows(*map(np.append, rows, extra)))[2].log_probability
-            return self.loglik - float(rows.weights @ found[:-1]), found[-1]
+        def refit(lower: float, upper: float, weights: Floats) -> Floats:
+            ends = map(np.append, rows, (lower, upper, low, high))
+            return _solve(Rows._make([*ends, weights]))[2].log_probability
 
-        guess = 2 + np.sqrt(rows.weights.sum())
-        above = greatest(partial(pulled, value, high), allowed, guess)
-        below = greatest(partial(pulled, -np.inf, value), allowed, guess)
+        above = greatest(partial(refit, value, high), rows.weights, self.loglik, allowed)
+        below = greatest(partial(refit, -np.inf, value), rows.weights, self.loglik, allowed)
         return min(1 - above, estimate), max(below, estimate)
 
 

@@ -78,9 +78,7 @@ def _set_features(observed: LabelSets) -> Callable[[LabelSets], Floats]:
     def features(sets: LabelSets) -> Floats:
         mask = sets.mask()
         matches = [(mask == each).all(axis=1) for each in common]
-        return np.column_stack([sets.sizes, *matches, mask[:, first] & mask[:, second]]).astype(
-            float
-        )
+        return np.column_stack([sets.sizes * 1.0, *matches, mask[:, first] & mask[:, second]])
 
     return features
 

@@ -10,7 +10,6 @@ Where the sets' rank is too low, G is inverted on their span, which holds every 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, name_rows, refuse_rows
-from coarse_pp.kernels.sets import set_mass
 from coarse_pp.labels.alpha import split_space
-from coarse_pp.labels.coarsening import Coarsening
+from coarse_pp.labels.coarsening import Coarsening, catalogue
 from coarse_pp.labels.npmle.estimate import npmle
+from coarse_pp.ops.sets import SetLogp
 
 # A set's reference mass must be positive even if the sample never shows that set.
 UNIFORM_SHARE = 0.05
@@ -30,22 +29,15 @@ ROUNDING = 1e-8
 BLOCK_CELLS = 2**21
 
 
-@dataclass(frozen=True)
-class BlindSpot:
-    """Orthonormal shifts of the labels' masses, as columns, that some rows' sets cannot show."""
-
-    rows: Indices
-    shifts: Floats
-
-
-def marginal(sets: LabelSets, counts: Floats) -> Floats:
+def marginal(sets: LabelSets, counts: Floats | None = None) -> Floats:
     """Return the maximum-likelihood distribution of the labels."""
     return npmle(sets, counts).table["mass"].to_numpy()
 
 
 def scores(sets: LabelSets, p: Floats) -> Floats:
-    """Return a_S / p(S) for each set."""
-    return sets.mask() / set_mass(sets.starts, sets.members, np.array([p]))[:, None]
+    """Return a_S / p(S) for each set, which is the gradient of its log mass."""
+    op = SetLogp(len(p), is_logits=False)
+    return op.evaluate(sets.starts, sets.members, np.tile(p, (len(sets), 1)))[1]
 
 
 class LinearForm(ABC):
@@ -53,7 +45,8 @@ class LinearForm(ABC):
 
     labels: list
     weights: Floats
-    blind_spots: list[BlindSpot]
+    # Rows, and as orthonormal columns the shifts of the labels' masses that they cannot show.
+    blind_spots: list[tuple[Indices, Floats]]
 
     def terms(self, values: Floats) -> Floats:
         """Return the rows' terms, whose mean answers an (n, k) query."""
@@ -76,25 +69,25 @@ class LinearForm(ABC):
 
     def require_identified(self, values: Floats) -> None:
         """Refuse an (n, k) query that tells apart what the sets cannot."""
-        for spot in self.blind_spots:
-            part = values[spot.rows]
-            unseen = part @ spot.shifts @ spot.shifts.T
+        for rows, shifts in self.blind_spots:
+            part = values[rows]
+            unseen = part @ shifts @ shifts.T
             # Against the spread over labels, so that a large constant hides nothing.
             slack = ROUNDING * np.ptp(part, axis=1) + 1e-13 * np.abs(part).max(axis=1)
             if (is_unseen := np.abs(unseen) > slack[:, None]).any():
-                self._refuse("this query", spot, is_unseen.any(axis=0))
+                self._refuse("this query", rows, shifts, is_unseen.any(axis=0))
 
     def require_full_rank(self) -> None:
         """Refuse unless every query is identified."""
-        for spot in self.blind_spots:
-            self._refuse("each label's weight", spot, np.abs(spot.shifts).max(axis=1) > ROUNDING)
+        for rows, shifts in self.blind_spots:
+            self._refuse("each label's weight", rows, shifts, np.abs(shifts).max(axis=1) > ROUNDING)
 
-    def _refuse(self, what: str, spot: BlindSpot, involved: Mask) -> None:
+    def _refuse(self, what: str, rows: Indices, shifts: Floats, involved: Mask) -> None:
         k, n = len(self.labels), len(self.weights)
         names = listing(repr(self.labels[j]) for j in np.flatnonzero(involved))
-        where = "" if len(spot.rows) == n else f" in {name_rows(np.isin(range(n), spot.rows))}"
+        where = "" if len(rows) == n else f" in {name_rows(np.isin(range(n), rows))}"
         raise NoEstimateError(
-            f"The sets do not determine {what}{where}: they have rank {k - spot.shifts.shape[1]} "
+            f"The sets do not determine {what}{where}: they have rank {k - shifts.shape[1]} "
             f"for {k} labels, and mass can move among {names} without changing what is seen. "
             "Ask about sums of whole sets, or add a partition that separates these labels."
         )
@@ -106,10 +99,10 @@ class TabulatedForm(LinearForm):
     G is then the sample's information matrix, an average that needs no set to repeat.
     """
 
-    def __init__(self, observed: LabelSets) -> None:
+    def __init__(self, observed: LabelSets, people: Floats | None = None) -> None:
         self.labels = observed.labels
-        self._sets, counts, self._which = observed.merged()
-        self._shares = counts / len(observed)
+        self._sets, counts, self._which = observed.merged(people)
+        self._shares = counts / counts.sum()
         self.p = marginal(self._sets, counts)
         self._scores = scores(self._sets, self.p)
         mask = self._sets.mask()
@@ -121,7 +114,7 @@ class TabulatedForm(LinearForm):
         self.weights = (self._solved + np.outer(1 - self._solved.sum(axis=1), self.p))[self._which]
         # A label that no set holds has no mass, which is an answer and not a blind spot.
         _, shifts = split_space(np.vstack([mask, np.diag(~mask.any(axis=0))]))
-        self.blind_spots = [BlindSpot(np.arange(len(observed)), shifts)] if shifts.size else []
+        self.blind_spots = [(np.arange(len(observed)), shifts)] if shifts.size else []
 
     def influence(self, values: Floats) -> Floats:
         """Add each row's effect through G and through p, by the delta method."""
@@ -155,27 +148,27 @@ class KnownForm(LinearForm):
     ) -> None:
         self.labels = observed.labels
         n, k = len(observed), len(self.labels)
-        self._sets, holds, own = _catalogue(observed, coarsening)
+        self._sets, holds, own = catalogue(coarsening, observed)
         if probabilities is None:
             mixes, mix_of = np.array([coarsening.weights], float), np.zeros(n, np.intp)
         else:
             mixes, mix_of = np.unique(probabilities, axis=0, return_inverse=True)
         self._holds, self._own, self._mixes, self._mix_of = holds, own, mixes, mix_of.ravel()
 
-        distinct, counts, _ = observed.merged()
-        p = (1 - UNIFORM_SHARE) * marginal(distinct, counts) + UNIFORM_SHARE / k
+        p = (1 - UNIFORM_SHARE) * marginal(observed) + UNIFORM_SHARE / k
         mask, set_scores = self._sets.mask(), scores(self._sets, p)
         grams = np.array([mask[held].T @ set_scores[held] for held in holds])
         self.weights, self.blind_spots = np.empty((n, k)), []
         supports, support_of = np.unique(mixes > 0, axis=0, return_inverse=True)
         support_of = support_of.ravel()[self._mix_of]
         possible = supports @ holds
-        refuse_rows(~possible[support_of, own], "the coarsening cannot produce the observed set")
+        is_foreign = (own < 0) | ~possible[support_of, own]
+        refuse_rows(is_foreign, "the coarsening cannot produce the observed set")
         for index, is_possible in enumerate(possible):
             rows = np.flatnonzero(support_of == index)
             span, shifts = split_space(mask[is_possible])
             if shifts.size:
-                self.blind_spots.append(BlindSpot(rows, shifts))
+                self.blind_spots.append((rows, shifts))
             self._solve(rows, span.T @ grams @ span, set_scores @ span, span)
 
     def _solve(self, rows: Indices, grams: Floats, set_scores: Floats, span: Floats) -> None:
@@ -198,22 +191,6 @@ class KnownForm(LinearForm):
         for shares, means in zip(self._mixes.T, given_label, strict=True):
             residuals -= shares[self._mix_of, None] * (self.weights @ means)
         return residuals
-
-
-def _catalogue(observed: LabelSets, coarsening: Coarsening) -> tuple[LabelSets, Mask, Indices]:
-    """Return the coarsening's sets, which of them each partition holds, and which each row is."""
-    position: dict[frozenset, int] = {}
-    cells = [
-        [position.setdefault(frozenset(cell), len(position)) for cell in partition]
-        for partition in coarsening.partitions
-    ]
-    holds = np.zeros((len(cells), len(position)), bool)
-    for row, held in zip(holds, cells, strict=True):
-        row[held] = True
-    distinct, _, which = observed.merged()
-    own = np.array([position.get(cell, -1) for cell in distinct])[which]
-    refuse_rows(own < 0, "the coarsening cannot produce the observed set")
-    return LabelSets(list(position), observed.labels), holds, own
 
 
 def read_probabilities(probabilities: Any, rows: int, coarsening: Coarsening | None) -> Floats:

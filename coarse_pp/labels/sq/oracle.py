@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.labels.coarsening import Coarsening
+from coarse_pp.labels.coarsening import Coarsening, read_sets
 from coarse_pp.labels.sq.dependence import require_independence
 from coarse_pp.labels.sq.linear import KnownForm, LinearForm, TabulatedForm, read_probabilities
 from coarse_pp.labels.sq.queries import Answer, Query, answer, components, tabulate
@@ -64,16 +63,18 @@ class Oracle:
         probabilities: ArrayLike | None = None,
         check: bool = True,
     ) -> None:
-        self.X, self.observed = read_sample(X, observed, coarsening)
-        self.labels = self.observed.labels
+        self.observed = read_sets(observed, coarsening)
+        self.X, self.labels = X if hasattr(X, "shape") else np.asarray(X), self.observed.labels
+        if self.X.shape[:1] != (n := len(self.observed),):
+            raise DataError(f"There are {n} sets, but X has the shape {self.X.shape}.")
+        if n < 2:
+            raise DataError("An answer with a standard error needs at least two rows.")
         self._varies = probabilities is not None
-        by_row = None
-        if self._varies:
-            by_row = read_probabilities(probabilities, len(self.observed), coarsening)
+        by_row = read_probabilities(probabilities, n, coarsening) if self._varies else None
         self._form: LinearForm = (
-            TabulatedForm(self.observed)
-            if coarsening is None
-            else KnownForm(self.observed, coarsening, by_row)
+            KnownForm(self.observed, coarsening, by_row)
+            if coarsening
+            else TabulatedForm(self.observed)
         )
         if check:
             require_independence(self.X, self.observed, self._form)
@@ -141,19 +142,3 @@ class Oracle:
 
     def __repr__(self) -> str:
         return f"Oracle({len(self.observed):,} rows, {len(self.labels)} labels)"
-
-
-def read_sample(X: Any, observed: Any, coarsening: Coarsening | None) -> tuple[Any, LabelSets]:
-    """Validate covariates and sets, and give the sets all of a coarsening's labels."""
-    if coarsening is not None and not isinstance(coarsening, Coarsening):
-        raise DataError("coarsening must be a Coarsening, such as Coarsening(partitions).")
-    if not isinstance(observed, LabelSets):
-        observed = LabelSets(observed)
-    if coarsening is not None and set(observed.labels) != set(coarsening.labels):
-        observed = LabelSets(observed, coarsening.labels)
-    X = X if hasattr(X, "shape") else np.asarray(X)
-    if X.shape[:1] != (len(observed),):
-        raise DataError(f"There are {len(observed)} sets, but X has the shape {X.shape}.")
-    if len(observed) < 2:
-        raise DataError("An answer with a standard error needs at least two rows.")
-    return X, observed

@@ -4,49 +4,63 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 from scipy import stats
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.gaussian.result import GaussianFit
+from coarse_pp.labels.npmle.turnbull import IntervalEstimate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, mix
+from coarse_pp.mixtures.tournament.univariate import Univariate, of_npmle
+from coarse_pp.regression.answers.fitted import law_of
+from coarse_pp.regression.result import RegressionFit
 
 _FROZEN_NORMAL = type(stats.multivariate_normal())
 # Few points integrate a box well enough, since the simulation of the sets' masses errs by more.
 _BOX_POINTS = 64
+_VARIES = "its distribution differs from row to row. Fit it without predictors, offsets or groups."
 
 
 class Candidate:
     """A distribution's draws, densities and masses. Ranges of counts include both ends."""
 
     def __init__(self, given: Any, position: int) -> None:
-        law = getattr(given, "law", given)
-        if isinstance(law, _FROZEN_NORMAL):
-            law = GaussianMixture(np.ones(1), law.mean[None], law.cov[None])
-        self.law, self.name = law, f"Candidate {position}"
-        self._is_new_style = hasattr(law, "ccdf")
+        self.name = f"Candidate {position}"
+        what = f"{self.name}, a {type(given).__name__},"
         try:
+            law = self.law = _distribution(given)
+            self._is_new_style = hasattr(law, "ccdf")
             self.probe = self.draw(8, np.random.default_rng(0))
-            self.is_discrete = hasattr(law, "pmf") and bool(np.any(law.pmf(self._flat_probe()) > 0))
-            self._log_density = law.logpmf if self.is_discrete else law.logpdf
-        except (AttributeError, TypeError, ValueError) as error:
+            self.dimension = self.probe.shape[1]
+            has_pmf = hasattr(law, "pmf") and bool(np.any(law.pmf(self._flat(self.probe)) > 0))
+            self._log_density = law.logpmf if has_pmf else law.logpdf
+        except DataError as error:
+            raise DataError(f"{what} cannot be judged: {error}") from None
+        except (AttributeError, TypeError, ValueError, NotImplementedError) as error:
             raise DataError(
-                f"{self.name}, a {type(given).__name__}, is not one distribution with valid "
-                f"parameters, such as scipy.stats.norm(0, 1) or a fitted mixture: {error}"
+                f"{what} is not one distribution with valid parameters, such as "
+                f"scipy.stats.norm(0, 1), pm.Weibull.dist(2, 5) or a fit: {error}"
             ) from None
         if not np.isfinite(self.probe).all():
             raise DataError(f"{self.name} has invalid parameters: its draws are not finite.")
-        self.dimension = self.probe.shape[1]
+        self.is_discrete = law.is_discrete if isinstance(law, Univariate) else has_pmf
 
-    def _flat_probe(self) -> Floats:
-        return self.probe[:, 0] if self.probe.shape[1] == 1 else self.probe
+    @property
+    def is_on_line(self) -> bool:
+        """Whether the values are single numbers, and if discrete, whole ones."""
+        listed = getattr(getattr(self.law, "dist", self.law), "xk", 0)
+        is_whole = not np.any(np.append(listed, self.probe) % 1)
+        return self.dimension == 1 and (is_whole or not self.is_discrete)
+
+    def _flat(self, points: Floats) -> Floats:
+        return points[:, 0] if self.dimension == 1 else points
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Return points of the shape (size, d)."""
-        if isinstance(self.law, GaussianMixture):
-            points = self.law.rvs(size, rng)
-        elif self._is_new_style:
+        if self._is_new_style:
             points = self.law.sample(size, rng=rng)
         else:
             points = self.law.rvs(size=size, random_state=rng)
@@ -54,13 +68,11 @@ class Candidate:
 
     def log_density(self, points: Floats) -> Floats:
         """Return the log density, or a discrete law's log mass, at points of the shape (n, d)."""
-        with np.errstate(all="ignore"):
-            return np.ravel(self._log_density(points[:, 0] if self.dimension == 1 else points))
+        return np.ravel(self._log_density(self._flat(points)))
 
     def cdf(self, values: Floats) -> Floats:
         """Return the mass at or below each value."""
-        with np.errstate(all="ignore"):
-            levels = self.law.cdf(values)
+        levels = self.law.cdf(values)
         if not (abs(levels - 0.5) < 0.5 + 1e-6).all():
             raise DataError(f"{self.name} is not a law on the line: its cdf leaves 0 to 1.")
         return levels
@@ -71,8 +83,7 @@ class Candidate:
         below = self.cdf(lower)
         masses = self.cdf(upper) - below
         if (far := below > 0.99).any():
-            with np.errstate(all="ignore"):
-                masses[far] = above(lower[far]) - above(upper[far])
+            masses[far] = above(lower[far]) - above(upper[far])
         return np.maximum(masses, 0)
 
     def log_masses(self, cells: Boxes) -> Floats:
@@ -84,6 +95,8 @@ class Candidate:
             moments = self.law.means, self.law.covariances
             masses = ComponentMasses(cells, *moments, self.law.is_diagonal, _BOX_POINTS)
             return mix(masses(*moments).logp, self.law.weights)[0]
+        if isinstance(self.law, Univariate):
+            return self.law.log_mass(cells.lower[:, 0], cells.upper[:, 0])
         if self.dimension > 1:
             raise DataError(
                 f"{self.name} cannot be judged on boxes: above one dimension, coarse data need "
@@ -92,15 +105,31 @@ class Candidate:
         logs = np.empty(len(cells))
         logs[exact] = self.log_density(cells.lower[exact])
         lower, upper = cells.lower[~exact, 0] - self.is_discrete, cells.upper[~exact, 0]
-        with np.errstate(divide="ignore"):
-            logs[~exact] = np.log(self.between(lower, upper))
+        logs[~exact] = np.log(self.between(lower, upper))
         return logs
+
+
+def _distribution(given: Any) -> Any:
+    """Return an object with SciPy's methods. A fit stands for the distribution at its estimates."""
+    given = getattr(given, "_outline", given)  # A fit to a Dask DataFrame keeps its model there.
+    if isinstance(given, TensorVariable):
+        from coarse_pp.mixtures.tournament.from_pymc import of_pymc  # loads PyMC
+
+        return of_pymc(given)
+    if isinstance(given, RegressionFit):
+        if given.dataset.columns:
+            raise DataError(_VARIES)
+        law = law_of(given, given.parameter_estimates, slice(1))
+        return Univariate(lambda *ends: law.kernel(*ends)[0, 0], given.family.discrete)
+    if isinstance(given, GaussianFit) and given.slopes.size:
+        raise DataError(_VARIES)
+    if isinstance(given, GaussianFit | _FROZEN_NORMAL):
+        return GaussianMixture(np.ones(1), given.mean[None], given.cov[None])
+    return of_npmle(given) if isinstance(given, IntervalEstimate) else getattr(given, "law", given)
 
 
 def read_candidates(given: Sequence[Any], dimension: int) -> list[Candidate]:
     """Check that the candidates describe the same kind of value as the data and each other."""
-    if not given:
-        raise DataError("A tournament needs at least one candidate.")
     candidates = [Candidate(each, position) for position, each in enumerate(given)]
     for candidate in candidates:
         if candidate.dimension != dimension:
@@ -116,7 +145,7 @@ def read_candidates(given: Sequence[Any], dimension: int) -> list[Candidate]:
     return candidates
 
 
-def score(candidates: Iterable[Candidate], cells: Boxes) -> Floats:
+def score(candidates: Iterable[Candidate], cells: Any) -> Floats:
     """Return the log masses, with a row for each candidate and a column for each cell."""
     rows = []
     for candidate in candidates:

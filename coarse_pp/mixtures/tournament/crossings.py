@@ -9,6 +9,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.leads import signs
 from coarse_pp.mixtures.tournament.candidates import Candidate
 from coarse_pp.mixtures.tournament.sets import Leads
+from coarse_pp.mixtures.tournament.univariate import FARTHEST
 
 NEGLIGIBLE = 1e-9
 # No candidate has more mass than this between neighbouring points of the grid.
@@ -26,7 +27,6 @@ def quantile_grid(candidates: list[Candidate]) -> tuple[Floats, Floats]:
     # A density may jump at the end of its support.
     ends = np.ravel([each.law.support() for each in candidates if hasattr(each.law, "support")])
     new = np.r_[np.quantile(probes, np.linspace(0, 1, 256)), ends[np.isfinite(ends)]]
-    farthest = _FARTHEST_COUNT if candidates[0].is_discrete else 1e150
     whole = candidates[0].is_discrete
     points, cdfs = np.empty(0), np.empty((len(candidates), 0))
     for _ in range(200):
@@ -39,7 +39,7 @@ def quantile_grid(candidates: list[Candidate]) -> tuple[Floats, Floats]:
         excess = (np.diff(cdfs) / np.clip(tails / 2, NEGLIGIBLE, _STEP)).max(axis=0)
         pieces = np.where(excess > 1, np.clip(np.ceil(1.5 * excess), 4, 32), 1).astype(int)
         new = subdivide(points[:-1], points[1:], pieces)
-        if (width := np.ptp(points) or 1.0) < farthest:
+        if (width := np.ptp(points) or 1.0) < (_FARTHEST_COUNT if whole else FARTHEST):
             reach = width * np.array([0.25, 1, 4])
             below, above = cdfs[:, 0].max() > NEGLIGIBLE, cdfs[:, -1].min() < 1 - NEGLIGIBLE
             new = np.r_[new, points[0] - below * reach, points[-1] + above * reach]

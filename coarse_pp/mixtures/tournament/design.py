@@ -9,6 +9,7 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.partitions import ByAxis, Partition, RuleMixture
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Bins, Limits, Rule, evident_rule
@@ -16,6 +17,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 
 ASK_FOR_RULE = "Give the rule, or a list of each row's rule, as coarsening=."
+NOT_A_CELL = "the observation is not a cell of the coarsening that was given"
 # The share of rows that are alone in their cell estimates the chance of a cell not yet seen.
 _MOST_ALONE = 0.2
 
@@ -61,13 +63,9 @@ def read_design(coarsening: Any, cells: Boxes, weights: Floats, counts: bool) ->
                 require_repeats(Boxes(lower[:, None], upper[:, None]), weights)
             found.append(axis)
         return [Part(found[0] if len(found) == 1 else ByAxis(found), rows, shares)]
-    if isinstance(coarsening, Rule | Partition | RuleMixture):
-        groups = [(coarsening, rows)]
-    else:
-        groups = _group(coarsening, len(cells))
     parts = []
-    for rule, members in groups:
-        mixture = rule if isinstance(rule, RuleMixture) else RuleMixture([rule])
+    for rule, members in _group(coarsening, len(cells)):
+        mixture = RuleMixture([rule])
         for each, chance in zip(mixture.rules, mixture.weights, strict=True):
             if chance > 0:
                 parts.append(Part(each, members, chance * shares[members]))
@@ -75,7 +73,7 @@ def read_design(coarsening: Any, cells: Boxes, weights: Floats, counts: bool) ->
     return parts
 
 
-def require_repeats(cells: Boxes, weights: Floats) -> None:
+def require_repeats(cells: Boxes | LabelSets, weights: Floats) -> None:
     """Refuse to learn the coarsening from cells of which many are seen only once."""
     _, totals, place = cells.merged(weights)
     alone = (np.bincount(place) == 1) & (totals <= 1)
@@ -87,6 +85,8 @@ def require_repeats(cells: Boxes, weights: Floats) -> None:
 
 
 def _group(rules: Any, rows: int) -> list[tuple[Any, Indices]]:
+    if isinstance(rules, Rule | Partition | RuleMixture):
+        return [(rules, np.arange(rows))]
     rules = list(rules) if np.iterable(rules) else [rules]
     if not all(isinstance(rule, Rule | Partition | RuleMixture) for rule in rules):
         raise DataError("coarsening must be a rule, such as cp.Bins, or a list of each row's rule.")
@@ -126,7 +126,7 @@ def _check(parts: list[Part], cells: Boxes, shares: Floats, counts: bool) -> Non
             on_limit = own.is_exact & ((own.lower == again.lower) | (own.upper == again.upper))
             lower, upper = lower | on_limit, upper | on_limit
         explained[part.rows] |= (lower & upper).all(axis=1)
-    refuse_rows(~explained, "the observation is not a cell of the coarsening that was given")
+    refuse_rows(~explained, NOT_A_CELL)
 
 
 def _inside(cells: Boxes, counts: bool) -> Floats:

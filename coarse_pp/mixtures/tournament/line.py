@@ -1,6 +1,7 @@
 """The candidates' leads in one dimension, from their distribution functions."""
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.partitions import ByAxis, Grid, Partition
@@ -8,18 +9,23 @@ from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.data.types import Floats
 from coarse_pp.kernels.leads import leads, signs
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
-from coarse_pp.mixtures.tournament.crossings import NEGLIGIBLE, density_leads, subdivide
+from coarse_pp.mixtures.tournament.crossings import (
+    NEGLIGIBLE,
+    density_leads,
+    quantile_grid,
+    subdivide,
+)
 from coarse_pp.mixtures.tournament.design import Part
-from coarse_pp.mixtures.tournament.sets import BLOCK, Leads, cell_leads
+from coarse_pp.mixtures.tournament.sets import BLOCK, Leads, cell_leads, representatives
 
 # Each partition with endless cells is searched by itself, so beyond this many they are simulated.
 _MOST_LATTICES = 64
 
 
-def line_leads(
-    candidates: list[Candidate], design: list[Part], points: Floats, cdfs: Floats
-) -> Leads | None:
-    """Return the leads, or None if the rules are such that they must be simulated."""
+def line_leads(candidates: list[Candidate], design: list[Part]) -> Leads | None:
+    """Return the leads, or None if the candidates or the rules are such that they are simulated."""
+    if not all(each.is_on_line for each in candidates):
+        return None
     counts = candidates[0].is_discrete
     cells, windows, lattices = [], [], list[tuple[Rule | None, float]]()
     for part in design:
@@ -41,14 +47,20 @@ def line_leads(
                 cells += [np.c_[-far, low, each][low > -far], np.c_[high, far, each][high < far]]
             if len(lattices) > _MOST_LATTICES:
                 return None
+    points, cdfs = quantile_grid(candidates)
+    # Merging on the grid first spares the search for crossings among copies.
+    distances = squareform(pdist(np.diff(cdfs), "cityblock")) / 2
+    kept, place = np.unique(representatives(distances), return_inverse=True)
+    candidates, within = [candidates[i] for i in kept], distances[kept[place], range(len(place))]
     found = [_lattice_leads(candidates, rule, share, points) for rule, share in lattices]
     if windows:
-        found.append(density_leads(candidates, points, cdfs, np.vstack(windows)))
+        found.append(density_leads(candidates, points, cdfs[kept], np.vstack(windows)))
     if cells:
         listed = np.vstack(cells)
         boxes, shares, _ = Boxes(listed[:, :1], listed[:, 1:2]).merged(listed[:, 2])
         found.append(Leads(cell_leads(candidates, boxes, shares)))
-    return Leads(np.sum([each.own for each in found], axis=0), sum(each.error for each in found))
+    own = np.sum([each.own for each in found], axis=0)[np.ix_(place, place)]
+    return Leads(own, sum(each.error for each in found), merged_within=within.max())
 
 
 def _single_rules(part: Part) -> list[tuple[Rule | None, Floats]] | None:
@@ -60,13 +72,11 @@ def _single_rules(part: Part) -> list[tuple[Rule | None, Floats]] | None:
         rule = Rounding(rule.step, rule.origin + rule.step / 2)
     if isinstance(rule, Partition):
         return None
-    total = part.shares.sum(keepdims=True)
     if not isinstance(rule, Limits | Rounding):
-        return [(rule, total)]
-    arrays = (rule.lower, rule.upper) if isinstance(rule, Limits) else (rule.step, rule.origin)
-    settings = np.column_stack(np.broadcast_arrays(*arrays))
+        return [(rule, part.shares.sum(keepdims=True))]
+    settings = np.column_stack(np.broadcast_arrays(*rule.arguments().values()))
     if len(settings) == 1:
-        return [(rule, total)]
+        return [(rule, part.shares.sum(keepdims=True))]
     if isinstance(rule, Limits) and not rule.counts:
         return [(rule, part.shares)]
     _, first, group = np.unique(settings, axis=0, return_index=True, return_inverse=True)

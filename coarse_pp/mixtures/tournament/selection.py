@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import pdist, squareform
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats, Indices, Seed
+from coarse_pp.data.types import Floats, Indices, Mask, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, choice
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.tournament.candidates import Candidate, read_candidates
-from coarse_pp.mixtures.tournament.crossings import quantile_grid
-from coarse_pp.mixtures.tournament.design import Part, read_design
+from coarse_pp.mixtures.tournament.design import read_design
 from coarse_pp.mixtures.tournament.heuristic import heuristic_leads
+from coarse_pp.mixtures.tournament.labels import OF_LABELS, label_leads, read_labelled
 from coarse_pp.mixtures.tournament.line import line_leads
 from coarse_pp.mixtures.tournament.result import Tournament
 from coarse_pp.mixtures.tournament.sets import Leads, cell_leads, representatives
@@ -28,9 +28,10 @@ METHODS = ("minimum_distance", "scheffe")
 MOST_CANDIDATES = 2000
 
 
+@np.errstate(all="ignore")  # Candidates are asked about values far outside their supports.
 def tournament(
     candidates: Iterable[Any],
-    observed: ArrayLike | Intervals | Boxes,
+    observed: ArrayLike | Intervals | Boxes | LabelSets,
     *,
     coarsening: Any = None,
     method: str = "minimum_distance",
@@ -45,11 +46,13 @@ def tournament(
     Parameters
     ----------
     candidates : sequence
-        Up to 2,000 SciPy distributions, `GaussianMixture` laws or fitted mixtures.
-    observed : array_like, Intervals or Boxes
+        Up to 2,000 PyMC or SciPy distributions, `GaussianMixture` objects, fits or NPMLEs. A fit
+        stands for the distribution at its estimates. One of numbers must have no predictors, and
+        one of labels gives its ``shares()``.
+    observed : array_like, Intervals, Boxes or LabelSets
         Rows that played no part in making the candidates. With discrete candidates, a range
         includes both of its ends.
-    coarsening : rule or list of rules, optional
+    coarsening : rule, list of rules or Coarsening, optional
         The rule that made the cells, or each row's own. Without it, bins or limits that all rows
         share are recognised, and other cells must repeat.
     method : {"minimum_distance", "scheffe"}
@@ -79,43 +82,38 @@ def tournament(
     method, rng = choice("method", method, METHODS), read_seed(seed)
     if not isinstance(candidates, Iterable) or isinstance(candidates, Mapping | str):
         raise DataError(f"candidates must be a list, not a {type(candidates).__name__}.")
-    given = list(candidates)
+    if not (given := list(candidates)):
+        raise DataError("A tournament needs at least one candidate.")
     if len(given) > MOST_CANDIDATES:
         raise DataError(
             f"There are {len(given):,} candidates. The limit is {MOST_CANDIDATES:,}, "
             "since every pair is compared."
         )
-    cells = read_cells(observed)
-    laws = read_candidates(given, cells.dimension)
-    counts = laws[0].is_discrete
-    is_missing = ~cells.is_bounded.any(axis=1)
-    if counts and not cells.is_exact.all():
-        cells = _as_counts(observed, cells, laws)
+    cells: Any
+    if of_labels := any(isinstance(each, OF_LABELS) for each in [observed, coarsening, *given]):
+        laws, cells = read_labelled(given, observed, coarsening)
+        is_missing = cells.sizes == len(cells.labels)
+    else:
+        laws, cells, is_missing = _read_numeric(given, observed)
     people = read_weights(weights, len(cells))
     if coarsening is None:
         people = np.where(is_missing, 0, people)
     if not (rows := float(people.sum())):
         raise DataError("A tournament needs at least one observed row with a positive weight.")
-    design = read_design(coarsening, cells, people, counts)
-    cells, people = cells[people > 0], people[people > 0]
-
-    chosen, within = np.arange(len(laws)), 0.0
-    if design is None:
-        found, basis = heuristic_leads(laws, cells, people), "heuristic"
+    if of_labels:
+        found, basis = label_leads(laws, cells, people, coarsening)
     else:
-        found, chosen, within = _known_leads(laws, design, rows, rng)
-        basis = "given" if coarsening is not None else "evident" if design[0].rule else "exact"
-    entered = np.unique(chosen)
+        found, basis = _numeric_leads(laws, cells, people, coarsening, rng)
     distances = (found.own + found.own.T) / 2
-    same = representatives(distances)
-    within += max(distances[np.arange(len(same)), same].max(), 0)
-    chosen, kept = entered[same[np.searchsorted(entered, chosen)]], np.unique(same)
-    own, kept = found.own[np.ix_(kept, kept)], entered[kept]
+    chosen = representatives(distances)
+    within = found.merged_within + max(distances[np.arange(len(chosen)), chosen].max(), 0)
+    kept = np.unique(chosen)
 
-    if not cells.is_exact.all():
+    cells, people = cells[people > 0], people[people > 0]
+    if of_labels or not cells.is_exact.all():
         cells, people, _ = cells.merged(people)
     seen = cell_leads([laws[i] for i in kept], cells, people / rows, observed=True)
-    standings, duels = _judge(own, seen, kept)
+    standings, duels = _judge(found.own[np.ix_(kept, kept)], seen, kept)
     order = standings.sort_values("discrepancy", kind="stable")
     index = int(order["wins"].idxmax() if method == "scheffe" else order.index[0])
     table = standings.loc[chosen].reset_index(names="represented_by").rename_axis("candidate")
@@ -126,34 +124,27 @@ def tournament(
     )
 
 
-def _as_counts(observed: Any, cells: Boxes, laws: list[Candidate]) -> Boxes:
-    if cells.dimension > 1 or not _is_whole(laws):
-        raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
-    if not isinstance(observed, Intervals):
-        observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
-    return Boxes.of(observed.as_counts())
+def _read_numeric(given: list, observed: Any) -> tuple[list[Candidate], Boxes, Mask]:
+    """Return the candidates, the cells as they read them, and which rows are wholly missing."""
+    cells = read_cells(observed)
+    laws, is_missing = read_candidates(given, cells.dimension), ~cells.is_bounded.any(axis=1)
+    if laws[0].is_discrete and not cells.is_exact.all():
+        if not all(each.is_on_line for each in laws):
+            raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
+        if not isinstance(observed, Intervals):
+            observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
+        cells = Boxes.of(observed.as_counts())
+    return laws, cells, is_missing
 
 
-def _is_whole(laws: list[Candidate]) -> bool:
-    listed = [getattr(getattr(each.law, "dist", each.law), "xk", 0) for each in laws]
-    return not any(np.any(values % 1) for values in [*listed, *(each.probe for each in laws)])
-
-
-def _known_leads(
-    laws: list[Candidate], design: list[Part], rows: float, rng: np.random.Generator
-) -> tuple[Leads, Indices, float]:
-    """Return the leads among representatives, each candidate's one, and how far it is at most."""
-    everyone = np.arange(len(laws))
-    if laws[0].dimension > 1 or (laws[0].is_discrete and not _is_whole(laws)):
-        return simulated_leads(laws, design, rows, rng), everyone, 0.0
-    points, cdfs = quantile_grid(laws)
-    # Merging on the grid first spares the search for crossings among copies.
-    distances = squareform(pdist(np.diff(cdfs), "cityblock")) / 2
-    chosen = representatives(distances)
-    kept = np.unique(chosen)
-    laws = [laws[i] for i in kept]
-    found = line_leads(laws, design, points, cdfs[kept]) or simulated_leads(laws, design, rows, rng)
-    return found, chosen, distances[everyone, chosen].max()
+def _numeric_leads(
+    laws: list[Candidate], cells: Boxes, people: Floats, coarsening: Any, rng: np.random.Generator
+) -> tuple[Leads, str]:
+    """Return the candidates' own leads, and how the coarsening was known."""
+    if (design := read_design(coarsening, cells, people, laws[0].is_discrete)) is None:
+        return heuristic_leads(laws, cells[people > 0], people[people > 0]), "heuristic"
+    found = line_leads(laws, design) or simulated_leads(laws, design, people.sum(), rng)
+    return found, "given" if coarsening is not None else "evident" if design[0].rule else "exact"
 
 
 def _judge(own: Floats, seen: Floats, kept: Indices) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -5,13 +5,14 @@ measure's share of the set is (1 + lead) / 2, where its lead is its mean of sign
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.leads import leads
-from coarse_pp.mixtures.tournament.candidates import Candidate, score
+from coarse_pp.mixtures.tournament.candidates import score
+from coarse_pp.results.draws import blocks
 
 # Candidates this close in total variation are one candidate.
 DUPLICATE = 1e-3
@@ -26,16 +27,14 @@ class Leads:
     own: Floats
     error: float = 0.0
     effective_draws: float = np.inf
+    merged_within: float = 0.0
 
 
-def cell_leads(
-    candidates: list[Candidate], cells: Boxes, shares: Floats, observed: bool = False
-) -> Floats:
+def cell_leads(candidates: list, cells: Any, shares: Floats, observed: bool = False) -> Floats:
     """Return the leads of the observed shares, or of each candidate's masses times the shares."""
     totals = np.zeros((len(candidates), len(candidates)))
-    size = max(BLOCK // len(candidates), 1)
-    for start in range(0, len(cells), size):
-        scores, part = score(candidates, cells[start : start + size]), shares[start : start + size]
+    for rows in blocks(len(cells), len(candidates), BLOCK):
+        scores, part = score(candidates, cells[rows]), shares[rows]
         totals += leads(scores, part if observed else part * np.exp(scores))
     return totals
 

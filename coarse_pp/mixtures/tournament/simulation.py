@@ -29,9 +29,9 @@ def simulated_leads(
     wanted = max(2 * rows, 2000)
     drawn, effective = np.zeros(count), np.zeros(count)
     scores, repeats = np.empty((count, 0)), np.empty(0)
-    size = 2 * wanted
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         lacking = np.maximum(wanted - effective, 0)
+        size = lacking.sum() if turn else 2 * wanted
         sizes = np.ceil(min(size, most) * lacking / lacking.sum()).astype(int)
         points = np.vstack([c.draw(n, rng) for c, n in zip(candidates, sizes, strict=True) if n])
         cells, times = _record(points, design, rng)
@@ -44,7 +44,6 @@ def simulated_leads(
         effective = 1 / (ratios**2 @ repeats)
         if effective.min() >= 0.9 * wanted:
             break
-        size = np.maximum(wanted - effective, 0).sum()
     return Leads(leads(scores, ratios * repeats), effective_draws=effective.min())
 
 
