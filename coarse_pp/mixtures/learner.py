@@ -36,7 +36,7 @@ ROUNDS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Proposal:
     """A mixture fitted without the share `trim` of the people."""
 
     law: GaussianMixture
@@ -64,9 +64,7 @@ def learn(
     judging = judges[place] * row_weights / np.where(people > 0, people, 1)[place]
     seen = cells.is_bounded.any(axis=1)
     people, fitters = people * seen, (people - judges) * seen
-    if np.minimum(fitters.sum(), judges @ seen) < min(counts) * people_needed(
-        cells.dimension, diagonal
-    ):
+    if min(fitters.sum(), judges @ seen) < min(counts) * people_needed(cells.dimension, diagonal):
         raise NoEstimateError(
             "The tournament fits on half of the people and judges on the rest, and "
             f"{people.sum():,.6g} are too few for that. A weight must be a number of people. "
@@ -131,28 +129,17 @@ def propose(
     diagonal: bool,
     rng: np.random.Generator,
     n_jobs: int | None = None,
-) -> list[Candidate]:
+) -> list[Proposal]:
     """List every climb that does not collapse, the fewest components and least trimming first."""
     plans: list[tuple[float, GaussianMixture]] = []
     for count in sorted(counts):
-        tried = starts(cells, people, count, STARTS if count > 1 else 1, rng)
-        plans += product(TRIMS, tried)
-    found = run_jobs(partial(_candidate, cells, people, diagonal), plans, n_jobs)
-    return [each for each in found if each]
+        plans += product(TRIMS, starts(cells, people, count, STARTS if count > 1 else 1, rng))
+    em = partial(expectation_maximisation, cells, people, diagonal=diagonal, tolerance=ROUGH)
+    climbs = run_jobs(lambda trim, start: (em(start, trim=trim), trim), plans, n_jobs)
+    return [Proposal(climb.law, trim) for climb, trim in climbs if not climb.collapsed]
 
 
-def _candidate(
-    cells: Boxes, people: Floats, diagonal: bool, trim: float, start: GaussianMixture
-) -> Candidate | None:
-    climb = expectation_maximisation(
-        cells, people, start, diagonal=diagonal, trim=trim, tolerance=ROUGH
-    )
-    return None if climb.collapsed else Candidate(climb.law, trim)
-
-
-def refit(
-    cells: Boxes, people: Floats, winner: Candidate, diagonal: bool
-) -> GaussianMixture | None:
+def refit(cells: Boxes, people: Floats, winner: Proposal, diagonal: bool) -> GaussianMixture | None:
     """Refit on everyone at the winner's trimming level, then take back whoever is no outlier.
 
     A fixed share cuts off the mixture's own tails too, which would shrink every component.

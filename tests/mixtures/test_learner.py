@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import coarse_pp as cp
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.learner import Candidate, half_of, ranking, refit
+from coarse_pp.mixtures.learner import Proposal, half_of, ranking, refit
 from coarse_pp.mixtures.outliers import outlying, tail_chances
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.errors.FitWarning")
@@ -35,7 +35,7 @@ def test_the_fit_is_the_mle_of_the_rows_that_are_not_outliers():
 @pytest.mark.parametrize("trim", [0.05, 0.2])
 def test_trimming_does_not_shrink_the_refit_of_clean_data(trim):
     cells, people = read_cells(TRUTH.rvs(1000, 2)), np.ones(1000)
-    trimmed, whole = (refit(cells, people, Candidate(TRUTH, t), False) for t in (trim, 0))
+    trimmed, whole = (refit(cells, people, Proposal(TRUTH, t), False) for t in (trim, 0))
     assert trimmed.covariances == pytest.approx(whole.covariances, rel=1e-3)
 
 

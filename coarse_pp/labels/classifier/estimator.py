@@ -16,7 +16,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coarse_pp.data.labels import LabelSets
-from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import (
     DataError,
     FitWarning,
@@ -28,7 +27,7 @@ from coarse_pp.errors import (
 from coarse_pp.labels.npmle.categorical import log_masses
 from coarse_pp.labels.sq.linear import TabulatedForm
 
-from .sample import Fold, Sample
+from .sample import Fold, TrainingRows
 from .targets import in_columns, label_array, read_target
 from .training import default_ridges, train
 
@@ -126,8 +125,8 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         if not isinstance(self.random_state, np.random.RandomState | None):
             require_counts(0, random_state=self.random_state)
         features = validate_data(self, X, dtype=np.float64)
-        sets = read_target(y)
-        sample = Sample.of(features, sets, _sample_weights(sample_weight, sets, len(features)))
+        sets, weights = read_target(y, sample_weight, len(features))
+        sample = TrainingRows.of(features, sets, weights)
         _check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
@@ -159,7 +158,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         self.n_iter_ = trained.optimum.nit
         return self
 
-    def _folds(self, sample: Sample, X: NDArray, sets: LabelSets, groups: Any) -> list[Fold]:
+    def _folds(self, sample: TrainingRows, X: NDArray, sets: LabelSets, groups: Any) -> list[Fold]:
         if is_count := isinstance(self.cv, Integral):
             require_counts(2, cv=self.cv)
         if is_count and groups is None:
@@ -204,8 +203,9 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
     def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose set holds the predicted label: on labels, the accuracy."""
         chosen = self.predict(X)[:, None] == self.classes_
-        logs, weights = _log_masses(chosen, self.classes_, y, sample_weight)
-        return float(np.average(np.exp(logs), weights=weights))
+        sets, weights = read_target(y, sample_weight, len(chosen))
+        hits = log_masses(sets, in_columns(chosen, self.classes_, sets)) == 0
+        return float(np.average(hits, weights=weights))
 
 
 def set_log_score(
@@ -216,20 +216,10 @@ def set_log_score(
     It takes any classifier or pipeline with ``predict_proba``. As in scikit-learn's log loss, a
     probability counts as at least the machine epsilon, so a label new to a fold stays finite.
     """
-    logs, weights = _log_masses(estimator.predict_proba(X), estimator.classes_, y, sample_weight)
+    p = estimator.predict_proba(X)
+    sets, weights = read_target(y, sample_weight, len(p))
+    logs = log_masses(sets, in_columns(p, estimator.classes_, sets))
     return float(np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights))
-
-
-def _log_masses(p: NDArray, classes: NDArray, y: Any, weights: Any) -> tuple[NDArray, NDArray]:
-    sets = read_target(y)
-    weights = _sample_weights(weights, sets, len(p))
-    return log_masses(sets, in_columns(p, classes, sets)), weights
-
-
-def _sample_weights(given: Any, sets: LabelSets, rows: int) -> NDArray:
-    if len(sets) != rows:
-        raise DataError(f"X has {rows} rows, but y has {len(sets)}.")
-    return read_weights(given, rows, require_some=True).copy()
 
 
 def _read_ridges(given: Any) -> NDArray:
@@ -239,7 +229,7 @@ def _read_ridges(given: Any) -> NDArray:
     return np.unique(ridges.astype(float))[::-1]
 
 
-def _sq_targets(sample: Sample) -> NDArray:
+def _sq_targets(sample: TrainingRows) -> NDArray:
     """Return the oracle's estimate of each row's one-hot fine label."""
     # A set of negligible weight may be all that separates two labels, and must still register.
     form = TabulatedForm(sample.sets, np.maximum(sample.weights, 1e-9 * sample.weights.sum()))

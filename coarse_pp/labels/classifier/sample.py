@@ -14,7 +14,7 @@ type Fold = tuple[NDArray, NDArray]
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     """Distinct rows with positive weight, in the principal axes of the standardised features.
 
     A rotation leaves the ridge as it is, and makes the curvature nearly diagonal.
@@ -30,7 +30,7 @@ class Sample:
     given_weights: NDArray
 
     @classmethod
-    def of(cls, X: NDArray, sets: LabelSets, weights: NDArray) -> "Sample":
+    def of(cls, X: NDArray, sets: LabelSets, weights: NDArray) -> "TrainingRows":
         """Merge equal rows and sort them, so that a weight of 2 is exactly a repeated row."""
         used = np.flatnonzero(weights)
         keys = np.column_stack([sets.merged()[2], X])[used]

@@ -10,13 +10,19 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.taxonomy import is_collection
+from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError
 
 
-def read_target(y: Any) -> LabelSets:
-    """Return the target as sets. Ordinary labels are held to scikit-learn's rules."""
-    if isinstance(y, LabelSets):
-        return y
+def read_target(y: Any, weights: Any, rows: int) -> tuple[LabelSets, NDArray]:
+    """Return the target as sets, and the weight of each row."""
+    if len(sets := y if isinstance(y, LabelSets) else _as_sets(y)) != rows:
+        raise DataError(f"X has {rows} rows, but y has {len(sets)}.")
+    return sets, read_weights(weights, rows, require_some=True).copy()
+
+
+def _as_sets(y: Any) -> LabelSets:
+    """Read collections of labels, or ordinary ones, which are held to scikit-learn's rules."""
     if y is None:
         raise DataError("The classifier requires y to be passed, but the target y is None.")
     if not isinstance(y, list | tuple):

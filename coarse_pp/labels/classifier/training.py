@@ -10,7 +10,7 @@ from scipy.optimize import OptimizeResult, minimize
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.ops.sets import SetLogp
 
-from .sample import Fold, Sample
+from .sample import Fold, TrainingRows
 
 # Intercepts are all but free. A trace of ridge keeps that of a label in no set finite.
 INTERCEPT_RIDGE = 0.01
@@ -29,7 +29,9 @@ class Objective:
     statistical-query estimate of that of the fine labels. Without, it is that of the sets.
     """
 
-    def __init__(self, sample: Sample, weights: NDArray, targets: NDArray | None = None) -> None:
+    def __init__(
+        self, sample: TrainingRows, weights: NDArray, targets: NDArray | None = None
+    ) -> None:
         rows = np.flatnonzero(weights)
         self.design, self.total = sample.design[rows], weights.sum()
         self.share = weights[rows] / self.total
@@ -88,7 +90,7 @@ def default_ridges(total_weight: float) -> NDArray:
 
 
 def train(
-    sample: Sample,
+    sample: TrainingRows,
     folds: list[Fold],
     ridges: Iterable[float],
     max_iter: int,

@@ -14,7 +14,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
-from coarse_pp.labels.npmle.solver import RIDGE, Problem, shares
+from coarse_pp.labels.npmle.solver import RIDGE, Concave, shares
 from coarse_pp.ops.sets import SetLogp
 
 # Each Newton step factors a matrix with a row and a column for each label.
@@ -57,7 +57,7 @@ class Members:
     def likeliest(self, weights: Floats) -> tuple[Floats, float]:
         """Return the likeliest masses, and the gap."""
         # At a cost of 1 for each unit of mass, the best total is 1 with no constraint.
-        mass, gap = Problem(self, shares(weights), np.ones(self.labels)).maximise()
+        mass, gap = Concave(self, shares(weights), np.ones(self.labels)).maximise()
         return mass / mass.sum(), gap * float(weights.sum())
 
 

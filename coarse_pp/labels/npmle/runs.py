@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.kernels.runs import factor_chain, run_ties, solve_chain
-from coarse_pp.labels.npmle.solver import RIDGE, Problem
+from coarse_pp.labels.npmle.solver import RIDGE, Concave
 from coarse_pp.ops.sets import SetLogp
 
 MOST_CONJUGATE_STEPS = 200
@@ -84,7 +84,7 @@ class Runs:
         return Runs(self.starts[rows], self.stops[rows], self.cells)
 
 
-class Solution(NamedTuple):
+class CellMasses(NamedTuple):
     """The masses, each row's log probability, and the gap.
 
     If the risk set empties, `emptied` holds the cell and the side of it that is cut off.
@@ -96,17 +96,17 @@ class Solution(NamedTuple):
     emptied: tuple[int, str] | None = None
 
 
-def likeliest(sets: Runs, windows: Runs, weights: Floats) -> Solution:
+def likeliest(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
     """Maximise the likelihood of the sets, each given its window. Weights are of total 1."""
     if np.all(windows.stops == sets.cells):
         return _by_hazards(sets, windows, weights)
     if np.any(windows.starts > 0):
         return _by_rounds(sets, windows, weights)
     mass, rows, gap, emptied = _by_hazards(sets.mirrored(), windows.mirrored(), weights)
-    return Solution(mass[::-1], rows, gap, emptied and (sets.cells - 1 - emptied[0], "below"))
+    return CellMasses(mass[::-1], rows, gap, emptied and (sets.cells - 1 - emptied[0], "below"))
 
 
-def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> Solution:
+def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
     """Work in each cell's drop in log survival, in which late entry keeps the problem concave."""
     survived = Runs(windows.starts, sets.starts, sets.cells)
     cost = survived.spread(weights)
@@ -117,7 +117,7 @@ def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> Solution:
     hazard, gap = np.zeros(sets.cells), 0.0
     if free.any():
         runs, totals = sets[uncertain].among(free).merged(weights[uncertain])
-        problem = Problem(runs, totals, cost[free], hazards=True)
+        problem = Concave(runs, totals, cost[free], hazards=True)
         if np.all(runs.stops - runs.starts == 1):  # Kaplan and Meier's closed form
             hazard[free] = np.log1p(totals / cost[free])
             gap = problem.gap(hazard[free])
@@ -128,10 +128,10 @@ def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> Solution:
     hazard[fatal] = np.inf
     mass = np.exp(-np.concatenate([[0], np.cumsum(hazard[:-1])])) * -np.expm1(-hazard)
     first = int(np.argmax(fatal))
-    return Solution(mass, rows, gap, (first, "above") if first < sets.cells - 1 else None)
+    return CellMasses(mass, rows, gap, (first, "above") if first < sets.cells - 1 else None)
 
 
-def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> Solution:
+def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
     """Climb under truncation on both sides, where no concave form and so no bound is known.
 
     Each round replaces the windows' log masses by their tangents, and maximises that minorant.
@@ -141,11 +141,11 @@ def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> Solution:
     mass, are_single = np.full(sets.cells, 1 / sets.cells), np.all(runs.stops - runs.starts == 1)
     cost = windows.spread(weights / windows.sums(mass))
     for _ in range(MOST_ROUNDS):
-        mass = totals / cost if are_single else Problem(runs, totals, cost).maximise()[0]
+        mass = totals / cost if are_single else Concave(runs, totals, cost).maximise()[0]
         mass /= mass.sum()
         cost, before = windows.spread(weights / windows.sums(mass)), cost
         if np.max(np.abs(cost / before - 1)) < 1e-7:
-            return Solution(mass, np.log(sets.sums(mass) / windows.sums(mass)), np.inf)
+            return CellMasses(mass, np.log(sets.sums(mass) / windows.sums(mass)), np.inf)
     raise ConvergenceError(
         f"The NPMLE still moved after {MOST_ROUNDS:,} rounds. The truncation windows may overlap "
         "too little to determine it."

@@ -43,7 +43,7 @@ class Sets(Protocol):
 
 
 @dataclass(frozen=True)
-class Problem:
+class Concave:
     """Sets, their positive weights, and a positive cost for each cell. Weights are of total 1."""
 
     sets: Sets

@@ -14,11 +14,11 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
-from coarse_pp.labels.npmle.runs import Runs, Solution, likeliest
+from coarse_pp.labels.npmle.runs import CellMasses, Runs, likeliest
 from coarse_pp.labels.npmle.solver import shares
 
 
-class Rows(NamedTuple):
+class SetRows(NamedTuple):
     """Each row's set (lower, upper], its window (low, high] and its positive weight."""
 
     lower: Floats
@@ -54,7 +54,7 @@ class IntervalEstimate:
     gap: float
     problems: list[str]
     counts: bool
-    _rows: Rows = field(repr=False)
+    _rows: SetRows = field(repr=False)
 
     def cdf(self, at: ArrayLike) -> Floats:
         """Return the probability at or below each value, with each mass at its upper end."""
@@ -118,7 +118,7 @@ class IntervalEstimate:
 
         def refit(lower: float, upper: float, weights: Floats) -> Floats:
             ends = map(np.append, rows, (lower, upper, low, high))
-            return _solve(Rows._make([*ends, weights]))[2].log_probability
+            return _solve(SetRows._make([*ends, weights]))[2].log_probability
 
         above = greatest(partial(refit, value, high), rows.weights, self.loglik, allowed)
         below = greatest(partial(refit, -np.inf, value), rows.weights, self.loglik, allowed)
@@ -147,7 +147,7 @@ def turnbull(
     # Text such as <1 leaves out its limit, which matters if other rows are exactly 1.
     is_strict = observed.included_ends()[1] != observed.upper
     upper = np.where(is_strict, np.nextafter(upper, -np.inf), upper)
-    rows = Rows(*(each[used] for each in (lower, upper, low - shift, high, weights)))
+    rows = SetRows(*(each[used] for each in (lower, upper, low - shift, high, weights)))
     starts, stops, found = _solve(rows)
     stops = np.where(np.isin(stops, upper[is_strict]), np.nextafter(stops, np.inf), stops)
     table = pd.DataFrame({"lower": starts + shift, "upper": stops, "mass": found.mass})
@@ -171,7 +171,7 @@ def turnbull(
     )
 
 
-def _solve(rows: Rows) -> tuple[Floats, Floats, Solution]:
+def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses]:
     """Return the ends of the intervals that can hold mass, and the likeliest masses on them.
 
     Mass gains by moving into a set or out of a window. So it gathers between a cut where a set

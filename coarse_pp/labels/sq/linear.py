@@ -48,13 +48,14 @@ class LinearForm(ABC):
     # Rows, and as orthonormal columns the shifts of the labels' masses that they cannot show.
     blind_spots: list[tuple[Indices, Floats]]
 
-    def terms(self, values: Floats) -> Floats:
-        """Return the rows' terms, whose mean answers an (n, k) query."""
-        return np.einsum("ij,ij->i", values, self.weights)
+    def estimate(self, values: Floats) -> tuple[float, float]:
+        """Return the answer to an (n, k) query, which is a mean over the rows, and its variance."""
+        terms = np.einsum("ij,ij->i", values, self.weights)
+        return terms.mean(), self.influence(values, terms).var(ddof=1) / len(terms)
 
-    def influence(self, values: Floats) -> Floats:
+    def influence(self, values: Floats, terms: Floats) -> Floats:
         """Return the rows' terms up to a constant, with their effect on whatever was estimated."""
-        return self.terms(values)
+        return terms
 
     @abstractmethod
     def residuals(self, features: Callable[[LabelSets], Floats]) -> Floats:
@@ -116,9 +117,9 @@ class TabulatedForm(LinearForm):
         _, shifts = split_space(np.vstack([mask, np.diag(~mask.any(axis=0))]))
         self.blind_spots = [(np.arange(len(observed)), shifts)] if shifts.size else []
 
-    def influence(self, values: Floats) -> Floats:
+    def influence(self, values: Floats, terms: Floats) -> Floats:
         """Add each row's effect through G and through p, by the delta method."""
-        terms, n = self.terms(values), len(values)
+        n = len(values)
         moments = values.T @ self.weights / n
         through_g = np.einsum("ij,ij->i", self._solved @ moments, self._scores)
         totals = 2 * through_g * self._shares - np.bincount(self._which, terms) / n
@@ -149,9 +150,8 @@ class KnownForm(LinearForm):
         self.labels = observed.labels
         n, k = len(observed), len(self.labels)
         self._sets, holds, own = catalogue(coarsening, observed)
-        if probabilities is None:
-            mixes, mix_of = np.array([coarsening.weights], float), np.zeros(n, np.intp)
-        else:
+        mixes, mix_of = np.array([coarsening.weights], float), np.zeros(n, np.intp)
+        if probabilities is not None:
             mixes, mix_of = np.unique(probabilities, axis=0, return_inverse=True)
         self._holds, self._own, self._mixes, self._mix_of = holds, own, mixes, mix_of.ravel()
 

@@ -94,10 +94,7 @@ class Oracle:
         NoEstimateError
             If the query tells apart distributions that the sets cannot.
         """
-        values, n = self._identified(q), len(self.observed)
-        estimates = [self._form.terms(part).mean() for part in components(values)]
-        variances = [self._form.influence(part).var(ddof=1) / n for part in components(values)]
-        return answer(estimates, variances, values.shape[2:], n)
+        return answer(self._form.estimate, self._identified(q))
 
     def rejection_query(self, q: Query, *, seed: Any = None) -> Answer:
         """Answer a query with values in [-1, 1] by rejection sampling on this one sample.
@@ -109,8 +106,7 @@ class Oracle:
             raise DataError("Rejection sampling cannot use each row's probabilities. Use query.")
         values, rng = self._identified(q), read_seed(seed)
         self._form.require_full_rank()
-        results = np.array([reject_from_sample(v, self.observed, rng) for v in components(values)])
-        return answer(results[:, 0], results[:, 1], values.shape[2:], len(self.observed))
+        return answer(lambda part: reject_from_sample(part, self.observed, rng), values)
 
     def label_weights(self, q: Query | None = None) -> Floats:
         """Return the (n, k) weights Y whose mean, given x and z, is the indicator of z.

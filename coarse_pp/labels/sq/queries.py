@@ -67,9 +67,9 @@ def components(values: Floats) -> Floats:
     return np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
 
 
-def answer(estimates: ArrayLike, variances: ArrayLike, shape: tuple, samples: int) -> Answer:
-    """Put the results for the components back into the shape of one value."""
-    estimate, std_error = np.reshape(estimates, shape), np.sqrt(variances).reshape(shape)
-    if not shape:
-        return Answer(float(estimate), float(std_error), samples)
-    return Answer(estimate, std_error, samples)
+def answer(estimator: Callable[[Floats], tuple[float, float]], values: Floats) -> Answer:
+    """Find each component's estimate and variance, and give them the shape of one value."""
+    found = np.transpose([estimator(part) for part in components(values)])
+    estimate, variance = found.reshape(2, *values.shape[2:])
+    plain = np.asarray if values.ndim > 2 else float
+    return Answer(plain(estimate), plain(np.sqrt(variance)), len(values))

@@ -23,7 +23,7 @@ _MOST_ALONE = 0.2
 
 
 @dataclass(frozen=True)
-class Part:
+class Stratum:
     """A rule, the rows it may have coarsened, and their shares of the sample under it.
 
     The rule is None for exact data. Its limits or steps are one for all these rows, or one each.
@@ -48,13 +48,15 @@ class Part:
         return cells
 
 
-def read_design(coarsening: Any, cells: Boxes, weights: Floats, counts: bool) -> list[Part] | None:
+def read_design(
+    coarsening: Any, cells: Boxes, weights: Floats, counts: bool
+) -> list[Stratum] | None:
     """Split the sample by rule. Return None if no rule is given and the cells show none."""
     rows, shares = np.arange(len(cells)), weights / weights.sum()
     if coarsening is None:
         cells, weights = cells[weights > 0], weights[weights > 0]
         if cells.is_exact.all():
-            return [Part(None, rows, shares)]
+            return [Stratum(None, rows, shares)]
         found = []
         for lower, upper in zip(cells.lower.T, cells.upper.T, strict=True):
             if (axis := evident_rule(Intervals(lower, upper), counts)) is None:
@@ -62,13 +64,13 @@ def read_design(coarsening: Any, cells: Boxes, weights: Floats, counts: bool) ->
             if isinstance(axis, Bins):
                 require_repeats(Boxes(lower[:, None], upper[:, None]), weights)
             found.append(axis)
-        return [Part(found[0] if len(found) == 1 else ByAxis(found), rows, shares)]
+        return [Stratum(found[0] if len(found) == 1 else ByAxis(found), rows, shares)]
     parts = []
     for rule, members in _group(coarsening, len(cells)):
         mixture = RuleMixture([rule])
         for each, chance in zip(mixture.rules, mixture.weights, strict=True):
             if chance > 0:
-                parts.append(Part(each, members, chance * shares[members]))
+                parts.append(Stratum(each, members, chance * shares[members]))
     _check(parts, cells, shares, counts)
     return parts
 
@@ -103,7 +105,7 @@ def _group(rules: Any, rows: int) -> list[tuple[Any, Indices]]:
     return [(rules[group[0]], np.array(group)) for group in members.values()]
 
 
-def _check(parts: list[Part], cells: Boxes, shares: Floats, counts: bool) -> None:
+def _check(parts: list[Stratum], cells: Boxes, shares: Floats, counts: bool) -> None:
     """Refuse rows that no rule could have recorded, since the masses would describe other data."""
     inside, explained = _inside(cells, counts), shares == 0
     for part in parts:

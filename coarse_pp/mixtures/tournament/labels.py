@@ -41,6 +41,8 @@ def read_labelled(given: list, observed: Any, coarsening: Any) -> tuple[list, La
     labels = list(dict.fromkeys([*own, *(label for each in shares for label in each)]))
     if coarsening and labels != own:
         raise DataError(f"A candidate has the label {labels[-1]!r}, which the coarsening lacks.")
+    if typed := [x for x in own if "|" in str(x) and not any(x in each for each in shares)]:
+        raise DataError(f"No candidate has the label {typed[0]!r}. Read sets with LabelSets.parse.")
     table = np.array([[each.get(label, 0.0) for label in labels] for each in shares])
     return list(map(LabelCandidate, table, names)), LabelSets(sets, labels)
 

@@ -15,14 +15,14 @@ from coarse_pp.mixtures.tournament.crossings import (
     quantile_grid,
     subdivide,
 )
-from coarse_pp.mixtures.tournament.design import Part
+from coarse_pp.mixtures.tournament.design import Stratum
 from coarse_pp.mixtures.tournament.sets import BLOCK, Leads, cell_leads, representatives
 
 # Each partition with endless cells is searched by itself, so beyond this many they are simulated.
 _MOST_LATTICES = 64
 
 
-def line_leads(candidates: list[Candidate], design: list[Part]) -> Leads | None:
+def line_leads(candidates: list[Candidate], design: list[Stratum]) -> Leads | None:
     """Return the leads, or None if the candidates or the rules are such that they are simulated."""
     if not all(each.is_on_line for each in candidates):
         return None
@@ -63,7 +63,7 @@ def line_leads(candidates: list[Candidate], design: list[Part]) -> Leads | None:
     return Leads(own, sum(each.error for each in found), merged_within=within.max())
 
 
-def _single_rules(part: Part) -> list[tuple[Rule | None, Floats]] | None:
+def _single_rules(part: Stratum) -> list[tuple[Rule | None, Floats]] | None:
     """Split a rule whose steps or limits vary by row. Continuous limits are handled all at once."""
     rule = part.rule
     if isinstance(rule, ByAxis):
@@ -91,7 +91,7 @@ def _lattice_leads(
 ) -> Leads:
     """Sum over endless cells, taking as one each run of cells along which no pair changes order."""
     counts = candidates[0].is_discrete
-    part = Part(rule, np.zeros(1, np.intp), np.ones(1))
+    part = Stratum(rule, np.zeros(1, np.intp), np.ones(1))
     while True:
         points = np.floor(points) if counts else points
         found = part.coarsen(np.maximum(points, 0)[:, None] if counts and rule else points[:, None])

@@ -11,7 +11,7 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
 from coarse_pp.kernels.leads import leads
 from coarse_pp.mixtures.tournament.candidates import Candidate, score
-from coarse_pp.mixtures.tournament.design import Part
+from coarse_pp.mixtures.tournament.design import Stratum
 from coarse_pp.mixtures.tournament.sets import Leads
 
 _ROUNDS = 4
@@ -20,7 +20,7 @@ _POINT_SCORES, _BOX_SCORES = 2_000_000, 100_000
 
 
 def simulated_leads(
-    candidates: list[Candidate], design: list[Part], rows: float, rng: np.random.Generator
+    candidates: list[Candidate], design: list[Stratum], rows: float, rng: np.random.Generator
 ) -> Leads:
     """Draw until every candidate has twice as many effective draws as there are rows, or stop."""
     count = len(candidates)
@@ -47,7 +47,9 @@ def simulated_leads(
     return Leads(leads(scores, ratios * repeats), effective_draws=effective.min())
 
 
-def _record(points: Floats, design: list[Part], rng: np.random.Generator) -> tuple[Boxes, Floats]:
+def _record(
+    points: Floats, design: list[Stratum], rng: np.random.Generator
+) -> tuple[Boxes, Floats]:
     """Coarsen each point as a random row would be, and count the distinct cells."""
     if design[0].rule is None:
         return Boxes(points, points), np.ones(len(points))

@@ -91,7 +91,7 @@ def test_the_gap_bounds_what_an_early_stop_leaves(sides, monkeypatch):
     def stop_at_the_start(problem):
         return problem._start(), problem.gap(problem._start())
 
-    monkeypatch.setattr(solver.Problem, "maximise", stop_at_the_start)
+    monkeypatch.setattr(solver.Concave, "maximise", stop_at_the_start)
     early = cp.npmle(*arguments)
     assert 0.01 < best - early.loglik <= early.gap < INF
 

@@ -185,6 +185,7 @@ def with_predictor():
         (lambda: pm.Categorical.dist([0.5, 0.5]), PAIRINGS.sets, {}, "each of the 3 labels"),
         (lambda: RIVAL, PAIRINGS.sets, {}, "a fit or an NPMLE of labels"),
         (lambda: cp.npmle(cp.LabelSets([1, 2])), ["1", "2"], {}, "none of the observed labels"),
+        (lambda: cp.npmle(PAIRINGS.sets), ["a", "b|c"], {}, "LabelSets.parse"),
         (lambda: cp.npmle(PAIRINGS.sets), ["b"], {"coarsening": PAIRINGS}, "row 0.*not a cell"),
         (lambda: cp.npmle(PAIRINGS.sets), ["a"], {"coarsening": cp.Bins([0])}, "a Coarsening"),
         (lambda: cp.npmle(cp.LabelSets(["a", "d"])), ["a"], {"coarsening": PAIRINGS}, "label 'd'"),
