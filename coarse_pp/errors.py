@@ -93,11 +93,15 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
+def rows_named(names: Collection[object]) -> str:
+    """List rows as prose, such as ``rows 3 and 7``."""
+    return f"{'row' if len(names) == 1 else 'rows'} {listing(names)}"
+
+
 def name_rows(chosen: NDArray[np.bool_], labels: Sequence[Any] | NDArray | None = None) -> str:
     """Name the chosen rows by their labels, or else by their positions from 0."""
     positions = np.flatnonzero(chosen)
-    names = positions if labels is None else np.asarray(labels)[positions]
-    return f"{'row' if len(names) == 1 else 'rows'} {listing(names)}"
+    return rows_named(positions if labels is None else np.asarray(labels)[positions])
 
 
 def refuse_rows(

@@ -7,8 +7,9 @@ from functools import lru_cache
 import pandas as pd
 
 from coarse_pp.data import words
+from coarse_pp.data.cells import MARKS, number_pattern
 from coarse_pp.data.distinct import DistinctCells
-from coarse_pp.data.spellings import NUMBER, End, Spelling
+from coarse_pp.data.spellings import End, Spelling
 
 type Spellings = dict[int, Spelling]  # by position among the distinct cells
 
@@ -42,14 +43,15 @@ def decimal_mark(
     numbers = numbers[numbers.str.contains("[.,]")]
     if numbers.empty:
         return "."
-    misfits = {mark: numbers.index[~numbers.str.fullmatch(NUMBER[mark].pattern)] for mark in ".,"}
+    misfits = {mark: numbers.index[~numbers.str.fullmatch(number_pattern(mark))] for mark in MARKS}
     if decimal:
         why = f"which is not a number with the decimal mark {decimal!r}"
         cells.refuse(misfits[decimal].unique(), why)
         return decimal
     marks = [mark for mark in misfits if misfits[mark].empty]
     if not marks:
-        cells.refuse_pair(misfits[","][0], misfits["."][0], "with different decimal marks. Use one")
+        why = "with different decimal marks. Use one"
+        cells.refuse_first(misfits[","][0], misfits["."][0], why=why)
     if len(marks) == 1:
         return marks[0]
     shown = {file_decimal} & set(misfits)
@@ -66,7 +68,7 @@ def decimal_mark(
     if len(shown) == 1 or not marks:  # with no marks, a reversed range is reported next
         return "," if shown == {","} else "."
     why = "which could have a decimal mark or a thousands separator. Name the decimal mark with "
-    cells.refuse_pair(numbers.index[0], numbers.index[0], why + "decimal='.' or decimal=','")
+    cells.refuse_first(numbers.index[0], why=why + "decimal='.' or decimal=','")
 
 
 def _suits(spelling: Spelling, mark: str, powers: dict[str, int]) -> bool:
@@ -97,11 +99,11 @@ def check_units(
     for found in (units, currencies):
         if len(found) > 1:
             first, second, *_ = found.values()
-            cells.refuse_pair(first, second, "in different units. Convert them to one")
+            cells.refuse_first(first, second, why="in different units. Convert them to one")
     for unit, at in units.items():
         if bare and not is_common_unit(unit):
             why = f"so {unit!r} may not be a unit of them all. Write it on every cell or on none"
-            cells.refuse_pair(at, bare[0], why)
+            cells.refuse_first(at, bare[0], why=why)
 
 
 def is_common_unit(unit: str) -> bool:
@@ -115,8 +117,5 @@ def _usual_name(unit: str) -> str:
         word = match[1].removesuffix("s") if len(match[1]) > 2 else match[1]
         return words.SAME_UNIT.get(word, word)
 
-    return re.sub(r"([^\W\d]+)\.?", singular, re.sub(r" ?/ ?|(?<=[0-9]) ", _tight, unit))
-
-
-def _tight(match: re.Match[str]) -> str:
-    return match[0].strip()
+    tight = re.sub(r" ?(/) ?|(?<=[0-9]) ", r"\1", unit)
+    return re.sub(r"([^\W\d]+)\.?", singular, tight)

@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
-from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.intervals import Ends, Intervals
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
 
 
-class Boxes:
+class Boxes(Ends):
     """Immutable observations of a vector, each coordinate known to lie in (lower, upper].
 
     Parameters
@@ -39,12 +39,11 @@ class Boxes:
         lower, upper = _ends(lower, "lower", -np.inf), _ends(upper, "upper", np.inf)
         shapes = f"the lower ends have the shape {lower.shape} and the upper ends {upper.shape}"
         try:
-            self._bounds = np.array(np.broadcast_arrays(lower, upper), order="C")
+            super().__init__(lower, upper)
         except ValueError:
             raise DataError(f"The ends of the boxes do not match: {shapes}.") from None
         if self._bounds.ndim != 3 or not self.dimension:
             raise DataError(f"Boxes need ends of the shape (rows, coordinates), but {shapes}.")
-        self._bounds.flags.writeable = False
         _refuse(self.lower > self.upper, "has its lower end above its upper end")
         _refuse(self.is_exact & np.isinf(self.lower), "is infinite")
 
@@ -54,24 +53,9 @@ class Boxes:
         return cls(intervals.lower[:, None], intervals.upper[:, None])
 
     @property
-    def lower(self) -> Floats:
-        """The lower ends, of the shape (n, d), -inf where open."""
-        return self._bounds[0]
-
-    @property
-    def upper(self) -> Floats:
-        """The upper ends, of the shape (n, d), inf where open."""
-        return self._bounds[1]
-
-    @property
     def dimension(self) -> int:
         """The number of coordinates."""
         return self._bounds.shape[2]
-
-    @property
-    def is_exact(self) -> Mask:
-        """Whether each coordinate of each row is a single value."""
-        return self.lower == self.upper
 
     @property
     def is_bounded(self) -> Mask:
@@ -86,20 +70,9 @@ class Boxes:
         totals = np.bincount(inverse, read_weights(weights, len(self)), len(first))
         return self[first], totals.astype(float), inverse
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The shape as an array, (n, d, 2). It lets scikit-learn's splitters select rows."""
-        return len(self), self.dimension, 2
-
-    def __len__(self) -> int:
-        return self._bounds.shape[1]
-
     def __getitem__(self, rows: Any) -> "Boxes":
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         return Boxes(self.lower[chosen], self.upper[chosen])
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
-        return np.array(np.moveaxis(self._bounds, 0, -1), dtype=dtype, order="C")
 
     def __repr__(self) -> str:
         return f"Boxes({len(self):,} rows, {self.dimension} coordinates)"

@@ -14,6 +14,7 @@ type Role = Literal["value", "label", "text", "raw"]
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
 # These could be levels of a factor ("Na", "-"), so they are missing only among numbers.
 MISSING_NUMBER = [*{word.lower() for word in MISSING}, "n.a.", ".", "-", "--", "–", "—", "?"]
+MARKS = ".,"
 _OTHER_MARK = {".": ",", ",": "."}
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _SPACERS = " '\u2019\u00a0\u202f\u2009"
@@ -27,6 +28,9 @@ def number_pattern(mark: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(?:{spacer}[0-9]{{3}})+"
     digits = f"(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
     return f"(?:[-+−]?(?:{digits}(?:e[-+−]?[0-9]+)?|inf|infinity|∞))"
+
+
+ANY_NUMBER = f"(?:{'|'.join(map(number_pattern, MARKS))})"
 
 
 def plain_numbers(typed: pd.Series, mark: str) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Columns of dates and durations. pandas reads each spelling, once the day's place is settled."""
 
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from coarse_pp.data.cells import MISSING_NUMBER
+from coarse_pp.data.distinct import DistinctCells
 from coarse_pp.errors import DataError, choice
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -87,7 +89,8 @@ def read_dates(column: pd.Series, order: str | None = None, usual: str | None = 
     how = f" in the order {order}" if order else ""
     cells.refuse(found.isna(), f"which is not a date{how}. Write dates as 2021-03-04")
     found = cells.with_clocks(cells.in_past_century(found))
-    dates = found.reindex(range(len(cells.values))).array.take(cells.codes, allow_fill=True)
+    every = found.reindex(range(len(cells.distinct.values)))
+    dates = every.array.take(cells.distinct.codes, allow_fill=True)
     return pd.Series(dates, column.index, name=column.name)
 
 
@@ -113,41 +116,37 @@ class _Cells:
     """The distinct cells of a column, each split into its day and its time of day."""
 
     def __init__(self, column: pd.Series) -> None:
-        self.column = column
-        self.codes, distinct = pd.factorize(column)
-        self.values = pd.Series(np.asarray(distinct, dtype=object))
-        self.texts = _texts(self.values)
+        self.distinct = DistinctCells.of(column)
+        self.texts = _texts(pd.Series(self.distinct.values, dtype=object))
         self.days = self.texts.str.replace(_CLOCK, "", regex=True).str.strip()
         # A year of four digits that comes first is followed by the month, everywhere.
         in_digits = self.days.str.fullmatch(_IN_DIGITS) & ~self.days.str.match(r"\d{4}")
         self.in_digits = self.days[in_digits].str.replace(" ?[-/.] ?", "/", regex=True)
 
-    def cite(self, chosen: pd.Series) -> str:
-        at = chosen.idxmax()
-        return f"{str(self.values[at])!r} in row {self.column.index[np.argmax(self.codes == at)]}"
-
     def refuse(self, chosen: pd.Series, why: str) -> None:
         if chosen.any():
-            raise DataError(f"{self.column.name} holds {self.cite(chosen)}, {why}.")
+            self.distinct.refuse_first(chosen.idxmax(), why=why)
+
+    @cached_property
+    def readings(self) -> dict[str, pd.Series]:
+        return {order: _in_order(self.in_digits, order) for order in ORDERS}
 
     def possible_orders(self) -> set[str]:
-        readings = {order: _in_order(self.in_digits, order) for order in ORDERS}
-        spans = {order: each.max() - each.min() for order, each in readings.items()}
-        possible = {order for order, each in readings.items() if each.notna().all()}
+        spans = {order: each.max() - each.min() for order, each in self.readings.items()}
+        possible = {order for order, each in self.readings.items() if each.notna().all()}
         # Nearly any 25/03/21 could start with the year, but seldom does that bring dates closer.
         if "ymd" in possible and any(spans[each] <= spans["ymd"] for each in possible - {"ymd"}):
             possible.remove("ymd")
         return possible
 
     def order(self, usual: str | None) -> str:
-        self.refuse_half_converted()
-        readings = {order: _in_order(self.in_digits, order) for order in ORDERS}
+        readings = self.readings
+        by_day, by_month = readings["dmy"].isna(), readings["mdy"].isna()
+        self.refuse_half_converted(by_day | by_month)
         if not (possible := self.possible_orders()):
-            by_day, by_month = readings["dmy"].isna(), readings["mdy"].isna()
             self.refuse(by_day & by_month, "which is not a date")
-            why = (
-                f"with the day first, and {self.cite(by_day)}, with the month first. Use one order"
-            )
+            other = self.distinct.cite(by_day.idxmax())
+            why = f"with the day first, and {other}, with the month first. Use one order"
             self.refuse(by_month, why)
         first, *others = [usual] if usual and usual in possible else sorted(possible)
         for other in others:
@@ -158,23 +157,20 @@ class _Cells:
             self.refuse(readings[first] != readings[other], why)
         return first
 
-    def refuse_half_converted(self) -> None:
+    def refuse_half_converted(self, has_one_order: pd.Series) -> None:
         """Refuse what a spreadsheet makes of dates in an order that is not its own.
 
         It converts those that it can, with day and month swapped, and leaves the others as text.
         """
-        stored = [cell for cell in self.values if isinstance(cell, date)]
-        if stored and all(cell.day <= 12 for cell in stored):
-            either = (
-                _in_order(self.in_digits, "dmy").notna() & _in_order(self.in_digits, "mdy").notna()
+        stored = [cell for cell in self.distinct.values if isinstance(cell, date)]
+        could_swap = all(cell.day <= 12 for cell in stored) and has_one_order.all()
+        if could_swap and any(cell.day != cell.month for cell in stored):
+            why = (
+                "as text, among dates whose day is never above 12. A spreadsheet has probably "
+                "swapped their days and months. Correct them or, if they are right, give "
+                "the text's date_order="
             )
-            if not either.any() and any(cell.day != cell.month for cell in stored):
-                why = (
-                    "as text, among dates whose day is never above 12. A spreadsheet has probably "
-                    "swapped their days and months. Correct them or, if they are right, give "
-                    "the text's date_order="
-                )
-                self.refuse(~either, why)
+            self.refuse(has_one_order, why)
 
     def in_past_century(self, found: pd.Series) -> pd.Series:
         """Put years of two digits in the hundred years that end next year."""

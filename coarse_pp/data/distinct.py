@@ -46,7 +46,7 @@ class DistinctCells:
             why = f"{self.column.name} holds {cells}, {why}"
             refuse_rows(np.isin(self.codes, positions), why, self.column.index)
 
-    def refuse_pair(self, first: int, second: int, why: str) -> NoReturn:
-        """Raise an error about two cells that disagree."""
-        cells = listing(dict.fromkeys(map(self.cite, (first, second))))
+    def refuse_first(self, *positions: int, why: str) -> NoReturn:
+        """Raise an error that cites the first row of a cell, or of two cells that disagree."""
+        cells = listing(dict.fromkeys(map(self.cite, positions)))
         raise DataError(f"{self.column.name} holds {cells}, {why}.")

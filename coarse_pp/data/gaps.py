@@ -1,7 +1,7 @@
 """Bands that leave a gap of one unit between them, as 10-19 and 20-29 do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Bands:
     includes_lower: Mask
     includes_upper: Mask
     unit: Floats
+
+    @property
+    def is_range(self) -> Mask:
+        """Whether each set lies between two finite ends."""
+        return (self.lower < self.upper) & np.isfinite(self.lower) & np.isfinite(self.upper)
 
 
 def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Bands:
@@ -67,14 +72,10 @@ def close_gaps(bands: Bands, gaps: str | None, cite: Callable[[int], str]) -> Ba
         lower, upper = lower + unit * past - shift, upper + unit * up - shift
         includes = bands.includes_lower | past, bands.includes_upper & ~up
     # Sums such as 0.7 + 0.1 must land on the very number that starts the next band.
-    places = 2 - int(np.floor(np.log10(unit)))
-    return replace(
-        bands,
-        lower=np.where(lower == bands.lower, lower, lower.round(max(places, 0))),
-        upper=np.where(upper == bands.upper, upper, upper.round(max(places, 0))),
-        includes_lower=includes[0],
-        includes_upper=includes[1],
-    )
+    places = max(2 - int(np.floor(np.log10(unit))), 0)
+    lower = np.where(lower == bands.lower, lower, lower.round(places))
+    upper = np.where(upper == bands.upper, upper, upper.round(places))
+    return Bands(lower, upper, *includes, bands.unit)
 
 
 def _whole_steps(bands: Bands) -> Mask:

@@ -6,12 +6,46 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.numbers import as_ends
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows
 
 
-class Intervals:
+class Ends:
+    """What intervals and boxes share: rows of values, each between a lower and an upper end."""
+
+    def __init__(self, lower: Floats, upper: Floats) -> None:
+        self._bounds = np.array(np.broadcast_arrays(lower, upper), order="C")
+        self._bounds.flags.writeable = False
+
+    @property
+    def lower(self) -> Floats:
+        """The lower ends, -inf where open. Their shape is (n,) for intervals, (n, d) for boxes."""
+        return self._bounds[0]
+
+    @property
+    def upper(self) -> Floats:
+        """The upper ends, of the same shape, inf where open."""
+        return self._bounds[1]
+
+    @property
+    def is_exact(self) -> Mask:
+        """Whether each row, or each coordinate of a box, is a single value."""
+        return self.lower == self.upper
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape as an array, (n, 2) or (n, d, 2), by which scikit-learn selects rows."""
+        return *self.lower.shape, 2
+
+    def __len__(self) -> int:
+        return self._bounds.shape[1]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
+        return np.array(np.moveaxis(self._bounds, 0, -1), dtype=dtype, order="C")
+
+
+class Intervals(Ends):
     """Immutable observations, each an interval (lower, upper] that holds the true value.
 
     Parameters
@@ -50,8 +84,7 @@ class Intervals:
         lower, upper = as_ends(lower, "lower ends", -np.inf), as_ends(upper, "upper ends", np.inf)
         if len(lower) != len(upper) and 1 not in (len(lower), len(upper)):
             raise DataError(f"There are {len(lower)} lower ends but {len(upper)} upper ends.")
-        self._bounds = np.array(np.broadcast_arrays(lower, upper))
-        self._bounds.flags.writeable = False
+        super().__init__(lower, upper)
         self._includes = [
             np.broadcast_to(np.array(flags, dtype=bool), len(self))
             for flags in (includes_lower, includes_upper)
@@ -102,21 +135,6 @@ class Intervals:
 
         column = blank_out(as_column(cells), missing)
         return parse_column(column, counts=counts, gaps=gaps, nondetect=nondetect, decimal=decimal)
-
-    @property
-    def lower(self) -> Floats:
-        """The lower ends, -inf where open."""
-        return self._bounds[0]
-
-    @property
-    def upper(self) -> Floats:
-        """The upper ends, inf where open."""
-        return self._bounds[1]
-
-    @property
-    def is_exact(self) -> Mask:
-        """Whether each row is a single value."""
-        return self.lower == self.upper
 
     @property
     def includes(self) -> Mask:
@@ -206,19 +224,9 @@ class Intervals:
     def view(self, rows: slice) -> "Intervals":
         """Return some rows without copying them."""
         part = object.__new__(Intervals)
-        part._bounds, part._includes = (
-            self._bounds[:, rows],
-            [each[rows] for each in self._includes],
-        )
+        part._bounds = self._bounds[:, rows]
+        part._includes = [each[rows] for each in self._includes]
         return part
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape as an array, (n, 2). It lets scikit-learn's splitters select rows."""
-        return len(self), 2
-
-    def __len__(self) -> int:
-        return self._bounds.shape[1]
 
     def __getitem__(self, rows: Any) -> "Intervals":
         lower, upper = (flags[rows] for flags in self._includes)
@@ -226,20 +234,9 @@ class Intervals:
             self.lower[rows], self.upper[rows], includes_lower=lower, includes_upper=upper
         )
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
-        return np.array(self._bounds.T, dtype=dtype, order="C")
-
     def __repr__(self) -> str:
         counts = [f"{mask.sum():,} {kind}" for kind, mask in self.kinds().items() if mask.any()]
         return f"Intervals({', '.join(counts)})"
-
-
-def as_ends(values: ArrayLike | None, what: str, open_end: float) -> Floats:
-    """Read numbers into one dimension, with ``open_end`` for those that are missing."""
-    ends = np.atleast_1d(as_floats(values, f"The {what}"))
-    if ends.ndim != 1:
-        raise DataError(f"The {what} must be one-dimensional, not of shape {ends.shape}.")
-    return np.where(np.isnan(ends), open_end, ends)
 
 
 def snap_ends(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
@@ -247,10 +244,8 @@ def snap_ends(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
 
     Otherwise neighbouring bins overlap in slivers, which a free distribution would fill.
     """
-    narrowest = _narrowest(lower, upper)
-    if not narrowest:
-        return lower, upper
-    lower, upper = _snapped([lower, upper], narrowest, lambda ends: 0.0)
+    if narrowest := _narrowest(lower, upper):
+        lower, upper = _snapped([lower, upper], narrowest, lambda ends: 0.0)
     return lower, upper
 
 

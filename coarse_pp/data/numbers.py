@@ -29,6 +29,14 @@ def as_floats(values: Any, what: str, advice: str = "") -> Floats:
         raise DataError(f"{what} must be numbers: {error}. {advice}".strip()) from None
 
 
+def as_ends(values: Any, what: str, open_end: float) -> Floats:
+    """Read numbers into one dimension, with ``open_end`` for those that are missing."""
+    ends = np.atleast_1d(as_floats(values, f"The {what}"))
+    if ends.ndim != 1:
+        raise DataError(f"The {what} must be one-dimensional, not of shape {ends.shape}.")
+    return np.where(np.isnan(ends), open_end, ends)
+
+
 def _floats(values: Any) -> Floats:
     if isinstance(values, pd.DataFrame) and any(each.kind in "mMO" for each in values.dtypes):
         return np.column_stack([_floats(column) for _, column in values.items()])

@@ -19,11 +19,12 @@ from coarse_pp.data.amounts import (
     is_common_unit,
     suffix_powers,
 )
-from coarse_pp.data.cells import MISSING_NUMBER, number_pattern, plain_numbers
+from coarse_pp.data.cells import ANY_NUMBER, MISSING_NUMBER, plain_numbers
 from coarse_pp.data.distinct import DistinctCells
 from coarse_pp.data.gaps import CHOICES, Bands, close_gaps
-from coarse_pp.data.intervals import Intervals, as_ends
-from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_ends
+from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling, spelled
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.data.unreadable import LIKE_A_DATE, refuse_unreadable
 from coarse_pp.data.words import NUMERALS
@@ -32,7 +33,6 @@ from coarse_pp.errors import DataError, refuse_rows
 type Words = str | float | Iterable[str | float] | None
 
 _MOST_UNREAD = 20  # There may be a million more.
-_PLAIN = f"(?:{number_pattern('.')}|{number_pattern(',')})"
 _ENZYME_UNIT = re.compile(r"(?:i?u|units?)(?:/.*)?")
 _JOINED_LETTERS = re.compile(r"[0-9]+([a-z]+)")
 
@@ -62,10 +62,9 @@ def blank_out(column: pd.Series, missing: Words) -> pd.Series:
     if missing is None:
         return column
     given = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    words = {normalise(str(word)).removesuffix(".0") for word in given}
-    codes, values = pd.factorize(column)
-    is_missing = [normalise(str(value)).removesuffix(".0") in words for value in values.tolist()]
-    return column.mask(np.array([*is_missing, False])[codes])
+    words, cells = set(map(spelled, given)), DistinctCells.of(column)
+    is_missing = [spelled(value) in words for value in cells.values]
+    return column.mask(np.array([*is_missing, False])[cells.codes])
 
 
 def as_column(values: Any) -> pd.Series:
@@ -96,7 +95,7 @@ def parse_column(
     bands, bare, _, spellings, powers, undetected, unread = reading
     refuse_unreadable(cells, unread)
     infinite = np.flatnonzero(np.isposinf(bands.lower) | np.isneginf(bands.upper))
-    cells.refuse(infinite.tolist(), "which is infinite. Write a bound, such as >100 or <0.5")
+    cells.refuse(infinite, "which is infinite. Write a bound, such as >100 or <0.5")
     if spellings:
         decades = shorthand.read_decades(cells, bands, spellings, gaps)
         bare[decades] = False
@@ -105,12 +104,11 @@ def parse_column(
         shorthand.open_dashed_ends(cells, bands, spellings, bare)
         is_percent = any("%" in each.units for each in spellings.values())
         shorthand.refuse_lone_numbers(cells, bands, bare, is_percent)
-    cells.refuse(
-        np.flatnonzero(bands.lower > bands.upper).tolist(), "whose lower end is above its upper end"
-    )
+    backwards = np.flatnonzero(bands.lower > bands.upper)
+    cells.refuse(backwards, "whose lower end is above its upper end")
     excludes = ~(bands.includes_lower & bands.includes_upper)
     empty = (bands.lower == bands.upper) & excludes
-    cells.refuse(np.flatnonzero(empty).tolist(), "which no value can be in")
+    cells.refuse(np.flatnonzero(empty), "which no value can be in")
     bands = close_gaps(
         bands, "keep" if counts else gaps, lambda each: f"{column.name} = {cells.cite(each)}"
     )
@@ -190,7 +188,7 @@ def _read(cells: DistinctCells, decimal: str | None, file_decimal: str | None) -
 
     # Plain numbers may all differ, so they are read together and not one by one.
     typed = pd.Series(list(texts.values()), list(texts), dtype="string[pyarrow]").str.strip()
-    is_plain = typed.str.fullmatch(_PLAIN, case=False)
+    is_plain = typed.str.fullmatch(ANY_NUMBER, case=False)
     alike = _digits_of_alike(typed[~is_plain])
     plain = _joined(typed[is_plain].str.lower(), alike)
     spellings, undetected, unread = _spellings(cells, typed[~is_plain].drop(alike.index))
@@ -239,7 +237,7 @@ def _digits_of_alike(texts: pd.Series) -> pd.Series:
     ]
     chosen = texts.loc[shapes.index[shapes.isin(amounts)]]
     digits = chosen.str.replace("^[^-0-9]+|[^0-9]+$", "", regex=True)
-    return digits[digits.str.fullmatch(_PLAIN)]
+    return digits[digits.str.fullmatch(ANY_NUMBER)]
 
 
 def _spellings(cells: DistinctCells, texts: pd.Series) -> tuple[Spellings, list[int], list[int]]:

@@ -1,6 +1,6 @@
 """Rules by which points become convex cells, and random mixtures of rules."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,17 +10,15 @@ from scipy.spatial import KDTree
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.numbers import as_floats, read_points
-from coarse_pp.data.polytopes import Polytopes
-from coarse_pp.data.rules import Rule
+from coarse_pp.data.polytopes import Cell, Polytopes
+from coarse_pp.data.rules import Described, Rule
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Seed
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, listing, refuse_rows
 
-type Facets = tuple[Floats, Floats]
 
-
-class Partition[Cells: (Boxes, Polytopes, Boxes | Polytopes)](ABC):
+class Partition[Cells: (Boxes, Polytopes, Boxes | Polytopes)](Described):
     """A division of space into convex cells, of which only a point's cell is recorded."""
 
     dimension: int | None
@@ -45,14 +43,7 @@ class Partition[Cells: (Boxes, Polytopes, Boxes | Polytopes)](ABC):
         return self._cells(points)
 
     @abstractmethod
-    def describe(self) -> str:
-        """Say what the rule does, in a phrase."""
-
-    @abstractmethod
     def _cells(self, points: Floats) -> Cells: ...
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.describe()})"
 
 
 class Grid(Partition[Boxes]):
@@ -156,7 +147,7 @@ class Voronoi(Partition[Polytopes]):
         facets = {site: self._facets(site) for site in set(nearest)}
         return Polytopes([facets[site] for site in nearest])
 
-    def _facets(self, site: int) -> Facets:
+    def _facets(self, site: int) -> Cell:
         own, others = self.sites[site], np.delete(self.sites, site, axis=0)
         return others - own, ((others - own) * (others + own)).sum(axis=1) / 2
 
@@ -238,7 +229,7 @@ class ReLU(Partition[Boxes | Polytopes]):
         return Polytopes([_between(weight, *ends) for ends in zip(lower, upper, strict=True)])
 
 
-class RuleMixture:
+class RuleMixture(Described):
     """Each row is coarsened by one of several rules, chosen without regard to its value.
 
     Parameters
@@ -263,16 +254,14 @@ class RuleMixture:
         chances = read_weights(weights, len(given))
         if not chances.any():
             raise DataError("A mixture needs at least one rule with a positive weight.")
-        nested = [
-            (r.rules, r.weights) if isinstance(r, RuleMixture) else ((r,), [1]) for r in given
-        ]
-        self.rules: tuple[Rule | Partition, ...] = tuple(r for inner, _ in nested for r in inner)
-        self.weights: Floats = (
-            np.concatenate(
-                [np.multiply(w, share) for (_, w), share in zip(nested, chances, strict=True)]
-            )
-            / chances.sum()
-        )
+        parts: list[tuple[Rule | Partition, float]] = []
+        for rule, share in zip(given, chances, strict=True):
+            if isinstance(rule, RuleMixture):
+                parts += zip(rule.rules, rule.weights * share, strict=True)
+            else:
+                parts.append((rule, share))
+        self.rules = tuple(rule for rule, _ in parts)
+        self.weights: Floats = np.array([share for _, share in parts]) / chances.sum()
         self._scalar = [rule for rule in self.rules if isinstance(rule, Rule)]
         self._spatial = [rule for rule in self.rules if isinstance(rule, Partition)]
         if len(self.rules) not in (len(self._scalar), len(self._spatial)):
@@ -317,9 +306,6 @@ class RuleMixture:
         parts = zip(self.rules, self.weights, strict=True)
         return "; or ".join(f"{rule.describe()} ({weight:.0%})" for rule, weight in parts)
 
-    def __repr__(self) -> str:
-        return f"RuleMixture({self.describe()})"
-
 
 def _vector(values: ArrayLike, what: str, finite: bool = True) -> Floats:
     vector = np.atleast_1d(as_floats(values, f"The {what}").copy())
@@ -341,13 +327,13 @@ def _directions(values: ArrayLike, what: str) -> Floats:
     return matrix
 
 
-def _between(matrix: Floats, lower: Floats, upper: Floats) -> Facets:
+def _between(matrix: Floats, lower: Floats, upper: Floats) -> Cell:
     """Write ``lower <= matrix @ z <= upper`` as facets, leaving out the open ends."""
     limits = np.r_[upper, -lower]
     return np.r_[matrix, -matrix][np.isfinite(limits)], limits[np.isfinite(limits)]
 
 
-def _facets_of(cells: Intervals | Boxes | Polytopes) -> list[Facets]:
+def _facets_of(cells: Intervals | Boxes | Polytopes) -> list[Cell]:
     if isinstance(cells, Polytopes):
         return cells.cells
     axes = np.eye(cells.lower.shape[1])

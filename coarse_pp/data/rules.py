@@ -6,12 +6,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coarse_pp.data.intervals import Intervals, as_ends, snap_ends
+from coarse_pp.data.intervals import Intervals, snap_ends
+from coarse_pp.data.numbers import as_ends
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, refuse_rows
 
 
-class Rule(ABC):
+class Described(ABC):
+    """A rule for numbers or for points, which is printed as the words for what it does."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say what the rule does, in a phrase."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.describe()})"
+
+
+class Rule(Described):
     """A way of turning each true value into the interval that is recorded."""
 
     _per_row: ClassVar[tuple[str, ...]] = ()
@@ -46,19 +58,12 @@ class Rule(ABC):
         return type(self)(**arrays)
 
     @abstractmethod
-    def describe(self) -> str:
-        """Say what the rule does, in a phrase."""
-
-    @abstractmethod
     def _intervals(self, values: Floats) -> Intervals: ...
 
     def arguments(self) -> dict[str, NDArray]:
         """Return the arguments that make this rule, each as a one-dimensional array."""
         names = (*self._per_row, *self._shared)
         return {name: getattr(self, name) for name in names} | {"counts": np.array([+self.counts])}
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.describe()})"
 
 
 class Limits(Rule):

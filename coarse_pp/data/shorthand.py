@@ -36,7 +36,7 @@ def share_thousands(
                 short[at] = not high.digits.isdigit()
     if not (suffixed or short):
         return
-    in_full = _is_range(bands)
+    in_full = bands.is_range
     in_full[[*suffixed, *short]] = False
     # Ranges that overlap, such as the times between visits, meet only by chance.
     is_scale = not (np.sort(lower[in_full])[1:] < np.sort(upper[in_full])[:-1]).any()
@@ -104,8 +104,7 @@ def open_dashed_ends(cells: DistinctCells, bands: Bands, spellings: Spellings, b
     """Read -18 below the other bands as up to 18, and 65- above them as 65 or more."""
     lower, upper = bands.lower, bands.upper
     dangling = [at for at, each in spellings.items() if each.form == "dangling"]
-    is_range = _is_range(bands)
-    start = lower[is_range].min(initial=np.inf)
+    start = lower[bands.is_range].min(initial=np.inf)
     negative = np.flatnonzero(bare & (lower < 0))
     if len(negative) and (lower[bare] == lower[negative[0]]).all():
         end = -lower[negative[0]]
@@ -130,10 +129,8 @@ def open_dashed_ends(cells: DistinctCells, bands: Bands, spellings: Spellings, b
 def refuse_lone_numbers(cells: DistinctCells, bands: Bands, bare: Mask, is_percent: bool) -> None:
     """Refuse the one number among bands, which a spreadsheet makes of a band such as 120000+."""
     lower, upper = bands.lower, bands.upper
-    is_range, is_band = (
-        _is_range(bands),
-        (lower < upper) & (np.isfinite(lower) | np.isfinite(upper)),
-    )
+    is_range = bands.is_range
+    is_band = (lower < upper) & (np.isfinite(lower) | np.isfinite(upper))
     starts, stops = np.unique([lower[is_range], upper[is_range]], axis=1)
     is_scale = len(starts) and is_band.sum() > 1 and (starts[1:] >= stops[:-1]).all()
     if not is_scale or bare.sum() > FEW_NUMBERS:
@@ -169,7 +166,3 @@ def refuse_lone_numbers(cells: DistinctCells, bands: Bands, bare: Mask, is_perce
         if codes and not edges:
             why += f". If it is a code for no answer, give missing=[{number}]"
         cells.refuse([at for at in lone if lower[at] == value], why)
-
-
-def _is_range(bands: Bands) -> Mask:
-    return (bands.lower < bands.upper) & np.isfinite(bands.lower) & np.isfinite(bands.upper)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from coarse_pp.data import words
-from coarse_pp.data.cells import FULL_WIDTH, number_pattern
+from coarse_pp.data.cells import FULL_WIDTH, MARKS, number_pattern
 
 _SYMBOLS = FULL_WIDTH | str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63", "-")
@@ -25,7 +25,7 @@ _UNIT = rf"(?:/(?:100 ?)?)?{_WORD}(?: {_WORD}){{0,3}}"
 _DIGITS = r"(?:[0-9]|[.,][0-9])(?:[0-9]|[.,'][0-9]|(?<=[0-9]) (?=[0-9]{3}(?![0-9])))*+"
 _LONGEST = 200  # characters
 
-NUMBER = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+NUMBER = {mark: re.compile(number_pattern(mark)) for mark in MARKS}
 
 
 def _amount(end: str) -> str:
@@ -146,6 +146,11 @@ def normalise(text: str) -> str:
     return " ".join(text.split())
 
 
+def spelled(cell: object) -> str:
+    """Spell a flag or a code alike, whatever its letter case and however a table stores it."""
+    return normalise(str(cell)).removesuffix(".0")
+
+
 def is_nondetect(text: str) -> bool:
     """Tell whether normalised text means below a limit that it does not give."""
     return bool(_IS_NONDETECT.fullmatch(text))
@@ -211,9 +216,8 @@ def _plain(text: str) -> Spelling | None:
         return None
     parts = {name: part for name, part in match.groupdict().items() if part is not None}
     low, high = _end(parts, "low"), _end(parts, "high")
-    if any(
-        end and not any(n.fullmatch(end.digits) for n in NUMBER.values()) for end in (low, high)
-    ):
+    digits = [end.digits for end in (low, high) if end]
+    if not all(any(number.fullmatch(each) for number in NUMBER.values()) for each in digits):
         return None
     form = "dangling" if "dangling" in parts else "band"
     if "exact" in parts:

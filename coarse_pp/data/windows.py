@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Intervals, as_ends
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.numbers import as_ends
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, refuse_rows
 

@@ -144,15 +144,10 @@ class Conversion:
 
     def settled_by(self, frame: pd.DataFrame | dict[str, pd.Series]) -> "Conversion":
         """Learn the order of day, month and year from the columns that show it, if they agree."""
-        shown = {
-            order
-            for name in self.dates
-            if name in frame
-            for order in dates.shown_orders(frame[name])
-        }
-        return replace(
-            self, usual_order=self.date_order or (min(shown) if len(shown) == 1 else None)
-        )
+        columns = [frame[name] for name in self.dates if name in frame]
+        shown = set[str]().union(*map(dates.shown_orders, columns))
+        agreed = min(shown) if len(shown) == 1 else None
+        return replace(self, usual_order=self.date_order or agreed)
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the table with these columns converted, and the others as they are."""

@@ -1,6 +1,5 @@
 """Design matrices, and the recipes that build them again for new rows."""
 
-import ast
 import json
 from collections import Counter
 from dataclasses import dataclass, field
@@ -50,7 +49,6 @@ class Recipe:
         terms, offsets = [], []
         for term in parse_terms(tokens, unused_columns):
             if len(term) == 1 and term[0].function == "offset":
-                assert isinstance(term[0].tree, ast.Call)
                 offsets.append(Expression.of(bind(term[0].tree, ("x",))["x"]))
             else:
                 terms.append(term)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coarse_pp.data.cells import MISSING_NUMBER
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.spellings import flag_meaning, normalise
+from coarse_pp.data.spellings import flag_meaning, spelled
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.formula.syntax import Expression
@@ -46,13 +46,9 @@ class Flags:
             for flag in _listed(option, given[option]) if option in given else []:
                 if own.setdefault(spelled(flag), sign) != sign:
                     raise DataError(f"In flagged, {flag!r} is listed with two meanings.")
-        limit = given.get("limit")
-        has_limit = limit is not None and ast.unparse(limit) != "None"
-        return cls(
-            Expression.of(given["qualifier"]),
-            Expression.of(limit) if limit and has_limit else None,
-            own,
-        )
+        limit = Expression.of(given.get("limit", ast.Constant(None)))
+        qualifier = Expression.of(given["qualifier"])
+        return cls(qualifier, None if limit.source == "None" else limit, own)
 
     def signs(self, flags: pd.Series) -> Signs:
         """Return the sign of each row, or refuse a flag that is unknown."""
@@ -68,12 +64,11 @@ class Flags:
         if not self.own and self.qualifier.column and (meaning := _named_meaning(flags)):
             cells = flags.dropna().drop_duplicates().tolist()
             true, false = ([c for c in cells if TRUTHS.get(spelled(c)) is t] for t in (True, False))
-            meant = (
-                f"below={false or [False]}" if meaning == "detected" else f"above={true or [True]}"
-            )
+            true, false = true or [True], false or [False]
+            meant = f"below={false}" if meaning == "detected" else f"above={true}"
             raise DataError(
                 f"In flagged, true means below the limit, but the name {name} suggests that true "
-                f"means {meaning}. If so, add {meant}. If not, add below={true or [True]}."
+                f"means {meaning}. If so, add {meant}. If not, add below={true}."
             )
         return signs
 
@@ -145,11 +140,6 @@ def _named_meaning(flags: pd.Series) -> str | None:
 def name_words(name: str) -> list[str]:
     """Split a column's name into words and numbers, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)]
-
-
-def spelled(flag: object) -> str:
-    """Spell a flag alike, whatever its letter case and however a table stores it."""
-    return normalise(str(flag)).removesuffix(".0")
 
 
 def _are_truths(words: list[str]) -> bool:

@@ -38,7 +38,6 @@ class Reported:
         """Take off the calls, which may be nested in either order."""
         if (function := whole.function) not in CALLS:
             return cls(whole)
-        assert isinstance(whole.tree, ast.Call)
         given = bind(whole.tree, CALLS[function], 2 if function == "flagged" else 1)
         inner = cls.of(Expression.of(given[CALLS[function][0]]))
         if function == "flagged" and inner.flags is None:
@@ -51,22 +50,21 @@ class Reported:
     @property
     def arguments(self) -> dict[str, Expression]:
         """The expressions that use the table's columns."""
-        flags = (
-            {}
-            if self.flags is None
-            else {"qualifier": self.flags.qualifier, "limit": self.flags.limit}
-        )
-        return {"y": self.result} | {key: each for key, each in flags.items() if each is not None}
+        found = {"y": self.result}
+        if self.flags:
+            found["qualifier"] = self.flags.qualifier
+        if self.flags and self.flags.limit:
+            found["limit"] = self.flags.limit
+        return found
 
     def uses(self) -> Iterator[tuple[str, Use]]:
         """Say how each column is used."""
         result = Use.NUMBER if self.result.column is None else Use.TYPED
         # A spreadsheet turns the titre 1:40 into a time, which must not pass for a duration.
         result = Use.LABEL if self.dilutions and self.result.column else result
+        uses = {"y": result, "qualifier": Use.LABEL, "limit": Use.NUMBER}
         for key, each in self.arguments.items():
-            yield from uses_in(
-                each.tree, {"y": result, "qualifier": Use.LABEL}.get(key, Use.NUMBER)
-            )
+            yield from uses_in(each.tree, uses[key])
 
     def cells(self, column: pd.Series) -> pd.Series:
         """Return the text of the results, as the parser of typed values takes it."""
@@ -86,18 +84,16 @@ class Reported:
         """
         if typed is None:
             numbers = numbers_where_given(table, self.result)
-            values = Intervals(numbers, numbers, row_labels=table.labels)
-        else:
-            values = typed
+            typed = Intervals(numbers, numbers, row_labels=table.labels)
         if self.flags is None:
-            return values
+            return typed
         qualifier = self.flags.qualifier
         if qualifier.column is None:
             flags = pd.Series(_truths(table, qualifier), table.labels)
         else:
             flags = table.columns[qualifier.column]
         limits = np.full(len(table), np.nan) if limits is None else limits
-        return self.flags.apply(values, self.flags.signs(flags), limits, table.labels)
+        return self.flags.apply(typed, self.flags.signs(flags), limits, table.labels)
 
 
 def numbers_where_given(table: Table, expression: Expression) -> Floats:

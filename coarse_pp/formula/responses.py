@@ -2,8 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ import pandas as pd
 
 from coarse_pp.data.intervals import Intervals, snap_to
 from coarse_pp.data.rules import Limits, Rounding, Rule, evident_rule
+from coarse_pp.data.spellings import spelled
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula.blanks import remarks, value_columns
 from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
 from coarse_pp.formula.conversion import Use, uses_in
-from coarse_pp.formula.flags import TRUTHS, spelled
+from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
@@ -24,16 +24,19 @@ from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
 _ENDS = {"lower": "upper", "upper": "lower"}  # each with the other
+# Each call's parameters, and how many of them are required.
+_FORMS = {
+    "interval": (("lower", "upper"), 2),
+    "surv": (("time", "event"), 2),
+    "censored": (("y", "lower", "upper"), 1),
+    "rounded": (("y", "step"), 2),
+}
 # In steps: wide enough for values that were stored in single precision.
 _GRID_TOLERANCE = 0.01
 
 
-def _evaluator(table: Table) -> Evaluator:
-    return Evaluator(table, {}, is_response=True)
-
-
 def _numbers(table: Table, expression: Expression) -> Floats:
-    return _evaluator(table).numbers(expression.tree)
+    return Evaluator(table).numbers(expression.tree)
 
 
 def _is_blank(table: Table, end: Expression | None, beside: Expression | None) -> Mask:
@@ -50,11 +53,6 @@ def _end(
     return Evaluator.where(table, end, ~_is_blank(table, end, beside), open_end)
 
 
-def _exact(table: Table, y: Expression) -> Intervals:
-    values = _numbers(table, y)
-    return Intervals(values, values, row_labels=table.labels)
-
-
 def _interval(
     table: Table, lower: Expression | None = None, upper: Expression | None = None
 ) -> Intervals:
@@ -63,7 +61,7 @@ def _interval(
 
 
 def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
-    evaluator = _evaluator(table)
+    evaluator = Evaluator(table)
     flags = evaluator.value(event.tree)
     if not isinstance(flags, pd.Series):
         flags = evaluator.as_numbers(flags, event.tree)
@@ -140,11 +138,8 @@ def _censored(
 def _rounded(table: Table, counts: bool, y: Expression, step: Expression) -> tuple[Intervals, Rule]:
     values, steps = _numbers(table, y), _numbers(table, step)
     refuse_rows(np.isinf(values), f"{y.label} is infinite", table.labels)
-    refuse_rows(
-        (steps < 0) | np.isinf(steps),
-        f"the step {step.label} is negative or infinite",
-        table.labels,
-    )
+    is_wrong = (steps < 0) | np.isinf(steps)
+    refuse_rows(is_wrong, f"the step {step.label} is negative or infinite", table.labels)
 
     def off_grid(origin: float) -> Mask:
         with np.errstate(all="ignore"):
@@ -165,38 +160,22 @@ def _rounded(table: Table, counts: bool, y: Expression, step: Expression) -> tup
     return rule.around(values), rule
 
 
-@dataclass(frozen=True)
-class _Form:
-    ends: Callable[..., Any]
-    parameters: tuple[str, ...]
-    required: int
-
-
-_EXACT = _Form(_exact, ("y",), 1)
-_FORMS = {
-    "interval": _Form(_interval, ("lower", "upper"), 2),
-    "surv": _Form(_surv, ("time", "event"), 2),
-    "censored": _Form(_censored, ("y", "lower", "upper"), 1),
-    "rounded": _Form(_rounded, ("y", "step"), 2),
-}
-
-
 class Response:
     """A parsed left side."""
 
     def __init__(self, tokens: list[Token]) -> None:
         whole = parse_expression(tokens)
         function = whole.function
-        self.form = _FORMS.get(function or "", _EXACT)
+        self.form = function if function in _FORMS else None
         self.reported = Reported.of(whole)
         self.arguments = self.reported.arguments
         self.named = [keyword.arg for keyword in getattr(whole.tree, "keywords", [])]
-        if self.form is not _EXACT:
-            assert isinstance(whole.tree, ast.Call)
-            given = bind(whole.tree, self.form.parameters, self.form.required)
+        if function in _FORMS:
+            parameters, required = _FORMS[function]
+            given = bind(whole.tree, parameters, required)
             self.arguments = {
                 name: Expression.of(given[name])
-                for name in self.form.parameters
+                for name in parameters
                 if name in given and not (name in _ENDS and ast.unparse(given[name]) == "None")
             }
         elif function is not None and function not in FUNCTIONS | CALLS:
@@ -222,7 +201,7 @@ class Response:
     @property
     def times(self) -> list[Expression]:
         """The expressions that are on the scale of the outcome."""
-        keys = ("lower", "upper") if self.form.ends is _interval else ("y", "time")
+        keys = ("lower", "upper") if self.form == "interval" else ("y", "time")
         return [each for key, each in self.arguments.items() if key in keys]
 
     @property
@@ -233,13 +212,13 @@ class Response:
 
     def is_censored(self, table: Table, typed: Intervals | None) -> Mask:
         """Mark the complete rows in which an `unflagged_result` is taken for a bound."""
-        if typed is None and self.form.ends is _censored and len(table):
+        if typed is None and self.form == "censored" and len(table):
             typed = _censored(table, False, named=self.named, **self.arguments)[0]
         return np.zeros(len(table), bool) if typed is None else ~typed.is_exact
 
     def uses(self) -> Iterator[tuple[str, Use]]:
         """Say how each column is used."""
-        if self.form is _EXACT:
+        if self.form is None:
             yield from self.reported.uses()
         else:
             for key, each in self.arguments.items():
@@ -248,8 +227,8 @@ class Response:
     @property
     def outcome(self) -> str:
         """A short name for the true value."""
-        if self.form.ends is not _interval:
-            return self.arguments[self.form.parameters[0]].label
+        if self.form != "interval":
+            return self.arguments["time" if self.form == "surv" else "y"].label
         # The ends' names often share one, as age_low and age_high do.
         first, *others = (name.replace("_", " ").split() for name in self.columns)
         shared = [word for word in first if all(word in other for other in others)]
@@ -257,7 +236,7 @@ class Response:
 
     def text_column(self, frame: pd.DataFrame) -> str | None:
         """Name the result, if it is a bare column of text or of pandas intervals."""
-        name = self.arguments["y"].column if self.form is _EXACT else None
+        name = self.arguments["y"].column if self.form is None else None
         return name if name is not None and frame[name].dtype.kind in "OU" else None
 
     def missing(self, table: Table) -> dict[str, Mask]:
@@ -269,7 +248,7 @@ class Response:
             needed += [name for name in columns_of(each) if name not in openers + self.remarks]
             blank_ends.append(table.missing(openers))
         absent = {name: table.missing([name]) for name in needed}
-        if self.form.ends is _interval:
+        if self.form == "interval":
             return {"each end of the interval": np.logical_and.reduce(blank_ends)} | absent
         return absent
 
@@ -298,23 +277,28 @@ class Response:
 
         `typed` holds the readings of a `text_column`, or of a response that `is_reported`.
         """
+        rule, series = None, self.reported.dilutions
         if typed is not None:
-            series, rule = self.reported.dilutions, None
             observed = series.widen(typed, self.outcome, table.labels) if series else typed
-        elif self.form.ends is _censored:
+        elif self.form == "censored":
             observed, rule = _censored(table, counts, named=self.named, **self.arguments)
-        elif self.form.ends is _rounded:
+        elif self.form == "rounded":
             observed, rule = _rounded(table, counts, **self.arguments)
+        elif self.form == "interval":
+            observed = _interval(table, **self.arguments)
+        elif self.form == "surv":
+            observed = _surv(table, **self.arguments)
         else:
-            observed, rule = self.form.ends(table, **self.arguments), None
+            values = _numbers(table, self.arguments["y"])
+            observed = Intervals(values, values, row_labels=table.labels)
         # A window of exposure may overlap that of onset, so a computed end can be negative.
-        start = self.arguments.get("lower") if self.form.ends is _interval else None
+        start = self.arguments.get("lower") if self.form == "interval" else None
         if (positive or counts) and not (start and len(columns_of(start)) > 1):
             # Such a row would say nothing, and so pass unseen. A count may be above -1.
             negative = (observed.lower + counts < 0) & np.isfinite(observed.lower)
             why = f"{self.outcome} is censored at a negative value, but the family has none"
             refuse_rows(negative & np.isinf(observed.upper), why, table.labels)
-        if self.form.ends is _surv and window is not None:
+        if self.form == "surv" and window is not None:
             # Cutting would hide the mistake in a censored row. A count may be censored at low - 1.
             early = observed.lower + counts < window.lower
             refuse_rows(early, f"{self.outcome} is before the row's entry", table.labels)

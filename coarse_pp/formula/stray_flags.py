@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.cells import MISSING_NUMBER
-from coarse_pp.data.spellings import flag_meaning
+from coarse_pp.data.spellings import flag_meaning, spelled
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows
 from coarse_pp.formula.censoring import tie_share
-from coarse_pp.formula.flags import TRUTHS, marks_detects, name_words, read_signs, spelled
+from coarse_pp.formula.flags import TRUTHS, marks_detects, name_words, read_signs
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import column_names, has_digits, select
 
@@ -60,11 +60,8 @@ def refuse_stray_flags(
     if found and (ignored := found.rows & ~heeded()).any():
         flags, name = found.flags, quote(result)
         marks = flags[found.rows].unique().tolist()
-        is_unclear = (
-            spelled(marks[0]) in TRUTHS
-            and "below=" not in found.arguments
-            and "above=" not in found.arguments
-        )
+        has_side = "below=" in found.arguments or "above=" in found.arguments
+        is_unclear = spelled(marks[0]) in TRUTHS and not has_side
         meant = call.replace("{}", f"flagged({name}, {found.arguments})")
         side = f" If those rows are above their limit, add above={marks}." * is_unclear
         raise DataError(
@@ -82,11 +79,9 @@ def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dic
     found = {}
     for at, name in enumerate(names):
         is_named = _has(name, _FLAG_WORD) or _has(name, _DETECTION_WORD)
-        is_close = abs(at - place) <= _NEAR
         # A wide table has flags for each of its many results, whose names say which.
-        if name not in used and (
-            is_close or (is_named and (own & _subject(name) or not _subject(name)))
-        ):
+        is_own = is_named and (own & _subject(name) or not _subject(name))
+        if name not in used and (is_own or abs(at - place) <= _NEAR):
             found[name] = is_named
     return found
 

@@ -152,8 +152,9 @@ def _walk(tree: ast.AST) -> Iterator[tuple[ast.AST, int]]:
         waiting += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
 
 
-def bind(call: ast.Call, parameters: tuple[str, ...], required: int = 1) -> dict[str, ast.expr]:
+def bind(call: ast.expr, parameters: tuple[str, ...], required: int = 1) -> dict[str, ast.expr]:
     """Match a call's arguments to its parameters, of which the first few are required."""
+    assert isinstance(call, ast.Call)
     arguments = dict(zip(parameters, call.args, strict=False))
     arguments |= {str(keyword.arg): keyword.value for keyword in call.keywords}
     is_complete = set(parameters[:required]) <= set(arguments) <= set(parameters)

@@ -12,6 +12,7 @@ from pandas.api import types
 
 from coarse_pp.data.cells import refuse_doubt
 from coarse_pp.data.dates import as_timestamps
+from coarse_pp.data.distinct import DistinctCells
 from coarse_pp.data.numbers import LONG_INTEGER, as_floats, with_all_digits
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
@@ -166,13 +167,10 @@ def _typed(column: pd.Series) -> pd.Series:
             return column
         floats = pd.Series(_floats(column), column.index, name=column.name, copy=False)
         return floats if column.dtype.kind == "f" else with_all_digits(floats, column.tolist)
-    try:
-        codes, cells = pd.factorize(column)
-    except (TypeError, NotImplementedError):
-        raise DataError(f"The column {column.name!r} must hold one value in each cell.") from None
-    texts = _texts(cells).str.strip()
+    cells = DistinctCells.of(column)
+    texts = _texts(cells.values).str.strip()
     levels = pd.Categorical(texts.mask(texts == ""))
-    return pd.Series(levels.take(codes, allow_fill=True), column.index, name=column.name)
+    return pd.Series(levels.take(cells.codes, allow_fill=True), column.index, name=column.name)
 
 
 def numbers_in(column: pd.Series) -> Floats:
@@ -181,7 +179,7 @@ def numbers_in(column: pd.Series) -> Floats:
         raise DataError(f"{column.name} holds dates, but numbers are needed.")
     if not is_categorical(column):
         return column.to_numpy(float) if column.dtype == float else _floats(column)
-    parsed = _floats(pd.to_numeric(_texts(column.cat.categories), errors="coerce"))
+    parsed = _floats(pd.to_numeric(_texts(column.cat.categories.tolist()), errors="coerce"))
     refuse_cells(column, np.isnan(parsed), "a number is needed")
     return np.append(parsed, np.nan)[column.cat.codes.to_numpy()]
 
@@ -190,8 +188,8 @@ def _floats(column: pd.Series) -> Floats:
     return column.to_numpy(float, na_value=np.nan)
 
 
-def _texts(cells: pd.Index) -> pd.Series:
-    return pd.Series([str(cell) for cell in cells.tolist()], dtype="string[pyarrow]")
+def _texts(cells: Iterable) -> pd.Series:
+    return pd.Series(list(map(str, cells)), dtype="string[pyarrow]")
 
 
 def refuse_cells(column: pd.Series, bad_categories: Mask, why: str) -> None:
@@ -219,7 +217,7 @@ def fold_level(text: str) -> str:
 
 def check_text_factor(column: pd.Series, remedy: str) -> list[str]:
     """Refuse text that was probably not meant as a factor's levels, and return notes on doubts."""
-    texts = _texts(column.cat.categories)
+    texts = _texts(column.cat.categories.tolist())
     codes = column.cat.codes.to_numpy()
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     if not counts.any():

@@ -190,29 +190,25 @@ class Evaluator:
     """Computes expressions on a table.
 
     `state` holds what stateful transforms have learnt. It is filled in while `is_training`.
-    Text that differs only slightly is equal if this `is_response`, as the words for an event are.
-    In a predictor it is refused, as such levels of a factor are.
+    With no `state`, this `is_response`, and then text that differs only slightly is equal, as the
+    words for an event are. In a predictor it is refused, as such levels of a factor are.
     """
 
     def __init__(
-        self,
-        table: Table,
-        state: dict[str, Any],
-        is_training: bool = True,
-        is_response: bool = False,
+        self, table: Table, state: dict[str, Any] | None = None, is_training: bool = True
     ) -> None:
-        self.table, self.state = table, state
-        self.is_training, self.is_response = is_training, is_response
+        self.table, self.state = table, {} if state is None else state
+        self.is_training, self.is_response = is_training, state is None
 
     @classmethod
     def where(cls, table: Table, expression: Expression, chosen: Mask, otherwise: float) -> Floats:
         """Evaluate a part of the response in the chosen rows only."""
         if chosen.all():
-            return cls(table, {}, is_response=True).numbers(expression.tree)
+            return cls(table).numbers(expression.tree)
         found = np.full(len(table), otherwise)
         own = replace(table, columns={name: table.columns[name] for name in columns_of(expression)})
         if chosen.any():  # A column of nothing but blanks has no type.
-            found[chosen] = cls(own.rows(chosen), {}, is_response=True).numbers(expression.tree)
+            found[chosen] = cls(own.rows(chosen)).numbers(expression.tree)
         return found
 
     def value(self, node: ast.expr) -> Any:

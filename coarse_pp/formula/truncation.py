@@ -57,7 +57,7 @@ class Truncation:
         """
         if self.low is None and self.high is None:
             return None
-        evaluator = Evaluator(table, {}, is_response=True)
+        evaluator = Evaluator(table)
         ends = [
             _on_scale(end, times, evaluator) if isinstance(end, Expression) else end
             for end in (self.low, self.high)

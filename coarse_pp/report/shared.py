@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from jinja2.filters import FILTERS
 
-from coarse_pp.errors import DataError, listing
+from coarse_pp.errors import DataError, listing, rows_named
 from coarse_pp.inference.diagnostics import MAX_R_HAT, MIN_ESS
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, picture
 from coarse_pp.report.plots.checks import draw_sensitivity
 from coarse_pp.report.plots.parameters import varying
 from coarse_pp.report.plots.style import MOST_LABELS
-from coarse_pp.report.sections import Finding, Section
+from coarse_pp.report.sections import Finding, Section, Status
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
 from coarse_pp.results.solution import ONLY_THE_PRIOR
@@ -76,7 +76,7 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
     k = fit._pareto_k().dropna().sort_values(ascending=False)
     k = k if numbers is None else k.set_axis(numbers[k.index])
     high = k[k > result.good_k]
-    rows = f"row{'s' * (len(high) > 1)} {listing(high.index)} (Pareto k up to {k.max():.2f})"
+    rows = f"{rows_named(high.index)} (Pareto k up to {k.max():.2f})"
     if high.empty:
         scope = "No observation" if len(k) == len(result.weights) else "No sampled observation"
         finding = Finding(question, "passed", f"{scope} sways the fit by itself.")
@@ -106,34 +106,32 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
 def sensitivity(fit: Fit, secondary: list[str]) -> Section:
     """Say whether the priors shape the estimates."""
 
-    def section(finding: Finding, image: str | None = None) -> Section:
+    def section(status: Status, answer: str, image: str | None = None) -> Section:
+        finding = Finding("Do the data outweigh the priors?", status, answer)
         return Section("sensitivity", {"image": image, "threshold": THRESHOLD}, finding)
 
-    question, prior = "Do the data outweigh the priors?", fit.uncertainty.log_prior
-    if prior is None:
-        return section(Finding(question, "not made", "This fit used no priors."))
+    if (prior := fit.uncertainty.log_prior) is None:
+        return section("not made", "This fit used no priors.")
     if prior.size * len(fit._weights) > MOST_EVALUATIONS:
         reason = "The table is too large for a quick check. fit.prior_sensitivity() makes it."
-        return section(Finding(question, "not made", reason))
+        return section("not made", reason)
     try:
         table = fit.prior_sensitivity()
     except DataError as error:
-        return section(Finding(question, "not made", str(error)))
+        return section("not made", str(error))
+    height = 1.1 + 0.2 * min(len(table), MOST_LABELS)
+    image = picture(partial(draw_sensitivity, table), WIDE, height)
     moved = list(table[table["prior"] >= THRESHOLD].sort_values("prior").index[::-1])
     if main := [name for name in moved if name not in secondary]:
-        finding = Finding(
-            question,
-            "warning",
+        answer = (
             f"The priors shape the estimate of {listing(main)}. Make sure that they say what you "
-            "believe, or compare with a fit under wider ones.",
+            "believe, or compare with a fit under wider ones."
         )
-    elif any(problem.startswith(ONLY_THE_PRIOR) for problem in fit.problems):
+        return section("warning", answer, image)
+    if any(problem.startswith(ONLY_THE_PRIOR) for problem in fit.problems):
         # Draws from a mode's normal approximation cannot show a side that the data leave open.
-        finding = Finding(question, "warning", "No: the data alone leave part of this fit open.")
-    elif moved:
+        return section("warning", "No: the data alone leave part of this fit open.", image)
+    if moved:
         answer = f"Yes, except for {listing(moved)}, which the priors help to determine."
-        finding = Finding(question, "note", answer)
-    else:
-        finding = Finding(question, "passed", "Stronger or weaker priors would change little.")
-    height = 1.1 + 0.2 * min(len(table), MOST_LABELS)
-    return section(finding, picture(partial(draw_sensitivity, table), WIDE, height))
+        return section("note", answer, image)
+    return section("passed", "Stronger or weaker priors would change little.", image)

@@ -100,7 +100,7 @@ def _against(scores: Scores, best: Scores) -> dict[str, Any]:
         "p_worse": ndtr(-gap / max(np.hypot(dse, noise), 1e-12)) if gap else np.nan,
         "diag_diff": doubt if gap else "",
         "diag_elpd": f"{unreliable} k̂ > {scores.good_k:.2f}" if unreliable else "",
-        "p": scores.people @ scores.optimism,
+        "p": scores.effective_parameters,
         "elpd": elpd,
         "se": se,
         "subsampling_dse": noise,

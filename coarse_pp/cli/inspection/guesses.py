@@ -11,9 +11,9 @@ import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, Kind
 from coarse_pp.data.parsing import blank_out, parse_column
-from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise
+from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, spelled
 from coarse_pp.errors import DataError
-from coarse_pp.formula.flags import TRUTHS, spelled
+from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.responses import likely_event
 from coarse_pp.formula.stray_flags import suggest_flagged
 from coarse_pp.formula.syntax import quote
@@ -117,14 +117,9 @@ def measurands(columns: list[Column]) -> list[Column]:
 
 def weights_column(columns: list[Column]) -> Column | None:
     """Find the column that seems to say how many observations each row stands for."""
-    for each in columns:
-        if (
-            re.fullmatch(_COUNT, each.name.lower())
-            and each.cells.dtype.kind in "iu"
-            and not each.cells.hasnans
-        ):
-            return each
-    return None
+    named = (each for each in columns if re.fullmatch(_COUNT, each.name.lower()))
+    whole = (each for each in named if each.cells.dtype.kind in "iu" and not each.cells.hasnans)
+    return next(whole, None)
 
 
 def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -> Iterator[Choices]:
@@ -279,11 +274,8 @@ def _survival(time: str, used: tuple[Column, ...], events: list[Column]) -> Choi
             is_usual = marks[levels.index(event)]
             call = f"surv({time}, {name if is_usual else f'{name} == {_literal(event)}'})"
             guess = Guess(call, (*used, column), "weibull", is_plain=True)
-            guesses.append(
-                guess.assuming(
-                    f"{column.name} is {event!r} for an event, and other rows are censored"
-                )
-            )
+            sentence = f"{column.name} is {event!r} for an event, and other rows are censored"
+            guesses.append(guess.assuming(sentence))
     return guesses
 
 

@@ -1,6 +1,7 @@
 """Trying each guess as `fit` would read it, so that a suggested command really runs."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +57,7 @@ def trials(table: pd.DataFrame, columns: list[Column], given: dict[str, Any]) ->
         is_coarse = is_coarse or is_evident or not trial.refusal
         yield trial
     if not is_coarse:
-        for trial in tried(plain_guesses(columns)):
-            yield trial
-            return
+        yield from islice(tried(plain_guesses(columns)), 1)
 
 
 def _weighted(guess: Guess, weights: Column | None) -> Guess:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from coarse_pp.data.cells import MISSING, Role, composed, respelled
+from coarse_pp.data.cells import MARKS, MISSING, Role, composed, respelled
 from coarse_pp.data.numbers import LONG_INTEGER, with_all_digits
 from coarse_pp.data.tables.grid import mask
-from coarse_pp.data.tables.scan import MARKS, Scan
+from coarse_pp.data.tables.scan import Scan
 from coarse_pp.data.tables.workbook import UNSAVED
 from coarse_pp.data.types import Indices, Mask
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, zip_longest
 
-from coarse_pp.data.cells import MISSING, MISSING_NUMBER, number_pattern
+from coarse_pp.data.cells import ANY_NUMBER, MISSING, MISSING_NUMBER
 from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.grid import Grid
 from coarse_pp.data.words import OVER_RANGE
@@ -14,7 +14,7 @@ from coarse_pp.errors import DataError
 
 SAMPLE_ROWS = 200  # rows that decide the header
 SAMPLE_COLUMNS = 50  # columns that decide it
-_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}", re.IGNORECASE)
+_NUMBER = re.compile(ANY_NUMBER, re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
 _YEAR = re.compile(r"(19|20)\d\d")
 _RESULT_WORD = re.compile(f"trace|{OVER_RANGE}")

@@ -11,18 +11,9 @@ from coarse_pp.data.cells import composed
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
 from coarse_pp.data.tables.columns import duration
 from coarse_pp.data.tables.header import is_value
-from coarse_pp.data.tables.source import Source
+from coarse_pp.data.tables.source import STATISTICAL, Source
 from coarse_pp.errors import DataError, listing
 
-# For each extension, the program and pyreadstat's reader.
-STATISTICAL = {
-    ".sav": ("SPSS", "read_sav"),
-    ".zsav": ("SPSS", "read_sav"),
-    ".por": ("SPSS", "read_por"),
-    ".dta": ("Stata", "read_dta"),
-    ".sas7bdat": ("SAS", "read_sas7bdat"),
-    ".xpt": ("SAS", "read_xport"),
-}
 _NO_EVENT = re.compile(r"(no|not|none|false|alive|living|surviv\w+|.*censor\w*)\b.*", re.IGNORECASE)
 _EVENT = re.compile(r"(yes|true|died|dead|death|deceased|event|fail\w*|relapse\w*)", re.IGNORECASE)
 

@@ -11,10 +11,8 @@ from coarse_pp.data.tables.columns import Typing, typed_columns
 from coarse_pp.data.tables.grid import Grid
 from coarse_pp.data.tables.layout import column_names
 from coarse_pp.data.tables.scan import Scan
-from coarse_pp.data.tables.source import Source
+from coarse_pp.data.tables.source import PARQUET, Source
 from coarse_pp.errors import DataError
-
-PARQUET = {".parquet", ".pq"}
 
 
 def read_parquet(source: Source, typing: Typing) -> pd.DataFrame:
@@ -34,11 +32,8 @@ def read_parquet(source: Source, typing: Typing) -> pd.DataFrame:
     for name in set(frame) & set(stored.column_names):
         frame[name] = with_all_digits(frame[name], stored[name].to_pylist)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    texts = [
-        name
-        for name, column in frame.items()
-        if pd.api.types.infer_dtype(getattr(column.dtype, "categories", column)) == "string"
-    ]
+    cells = {name: getattr(column.dtype, "categories", column) for name, column in frame.items()}
+    texts = [name for name in cells if pd.api.types.infer_dtype(cells[name]) == "string"]
     for name in texts:
         frame[name] = frame[name].map(composed, na_action="ignore")
     # `predict` marks a file whose text columns are the cells of a text file, passed through.
@@ -60,9 +55,8 @@ def _folder(source: Source) -> pa.Table:
         if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         and path.is_file()
     ]
-    files = [path for path in files if path.suffix.lower() in PARQUET] or [
-        path for path in files if not path.suffix
-    ]
+    marked = [path for path in files if path.suffix.lower() in PARQUET]
+    files = marked or [path for path in files if not path.suffix]
     if not files:
         raise DataError(f"{source.name} is a folder with no Parquet files. Name a file in it.")
     names = [path.as_posix() for path in files]

@@ -12,15 +12,15 @@ from coarse_pp.data.cells import Role
 from coarse_pp.data.parsing import check_options
 from coarse_pp.data.tables.columns import Typing, typed_columns
 from coarse_pp.data.tables.grid import Grid
-from coarse_pp.data.tables.labelled import STATISTICAL, read_labelled
+from coarse_pp.data.tables.labelled import read_labelled
 from coarse_pp.data.tables.layout import find_table
-from coarse_pp.data.tables.parquet import PARQUET, read_parquet
+from coarse_pp.data.tables.parquet import read_parquet
 from coarse_pp.data.tables.scan import Scan
-from coarse_pp.data.tables.source import Source
+from coarse_pp.data.tables.source import PARQUET, STATISTICAL, WORKBOOKS, Source
 from coarse_pp.data.tables.text import read_text
 from coarse_pp.data.tables.totals import TotalsWarning, find_totals
-from coarse_pp.data.tables.workbook import WORKBOOKS, as_shown, read_sheet
-from coarse_pp.errors import DataError, choice, listing, name_rows, require_counts
+from coarse_pp.data.tables.workbook import as_shown, read_sheet
+from coarse_pp.errors import DataError, choice, require_counts, rows_named
 
 
 class _Shared(dict):
@@ -121,7 +121,7 @@ def _table_on(
     if not keep_totals and (totals := find_totals(scan)).any():
         left_out["totals"] = scan.block.rows[totals].tolist()
         warnings.warn(
-            f"Left out {name_rows(totals, scan.block.rows)}, as totals or summaries of the other "
+            f"Left out {rows_named(left_out['totals'])}, as totals or summaries of the other "
             "rows. To keep them, use --keep-totals (keep_totals=True).",
             TotalsWarning,
             stacklevel=3,
@@ -129,11 +129,7 @@ def _table_on(
         scan = scan.without(totals)
     frame = typed_columns(scan, layout.names, typing, commas=grid.separator == ",")
     reading = grid.reading | {"Header": f"row {layout.header_row}" if layout.header_row else "none"}
-    if parts := [f"{why} in {_rows(rows)}" for why, rows in left_out.items() if rows]:
+    if parts := [f"{why} in {rows_named(rows)}" for why, rows in left_out.items() if rows]:
         reading["Left out"] = "; ".join(parts)
     frame.attrs["reading"] = reading
     return frame
-
-
-def _rows(numbers: list[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"

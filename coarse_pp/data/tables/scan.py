@@ -9,11 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coarse_pp.data.cells import FULL_WIDTH, MISSING_NUMBER, number_pattern, plain_numbers
+from coarse_pp.data.cells import FULL_WIDTH, MARKS, MISSING_NUMBER, number_pattern, plain_numbers
 from coarse_pp.data.tables.grid import Block, mask
 from coarse_pp.data.types import Floats, Indices, Mask
 
-MARKS = ".,"
 _HEAD = 100  # rows
 _SIGN = "[<>≤≥=]+ ?"
 

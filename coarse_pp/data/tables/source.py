@@ -10,8 +10,18 @@ from fsspec.utils import compressions
 from coarse_pp.errors import DataError, listing
 
 MOST_BYTES = 2**30  # after decompression
-_TABLES = {".csv", ".tsv", ".tab", ".dat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet"}
-_TABLES |= {".pq", ".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+PARQUET = {".parquet", ".pq"}
+# For each extension, the program and pyreadstat's reader.
+STATISTICAL = {
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".por": ("SPSS", "read_por"),
+    ".dta": ("Stata", "read_dta"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS", "read_xport"),
+}
+_TABLES = {".csv", ".tsv", ".tab", ".dat", *WORKBOOKS, *PARQUET, *STATISTICAL}
 
 
 @dataclass(frozen=True)

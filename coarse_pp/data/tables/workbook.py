@@ -27,7 +27,6 @@ from coarse_pp.data.tables.number_formats import Percentage, all_digits, formatt
 from coarse_pp.data.tables.source import Source, check_size
 from coarse_pp.errors import DataError, listing, suggestion
 
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 UNSAVED = "#UNSAVED!"  # stands for a formula whose value is not in the file
 _NOTES = re.compile(
     r"(read ?me|notes?|about|info(rmation)?|meta ?data|code ?book|(data )?dictionary|legend|key|"

@@ -82,13 +82,10 @@ def forest(ax: Axes, names: Sequence[object], values: ArrayLike) -> None:
     heights, few = np.arange(len(names)), len(names) <= 2 * MOST_LABELS
     ends = np.array([estimate, lower, upper])
     # Matplotlib leaves out a line with an infinite end, so it runs a little past all the others.
-    least, greatest = (
-        np.min(ends, where=np.isfinite(ends), initial=0),
-        np.max(ends, where=np.isfinite(ends), initial=0),
-    )
-    lower, upper = np.clip(
-        [lower, upper], 1.1 * least - 0.1 * greatest, 1.1 * greatest - 0.1 * least
-    )
+    finite = ends[np.isfinite(ends)]
+    least, greatest = finite.min(initial=0), finite.max(initial=0)
+    margin = 0.1 * (greatest - least)
+    lower, upper = np.clip([lower, upper], least - margin, greatest + margin)
     ax.hlines(heights, lower, upper, BLUE if few else PALE_BLUE, linewidth=2 if few else 0.8)
     ax.plot(estimate, heights, "o", color=INK, markersize=4.5 if few else 1.5)
     name_lines(ax, names)
