@@ -36,6 +36,6 @@ from .regression.answers.bounds import bounds as bounds
 from .regression.fitting import fit as fit
 from .report import plots as plots
 from .results.comparison import compare as compare
+from .results.comparison import loo as loo
 from .results.fit import Fit as Fit
-from .results.loo import loo as loo
 from .storage.fits import load as load

@@ -1,7 +1,7 @@
-"""Ranking models of the same data by how well they predict it."""
+"""Scoring fits and PyMC models by how well they predict their data, and ranking them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,46 @@ from scipy.special import ndtr, softmax
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.results.fit import Fit
-from coarse_pp.results.loo import pointwise, scores_of_draws
+from coarse_pp.results.loo import BY_ROW, Loo, loo_result, pointwise, scores_of_draws
 from coarse_pp.results.scores import Scores
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def loo(
+    data: Fit | xr.DataTree, var_name: str | None = None, model: "pm.Model | None" = None
+) -> Loo:
+    """Estimate how well a model predicts a new person's set, by leaving out one at a time.
+
+    A row of weight w is w people, so the result is that of the expanded table.
+
+    Parameters
+    ----------
+    data : Fit or DataTree
+        A fit, or a PyMC model's draws after ``pm.compute_log_likelihood``.
+    var_name : str, optional
+        The observed variable, if the model has several.
+    model : pm.Model, optional
+        The model of the draws, in place of ``pm.compute_log_likelihood``. This takes weights of
+        any size, also fractional ones. It adds the group ``row_log_likelihood`` to `data`, with
+        one person's value for each row, which `compare` then uses.
+
+    Returns
+    -------
+    ELPDData
+        ArviZ's result: ``elpd``, ``se``, ``p``, ``warning``, and for each row ``pareto_k`` and
+        ``elpd_i``, the sum over its people.
+    """
+    if isinstance(data, Fit):
+        return data.loo()
+    if model is not None and isinstance(data, xr.DataTree):
+        from coarse_pp.distributions.weights import row_log_likelihood
+
+        data[BY_ROW] = row_log_likelihood(data, model)
+    values, weights = pointwise(data, var_name)
+    [rows] = values.dims[2:]
+    return loo_result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True)
 
 
 def compare(fits: Mapping[str, Fit | xr.DataTree], var_name: str | None = None) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
 from coarse_pp.results.draws import blocks, check_size, generator, imputed_rows
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
+from coarse_pp.results.sensitivity import prior_sensitivity
 from coarse_pp.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -154,9 +155,10 @@ class Fit(ABC):
             ArviZ's result: ``elpd``, ``se``, ``p``, ``warning``, and for each row ``pareto_k``
             and ``elpd_i``, the sum over its people.
         """
-        from coarse_pp.results.loo import loo
+        from coarse_pp.results.loo import loo_result  # ArviZ is slow to import
 
-        return loo(self)
+        rows = self._observed_data()["row"].to_numpy()
+        return loo_result(self._scores, rows, self.uncertainty.statistics is not None)
 
     def prior_sensitivity(self) -> pd.DataFrame:
         """Measure how far each parameter moves when the prior or the likelihood gains weight.
@@ -172,9 +174,7 @@ class Fit(ABC):
         DataError
             If the method was ``"mle"``, which has no priors.
         """
-        from coarse_pp.results.sensitivity import prior_sensitivity
-
-        return prior_sensitivity(self)
+        return prior_sensitivity(self.uncertainty, lambda: self._total_log_likelihood)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and ArviZ open. It holds the fitted data too."""

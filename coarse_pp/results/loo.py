@@ -1,7 +1,7 @@
 """Leave-one-out cross-validation, of one person at a time."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, suggestion
-from coarse_pp.results.fit import Fit
 from coarse_pp.results.scores import Scores, draw_efficiency
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 # Not ArviZ's own group, in which it would take each row for one person.
 BY_ROW = "row_log_likelihood"
@@ -39,42 +35,6 @@ class Loo(ELPDDataLOO):
 @dataclass(kw_only=True, repr=False)
 class SubsampledLoo(Loo, ELPDDataLOOSubsample):
     """The same for a subsample. Rows outside it have NaN for ``elpd_i`` and ``pareto_k``."""
-
-
-def loo(
-    data: Fit | xr.DataTree, var_name: str | None = None, model: "pm.Model | None" = None
-) -> Loo:
-    """Estimate how well a model predicts a new person's set, by leaving out one at a time.
-
-    A row of weight w is w people, so the result is that of the expanded table.
-
-    Parameters
-    ----------
-    data : Fit or DataTree
-        A fit, or a PyMC model's draws after ``pm.compute_log_likelihood``.
-    var_name : str, optional
-        The observed variable, if the model has several.
-    model : pm.Model, optional
-        The model of the draws, in place of ``pm.compute_log_likelihood``. This takes weights of
-        any size, also fractional ones. It adds the group ``row_log_likelihood`` to `data`, with
-        one person's value for each row, which `compare` then uses.
-
-    Returns
-    -------
-    ELPDData
-        ArviZ's result: ``elpd``, ``se``, ``p``, ``warning``, and for each row ``pareto_k`` and
-        ``elpd_i``, the sum over its people.
-    """
-    if isinstance(data, Fit):
-        is_sampled = data.uncertainty.statistics is not None
-        return _result(data._scores, data._observed_data()["row"].to_numpy(), is_sampled)
-    if model is not None and isinstance(data, xr.DataTree):
-        from coarse_pp.distributions.weights import row_log_likelihood
-
-        data[BY_ROW] = row_log_likelihood(data, model)
-    values, weights = pointwise(data, var_name)
-    [rows] = values.dims[2:]
-    return _result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True)
 
 
 def pointwise(data: Any, var_name: str | None) -> tuple[xr.DataArray, Floats]:
@@ -133,7 +93,8 @@ def scores_of_draws(data: xr.DataTree, values: xr.DataArray, weights: Floats) ->
     )
 
 
-def _result(scores: Scores, labels: NDArray, is_sampled: bool) -> Loo:
+def loo_result(scores: Scores, labels: NDArray, is_sampled: bool) -> Loo:
+    """Put scores in ArviZ's form, given whether their draws are the posterior's own."""
     weights, rows = scores.weights, scores.rows
 
     def by_row(values: Floats) -> xr.DataArray:

@@ -1,28 +1,29 @@
 """How much the prior and the data each move the estimates."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.results.fit import Fit
 from coarse_pp.results.scores import LEAST_DRAWS
+from coarse_pp.results.uncertainty import Uncertainty
 
 # The threshold and the powers that Kallioinen et al. (2024) advise, and ArviZ uses.
 THRESHOLD, POWERS = 0.05, (0.99, 1.01)
 
 
-def prior_sensitivity(fit: Fit) -> pd.DataFrame:
-    """Power-scale the prior and the likelihood, and diagnose each free parameter."""
-    uncertainty = fit.uncertainty
+def prior_sensitivity(uncertainty: Uncertainty, loglik: Callable[[], Floats]) -> pd.DataFrame:
+    """Power-scale the prior and each draw's `loglik`, and diagnose each free parameter."""
     if uncertainty.log_prior is None:
         raise DataError("This fit used no priors. Fit with method='nuts' or 'map' to check them.")
     if (draws := uncertainty.log_prior.size) < LEAST_DRAWS:
         raise DataError(f"This check needs at least {LEAST_DRAWS} draws in all, not {draws}.")
     values = uncertainty.values[..., uncertainty.table["free"].to_numpy()]
     prior = _sensitivity(values, uncertainty.log_prior.ravel())
-    likelihood = _sensitivity(values, fit._total_log_likelihood)
+    likelihood = _sensitivity(values, loglik())
     diagnosis = np.select(
         [prior < THRESHOLD, likelihood >= THRESHOLD],
         ["✓", "potential prior-data conflict"],
