@@ -1,4 +1,4 @@
-"""The interval kernel as a PyTensor op: shapes, chain rule and dispatch."""
+"""The interval kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError, suggestion
-from coarse_pp.kernels import interval as kernel
+from coarse_pp.kernels.derivatives import bounds_kernel, interval_hessian, interval_rows
 from coarse_pp.kernels.interval import Recipe, family_kernel
-from coarse_pp.ops.base import KernelOp
+from coarse_pp.kernels.jit import helper
+from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.tensors import as_float64
+
+_NO_BOUNDS = "A range of counts has no derivatives in its bounds."
 
 
 def interval_logp(
@@ -47,7 +49,9 @@ def interval_logp(
     -------
     TensorVariable
         The log masses, in float64: -inf where a parameter is invalid or a set is empty. They
-        have first derivatives in the parameters. Asking for any other derivative raises.
+        have first and second derivatives in the parameters and the ends, except the ends of
+        counts. Each end of an exact value gets half the slope of its log density, and an open end
+        gets 0. Asking for any other derivative raises.
 
     Examples
     --------
@@ -71,7 +75,18 @@ def family_name(given: object, names: Collection[str]) -> str:
     return name
 
 
-class IntervalLogp(KernelOp):
+class _IntervalOp(KernelOp):
+    """Takes (lower, upper, mu, sigma, shape), of one shape except parameters that are single."""
+
+    kernel_module: str | None = bounds_kernel.__module__
+    recipe: Any
+
+    def variant(self, node: Apply) -> object:
+        """Return the family's fingerprint, and which parameters are a single number."""
+        return self.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
+
+
+class IntervalLogp(_IntervalOp):
     """Maps (lower, upper, mu, sigma, shape) to the log mass and its three partial derivatives.
 
     Parameters
@@ -87,7 +102,6 @@ class IntervalLogp(KernelOp):
     """
 
     __props__ = ("law", "log_scale", "has_sigma", "has_shape", "has_limit")
-    kernel_module = kernel.__name__
 
     def __init__(
         self,
@@ -111,13 +125,25 @@ class IntervalLogp(KernelOp):
         return self.recipe.discrete
 
     def evaluate(
-        self, lower: Any, upper: Any, mu: Any, sigma: Any = 1.0, shape: Any = 1.0
+        self, lower: Any, upper: Any, mu: Any, sigma: Any = 1, shape: Any = 1, bounds: bool = False
     ) -> NDArray[np.float64]:
         """Return the four outputs for arrays, stacked, with no graph compiled.
 
-        The bounds have one dimension, and each parameter has their length or is one number.
+        The bounds have one dimension, and each parameter has their length or is one number. With
+        `bounds`, two more rows hold the derivatives in lower and upper.
         """
-        return kernel.interval_logp(self.recipe, lower, upper, mu, sigma, shape)
+        if bounds and self.discrete:
+            raise DataError(_NO_BOUNDS)
+        return interval_rows(self.recipe, 6 if bounds else 4, lower, upper, mu, sigma, shape)
+
+    def hessian(self, lower: Any, upper: Any, mu: Any, sigma: Any = 1, shape: Any = 1) -> NDArray:
+        """Return each row's second derivatives in these five, shaped (5, 5, *rows).
+
+        They are 0 in what the family lacks, and in the bounds of counts.
+        """
+        arrays = np.broadcast_arrays(lower, upper, mu, sigma, shape)
+        found = interval_hessian(self.recipe, *(each.flatten() for each in arrays))
+        return found.reshape(5, 5, *arrays[0].shape)
 
     def standard_quantile(self, log_tail: NDArray, is_upper: NDArray, shape: Any) -> NDArray:
         """Return the z beyond which lies a tail of at most a half."""
@@ -140,11 +166,14 @@ class IntervalLogp(KernelOp):
 
     def evaluator(self, node: Apply) -> Callable:
         """Return the function that computes a node's outputs."""
-        return _evaluator(node)
+        run = _runner(family_kernel(self.recipe), 4, *map(_is_single, node.inputs[2:]))
 
-    def variant(self, node: Apply) -> object:
-        """Return the family's fingerprint, and which parameters are a single number."""
-        return self.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
+        def evaluate_intervals(*inputs: NDArray) -> tuple[NDArray, ...]:
+            out, size = run(*inputs), inputs[0].shape
+            a, b, c, d = out[0], out[1], out[2], out[3]
+            return a.reshape(size), b.reshape(size), c.reshape(size), d.reshape(size)
+
+        return evaluate_intervals
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
         """Give each output the shape of the bounds."""
@@ -154,15 +183,63 @@ class IntervalLogp(KernelOp):
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
         """Apply the chain rule to the partial derivatives that the node already has."""
-        if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
-            why = "interval_logp has no second derivatives."
-            return [grad_not_implemented(self, k, x, why) for k, x in enumerate(inputs)]
-        why = "interval_logp has no derivatives in its bounds."
-        gradients = [grad_not_implemented(self, k, inputs[k], why) for k in range(2)]
-        for parameter, partial in zip(inputs[2:], outputs[1:], strict=True):
-            gradient = cotangents[0] * partial
-            gradients.append(gradient.sum(keepdims=True) if _is_single(parameter) else gradient)
-        return gradients
+        slopes = IntervalDerivatives(self, 1)(*inputs)
+        gradient = [slopes[0], slopes[1], *outputs[1:]] if is_used(cotangents[0]) else []
+        of_slopes = {k + 1: each for k, each in enumerate(cotangents) if k and is_used(each)}
+        return self.chain(inputs, [cotangents[0] * each for each in gradient], of_slopes)
+
+    def chain(self, inputs: Sequence[Any], direct: list[Any], of_slopes: dict[int, Any]) -> list:
+        """Add to the direct gradients those through the slopes in the numbered inputs."""
+        hessian, gradients = IntervalDerivatives(self, 2)(*inputs), []
+        for j, tensor in enumerate(inputs):
+            total = pt.add(*direct[j : j + 1], *(c * hessian[k, j] for k, c in of_slopes.items()))
+            gradients.append(total.sum(keepdims=True) if _is_single(tensor) else total)
+        return (
+            [*self.refuse(inputs[:2], _NO_BOUNDS), *gradients[2:]] if self.discrete else gradients
+        )
+
+
+class IntervalDerivatives(_IntervalOp):
+    """Gives an `IntervalLogp`'s slopes in its bounds (order 1), or its Hessian (order 2), stacked.
+
+    These have a node of their own, so that a graph which does not ask for them pays nothing.
+    """
+
+    __props__ = ("op", "order")
+
+    def __init__(self, op: IntervalLogp, order: int) -> None:
+        self.op, self.order, self.recipe = op, order, op.recipe
+        self.axes = (2,) if order == 1 else (5, 5)
+        self.kernel_module = op.kernel_module if order == 1 else None
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        """Take the inputs of a node of the op."""
+        return self.node(
+            inputs, [pt.tensor(dtype="float64", shape=(*self.axes, *inputs[0].type.shape))]
+        )
+
+    def evaluator(self, node: Apply) -> Callable:
+        """Return the function that computes a node's output."""
+        if self.order == 2:
+            return self.op.hessian
+        run = _runner(bounds_kernel(self.recipe), 6, *map(_is_single, node.inputs[2:]))
+
+        def slopes_in_bounds(*inputs: NDArray) -> NDArray:
+            return run(*inputs)[4:].reshape((2, *inputs[0].shape))
+
+        return slopes_in_bounds
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        """Put the derivatives before the axes of the bounds."""
+        return [(*self.axes, *shapes[0])]
+
+    def pullback(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
+    ) -> list[Variable]:
+        """Differentiate the slopes in the bounds, and refuse to go further."""
+        if self.order == 2:
+            return self.refuse(inputs, "interval_logp has no third derivatives.")
+        return self.op.chain(inputs, [], {k: cotangents[0][k] for k in range(2)})
 
 
 INTERVAL_OPS = {
@@ -191,14 +268,15 @@ def _is_single(tensor: TensorVariable) -> bool:
     return all(tensor.broadcastable)
 
 
-def _evaluator(node: Apply) -> Callable:
-    """Return the function that computes a node's outputs, in Python or compiled by Numba."""
-    fill = family_kernel(node.op.recipe)
-    single_mu, single_sigma, single_shape = map(_is_single, node.inputs[2:])
+@cache
+def _runner(fill: Callable, rows: int, *is_single: bool) -> Callable:
+    """Return the function that runs a kernel on a node's inputs, in Python or compiled by Numba."""
+    single_mu, single_sigma, single_shape = is_single
 
-    def evaluate_intervals(
+    @helper
+    def run_kernel(
         lower: NDArray, upper: NDArray, mu: NDArray, sigma: NDArray, shape: NDArray
-    ) -> tuple[NDArray, ...]:
+    ) -> NDArray:
         size = lower.shape
         if not (
             upper.shape == size
@@ -207,20 +285,8 @@ def _evaluator(node: Apply) -> Callable:
             and (single_shape or shape.shape == size)
         ):
             raise ValueError("The bounds and the parameters have different shapes.")
-        out = np.empty((4, lower.size))
-        fill(
-            np.ascontiguousarray(lower).ravel(),
-            np.ascontiguousarray(upper).ravel(),
-            np.ascontiguousarray(mu).ravel(),
-            np.ascontiguousarray(sigma).ravel(),
-            np.ascontiguousarray(shape).ravel(),
-            out,
-        )
-        return (
-            out[0].reshape(size),
-            out[1].reshape(size),
-            out[2].reshape(size),
-            out[3].reshape(size),
-        )
+        out = np.empty((rows, lower.size))
+        fill(lower.ravel(), upper.ravel(), mu.ravel(), sigma.ravel(), shape.ravel(), out)
+        return out
 
-    return evaluate_intervals
+    return run_kernel

@@ -1,6 +1,7 @@
 """Right answers for interval log masses: a stored table, and mpmath on any row."""
 
 import csv
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import mpmath as mp
@@ -128,3 +129,43 @@ def interval_logp(family, *row, **parameters):
 def parameters_of(family):
     recipe = get_family(family).recipe
     return ["sigma"] * recipe.has_sigma + ["shape"] * recipe.has_shape
+
+
+def units_of(family, lower, upper, mu, sigma, shape):
+    """Return the distance in each of these five over which a log mass changes by about 1."""
+    width = upper - lower if lower < upper else np.inf
+    ends = [
+        min(min(sigma, 1) * end if family in POSITIVE else sigma, width) for end in (lower, upper)
+    ]
+    return np.array([*(end if 0 < end < np.inf else 1 for end in ends), sigma, sigma, shape])
+
+
+def differences(function, point, units, free, digits=60):
+    """Return a function's gradient and Hessian in the free coordinates, per unit, by mpmath."""
+    gradient, hessian, step = np.zeros(len(point)), np.zeros((len(point),) * 2), mp.mpf(10) ** -14
+
+    def at(*moved):
+        pairs = enumerate(zip(point, units, strict=True))
+        return function(*(mp.mpf(x) + moved.count(k) * step * unit for k, (x, unit) in pairs))
+
+    with mp.workdps(digits):
+        size = abs(at())
+    with mp.workdps(digits + 20 * int(mp.log10(1 + size) / 20 + 0.8)):
+        centre, once = at(), {k: at(k) for k in free}
+        for j, k in combinations_with_replacement(free, 2):
+            gradient[j] = (once[j] - centre) / step
+            hessian[j, k] = hessian[k, j] = (at(j, k) - once[j] - once[k] + centre) / step**2
+    return gradient, hessian
+
+
+def precise_derivatives(family, *row):
+    """Return the gradient and Hessian in (lower, upper, mu, sigma, shape), in `units_of`."""
+
+    def logp(lower, upper, *parameters):
+        if row[0] == row[1]:  # Each end of an exact value carries half of its log density.
+            return sum(_logp(family, end, end, *parameters) for end in (lower, upper)) / 2
+        return _logp(family, lower, upper, *parameters)
+
+    free = [row[0] > (0 if family in POSITIVE else -np.inf), row[1] < np.inf, True]
+    free += [family not in ("gamma", "exponential"), family in ("gamma", "student_t")]
+    return differences(logp, row, units_of(family, *row), np.flatnonzero(free).tolist())

@@ -10,7 +10,6 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph import vectorize_graph
 from scipy import stats
 
@@ -99,15 +98,6 @@ def test_vectorize_graph_batches_values_and_gradients(mode):
 
     np.testing.assert_allclose(values, expected(0))
     np.testing.assert_allclose(slopes, (expected(1e-5) - expected(-1e-5)).sum(1) / 2e-5)
-
-
-def test_derivatives_that_are_not_provided_raise():
-    lower, mu = pt.dscalars("lower", "mu")
-    logp = interval_logp("normal", lower, 1, mu, 1)
-    with pytest.raises(NullTypeGradError, match="in its bounds"):
-        pt.grad(logp, lower)
-    with pytest.raises(NullTypeGradError, match="second derivatives"):
-        pt.grad(pt.grad(logp, mu), mu)
 
 
 @pytest.mark.parametrize(
