@@ -8,14 +8,12 @@ import numpy as np
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.boxes.mass import check_size
-from coarse_pp.kernels.interval import interval_logp
-from coarse_pp.kernels.polytopes import PolytopeMass
-from coarse_pp.ops.families import NORMAL
+from coarse_pp.ops.boxes import BoxPlan, check_size
+from coarse_pp.ops.interval import INTERVAL_OPS
+from coarse_pp.ops.polytopes import PolytopeLogp
 
 type Cells = Boxes | Polytopes
-type Mass = BoxMass | FactoredMass | PolytopeMass
+type Mass = BoxPlan | FactoredPlan | PolytopeLogp
 
 
 class Facets(NamedTuple):
@@ -27,21 +25,21 @@ class Facets(NamedTuple):
     rows: Indices
 
 
-class FactoredMass:
-    """A `BoxMass` that is an exact, quick product of intervals while the covariance is diagonal."""
+class FactoredPlan:
+    """A `BoxPlan` that is an exact, quick product of intervals while the covariance is diagonal."""
 
     def __init__(self, boxes: Boxes, mean: Floats, cov: Floats, points: int | None) -> None:
         check_size(boxes.dimension, points)
         self._boxes, self._plan = boxes, (mean, cov, points)
 
     @cached_property
-    def _joint(self) -> BoxMass:
-        return BoxMass(self._boxes.lower, self._boxes.upper, *self._plan)
+    def _joint(self) -> BoxPlan:
+        return BoxPlan(self._boxes.lower, self._boxes.upper, *self._plan)
 
-    def __call__(self, mean: Floats, cov: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def evaluate(self, mean: Floats, cov: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """Return each row's log mass and its slopes in the mean, and the weighted slope in cov."""
         if not _is_diagonal(cov):
-            return self._joint(mean, cov, weights)
+            return self._joint.evaluate(mean, cov, weights)
         sds = np.sqrt(np.diag(cov))
         (logp,), (d_mean,), (d_sds,) = product_masses(self._boxes, mean[None], sds[None])
         d_cov = d_mean.T * weights @ d_mean / 2
@@ -62,10 +60,10 @@ def product_masses(boxes: Boxes, means: Floats, sds: Floats) -> tuple[Floats, Fl
 
     Their slopes follow: (k, n, d) in the means, which may differ by row, and (k, d, n) in `sds`.
     """
-    found = np.empty((3, *sds.shape, len(boxes)))
+    found, op = np.empty((3, *sds.shape, len(boxes))), INTERVAL_OPS["normal"]
     for at, j in np.ndindex(sds.shape):
         ends = boxes.lower[:, j], boxes.upper[:, j]
-        found[:, at, j] = interval_logp(NORMAL, *ends, means[at, ..., j], sds[at, j])[:3]
+        found[:, at, j] = op.evaluate(*ends, means[at, ..., j], sds[at, j])[:3]
     return found[0].sum(axis=1), found[1].mT, found[2]
 
 
@@ -76,10 +74,10 @@ def _is_diagonal(cov: Floats) -> bool:
 def mass_of(cells: Cells, mean: Floats, cov: Floats, points: int | None = None) -> Mass:
     """Plan the integrals over the cells, to be most accurate near this mean and covariance."""
     if isinstance(cells, Polytopes):
-        return PolytopeMass(cells, mean, cov, points)
+        return PolytopeLogp.plan(cells, mean, cov, points)
     if _is_diagonal(cov):
-        return FactoredMass(cells, mean, cov, points)
-    return BoxMass(cells.lower, cells.upper, mean, cov, points)
+        return FactoredPlan(cells, mean, cov, points)
+    return BoxPlan(cells.lower, cells.upper, mean, cov, points)
 
 
 def facets_of(cells: Cells) -> list[Facets]:

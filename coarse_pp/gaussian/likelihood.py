@@ -72,7 +72,7 @@ class GaussianLikelihood:
             mean, cov = self.coordinates.moments(point)
             if self.sample.layout.known is None and not _is_usable(cov):
                 return -np.inf, np.full(len(point), np.nan)
-            logp, d_mean, d_cov = self.mass(mean, cov, weights)
+            logp, d_mean, d_cov = self.mass.evaluate(mean, cov, weights)
             slopes = self.coordinates.pull_back(point, d_mean * weights[:, None], d_cov)
             return float(weights @ logp), slopes
 
@@ -93,7 +93,7 @@ class GaussianLikelihood:
     def _hessian_of_shared_mean(self, point: Floats) -> Floats:
         """Use the heat equation: a mass curves in the mean twice as fast as it slopes in cov."""
         weights = self.sample.weights
-        _, d_mean, d_cov = self.mass(*self.coordinates.moments(point), weights)
+        _, d_mean, d_cov = self.mass.evaluate(*self.coordinates.moments(point), weights)
         moves = block_diag(*(basis.columns for basis in self.coordinates.means))
         return moves.T @ (2 * d_cov - d_mean.T * weights @ d_mean) @ moves
 
@@ -129,7 +129,8 @@ def _rough_fit(
     found = GaussianCoordinates.around(layout, bases, mean, cov, fixed, chosen)
     for _ in range(MOST_EM_STEPS):
         mean, cov = found.moments(np.zeros(found.size))
-        _, d_mean, d_cov = mass_of(sample.observed, mean, cov, ROUGH_POINTS)(mean, cov, shares)
+        mass = mass_of(sample.observed, mean, cov, ROUGH_POINTS)
+        _, d_mean, d_cov = mass.evaluate(mean, cov, shares)
         moves, sds, wider = d_mean @ cov, np.sqrt(np.diag(cov)), cov
         wanted = moves if layout.covariates else shares[None] @ moves
         pairs = zip(bases, wanted.T, strict=True)

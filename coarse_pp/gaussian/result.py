@@ -132,7 +132,7 @@ class GaussianFit(ImputingFit):
     def _log_masses(self, sample: GaussianSample, draws: Floats) -> Floats:
         distinct = sample.merged
         mass = self._mass(distinct)
-        found = [mass(*distinct.moments(values), distinct.weights)[0] for values in draws]
+        found = [mass.evaluate(*distinct.moments(values), distinct.weights)[0] for values in draws]
         return np.array(found)[:, sample.kinds]
 
 

@@ -20,7 +20,7 @@ from coarse_pp.formula.table import as_frame, numbers_in, select
 from coarse_pp.gaussian.cells import Cells
 from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.inference.names import variable_name
-from coarse_pp.kernels.boxes.mass import check_covariance
+from coarse_pp.ops.boxes import check_covariance
 
 # The search differences the gradient once for each parameter, and 20 outcomes have 230.
 MOST_WITH_UNKNOWN_COVARIANCE = 20

@@ -26,8 +26,8 @@ class GaussianProblem(Problem):
     """A Gaussian's likelihood, whose integrals are planned anew wherever a search ends."""
 
     def __init__(self, sample: GaussianSample, request: Request, points: int | None) -> None:
-        self.request, self.weights, chosen = request, sample.weights, request.chosen
-        self._use(GaussianLikelihood.of(sample, request.fixed, chosen, points))
+        self.request, self.weights = request, sample.weights
+        self._use(GaussianLikelihood.of(sample, request.fixed, request.chosen, points))
         self.reasons = reasons_for_no_maximum(self.likelihood, sample)
 
     def _use(self, likelihood: GaussianLikelihood) -> None:
@@ -96,7 +96,8 @@ class GaussianProblem(Problem):
         moments, weights = sample.moments(uncertainty.estimates), sample.weights
         advice = " Fit again with a larger points=, and see whether the estimates move."
         problems = found.problems + integration_problems(weights * mass.error(*moments), advice)
-        return Solution(uncertainty, float(weights @ mass(*moments, weights)[0]), problems, priors)
+        loglik = float(weights @ mass.evaluate(*moments, weights)[0])
+        return Solution(uncertainty, loglik, problems, priors)
 
 
 def integration_problems(errors: Floats, advice: str = "") -> list[str]:

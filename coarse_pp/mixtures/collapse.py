@@ -4,9 +4,8 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.kernels.interval import interval_logp
 from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.ops.families import NORMAL
+from coarse_pp.ops.interval import INTERVAL_OPS
 
 # The least eigenvalue of a component's correlations, and its least sd as a share of the data's.
 SINGULAR, POINTLIKE = 1e-10, 1e-10
@@ -48,21 +47,19 @@ def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diago
     thinnest = np.linalg.eigvalsh(whitener @ law.covariances @ whitener.T)[:, 0]
     collapsed = (people < needed - 0.5) | ((people < HANDFUL * needed) & (thinnest < THIN**2))
     for at, j in np.ndindex(law.means.shape):
-        ends, sd = (cells.lower[:, j], cells.upper[:, j]), np.sqrt(law.covariances[at, j, j])
-        collapsed[at] |= (
-            _information(ends, held[at], float(law.means[at, j]), float(sd)) < LEAST_INFORMATION
-        )
+        sd = np.sqrt(law.covariances[at, j, j])
+        known = _information(cells.lower[:, j], cells.upper[:, j], held[at], law.means[at, j], sd)
+        collapsed[at] |= known < LEAST_INFORMATION
     return collapsed
 
 
-def _information(ends: tuple[Floats, Floats], held: Floats, mean: float, sd: float) -> float:
+def _information(lower: Floats, upper: Floats, held: Floats, mean: float, sd: float) -> float:
     """Measure what intervals say of a log sd when the mean is unknown.
 
     It is 0 inside one bin, and also across two, where a shift can make up for any shrinking.
     """
-    lower, upper = ends
     exact = lower == upper
     coarse = ~exact & (held > 0)
-    scores = sd * interval_logp(NORMAL, lower[coarse], upper[coarse], mean, sd)[1:3]
+    scores = sd * INTERVAL_OPS["normal"].evaluate(lower[coarse], upper[coarse], mean, sd)[1:3]
     matrix = scores * held[coarse] @ scores.T + held[exact].sum() * np.diag([1.0, 2.0])
     return float(matrix[1, 1] - matrix[0, 1] ** 2 / matrix[0, 0]) if matrix[0, 0] > 0 else 0.0

@@ -11,9 +11,9 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.boxes.mass import check_covariance
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.masses import ComponentMasses, mix
+from coarse_pp.ops.boxes import check_covariance
 
 
 @dataclass(frozen=True, eq=False)

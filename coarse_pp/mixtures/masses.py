@@ -8,7 +8,7 @@ import numpy as np
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
 from coarse_pp.gaussian.cells import product_masses
-from coarse_pp.kernels.boxes import BoxMass
+from coarse_pp.ops.boxes import BoxPlan
 
 
 class Masses(NamedTuple):
@@ -43,7 +43,7 @@ class ComponentMasses:
             self._evaluate = self._of_points
         else:
             pairs = zip(means, covariances, strict=True)
-            self._plans = [BoxMass(cells.lower, cells.upper, *pair, points) for pair in pairs]
+            self._plans = [BoxPlan(cells.lower, cells.upper, *pair, points) for pair in pairs]
 
     def __call__(self, means: Floats, covariances: Floats) -> Masses:
         """Evaluate every component. The covariances must be positive definite."""
@@ -59,11 +59,8 @@ class ComponentMasses:
     def _of_intervals(self, means: Floats, covariances: Floats) -> Masses:
         sds, size = np.sqrt(np.linalg.diagonal(covariances)), self.cells.dimension
         logp, d_means, d_sds = product_masses(self.cells, means, sds)
-        return Masses(
-            logp,
-            d_means,
-            lambda weights: d_sds @ weights[..., None] / (2 * sds[..., None]) * np.eye(size),
-        )
+        halves = np.eye(size) / (2 * sds[..., None])
+        return Masses(logp, d_means, lambda weights: d_sds @ weights[..., None] * halves)
 
     def _of_points(self, means: Floats, covariances: Floats) -> Masses:
         whiteners = np.linalg.inv(np.linalg.cholesky(covariances))
@@ -80,7 +77,7 @@ class ComponentMasses:
 
     def _of_boxes(self, means: Floats, covariances: Floats) -> Masses:
         parts = zip(self._plans, means, covariances, strict=True)
-        rows = [plan(mean, cov) for plan, mean, cov in parts]
+        rows = [plan.evaluate(mean, cov) for plan, mean, cov in parts]
         logp, d_means, d_each = map(np.array, zip(*rows, strict=True))
         return Masses(logp, d_means, lambda weights: np.einsum("kn,knij->kij", weights, d_each))
 

@@ -130,7 +130,9 @@ def test_derivatives_match_differences(seed, known):
 def test_a_product_of_intervals_agrees_with_the_joint_integral():
     boxes, cov, weights = censored(latent(30)), np.diag(np.diag(COV)), np.arange(30) / 30
     joint = BoxMass(boxes.lower, boxes.upper, MEAN, cov, 4096)(MEAN, cov, weights)
-    for found, wanted in zip(mass_of(boxes, MEAN, cov)(MEAN, cov, weights), joint, strict=True):
+    for found, wanted in zip(
+        mass_of(boxes, MEAN, cov).evaluate(MEAN, cov, weights), joint, strict=True
+    ):
         assert_allclose(found, wanted, atol=1e-3)
 
 
