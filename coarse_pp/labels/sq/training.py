@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pytensor
+import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -133,8 +135,6 @@ def descend(
 
 def _compile(loss: Callable[..., Any], X: Floats, start: list[Floats]) -> tuple[Any, Any]:
     """Return functions for the table of losses, and for the gradient of its weighted sum."""
-    import pytensor
-    import pytensor.tensor as pt
 
     def like(array: Floats) -> Any:
         # An axis of length 1 broadcasts only if its type says so.

@@ -43,7 +43,7 @@ def of_pymc(dist: TensorVariable) -> Univariate | GaussianMixture:
     ends = pt.dvector(), pt.dvector()
     _require_known(masses := log_mass(dist, *ends), *ends)
     # Numba would take far longer to compile the graph than NumPy takes to run it.
-    return Univariate(pytensor.function(ends, masses, mode=Mode("py", None)), is_discrete(dist))
+    return Univariate(pytensor.function(ends, masses, mode=Mode("py", "merge")), is_discrete(dist))
 
 
 def probabilities_of(dist: TensorVariable) -> Floats | None:

@@ -53,16 +53,13 @@ def _record(
     """Coarsen each point as a random row would be, and count the distinct cells."""
     if design[0].rule is None:
         return Boxes(points, points), np.ones(len(points))
-    sizes = rng.multinomial(len(points), _chances(np.array([p.shares.sum() for p in design])))
+    chances = np.array([part.shares.sum() for part in design])
+    sizes = rng.multinomial(len(points), chances / chances.sum())
     groups = np.split(rng.permutation(points), sizes.cumsum()[:-1])
     cells = [
-        part.coarsen(group, rng.choice(len(part.rows), len(group), p=_chances(part.shares)))
-        for part, group in zip(design, groups, strict=True)
+        part.coarsen(group, rng.choice(len(part.rows), len(group), p=part.shares / chance))
+        for part, chance, group in zip(design, chances, groups, strict=True)
         if len(group)
     ]
     lower, upper = np.vstack([c.lower for c in cells]), np.vstack([c.upper for c in cells])
     return Boxes(lower, upper).merged()[:2]
-
-
-def _chances(shares: Floats) -> Floats:
-    return shares / shares.sum()

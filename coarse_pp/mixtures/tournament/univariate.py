@@ -36,17 +36,20 @@ class Univariate:
         return np.exp(self.log_mass(x + self.is_discrete, np.full(len(x), np.inf))) * (x < np.inf)
 
     def rvs(self, size: int, random_state: np.random.Generator) -> Floats:
-        """Invert the cdf by bisection on the floats' bit patterns, which suits any scale."""
-        if not self.cdf(np.array([np.inf])) > 0.5:
-            raise ValueError("it has no mass")
+        """Invert the cdf by a search among the floats' bit patterns, which suits any scale."""
+        first, at_zero, last = self.cdf(np.array([-FARTHEST, 0, FARTHEST]))
+        if not last - first > 0.5:
+            raise ValueError("its cdf does not rise from 0 to 1")
         wanted = shares(random_state, size)
-        sign = np.where(self.cdf(np.zeros(1)) < wanted, 1, -1)
-        near, far = np.zeros(size, np.int64), np.full(size, FARTHEST).view(np.int64)
-        for _ in range(63):
-            middle = near + (far - near) // 2
-            is_past = sign * (self.cdf(sign * middle.view(float)) - wanted) >= 0
-            near, far = np.where(is_past, [near, middle], [middle, far])
-        found = sign * far.view(float)
+        sign = np.where(at_zero < wanted, 1, -1)
+        near, width = np.zeros(size, np.int64), int(np.float64(FARTHEST).view(np.int64))
+        pieces = 16 if size < 100 else 2  # With few draws, the calls cost more than their points.
+        while width > 1:
+            width = -(-width // pieces)
+            trials = sign * (near + width * np.arange(1, pieces)[:, None]).view(float)
+            levels = self.cdf(trials.ravel()).reshape(trials.shape)
+            near += width * np.sum(sign * (levels - wanted) < 0, axis=0)
+        found = sign * (near + 1).view(float)
         return np.round(found) if self.is_discrete else found
 
 

@@ -180,6 +180,7 @@ def with_predictor():
         (lambda: pm.Laplace.dist(pm.Normal.dist(), 1), [1], {}, "not random or symbolic"),
         (lambda: pm.Normal.dist(0, -1), [1], {}, "valid parameters"),
         (lambda: pm.Laplace.dist(0, -1), [1], {}, "valid parameters"),
+        (pm.Flat.dist, [1], {}, "does not rise from 0 to 1"),
         (lambda: pm.Normal, [1], {}, "not one distribution"),
         (lambda: pm.Censored.dist(pm.Normal.dist(), 0, None), [1], {}, "before censoring"),
         (lambda: pm.Categorical.dist([0.5, 0.5]), PAIRINGS.sets, {}, "each of the 3 labels"),
