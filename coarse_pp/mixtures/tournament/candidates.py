@@ -14,7 +14,7 @@ from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, mix
-from coarse_pp.mixtures.tournament.univariate import Univariate, of_npmle
+from coarse_pp.mixtures.tournament.univariate import MassFunction, of_npmle
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.result import RegressionFit
 
@@ -46,7 +46,7 @@ class Candidate:
             ) from None
         if not np.isfinite(self.probe).all():
             raise DataError(f"{self.name} has invalid parameters: its draws are not finite.")
-        self.is_discrete = law.is_discrete if isinstance(law, Univariate) else has_pmf
+        self.is_discrete = law.is_discrete if isinstance(law, MassFunction) else has_pmf
 
     @property
     def is_on_line(self) -> bool:
@@ -95,7 +95,7 @@ class Candidate:
             moments = self.law.means, self.law.covariances
             masses = ComponentMasses(cells, *moments, self.law.is_diagonal, _BOX_POINTS)
             return mix(masses(*moments).logp, self.law.weights)[0]
-        if isinstance(self.law, Univariate):
+        if isinstance(self.law, MassFunction):
             return self.law.log_mass(cells.lower[:, 0], cells.upper[:, 0])
         if self.dimension > 1:
             raise DataError(
@@ -120,7 +120,7 @@ def _distribution(given: Any) -> Any:
         if given.dataset.columns:
             raise DataError(_VARIES)
         law = law_of(given, given.parameter_estimates, slice(1))
-        return Univariate(lambda *ends: law.kernel(*ends)[0, 0], given.family.discrete)
+        return MassFunction(lambda *ends: law.kernel(*ends)[0, 0], given.family.discrete)
     if isinstance(given, GaussianFit) and given.slopes.size:
         raise DataError(_VARIES)
     if isinstance(given, GaussianFit | _FROZEN_NORMAL):

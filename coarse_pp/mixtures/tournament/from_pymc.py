@@ -17,14 +17,14 @@ from coarse_pp.distributions.categorical import is_categorical
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal, normals_of
 from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.tournament.univariate import Univariate
+from coarse_pp.mixtures.tournament.univariate import MassFunction
 from coarse_pp.ops.general.graphs import own_draws, recognise
 from coarse_pp.ops.general.mass import has_atoms, log_mass
 from coarse_pp.ops.general.mixtures import is_mixture, parts_of
 from coarse_pp.ops.general.tails import is_discrete
 
 
-def of_pymc(dist: TensorVariable) -> Univariate | GaussianMixture:
+def of_pymc(dist: TensorVariable) -> MassFunction | GaussianMixture:
     """Return the distribution at its parameters' present values."""
     if dist.ndim == 1 and (is_mv_normal(dist) or is_mv_mixture(dist)):
         shares = _values(parts_of(dist)[0])[0] if is_mixture(dist) else np.ones(1)
@@ -39,11 +39,13 @@ def of_pymc(dist: TensorVariable) -> Univariate | GaussianMixture:
         )
     if known := recognise(dist):
         op, parameters = known[0], _values(*known[1])
-        return Univariate(lambda *ends: op.evaluate(*ends, *parameters)[0], op.discrete)
+        return MassFunction(lambda *ends: op.evaluate(*ends, *parameters)[0], op.discrete)
     ends = pt.dvector(), pt.dvector()
     _require_known(masses := log_mass(dist, *ends), *ends)
     # Numba would take far longer to compile the graph than NumPy takes to run it.
-    return Univariate(pytensor.function(ends, masses, mode=Mode("py", "merge")), is_discrete(dist))
+    return MassFunction(
+        pytensor.function(ends, masses, mode=Mode("py", "merge")), is_discrete(dist)
+    )
 
 
 def probabilities_of(dist: TensorVariable) -> Floats | None:

@@ -17,7 +17,7 @@ FARTHEST = 1e150
 
 
 @dataclass(frozen=True)
-class Univariate:
+class MassFunction:
     """Gives SciPy's methods to `log_mass`, which reads its two ends as the interval op does."""
 
     log_mass: Callable[[Floats, Floats], Floats]
@@ -53,7 +53,7 @@ class Univariate:
         return np.round(found) if self.is_discrete else found
 
 
-def of_npmle(estimate: IntervalEstimate) -> Univariate:
+def of_npmle(estimate: IntervalEstimate) -> MassFunction:
     """Return an NPMLE's masses, which exist only for cells that cut none of its intervals."""
     (lower, upper, mass), counts = estimate.table.to_numpy().T, estimate.counts
     lower = lower - counts
@@ -72,4 +72,4 @@ def of_npmle(estimate: IntervalEstimate) -> Univariate:
         first, last = np.searchsorted(points, ends + slack, "right")
         return np.log(Runs(first, last, len(mass)).sums(mass))
 
-    return Univariate(log_mass, counts)
+    return MassFunction(log_mass, counts)
