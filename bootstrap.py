@@ -1,6 +1,6 @@
 """Set up a virtual environment in this checkout, then run one task in it.
 
-Usage: python3 bootstrap.py demo|test|slow|lint|docs|benchmarks|calibration [arguments]
+Usage: python3 bootstrap.py demo|test|slow|lint|docs|benchmarks|wide|calibration [arguments]
 """
 
 import sys
@@ -28,6 +28,7 @@ TASKS = {
     "lint": ["ruff check", "ruff format --check", "mypy", "lint-imports"],
     "docs": ["sphinx-build --fail-on-warning --fresh-env --conf-dir docs/site . build/manual"],
     "benchmarks": ["python -m benchmarks.speed"],
+    "wide": ["python -m benchmarks.wide"],
     "calibration": ["python -m benchmarks.calibration"],
 }
 

@@ -1,0 +1,1 @@
+"""The time and memory of every public call and command, for comparing two checkouts."""
