@@ -10,13 +10,25 @@ import pymc as pm
 import coarse_pp as cp
 from benchmarks.speed.measure import Measured, timed
 from benchmarks.speed.workloads import ENDS, workload_a
-from coarse_pp.ops.families import FAMILIES, Family
+
+# Each family's distribution, from the linear predictor and its one other parameter.
+ON_THE_LINE = {
+    "normal": pm.Normal.dist,
+    "logistic": pm.Logistic.dist,
+    "student_t": lambda mu, sigma: pm.StudentT.dist(_shape(), mu, sigma=sigma),
+}
+POSITIVE = {
+    "lognormal": pm.LogNormal.dist,
+    "loglogistic": lambda mu, sigma: pm.math.exp(pm.Logistic.dist(mu, sigma)),
+    "weibull": lambda mu, sigma: pm.Weibull.dist(1 / sigma, pm.math.exp(mu)),
+    "gamma": lambda mu, shape: pm.Gamma.dist(shape, shape * pm.math.exp(-mu)),
+}
 
 
 def beside_pymc(rows: int, family: str) -> Measured:
     """Time the two in turn, so that a busy spell falls on both."""
     table = workload_a(rows)
-    sides = [compile_model(table, FAMILIES[family], plain=plain) for plain in (False, True)]
+    sides = [compile_model(table, family, plain=plain) for plain in (False, True)]
     ours, plain = (np.hstack(side()) for side in sides)
     np.testing.assert_allclose(ours, plain, rtol=1e-6, equal_nan=False)
     # Ten in a row, as in a sampler: the first few only refill the cache that the other emptied.
@@ -30,22 +42,21 @@ def plain_likelihood(dist: Any, bounds: np.ndarray) -> None:
     pm.Potential("y", pm.math.logdiffexp(above, below))
 
 
-def compile_model(table: pd.DataFrame, family: Family, *, plain: bool) -> Callable:
+def compile_model(table: pd.DataFrame, family: str, *, plain: bool) -> Callable:
     """Return a function that evaluates the log density and its gradient, as NUTS does."""
     bounds = table[ENDS].to_numpy()
-    if family.log_link:
+    if family in POSITIVE:
         # Halved, since plain PyMC loses the far upper tail of a Weibull or a gamma.
         bounds = np.exp(bounds / 2)
-    if plain and family.name == "loglogistic":
+    if plain and family == "loglogistic":
         # PyMC has no such distribution, so it is given the logistic of the logarithms.
-        family, bounds = FAMILIES["logistic"], np.log(bounds)
+        family, bounds = "logistic", np.log(bounds)
     covariates = table.drop(columns=ENDS).to_numpy()
     with pm.Model() as model:
         design = pm.Data("design", np.column_stack([np.ones(len(table)), covariates]))
         mu = design @ pm.Normal("beta", shape=5, initval=[0.9, 0.4, -0.2, 0.1, 0.05])
-        sigma = pm.HalfNormal("sigma", initval=1.1) if family.has_sigma else None
-        shape = pm.HalfNormal("shape", 5, initval=2.5) if family.shape else None
-        dist = family.to_pymc(mu, sigma, shape)
+        other = _shape() if family == "gamma" else pm.HalfNormal("sigma", initval=1.1)
+        dist = (ON_THE_LINE | POSITIVE)[family](mu, other)
         if plain:
             plain_likelihood(dist, bounds)
         else:
@@ -54,3 +65,7 @@ def compile_model(table: pd.DataFrame, family: Family, *, plain: bool) -> Callab
     function.set_extra_values({})
     point = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
     return lambda: function(point)
+
+
+def _shape() -> Any:
+    return pm.HalfNormal("shape", 5, initval=2.5)
