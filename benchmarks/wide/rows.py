@@ -156,8 +156,8 @@ add("Voronoi.cells", None, lambda: cp.Voronoi(SITES).cells())
 # Regression: each family, method, response and option.
 for family in ("normal", "lognormal", "logistic", "loglogistic", "weibull", "exponential"):
     _fit(f"mle-{family}", 100 * K, family=family)
-for family in ("student_t", "gamma"):
-    _fit(f"mle-{family}", 20 * K, family=family)
+_fit("mle-student_t", 5 * K, family="student_t")
+_fit("mle-gamma", 20 * K, family="gamma")
 for family in ("poisson", "negative_binomial"):
     _fit(f"mle-{family}", 20 * K, "interval(least, most) ~ x + z + site", family=family)
 _fit("map", 100 * K, method="map")
@@ -168,10 +168,10 @@ _fit("nuts-repeats", 100 * K, "rounded(whole, 1) ~ site", method="nuts")
 for method, size in {"mle": 100 * K, "nuts": 2 * K}.items():
     _fit(f"{method}-sigma", size, method=method, sigma="~ x + site")
     _fit(f"{method}-truncation", size, method=method, truncation=("entry", None))
-    _fit(f"{method}-groups", min(size, 10 * K), GROUPED, method=method)
-    _fit(f"{method}-labels", size // 2, LABELLED, "poll", family=None, method=method)
-_fit("map-groups", 10 * K, GROUPED, method="map")
-_fit("map-labels", 50 * K, LABELLED, "poll", family=None, method="map")
+    _fit(f"{method}-groups", 2 * K, GROUPED, method=method)
+    _fit(f"{method}-labels", min(size // 2, 20 * K), LABELLED, "poll", family=None, method=method)
+_fit("map-groups", 2 * K, GROUPED, method="map")
+_fit("map-labels", 10 * K, LABELLED, "poll", family=None, method="map")
 _fit("nuts-slopes", K, BINNED + " + (1 + x | clinic)", method="nuts")
 _fit("nuts-crossed", K, GROUPED + " + (1 | people)", method="nuts")
 _fit("mle-labels-groups", 2 * K, LABELLED + " + (1 | clinic)", "poll", family=None)
@@ -204,7 +204,7 @@ for owner, it, size in [
     ("RegressionFit:nuts-groups", "hierarchy", K),
     ("CategoricalFit", "categorical", K),
     ("GaussianFit", "gaussian", K),
-    ("MixtureFit", "mixture", 20 * K),
+    ("MixtureFit", "mixture", K),
     ("DistributedFit", "distributed", 20 * K),
 ]:
     methods(owner, it, size, "summary", save=lambda it: it.save("fit.nc"))
@@ -246,8 +246,8 @@ for name in ("estimates", "influence", "prior_sensitivity"):
 for name in ("density", "trace"):
     _plot(name, "posterior", 5 * K, "x")
 _plot("effect", "regression", 20 * K, "x")
-for name in ("observed", "npmle"):
-    _plot(name, "regression", 20 * K)
+_plot("observed", "regression", 20 * K)
+_plot("npmle", "regression", 2 * K)
 _plot("residuals", "regression", 20 * K, seed=0)
 _plot("replicates", "binned", 20 * K, seed=0)
 _plot("group_effects", "grouped", K)
@@ -282,7 +282,7 @@ add("sq.stat_query", 3, lambda questions, n: _stat_query(questions, 1 / n), smal
 add("sq.descend", 5 * K, lambda oracle: cp.sq.descend(oracle, _loss, [np.zeros((3, 4))], steps=50))
 add("CoarseLogisticRegression", None, lambda: cp.CoarseLogisticRegression())
 for variant, size, options in [
-    ("ridge", 100 * K, {"ridge": 1.0}),
+    ("ridge", 20 * K, {"ridge": 1.0}),
     ("cv", 2 * K, {"n_jobs": 1}),
 ]:
     name, made = f"CoarseLogisticRegression.fit:{variant}", cp.CoarseLogisticRegression(**options)
