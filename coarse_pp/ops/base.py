@@ -9,8 +9,10 @@ from typing import Any
 
 import numba
 from numpy.typing import NDArray
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op, Variable
+from pytensor.graph import Apply, FunctionGraph, Op, Variable
+from pytensor.graph.rewriting.basic import graph_rewriter
 
 from coarse_pp.kernels.jit import source_hash
 
@@ -62,10 +64,23 @@ def _unpickled(kind: type[KernelOp], *props: object) -> KernelOp:
     return kind(*props)
 
 
+@graph_rewriter
+def _prepare_for_jax(graph: FunctionGraph) -> None:
+    """Import JAX only once a graph is bound for it, and mark the outputs that the graph uses."""
+    from coarse_pp.ops.jax_backend import for_jax, jax_funcify
+
+    jax_funcify.register(KernelOp, for_jax)
+    for node in graph.apply_nodes:
+        if isinstance(node.op, KernelOp):
+            node.tag.used = [k for k, output in enumerate(node.outputs) if graph.clients[output]]
+
+
 @cache
 def _register_backends() -> None:
     """Wait for the first graph, since PyTensor's backends load slowly and add warning filters."""
     from pytensor.link.numba.dispatch import basic
+
+    optdb.register("coarse_pp_for_jax", _prepare_for_jax, "jax", position=101)  # After all merges
 
     @basic.register_funcify_and_cache_key(KernelOp)
     def for_numba(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, str | None]:

@@ -148,6 +148,13 @@ class NormalLogp(KernelOp):
         shapes = (n,), (n, d), (n, d, d)
         return self.node(inputs, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        """Take the sizes that are not known in advance from the bounds."""
+        n, d = (
+            known or size for known, size in zip(node.outputs[1].type.shape, shapes[0], strict=True)
+        )
+        return [(n,), (n, d), (n, d, d)]
+
     def evaluator(self, node: Apply) -> Callable:
         """Return `evaluate`, whose first arguments are the node's inputs."""
         return self.evaluate
@@ -183,11 +190,6 @@ class BoxLogp(NormalLogp):
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Take the sizes from the bounds."""
         return self.node_of_rows(inputs, *inputs[0].type.shape)
-
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        """Take the sizes from the bounds."""
-        n, d = shapes[0]
-        return [(n,), (n, d), (n, d, d)]
 
 
 class BoxPlan(BoxMass):

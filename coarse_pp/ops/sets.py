@@ -38,8 +38,8 @@ def set_logp(observed: Any, logits: Any = None, p: Any = None) -> TensorVariable
     Returns
     -------
     TensorVariable
-        The n log masses, in float64, with first and second derivatives. A set with no mass has
-        -inf, and adds nothing to either.
+        The n log masses, in float64, with exact derivatives of any order. A set with no mass has
+        -inf, and adds nothing to them.
 
     Examples
     --------
@@ -176,9 +176,28 @@ class SetLogpPullback(_SetOp):
     def pullback(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
-        """Refuse second derivatives."""
-        refused = self.refuse(inputs, "set_logp has no second derivatives.")
-        return [*(DisconnectedType()() for _ in range(3)), *refused[3:]]
+        """Multiply by `SetLogp.hessian` without forming it, from each set's own gradient."""
+        starts, members, which, values, weights = map(pt.as_tensor, inputs)
+        is_shared, sets = values.broadcastable[0], which
+        if is_shared:
+            sets = _positions(starts[1:])
+            weights = pt.zeros_like(sets, "float64")[which].inc(weights)
+        row = pt.minimum(_positions(sets), values.shape[0] - 1)
+        slopes = self(starts, members, sets, values[row], pt.ones_like(weights))
+        step = cotangents[0][row]
+        along = (slopes * step).sum(axis=1, keepdims=True)
+        bend = -slopes * along
+        if self.is_logits:
+            p = pt.nan_to_num(pt.special.softmax(values, axis=1))[row]
+            bend += slopes * (step - (p * step).sum(axis=1, keepdims=True)) - p * along
+        d_values = pt.zeros_like(values)[row].inc(weights[:, None] * bend)
+        d_weights = along[which, 0] if is_shared else along[:, 0]
+        return [*(DisconnectedType()() for _ in range(3)), d_values, d_weights]
+
+
+def _positions(vector: TensorVariable) -> TensorVariable:
+    """Number a vector's entries. JAX takes `arange` only of a constant."""
+    return pt.ones_like(vector).cumsum() - 1
 
 
 @helper

@@ -4,12 +4,14 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pytensor.gradient import NullTypeGradError
+from pytensor.compile.mode import Mode
 
 import coarse_pp as cp
 from coarse_pp.ops import set_logp
+from coarse_pp.ops.sets import SetLogp
 
 pytestmark = pytest.mark.filterwarnings("error")
+PYTHON = Mode("py", None)
 SETS = cp.LabelSets([["a", "b"], "c", ["b", "a"], ["b", "c", "d"], "a"])
 WEIGHTS = np.array([1, 2, -3, 0.5, 4])
 
@@ -64,6 +66,40 @@ def test_misuse_is_refused():
         run("logits", np.zeros(5))
     with pytest.raises(ValueError, match="one for each set"):
         run("logits", np.zeros((2, 4)))
-    x = pt.vector()
-    with pytest.raises(NullTypeGradError, match="no second derivatives"):
-        pytensor.grad(pytensor.grad(set_logp(SETS, x).sum(), x)[0], x)
+
+
+@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize("shape", [(1, 4), (5, 4)])
+@pytest.mark.parametrize("kind", ["p", "logits"])
+def test_higher_derivatives_match_a_dense_mask(kind, shape, known):
+    point, *steps = np.random.default_rng(0).dirichlet(np.ones(4), (3, shape[0]))
+    x = pt.tensor(shape=shape if known else (None, None))
+    rows = x if shape[0] > 1 else x[0]
+    p = rows if kind == "p" else pt.exp(rows) / pt.exp(rows).sum(-1, keepdims=True)
+    outputs = []
+    for logp in set_logp(SETS, **{kind: x}), pt.log((SETS.mask() * p).sum(-1)):
+        outputs.append(pytensor.grad((logp**2 * WEIGHTS).sum(), x))
+        for step in steps[: 1 + known]:
+            outputs.append(pytensor.grad((outputs[-1] * step).sum(), x))
+    ours, theirs = np.split(np.array(pytensor.function([x], outputs, mode=PYTHON)(point)), 2)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", [PYTHON, pytest.param("NUMBA", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("kind", "point"),
+    [("p", [0.5, 0, 0, 0.5]), ("logits", [0.1, 2, -1, 0]), ("logits", [900, -900, -901, -np.inf])],
+)
+def test_the_hessian_on_arrays_is_that_of_the_graph(kind, point, mode):
+    x = pt.tensor(shape=(4,))
+    hessian = pytensor.gradient.hessian((set_logp(SETS, **{kind: x}) * WEIGHTS).sum(), x)
+    rows = SetLogp(4, kind == "logits").hessian(SETS.starts, SETS.members, np.array([point]))
+    assert hessian.eval({x: point}, mode=mode) == pytest.approx(rows.T @ WEIGHTS, abs=1e-13)
+
+
+@pytest.mark.parametrize("kind", ["p", "logits"])
+def test_arrays_give_what_the_graph_gives(kind):
+    point = np.random.default_rng(0).dirichlet(np.ones(4), 5)
+    found = SetLogp(4, kind == "logits").evaluate(SETS.starts, SETS.members, point, WEIGHTS)
+    for ours, theirs in zip(found, run(kind, point), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
