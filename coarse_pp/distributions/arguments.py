@@ -1,31 +1,30 @@
-"""Checking the arguments of `Coarse`, and turning them into tensors."""
+"""Checking the arguments of `Coarse` that every kind of set has, and making tensors of them."""
 
-from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pymc.distributions.continuous import PositiveContinuous, UnitContinuous
+from pymc.data import MinibatchOp
+from pymc.pytensorf import extract_obs_data, resolve_shapes, rvs_in_graph
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.intervals import as_ends
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.weights import read_weights as plain_weights
-from coarse_pp.errors import DataError, refuse_rows
-from coarse_pp.ops.general.graphs import detach, op_of, own_draws, recognise
-from coarse_pp.ops.general.mass import Window, log_mass
-from coarse_pp.ops.general.mixtures import is_mixture, parts_of
-from coarse_pp.ops.general.tails import is_discrete
-from coarse_pp.ops.tensors import LARGEST_CONSTANT_BYTES
+from coarse_pp.errors import DataError
+from coarse_pp.ops.general.graphs import op_of, own_draws
+from coarse_pp.ops.tensors import as_float64, constant_value
+
+type Shape = tuple[int, ...]
 
 ENDS = ("lower", "upper")
-COUNTS = (pm.Poisson, pm.NegativeBinomial, pm.Binomial, pm.BetaBinomial, pm.Bernoulli, pm.Geometric)
 
 
 def require(value: TensorVariable, condition: TensorVariable, why: str) -> TensorVariable:
@@ -33,7 +32,7 @@ def require(value: TensorVariable, condition: TensorVariable, why: str) -> Tenso
     return CheckAndRaise(DataError, why)(value, pt.all(condition))
 
 
-def check_dist(dist: Any, rows: int, model: pm.Model) -> None:
+def check_dist(dist: Any, shape: Shape, model: pm.Model) -> None:
     """Refuse anything but an unnamed univariate distribution that fits the rows."""
     if not isinstance(dist, TensorVariable):
         raise DataError(f"dist must be like pm.Normal.dist(mu, sigma), not {dist!r}.")
@@ -45,19 +44,15 @@ def check_dist(dist: Any, rows: int, model: pm.Model) -> None:
         )
     if draws[0].owner.op.ndim_supp > 0:
         raise DataError(f"dist must be univariate, but {dist_name(draws[0])} is multivariate.")
-    if dist.type.shape not in [(), (1,), (None,), (rows,)]:
-        raise DataError(f"There are {rows} rows, but dist has the shape {dist.type.shape}.")
+    check_fits(dist.type.shape, shape, "dist")
 
 
-def check_logcdf(dist: TensorVariable, model: pm.Model) -> None:
-    """Refuse a distribution whose mass on an interval cannot be computed."""
-    try:
-        log_mass(detach(dist, model.root.basic_RVs)[0], pt.dvector(), pt.dvector())
-    except NotImplementedError as error:
-        raise DataError(
-            f"dist needs a logcdf, a logp and a support point, and {dist_name(dist)} lacks one: "
-            f"{error}"
-        ) from None
+def check_fits(given: tuple[int | None, ...], shape: Shape, what: str) -> None:
+    """Refuse a shape that does not broadcast to that of the sets."""
+    pairs = zip(given[::-1], shape[::-1], strict=False)
+    if len(given) > len(shape) or any(size not in (None, 1, wanted) for size, wanted in pairs):
+        sets = f"{shape[0]} rows" if len(shape) == 1 else f"sets in the shape {shape}"
+        raise DataError(f"There are {sets}, but {what} has the shape {given}.")
 
 
 def dist_name(dist: TensorVariable) -> str:
@@ -65,36 +60,60 @@ def dist_name(dist: TensorVariable) -> str:
     return pm.printing.str_for_dist(dist, include_params=False).replace("Unknown", str(dist))
 
 
-def whole_numbers(observed: Intervals, dist: TensorVariable) -> Intervals:
-    """Return the least and greatest value of a discrete `dist` in each set: ``<3`` ends at 2."""
-    if _is_count(dist):
-        return observed.as_counts()
-    # Any other distribution may have negative values, which counts would refuse or cut off.
-    return Intervals(*observed.included_ends())
+def is_batch(values: Any) -> bool:
+    """Whether these values come straight from ``pm.Minibatch``."""
+    return isinstance(values, Variable) and isinstance(op_of(values), MinibatchOp)
 
 
-def _is_count(dist: TensorVariable) -> bool:
-    if is_mixture(dist):
-        return all(map(_is_count, parts_of(dist)[1]))
-    return isinstance(op_of(dist), COUNTS)
+def is_random(values: Any) -> bool:
+    """Whether these values are computed from parameters or a minibatch, and so are not data."""
+    return isinstance(values, Variable) and not is_batch(values) and bool(rvs_in_graph(values))
 
 
-def read_observed(observed: Any, name: str) -> tuple[Intervals, TensorVariable]:
-    """Return the validated intervals, and their bounds as an (n, 2) tensor."""
-    bounds = read_numbers(observed, "observed")
-    if bounds.ndim != 2 or bounds.shape[1] != 2:
+def shape_of(tensor: TensorVariable) -> Shape:
+    """Return a tensor's present shape, without drawing the variables that it depends on."""
+    if None not in tensor.type.shape:
+        return tensor.type.shape
+    return tuple(pt.stack(resolve_shapes(list(tensor.shape))).eval(mode="FAST_COMPILE").tolist())
+
+
+def stack_bounds(bounds: Any, dist: Any) -> Any:
+    """Join the two ends along a last axis. Two single numbers serve every element of `dist`."""
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise DataError("bounds must be a pair (lower, upper), with None for an open end.")
+    ends = []
+    for end, open_end in zip(bounds, (-np.inf, np.inf), strict=True):
+        if not isinstance(end, Variable):
+            numbers = as_floats(end, "bounds")
+            end = as_ends(numbers.ravel(), "bounds", open_end).reshape(numbers.shape)
+        ends.append(as_float64(end))
+    shapes = [shape_of(end) for end in ends]
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise DataError(f"The bounds have the shapes {shapes[0]} and {shapes[1]}.") from None
+    if not shape and isinstance(dist, TensorVariable):
+        ends[0] = pt.full(resolve_shapes(list(dist.shape)) if dist.ndim else 1, ends[0])
+    stacked = pt.stack(pt.broadcast_arrays(*ends), axis=-1)
+    return known if (known := constant_value(stacked)) is not None else stacked
+
+
+def read_total_size(total_size: Any, weights: Any, others: list, model: pm.Model) -> int | None:
+    """Check that whatever differs by row takes the same rows of a minibatch, which is scaled."""
+    tensors = [each for each in [weights, *others] if isinstance(each, Variable)]
+    batches = {each.owner for each in ancestors(tensors, model.root.basic_RVs) if is_batch(each)}
+    if len(batches) > 1 or (batches and np.ndim(weights) and not is_batch(weights)):
         raise DataError(
-            "observed must be cp.Intervals(lower, upper) or bounds of the shape (n, 2), "
-            f"not of the shape {bounds.shape}."
+            "The bounds, the weights and the predictors must come from one call of pm.Minibatch, "
+            "or else they hold different rows."
         )
-    intervals = Intervals(*bounds.T)
-    if isinstance(observed, SharedVariable):
-        return intervals, observed
-    # In column order each end is contiguous, and the op need not copy it.
-    bounds = np.asfortranarray(intervals)
-    if intervals.lower.nbytes > LARGEST_CONSTANT_BYTES:
-        return intervals, pytensor.shared(bounds, name=f"{name}_bounds", shape=bounds.shape)
-    return intervals, pt.constant(bounds, name=name)
+    if total_size is None and not batches:
+        return None
+    if not isinstance(total_size, Integral) or int(total_size) < 1:
+        raise DataError(
+            f"A minibatch needs total_size, the number of rows in all the data, not {total_size!r}."
+        )
+    return int(total_size)
 
 
 def checked_ends(bounds: TensorVariable, kind: str) -> tuple[TensorVariable, TensorVariable]:
@@ -104,12 +123,23 @@ def checked_ends(bounds: TensorVariable, kind: str) -> tuple[TensorVariable, Ten
         "Some observed bounds are reversed, NaN or an infinite value. "
         f"Build them with np.asarray(cp.{kind}(lower, upper)), which names the rows."
     )
-    return require(lower, (lower <= upper) & (lower < np.inf) & (upper > -np.inf), why), upper
+    return require(lower, holds_values(lower, upper), why), upper
 
 
-def read_weights(weights: Any, rows: int) -> NDArray:
-    """Return a valid weight for each row, also from a ``pm.Data``."""
-    return plain_weights(None if weights is None else read_numbers(weights, "weights"), rows)
+def holds_values(lower: TensorVariable, upper: TensorVariable) -> TensorVariable:
+    """Whether each pair of ends is in order, and neither NaN nor an infinite value."""
+    return (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+
+
+def read_weights(weights: Any, shape: Shape) -> NDArray:
+    """Return valid weights that broadcast to the sets. Of a minibatch, these are all its data."""
+    if isinstance(weights, Variable) and weights.owner and not is_batch(weights):
+        raise DataError(f"weights must be an array, a pm.Data or a pm.Minibatch, not {weights}.")
+    values = read_numbers(1.0 if weights is None else weights, "weights")
+    if 0 < values.ndim < len(shape):
+        raise DataError(f"weights needs {len(shape)} axes, as the sets have, not {values.ndim}.")
+    check_fits(shape_of(weights) if is_batch(weights) else values.shape, shape, "weights")
+    return plain_weights(values.ravel(), values.size).reshape(values.shape)
 
 
 def checked_weights(weights: TensorVariable) -> TensorVariable | None:
@@ -121,37 +151,30 @@ def checked_weights(weights: TensorVariable) -> TensorVariable | None:
 
 
 def read_dims(
-    dims: Any, name: str, rows: int, model: pm.Model, **others: int
-) -> tuple[str, ...] | None:
-    """Name the rows and each of the `others` axes, by default ``{name}_{axis}``."""
+    dims: Any, name: str, shape: Shape, axes: dict[str, int], model: pm.Model
+) -> tuple[str, ...]:
+    """Name the axes of the sets, and then the `axes` of one set, by default ``{name}_{axis}``."""
     if dims is None:
-        return None
+        return ()
     named = (dims,) if isinstance(dims, str) else tuple(dims)
-    if not 1 <= len(named) <= 1 + len(others) or not all(isinstance(dim, str) for dim in named):
-        rest = f", and optionally the {'s and '.join(others)}s" if others else " alone"
-        raise DataError(f"dims must name the rows{rest}, not {dims!r}.")
-    named += tuple(f"{name}_{axis}" for axis in others)[len(named) - 1 :]
-    for dim, size in zip(named, (rows, *others.values()), strict=True):
+    extra = len(named) - len(shape)
+    if not 0 <= extra <= len(axes) or not all(isinstance(dim, str) for dim in named):
+        first = "the rows" if len(shape) == 1 else f"the {len(shape)} axes of the sets"
+        rest = f", and optionally the {'s and '.join(axes)}s" if axes else " alone"
+        raise DataError(f"dims must name {first}{rest}, not {dims!r}.")
+    named += tuple(f"{name}_{axis}" for axis in axes)[extra:]
+    for dim, size in zip(named, (*shape, *axes.values()), strict=True):
         if (labels := model.coords.get(dim)) is not None and len(labels) != size:
             raise DataError(f"The dimension {dim!r} has {len(labels)} labels, but needs {size}.")
     return named
-
-
-def register_dims(dims: Sequence[str] | None, axes: Sequence[Any], model: pm.Model) -> None:
-    """Add the dimensions that the model lacks. Each axis is a length, or a tuple of labels."""
-    for dim, axis in zip(dims or (), axes, strict=False):
-        if dim in model.dim_lengths:
-            continue
-        if isinstance(axis, tuple):
-            model.add_coord(dim, axis)
-        else:
-            model.add_coord(dim, length=axis)
 
 
 def register_weights(weights: Any, values: NDArray, name: str, model: pm.Model) -> TensorVariable:
     """Make any weights the model's data ``{name}_weights``, which goes in ``constant_data``."""
     if weights is None:
         return pt.constant(1.0)
+    if is_batch(weights):
+        return weights
     name = f"{name}_weights"
     if not isinstance(weights, SharedVariable):
         return pm.Data(name, values.copy())
@@ -165,73 +188,8 @@ def register_weights(weights: Any, values: NDArray, name: str, model: pm.Model) 
     return require(weights, pt.eq(weights, alias), why)
 
 
-def read_window(truncation: Any, dist: TensorVariable, rows: int) -> Window | None:
-    """Return the ends of the truncation window, infinite where open."""
-    if truncation is None:
-        return None
-    if not isinstance(truncation, tuple | list) or len(truncation) != 2:
-        raise DataError("truncation must be a pair (low, high), with None for an open end.")
-    if all(end is None for end in truncation):
-        return None
-    ends, known = [], []
-    for end, open_end in zip(truncation, (-np.inf, np.inf), strict=True):
-        is_computed = isinstance(end, Variable) and not isinstance(end, SharedVariable | Constant)
-        if is_computed and end.ndim > 1:
-            raise DataError("An end of truncation must be one number, or one for each row.")
-        known.append(_per_row(open_end if is_computed or end is None else end, rows, "truncation"))
-        refuse_rows(
-            np.isnan(known[-1]),
-            f"an end of truncation is missing. For an open end, give {open_end}",
-        )
-        if not isinstance(end, Variable):
-            end = pt.constant(known[-1][0] if np.size(end) == 1 and rows else known[-1])
-        ends.append(end.astype("float64"))
-    refuse_rows(
-        _has_no_mass(dist, *known) | (known[0] > known[1]) | _is_point(dist, *known),
-        "the truncation window holds none of the distribution",
-    )
-    return ends[0], ends[1]
-
-
-def check_support(dist: TensorVariable, intervals: Intervals, weights: NDArray) -> None:
-    """Refuse the rows that count, and have no mass whatever the parameters are."""
-    refuse_rows(
-        _has_no_mass(dist, intervals.lower, intervals.upper) & (weights > 0),
-        f"the observation holds no value that {dist_name(dist)} can take",
-    )
-
-
-def _has_no_mass(dist: TensorVariable, lower: NDArray, upper: NDArray) -> NDArray:
-    if is_mixture(dist):
-        return np.all([_has_no_mass(each, lower, upper) for each in parts_of(dist)[1]], axis=0)
-    op = op_of(dist)
-    if is_discrete(dist):
-        return (np.ceil(lower) > upper) | (isinstance(op, COUNTS) & (upper < 0))
-    if known := recognise(dist):
-        return upper <= (0 if known[0].log_scale else -np.inf)
-    floor = 0 if isinstance(op, PositiveContinuous | UnitContinuous) else -np.inf
-    ceiling = 1 if isinstance(op, UnitContinuous) else np.inf
-    start, stop = np.maximum(lower, floor), np.minimum(upper, ceiling)
-    return (start > stop) | ((start == stop) & (lower < upper))
-
-
-def _is_point(dist: TensorVariable, lower: NDArray, upper: NDArray) -> NDArray:
-    return (lower == upper) & (not is_discrete(dist))
-
-
-def _per_row(values: Any, rows: int, what: str) -> NDArray:
-    numbers = read_numbers(values, what)
-    if numbers.shape not in [(), (rows,)]:
-        raise DataError(f"There are {rows} rows, but {what} has the shape {numbers.shape}.")
-    return np.broadcast_to(numbers, rows)
-
-
 def read_numbers(values: Any, what: str) -> NDArray:
-    """Return the numbers in an array, a constant or a ``pm.Data``, with NaN where masked."""
-    if isinstance(values, SharedVariable):
-        values = values.get_value()
-    elif isinstance(values, Constant):
-        values = values.data
-    elif isinstance(values, Variable):
-        raise DataError(f"{what} must be an array or a pm.Data, not the expression {values}.")
-    return as_floats(values, what)
+    """Return the numbers in an array or a tensor of data, with NaN where masked."""
+    if is_random(values):
+        raise DataError("Only the bounds of intervals may depend on parameters, not boxes.")
+    return as_floats(extract_obs_data(values) if isinstance(values, Variable) else values, what)

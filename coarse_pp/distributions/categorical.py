@@ -1,7 +1,7 @@
-"""The observed variable for sets of labels.
+"""Sets of labels under a Categorical.
 
-Its value is one whole number a row, so that memory follows the sets. Below k, that is the position
-of a label; from k on, it is one of the distinct larger sets.
+The observed value is one whole number a row, so that memory follows the sets. Below k, that is the
+position of a label; from k on, it is one of the distinct larger sets.
 """
 
 from functools import partial
@@ -18,10 +18,9 @@ from pytensor.tensor.special import Softmax
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.distributions import arguments
-from coarse_pp.distributions.variable import CoarseRV
-from coarse_pp.distributions.weights import weighted
+from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
-from coarse_pp.ops.general.graphs import op_of, with_rows
+from coarse_pp.ops.general.graphs import op_of
 from coarse_pp.ops.sets import SetLogp, check_shape
 from coarse_pp.ops.tensors import as_data
 
@@ -31,35 +30,15 @@ def is_categorical(dist: Any) -> bool:
     return isinstance(dist, TensorVariable) and type(op_of(dist)) is pm.Categorical.rv_type
 
 
-def observe_labels(
-    name: str, dist: TensorVariable, sets: LabelSets, weights: Any, dims: Any, model: pm.Model
-) -> TensorVariable:
-    """Check the arguments of `Coarse` for sets of labels, and add its variable to the model."""
+def read_labels(dist: TensorVariable, sets: LabelSets, model: pm.Model) -> Observation:
+    """Check sets of labels and their distribution."""
     if not is_categorical(dist):
         raise DataError("For sets of labels, dist must be pm.Categorical.dist(p=) or (logit_p=).")
-    rows = len(sets)
-    arguments.check_dist(dist, rows, model)
+    arguments.check_dist(dist, sets.shape, model)
     check_shape(_probabilities(dist), sets, "dist")
-    counts = arguments.read_weights(weights, rows)
-    dims = arguments.read_dims(dims, name, rows, model)
-    starts, members, codes = _encode(sets)
-
-    # The model changes only from here on, so that a refused call can be repeated.
-    weights = arguments.register_weights(weights, counts, name, model)
-    arguments.register_dims(dims, [rows], model)
-    # Following the dimension lets new rows be predicted after pm.set_data.
-    length = model.dim_lengths[dims[0]] if dims else rows
-    dist = with_rows(dist, length, model.root.basic_RVs)
-    inputs = [dist, weights, as_data(starts), as_data(members)]
-    inner = [variable.type() for variable in inputs]
-    op = CoarseRV(
-        inputs=inner,
-        outputs=[inner[0].copy()],
-        extended_signature="(),(),(s),(m)->()",
-        log_mass=partial(_log_mass, len(sets.labels)),
-    )
-    observed = as_data(codes, model.name_for(name))
-    return model.register_rv(op(*inputs), name, observed=observed, dims=dims)
+    *table, codes = map(as_data, _encode(sets))
+    log_mass = partial(_log_mass, len(sets.labels))
+    return Observation(codes, sets.shape, {}, log_mass, table, "(),(),(s),(m)", sets=sets)
 
 
 def _encode(sets: LabelSets) -> tuple[NDArray, NDArray, NDArray]:
@@ -103,4 +82,4 @@ def _log_mass(
         logp = SetLogp(labels, is_logits=False)(starts, members, codes, p)
         sums_to_one = pt.isclose(p.sum(axis=-1), 1)
         logp = check_parameters(logp, p >= 0, sums_to_one, msg="p >= 0, sum(p) = 1")
-    return weighted(logp, weights)
+    return logp

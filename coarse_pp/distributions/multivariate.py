@@ -4,9 +4,9 @@ from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import constant_fold
 from pytensor.tensor import TensorVariable
 
+from coarse_pp.distributions.arguments import shape_of
 from coarse_pp.errors import DataError
 from coarse_pp.ops.general.graphs import op_of
 from coarse_pp.ops.general.mixtures import is_mixture, parts_of
@@ -30,16 +30,10 @@ def normals_of(dist: TensorVariable) -> list[Normal]:
     normals = [each.owner.op.dist_params(each.owner) for each in components]
     if shares is not None and len(normals) == 1:
         [(means, covs)] = normals
-        normals = [(_pick(means, k, -2), _pick(covs, k, -3)) for k in range(_count(shares))]
+        normals = [(_pick(means, k, -2), _pick(covs, k, -3)) for k in range(shape_of(shares)[-1])]
     if not all(all(cov.broadcastable[:-2]) for _, cov in normals):
         raise DataError("All the rows must share one covariance, of the shape (d, d).")
     return [(mean, cov.squeeze(tuple(range(cov.ndim - 2)))) for mean, cov in normals]
-
-
-def _count(shares: TensorVariable) -> int:
-    # The length of a model's dimension is a shared variable, which folding leaves in place.
-    [length] = constant_fold([shares.shape[-1]], raise_not_constant=False)
-    return int(pt.as_tensor(length).eval(mode="FAST_COMPILE"))
 
 
 def _pick(batch: TensorVariable, component: int, axis: int) -> TensorVariable:

@@ -127,7 +127,7 @@ def test_predictive_counts_follow_the_truncated_law():
         (lambda: {"dist": pm.Normal("z")}, "variable of the model"),
         (lambda: {"dist": pt.exp(pm.Normal("z"))}, "variable of the model"),
         (lambda: {"dist": pm.Normal}, "dist must be like"),
-        (lambda: {"dist": pm.VonMises.dist()}, "needs a logcdf.*VonMises"),
+        (lambda: {"dist": pm.CustomDist.dist(logp=pt.neg, dtype="int64")}, "discrete, a logcdf"),
         (lambda: {"dist": pm.MvNormal.dist(np.zeros(2), np.eye(2))}, "multivariate"),
         (lambda: {"dist": pm.Normal.dist(np.zeros(3))}, "4 rows, but dist"),
         (lambda: {"dist": pm.Weibull.dist(1, 1)}, "In row 0, .* Weibull can take"),

@@ -96,10 +96,17 @@ def test_look_alikes_are_not_recognised():
         pm.InverseGamma.dist(2, 1),
         pm.TruncatedNormal.dist(lower=0),
         pt.exp(pm.LogNormal.dist()),
-        pt.exp(pm.StudentT.dist(3)),
         pt.exp2(pm.Normal.dist()),
     ]:
         assert recognise(dist) is None
+
+
+def test_the_exponential_of_a_student_t_has_the_mass_of_its_logs():
+    bounds = np.array([[0, 0.7], [1, 3], [4, inf]])
+    assert recognise(pt.exp(pm.StudentT.dist(3)))[0].log_scale
+    rows, _ = evaluator(lambda a: pt.exp(pm.StudentT.dist(3, a)), bounds)(1.3)
+    with np.errstate(divide="ignore"):
+        assert rows == pytest.approx(reference(stats.t(3, 1.3), np.log(bounds)))
 
 
 GENERAL = {

@@ -58,9 +58,9 @@ def map_draws(function: Callable, dist: TensorVariable, registered: Collection =
     return (Elemwise(op.scalar_op) if isinstance(op, Elemwise) else op)(*inputs)
 
 
-def with_rows(dist: TensorVariable, rows: Any, registered: Collection) -> TensorVariable:
-    """Copy a distribution, with an independent draw for each row."""
-    return map_draws(lambda draw: change_dist_size(draw, (rows,)), dist, registered)
+def with_shape(dist: TensorVariable, shape: Any, registered: Collection) -> TensorVariable:
+    """Copy a distribution, with an independent draw for each element of this shape."""
+    return map_draws(lambda draw: change_dist_size(draw, tuple(shape)), dist, registered)
 
 
 def detach(dist: TensorVariable, registered: Collection) -> tuple[TensorVariable, dict]:

@@ -1,13 +1,12 @@
 """The log-mass of each row's set, and what a truncation window does to it."""
 
-from functools import partial, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.ops.general.graphs import op_of, own_draws, recognise
@@ -21,19 +20,14 @@ BISECTIONS = 66
 TRUNCATED = pm.Truncated.rv_type, pm.TruncatedNormal.rv_type
 
 
-def log_mass(
-    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, moving_ends: bool = False
-) -> TensorVariable:
-    """Return each row's log-mass, by the best op that the distribution has.
-
-    The interval op has no gradient in its bounds, so `moving_ends` does without it.
-    """
+def log_mass(dist: TensorVariable, lower: TensorVariable, upper: TensorVariable) -> TensorVariable:
+    """Return each row's log-mass, by the best op that the distribution has."""
     if is_mixture(dist):
         shares, components = parts_of(dist)
         if len(components) == 1:
-            masses = log_mass(components[0], lower[..., None], upper[..., None], moving_ends)
+            masses = log_mass(components[0], lower[..., None], upper[..., None])
         else:
-            masses = side_by_side([log_mass(one, lower, upper, moving_ends) for one in components])
+            masses = side_by_side([log_mass(one, lower, upper) for one in components])
             if has_atoms(dist):
                 # Beside the probability of an exact value, a density there counts for nothing.
                 hits = side_by_side([_is_atom(one, lower, upper) for one in components])
@@ -47,10 +41,10 @@ def log_mass(
         return pt.switch(holds, np.float64(0), -np.inf)
     if isinstance(op, TRUNCATED):
         base, window = _unwrapped(dist)
-        return truncated_log_mass(base, lower, upper, window, moving_ends)
+        return truncated_log_mass(base, lower, upper, window)
     if isinstance(op, pm.Censored.rv_type):
-        return _censored_log_mass(dist, lower, upper, moving_ends)
-    if not moving_ends and (known := recognise(dist)):
+        return _censored_log_mass(dist, lower, upper)
+    if known := recognise(dist):
         interval_op, parameters = known
         return interval_op(lower, upper, *parameters)[0]
     return general_logp(dist, lower, upper)
@@ -68,14 +62,14 @@ def _unwrapped(dist: TensorVariable) -> tuple[TensorVariable, Window]:
 
 
 def _censored_log_mass(
-    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, moving_ends: bool
+    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable
 ) -> TensorVariable:
     """Open each end that holds a limit, since the values beyond that are reported as the limit."""
     base, (low, high) = _unwrapped(dist)
     is_possible = _starts_by(dist, lower, upper, high) & (upper >= low)
     start = pt.switch(_starts_by(dist, lower, upper, low) | ~is_possible, -np.inf, lower)
     stop = pt.switch((upper >= high) | ~is_possible, np.inf, upper)
-    return pt.switch(is_possible, log_mass(base, start, stop, moving_ends), -np.inf)
+    return pt.switch(is_possible, log_mass(base, start, stop), -np.inf)
 
 
 def _starts_by(
@@ -125,11 +119,7 @@ def _is_valid(dist: TensorVariable) -> TensorVariable:
 
 
 def truncated_log_mass(
-    dist: TensorVariable,
-    lower: TensorVariable,
-    upper: TensorVariable,
-    window: Window,
-    moving_ends: bool = False,
+    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, window: Window
 ) -> TensorVariable:
     """Return the log of the share of its window's mass that each row's set holds."""
     low, high = _closed(dist, window)
@@ -139,9 +129,8 @@ def truncated_log_mass(
     else:
         # An interval that only touches its window must not turn into an exact value.
         inside = (start < stop) | (pt.eq(lower, upper) & pt.eq(start, stop) & (low < high))
-    mass = partial(log_mass, moving_ends=moving_ends or bool(list(explicit_graph_inputs(window))))
-    part = mass(dist, pt.switch(inside, start, -np.inf), pt.switch(inside, stop, np.inf))
-    whole = mass(dist, low, high)
+    part = log_mass(dist, pt.switch(inside, start, -np.inf), pt.switch(inside, stop, np.inf))
+    whole = log_mass(dist, low, high)
     return pt.switch(inside & (whole > -np.inf), part - whole, -np.inf)
 
 

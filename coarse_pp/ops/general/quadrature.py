@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import PositiveContinuous, UnitContinuous
+from pymc.distributions.continuous import CircularContinuous, PositiveContinuous, UnitContinuous
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.gradient import disconnected_grad
@@ -31,6 +31,8 @@ LOG_ODDS = np.pi / 2 * np.sinh(_STEPS)
 LOG_SPACINGS = np.log(STEP * np.pi / 2 * np.cosh(_STEPS))
 # Terms this far below the greatest, on the log scale, do not show in a sum.
 NEGLIGIBLE = 50.0
+# The search for a mode starts on these offsets, and then narrows tenfold so many times.
+AT_ANY_DISTANCE, ZOOMS = np.outer([-1, 1], 4.0 ** np.arange(-24, 20)).ravel(), 7
 
 type Density = Callable[[TensorVariable], TensorVariable]
 
@@ -40,6 +42,18 @@ class Terms(NamedTuple):
 
     points: TensorVariable
     log_weights: TensorVariable
+
+
+def log_density(dist: TensorVariable, value: TensorVariable, warn_rvs: bool = False) -> Any:
+    """Return ``pm.logp``, but for a skew normal, whose short tail that rounds to nothing."""
+    if type(dist.owner.op) is not pm.SkewNormal.rv_type:
+        return pm.logp(dist, value, warn_rvs=warn_rvs)
+    mu, sigma, alpha = (each.astype("float64") for each in dist.owner.op.dist_params(dist.owner))
+    slant = alpha * (value - mu) / sigma / np.sqrt(2)
+    # Each branch sees only its own side, since the other's gradient would overflow.
+    short, long = pt.switch(slant < 0, -slant, 0.0), pt.switch(slant < 0, 0.0, slant)
+    tilt = pt.log(pt.erfcx(short)) - short**2 + pt.log1p(pt.erf(long))
+    return pm.logp(pm.Normal.dist(mu, sigma), value, warn_rvs=warn_rvs) + tilt
 
 
 def log_total(density: Density, terms: Terms, safe: TensorVariable) -> TensorVariable:
@@ -58,23 +72,43 @@ def log_total(density: Density, terms: Terms, safe: TensorVariable) -> TensorVar
     return top + pt.log(pt.exp(scaled).sum(axis=0) + pt.isinf(top))
 
 
+def find_mode(
+    density: Density, typical: TensorVariable, low: TensorVariable, high: TensorVariable
+) -> tuple[TensorVariable, TensorVariable]:
+    """Return where a density of one mode is greatest, and its log there, by ever finer grids."""
+    mode, offsets, radius = typical, AT_ANY_DISTANCE, 1.0
+    for zoom in range(ZOOMS + 1):
+        points = pt.clip(mode + radius * offsets[:, None], low, high)
+        heights = density(points)
+        heights = pt.switch(heights < np.inf, heights, -np.inf)
+        top = heights.max(axis=0)
+        mode = pt.switch(heights >= top, points, -np.inf).max(axis=0)
+        offsets = np.linspace(-1, 1, 21)
+        radius = radius / 10 if zoom else 3 * pt.abs(mode - typical)
+    return disconnected_grad(mode), disconnected_grad(top)
+
+
 def integral(
-    density: Density, near: TensorVariable, far: TensorVariable, typical: TensorVariable
+    density: Density, near: TensorVariable, far: TensorVariable, reach: TensorVariable
 ) -> Terms:
-    """Return the terms that integrate a density from the end `near` a typical value to `far`."""
+    """Return the terms that integrate a density from the end `near` its centre to `far`.
+
+    The density falls by a factor of e within about `reach` of the near end, if not sooner.
+    """
     far = pt.clip(far, -FAR, FAR)
-    width = pt.abs(far - near)
+    is_empty = pt.eq(far, near)
+    width = pt.switch(is_empty, 1.0, pt.abs(far - near))
 
     # The points centre on the distance over which the density falls by a factor of e.
-    step = 1e-6 * pt.minimum(width, pt.abs(near - typical))
+    step = 1e-6 * pt.minimum(width, reach)
     fall = density(near[None]) - density((near + pt.sign(far - near) * step)[None])
-    log_falls = disconnected_grad(pt.log(pt.abs(fall) / step) + pt.log(width))
+    log_falls = disconnected_grad(pt.log(pt.maximum(pt.abs(fall) / step, 1 / reach) * width))
     odds = LOG_ODDS[:, None] - pt.switch((log_falls > 0) & (log_falls < np.inf), log_falls, 0.0)
 
     # Weighing both ends keeps the digits of a point that is close to either.
     of_near, of_far = pt.sigmoid(-odds), pt.sigmoid(odds)
     log_weights = pt.log(width) + LOG_SPACINGS[:, None] - pt.softplus(odds) - pt.softplus(-odds)
-    return Terms(near * of_near + far * of_far, log_weights)
+    return Terms(near * of_near + far * of_far, pt.switch(is_empty, -np.inf, log_weights))
 
 
 class Chosen:
@@ -96,7 +130,7 @@ class Chosen:
     @cached_property
     def _graph(self) -> tuple[TensorVariable, TensorVariable]:
         value = pt.tensor(dtype="float64", shape=(None,) * self.wanted.ndim)
-        return value, pm.logp(self.dist, value, warn_rvs=False)
+        return value, log_density(self.dist, value)
 
     def density(self, points: TensorVariable) -> TensorVariable:
         """Return the log density at points that have a column for each chosen row."""
@@ -124,7 +158,7 @@ class Chosen:
         """Serve a density that is not plain arithmetic on its value, and cannot be taken apart."""
         flat = pt.tile(_flat(self.safe), (points.shape[0], 1))[:, self.rows].set(points)
         whole = flat.reshape((points.shape[0], *self.safe.shape))
-        return pm.logp(self.dist, whole, warn_rvs=False).reshape(flat.shape)[:, self.rows]
+        return log_density(self.dist, whole).reshape(flat.shape)[:, self.rows]
 
 
 def _flat(values: TensorVariable) -> TensorVariable:
@@ -147,6 +181,8 @@ def _ends(draw: TensorVariable) -> list[TensorVariable]:
     op = draw.owner.op
     low = 0.0 if isinstance(op, PositiveContinuous | UnitContinuous) else None
     high = 1.0 if isinstance(op, UnitContinuous) else None
+    if isinstance(op, CircularContinuous):
+        low, high = -np.pi, np.pi
     if isinstance(transform := _default_transform(op, draw), IntervalTransform):
         low, high = transform.args_fn(*draw.owner.inputs)
     ends = -np.inf if low is None else low, np.inf if high is None else high

@@ -12,7 +12,16 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.ops.general.graphs import map_draws
-from coarse_pp.ops.general.quadrature import Chosen, Density, Terms, integral, log_total, support
+from coarse_pp.ops.general.quadrature import (
+    Chosen,
+    Density,
+    Terms,
+    find_mode,
+    integral,
+    log_density,
+    log_total,
+    support,
+)
 
 # Most of PyMC's tails are one minus the other, and so have an absolute error of a few roundings.
 # That shows in a mass below SMALL, and never exceeds ROUNDING.
@@ -46,7 +55,21 @@ def general_logp(
         return _sum(dist, counts, (lower <= counts) & (counts <= upper), typical)
     if is_discrete(dist):
         return _counts_logp(dist, pt.ceil(lower), pt.floor(upper), typical)
-    return _continuous_logp(dist, lower, upper, typical)
+    if has_logcdf(dist):
+        mass = _continuous_logp(dist, lower, upper, typical)
+    else:
+        mass, typical = _integrated_logp(dist, lower, upper, typical)
+    is_exact = pt.eq(lower, upper)
+    return pt.switch(is_exact, _evaluate(log_density, dist, lower, is_exact, typical), mass)
+
+
+def has_logcdf(dist: TensorVariable) -> bool:
+    """Whether PyMC has a logcdf for the distribution, or can derive one."""
+    try:
+        pm.logcdf(dist, dist.type(), warn_rvs=False)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def has_valid_parameters(dist: TensorVariable) -> TensorVariable:
@@ -65,10 +88,29 @@ def _continuous_logp(
     chosen = Chosen(dist, is_small, typical)
     near, far = pt.switch(is_high, start, stop), pt.switch(is_high, stop, start)
     safe = chosen.take(typical)
-    terms = integral(chosen.density, chosen.take(near), chosen.take(far), safe)
-    mass = _refined(difference, error, chosen.spread(log_total(chosen.density, terms, safe)))
-    is_exact = pt.eq(lower, upper)
-    return pt.switch(is_exact, _evaluate(pm.logp, dist, lower, is_exact, typical), mass)
+    near, far = chosen.take(near), chosen.take(far)
+    terms = integral(chosen.density, near, far, pt.abs(near - safe))
+    return _refined(difference, error, chosen.spread(log_total(chosen.density, terms, safe)))
+
+
+def _integrated_logp(
+    dist: TensorVariable, lower: TensorVariable, upper: TensorVariable, typical: TensorVariable
+) -> tuple[TensorVariable, TensorVariable]:
+    """Integrate the density outwards from its mode, where any kink lies. Return the mode too."""
+    low, high = support(dist)
+    start, stop = pt.maximum(lower, low), pt.minimum(upper, high)
+    chosen = Chosen(dist, start < stop, typical)
+    start, stop, *search = map(chosen.take, (start, stop, typical, low, high))
+    mode, log_height = find_mode(chosen.density, *map(disconnected_grad, search))
+    near = pt.switch(mode <= start, start, pt.switch(mode >= stop, stop, mode))
+    # One over the greatest density is the width of the distribution.
+    reach = pt.abs(near - mode) + pt.exp(-log_height)
+    sides = [integral(chosen.density, near, far, reach) for far in (start, stop)]
+    terms = Terms(*map(pt.concatenate, zip(*sides, strict=True)))
+    mass = chosen.spread(log_total(chosen.density, terms, mode))
+    typical = pt.switch(chosen.wanted, chosen.spread(mode), typical)
+    # The chosen rows' density leaves out PyMC's checks of the parameters.
+    return pt.switch(_plain(log_density, dist, typical) > -np.inf, mass, -np.inf), typical
 
 
 def _counts_logp(
@@ -110,7 +152,7 @@ def _long_sum(
     weights = np.concatenate([np.ones(first - last), END_WEIGHTS[::-1], END_WEIGHTS])[:, None]
     summed = counts, pt.switch(pt.isinf(counts), -np.inf, np.log(weights))
     ends = near + outwards * (first - 0.5), far - outwards * (last - 0.5)
-    pairs = zip(summed, integral(density, *ends, typical), strict=True)
+    pairs = zip(summed, integral(density, *ends, pt.abs(ends[0] - typical)), strict=True)
     return log_total(density, Terms(*map(pt.concatenate, pairs)), typical)
 
 
