@@ -12,6 +12,7 @@ from coarse_pp.report.plots.labels import label_probabilities, label_shares
 from coarse_pp.report.plots.mixtures import mixture
 from coarse_pp.report.plots.observations import observed
 from coarse_pp.report.plots.parameters import density, estimates, trace
+from coarse_pp.report.plots.predictive import ppc
 
 __all__ = [
     "density",
@@ -25,6 +26,7 @@ __all__ = [
     "npmle",
     "observed",
     "pair",
+    "ppc",
     "prior_sensitivity",
     "replicates",
     "residuals",

@@ -1,5 +1,7 @@
 """Plots that check a fit against its data and its priors."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -36,7 +38,12 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
     fit = style.regression_of(fit)
     rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
     found = residuals_in(fit, rows, fit.seed if seed is None else seed)
-    people = max(min(round(weights.sum()), len(rows)), 2)
+    return draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
+
+
+def draw_residuals(found: Floats, people: int, ax: Axes | None) -> Axes:
+    """Draw the quantiles of residuals, over the band for a normal sample of so many people."""
+    people = max(people, 2)
     ranks = np.arange(people) if people <= style.MOST_POINTS else _ranks_for_tails(people)
     shares = (ranks + 0.5) / people
     seen = np.quantile(found, shares, method="inverted_cdf")
@@ -73,9 +80,17 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
         If the data do not show their rule.
     """
     fit = style.regression_of(fit)
-    weights, recorded = fit.dataset.weights, _recorded(fit.dataset.observed)
+    weights = fit.dataset.weights
     count = int(np.clip(VALUES // max(weights.sum(), len(weights)), FEWEST_TABLES, MOST_TABLES))
     tables = fit.replicate(count, fit.seed if seed is None else seed)
+    return draw_replicates(fit.dataset.observed, weights, tables, fit.dataset.outcome, ax)
+
+
+def draw_replicates(
+    observed: Intervals, weights: Floats, tables: Iterable[Intervals], outcome: str, ax: Axes | None
+) -> Axes:
+    """Draw the observed share of each range, beside its shares in the replicated tables."""
+    recorded = _recorded(observed)
     cuts = np.unique(recorded)
     if len(cuts) > MOST_CLASSES:
         tenths = np.linspace(0.1, 1, 10)
@@ -86,17 +101,26 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
         totals = np.bincount(np.searchsorted(cuts, values), weights, len(cuts) + 1)
         return totals / totals.sum()
 
-    low, high = np.quantile([shares(_recorded(each)) for each in tables], [0.025, 0.975], axis=0)
-    ax, heights = style.axis_for(ax), np.arange(len(cuts) + 1)
-    ax.hlines(heights, low, high, style.PALE_BLUE, linewidth=7, label="95% of replicates")
-    ax.plot(shares(recorded, weights), heights, "o", color=style.INK, ms=4, label="observed")
     ends = [f"{cut:,.6g}" for cut in cuts]
-    style.name_lines(ax, [*(f"up to {end}" for end in ends), f"above {ends[-1]}"])
+    names = [*(f"up to {end}" for end in ends), f"above {ends[-1]}"]
+    replicated = np.array([shares(_recorded(each)) for each in tables])
+    return draw_shares(names, shares(recorded, weights), replicated, outcome, ax)
+
+
+def draw_shares(
+    names: Iterable[str], observed: Floats, replicated: Floats, outcome: str, ax: Axes | None
+) -> Axes:
+    """Draw each class's observed share, over the middle 95% of its replicated shares."""
+    low, high = np.quantile(replicated, [0.025, 0.975], axis=0)
+    ax, heights = style.axis_for(ax), np.arange(len(observed))
+    ax.hlines(heights, low, high, style.PALE_BLUE, linewidth=7, label="95% of replicates")
+    ax.plot(observed, heights, "o", color=style.INK, ms=4, label="observed")
+    style.name_lines(ax, names)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlim(left=-0.02 * ax.get_xlim()[1])
     ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     ax.set_xlabel("Share of observations")
-    ax.set_ylabel(style.label(fit.dataset.outcome), **style.AS_TEXT)
+    ax.set_ylabel(style.label(outcome), **style.AS_TEXT)
     legend_above(ax, flush_right=True)
     return ax
 
