@@ -104,6 +104,14 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--family", help="such as normal, lognormal or weibull; leave it out for suggestions")
     add("--sigma", metavar="FORMULA", help='a model for log sigma, such as "~ sex"')
+    add(
+        "--formulas",
+        metavar="NAME~TERMS",
+        type=_own_formula,
+        action="append",
+        default=[],
+        help='a model for any other parameter, such as "nu ~ site"; may be repeated',
+    )
     add("--weights", metavar="COLUMN", help="how many observations each row stands for")
     add(
         "--fixed",
@@ -224,6 +232,13 @@ def _group(text: str) -> tuple[str, list[str]]:
     if not (name.strip() and members.strip()):
         raise ArgumentTypeError(f"write a name and its labels, as in dog=pug|collie, not {text!r}")
     return normalize("NFC", name).strip(), _labels(members)
+
+
+def _own_formula(text: str) -> tuple[str, str]:
+    name, tilde, terms = text.partition("~")
+    if not (tilde and (name := name.strip(" ="))):
+        raise ArgumentTypeError(f'write a parameter and its terms, as in "nu ~ site", not {text!r}')
+    return name, terms
 
 
 def _assignment(text: str) -> tuple[str, float]:

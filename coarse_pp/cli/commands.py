@@ -23,11 +23,11 @@ from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import TotalsWarning, read_table
 from coarse_pp.errors import printable
 from coarse_pp.formula.label_sets import response_column
-from coarse_pp.formula.reader import label_columns
+from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit
-from coarse_pp.regression.fitting import FormulaFit
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
@@ -56,7 +56,9 @@ def fit(args: Namespace) -> None:
     write_summary = args.summary and TableWriter(args.summary)
     wanted = {"--report": report, "--save": args.save, "--summary": args.summary}
     with outputs(wanted, [args.file]) as scratch:
-        roles: dict[str, Role] = dict.fromkeys(label_columns(args.formula, args.sigma), "label")
+        formulas = dict(args.formulas) | _given(args, ["sigma"])
+        right = RightSide(args.formula, formulas, pd.DataFrame(), [])
+        roles: dict[str, Role] = dict.fromkeys(right.label_columns, "label")
         if column := response_column(args.formula):
             roles[column] = "text"
         table = _read(args, roles, "value")
@@ -67,6 +69,7 @@ def fit(args: Namespace) -> None:
                 args.formula,
                 table,
                 family=args.family,
+                formulas=dict(args.formulas),
                 fixed=dict(args.fixed) or None,
                 truncation=(low, high),
                 labels=args.labels,
@@ -175,15 +178,14 @@ def _predictions(
     """
     points, options = (
         list(dict.fromkeys(args.at or [])),
-        _given(args, ["kind", "prob", "date_order"]),
+        _given(args, ["kind", "prob", "groups", "date_order"]),
     )
     if isinstance(saved, CategoricalFit):
-        if points or args.groups:
-            option = "--at" if points else "--groups"
-            raise cp.DataError(f"{option} does not apply to a fit of labels. Leave it out.")
+        if points:
+            raise cp.DataError("--at does not apply to a fit of labels. Leave it out.")
         return saved.predict(table, **options), [f"_{label}" for label in saved.labels]
     ends = [f"_at_{point!r}".removesuffix(".0") for point in points] if points[1:] else [""]
-    return saved.predict(table, at=points or None, groups=args.groups, **options), ends
+    return saved.predict(table, at=points or None, **options), ends
 
 
 def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:

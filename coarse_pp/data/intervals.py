@@ -221,18 +221,18 @@ class Intervals(Ends):
             "unbounded": ~has_lower & ~has_upper,
         }
 
-    def view(self, rows: slice) -> "Intervals":
-        """Return some rows without copying them."""
-        part = object.__new__(Intervals)
-        part._bounds = self._bounds[:, rows]
-        part._includes = [each[rows] for each in self._includes]
-        return part
-
     def __getitem__(self, rows: Any) -> "Intervals":
-        lower, upper = (flags[rows] for flags in self._includes)
-        return Intervals(
-            self.lower[rows], self.upper[rows], includes_lower=lower, includes_upper=upper
+        if not isinstance(rows, slice):
+            lower, upper = (flags[rows] for flags in self._includes)
+            return Intervals(
+                self.lower[rows], self.upper[rows], includes_lower=lower, includes_upper=upper
+            )
+        part = object.__new__(Intervals)  # A slice needs no copy and no check.
+        part._bounds, part._includes = (
+            self._bounds[:, rows],
+            [each[rows] for each in self._includes],
         )
+        return part
 
     def __repr__(self) -> str:
         counts = [f"{mask.sum():,} {kind}" for kind, mask in self.kinds().items() if mask.any()]

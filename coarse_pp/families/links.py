@@ -22,6 +22,8 @@ class Link:
         Takes working values, and a module with ``exp`` and ``tanh``: NumPy or PyTensor's.
     working : callable
         The inverse.
+    slope : callable
+        The map's slope, given its values.
     stretch : callable
         The log of the map's slope at working values, and its first two derivatives.
     ends : tuple
@@ -32,6 +34,7 @@ class Link:
 
     natural: Callable[[Any, Any], Any]
     working: Callable[[Any], Floats]
+    slope: Callable[[Floats], Any]
     stretch: Callable[[Floats], list[Floats]]
     ends: tuple[float, float]
     allows: str
@@ -52,6 +55,7 @@ LINKS = {
     "identity": Link(
         lambda x, _: x,
         np.asarray,
+        np.ones_like,
         lambda x: [np.zeros_like(x)] * 3,
         (-np.inf, np.inf),
         "a finite number",
@@ -60,6 +64,7 @@ LINKS = {
     "log": Link(
         lambda x, math: math.exp(x),
         np.log,
+        lambda value: np.where(value < np.inf, value, 0),  # Nothing moves at an infinite limit.
         lambda x: [x, np.ones_like(x), np.zeros_like(x)],
         (0, np.inf),
         "a positive, finite number",
@@ -68,6 +73,7 @@ LINKS = {
     "logit": Link(
         lambda x, math: 1 / (1 + math.exp(-x)),
         logit,
+        lambda value: value * (1 - value),
         _logistic_stretch,
         (0, 1),
         "a share between 0 and 1",
@@ -76,6 +82,7 @@ LINKS = {
     "atanh": Link(
         lambda x, math: math.tanh(x),
         np.arctanh,
+        lambda value: 1 - value**2,
         _tanh_stretch,
         (-1, 1),
         "a number between -1 and 1",

@@ -1,5 +1,6 @@
 """What a fit needs of a formula and a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,17 +18,21 @@ from coarse_pp.formula.transforms import origin_key
 
 @dataclass(frozen=True)
 class Designs:
-    """The predictors of some rows: for mu, for log sigma, and the group terms of mu."""
+    """The predictors of some rows: the main formula's, its group terms, and other parameters'."""
 
     mean: Design
-    scale: Design | None
+    others: dict[str, Design]
     groups: list[Grouping]
 
     @property
+    def designs(self) -> list[Design]:
+        """The designs apart from those of the group terms."""
+        return [self.mean, *self.others.values()]
+
+    @property
     def recipes(self) -> list[Recipe]:
-        """The right sides of mu and sigma, and those of the group terms."""
-        designs = [self.mean, self.scale, *(grouping.design for grouping in self.groups)]
-        return [design.recipe for design in designs if design]
+        """The right sides of every formula, and those of the group terms."""
+        return [each.recipe for each in (*self.designs, *(term.design for term in self.groups))]
 
     @property
     def columns(self) -> list[str]:
@@ -49,16 +54,19 @@ class Designs:
         """Build the same predictors for new rows, all of which must be complete."""
         return Designs(
             self.mean.recipe.apply(new_data),
-            self.scale.recipe.apply(new_data) if self.scale else None,
+            {name: design.recipe.apply(new_data) for name, design in self.others.items()},
             [grouping.apply(new_data) for grouping in self.groups],
         )
 
 
 @dataclass(frozen=True)
-class Sample(Designs):
+class Dataset(Designs):
     """The rows that a fit uses. Only `kept` and `labels` cover the rows that were left out.
 
     `date_order` is the order of day, month and year that the table's text had, if it showed one.
+    `observed` is `Intervals` or `LabelSets`. `window` holds the values at which each row could
+    have been in the table at all, and `observed` is already cut to it. `rule` is how true values
+    become sets, if that is known.
     """
 
     formula: str
@@ -69,6 +77,28 @@ class Sample(Designs):
     labels: pd.Index
     notes: list[str]
     date_order: str | None
+    observed: Any
+    window: Intervals | None = None
+    rule: Rule | None = None
+
+    def with_rows(
+        self,
+        rows_of: Callable[[int, Design], Design],
+        observed: Any,
+        window: Intervals | None,
+        weights: Floats,
+        frame: pd.DataFrame,
+    ) -> "Dataset":
+        """Return the same formula on other rows. `rows_of` replaces each of the `designs`."""
+        mean, *others = (rows_of(at, design) for at, design in enumerate(self.designs))
+        kept, others_by_name = (
+            np.ones(len(frame), bool),
+            dict(zip(self.others, others, strict=True)),
+        )
+        rows = {"observed": observed, "window": window, "weights": weights, "frame": frame}
+        return replace(
+            self, mean=mean, others=others_by_name, kept=kept, labels=frame.index, rule=None, **rows
+        )
 
     def converted(self, frame: pd.DataFrame, source: Any, date_order: str | None) -> pd.DataFrame:
         """Read the dates and amounts in the predictors of new rows, as those of the fit were."""
@@ -81,16 +111,3 @@ class Sample(Designs):
         weights = self.weights
         total = "" if np.all(weights == 1) else f" with a total weight of {weights.sum():,.10g}"
         return f"{len(weights):,} rows{total}"
-
-
-@dataclass(frozen=True)
-class Dataset(Sample):
-    """A sample whose outcome is an interval in each row.
-
-    `window` holds the values at which each row could have been in the table at all, and
-    `observed` is already cut to it. `rule` is how true values become sets, if that is known.
-    """
-
-    observed: Intervals
-    window: Intervals | None = None
-    rule: Rule | None = None

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,30 +15,21 @@ from coarse_pp.data.parsing import Words, blank_out
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
-from coarse_pp.formula.dataset import Sample
-from coarse_pp.formula.design import Recipe
-from coarse_pp.formula.groups import split_group_terms
-from coarse_pp.formula.reader import sides
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.right_side import RightSide, sides
 from coarse_pp.formula.screening import screen, single_level_notes, text_factor_notes
 from coarse_pp.formula.syntax import bind, column_name, parse_expression, tokenize
 from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
     Table,
     as_frame,
-    column_names,
     fold_level,
     is_categorical,
     select,
 )
 
+MAX_PARAMETERS = 1_000
 _OTHER_SEPARATORS = re.compile(r"[,;/+&]| or ")
-
-
-@dataclass(frozen=True)
-class LabelDataset(Sample):
-    """A sample whose outcome is a set of labels in each row."""
-
-    observed: LabelSets
 
 
 def response_column(formula: str) -> str | None:
@@ -64,7 +54,7 @@ def read_label_dataset(
     missing: Words = None,
     decimal: str | None = None,
     date_order: str | None = None,
-) -> LabelDataset:
+) -> Dataset:
     """Evaluate a formula on a table. The options are those of `fit`."""
     outcome = response_column(formula)
     if outcome is None:
@@ -72,49 +62,43 @@ def read_label_dataset(
             "The categorical family needs the response labels(column), as in "
             "'labels(vote) ~ age', with a set typed as a|b."
         )
-    right, group_terms = split_group_terms(sides(tokenize(formula))[1])
-    if group_terms:
-        raise DataError(
-            "Group terms such as (1 | clinic) do not apply to labels(...). Use the column as a "
-            "factor instead."
-        )
     source, weight_columns = as_frame(data), [weights] if isinstance(weights, str) else []
-    taken = [outcome, *weight_columns]
-    recipe = Recipe.parse(
-        right, [name for name in column_names(source, taken) if name not in taken]
-    )
-    if recipe.offsets:
-        raise DataError("An offset does not apply to labels(...): no one label is the one to move.")
-    if outcome in [*recipe.columns, *weight_columns]:
+    right = RightSide(formula, None, source, [outcome, *weight_columns])
+    if outcome in [*right.columns, *weight_columns]:
         raise DataError(f"{outcome} is the response, so it cannot also be a predictor or a weight.")
-    frame = select(source, [outcome, *recipe.columns, *weight_columns])
-    uses = [*recipe_uses([recipe]), *((name, Use.NUMBER) for name in weight_columns)]
+    frame = select(source, [outcome, *right.columns, *weight_columns])
+    uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weight_columns)]
     conversion = Conversion.of(frame, uses, source, date_order, decimal)
     frame = conversion(frame)
     table = Table.of(frame.drop(columns=outcome))
     cells = blank_out(frame[outcome].astype(object).map(_hashable), missing)
 
     absent, is_labelled = {outcome: cells.isna().to_numpy()}, isinstance(data, pd.DataFrame)
-    screening = screen(table, absent, recipe.columns, weights, is_labelled)
+    screening = screen(table, absent, right.columns, weights, is_labelled)
     kept, notes = screening.kept, screening.notes(table.labels)
-    notes += text_factor_notes([recipe], table, frame)
+    notes += text_factor_notes(right.every_recipe, table, frame)
     observed = _read_sets(cells[kept], outcome, labels, taxonomy)
     if labels is None and is_categorical(frame[outcome]):
         order = [each for each in frame[outcome].cat.categories if each in observed.labels]
         if len(order) == len(observed.labels):
             observed = _read_sets(cells[kept], outcome, order, taxonomy)
-    design = recipe.train(table.rows(kept).weighted(screening.weights))
-    return LabelDataset(
-        mean=design,
-        scale=None,
-        groups=[],
+    designs = right.train(table.rows(kept).weighted(screening.weights), screening.weights, True)
+    if not (columns := len(designs.mean.names)):
+        raise DataError("The formula has no terms. For no predictors, write ~ 1.")
+    if (len(observed.labels) - 1) * columns > MAX_PARAMETERS:
+        raise DataError(
+            f"{outcome} has {len(observed.labels):,} labels, for a design of {columns:,} columns. "
+            f"The limit is {MAX_PARAMETERS:,} parameters."
+        )
+    return Dataset(
+        **vars(designs),
         formula=formula,
         outcome=outcome,
         weights=screening.weights,
         frame=trimmed_frame(frame[kept].assign(**{outcome: cells[kept].map(_typed).to_numpy()})),
         kept=kept,
         labels=trimmed_index(frame.index),
-        notes=notes + single_level_notes([recipe]),
+        notes=notes + single_level_notes(right.recipes),
         date_order=conversion.usual_order,
         observed=observed,
     )

@@ -1,5 +1,6 @@
 """From a formula and a table to everything that a fit needs of them."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,17 +17,14 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
-from coarse_pp.formula.design import Recipe
-from coarse_pp.formula.groups import check_groupings, split_group_terms
 from coarse_pp.formula.responses import Response
+from coarse_pp.formula.right_side import RightSide, sides
 from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
 from coarse_pp.formula.stray_flags import refuse_stray_flags
-from coarse_pp.formula.syntax import Token, bracket_step, tokenize
-from coarse_pp.formula.table import Table, as_frame, column_names, has_digits, select, with_columns
+from coarse_pp.formula.syntax import tokenize
+from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.truncation import End, Truncation, per_row
-
-_TILDE = Token("symbol", "~")
 
 
 class Rows(NamedTuple):
@@ -65,7 +63,7 @@ class Reader:
     formula: str
     source: Any
     _: KW_ONLY
-    sigma: str | None = None
+    formulas: Mapping[str, str] | None = None
     weights: str | ArrayLike | None = None
     truncation: tuple[End, End] | None = None
     counts: bool = False
@@ -77,23 +75,21 @@ class Reader:
     date_order: str | None = None
 
     def __post_init__(self) -> None:
-        left, right = sides(tokenize(self.formula))
         names = list(map(str, self.source.columns))
-        self.response, self.ends = Response(left), Truncation.of(self.truncation, names)
+        self.response, self.ends = (
+            Response(sides(tokenize(self.formula))[0]),
+            Truncation.of(self.truncation, names),
+        )
         check_options(self.gaps, self.decimal)
         if not isinstance(self.nondetect, str | Real | None):
             raise DataError("nondetect must be a number, or the name of a column of limits.")
         named = [name for name in (self.weights, self.nondetect) if isinstance(name, str)]
         options = [*named, *columns_of(*self.ends.expressions)]
-        right, self.group_terms = split_group_terms(right)
         taken = [*self.response.columns, *options]
-        taken += [name for term in self.group_terms for name in term.by]
-        unused = [name for name in column_names(self.source, taken) if name not in taken]
-        self.recipes = _recipes(right, self.sigma, unused)
-        self.predictors = [name for recipe in self.recipes for name in recipe.columns]
-        self.predictors += [name for term in self.group_terms for name in term.columns]
+        self.right = RightSide(self.formula, self.formulas, self.source, taken)
+        self.predictors = self.right.columns
         self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
-        uses = [*self.response.uses(), *recipe_uses(self.every_recipe)]
+        uses = [*self.response.uses(), *recipe_uses(self.right.every_recipe)]
         uses += [(name, Use.NUMBER) for name in named]
         uses += [use for end in self.ends.expressions for use in uses_in(end.tree, Use.NUMBER)]
         self.conversion = Conversion.of(
@@ -104,11 +100,6 @@ class Reader:
         # Sorting the response's cells into levels would be wasted work, unless it has another use.
         is_only_text = self.text not in self.predictors + options
         self.columns = [name for name in self.frame if name != self.text or not is_only_text]
-
-    @property
-    def every_recipe(self) -> list[Recipe]:
-        """The right sides of mu and sigma, and those of the group terms."""
-        return [*self.recipes, *(term.recipe for term in self.group_terms)]
 
     def blanked(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Blank the response's cells that the user lists as missing, and words among its limits."""
@@ -182,10 +173,7 @@ class Reader:
 
     def designs(self, rows: Rows) -> Designs:
         """Train the recipes on complete rows, and return their predictors."""
-        groups = [term.train(rows.table) for term in self.group_terms]
-        check_groupings(groups, rows.screening.weights, self.counts)
-        mean, *scale = (recipe.train(rows.table) for recipe in self.recipes)
-        return Designs(mean, scale[0] if scale else None, groups)
+        return self.right.train(rows.table, rows.screening.weights, self.counts)
 
     def dataset(self, rows: Rows) -> Dataset:
         """Evaluate the formula on complete rows, as if there had been no others."""
@@ -220,7 +208,7 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
     rows = reader.screen(frame, is_labelled=isinstance(data, pd.DataFrame))
     reader.refuse_stray_flags(reader.source, rows)
     notes, kept = rows.screening.notes(frame.index), rows.screening.kept
-    notes += text_factor_notes(reader.every_recipe, rows.table, rows.frame)
+    notes += text_factor_notes(reader.right.every_recipe, rows.table, rows.frame)
     reader.response.refuse_blank_events(rows.table)
     rows = rows.complete()
     dataset = reader.dataset(rows)
@@ -234,48 +222,9 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
         frame=trimmed_frame(_snapshot(rows.frame, data) if kept.all() else rows.frame),
         kept=kept,
         labels=trimmed_index(frame.index),
-        notes=notes + single_level_notes(reader.recipes),
+        notes=notes + single_level_notes(reader.right.recipes),
         rule=rule or dataset.rule,
     )
-
-
-def label_columns(formula: str, sigma: str | None) -> list[str]:
-    """Name the columns that a formula uses as labels: to group by, or inside ``C(...)``."""
-    right, group_terms = split_group_terms(sides(tokenize(formula))[1])
-    recipes = [*_recipes(right, sigma, []), *(term.recipe for term in group_terms)]
-    factors = [each for recipe in recipes for each in recipe.factors if each.function == "C"]
-    return [*columns_of(*factors), *(name for term in group_terms for name in term.by)]
-
-
-def sides(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
-    """Split a formula into its response and its right side."""
-    depth = 0
-    for position, token in enumerate(tokens):
-        depth += bracket_step(token)
-        if token == _TILDE and depth == 0 and position > 0:
-            return tokens[:position], tokens[position + 1 :]
-    raise DataError(
-        "A formula needs a response, a ~ and predictors, as in 'interval(lower, upper) ~ age'. "
-        "For no predictors, write ~ 1."
-    )
-
-
-def _recipes(right: list[Token], sigma: str | None, unused: list[str]) -> list[Recipe]:
-    """Parse the right side of mu and, if there is one, that of log sigma."""
-    mean = Recipe.parse(right, unused)
-    return [mean] if sigma is None else [mean, Recipe.parse(_scale_side(sigma), unused)]
-
-
-def _scale_side(sigma: str) -> list[Token]:
-    if not isinstance(sigma, str):
-        raise DataError(
-            "sigma must be a formula such as '~ sex'. To hold it still, use fixed={'sigma': ...}."
-        )
-    tokens = tokenize(sigma)
-    for prefix in ([_TILDE], [Token("name", "sigma"), _TILDE]):
-        if tokens[: len(prefix)] == prefix:
-            return tokens[len(prefix) :]
-    return tokens
 
 
 def _snapshot(frame: pd.DataFrame, data: Any) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from scipy.special import polygamma
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.location_scale import SIGMA_SPREAD
 from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.inference.coordinates import (
     CovarianceCoordinates,
@@ -23,8 +24,7 @@ from coarse_pp.inference.target import Parameters
 from coarse_pp.inference.variables import Covariance
 from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression import priors as defaults
-from coarse_pp.regression.basis import Basis
-from coarse_pp.regression.specification import Predictor
+from coarse_pp.regression.basis import Basis, Predictor
 
 # For two outcomes, this gives the prior that the correlation of two group effects has.
 LKJ_SHAPE = 1.2
@@ -124,7 +124,7 @@ class OutcomeCovariance(CovarianceCoordinates):
         # every plain correlation has about the same prior, whatever the order.
         variances = polygamma(1, LKJ_SHAPE + (self.size - 2 - columns) / 2) / 2
         centres = np.append(whole - explained / 2, np.zeros(len(columns)))
-        spreads = np.append(defaults.SIGMA_SPREAD + explained / 2, np.sqrt(variances))
+        spreads = np.append(SIGMA_SPREAD + explained / 2, np.sqrt(variances))
         return Priors.of(self.free_parameters, centres[free], spreads[free], "normal")
 
 

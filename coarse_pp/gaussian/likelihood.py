@@ -158,7 +158,7 @@ def _from_margins(
     """Start from each outcome's own regression. EM would crawl where extreme rows are censored."""
     layout, bases, means, sds = sample.layout, [], [], []
     for at, start in starts.items():
-        mean, log_sd, _ = start.likelihood.predictors(start.points()[0])
+        mean, log_sd = start.likelihood.predictors(start.points[0])
         bases.append(mean_bases(layout, sample.design, start.likelihood.bases[0].shares, fixed)[at])
         bases[-1].resistant_weights = start.likelihood.bases[0].resistant_weights
         means.append(mean)

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.priors import Priors
-from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.ridge import Ridge
 from coarse_pp.regression.specification import Regression
@@ -33,7 +33,7 @@ def tilted_for_ridges(priors: Priors, sample: GaussianSample, settled: set[str])
     """Give the default prior of each censored outcome's sd the factor of `regression.ridge`."""
     layout = sample.layout
     for at, start in margins(sample).items() if layout.sds else ():
-        ridge = Ridge.of(start.likelihood, default_priors(start, ()), start.points()[0])
+        ridge = Ridge.of(start.likelihood, default_priors(start, ()), start.points[0])
         if ridge and layout.sds[at] not in settled:
             priors = ridge.tilted(priors, layout.sds[at], layout.means[at], settled)
     return priors

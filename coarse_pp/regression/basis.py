@@ -1,17 +1,53 @@
-"""Internal coordinates for a linear predictor, free of the units of its columns."""
+"""A linear predictor, and internal coordinates for it that are free of the units of its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.types import Floats
+from coarse_pp.families.links import LINKS
+from coarse_pp.formula.design import Design
 from coarse_pp.inference.target import Parameters
-from coarse_pp.regression.specification import Predictor
 
 # Standardised columns are collinear if a combination of them is this small, as in R's lm.
 COLLINEAR = 1e-7
 ROWS_PER_BLOCK = 8192
+
+
+class Predictor(NamedTuple):
+    """The linear predictor of one parameter, in the user's units.
+
+    If it `is_shared` by all rows, it has one row and one column, and users see the parameter
+    itself, through the `link`.
+    """
+
+    names: list[str]
+    matrix: Floats
+    offset: Floats
+    terms: dict[str, list[str]]
+    prefix: str = ""
+    link: str = "identity"
+    is_shared: bool = False
+
+    @classmethod
+    def of_design(cls, design: Design, prefix: str) -> "Predictor":
+        """Make a predictor from the right side of a formula."""
+        names = [prefix + name for name in design.names]
+        terms = {prefix + term: [names[at] for at in ats] for term, ats in design.terms.items()}
+        return cls(names, design.matrix, design.offset, terms, prefix)
+
+    @classmethod
+    def shared(cls, name: str, link: str) -> "Predictor":
+        """Make a predictor for a parameter that has no formula."""
+        return cls([name], np.ones((1, 1)), np.zeros(1), {}, link=link, is_shared=True)
+
+    @property
+    def intercept(self) -> str | None:
+        """The name of the constant column, if there is one."""
+        is_constant = self.is_shared or self.names[:1] == [f"{self.prefix}Intercept"]
+        return self.names[0] if is_constant else None
 
 
 class Basis:
@@ -42,8 +78,9 @@ class Basis:
         self.predictor, self._fixed = predictor, fixed
         self.resistant_weights: Floats | None = None
         self.free = np.array([name not in fixed for name in predictor.names], dtype=bool)
-        held = np.array([fixed.get(name, 1.0) for name in predictor.names])
-        self.held = np.where(self.free, 0, np.log(held) if predictor.positive else held)
+        self.held = np.zeros(len(self.free))
+        held = [fixed[name] for name in predictor.names if name in fixed]
+        self.held[~self.free] = LINKS[predictor.link].working(held)
         self.centred = predictor.intercept is not None and predictor.intercept not in fixed
         self.shares = weights / weights.sum() if len(predictor.matrix) > 1 else np.ones(1)
         self.offset, matrix = predictor.offset, predictor.matrix
@@ -98,9 +135,15 @@ class Basis:
         """Turn weighted slopes in each row's predictor into slopes in the point."""
         return slopes @ self.columns
 
+    def named(self, predictor: Predictor) -> "Basis":
+        """Return the same coordinates for a predictor that differs only in its names."""
+        twin = copy(self)
+        twin.predictor = predictor
+        return twin
+
     def on(self, predictor: Predictor, rows: slice) -> "Basis":
         """Return the same coordinates for some rows of the predictor of another table."""
-        return self if predictor.positive else _Borrowed(self, predictor, rows)
+        return self if predictor.is_shared else _Borrowed(self, predictor, rows)
 
     def project(self, values: Floats | float) -> Floats:
         """Return the step whose effect on the predictor is nearest to `values`."""
@@ -109,7 +152,8 @@ class Basis:
     def placed(self, level: Floats | float, unit: float = 1.0) -> "Basis":
         """Return this basis with steps `unit` times as long, and a zero that adds `level` to it."""
         moved, origin = copy(self), self.project(level)
-        moved.base, moved.columns, moved.unit = self(origin), self.columns * unit, self.unit * unit
+        moved.base, moved.unit = self(origin), self.unit * unit
+        moved.columns = self.columns if unit == 1 else self.columns * unit
         moved._origin = self._origin + self._to_coefficients @ origin
         moved._to_coefficients = self._to_coefficients * unit
         return moved
@@ -133,6 +177,11 @@ class Basis:
         links = [self.predictor.link] * len(names)
         matrix, shift = uncentre @ self._to_coefficients, uncentre @ self._origin
         return Parameters(names, matrix, shift, links, means)
+
+
+def prior_parameters(bases: Sequence[Basis], chosen: Collection[str]) -> Parameters:
+    """Return what the priors of these predictors are on."""
+    return Parameters.join([b.free_parameters(b.predictor.intercept not in chosen) for b in bases])
 
 
 class _Borrowed(Basis):

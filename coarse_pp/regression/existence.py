@@ -13,14 +13,15 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import listing
 from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.regression.basis import Basis
+from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 
 
-def collinear_reasons(bases: list[Basis]) -> list[str]:
-    """Return a sentence for each design whose columns are collinear."""
-    reasons = []
-    for basis in bases:
+def undetermined_reasons(likelihood: Likelihood) -> list[str]:
+    """Return a sentence for each collinear design, and for each fault of the sets."""
+    bases, reasons = likelihood.bases, []
+    for basis in [bases[0], *bases[likelihood.family.leads :]]:
         if basis.hidden.any():
             names = basis.parameters().moved_by(np.eye(len(basis.hidden))[:, basis.hidden])
             reasons.append(
@@ -29,15 +30,21 @@ def collinear_reasons(bases: list[Basis]) -> list[str]:
                 else f"The columns for {listing(names, 12)} are collinear: one is a combination of "
                 "the others, so their effects cannot be told apart. Leave one out."
             )
+    is_free = [bool(basis.free.all()) for basis in bases]
+    for unknown, why in likelihood.family.why_undetermined(likelihood.sets, is_free):
+        names = [name for at in unknown for name in bases[at].free_parameters(False).names]
+        reasons.append(f"The data do not determine {listing(names, 12)}: {why}.")
     return reasons
 
 
-def runaway_reasons(regression: Regression, start: Start) -> list[str]:
+def runaway_reasons(start: Start) -> list[str]:
     """Return a sentence for each way in which the likelihood rises without end."""
-    mean = start.likelihood.bases[0]
-    columns = mean.columns[:, ~mean.hidden] / start.unit
-    ends = regression.linked_bounds(open_at_window=True)
-    lower, upper = ((end - mean.base) / start.unit for end in ends)
+    regression, likelihood, unit = start.regression, start.likelihood, start.guess.unit
+    if (ends := likelihood.family.ends(likelihood.sets)) is None:
+        return []
+    mean = likelihood.bases[0]
+    columns = mean.columns[:, ~mean.hidden] / unit
+    lower, upper = ((end - mean.base) / unit for end in ends)
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
     if mean.centred and not (has_lower.any() and has_upper.any()):
         sign, bound = ("+", "above") if has_lower.any() else ("-", "below")
@@ -64,7 +71,7 @@ def runaway_reasons(regression: Regression, start: Start) -> list[str]:
             f"{'is' if escaping.sum() == 1 else 'are all'} {state}, and the fit can move "
             "ever further past their limits at no cost to the other rows."
         )
-    spread = _vanishing_spread(regression, start)
+    spread = _vanishing_spread(likelihood)
     if spread and (point := common_point(normals, limits)) is not None:
         if len(limits) == len(np.unique(rows)) and np.allclose(normals @ point, limits):
             name = spread.split()[0]
@@ -93,14 +100,17 @@ def _one_sided(regression: Regression, open_above: np.bool_, open_below: np.bool
     return state if regression.dataset.window is None else f"{state} or at the window's edge"
 
 
-def _vanishing_spread(regression: Regression, start: Start) -> str | None:
+def _vanishing_spread(likelihood: Likelihood) -> str | None:
     """Say what happens as the spread of every row shrinks, if the free parameters allow that."""
-    _, scale, shape = start.likelihood.bases
-    if regression.family.discrete:
+    if not (at := likelihood.family.scale_at):
         return None
-    if not regression.family.has_sigma:
-        return "shape runs to infinity" if shape.columns.size else None
-    return "sigma runs to 0" if np.allclose(scale.columns @ scale.project(1.0), 1) else None
+    basis, parameter = likelihood.bases[at], likelihood.family.parameters[at]
+    end = "0" if parameter.power > 0 else "infinity"
+    return (
+        f"{parameter.name} runs to {end}"
+        if np.allclose(basis.columns @ basis.project(1.0), 1)
+        else None
+    )
 
 
 def _embed(basis: Basis, visible: Floats) -> Floats:

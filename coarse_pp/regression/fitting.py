@@ -6,34 +6,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.errors import DataError, choice
+from coarse_pp.errors import DataError, choice, suggestion
+from coarse_pp.families.categorical import Categorical
+from coarse_pp.families.standard import get_family
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.truncation import End, Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.ops.families import get_family
-from coarse_pp.regression.categorical.result import CategoricalFit
-from coarse_pp.regression.categorical.solution import solve_labels
-from coarse_pp.regression.categorical.specification import Multinomial
+from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
-from coarse_pp.regression.groups.solution import solve_with_groups
+from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.result import RegressionFit
-from coarse_pp.regression.solution import solve
+from coarse_pp.regression.solution import solve_pooled
 from coarse_pp.regression.specification import Regression
+from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
-
-type FormulaFit = RegressionFit | CategoricalFit
 
 
 def fit(
     formula: str,
     data: Any,
     *,
-    family: str | None = None,
+    family: str | Univariate | None = None,
     method: str = "nuts",
     sigma: str | None = None,
+    formulas: Mapping[str, str] | None = None,
     weights: str | ArrayLike | None = None,
     truncation: tuple[End, End] | None = None,
     priors: Mapping[str, Any] | None = None,
@@ -50,7 +50,7 @@ def fit(
     cores: int | None = None,
     seed: int | None = None,
     progressbar: bool = True,
-) -> FormulaFit | DistributedFit:
+) -> RegressionFit | CategoricalFit | DistributedFit:
     """Fit a regression to a censored, rounded, binned or partly labelled outcome.
 
     The likelihood assumes coarsening at random: beyond holding the true value, a row's set
@@ -68,7 +68,7 @@ def fit(
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
         ``"mle"`` and ``"map"`` also take a Dask DataFrame.
-    family : str
+    family : str or a family from `coarse_pp.families`
         ``normal``, ``logistic`` or ``student_t``, where the formula gives the location;
         ``lognormal``, ``loglogistic``, ``weibull`` or ``exponential``, where it gives the
         location of the log; or ``gamma``, ``poisson`` or ``negative_binomial``, where it gives
@@ -77,6 +77,9 @@ def fit(
         Draw from the posterior, find its mode, or maximise the likelihood.
     sigma : str, optional
         A formula for log sigma, such as ``"~ sex"``.
+    formulas : dict, optional
+        A formula for any of the family's other parameters, such as ``{"nu": "~ site"}``. Its
+        coefficients are named by the link, as in ``log_nu:site[T.b]``.
     weights : str or array_like, optional
         How many people each row stands for.
     truncation : tuple, optional
@@ -130,71 +133,80 @@ def fit(
     """
     method = choice("method", method, METHODS)
     options = fixed, priors, method, Sampling(draws, chains, cores, seed, progressbar)
-    if is_dask(data) and response_column(formula) is not None:
-        raise DataError("labels(...) needs the table in memory. Pass data.compute().")
-    if response_column(formula) is not None or str(family).lower() == "categorical":
-        if str(family or "categorical").lower() != "categorical":
-            raise DataError(f"labels(...) takes only the categorical family, not {family!r}.")
-        if Truncation.of(truncation) == Truncation.of(None):
-            truncation = None
-        _refuse_options(
-            "a numeric outcome",
-            sigma=sigma,
-            truncation=truncation,
-            gaps=gaps,
-            nondetect=nondetect,
-        )
-        model = Multinomial(
-            read_label_dataset(
-                formula,
-                data,
-                weights=weights,
-                labels=labels,
-                taxonomy=taxonomy,
-                missing=missing,
-                decimal=decimal,
-                date_order=date_order,
-            )
-        )
-        request = Request.read(dict.fromkeys(model.names, "identity"), model.terms, *options)
-        shared = solve_labels(model, request).announce(request, model.dataset.notes)
-        return CategoricalFit(**shared, multinomial=model)
-
-    _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
-    law = None if family is None else get_family(family)
-    reading = {
-        "sigma": sigma,
+    reading: dict[str, Any] = {
         "weights": weights,
-        "truncation": truncation,
-        "counts": bool(law and law.discrete),
-        "positive": bool(law and law.floor == 0),
-        "gaps": gaps if law else "keep",
-        "nondetect": nondetect,
         "missing": missing,
         "decimal": decimal,
         "date_order": date_order,
     }
-    if is_dask(data):
-        if method == "nuts" or law is None:
-            raise DataError(
-                "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
-                "pass over the table thousands of times: for that, pass data.compute()."
-            )
-        from coarse_pp.regression.distributed.table import read_partitions
+    if response_column(formula) is not None or str(family).lower() == "categorical":
+        if is_dask(data):
+            raise DataError("labels(...) needs the table in memory. Pass data.compute().")
+        if str(family or "categorical").lower() != "categorical":
+            raise DataError(f"labels(...) takes only the categorical family, not {family!r}.")
+        window = None if Truncation.of(truncation) == Truncation.of(None) else truncation
+        numeric = {
+            "sigma": sigma,
+            "formulas": formulas or None,
+            "gaps": gaps,
+            "nondetect": nondetect,
+        }
+        _refuse_options("a numeric outcome", truncation=window, **numeric)
+        dataset = read_label_dataset(formula, data, labels=labels, taxonomy=taxonomy, **reading)
+        regression = Regression(Categorical(dataset.observed.labels), dataset)
+        return CategoricalFit(**_solved(regression, options))
 
-        sample, census, weight, counts = read_partitions(formula, data, law, **reading)
-        request = Request.read(sample.links, sample.terms, *options, sample.limits)
-        shared = solve(sample, request).announce(request, sample.dataset.notes)
-        solved = RegressionFit(**shared, regression=sample, _effects=[])
-        return DistributedFit.of(solved, census.used, census.total - census.used, weight, counts)
-    dataset = read_dataset(formula, data, **reading)
-    if law is None:
+    _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
+    reading |= {"truncation": truncation, "nondetect": nondetect}
+    if is_dask(data) and (method == "nuts" or family is None):
+        raise DataError(
+            "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
+            "pass over the table thousands of times: for that, pass data.compute()."
+        )
+    if family is None:
+        dataset = read_dataset(formula, data, gaps="keep", **reading)
         raise DataError(f"Choose a family. {_family_advice(dataset)}")
-    regression = Regression(law, dataset)
+    family = get_family(family)
+    reading |= {"gaps": gaps, "counts": family.discrete, "positive": family.floor == 0}
+    reading["formulas"] = _own_formulas(family, sigma, formulas)
+    if not is_dask(data):
+        return RegressionFit(
+            **_solved(Regression(family, read_dataset(formula, data, **reading)), options)
+        )
+    from coarse_pp.regression.distributed.table import read_partitions
+
+    sample, census, weight, counts = read_partitions(formula, data, family, **reading)
+    solved = RegressionFit(**_solved(sample, options))
+    return DistributedFit.of(solved, census.used, census.total - census.used, weight, counts)
+
+
+def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
+    """Fit a regression, and return the fields of its result."""
     request = Request.read(regression.links, regression.terms, *options, regression.limits)
-    solution = (solve_with_groups if dataset.groups else solve)(regression, request)
-    shared = solution.announce(request, dataset.notes)
-    return RegressionFit(**shared, regression=regression, _effects=list(solution.effects))
+    if regression.spreads:
+        solution = solve(GroupedProblem(regression, request))
+    else:
+        solution = solve_pooled(regression, request)
+    shared = solution.announce(request, regression.dataset.notes, depth=2)
+    return shared | {"regression": regression, "_effects": list(solution.effects)}
+
+
+def _own_formulas(
+    family: Univariate, sigma: str | None, formulas: Mapping[str, str] | None
+) -> dict[str, str]:
+    """Check the formulas of the parameters after the first, and put them in the family's order."""
+    if not isinstance(formulas, Mapping | None):
+        raise DataError("formulas= takes a dict keyed by parameters, such as {'sigma': '~ sex'}.")
+    given, (first, *others) = dict(formulas or {}), [each.name for each in family.parameters]
+    if sigma is not None and given.setdefault("sigma", sigma) is not sigma:
+        raise DataError("sigma has two formulas. Give either sigma= or formulas=.")
+    for name in given.keys() - others:
+        hint = suggestion(name, others) if others else "It has no other parameter."
+        hint = f"The main formula is that of {first}." if name == first else hint
+        raise DataError(
+            f"A formula for {name!r} does not apply to the {family.name} family. {hint}"
+        )
+    return {name: given[name] for name in others if name in given}
 
 
 def _refuse_options(scope: str, **options: object) -> None:

@@ -4,6 +4,7 @@ The sample sets the internal coordinates, the default priors and the starts. The
 is always that of every row, summed in blocks that stay in the processor's cache.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,28 +12,27 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.sampling import SEED, Part
 from coarse_pp.regression.specification import Regression
 
-LEAST_TO_MERGE, LEAST_TO_SAMPLE = 2_000, 50_000
+LEAST_TO_MERGE, LEAST_TO_SAMPLE = 200, 50_000
 SAMPLE, ROWS_PER_PARAMETER = 15_000, 50
 ROWS_PER_BLOCK = 50_000
 
 
 class Blocks:
-    """The log-likelihood of a whole regression, in the coordinates of a sample's likelihood."""
+    """The log-likelihood of a whole regression, in the coordinates of a sample's bases."""
 
-    def __init__(self, regression: Regression, sample: Likelihood) -> None:
-        dataset, self.parts = regression.dataset, []
-        count = -(-len(dataset.weights) // ROWS_PER_BLOCK)
-        ends = np.linspace(0, len(dataset.weights), count + 1).astype(int)
+    def __init__(self, regression: Regression, sample: Sequence[Basis]) -> None:
+        size, self.parts = len(regression.dataset.weights), []
+        ends = np.linspace(0, size, -(-size // ROWS_PER_BLOCK) + 1).astype(int)
         for rows in map(slice, ends[:-1], ends[1:]):
-            pairs = zip(sample.bases, regression.predictors, strict=True)
-            bases = [basis.on(predictor, rows) for basis, predictor in pairs]
-            window = None if dataset.window is None else dataset.window.view(rows)
-            observed, weights = dataset.observed.view(rows), dataset.weights[rows]
-            self.parts.append(Likelihood(sample.family, observed, weights, bases, window))
+            bases = [
+                basis.on(each, rows)
+                for basis, each in zip(sample, regression.predictors, strict=True)
+            ]
+            self.parts.append(regression.likelihood.take(rows, bases))
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
@@ -46,9 +46,9 @@ class Blocks:
 
 def merged(regression: Regression) -> Regression:
     """Return the regression with equal rows counted, if there are enough of them to pay."""
-    weights, columns = regression.dataset.weights, _columns(regression)
-    if len(weights) < LEAST_TO_MERGE:
+    if len(weights := regression.dataset.weights) < LEAST_TO_MERGE:
         return regression
+    columns = _columns(regression)
     # Unless 1 in 20 of a few rows are repeats, merging would hardly shrink the table.
     few = np.random.default_rng(SEED).choice(len(weights), min(len(weights), 10_000), replace=False)
     if _kinds_of_row([column[few] for column in columns]).max() > 0.95 * len(few):
@@ -79,9 +79,10 @@ def sampled(regression: Regression) -> Regression:
 def _columns(regression: Regression) -> list[Floats]:
     """List every number that a row's likelihood depends on."""
     dataset = regression.dataset
-    sets = [each for each in (dataset.observed, dataset.window) if each is not None]
-    designs = [each for each in (dataset.mean, dataset.scale) if each]
-    ends = [end for each in sets for end in (each.lower, each.upper)]
+    ends, designs = (
+        regression.likelihood.family.columns(regression.likelihood.sets),
+        dataset.designs,
+    )
     return [*ends, *(column for each in designs for column in (each.offset, *each.matrix.T))]
 
 

@@ -6,27 +6,14 @@ flatness and default priors that were scaled by it would be wrong by orders of m
 row has a *trust* between 0 and 1. It never enters the likelihood.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from coarse_pp.data.types import Floats
-from coarse_pp.inference.newton import Mode
 
 # A value is extreme past this many median deviations from its column's median.
 EXTREME = 10
 # Extreme values are left alone unless they hold more than this share of their column's variance.
 DOMINANT = 0.9
-ROUNDS = 4
-
-
-class Climb[T](NamedTuple):
-    """A likelihood, where a search of it ended, and the trust that each row earned there."""
-
-    placed: T
-    mode: Mode
-    trust: Floats
 
 
 def least_trust(matrix: Floats, weights: Floats) -> Floats:
@@ -51,19 +38,3 @@ def earned_trust(curvatures: Floats, weights: Floats, least: Floats) -> Floats:
     curvatures = np.abs(np.nan_to_num(curvatures, posinf=0, neginf=0))
     typical = np.average(curvatures, weights=weights * least)
     return np.clip(curvatures / max(typical, 1e-300), least, 1)
-
-
-def trusting[T](climb: Callable[[Floats, Climb[T] | None], Climb[T]], least: Floats) -> Climb[T]:
-    """Search with extreme rows trusted fully and least, and then as the higher end trusts them.
-
-    `climb` places coordinates with some trust, and searches from an earlier end if given one.
-    """
-    firsts = [np.ones_like(least), least] if least.min() < 1 else [least]
-    with np.errstate(all="ignore"):
-        ends = [climb(trust, None) for trust in firsts]
-        best = max(ends, key=lambda end: np.nan_to_num(end.mode.value, nan=-np.inf))
-        for _ in range(ROUNDS):
-            last, best = best, climb(best.trust, best)
-            if np.abs(np.log(best.trust / last.trust)).max() < np.log(100):
-                break
-    return best

@@ -1,36 +1,35 @@
-"""The log-likelihood of a regression over internal coordinates, from the interval kernel."""
+"""The one objective of every regression: a family's rows, summed over k linear predictors."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Rows
+from coarse_pp.families.family import Family, PerParameter
+from coarse_pp.families.truncated import Truncated, Windowed
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.target import Parameters
-from coarse_pp.kernels.interval import interval_logp
-from coarse_pp.ops.families import Family
 from coarse_pp.regression.basis import Basis
-
-# Balances the two errors of a central difference, at about 1e-9 each.
-DIFFERENCE_STEP = 5e-5
-# Below this log-mass of a window, a row's share of it is lost to rounding.
-LEAST_WINDOW = -1e8
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The weighted sum of log-masses, where `bases` give mu, log sigma and log shape.
+    """The weighted sum of the rows' log masses.
 
-    With a `window`, to which `observed` is already cut, each mass is a share of its window's.
+    With a basis for each of the family's parameters, it is a target over their coordinates.
     """
 
     family: Family
-    observed: Intervals
+    sets: Any
     weights: Floats
-    bases: list[Basis]
-    window: Intervals | None = None
+    bases: Sequence[Basis] = ()
+
+    def take(self, rows: Rows, bases: Sequence[Basis] = ()) -> "Likelihood":
+        """Keep some of the rows."""
+        return replace(self, sets=self.sets[rows], weights=self.weights[rows], bases=bases)
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -49,22 +48,26 @@ class Likelihood:
 
     @property
     def scale_at(self) -> int | None:
-        """Which basis has a free level of sigma, or of the shape that stands in for it, if any."""
-        at = 1 if self.family.has_sigma else 2
-        return (
-            at
-            if self.bases[0].size and self.bases[at].centred and not self.family.discrete
-            else None
-        )
+        """Which basis has a free level of the distribution's width, if any."""
+        at = self.family.scale_at
+        return at if at and self.bases[0].size and self.bases[at].centred else None
 
     def predictors(self, point: Floats) -> list[Floats]:
-        """Return mu, log sigma and log shape, each for every row or for all."""
+        """Return each predictor, for every row or for all."""
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]
 
-    def point_with(self, predictors: list[Floats]) -> Floats:
-        """Return the point that gives these predictors."""
-        pairs = zip(self.bases, predictors, strict=True)
-        return np.concatenate([basis.project(values - basis.base) for basis, values in pairs])
+    def step(self, moves: PerParameter) -> Floats:
+        """Return the step that moves the predictors most nearly by these amounts."""
+        pairs = zip(self.bases, moves, strict=True)
+        return np.concatenate([basis.project(move) for basis, move in pairs])
+
+    def rows(self, eta: PerParameter) -> Floats:
+        """Return each row's log mass and its slopes in the predictors."""
+        return self.family.rows(self.sets, eta)
+
+    def curvatures(self, eta: PerParameter, at: int = 0) -> Floats:
+        """Return minus each row's second derivative in one predictor."""
+        return -next(self.family.bends(self.sets, eta, [at]))[at]
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
@@ -73,36 +76,33 @@ class Likelihood:
             return rows[0] @ self.weights, self.pull_back(rows[1:])
 
     def pull_back(self, slopes: Floats) -> Floats:
-        """Turn each row's slopes in the three predictors into the gradient."""
+        """Turn each row's slopes in the predictors into the gradient."""
         gradient = np.empty(self.size)
         for at in self._moving:
             basis, own = self.bases[at], slopes[at]
-            if basis.predictor.positive:
+            if basis.predictor.is_shared:
                 own = own[None] @ self.weights
             elif self._is_weighted:
                 own = own * self.weights
             gradient[self.parts[at]] = basis.pull_back(own)
         return gradient
 
+    @np.errstate(all="ignore")
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives.
 
-        Each row's exact gradient is differenced in its own predictors, so the number of passes
-        over the data does not grow with the number of coefficients.
+        They are taken in each row's own predictors, so the number of passes over the data does not
+        grow with the number of coefficients.
         """
-        hessian, predictors = np.empty((self.size, self.size)), self.predictors(point)
-        columns = [basis.columns for basis in self.bases]
-        with np.errstate(all="ignore"):
-            for first in self._moving:
-                second_derivatives = self.differences(predictors, first)
-                for second in (at for at in self._moving if at >= first):
-                    block = _weighted_product(
-                        columns[first],
-                        second_derivatives[second + 1] * self.weights,
-                        columns[second],
-                    )
-                    hessian[self.parts[first], self.parts[second]] = block
-                    hessian[self.parts[second], self.parts[first]] = block.T
+        hessian, columns = np.empty((self.size, self.size)), [basis.columns for basis in self.bases]
+        every_bend = self.family.bends(self.sets, self.predictors(point), self._moving)
+        for first, bends in zip(self._moving, every_bend, strict=True):
+            for second in (at for at in self._moving if at >= first):
+                block = _weighted_product(
+                    columns[first], bends[second] * self.weights, columns[second]
+                )
+                hessian[self.parts[first], self.parts[second]] = block
+                hessian[self.parts[second], self.parts[first]] = block.T
         return hessian
 
     @cached_property
@@ -113,47 +113,12 @@ class Likelihood:
     def _moving(self) -> list[int]:
         return [at for at, basis in enumerate(self.bases) if basis.size]
 
-    def rows(self, predictors: list[Floats]) -> Floats:
-        """Return each row's log-mass and its slopes in the three predictors."""
-        rows = self.masses(self.observed, predictors)
-        if self.window is not None:
-            whole = self.masses(self.window, predictors)
-            is_lost = whole[0] < LEAST_WINDOW
-            rows -= np.where(is_lost, 0, whole)
-            rows[0, is_lost], rows[1:, is_lost] = -np.inf, 0
-        return rows
 
-    def masses(self, sets: Intervals, predictors: list[Floats]) -> Floats:
-        """Return what `rows` does, for any sets and without truncation."""
-        mu, log_sigma, log_shape = predictors
-        sigma, shape = np.exp(log_sigma), np.exp(log_shape)
-        rows = interval_logp(self.family.recipe, sets.lower, sets.upper, mu, sigma, shape)
-        rows[2] *= sigma
-        if self.family.shape:
-            rows[3] *= np.where(shape < np.inf, shape, 0)
-        return rows
-
-    def differences(self, predictors: list[Floats], at: int) -> Floats:
-        """Return the derivatives of `rows` in one of the predictors."""
-        step: Floats | float = DIFFERENCE_STEP
-        if at == 0:
-            spread = np.exp(self._log_spread(*predictors))
-            step = np.maximum(step * spread, 1e-15 * np.abs(predictors[0]))
-        above, below = list(predictors), list(predictors)
-        above[at], below[at] = predictors[at] + step, predictors[at] - step
-        # Dividing by the step as it was rounded keeps this accurate when mu is far from 0.
-        differences = self.rows(above)
-        differences -= self.rows(below)
-        differences *= 1 / (above[at] - below[at])
-        return differences
-
-    def _log_spread(self, mu: Floats, log_sigma: Floats, log_shape: Floats) -> Floats:
-        """Return roughly the log of the change in mu that moves a law by its own width."""
-        if self.family.has_sigma:
-            return log_sigma
-        if self.family.discrete:
-            log_shape = np.minimum(mu, log_shape) if self.family.shape else mu
-        return -log_shape.clip(0) / 2
+def likelihood_of(family: Family, observed: Any, window: Any, weights: Floats) -> Likelihood:
+    """Return the likelihood of some sets, truncated if they have windows."""
+    if window is None:
+        return Likelihood(family, observed, weights)
+    return Likelihood(Truncated(family), Windowed(observed, window), weights)
 
 
 def _weighted_product(left: Floats, weights: Floats, right: Floats) -> Floats:

@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from coarse_pp.data.types import Floats
+from coarse_pp.families.truncated import Windowed
 from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Sum
+from coarse_pp.regression.basis import prior_parameters
 from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.priors import prior_parameters
 
 # The whole power suits sigma itself, and a little less suits the slopes.
 SHARE = 0.9
@@ -58,15 +59,10 @@ class Ridge(NamedTuple):
     @np.errstate(all="ignore")
     def of(cls, likelihood: Likelihood, priors: Priors, start: Floats) -> "Ridge | None":
         """Measure the ridge at the posterior's mode, if there can be one."""
-        family, observed, columns = (
-            likelihood.family,
-            likelihood.observed,
-            likelihood.bases[0].columns,
-        )
-        at, sign = likelihood.scale_at, 1 if family.has_sigma else -1
-        is_open = np.any((observed.lower <= family.floor) | (observed.upper == np.inf))
-        if at is None or not (is_open or likelihood.window is not None):
+        family, sets, at = likelihood.family, likelihood.sets, likelihood.scale_at
+        if at is None or (family.sides(sets).all() and not isinstance(sets, Windowed)):
             return None
+        columns, sign = likelihood.bases[0].columns, np.sign(family.parameters[at].power)
         posterior = Sum(likelihood, replace(priors, jacobian=True))
         mode = maximise(posterior, start, tolerance=1e-4)
         root, part, place = mode.covariance_root(), likelihood.parts[0], likelihood.parts[at].start

@@ -126,14 +126,14 @@ class Part:
 
     @cached_property
     def _kinds(self) -> list[Mask]:
-        return list(self.regression.dataset.observed.kinds(self.regression.family.floor).values())
+        return self.regression.family.kinds(self.regression.dataset.observed)
 
     @cached_property
     def _columns(self) -> list[Floats]:
-        dataset, columns = self.regression.dataset, [*self.regression.linked_bounds()]
-        if dataset.window is not None:
-            columns += [dataset.window.lower, dataset.window.upper]
-        for design in filter(None, (dataset.mean, dataset.scale)):
+        family, dataset = self.regression.family, self.regression.dataset
+        columns = [*(family.ends(dataset.observed) or family.columns(dataset.observed))]
+        columns += [] if dataset.window is None else family.columns(dataset.window)
+        for design in dataset.designs:
             varying = [term for name, term in design.terms.items() if name != "Intercept"]
             terms = [[design.matrix[:, at] for at in term] for term in varying]
             # Only the sum of a factor's columns shows that its reference level is rare.

@@ -1,242 +1,204 @@
-"""Rough fits that set the internal scale and give the searches their starts."""
+"""Placing and scaling a regression's internal coordinates, from its family's starting values."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
-from coarse_pp.inference.newton import distinct_modes, follow
-from coarse_pp.inference.target import Target
-from coarse_pp.regression.basis import Basis
-from coarse_pp.regression.leverage import Climb, earned_trust, least_trust, trusting
+from coarse_pp.families.family import Family, Guess, PerParameter, Sample
+from coarse_pp.inference.newton import Mode, distinct_modes, follow, maximise
+from coarse_pp.inference.target import Funnel, Surface, Target
+from coarse_pp.regression.basis import Basis, Predictor, prior_parameters
+from coarse_pp.regression.leverage import earned_trust, least_trust
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 
-# Rows whose sigmas differ by more than this ratio do not count alike in the scale of mu.
-UNEQUAL_SIGMAS = 100
+# Rows whose widths differ by more than this ratio do not count alike in the scale of mu.
+UNEQUAL_WIDTHS = 100
 # An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
 WALL = 10
+TRUST_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """A likelihood whose zero is the least-squares fit to one value from each row's interval.
+    """A regression's likelihood in coordinates whose zero is its family's `guess`.
 
     Attributes
     ----------
-    centre, spread : float
-        The mean and standard deviation of those values less the offset, on the scale of mu.
-    residuals, widths : ndarray
-        What least squares leaves of them, and the widths of the intervals that they stand for.
-    unit : float
-        The residual standard deviation, which is the length of a unit step in mu.
-    target : Target
-        The likelihood of the whole table, of which `likelihood` may hold only a sample.
     pilot : ndarray or None
         Where the search ended that settled how far to trust extreme rows, if one was needed.
     has_wall : bool
         Whether that end rests against the limit of an extreme row that is open on its other side.
     """
 
+    regression: Regression
     likelihood: Likelihood
-    centre: float
-    spread: float
-    residuals: Floats
-    widths: Floats
-    unit: float
-    target: Target
+    guess: Guess
     pilot: Floats | None = None
     has_wall: bool = False
 
     @classmethod
     def of(cls, regression: Regression, fixed: Mapping[str, float]) -> "Start":
         """Place and scale the internal coordinates of a regression."""
-        dataset = regression.dataset
-        is_telling = np.isfinite(regression.linked_bounds(open_at_window=True)).any(axis=0)
-        if not (weights := dataset.weights * is_telling).any():
+        dataset, family = regression.dataset, regression.family
+        if not (weights := dataset.weights * regression.sides.any(axis=0)).any():
             raise NoEstimateError(
-                f"Every row allows any value of {dataset.outcome}"
+                f"Every row allows {family.anything} of {dataset.outcome}"
                 f"{'' if dataset.window is None else ' in its window'}, so the data say nothing."
             )
-        least = np.array([least_trust(each.matrix, weights) for each in regression.predictors[:2]])
-        if least.min() == 1 and not dataset.scale:
-            start = cls._placed(regression, fixed, weights, weights)
-        else:
-            start = trusting(partial(cls._climb, regression, fixed, weights, least), least).placed
-        if regression.whole:
-            return replace(start, target=regression.whole(start.likelihood))
-        return start
+        own = regression.predictors[family.leads - 1 :]
+        least = np.array([least_trust(each.matrix, weights) for each in own])
+        if least.min() == 1 and not dataset.others:
+            return cls._placed(regression, fixed, [weights] * len(own))
+        # Search with extreme rows trusted fully and least, and then as the higher end trusts them.
+        climb = partial(cls._climbed, regression, fixed, weights, least)
+        with np.errstate(all="ignore"):
+            ends = [climb(each) for each in [np.ones_like(least), least][int(least.min() == 1) :]]
+            best = max(ends, key=lambda end: np.nan_to_num(end.mode.value, nan=-np.inf))
+            for _ in range(TRUST_ROUNDS):
+                last, best = best, climb(best.trust, best)
+                if np.abs(np.log(best.trust / last.trust)).max() < np.log(100):
+                    break
+        return best.start
 
     @classmethod
-    def _climb(
+    def _climbed(
         cls,
         regression: Regression,
         fixed: Mapping[str, float],
         weights: Floats,
         least: Floats,
         trust: Floats,
-        last: "Climb[Start] | None",
-    ) -> "Climb[Start]":
-        """Search with this trust in the rows, which is given for mu and for log sigma."""
-        start = cls._placed(regression, fixed, *(weights * trust))
-        likelihood = start.likelihood
-        for basis, own in zip(likelihood.bases, least, strict=False):
-            basis.resist(weights, own)
-        points = start._guesses() if regression.family.allows_outliers else [start._point()]
+        last: "_Climb | None" = None,
+    ) -> "_Climb":
+        """Search with this trust in the rows, and return the trust that they earn at its end.
+
+        Trust is given for the main formula, and then for each other predictor.
+        """
+        start, family = cls._placed(regression, fixed, list(weights * trust)), regression.family
+        likelihood, owners = start.likelihood, _owners(family)
+        for basis, owner in zip(likelihood.bases, owners, strict=True):
+            basis.resist(weights, least[owner])
+        points = start._guesses if family.allows_outliers else [np.zeros(likelihood.size)]
         if last and np.isfinite(last.mode.value):
-            points = [likelihood.point_with(last.placed.likelihood.predictors(last.mode.point))]
+            pairs = zip(
+                last.start.likelihood.predictors(last.mode.point), likelihood.bases, strict=True
+            )
+            points = [likelihood.step([eta - basis.base for eta, basis in pairs])]
         mode = distinct_modes(likelihood, points)[0]
-        predictors, earned = likelihood.predictors(mode.point), least.copy()
-        for at in np.flatnonzero(least.min(axis=1) < 1).tolist():
-            curvatures = likelihood.differences(predictors, at)[at + 1]
-            earned[at] = earned_trust(curvatures, weights, least[at])
-        is_open = np.isinf(regression.linked_bounds(open_at_window=True)).any(axis=0)
-        start = replace(start, has_wall=bool(np.any(is_open & (earned[0] > WALL * least[0]))))
-        if mode.converged or not last:
+        eta, earned = likelihood.predictors(mode.point), np.ones_like(least)
+        for at, owner in enumerate(owners):
+            if least[owner].min() < 1:
+                own = earned_trust(likelihood.curvatures(eta, at), weights, least[owner])
+                earned[owner] = np.minimum(earned[owner], own)
+        has_wall = np.any(~regression.sides.all(axis=0) & (earned[0] > WALL * least[0]))
+        if family.scale_at and (mode.converged or not last):
             # Half way to weighted least squares, which would make the columns look collinear.
-            excess = predictors[1] - np.log(UNEQUAL_SIGMAS) - predictors[1].min()
-            earned[0] *= np.exp(-excess.clip(0, 25))
-        return Climb(replace(start, pilot=mode.point if mode.converged else None), mode, earned)
+            widths = family.parameters[family.scale_at].power * eta[family.scale_at]
+            earned[0] *= np.exp(-(widths - np.log(UNEQUAL_WIDTHS) - widths.min()).clip(0, 25))
+        pilot = mode.point if mode.converged else None
+        return _Climb(replace(start, pilot=pilot, has_wall=bool(has_wall)), mode, earned)
 
     @classmethod
     def _placed(
-        cls,
-        regression: Regression,
-        fixed: Mapping[str, float],
-        weights: Floats,
-        scale_weights: Floats,
+        cls, regression: Regression, fixed: Mapping[str, float], weights: list[Floats]
     ) -> "Start":
-        family, dataset = regression.family, regression.dataset
-        lower, upper = regression.linked_bounds()
-        pairs = zip(regression.predictors, (weights, scale_weights, weights), strict=True)
-        mean, scale, shape = (Basis(predictor, fixed, own) for predictor, own in pairs)
-        shares = weights / weights.sum()
-        if family.allows_outliers and fixed.get(str(family.shape)) != np.inf:
-            lower, upper = _without_gross_outliers(lower, upper, weights, mean.offset)
-        values, widths = _stand_ins(lower, upper)
-        values -= mean.offset
-        residuals, centre = values - mean.columns @ mean.project(values), float(shares @ values)
-        within, rounding = shares @ widths**2 / 12, 1e-14 * np.abs(values).max()
-        spread = math.sqrt(shares @ (values - centre) ** 2 + within)
-        if spread <= rounding:
-            spread = 1.0 if family.log_link else abs(centre) or 1.0
-        unit = math.sqrt(shares @ residuals**2 + within)
-        if unit <= rounding:
-            unit = spread
-        if family.discrete:
-            # Counts vary at least as a Poisson's do, which the stand-ins of rare ones hide.
-            mean_count = float(shares @ np.maximum(dataset.observed.lower, 0))
-            unit = max(unit, 1 / math.sqrt(max(mean_count, 0.1)))
-        log_shape = family.shape_parameter.start(np.log(unit)) if family.shape_parameter else 0.0
-        if not scale.columns.size and not (family.shape and not family.has_sigma):
-            unit = max(unit, math.exp(scale.offset.max()))  # Sigma is known.
-        # Newton steps cross a thin tail slowly, so no row starts very far out in one.
-        fitted = values - residuals + mean.offset
-        sigma = max(unit, np.maximum(lower - fitted, fitted - upper).max() / 20 * family.log_link)
-        bases = [
-            mean.placed(values, unit),
-            scale.placed(np.log(sigma) - scale.offset),
-            shape.placed(log_shape),
-        ]
-        likelihood = Likelihood(family, dataset.observed, dataset.weights, bases, dataset.window)
-        return cls(likelihood, centre, spread, residuals, widths, unit, likelihood)
-
-    def points(self) -> list[Floats]:
-        """Return one start if the likelihood has a single mode, and several if it may not."""
-        return self._guesses() if self.target is self.likelihood else self._from_sample
+        rows, bases, made = regression.likelihood, [], {}
+        for predictor, owner in zip(regression.predictors, _owners(regression.family), strict=True):
+            # Predictors of one formula share their columns, if the same values are held still.
+            key = owner, *map(fixed.get, predictor.names)
+            if key not in made:
+                made[key] = Basis(predictor, fixed, weights[owner])
+            bases.append(made[key].named(predictor))
+        offsets, columns = [each.offset for each in bases], [each.columns for each in bases]
+        constants = partial(_best_constants, regression)
+        shares = weights[0] / weights[0].sum()
+        guess = rows.family.starts(
+            Sample(rows.sets, rows.weights, shares, offsets, columns, constants)
+        )
+        units = [guess.unit] * regression.family.leads + [1.0] * (len(weights) - 1)
+        placed = list(map(Basis.placed, bases, guess.levels, units))
+        return cls(regression, replace(rows, bases=placed), guess)
 
     @cached_property
-    def _from_sample(self) -> list[Floats]:
-        """The sample's modes, each moved to the whole table's with the sample's curvature."""
-        modes = distinct_modes(self.likelihood, self._guesses())
-        found = [follow(self.target, mode) for mode in modes if mode.converged]
-        return found or self._guesses()[:1]
+    def target(self) -> Target:
+        """The likelihood of the whole table, of which `likelihood` may hold only a sample."""
+        whole = self.regression.whole
+        return whole(self.likelihood.bases) if whole else self.likelihood
 
+    @cached_property
+    def surface(self) -> Surface:
+        """All that estimation needs of the regression."""
+        likelihood, size, funnel = self.likelihood, self.likelihood.size, None
+        # A sample's weights tell how many rows it stands for.
+        rows = likelihood.weights.sum() if self.regression.whole else len(likelihood.weights)
+        pairs = likelihood.family.leads**2 - 1
+        seconds = (
+            1e-3 + 2e-7 * size**2 + 2e-5 * pairs + rows * (1e-6 + 1e-10 * size**2 + 2e-8 * pairs)
+        )
+        if at := likelihood.scale_at:
+            direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
+            funnel = Funnel(likelihood.parts[0], direction)
+        return Surface(
+            self.target,
+            likelihood.parameters,
+            seconds=seconds,
+            limited=self.regression.limits,
+            funnel=funnel,
+            has_wall=self.has_wall,
+        )
+
+    @cached_property
+    def points(self) -> list[Floats]:
+        """One start if the likelihood has a single mode, and several if it may not."""
+        if self.target is self.likelihood:
+            return self._guesses
+        # The sample's modes, each moved to the whole table's with the sample's curvature.
+        modes = distinct_modes(self.likelihood, self._guesses)
+        return [follow(self.target, mode) for mode in modes if mode.converged] or self._guesses[:1]
+
+    @cached_property
     def _guesses(self) -> list[Floats]:
         likelihood = self.likelihood
-        _, scale, shape = likelihood.bases
-        starts = [self._point() if self.pilot is None else self.pilot]
-        if scale.columns.size and not scale.predictor.positive:
-            for axis in np.eye(likelihood.size)[likelihood.parts[1]][:4]:
-                starts += [axis, -axis]
-        if likelihood.family.allows_outliers:
-            starts += self._resistant_points()
-        elif shape.columns.size:
-            starts += [self._point(log_shape=-2), self._point(log_shape=2)]
-        if likelihood.window is not None:
-            # The law may be centred outside the windows, and be wider than what they show of it.
-            outwards = likelihood.bases[0].project(2 * self.unit)
-            starts += [self._point(side * outwards, log_sigma=0.7) for side in (-1, 1)]
-        return starts
-
-    def typical_residual(self) -> float | None:
-        """Return a resistant residual spread, if enough rows have two ends to measure one."""
-        likelihood = self.likelihood
-        observed, weights = likelihood.observed, likelihood.weights
-        weights = weights * ((observed.lower > likelihood.family.floor) & (observed.upper < np.inf))
-        if weights.sum() < 2 * likelihood.size + 2:
-            return None
-        misses = np.hypot(self.residuals - _quantile(self.residuals, weights), self.widths / 4)
-        typical = 1.5 * _quantile(misses, weights)
-        return typical if typical > 1e-12 * self.unit else None
-
-    def _point(
-        self, mean: Floats | None = None, log_sigma: float = 0, log_shape: float = 0
-    ) -> Floats:
-        first, scale, shape = self.likelihood.bases
-        mean = np.zeros(first.columns.shape[1]) if mean is None else mean
-        return np.concatenate([mean, scale.project(log_sigma), shape.project(log_shape)])
-
-    def _resistant_points(self) -> list[Floats]:
-        """Return starts that ignore outliers in the outcome, in the predictors, or on one side."""
-        columns, weights, starts = self.likelihood.bases[0].columns, self.likelihood.weights, []
-        leverage = np.sum((columns / self.unit) ** 2, axis=1)
-        central = leverage <= _quantile(leverage, weights, 0.6)
-        low = self.residuals <= _quantile(self.residuals, weights)
-        for chosen in (np.ones_like(low), central, low, ~low):
-            point, size, trust = np.zeros(columns.shape[1]), self.unit, chosen.astype(float)
-            for _ in range(15):
-                weighted = columns.T * (trust * weights)
-                point = np.linalg.lstsq(weighted @ columns, weighted @ self.residuals)[0]
-                misses = np.abs(self.residuals - columns @ point)
-                size = max(_quantile(misses, weights, 0.4), 1e-3 * size)
-                trust = 1 / (1 + (misses / size) ** 2)
-            # Tied values can be fitted exactly, which would start sigma at 0.
-            size = _quantile(np.where(misses > 1e-9 * self.unit, misses, self.unit), weights, 0.4)
-            starts.append(self._point(point, np.log(size / self.unit), np.log(1 / 4)))
-        return starts
+        starts = [np.zeros(likelihood.size) if self.pilot is None else self.pilot]
+        for at in range(likelihood.family.leads, len(likelihood.bases)):
+            if not likelihood.bases[at].predictor.is_shared:
+                axes = np.eye(likelihood.size)[likelihood.parts[at]][:4]
+                starts += [side * axis for axis in axes for side in (1, -1)]
+        return starts + [likelihood.step(moves) for moves in self.guess.moves()]
 
 
-def _quantile(values: Floats, weights: Floats, at: float = 0.5) -> float:
-    return float(np.quantile(values, at, weights=weights, method="inverted_cdf"))
+class _Climb(NamedTuple):
+    """Placed coordinates, where a search in them ended, and the trust that rows earned there."""
+
+    start: Start
+    mode: Mode
+    trust: Floats
 
 
-def _without_gross_outliers(
-    lower: Floats, upper: Floats, weights: Floats, offset: Floats
-) -> tuple[Floats, Floats]:
-    """Pull in the ends that are so far from the rest that they alone would set the scale."""
-    ends = np.where(np.isfinite(lower), lower, upper) - offset
-    low, high = (_quantile(ends, weights, at) for at in (0.1, 0.9))
-    reach = 1e3 * (high - low) or np.inf
-    least, greatest = offset + low - reach, offset + high + reach
-    return (
-        np.where(np.isfinite(lower), lower.clip(least, greatest), lower),
-        np.where(np.isfinite(upper), upper.clip(least, greatest), upper),
-    )
+def _owners(family: Family) -> list[int]:
+    """Give each predictor the number of its formula. The main one is 0."""
+    return [max(at + 1 - family.leads, 0) for at in range(len(family.parameters))]
 
 
-def _stand_ins(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Return the midpoint and width of each interval, cut to the range that the data span.
-
-    Beyond the least upper end and the greatest lower end, an end might as well be open.
-    """
-    span = np.sort([upper.min(), lower.max()])
-    if not np.isfinite(span).all():
-        ends = np.concatenate([lower, upper])
-        span = np.quantile(ends[np.isfinite(ends)], [0, 1])
-    lower, upper = lower.clip(*span), upper.clip(*span)
-    return (lower + upper) / 2, upper - lower
+def _best_constants(
+    regression: Regression, family: Family, offsets: PerParameter, first: list[float], unit: float
+) -> list[float] | None:
+    """Serve as a sample's `best_constants`."""
+    observed, weights = regression.dataset.observed, regression.dataset.weights
+    constants = [
+        Predictor(["Intercept"], np.ones((len(each), 1)), each, {}, is_shared=len(each) == 1)
+        for each in offsets
+    ]
+    bases = [Basis(each, {}, weights) for each in constants]
+    placed = list(map(Basis.placed, bases, first, [unit] + [1.0] * (len(first) - 1)))
+    likelihood = Likelihood(family, observed, weights, placed)
+    mode = maximise(likelihood, np.zeros(len(first)))
+    if not mode.converged or np.linalg.eigvalsh(mode.precision)[0] < 1e-6 * weights.mean():
+        return None
+    return list(likelihood.parameters.working(mode.point))

@@ -10,7 +10,7 @@ from jinja2.runtime import Context
 
 import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sections)
 from coarse_pp.data.files import atomic_write
-from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import shared
 from coarse_pp.report.formatting import format_number

@@ -331,9 +331,9 @@ class Fit(ABC):
         sets = self._observed_data()["observed"].squeeze()  # One outcome needs no axis.
         return {"observed sets": sets, "weights": self._weights}
 
+    @abstractmethod
     def _observation(self, tensors: list[Any]) -> Observation:
         """Say what the PyMC model observes, given a tensor for each of the `_parts`."""
-        raise NotImplementedError
 
     @property
     @abstractmethod
@@ -344,9 +344,9 @@ class Fit(ABC):
     def _counts(self) -> dict[str, Counts]:
         """Count the kinds of observation in each outcome."""
 
+    @abstractmethod
     def _description(self) -> list[str]:
         """Return a title, any words on the model, and last the size of the data."""
-        raise NotImplementedError
 
     @abstractmethod
     def _observed_data(self) -> xr.Dataset:

@@ -1,12 +1,11 @@
 """What every kind of fit does before and after its own search."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
+from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.families.links import check_fixed
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.prior_records import PriorRecord
@@ -57,12 +56,14 @@ class Solution(NamedTuple):
     priors: Priors | None
     effects: Sequence[Floats] = ()
 
-    def announce(self, request: Request, notes: Sequence[str] = ()) -> dict[str, Any]:
-        """Warn of each problem, and return the fields that every `Fit` has."""
+    def announce(
+        self, request: Request, notes: Sequence[str] = (), depth: int = 1
+    ) -> dict[str, Any]:
+        """Warn of each problem, `depth` calls up, and return the fields of every `Fit`."""
         diagnostics = self.uncertainty.diagnostics
         problems = [*notes, *self.problems, *(diagnostics.problems() if diagnostics else ())]
         for problem in problems:
-            warnings.warn(problem, FitWarning, stacklevel=3)
+            warnings.warn(problem, FitWarning, stacklevel=2 + depth)
         return {
             "method": request.method,
             "loglik": float(self.loglik),
@@ -73,27 +74,3 @@ class Solution(NamedTuple):
             "uncertainty": self.uncertainty,
             "_prior_record": self.priors.record if self.priors else PriorRecord({}, [], {}),
         }
-
-
-@contextmanager
-def noting_no_maximum(problems: list[str]) -> Iterator[None]:
-    """Turn a failure of maximum likelihood in this block into a problem of a fit with priors."""
-    try:
-        yield
-    except NoEstimateError as reason:
-        problems.append(f"{ONLY_THE_PRIOR} part of this fit. Without it: {reason}")
-    except ConvergenceError:
-        problems.append("The likelihood alone has no clear maximum, so the prior may matter.")
-
-
-@contextmanager
-def blaming_weak_priors(problems: list[str]) -> Iterator[None]:
-    """Put a failed search inside this block down to the first of the problems, if there is one."""
-    try:
-        yield
-    except ConvergenceError as error:
-        if problems:
-            raise NoEstimateError(
-                f"The prior is too weak to make up for it. {problems[0]}"
-            ) from error
-        raise

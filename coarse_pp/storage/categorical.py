@@ -3,18 +3,19 @@
 from typing import Any
 
 from coarse_pp.data.labels import LabelSets
-from coarse_pp.formula.label_sets import LabelDataset
-from coarse_pp.regression.categorical.result import CategoricalFit
-from coarse_pp.regression.categorical.specification import Multinomial
-from coarse_pp.storage.container import Arrays, Json, expect
-from coarse_pp.storage.regression import read_sample, write_sample
+from coarse_pp.families.categorical import Categorical
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.specification import Regression
+from coarse_pp.storage.container import Arrays, Json
+from coarse_pp.storage.regression import read_formula_fit, read_sample, write_formula_fit
 
 TYPE = CategoricalFit
 
 
 def write(fit: CategoricalFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression of label sets adds to a fit."""
-    return write_sample(fit.dataset, arrays) | {
+    return write_formula_fit(fit, arrays) | {
         "categories": fit.labels,
         "observed": arrays.put(fit.dataset.observed.mask()),
     }
@@ -24,6 +25,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> CategoricalFit:
     """Read what `write` wrote."""
     sample, labels = read_sample(saved, arrays), list(saved["categories"])
     mask = arrays.take(saved["observed"], len(sample["weights"]), len(labels), kind="b")
-    model = Multinomial(LabelDataset(**sample, observed=LabelSets.from_mask(mask, labels)))
-    expect(list(shared["uncertainty"].table.index) == model.names, "the list of parameters")
-    return CategoricalFit(**shared, multinomial=model)
+    dataset = Dataset(**sample, observed=LabelSets.from_mask(mask, labels))
+    regression = Regression(Categorical(labels), dataset)
+    return CategoricalFit(**read_formula_fit(saved, arrays, shared, regression))

@@ -8,11 +8,12 @@ import pandas as pd
 from coarse_pp.data.dates import check_order
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
+from coarse_pp.families.standard import get_family
 from coarse_pp.formula import limits
-from coarse_pp.formula.dataset import Dataset, Sample
+from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
-from coarse_pp.ops.families import get_family
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -25,9 +26,8 @@ _RULES: dict[str, type[Rule]] = {"limits": Limits, "rounding": Rounding, "bins":
 def write(fit: RegressionFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression adds to a fit."""
     dataset, includes = fit.dataset, fit.dataset.observed.includes
-    return write_sample(dataset, arrays) | {
+    return write_formula_fit(fit, arrays) | {
         "family": fit.family.name,
-        "effects": [arrays.put(each) for each in fit._effects],
         "observed": arrays.put(dataset.observed),
         "includes": None if includes.all() else arrays.put(includes),
         "window": None if dataset.window is None else arrays.put(dataset.window),
@@ -38,18 +38,29 @@ def write(fit: RegressionFit, arrays: Arrays) -> Json:
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
     """Read what `write` wrote. Every shape is checked, since the kernels trust them."""
     regression = Regression(get_family(saved["family"]), _read_dataset(saved, arrays))
+    return RegressionFit(**read_formula_fit(saved, arrays, shared, regression))
+
+
+def read_formula_fit(
+    saved: Json, arrays: Arrays, shared: dict[str, Any], regression: Regression
+) -> dict[str, Any]:
+    """Return the fields of a regression's result."""
     uncertainty = shared["uncertainty"]
     expect(list(uncertainty.table.index) == regression.names, "the list of parameters")
-    draws = uncertainty.values[..., 0].size
+    draws, groupings = (
+        uncertainty.values[..., 0].size,
+        [each.grouping for each in regression.spreads],
+    )
     effects = [
         arrays.take(each, draws, len(grouping.levels), len(grouping.design.names), kind="f")
-        for each, grouping in zip(saved["effects"], regression.dataset.groups, strict=True)
+        for each, grouping in zip(saved.get("effects", []), groupings, strict=True)
     ]
-    return RegressionFit(**shared, regression=regression, _effects=effects)
+    return shared | {"regression": regression, "_effects": effects}
 
 
-def write_sample(dataset: Sample, arrays: Arrays) -> Json:
-    """Describe the fitted rows, apart from their outcome."""
+def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
+    """Describe the group effects and the fitted rows, apart from their outcome."""
+    dataset = fit.dataset
     return {
         "formula": dataset.formula,
         "outcome": dataset.outcome,
@@ -59,19 +70,21 @@ def write_sample(dataset: Sample, arrays: Arrays) -> Json:
         "labels": write_frame(pd.DataFrame(index=dataset.labels), arrays),
         "weights": arrays.put(dataset.weights),
         "mean": _write_design(dataset.mean, arrays),
-        "scale": dataset.scale and _write_design(dataset.scale, arrays),
+        "formulas": {name: _write_design(each, arrays) for name, each in dataset.others.items()},
+        "effects": [arrays.put(each) for each in fit._effects],
         "groups": [_write_grouping(grouping, arrays) for grouping in dataset.groups],
         "frame": write_frame(dataset.frame, arrays),
     }
 
 
 def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
-    """Read what `write_sample` wrote, as the fields of a `Sample`."""
+    """Read the fields of a `Dataset` that `write_formula_fit` wrote."""
     kept = arrays.take(saved["kept"], None, kind="b")
     rows = int(np.count_nonzero(kept))
     weights = arrays.take(saved["weights"], rows, kind="f")
     expect(rows and np.all(np.isfinite(weights) & (weights > 0)), "a weight")
     limits.refuse_over(len(saved["groups"]), limits.GROUP_TERMS, "group terms")
+    formulas = saved["formulas"] if "formulas" in saved else {"sigma": saved["scale"]}  # format 1
     return {
         "formula": str(saved["formula"]),
         "outcome": str(saved["outcome"]),
@@ -81,7 +94,9 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "labels": read_frame(saved["labels"], arrays, len(kept)).index,
         "weights": weights,
         "mean": _read_design(saved["mean"], arrays, rows),
-        "scale": saved["scale"] and _read_design(saved["scale"], arrays, rows),
+        "others": {
+            name: _read_design(each, arrays, rows) for name, each in formulas.items() if each
+        },
         "groups": [_read_grouping(each, arrays, rows) for each in saved["groups"]],
         "frame": read_frame(saved["frame"], arrays, rows),
     }

@@ -11,7 +11,7 @@ from pytensor.tensor.random.basic import NormalRV
 from scipy import special, stats
 
 import coarse_pp as cp
-from coarse_pp.ops.families import FAMILIES
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.ops.general.graphs import recognise
 from coarse_pp.ops.interval import INTERVAL_OPS
 
@@ -78,7 +78,7 @@ def test_each_parameterisation_is_recognised(make_dist, name, parameters):
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_a_family_recognises_its_own_distribution(family):
-    found, parameters = recognise(family.to_pymc(*map(pt.constant, (0.3, 0.7, 2.1))))
+    found, parameters = recognise(family.to_pymc(*map(pt.constant, family.own(0.3, 0.7, 2.1))))
     assert found == INTERVAL_OPS[family.name]
     for parameter, expected in zip(parameters, (0.3, 0.7, 2.1), strict=True):
         assert isinstance(parameter, float) or parameter.eval(mode=INTERPRETED) == pytest.approx(

@@ -36,10 +36,10 @@ COLUMNS = {
     ],
 )
 def test_every_kind_of_table_reads_alike(data):
-    found = read_dataset("y ~ x + g + flag", data, sigma="g")
+    found = read_dataset("y ~ x + g + flag", data, formulas={"sigma": "g"})
     assert found.mean.names == ["Intercept", "x", "g[T.m]", "flag[T.True]"]
     assert_array_equal(found.mean.matrix, [[1, 1, 1, 1], [1, 3, 0, 1], [1, 4, 1, 0]])
-    assert_array_equal(found.scale.matrix, [[1, 1], [1, 0], [1, 1]])
+    assert_array_equal(found.others["sigma"].matrix, [[1, 1], [1, 0], [1, 1]])
     assert_array_equal(found.kept, [True, False, True, True, False])
     assert_array_equal(found.observed.lower, [1, 3, 4])
     assert_array_equal(found.weights, [1, 1, 1])
@@ -119,7 +119,7 @@ def test_doubtful_factors():
         ({"data": {"y": []}}, "no rows"),
         ({"data": {"y": [1], "x": [1, 2]}}, "one length"),
         ({"data": "table.csv"}, "not str"),
-        ({"sigma": 2.0}, "fixed="),
+        ({"formulas": {"sigma": 2.0}}, "fixed="),
         ({"weights": [1, -1]}, "row 1, the weight is negative"),
         ({"weights": [0, 0]}, "every weight is 0"),
         ({"weights": [1]}, "each of the 2 rows"),

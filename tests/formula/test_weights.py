@@ -47,12 +47,15 @@ def test_weights_give_formulaics_design_of_the_repeated_rows(term, seed):
 def test_every_part_of_a_formula_is_weighted():
     table = counted(0).query("n > 0")
     found = read_dataset(
-        "center(y) ~ offset(center(x)) + (0 + center(x) | g)", table, sigma="center(x)", weights="n"
+        "center(y) ~ offset(center(x)) + (0 + center(x) | g)",
+        table,
+        formulas={"sigma": "center(x)"},
+        weights="n",
     )
     for column in (
         found.observed.lower,
         found.mean.offset,
-        found.scale.matrix[:, 1],
+        found.others["sigma"].matrix[:, 1],
         found.groups[0].design.matrix[:, 0],
         read_label_dataset("labels(g) ~ center(x)", table, weights="n").mean.matrix[:, 1],
     ):

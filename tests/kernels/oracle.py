@@ -7,8 +7,8 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
+from coarse_pp.families.standard import get_family
 from coarse_pp.kernels import interval
-from coarse_pp.ops.families import get_family
 
 POSITIVE = {"lognormal", "loglogistic", "weibull", "exponential", "gamma"}
 FAMILIES = ["normal", "logistic", "student_t", *sorted(POSITIVE)]
@@ -123,11 +123,11 @@ def random_row(family, rng):
 
 def interval_logp(family, *row, **parameters):
     """Call the kernel under test by its family's name."""
-    return interval.interval_logp(get_family(family).recipe, *row, **parameters)
+    return interval.interval_logp(get_family(family).op.recipe, *row, **parameters)
 
 
 def parameters_of(family):
-    recipe = get_family(family).recipe
+    recipe = get_family(family).op.recipe
     return ["sigma"] * recipe.has_sigma + ["shape"] * recipe.has_shape
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 
+from coarse_pp.families import standard as families
+from coarse_pp.families.standard import get_family
 from coarse_pp.kernels.interval import family_kernel
-from coarse_pp.ops import families
-from coarse_pp.ops.families import get_family
 from tests.cases import case
 from tests.kernels.oracle import (
     FAMILIES,
@@ -37,7 +37,7 @@ def assert_precise(family, *row, within=2e-12):
 
 def careful_rows(family, lower, upper, mu=0.0, sigma=1.0):
     arrays = [np.atleast_1d(x).astype(float) for x in (lower, upper, mu, sigma, 1)]
-    return family_kernel(get_family(family).recipe)(*arrays, np.empty((4, len(arrays[0]))))
+    return family_kernel(get_family(family).op.recipe)(*arrays, np.empty((4, len(arrays[0]))))
 
 
 def test_the_oracles_know_every_family():
@@ -110,7 +110,7 @@ def test_either_side_of_the_switch_to_the_careful_pass(family, path):
     + [("gamma", start, a) for start in (-0.2, 1) for a in (0.01, 50)],
 )
 def test_either_side_of_the_switch_to_quadrature(family, start, shape):
-    law = get_family(family).law
+    law = get_family(family).op.recipe.law
     steepness = numba.njit(lambda z, shape: law.steepness(z, law.prepare(shape)))
     start, shape, width = float(start), float(shape), 0.0
     for _ in range(30):
@@ -206,7 +206,9 @@ def test_ordinary_rows_skip_the_careful_pass(family):
 
 @pytest.mark.parametrize("family", ["normal", "lognormal", "logistic", "weibull"])
 def test_llvm_vectorises_the_ordinary_loop(family):
-    cached = family_kernel(get_family(family).recipe)  # Code loaded from disk cannot be inspected.
+    cached = family_kernel(
+        get_family(family).op.recipe
+    )  # Code loaded from disk cannot be inspected.
     fresh = numba.jit(cached.signatures, **cached.targetoptions)(cached.py_func)
     assert re.search(r"fdiv [a-z ]*<(vscale x )?\d+ x double>", *fresh.inspect_llvm().values())
 
@@ -217,7 +219,7 @@ def test_one_compilation_serves_every_kind_of_array():
     frozen = values[::2].copy()
     frozen.flags.writeable = False
     np.testing.assert_array_equal(interval_logp("normal", frozen, [1, 3, 5], 1, 2), expected)
-    assert len(family_kernel(families.NORMAL).signatures) == 1
+    assert len(family_kernel(get_family("normal").op.recipe).signatures) == 1
     assert interval_logp("gamma", [], [], [], [], []).shape == (4, 0)
 
 

@@ -134,10 +134,10 @@ def test_both_caches_follow_an_edit_to_a_helper(tmp_path):
 import pytensor.tensor as pt
 from coarse_pp.kernels.interval import family_kernel
 from coarse_pp.ops import interval_logp
-from coarse_pp.ops.families import NORMAL
+from coarse_pp.ops.interval import INTERVAL_OPS
 mu = pt.dscalar()
 print(interval_logp("normal", 50, 50, mu, 1).eval({mu: 0}, mode="NUMBA"))
-print(len(family_kernel(NORMAL).stats.cache_hits))
+print(len(family_kernel(INTERVAL_OPS["normal"].recipe).stats.cache_hits))
 """
     flags = {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'graphs'}", "PYTHONPATH": tmp_path}
 

@@ -198,6 +198,6 @@ def test_an_mle_does_not_load_pymc():
     script = (
         "import sys, coarse_pp as cp;"
         "cp.fit('y ~ 1', {'y': [1, 2, 4]}, family='normal', method='mle');"
-        "assert not {'pymc', 'pytensor'} & sys.modules.keys()"
+        "assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

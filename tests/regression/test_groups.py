@@ -6,13 +6,14 @@ import statsmodels.formula.api as smf
 from scipy import integrate, optimize, stats
 
 import coarse_pp as cp
+from coarse_pp.families.standard import get_family
 from coarse_pp.formula.reader import read_dataset
-from coarse_pp.ops.families import get_family
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.posterior import HierarchySampler
 from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.start import Start
 from tests.cases import assert_matches, case, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
@@ -32,7 +33,9 @@ def simulate(rows=240, groups=12, sd=0.8, slope_sd=0.0, other_sd=0.0, seed=0):
 
 
 def hierarchy_of(formula, table, family="normal"):
-    return Hierarchy.of(Regression(get_family(family), read_dataset(formula, table)), {})
+    return Hierarchy.of(
+        Start.of(Regression(get_family(family), read_dataset(formula, table)), {}), {}
+    )
 
 
 def test_wine_matches_its_reference():

@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import coarse_pp as cp
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.reader import read_dataset
-from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.ridge import SHARE, Ridge
 from coarse_pp.regression.specification import Regression
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 def ridge(formula, columns, family, **options):
     dataset = read_dataset(formula, pd.DataFrame(columns), **options)
     start = Start.of(Regression(FAMILIES[family], dataset), {})
-    return Ridge.of(start.likelihood, default_priors(start, ()), start.points()[0])
+    return Ridge.of(start.likelihood, default_priors(start, ()), start.points[0])
 
 
 def test_exact_rows_have_no_ridge():

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import coarse_pp as cp
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.reader import read_dataset
-from coarse_pp.ops.families import FAMILIES
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.table import read_partitions
 from coarse_pp.regression.specification import Regression

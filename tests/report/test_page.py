@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarse_pp as cp
-from coarse_pp.ops.families import FAMILIES
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.report.formatting import format_number
 from coarse_pp.report.page import notebook_html, render_report
 from coarse_pp.report.shared import MOST_PLOTTED

@@ -19,11 +19,11 @@ from coarse_pp.cli.inspection.guesses import (
 )
 from coarse_pp.data.counts import Counts, count_labels, count_values
 from coarse_pp.errors import DataError
-from coarse_pp.formula.dataset import Dataset, Sample
+from coarse_pp.families.standard import get_family
+from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.syntax import quote
-from coarse_pp.ops.families import get_family
 from coarse_pp.regression.specification import Regression
 
 
@@ -95,7 +95,7 @@ def _first_that_reads(
 
 def _read(
     guess: Guess, table: pd.DataFrame, options: dict[str, Any]
-) -> tuple[Sample, dict[str, Any], Counts]:
+) -> tuple[Dataset, dict[str, Any], Counts]:
     """Read a response, and add to the options a family that allows every row."""
     formula, positive_family = guess.formula, guess.positive_family
     if positive_family is None:
@@ -127,7 +127,7 @@ def _can_be_fitted(dataset: Dataset) -> bool:
     return bool(dataset.observed.lower.max() > dataset.observed.upper.min())
 
 
-def _mixtures(sample: Sample, stacking: list[Column]) -> Iterator[str]:
+def _mixtures(sample: Dataset, stacking: list[Column]) -> Iterator[str]:
     """Warn of a table that stacks several analytes or units in one column."""
     for each in stacking:
         if (count := each.cells[sample.kept].nunique()) > 1:

@@ -6,20 +6,18 @@ The part that the parameters' scores explain is removed, which allows for their 
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import chdtrc
 
 from coarse_pp.data.types import Floats
-from coarse_pp.regression.answers.fitted import free_columns, law_of, reference_draw, window_ends
+from coarse_pp.regression.answers.fitted import law_of, reference_draw
 from coarse_pp.regression.answers.residuals import log_thirds
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.plausible import free_columns
 from coarse_pp.regression.specification import Draws
 from coarse_pp.results.draws import blocks
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
 
 LEVEL = 0.05
 DEGREE = 4
@@ -55,10 +53,10 @@ class FamilyCheck:
         return self.sentence
 
 
-def family_check(fit: "RegressionFit") -> FamilyCheck:
+def family_check(fit: FormulaFit) -> FamilyCheck:
     """Test the family against smooth departures from it."""
     draw, weights = reference_draw(fit), fit.dataset.weights
-    width = sum(map(len, free_columns(fit))) + DEGREE + 1
+    width = sum(map(len, free_columns(fit.regression, fit.uncertainty))) + DEGREE + 1
     # The triangle of a QR factorisation keeps every sum of products, without squaring their errors.
     triangle = np.zeros((0, width))
     for rows in blocks(len(weights), min(width, 50)):
@@ -82,16 +80,17 @@ def _chance(sums: Floats, variances: Floats, parameters: int) -> tuple[float, fl
     return float(chdtrc(max(freedom, 1), statistic)), freedom
 
 
-def _terms(fit: "RegressionFit", draw: Draws, rows: slice) -> Floats:
+def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
     """Return columns of each row's scores, its mean polynomials, and 1."""
-    law, observed = law_of(fit, draw, rows), fit.dataset.observed
-    slopes = law.kernel(observed.lower[rows], observed.upper[rows])[1:, 0]
-    if fit.dataset.window is not None:
-        slopes -= law.kernel(*window_ends(fit, rows))[1:, 0]
+    law, likelihood = law_of(fit, draw, rows), fit.regression.likelihood.take(rows)
+    slopes = likelihood.family.rows_at(likelihood.sets, [each[0] for each in law.values])[1:]
     scores = [
         (each.matrix[rows] if len(each.matrix) > 1 else each.matrix)[:, free] * slope[:, None]
         for each, free, slope in zip(
-            fit.regression.predictors, free_columns(fit), slopes, strict=True
+            fit.regression.predictors,
+            free_columns(fit.regression, fit.uncertainty),
+            slopes,
+            strict=True,
         )
     ]
     below, inside, _ = np.exp(log_thirds(fit, law, rows))

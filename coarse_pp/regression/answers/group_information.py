@@ -5,7 +5,6 @@ mixed model, for which the information has a closed form.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +12,7 @@ from scipy.sparse.linalg import splu
 
 from coarse_pp.data.types import Floats
 from coarse_pp.formula.dataset import Dataset
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.formula_fit import FormulaFit
 
 # The spreads of several groupings need a dense matrix with a row for each effect.
 MAX_DENSE_EFFECTS = 2_000
@@ -52,7 +49,7 @@ class Effects:
     slopes: dict[str, list[Floats]]
 
     @classmethod
-    def of(cls, fit: "RegressionFit") -> "Effects":
+    def of(cls, fit: FormulaFit) -> "Effects":
         """Describe a fit's effects at its estimates."""
         regression, values = fit.regression, fit.parameter_estimates.values
         parts = [spread.design(spread.grouping.design.matrix) for spread in regression.spreads]

@@ -1,19 +1,15 @@
 """The share of each parameter's information that coarsening took away.
 
 By the identity of Louis (1982), exact data would carry the observed information plus the variance
-of the exact-data score inside each set. Both are found for each row's three predictors, and then
+of the exact-data score inside each set. Both are found for each row's predictors, and then
 carried to the coefficients.
 """
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats
-from coarse_pp.formula.dataset import Dataset
-from coarse_pp.regression.answers.fitted import free_columns, law_of
 from coarse_pp.regression.answers.group_information import (
     LEAST_VALUES,
     LEAST_VALUES_FOR_SPREADS,
@@ -23,11 +19,9 @@ from coarse_pp.regression.answers.group_information import (
 )
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.marginal_information import marginal_variances
-from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.plausible import free_columns
 from coarse_pp.results.draws import blocks, generator, shares
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
 
 # Past this many coarse rows, all but the heaviest get `RANDOM_POINTS` in place of a full rule.
 MAX_INTEGRATED_ROWS = 10_000
@@ -41,7 +35,7 @@ _NODES = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))
 _WEIGHTS = np.cosh(_STEPS) * _NODES * (1 - _NODES)
 
 
-def information_lost(fit: "RegressionFit") -> pd.Series:
+def information_lost(fit: FormulaFit) -> pd.Series:
     """Return 1 - (variance with exact data) / (variance with these data) for each free row."""
     lost = pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
     if fit.dataset.observed.is_exact.all() or lost.empty:
@@ -52,73 +46,61 @@ def information_lost(fit: "RegressionFit") -> pd.Series:
     return (1 - ideal / coarse).clip(0, 1).reindex(lost.index).rename(lost.name)
 
 
-def _variances_by_row(fit: "RegressionFit") -> list[pd.Series]:
+def _variances_by_row(fit: FormulaFit) -> list[pd.Series]:
     """Return each parameter's variance with these data, and with exact data, where it is known."""
-    law = law_of(fit, fit.parameter_estimates)
-    law = law.cells(np.ones(law.mu.shape, bool))
-    observed = _curvature(law, fit.dataset)
-    exact = observed + _missing(fit, law)
+    likelihood = fit.regression.likelihood
+    eta = [each[0] for each in np.broadcast_arrays(*fit.regression.eta(fit.parameter_estimates))]
+    observed = -np.array([*likelihood.family.bends(likelihood.sets, eta, range(len(eta)))])
+    exact = observed + _missing(fit, Law(fit.family, fit.family.natural(eta)))
     values = values_per_effect(fit.dataset, observed[0, 0], exact[0, 0])
     if values < LEAST_VALUES:
         return [pd.Series(dtype=float)] * 2
     return _variances(fit, [observed, exact], values >= LEAST_VALUES_FOR_SPREADS)
 
 
-def _curvature(law: Law, dataset: Dataset) -> Floats:
-    """Return minus the second derivatives of each row's log mass, shaped (3, 3, rows)."""
-    likelihood = Likelihood(law.family, dataset.observed, dataset.weights, [], dataset.window)
-    predictors = [law.mu, np.log(law.sigma), np.log(law.shape)]
-    found = np.zeros((3, 3, len(law.mu)))
-    for at in np.flatnonzero([True, law.family.has_sigma, bool(law.family.shape)]):
-        found[at] = -likelihood.differences(predictors, int(at))[1:]
-    return found
-
-
-def _missing(fit: "RegressionFit", law: Law) -> Floats:
-    """Return the covariance of the exact-data score in each row's set, shaped (3, 3, rows)."""
+def _missing(fit: FormulaFit, law: Law) -> Floats:
+    """Return the covariance of the exact-data score in each row's set, shaped (k, k, rows)."""
     observed, rng = fit.dataset.observed, generator(0)
     coarse = rng.permutation(np.flatnonzero(~observed.is_exact))
     coarse = coarse[np.argsort(-fit.dataset.weights[coarse], kind="stable")]
-    found = np.zeros((3, 3, len(observed)))
+    found = np.zeros((len(law.values), len(law.values), len(observed)))
     for rows, size in zip(np.split(coarse, [MAX_INTEGRATED_ROWS]), (0, RANDOM_POINTS), strict=True):
         for block in blocks(len(rows), size or COUNT_PIECES):
             at = rows[block]
-            part = Law(law.family, law.mu[at], law.sigma[at], law.shape[at])
+            part = Law(law.family, [each[at] for each in law.values])
             lower, upper = observed.lower[at], observed.upper[at]
             if size:
                 strata = (np.arange(size)[:, None] + shares(rng, (size, len(at)))) / size
                 values = part.within(lower, upper, strata)
-                scores, weights = part.kernel(values, values)[1:], np.ones((size, 1))
+                scores, weights = part.rows(values, values)[1:], np.ones((size, 1))
             else:
                 scores, weights = _integration_rule(part, lower, upper)
             # The set's own score is the mean of those inside it.
-            scores = scores - part.kernel(lower, upper)[1:, None]
+            scores = scores - part.rows(lower, upper)[1:, None]
             weighted = scores * (weights / weights.sum(axis=0))
             found[:, :, at] = np.einsum("ipr,jpr->ijr", weighted, scores)
     return found
 
 
 def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Return scores at points across each set, shaped (3, points, rows), and their weights."""
+    """Return scores at points across each set, shaped (k, points, rows), and their weights."""
     if not law.family.discrete:
         values = law.within(lower, upper, _NODES)
-        return law.kernel(values, values)[1:], _WEIGHTS
+        return law.rows(values, values)[1:], _WEIGHTS
     first, last = law.within(lower, upper, np.array([[1e-10], [1 - 1e-10]]))
     # Pieces widen with the count, as the slope of the score falls.
     steps = np.arange(COUNT_PIECES + 1)[:, None]
     spare = np.maximum(last + 1 - first - COUNT_PIECES, 0)
     edges = np.minimum(first + steps + np.floor(spare * (steps / COUNT_PIECES) ** 2), last + 1)
-    pieces = law.kernel(edges[:-1], edges[1:] - 1)
+    pieces = law.rows(edges[:-1], edges[1:] - 1)
     return pieces[1:], np.exp(pieces[0] - pieces[0].max(axis=0))
 
 
-def _variances(
-    fit: "RegressionFit", informations: list[Floats], with_spreads: bool
-) -> list[pd.Series]:
+def _variances(fit: FormulaFit, informations: list[Floats], with_spreads: bool) -> list[pd.Series]:
     """Turn each array of the rows' information into the variance of each parameter."""
     weights, estimates = fit.dataset.weights, fit.uncertainty.table["estimate"]
     names, columns, roots = [], {}, []
-    for at, free in enumerate(free_columns(fit)):
+    for at, free in enumerate(free_columns(fit.regression, fit.uncertainty)):
         predictor = fit.regression.predictors[at]
         chosen = [predictor.names[column] for column in free]
         if chosen and np.isfinite(estimates[chosen]).all():

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.kernels.interval import interval_logp
-from coarse_pp.ops.families import Family
+from coarse_pp.families.family import PerParameter
+from coarse_pp.families.links import LINKS
+from coarse_pp.families.univariate import Bounds, Univariate
 
 # A set with under this log share of its tail is too narrow to be told from the tail's end.
 _NARROW = -18.0
@@ -21,28 +22,37 @@ _LARGEST_COUNT = 2.0**53
 class Law:
     """The true value's distribution in each cell of an array. The parameters broadcast."""
 
-    family: Family
-    mu: Floats
-    sigma: Floats
-    shape: Floats
+    family: Univariate
+    values: PerParameter
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array."""
+        return np.broadcast_shapes(*map(np.shape, self.values))
 
     def cells(self, chosen: Mask) -> "Law":
         """Keep the chosen cells, in one dimension."""
-        parameters = (self.mu, self.sigma, self.shape)
-        return Law(self.family, *(np.broadcast_to(p, chosen.shape)[chosen] for p in parameters))
+        return Law(
+            self.family, [np.broadcast_to(each, chosen.shape)[chosen] for each in self.values]
+        )
 
-    def kernel(self, lower: ArrayLike, upper: ArrayLike) -> Floats:
-        """Return log masses and their slopes in mu, log sigma and log shape, on a first axis."""
-        arrays = np.broadcast_arrays(lower, upper, self.mu, self.sigma, self.shape)
-        flat = [each.flatten() for each in arrays]
-        found = interval_logp(self.family.recipe, *flat)
-        with np.errstate(over="ignore"):
-            found[2:] *= np.nan_to_num(flat[3:], posinf=0)
-        return found.reshape(4, *arrays[0].shape)
+    def shifted(self, by: Floats) -> "Law":
+        """Add to the first predictor, as a group's effect does."""
+        link, (first, *others) = LINKS[self.family.parameters[0].link], self.values
+        return Law(self.family, [link.natural(link.working(first) + by, np), *others])
+
+    @np.errstate(over="ignore")
+    def rows(self, lower: ArrayLike, upper: ArrayLike) -> Floats:
+        """Return log masses and their slopes in the predictors, on a first axis."""
+        arrays = np.broadcast_arrays(lower, upper, *self.values)
+        lower, upper, *values = (each.flatten() for each in arrays)
+        return self.family.rows_at(Bounds(lower, upper), values).reshape(
+            len(arrays) - 1, *arrays[0].shape
+        )
 
     def log_mass(self, lower: ArrayLike, upper: ArrayLike) -> Floats:
         """Return the log probability of a set. A continuous family gives a single value none."""
-        found = self.kernel(lower, upper)[0]
+        found = self.rows(lower, upper)[0]
         holds = np.less_equal if self.family.discrete else np.less
         return np.where(holds(lower, upper), found, -np.inf)
 
@@ -56,14 +66,12 @@ class Law:
 
     def lacks_mean(self) -> Mask:
         """Mark the cells whose tails are too heavy to have a mean."""
-        no_mean = self.family.no_mean
-        return no_mean[0](self.sigma, self.shape) if no_mean else np.zeros_like(self.sigma, bool)
+        return np.broadcast_to(self.family.lacks_mean(*self.values), self.shape)
 
     @np.errstate(all="ignore")
-    def mean(self) -> Floats:
-        """Return the mean. Where there is none: infinity, or the centre of a symmetric law."""
-        found = self.family.mean(self.mu, self.sigma, self.shape)
-        return np.where(self.lacks_mean(), np.inf if self.family.log_link else self.mu, found)
+    def mean(self) -> Any:
+        """Return the mean. Where there is none: infinity, or the centre of a symmetric family."""
+        return self.family.mean(*self.values)
 
     def quantile(self, share: float) -> Floats:
         """Return the least value with at least this probability at or below it."""
@@ -75,9 +83,7 @@ class Law:
     def within(self, lower: ArrayLike, upper: ArrayLike, share: ArrayLike) -> Floats:
         """Return the quantile of the law cut to a set, strictly inside a continuous one."""
         lower = np.maximum(lower, self.family.floor)
-        lower, upper, share, *_ = np.broadcast_arrays(
-            lower, upper, share, self.mu, self.sigma, self.shape
-        )
+        lower, upper, share, *_ = np.broadcast_arrays(lower, upper, share, *self.values)
         found, wide = np.array(upper, float), lower < upper
         law = self.cells(wide)
         search = law._search_counts if self.family.discrete else law._inside
@@ -100,10 +106,9 @@ class Law:
         return np.maximum(np.minimum(found, np.nextafter(upper, lower)), np.nextafter(lower, upper))
 
     @np.errstate(all="ignore")
-    def _invert(self, log_tail: Floats, is_upper: Mask) -> Floats:
+    def _invert(self, log_tail: Floats, is_upper: Mask) -> Any:
         """Return the value beyond which lies a tail of at most a half."""
-        linked = self.mu + self.sigma * self.family.law.quantile(log_tail, is_upper, self.shape)
-        return np.exp(linked) if self.family.log_link else linked
+        return self.family.quantile(log_tail, is_upper, self.values)
 
     def _search_counts(self, lower: Floats, upper: Floats, share: Floats) -> Floats:
         target = self.log_mass(lower, upper) + np.log(share)

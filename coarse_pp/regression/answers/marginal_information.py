@@ -4,40 +4,40 @@ The curvature of the marginal likelihood is found for the observed sets, and for
 values are drawn inside those sets. The mean of the second is what exact data would carry.
 """
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.answers.group_information import covariance
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Groups, Marginal
-from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.likelihood import Likelihood, likelihood_of
+from coarse_pp.regression.start import Start
 from coarse_pp.results.draws import generator, shares
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
 
 # About so many true values are drawn in all, and at most so many for a row's people in one table.
 DRAWN_VALUES, MOST_COPIES = 20_000, 100
 
 
-def marginal_variances(fit: "RegressionFit") -> list[pd.Series]:
+def marginal_variances(fit: FormulaFit) -> list[pd.Series]:
     """Return each free row's variance with these data, and with exact data."""
     estimates, free = fit.uncertainty.table["estimate"], fit.uncertainty.table["free"].to_numpy()
-    hierarchy = Hierarchy.of(fit.regression, estimates[~free].to_dict())
+    held = estimates[~free].to_dict()
+    hierarchy = Hierarchy.of(Start.of(fit.regression, held), held)
     every, names = hierarchy.parameters, fit.uncertainty.free
     links = list(fit.uncertainty.table["link"][free])
     parameters = Parameters(names, every.matrix[free], every.shift[free], links)
     point, matrix = parameters.point_at(estimates[free].to_numpy()), parameters.matrix
     return [
         pd.Series(np.sum(matrix @ covariance(-target.hessian(point)) * matrix, axis=1), names)
-        for target in (Marginal(hierarchy), _Completed.drawn(hierarchy, point))
+        for target in (Marginal(hierarchy), _Completed.drawn(hierarchy, point, fit.family))
     ]
 
 
@@ -55,9 +55,10 @@ class _Completed:
     tables: int
 
     @classmethod
-    def drawn(cls, hierarchy: Hierarchy, point: Floats) -> "_Completed":
+    def drawn(cls, hierarchy: Hierarchy, point: Floats, family: Univariate) -> "_Completed":
         """Draw each group's effect given its sets, and then its people's values inside those."""
-        groups, fitted, rng = Groups.at(hierarchy, point), hierarchy.likelihood, generator(0)
+        regression, rng = hierarchy.start.regression, generator(0)
+        groups, fitted = Groups.at(hierarchy, point), regression.dataset
         most = np.clip(5 * DRAWN_VALUES // len(fitted.weights), 1, MOST_COPIES)
         copies = np.where(fitted.observed.is_exact, 1, np.ceil(fitted.weights).clip(1, most))
         people = np.repeat(np.arange(len(copies)), copies.astype(int))
@@ -73,17 +74,14 @@ class _Completed:
         chances = np.where(fitted.weights[people] > most, (ranks + chances) / most, chances)
         rows = np.tile(people, tables)
         index = np.add.outer(groups.size * np.arange(tables), groups.index[people]).ravel()
-        mu, *logs = (_in_rows(each, rows) for each in groups.predictors)
+        mu, *others = (_in_rows(each, rows) for each in groups.predictors)
         mu = mu + groups.loadings[rows] * effects.ravel()[index]
         sets = fitted.observed[rows]
-        values = Law(fitted.family, mu, *map(np.exp, logs)).within(
-            sets.lower, sets.upper, chances.ravel()
-        )
-        likelihood = replace(
-            fitted,
-            observed=Intervals(values, values),
-            weights=(fitted.weights / copies)[rows],
-            window=None if fitted.window is None else fitted.window[rows],
+        law = Law(family, family.natural([mu, *others]))
+        values = law.within(sets.lower, sets.upper, chances.ravel())
+        window = None if fitted.window is None else fitted.window[rows]
+        likelihood = likelihood_of(
+            family, Intervals(values, values), window, (fitted.weights / copies)[rows]
         )
         return cls(hierarchy, likelihood, rows, index, tables)
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import logsumexp, ndtri, ndtri_exp
 
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.ops.families import FAMILIES, Family
+from coarse_pp.families.location_scale import LocationScale
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import interpolated
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.results.draws import blocks
@@ -21,39 +22,42 @@ FOR_COUNTS = 1e-2
 REACH = 40.0
 # The trapezoid rule's error is about squared when its step is halved.
 FIRST_STEPS, AGREEMENT, MOST_HALVINGS = 32, 1e-6, 8
-_STANDARD = Law(FAMILIES["normal"], np.zeros(()), np.ones(()), np.ones(()))
+_STANDARD = Law(FAMILIES["normal"], [0.0, 1.0])
 
 
 def averaged(law: Law, sd: Floats, tolerance: float = EXACT) -> "Law | Population":
     """Add to each cell's mu a normal effect with this sd, and integrate it out."""
     if not sd.any():
         return law
-    if law.family.law is _STANDARD.family.law:
-        return replace(law, sigma=np.hypot(law.sigma, sd))
-    return Population(law, sd, tolerance)
+    family = law.family
+    assert isinstance(family, LocationScale)
+    mu, sigma, shape = map(np.asarray, family.standard(law.values))
+    if family.op.law == "normal":
+        return Law(family, [mu, np.hypot(sigma, sd)])
+    return Population(family, mu, sigma, shape, sd, tolerance)
 
 
 @dataclass(frozen=True)
 class Population:
-    """The mixture of `law` over a normal effect on mu, where that has no closed form.
+    """The mixture of a family over a normal effect on mu, where that has no closed form.
 
     Each answer is a smooth function of three numbers at most, which is interpolated when there
     are many cells. They are taken on scales that tame heavy tails and an infinite shape.
     """
 
-    law: Law
+    family: LocationScale
+    mu: Floats
+    sigma: Floats
+    shape: Floats
     sd: Floats
     tolerance: float
-
-    @property
-    def family(self) -> Family:
-        """The family within a group."""
-        return self.law.family
 
     @np.errstate(over="ignore")
     def mean(self) -> Floats:
         """Return the mean, which under a log link is proportional to exp(mu)."""
-        return replace(self.law, mu=self.law.mu + self.family.log_link * self.sd**2 / 2).mean()
+        return _law(
+            self.family, self.mu + self.family.log_link * self.sd**2 / 2, self.sigma, self.shape
+        ).mean()
 
     def log_mass(self, lower: float, upper: float) -> Floats:
         """Return the log probability of one set."""
@@ -67,22 +71,22 @@ class Population:
     @np.errstate(all="ignore")
     def quantile(self, share: float) -> Floats:
         """Return the least value with at least this probability at or below it."""
-        law, family, target = self.law, self.family, ndtri(share)
+        family, target = self.family, ndtri(share)
         if family.discrete:
             return self._count_at(target)
         gap = np.sinh(self._smoothly(partial(_gap_at, family, target)))
-        linked = law.mu + gap * np.hypot(law.sigma, self.sd)
+        linked = self.mu + gap * np.hypot(self.sigma, self.sd)
         return np.exp(linked) if family.log_link else linked
 
     def _count_at(self, target: float) -> Floats:
         """Return the least count with this score. It is no shift of another cell's count."""
-        law, search = self.law, partial(_log_count_at, self.family, target)
-        rough = replace(self, tolerance=FOR_COUNTS)._smoothly(search, law.mu)
+        search = partial(_log_count_at, self.family, target)
+        rough = replace(self, tolerance=FOR_COUNTS)._smoothly(search, self.mu)
         found = np.ceil(np.expm1(rough.clip(0)))
         if self.tolerance >= FOR_DRAWS:
             return found
         # Checking a count takes a tenth of the work of searching for it.
-        sd, shape, mu = cells = np.array(np.broadcast_arrays(self.sd, law.shape, law.mu))
+        sd, shape, mu = cells = np.array(np.broadcast_arrays(self.sd, self.shape, self.mu))
         before, at = _count_score(self.family, np.array([found - 1, found]).clip(0), sd, shape, mu)
         if (wrong := (at < target) | ((before >= target) & (found > 0))).any():
             found[wrong] = np.ceil(np.expm1(search(*cells[:, wrong]).clip(0)))
@@ -91,12 +95,12 @@ class Population:
     @np.errstate(all="ignore")
     def _score(self, value: float) -> Floats:
         """Return the normal score of the probability at or below a value."""
-        law, family = self.law, self.family
+        family = self.family
         if value == np.inf or family.lies_above(value):
-            return np.full(law.mu.shape, np.inf if value == np.inf else -np.inf)
+            return np.full(self.mu.shape, np.inf if value == np.inf else -np.inf)
         count = np.floor(value) if family.discrete else 0.0
         linked = np.log1p(count) if family.discrete else np.log(value) if family.log_link else value
-        gap = np.arcsinh((linked - law.mu) / np.hypot(law.sigma, self.sd))
+        gap = np.arcsinh((linked - self.mu) / np.hypot(self.sigma, self.sd))
 
         def levelled(sd: Floats, shape: Floats, gap: Floats) -> Floats:
             # Scores level off where probabilities underflow, so no work is spent on those.
@@ -110,16 +114,22 @@ class Population:
         def on_scales(sd: Floats, shape: Floats, *others: Floats) -> Floats:
             return function(np.sinh(sd), 1 / np.expm1(shape), *others)
 
-        scaled = np.arcsinh(self.sd / self.law.sigma), np.log1p(1 / self.law.shape)
+        scaled = np.arcsinh(self.sd / self.sigma), np.log1p(1 / self.shape)
         return interpolated(on_scales, *scaled, *others, tolerance=self.tolerance)
 
 
-def _gap_at(family: Family, target: float, sd: Floats, shape: Floats) -> Floats:
+def _law(family: LocationScale, mu: Floats, sigma: Floats, shape: Floats) -> Law:
+    return Law(family, family.own(mu, sigma, shape))
+
+
+def _gap_at(family: LocationScale, target: float, sd: Floats, shape: Floats) -> Floats:
     """Find the gap, as `_score` has it, at which a continuous family has this score."""
     return _solve(partial(_score, family), target, np.full(sd.shape, np.arcsinh(target)), sd, shape)
 
 
-def _log_count_at(family: Family, target: float, sd: Floats, shape: Floats, mu: Floats) -> Floats:
+def _log_count_at(
+    family: LocationScale, target: float, sd: Floats, shape: Floats, mu: Floats
+) -> Floats:
     """Find log(1 + count) at which the score, joined from count to count by lines, is this one."""
 
     def joined(place: Floats, sd: Floats, shape: Floats, mu: Floats) -> Floats:
@@ -132,7 +142,9 @@ def _log_count_at(family: Family, target: float, sd: Floats, shape: Floats, mu: 
     return _solve(joined, target, np.logaddexp(0, mu + target * sd), sd, shape, mu)
 
 
-def _count_score(family: Family, count: Floats, sd: Floats, shape: Floats, mu: Floats) -> Floats:
+def _count_score(
+    family: LocationScale, count: Floats, sd: Floats, shape: Floats, mu: Floats
+) -> Floats:
     return _score(family, np.arcsinh((np.log1p(count) - mu) / np.hypot(1, sd)), sd, shape, count)
 
 
@@ -147,7 +159,7 @@ def _solve(rising: Callable[..., Floats], target: float, guess: Floats, *others:
 
 
 def _score(
-    family: Family, gap: Floats, sd: Floats, shape: Floats, count: Floats | float = 0.0
+    family: LocationScale, gap: Floats, sd: Floats, shape: Floats, count: Floats | float = 0.0
 ) -> Floats:
     """Return the normal score of the marginal probability at or below a value, with sigma 1.
 
@@ -162,7 +174,9 @@ def _score(
     return found.reshape(arrays[0].shape)
 
 
-def _log_tail(family: Family, distance: Floats, sd: Floats, shape: Floats, count: Floats) -> Floats:
+def _log_tail(
+    family: LocationScale, distance: Floats, sd: Floats, shape: Floats, count: Floats
+) -> Floats:
     """Integrate the tail that leads away from mu over the effect. The arguments are columns.
 
     As a function of the effect, that tail is a step, which is sharp if the sd is large. Nodes
@@ -172,7 +186,7 @@ def _log_tail(family: Family, distance: Floats, sd: Floats, shape: Floats, count
     lower = np.where(distance > 0, value + family.discrete, -np.inf)
     upper = np.where(distance > 0, np.inf, value)
     linked, one = np.log1p(count), np.ones(())
-    steepness = sd * np.abs(Law(family, linked, one, shape).kernel(lower, upper)[1])
+    steepness = sd * np.abs(_law(family, linked, one, shape).rows(lower, upper)[1])
     width = 1 / np.hypot(1, steepness)
     centre = np.nan_to_num(distance / sd * (steepness * width) ** 2).clip(-REACH, REACH)
     span = np.arcsinh(2 * REACH / width)
@@ -184,8 +198,8 @@ def _log_tail(family: Family, distance: Floats, sd: Floats, shape: Floats, count
         # A tail is at most 1, so a node whose weight is under the floor adds nothing.
         used = logs > floor[:, None]
         at = np.flatnonzero(rows)[np.nonzero(used)[0]], 0
-        law = Law(family, linked[at] - distance[at] + sd[at] * effects[used], one, shape[at])
-        logs[used] += law.kernel(lower[at], upper[at])[0]
+        law = _law(family, linked[at] - distance[at] + sd[at] * effects[used], one, shape[at])
+        logs[used] += law.rows(lower[at], upper[at])[0]
         return logsumexp(np.where(used, logs, -np.inf), axis=1)
 
     step, rows = 2 / FIRST_STEPS, np.ones(len(sd), bool)

@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sized
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, suggestion
-from coarse_pp.formula.dataset import Designs, Sample
+from coarse_pp.families.univariate import Univariate
+from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.table import Table, as_frame, column_names, select
 from coarse_pp.regression.answers.fitted import group_sd, law_of
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.population import FOR_DRAWS, Population, averaged
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.specification import Draws
 from coarse_pp.results.draws import blocks, generator, normal_scores
 from coarse_pp.results.uncertainty import interval_tails
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
 
 KINDS = ("mean", "quantile", "cdf", "survival")
 GROUPS = ("average", "zero", "new")
@@ -34,8 +34,73 @@ AVERAGING_COST = 10
 NOTABLE_SHARE = 0.01
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The rows to predict for. Only the complete ones, at `places`, have predictors.
+
+    Attributes
+    ----------
+    designs : Designs or None
+        Their predictors, with an effect of 0 for a group that is unseen or set aside.
+    unknown : list of ndarray
+        The columns of those effects, for each grouping.
+    is_averaged : ndarray
+        Marks the rows in which those effects are integrated out.
+    """
+
+    labels: pd.Index
+    places: Indices
+    designs: Designs | None
+    unknown: list[Floats]
+    is_averaged: Mask
+    groups: str | None
+
+    @classmethod
+    def of(
+        cls,
+        fit: FormulaFit,
+        data: Any,
+        width: int,
+        what: str,
+        groups: str | None,
+        order: str | None,
+    ) -> "Grid":
+        """Read the rows, each of which gets `width` predictions, one for each of `what`."""
+        groups = None if groups is None else choice("groups", groups, GROUPS)
+        designs: Designs | None = fit.dataset
+        if data is None:
+            labels, complete = fit.dataset.labels, fit.dataset.kept
+        else:
+            labels, complete, designs = _new_rows(fit.dataset, data, order, grouped=not groups)
+        if len(labels) * width > MAX_PREDICTIONS:
+            raise DataError(f"Rows times {what} may be at most {MAX_PREDICTIONS:,}.")
+        places, known, unknown = np.flatnonzero(complete), [], []
+        for grouping, fitted in zip(
+            designs.groups if designs else [], fit.dataset.groups, strict=False
+        ):
+            is_known = (grouping.index < len(fitted.levels)) & (not groups)
+            design = replace(grouping.design, matrix=grouping.design.matrix * is_known[:, None])
+            known.append(replace(grouping, index=grouping.index * is_known, design=design))
+            unknown.append(grouping.design.matrix - design.matrix)
+        is_averaged = np.hstack([np.zeros((len(places), 1)), *unknown]).any(axis=1)
+        is_averaged &= groups in (None, "average")
+        designs = designs and Designs(designs.mean, designs.others, known)
+        return cls(labels, places, designs, unknown, is_averaged, groups)
+
+    def batches(self, fit: FormulaFit, width: int) -> Iterator[tuple[Indices, Draws]]:
+        """Yield blocks of complete rows that are all averaged or all not, with the draws to use."""
+        draws, is_averaged = fit._plausible_draws, self.is_averaged
+        cost = len(is_averaged) * width * (AVERAGING_COST if is_averaged.any() else 1)
+        draws = draws.take(thinning(len(draws.values), cost))
+        cells = len(draws.values) * fit.family.leads
+        # Averaged rows share an interpolation, so their blocks are larger.
+        for chosen, each in ((~is_averaged, cells), (is_averaged, cells // AVERAGING_COST + 1)):
+            rows = np.flatnonzero(chosen)
+            yield from ((rows[part], draws) for part in blocks(len(rows), each))
+
+
 def predict(
-    fit: "RegressionFit",
+    fit: FormulaFit[Univariate],
     data: Any,
     kind: str,
     at: ArrayLike | None,
@@ -45,18 +110,8 @@ def predict(
 ) -> pd.DataFrame:
     """Tabulate one kind of prediction for each row, at each of the points."""
     tails, points = interval_tails(prob), _points(kind, at)
-    groups = None if groups is None else choice("groups", groups, GROUPS)
-    designs: Designs | None = fit.dataset
-    if data is None:
-        labels, complete = fit.dataset.labels, fit.dataset.kept
-    else:
-        labels, complete, designs = new_rows(fit.dataset, data, date_order, grouped=not groups)
-    size = len(labels) * len(points)
-    if size > MAX_PREDICTIONS:
-        raise DataError(f"Rows times values of at may be at most {MAX_PREDICTIONS:,}.")
-    found = np.full((len(labels), len(points), 3), np.nan)
-    if designs is not None:
-        found[complete] = _summarise(fit, designs, kind, points, tails, groups)
+    grid = Grid.of(fit, data, len(points), "values of at", groups, date_order)
+    labels, found = grid.labels, _summarise(fit, grid, kind, points, tails)
     if np.ndim(at):  # type: ignore[arg-type]
         names = [labels.name or "row", "at"]
         labels = pd.MultiIndex.from_arrays(
@@ -91,8 +146,8 @@ def _points(kind: str, at: ArrayLike | None) -> Floats:
     return points
 
 
-def new_rows(
-    dataset: Sample, data: Any, date_order: str | None, grouped: bool = True
+def _new_rows(
+    dataset: Dataset, data: Any, date_order: str | None, grouped: bool = True
 ) -> tuple[pd.Index, Mask, Designs | None]:
     """Return the rows' labels, which rows are complete, and the predictors of those.
 
@@ -117,27 +172,15 @@ def _has_no_rows(data: Any) -> bool:
 
 
 def _summarise(
-    fit: "RegressionFit",
-    designs: Designs,
-    kind: str,
-    points: Floats,
-    tails: Floats,
-    groups: str | None,
+    fit: FormulaFit[Univariate], grid: Grid, kind: str, points: Floats, tails: Floats
 ) -> Floats:
     """Return the estimate and both ends, shaped (rows, points, 3)."""
-    size, is_posterior = len(designs.mean.matrix), fit.diagnostics is not None
-    designs, unknown = _set_aside(fit, designs, everywhere=bool(groups))
-    is_averaged = np.hstack([np.zeros((size, 1)), *unknown]).any(axis=1)
-    is_averaged &= groups in (None, "average")
-    cost = size * len(points) * (AVERAGING_COST if is_averaged.any() else 1)
-    draws = fit._plausible_draws.take(thinning(len(fit._plausible_draws.values), cost))
-    estimates = fit.parameter_estimates
-    found, lacking, count = np.empty((size, len(points), 3)), 0.0, len(draws.values)
-    # Each row is summarised alone, so all new groups can share their normal scores.
-    scores = normal_scores(generator(fit.seed).random(count))[:, None]
-    # Order statistics, since interpolation fails at an infinite draw and between counts.
-    low, middle = int(tails[0] * count), count // 2
-    for rows in _batches(is_averaged, count):
+    is_posterior, estimates = fit.diagnostics is not None, fit.parameter_estimates
+    designs, unknown, groups = grid.designs, grid.unknown, grid.groups
+    found, lacking = np.full((len(grid.labels), len(points), 3), np.nan), 0.0
+    for rows, draws in grid.batches(fit, len(points)):
+        # Order statistics, since interpolation fails at an infinite draw and between counts.
+        low, middle = int(tails[0] * (count := len(draws.values))), count // 2
         typical, best = (law_of(fit, each, rows, designs) for each in (draws, estimates))
         if kind == "mean":
             lacking = max(lacking, typical.lacks_mean().mean(axis=0).max())
@@ -150,8 +193,10 @@ def _summarise(
         law: Law | Population = typical
         centre = law if is_posterior else best
         if groups == "new":
-            law = replace(typical, mu=typical.mu + group_sd(fit, draws, rows, unknown) * scores)
-        elif is_averaged[rows[0]]:
+            # Each row is summarised alone, so all new groups can share their normal scores.
+            scores = normal_scores(generator(fit.seed).random(count))[:, None]
+            law = typical.shifted(group_sd(fit, draws, rows, unknown) * scores)
+        elif grid.is_averaged[rows[0]]:
             law = averaged(typical, group_sd(fit, draws, rows, unknown), FOR_DRAWS)
             centre = (
                 law if is_posterior else averaged(best, group_sd(fit, estimates, rows, unknown))
@@ -161,7 +206,9 @@ def _summarise(
             central = values if centre is law else _sorted(centre, kind, point)
             is_median = is_posterior and _is_unstable(fit, kind)
             estimate = central[:, middle] if is_median else central.mean(axis=1)
-            found[rows, column] = np.column_stack([estimate, values[:, low], values[:, -1 - low]])
+            found[grid.places[rows], column] = np.column_stack(
+                [estimate, values[:, low], values[:, -1 - low]]
+            )
     if lacking >= NOTABLE_SHARE:
         treatment = "an infinite mean" if fit.family.log_link else "their centre in its place"
         warnings.warn(
@@ -171,26 +218,6 @@ def _summarise(
             stacklevel=4,
         )
     return found
-
-
-def _set_aside(
-    fit: "RegressionFit", designs: Designs, everywhere: bool
-) -> tuple[Designs, list[Floats]]:
-    """Give unseen groups, or all, an effect of 0, and return the columns of those effects too."""
-    known, unknown = [], []
-    for grouping, fitted in zip(designs.groups, fit.dataset.groups, strict=True):
-        is_known = (grouping.index < len(fitted.levels)) & (not everywhere)
-        design = replace(grouping.design, matrix=grouping.design.matrix * is_known[:, None])
-        known.append(replace(grouping, index=grouping.index * is_known, design=design))
-        unknown.append(grouping.design.matrix - design.matrix)
-    return Designs(designs.mean, designs.scale, known), unknown
-
-
-def _batches(is_averaged: Mask, draws: int) -> Iterator[Indices]:
-    """Split the rows into blocks. Averaged ones share an interpolation, so theirs are larger."""
-    for chosen, width in ((~is_averaged, draws), (is_averaged, draws // AVERAGING_COST + 1)):
-        rows = np.flatnonzero(chosen)
-        yield from (rows[part] for part in blocks(len(rows), width))
 
 
 def _sorted(law: Law | Population, kind: str, point: float) -> Floats:
@@ -210,13 +237,12 @@ def _evaluate(law: Law | Population, kind: str, point: float) -> Floats:
     return np.exp(law.log_mass(-np.inf, np.floor(point) if law.family.discrete else point))
 
 
-def _is_unstable(fit: "RegressionFit", kind: str) -> bool:
+def _is_unstable(fit: FormulaFit, kind: str) -> bool:
     """Tell whether a few extreme draws could rule the posterior mean, which may be infinite."""
     if kind == "quantile":
-        return fit.family.log_link or fit.family.shape is not None
+        return fit.family.log_link or len(fit.family.parameters) > 2
     return kind == "mean" and fit.family.log_link
 
 
-def _heavy_tail(fit: "RegressionFit") -> str:
-    _, cause = fit.family.no_mean or (None, None)
-    return f"the {fit.family.name} family's {cause}"
+def _heavy_tail(fit: FormulaFit) -> str:
+    return f"the {fit.family.name} family's {fit.family.why_no_mean}"

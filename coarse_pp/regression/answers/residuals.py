@@ -1,7 +1,5 @@
 """Where each row falls in its fitted distribution."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri_exp
@@ -9,13 +7,11 @@ from scipy.special import ndtri_exp
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.regression.answers.fitted import law_of, reference_draw, window_ends
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import blocks, generator, people, shares
 
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
 
-
-def log_thirds(fit: "RegressionFit", law: Law, rows: Rows) -> Floats:
+def log_thirds(fit: FormulaFit, law: Law, rows: Rows) -> Floats:
     """Return the log shares of each row's window that lie below, in and above its set."""
     lower, upper = fit.dataset.observed.lower[rows], fit.dataset.observed.upper[rows]
     start, end = window_ends(fit, rows)
@@ -24,7 +20,7 @@ def log_thirds(fit: "RegressionFit", law: Law, rows: Rows) -> Floats:
     return thirds if fit.dataset.window is None else thirds - law.log_mass(start, end)
 
 
-def residuals(fit: "RegressionFit", seed: int | None) -> pd.Series:
+def residuals(fit: FormulaFit, seed: int | None) -> pd.Series:
     """Return a residual for each person, labelled as the input's rows are."""
     rows = fit.imputed_rows
     found = np.full(len(rows), np.nan)
@@ -32,7 +28,7 @@ def residuals(fit: "RegressionFit", seed: int | None) -> pd.Series:
     return pd.Series(found, fit.dataset.labels[rows], name="residual")
 
 
-def residuals_in(fit: "RegressionFit", rows: Indices, seed: int | None) -> Floats:
+def residuals_in(fit: FormulaFit, rows: Indices, seed: int | None) -> Floats:
     """Return randomised quantile residuals (Dunn and Smyth, 1996) of people in these rows."""
     rng, draw, found = generator(seed), reference_draw(fit), np.empty(len(rows))
     for part in blocks(len(rows)):

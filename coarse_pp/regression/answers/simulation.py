@@ -1,34 +1,30 @@
 """True values drawn inside their sets, and whole tables drawn from the model."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.regression.answers.fitted import law_of, window_ends
-from coarse_pp.results.draws import blocks, check_size, generator, people, shares, spaced_people
-
-if TYPE_CHECKING:
-    from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.results.draws import blocks, people, shares, spaced_people
 
 MAX_REPLICATES = 100_000
 # A table of counts is replicated with at most this many people, or one for each of its rows.
 MAX_PEOPLE = 1_000_000
 
 
-def impute(fit: "RegressionFit", draws: int, seed: int | None) -> Floats:
+def impute(fit: FormulaFit, draws: int, seed: int | None) -> Floats:
     """Draw each person's true value, shaped (draws, `imputed_rows`)."""
     dataset, columns = fit.dataset, fit.imputed_rows
-    check_size(draws, len(columns))
+    chosen, rng = fit._choose_draws(draws, len(columns), seed)
     found, rows = np.full((draws, len(columns)), np.nan), people(dataset.weights)
     ends = dataset.observed.lower[rows], dataset.observed.upper[rows]
-    _fill(found, np.flatnonzero(dataset.kept[columns]), fit, rows, ends, generator(seed))
+    _fill(found, np.flatnonzero(dataset.kept[columns]), fit, rows, ends, chosen, rng)
     return found
 
 
-def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Intervals]:
+def replicate(fit: FormulaFit, draws: int, seed: int | None) -> list[Intervals]:
     """Draw tables like the fitted one, with an entry for each person."""
     if fit.dataset.rule is None:
         raise DataError(
@@ -36,14 +32,14 @@ def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Interv
             "show it: the table does not say what a row would have held had its value been "
             "different. Use residuals() or family_check(), which need no rule."
         )
-    weights, rng = fit.dataset.weights, generator(seed)
+    weights = fit.dataset.weights
     rows = spaced_people(weights, max(MAX_PEOPLE, len(weights)))
-    check_size(draws, len(rows))
+    chosen, rng = fit._choose_draws(draws, len(rows), seed)
     if draws > MAX_REPLICATES:
         raise DataError(f"draws may be at most {MAX_REPLICATES:,}.")
     start, end = (np.broadcast_to(each, len(rows)) for each in window_ends(fit, rows))
     values = np.empty((draws, len(rows)))
-    _fill(values, np.arange(len(rows)), fit, rows, (start, end), rng)
+    _fill(values, np.arange(len(rows)), fit, rows, (start, end), chosen, rng)
     tables = map(fit.dataset.rule.rows(rows).coarsen, values)
     return [Intervals(np.maximum(t.lower, start), np.minimum(t.upper, end)) for t in tables]
 
@@ -51,17 +47,16 @@ def replicate(fit: "RegressionFit", draws: int, seed: int | None) -> list[Interv
 def _fill(
     out: Floats,
     columns: Indices,
-    fit: "RegressionFit",
+    fit: FormulaFit,
     rows: Indices,
     ends: tuple[Floats, Floats],
+    chosen: Indices,
     rng: np.random.Generator,
 ) -> None:
-    """Draw values between the ends, with one draw of the parameters for each row of `out`."""
-    draws = fit._plausible_draws
-    chosen = np.resize(rng.permutation(len(draws.values)), len(out))
+    """Draw values between the ends, under the chosen parameters for each row of `out`."""
     for some in blocks(len(out), len(rows)):
-        parameters = draws.take(chosen[some])
+        parameters = fit._plausible_draws.take(chosen[some])
         for part in blocks(len(rows)):
             law = law_of(fit, parameters, rows[part])
-            values = law.within(ends[0][part], ends[1][part], shares(rng, law.mu.shape))
+            values = law.within(ends[0][part], ends[1][part], shares(rng, law.shape))
             out[some, columns[part]] = values

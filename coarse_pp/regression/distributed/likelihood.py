@@ -1,5 +1,6 @@
 """The log-likelihood of every partition, of which only sums leave the workers."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -8,16 +9,14 @@ from coarse_pp.data.types import Floats
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.large import Blocks
-from coarse_pp.regression.likelihood import Likelihood
 
 
 class Summed:
     """A `Target` over partitions that each hold a `Regression`, in a sample's coordinates."""
 
-    def __init__(self, partitions: Partitions, sample: Likelihood) -> None:
+    def __init__(self, partitions: Partitions, sample: Sequence[Basis]) -> None:
         # The coordinates travel with every task, so the sample's rows are left behind.
-        bases = [_without_rows(basis) for basis in sample.bases]
-        light = Likelihood(sample.family, sample.observed[:1], sample.weights[:1], bases)
+        light = [_without_rows(basis) for basis in sample]
         self.blocks = partitions.then(lambda regression: Blocks(regression, light))
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:

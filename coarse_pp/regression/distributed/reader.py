@@ -31,7 +31,7 @@ class PartitionReader(Reader):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.group_terms:
+        if self.right.group_terms:
             raise DataError(
                 "Group terms such as (1 | g) need the table in memory. Pass data.compute(), or "
                 "use C(g) for a fixed effect of each group."
@@ -102,8 +102,8 @@ class PartitionReader(Reader):
 
     def designs(self, rows: Rows) -> Designs:
         """Apply the recipes, which were trained on the whole table."""
-        mean, *scale = (recipe.apply(rows.table.frame) for recipe in self.recipes)
-        return Designs(mean, scale[0] if scale else None, [])
+        mean, *others = (recipe.apply(rows.table.frame) for recipe in self.right.recipes)
+        return Designs(mean, dict(zip(self.right.names, others, strict=True)), [])
 
     def dataset(self, rows: Rows) -> Dataset:
         """Evaluate the formula, whose response may name text that this partition lacks."""

@@ -13,12 +13,11 @@ from coarse_pp.data.counts import Counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.inference.estimate import METHODS
-from coarse_pp.ops.families import Family
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.fit import Fit
@@ -82,8 +81,8 @@ class DistributedFit(Fit):
         )
 
     @property
-    def family(self) -> Family:
-        """The law of the true value."""
+    def family(self) -> Univariate:
+        """The distribution of the true value."""
         return self._outline.family
 
     def predict(
@@ -140,7 +139,7 @@ class DistributedFit(Fit):
     _scores = property(_refusal("This check"))  # type: ignore[assignment]
     _total_log_likelihood = property(_refusal("This check"))  # type: ignore[assignment]
     _evidence = _refusal("compare")
-    _log_likelihood = _log_likelihood_at_estimates = _refusal("This")
+    _log_likelihood = _log_likelihood_at_estimates = _observation = _refusal("This")
 
     @property
     def _weights(self) -> Floats:
@@ -153,13 +152,10 @@ class DistributedFit(Fit):
     def _counts(self) -> dict[str, Counts]:
         return {self._outline.dataset.outcome: self._kinds} if self._kinds else {}
 
-    def _heading(self) -> str:
+    def _description(self) -> list[str]:
         is_weighted = self.total_weight != self.rows
         weight = f" with a total weight of {self.total_weight:,.10g}" * is_weighted
-        return (
-            f"{self._outline.dataset.formula}\n"
-            f"{self.family.name} family, {METHODS[self.method]}, {self.rows:,} rows{weight}"
-        )
+        return [*self._outline._description()[:-1], f"{self.rows:,} rows{weight}"]
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset()
@@ -171,7 +167,7 @@ class DistributedFit(Fit):
 def _blank(dataset: Dataset) -> Dataset:
     """Return a dataset with the same formula and types of column, whose one row says nothing."""
 
-    def emptied(design: Design) -> Design:
+    def emptied(_: int, design: Design) -> Design:
         return replace(design, matrix=np.zeros((1, len(design.names))), offset=np.zeros(1))
 
     typed = Table.of(dataset.frame.filter(dataset.columns)).columns
@@ -180,18 +176,11 @@ def _blank(dataset: Dataset) -> Dataset:
         name: ["-" if is_categorical(each) else blanks[name]] for name, each in typed.items()
     }
     anything = Intervals([-np.inf], [np.inf])
-    return replace(
-        dataset,
-        mean=emptied(dataset.mean),
-        scale=dataset.scale and emptied(dataset.scale),
-        observed=anything,
-        window=None if dataset.window is None else anything,
-        rule=None,
-        weights=np.ones(1),
-        frame=pd.DataFrame(columns, pd.RangeIndex(1)),
-        kept=np.ones(1, bool),
-        labels=pd.RangeIndex(1),
+    window, frame = (
+        None if dataset.window is None else anything,
+        pd.DataFrame(columns, pd.RangeIndex(1)),
     )
+    return dataset.with_rows(emptied, anything, window, np.ones(1), frame)
 
 
 def is_dask(data: Any) -> bool:

@@ -12,13 +12,13 @@ import pandas as pd
 from coarse_pp.data.counts import Counts, count_values, named_counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.reader import Rows
 from coarse_pp.formula.screening import Census
 from coarse_pp.formula.stray_flags import flag_candidates
 from coarse_pp.formula.table import Table, column_names
-from coarse_pp.ops.families import Family
 from coarse_pp.regression import large
 from coarse_pp.regression.distributed.likelihood import Summed
 from coarse_pp.regression.distributed.partitions import Partitions
@@ -43,7 +43,7 @@ class Reading(NamedTuple):
     counts: Counts
 
 
-def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> Reading:
+def read_partitions(formula: str, data: Any, family: Univariate, **options: Any) -> Reading:
     """Settle how the table is read, leave each partition's regression in place, and sample it."""
     first = data.partitions[0].map_partitions(pd.DataFrame.head, FIRST_ROWS).compute()
     reader = PartitionReader(formula, first, **options)
@@ -66,7 +66,7 @@ def read_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
         reader.response.refuse_blank_events(Table.of(joined(frames.gather(reader.event_rows))))
     complete = screened.then(lambda rows: rows if len(rows.table) else None)
     regressions = complete.then(lambda rows: Regression(family, reader.dataset(rows))).held()
-    scalars = (family.has_sigma and len(reader.recipes) == 1) + bool(family.shape)
+    scalars = len(family.parameters) - len(reader.right.recipes)
     size, least_rows = large.sample_sizes(width + scalars)
     if census.used < least_rows:
         dataset, whole = (
@@ -122,24 +122,18 @@ def _samples(regressions: Partitions, size: int, least_rows: int) -> tuple[list[
 
 
 def _stacked(samples: list[Dataset], notes: list[str]) -> Dataset:
-    def designs(parts: list[Any]) -> Design:
+    def stacked(at: int, first: Design) -> Design:
+        parts = [each.designs[at] for each in samples]
         matrix = np.asfortranarray(np.vstack([each.matrix for each in parts]))
-        return replace(parts[0], matrix=matrix, offset=np.hstack([each.offset for each in parts]))
+        return replace(first, matrix=matrix, offset=np.hstack([each.offset for each in parts]))
 
     def sets(parts: list[Any]) -> Intervals:
         return Intervals(*np.vstack([np.asarray(each) for each in parts]).T)
 
-    first = samples[0]
-    frame = joined([each.frame[first.columns] for each in samples])
-    return replace(
-        first,
-        mean=designs([each.mean for each in samples]),
-        scale=first.scale and designs([each.scale for each in samples]),
-        observed=sets([each.observed for each in samples]),
-        window=None if first.window is None else sets([each.window for each in samples]),
-        weights=np.hstack([each.weights for each in samples]),
-        frame=frame,
-        kept=np.ones(len(frame), bool),
-        labels=frame.index,
-        notes=notes,
+    return replace(samples[0], notes=notes).with_rows(
+        stacked,
+        sets([each.observed for each in samples]),
+        None if samples[0].window is None else sets([each.window for each in samples]),
+        np.hstack([each.weights for each in samples]),
+        joined([each.frame[each.columns] for each in samples]),
     )

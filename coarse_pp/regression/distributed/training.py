@@ -38,7 +38,7 @@ def refuse_untrainable(reader: Reader) -> None:
             f"With a Dask DataFrame, the response cannot use {call.source}. "
             "Compute it as a column first."
         )
-    for recipe in reader.recipes:
+    for recipe in reader.right.recipes:
         for source, _, _, options in _transforms(recipe):
             if options.get("df") is not None or isinstance(options.get("constraints"), str):
                 raise DataError(
@@ -53,9 +53,9 @@ def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
     if dated := [name for name in reader.conversion.dates if name in reader.predictors]:
         firsts = gather(lambda rows: [rows.table.columns[name].min() for name in dated])
         for name, days in zip(dated, zip(*firsts, strict=True), strict=True):
-            for recipe in reader.recipes:
+            for recipe in reader.right.recipes:
                 recipe.state[origin_key(name)] = min(days).isoformat()
-    for recipe in reader.recipes:
+    for recipe in reader.right.recipes:
         for source, function, operand, options in _transforms(recipe):
             if function not in SPLINES and source not in recipe.state:
                 total = partial(_total, gather, operand, recipe.state)
@@ -63,15 +63,15 @@ def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
     # Levels and a spline's bounds are the same in a few well-chosen rows as in all of them.
     frame = joined(gather(partial(_telling_frame, reader)))
     table = Table.of(frame)
-    notes = text_factor_notes(reader.recipes, table, frame)
+    notes = text_factor_notes(reader.right.recipes, table, frame)
     few = table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table)))
-    width = sum(len(recipe.train(few).names) for recipe in reader.recipes)
+    width = sum(len(recipe.train(few).names) for recipe in reader.right.recipes)
     reader.categories = {
         name: column.cat.categories
         for name, column in table.columns.items()
         if name in reader.response.columns and is_categorical(column)
     }
-    return width, notes + single_level_notes(reader.recipes)
+    return width, notes + single_level_notes(reader.right.recipes)
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -89,7 +89,7 @@ def telling_rows(reader: Reader, table: Table) -> Indices:
     """Find a row for each level of each factor, and the rows at the ends of each spline."""
     factors = [column for column in table.columns.values() if is_categorical(column)]
     found: list[Any] = [[0]]
-    for recipe in reader.recipes:
+    for recipe in reader.right.recipes:
         evaluator = Evaluator(table, recipe.state, is_training=False)
         for _, function, operand, _ in _transforms(recipe):
             if function in SPLINES:

@@ -48,9 +48,9 @@ def effect_draws(
     steps = _STEP * np.linalg.norm(mode.covariance_root(), axis=1)[:size]
     moves = (points - mode.point)[:, :size]
     trend = np.linalg.lstsq(scores[:, None], moves)[0][0]
-    if hierarchy.likelihood.family.limit:
+    if hierarchy.start.regression.limited:
         # Such a shape can be so vague that its normal draws reach values that the data rule out.
-        trend[hierarchy.likelihood.parts[2]] = 0
+        trend[hierarchy.likelihood.parts[-1]] = 0
     nearest = np.abs(scores[:, None] - SD_SCORES * (np.ptp(sds) > 0)).argmin(axis=1)
     for chosen in (nearest == each for each in np.unique(nearest)):
         shift, sd = trend * scores[chosen].mean(), float(np.sqrt(np.mean(sds[chosen] ** 2)))
@@ -72,7 +72,7 @@ def sds_near_zero(hierarchy: Hierarchy, point: Floats, draws: int) -> Floats:
 
     Their scale is half the sd at which, with all else held, the log-likelihood has fallen by 2.
     """
-    sd = hierarchy.start.unit / hierarchy.bases[0].sizes[0]
+    sd = hierarchy.start.guess.unit / hierarchy.bases[0].sizes[0]
     sds = sd * np.append(0, np.geomspace(0.1 / np.sqrt(hierarchy.likelihood.weights.sum()), 10, 24))
     heights = np.array([Groups.at(hierarchy, point, each).integrate()[0].sum() for each in sds])
     reach = np.interp(2, np.fmax.accumulate(heights[0] - heights), sds)

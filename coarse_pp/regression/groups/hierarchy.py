@@ -13,7 +13,6 @@ from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 
 
@@ -28,7 +27,7 @@ class GroupBasis(CovarianceCoordinates):
     means, sizes : ndarray
         What was subtracted from each effect's column, and the root mean square of what is left.
     matrix : sparse array
-        Maps the effects of all levels, laid end to end, to the rows.
+        Maps the effects of all levels, laid end to end, to the rows of the leading predictors.
     """
 
     def __init__(
@@ -50,9 +49,9 @@ class GroupBasis(CovarianceCoordinates):
         self.columns = columns - self.means
         sizes = np.sqrt(shares @ self.columns**2)
         self.sizes = np.where(sizes > 1e-12 * np.abs(self.means), sizes, 1)
-        self.matrix = spread.design(self.columns)
+        self.matrix = spread.design(self.columns, start.likelihood.family.leads)
         self.transposed = self.matrix.T
-        first = np.append(0.7 * start.unit / self.sizes, np.zeros(len(spread.pairs)))
+        first = np.append(0.7 * start.guess.unit / self.sizes, np.zeros(len(spread.pairs)))
         values = [fixed.get(name, value) for name, value in zip(spread.names, first, strict=True)]
         super().__init__(spread.names, values, size, fixed)
         self._rows, self._columns = np.array(spread.pairs, int).reshape(-1, 2).T
@@ -85,16 +84,27 @@ class Hierarchy:
 
     @classmethod
     def of(
-        cls, regression: Regression, fixed: Mapping[str, float], chosen: Collection[str] = ()
+        cls, start: Start, fixed: Mapping[str, float], chosen: Collection[str] = ()
     ) -> "Hierarchy":
         """Place the coordinates. `chosen` names the parameters that have the user's priors."""
-        start = Start.of(regression, fixed)
-        return cls(start, [GroupBasis(each, fixed, chosen, start) for each in regression.spreads])
+        return cls(
+            start, [GroupBasis(each, fixed, chosen, start) for each in start.regression.spreads]
+        )
 
     @property
     def likelihood(self) -> Likelihood:
         """The likelihood with every effect at 0."""
         return self.start.likelihood
+
+    @cached_property
+    def leads(self) -> slice:
+        """The predictors that take effects, or their slopes."""
+        return slice(self.likelihood.family.leads)
+
+    @cached_property
+    def fixed_effects(self) -> slice:
+        """The coordinates of those predictors."""
+        return slice(self.likelihood.parts[self.leads][-1].stop)
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -112,8 +122,8 @@ class Hierarchy:
         return self.parameters.matrix.shape[1]
 
     def starts(self) -> list[Floats]:
-        """Return the likelihood's starts, with each spread at its first guess."""
-        return [np.pad(point, (0, self.size - len(point))) for point in self.start.points()]
+        """Return the likelihood's first starts, with each spread at its first guess."""
+        return [np.pad(point, (0, self.size - len(point))) for point in self.start.points[:3]]
 
     def reported(self, points: Floats) -> Floats:
         """Return the rows of the summary at points along the last axis."""

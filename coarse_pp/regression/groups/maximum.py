@@ -1,27 +1,25 @@
 """The maximum of the marginal likelihood, or the reason that there is none."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.newton import Mode, distinct_modes
+from coarse_pp.inference.target import Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Marginal
-from coarse_pp.regression.maximum import maximum_likelihood
-from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.maximum import TIE, Summit
 from coarse_pp.regression.start import Start
+from coarse_pp.results.route import Maximum
 
-# A search that creeps towards a limit ends within this of the limit's log-likelihood.
-SAME_HEIGHT = 1e-6
 # Curvature below this, in internal units, leaves a parameter undetermined.
 FLAT = 1e-4
 
 
-@dataclass(frozen=True)
-class MarginalMaximum:
+class _End(NamedTuple):
     """Where a search ended, with any parameters that were held at a limit."""
 
     hierarchy: Hierarchy
@@ -30,64 +28,60 @@ class MarginalMaximum:
 
     @property
     def flat_directions(self) -> Floats:
-        """The directions in which the likelihood does not bend."""
         curvatures, axes = np.linalg.eigh(self.mode.precision)
         return axes[:, curvatures < FLAT]
 
     @property
-    def values(self) -> dict[str, float]:
-        """The rows of the summary there."""
-        values = self.hierarchy.reported(self.mode.point)
-        return dict(zip(self.hierarchy.parameters.names, values, strict=True))
+    def is_sound(self) -> bool:
+        return self.mode.converged and not self.flat_directions.size
 
 
-def marginal_maximum(
-    regression: Regression, fixed: Mapping[str, float]
-) -> tuple[MarginalMaximum, list[str]]:
+def marginal_maximum(pooled: Summit, inner: Hierarchy, fixed: Mapping[str, float]) -> Maximum:
     """Maximise over the inside of the parameters' range and over its limits."""
-    family, (sd,) = regression.family, regression.spreads[0].names
-    # What runs away without the groups runs away with them.
-    pooled = maximum_likelihood(regression, fixed, Start.of(regression, fixed))
-    found = []
-    if sd not in fixed:
-        limits = pooled.limits | {sd: 0.0}
-        found.append(
-            MarginalMaximum(Hierarchy.of(regression, {**fixed, **limits}), pooled.mode, limits)
-        )
-    has_limit = family.limit and family.shape not in fixed
-    for limits in [{str(family.shape): np.inf}, {}] if has_limit else [{}]:
-        hierarchy = Hierarchy.of(regression, {**fixed, **limits})
-        modes = distinct_modes(Marginal(hierarchy), hierarchy.starts()[:3])
-        found += [MarginalMaximum(hierarchy, mode, limits) for mode in modes]
-    sound = [each for each in found if each.mode.converged and not each.flat_directions.size]
-    height = max((each.mode.value for each in sound), default=-np.inf)
-    for each in sorted(found, key=lambda each: -each.mode.value):
-        is_unsound = not each.mode.converged or each.flat_directions.size
-        if is_unsound and not each.mode.value < height - SAME_HEIGHT:
-            _refuse_unless_near_a_limit(each, regression, bool(sound))
-    best = next(each for each in sound if each.mode.value > height - SAME_HEIGHT)
+    regression, ends, searched = inner.start.regression, [], [(inner, dict[str, float]())]
+    (sd,), shape = regression.spreads[0].names, regression.limited
     notes = {
         sd: f"{sd} is estimated at 0: the groups differ no more than chance would make them. "
-        "That does not show that they are alike; method='nuts' weighs the other values too.",
-        family.shape: f"{family.shape} runs to infinity: {family.limit_note}",
+        "That does not show that they are alike; method='nuts' weighs the other values too."
     }
-    return best, [notes[name] for name in best.limits]
+    if sd not in fixed:
+        limits = pooled.limits | {sd: 0.0}
+        ends.append(_End(Hierarchy.of(pooled.start, {**fixed, **limits}), pooled.mode, limits))
+    if shape and shape.limit and shape.name not in fixed:
+        held = {**fixed, shape.name: np.inf}
+        searched.insert(0, (Hierarchy.of(Start.of(regression, held), held), {shape.name: np.inf}))
+        notes[shape.name] = f"{shape.name} runs to infinity: {shape.limit.note}"
+    for hierarchy, limits in searched:
+        modes = distinct_modes(Marginal(hierarchy), hierarchy.starts())
+        ends += [_End(hierarchy, mode, limits) for mode in modes]
+    height = max((each.mode.value for each in ends if each.is_sound), default=-np.inf)
+    for each in sorted(ends, key=lambda each: -each.mode.value):
+        if not each.is_sound and not each.mode.value < height - TIE:
+            _refuse_unless_near_a_limit(each, any_sound=height > -np.inf)
+    at, mode, limits = next(
+        each for each in ends if each.is_sound and each.mode.value > height - TIE
+    )
+    return Maximum(
+        Surface(Marginal(at), at.parameters), mode, [*map(notes.__getitem__, limits)], limits
+    )
 
 
-def _refuse_unless_near_a_limit(
-    end: MarginalMaximum, regression: Regression, any_sound: bool
-) -> None:
+def _refuse_unless_near_a_limit(end: _End, any_sound: bool) -> None:
     """Explain a search that found no maximum but rose as high as any that did."""
-    family, (sd,), values = regression.family, regression.spreads[0].names, end.values
-    size = values[sd] * end.hierarchy.bases[0].sizes[0] / end.hierarchy.start.unit
-    shape_is_free = family.limit and family.shape not in end.limits
-    if any_sound and (size < 1e-2 or (shape_is_free and values[str(family.shape)] > 1e3)):
+    hierarchy, (basis,), shape = (
+        end.hierarchy,
+        end.hierarchy.bases,
+        end.hierarchy.start.regression.limited,
+    )
+    *_, last, sd = np.append(np.nan, hierarchy.reported(end.mode.point))
+    is_near_limit = shape and shape.name not in end.limits and last > 1e3
+    if any_sound and (sd * basis.sizes[0] / hierarchy.start.guess.unit < 1e-2 or is_near_limit):
         return
-    names = end.hierarchy.parameters.moved_by(end.flat_directions, 1e-2)
+    names = hierarchy.parameters.moved_by(end.flat_directions, 1e-2)
     if not np.isfinite(end.mode.value) or not names:
         raise ConvergenceError("The search for the maximum likelihood did not converge.")
     raise NoEstimateError(
         f"The data do not determine {listing(names, 12)}: the rows within each "
-        f"{regression.spreads[0].grouping.name} are too few or too much alike to tell the spread "
+        f"{basis.spread.grouping.name} are too few or too much alike to tell the spread "
         "between groups from that within them."
     )

@@ -60,26 +60,26 @@ class _Bound:
 
     def quadratic_at(self, point: Floats) -> Quadratic:
         """Expand each row's log-likelihood about the effects that the scores give."""
-        likelihood = self.transport.hierarchy.likelihood
-        moves, slopes, curvatures = np.zeros((3, len(likelihood.weights)))
+        likelihood, leads = self.transport.hierarchy.likelihood, self.transport.hierarchy.leads
+        moves, slopes, curvatures = np.zeros((3, leads.stop, len(likelihood.weights)))
         for side in (1, -1):
-            effects = self.transport.effects(point, side * self.signs)
-            predictors = self.transport.predictors(point, effects)
-            moves += (predictors[0] - likelihood.bases[0].base) / 2
-            slopes += likelihood.rows(predictors)[1] / 2
-            curvatures += self._curvatures(predictors) / 2
+            eta = self.transport.predictors(point, self.transport.effects(point, side * self.signs))
+            moves += np.subtract(eta[leads], [basis.base for basis in likelihood.bases[leads]]) / 2
+            slopes += likelihood.rows(eta)[1:][leads] / 2
+            curvatures += self._curvatures(eta) / 2
         tilt = np.zeros(len(point))
-        for at in (1, 2):
-            stretched = [each + 0.1 * (k == at) for k, each in enumerate(predictors)]
-            before, after = (self._curvatures(each).sum() for each in (predictors, stretched))
+        for at, basis in list(enumerate(likelihood.bases))[leads.stop :]:
+            stretched = [each + 0.1 * (k == at) for k, each in enumerate(eta)]
+            before, after = (self._curvatures(each).sum() for each in (eta, stretched))
             slope = np.nan_to_num(np.log(after / before) / 0.1).clip(-2, 2)
-            basis = likelihood.bases[at]
             tilt[likelihood.parts[at]] = slope * basis.shares @ basis.columns
-        return Quadratic(slopes * likelihood.weights + curvatures * moves, curvatures, point, tilt)
+        pulls = slopes * likelihood.weights + curvatures * moves
+        return Quadratic(pulls.ravel(), curvatures.ravel(), point, tilt)
 
-    def _curvatures(self, predictors: list[Floats]) -> Floats:
+    def _curvatures(self, eta: list[Floats]) -> Floats:
         likelihood = self.transport.hierarchy.likelihood
-        return np.fmax(-likelihood.differences(predictors, 0)[1], 0) * likelihood.weights
+        own = [likelihood.curvatures(eta, at) for at in range(likelihood.family.leads)]
+        return np.fmax(own, 0) * likelihood.weights
 
 
 class HierarchySampler:
@@ -127,7 +127,9 @@ class HierarchySampler:
     def _first(self) -> tuple[Transport, Floats]:
         hierarchy, point = self.hierarchy, self.hierarchy.starts()[0]
         # The first quadratic holds the effects near 0, where the likelihood is known to be usable.
-        stiff = 100 * hierarchy.likelihood.weights / hierarchy.start.unit**2
+        stiff = np.tile(
+            100 * hierarchy.likelihood.weights / hierarchy.start.guess.unit**2, hierarchy.leads.stop
+        )
         return Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * point)), point
 
 

@@ -59,9 +59,9 @@ class Groups:
     Attributes
     ----------
     predictors : list of ndarray
-        The rows' mu, log sigma and log shape with every effect at 0.
+        The rows' predictors with every effect at 0.
     index, loadings : ndarray
-        Each row's group, and what one standard deviation of the effect adds to its mu.
+        Each row's group, and what one standard deviation of the effect adds to the first.
     size : int
         The number of groups.
     """
@@ -87,15 +87,8 @@ class Groups:
         rows = np.arange(len(dataset.weights)) if rows is None else rows
         levels, index = np.unique(grouping.index[rows], return_inverse=True)
         no_effects = [np.broadcast_to(0.0, (len(values), len(grouping.levels), 1))]
-        parameters = regression.row_parameters(Draws(values, no_effects), rows)
-        mu, sigma, shape = (each.ravel() for each in np.broadcast_arrays(*parameters))
-        tiled = np.tile(rows, len(values))
-        window = None if dataset.window is None else dataset.window[tiled]
         return cls(
-            Likelihood(
-                regression.family, dataset.observed[tiled], dataset.weights[tiled], [], window
-            ),
-            [mu, np.log(sigma), np.log(shape)],
+            *regression.tiled(Draws(values, no_effects), rows),
             np.add.outer(len(levels) * np.arange(len(values)), index).ravel(),
             np.outer(values[:, -1], grouping.design.matrix[rows, 0]).ravel(),
             len(levels) * len(values),
@@ -105,10 +98,11 @@ class Groups:
     def integrate(self) -> tuple[Floats, Floats, Floats]:
         """Return the log integrals, the effects' means and spreads, and the rows' mean slopes.
 
-        The slopes are in log sd, and then in the three predictors.
+        The slopes are in log sd, and then in the predictors.
         """
         modes, peaks, widths = self._modes()
-        moments, slopes = np.zeros((3, self.size)), np.zeros((4, len(self.index)))
+        moments = np.zeros((3, self.size))
+        slopes = np.zeros((1 + len(self.predictors), len(self.index)))
         copies = int(np.clip(CELLS // len(self.index), 1, MOST_COPIES))
         batch = self._repeated(copies)
 
@@ -122,7 +116,7 @@ class Groups:
                 rows[0] = rows[1] * batch.loadings * effects[batch.index]
                 rows = np.nan_to_num(rows * masses.ravel()[batch.index], copy=False)
                 moments[:] += np.sum([masses, masses * moves, masses * moves**2], axis=1)
-                slopes[:] += rows.reshape(4, copies, -1).sum(axis=1)
+                slopes[:] += rows.reshape(len(rows), copies, -1).sum(axis=1)
                 if not masses[-1].max() > NEGLIGIBLE:
                     return
 
@@ -192,10 +186,9 @@ class Groups:
         """Lay copies end to end, so that one call of the kernel serves as many nodes."""
         if copies == 1:
             return self
-        own, rows = self.likelihood, np.tile(np.arange(len(self.index)), copies)
-        window = None if own.window is None else own.window[rows]
+        rows = np.tile(np.arange(len(self.index)), copies)
         return Groups(
-            Likelihood(own.family, own.observed[rows], own.weights[rows], [], window),
+            self.likelihood.take(rows),
             [each if len(each) == 1 else each[rows] for each in self.predictors],
             np.add.outer(self.size * np.arange(copies), self.index).ravel(),
             self.loadings[rows],
@@ -219,8 +212,8 @@ class Groups:
         peaks, rows = self._log_integrand(modes)
         slopes = self._total(rows[1] * self.loadings)
         for _ in range(200):
-            bends = self.likelihood.differences(self._predictors(modes), 0)[1]
-            precisions = 1 + np.maximum(-self._total(bends * self.loadings**2), 0)
+            curvatures = self.likelihood.curvatures(self._predictors(modes))
+            precisions = 1 + np.maximum(self._total(curvatures * self.loadings**2), 0)
             steps = trust * (slopes / precisions).clip(-2 - np.abs(modes), 2 + np.abs(modes))
             if not np.max(steps**2 * precisions) > 1e-3:
                 break

@@ -14,7 +14,6 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.groups.effects import CELLS
 from coarse_pp.regression.groups.quadrature import Groups
-from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.scores import Scores
@@ -27,7 +26,8 @@ SMALL_GROUP = 50
 
 def influential(regression: Regression, scores: Scores) -> Mask:
     """Mark the scored rows to integrate for: none, if reweighting is reliable in small groups."""
-    is_small = in_small_groups(regression).any(axis=0)[scores.rows]
+    # A row of labels moves effects in several predictors, and so along no one direction.
+    is_small = in_small_groups(regression).any(axis=0)[scores.rows] & (regression.family.leads == 1)
     has_failed = np.any(scores.pareto_k[is_small] > scores.good_k)
     return is_small & (scores.optimism > INFLUENTIAL) & has_failed
 
@@ -72,8 +72,8 @@ class Neighbourhoods:
 
     def left_out(self, draws: Draws, estimates: Draws) -> Floats:
         """Return one person's log-mass given the neighbours, shaped (draws, rows)."""
-        likelihood, predictors = self._tiled(estimates)
-        curvatures = np.fmax(-likelihood.differences(predictors, 0)[1], 0) * likelihood.weights
+        likelihood, predictors = self.regression.tiled(estimates, self.members)
+        curvatures = np.fmax(likelihood.curvatures(predictors), 0) * likelihood.weights
         columns, is_own = self.columns, self.members == self.rows[self.owners]
         information = np.zeros((len(self.rows), columns.shape[1], columns.shape[1]))
         products = curvatures[:, None, None] * columns[:, :, None] * columns[:, None]
@@ -99,18 +99,7 @@ class Neighbourhoods:
         sds[sds == 0] = np.inf
         scores = (np.sum(contrasts[..., 0] * effects, axis=-1) / sds)[:, self.owners]
         loadings = np.sum((moves / sds[..., None])[:, self.owners] * self.columns, axis=-1)
-        likelihood, (mu, *others) = self._tiled(draws)
+        likelihood, (mu, *others) = regression.tiled(draws, self.members)
         index = np.add.outer(len(self.rows) * np.arange(count), self.owners).ravel()
         predictors = [mu - (loadings * scores).ravel(), *others]
         return Groups(likelihood, predictors, index, loadings.ravel(), count * len(self.rows))
-
-    def _tiled(self, draws: Draws) -> tuple[Likelihood, list[Floats]]:
-        """Lay the members end to end for each draw, with their mu, log sigma and log shape."""
-        regression, dataset = self.regression, self.regression.dataset
-        parameters = np.broadcast_arrays(*regression.row_parameters(draws, self.members))
-        mu, sigma, shape = (each.ravel() for each in parameters)
-        rows = np.tile(self.members, len(draws.values))
-        window = None if dataset.window is None else dataset.window[rows]
-        sets, weights = dataset.observed[rows], dataset.weights[rows]
-        likelihood = Likelihood(regression.family, sets, weights, [], window)
-        return likelihood, [mu, np.log(sigma), np.log(shape)]

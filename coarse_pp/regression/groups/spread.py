@@ -8,19 +8,38 @@ from scipy import sparse
 
 from coarse_pp.data.types import Floats
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.inference.coordinates import correlation_matrix
+from coarse_pp.inference.names import variable_name
 
 
 @dataclass(frozen=True)
 class Spread:
-    """The rows of the summary that give the covariance of one grouping's effects."""
+    """The rows of the summary that give the covariance of one grouping's effects.
+
+    They add to the predictor `at`, whose names start with `prefix`.
+    """
 
     grouping: Grouping
+    at: int = 0
+    prefix: str = ""
+
+    @property
+    def name(self) -> str:
+        """What PyMC and ArviZ call the effects, such as ``1 + x | g``."""
+        effects = " + ".join(self.grouping.design.names).replace("Intercept", "1", 1)
+        return variable_name(f"{self.prefix}{effects} | {self.grouping.name}")
+
+    @property
+    def coords(self) -> dict[str, list[str]]:
+        """The dimensions of the effects, with their labels."""
+        grouping = self.grouping
+        return {f"{self.name} level": grouping.levels, f"{self.name} effect": grouping.design.names}
 
     @property
     def sd_names(self) -> list[str]:
         """``sd(g)`` for the intercept, and ``sd(x | g)`` for a slope."""
         effects, by = self.grouping.design.names, self.grouping.name
-        return [f"sd({by})" if each == "Intercept" else f"sd({each} | {by})" for each in effects]
+        return [f"{self.prefix}sd({f'{each} | ' * (each != 'Intercept')}{by})" for each in effects]
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -32,7 +51,10 @@ class Spread:
     def correlation_names(self) -> list[str]:
         """Such as ``corr(Intercept, x | g)``."""
         effects, by = self.grouping.design.names, self.grouping.name
-        return [f"corr({effects[column]}, {effects[row]} | {by})" for row, column in self.pairs]
+        return [
+            f"{self.prefix}corr({effects[column]}, {effects[row]} | {by})"
+            for row, column in self.pairs
+        ]
 
     @property
     def names(self) -> list[str]:
@@ -44,18 +66,19 @@ class Spread:
         """The link of each name."""
         return ["log"] * len(self.sd_names) + ["atanh"] * len(self.pairs)
 
-    def design(self, columns: Floats) -> sparse.csr_array:
-        """Map the effects of all levels, laid end to end, to rows that have these columns."""
+    def design(self, columns: Floats, predictors: int = 1) -> sparse.csr_array:
+        """Map the effects of all levels to rows with these columns, in each of some predictors.
+
+        The levels' effects are laid end to end, and so are the predictors' rows.
+        """
         (rows, size), grouping = columns.shape, self.grouping
         places = grouping.index[:, None] * size + np.arange(size)
-        entries = columns.ravel(), places.ravel(), np.arange(rows + 1) * size
-        return sparse.csr_array(entries, (rows, len(grouping.levels) * size))
+        starts = np.arange(-self.at * rows, (predictors - self.at) * rows + 1).clip(0, rows) * size
+        shape = predictors * rows, len(grouping.levels) * size
+        return sparse.csr_array((columns.ravel(), places.ravel(), starts), shape)
 
     def root_of(self, values: Mapping[str, Floats]) -> Floats:
         """Return matrices whose products with their transposes are the covariance of each draw."""
-        sds = np.column_stack([values[name] for name in self.sd_names])
-        correlations = np.tile(np.eye(sds.shape[1]), (len(sds), 1, 1))
-        for (row, column), name in zip(self.pairs, self.correlation_names, strict=True):
-            correlations[:, row, column] = values[name]
-        sizes, axes = np.linalg.eigh(correlations)
-        return sds[:, :, None] * axes * np.sqrt(sizes.clip(0))[:, None]
+        own, size = np.column_stack([values[name] for name in self.names]), len(self.sd_names)
+        sizes, axes = np.linalg.eigh(correlation_matrix(own[:, size:], size))
+        return own[:, :size, None] * axes * np.sqrt(sizes.clip(0))[:, None]

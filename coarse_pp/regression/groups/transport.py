@@ -22,8 +22,9 @@ from coarse_pp.regression.groups.hierarchy import Hierarchy
 class Quadratic(NamedTuple):
     """Each row's log-likelihood as ``pulls * x - curvatures * x**2 / 2``.
 
-    Here x is mu less its value at the zero point. Away from `point`, both are multiplied by
-    ``exp(tilt @ (other - point))``, as a smaller sigma makes every row more telling.
+    Here x is a leading predictor less its value at the zero point. Those of several lie end to
+    end. Away from `point`, both are multiplied by ``exp(tilt @ (other - point))``, as a smaller
+    sigma makes every row more telling.
     """
 
     pulls: Floats
@@ -71,12 +72,13 @@ class Transport:
     @classmethod
     def of(cls, hierarchy: Hierarchy, quadratic: Quadratic) -> "Transport":
         """Build the stages by block elimination."""
-        bases, columns = hierarchy.bases, hierarchy.likelihood.bases[0].columns
+        bases, leading = hierarchy.bases, hierarchy.likelihood.bases[hierarchy.leads]
+        columns = sparse.block_diag([sparse.csr_array(each.columns) for each in leading], "csr")
         order = sorted(range(len(bases)), key=lambda at: np.prod(bases[at].shape))
-        design = sparse.hstack([sparse.csr_array(columns), *(bases[at].matrix for at in order)])
+        design = sparse.hstack([columns, *(bases[at].matrix for at in order)])
         precision = sparse.csr_array(design.T @ (design * quadratic.curvatures[:, None]))
         roots = {at: bases[at].root(quadratic.point[hierarchy.parts[at]]) for at in order}
-        fixed = quadratic.point[hierarchy.likelihood.parts[0]]
+        fixed = quadratic.point[hierarchy.fixed_effects]
         pulls = design.T @ quadratic.pulls
         all_roots = [sparse.kron(sparse.eye_array(bases[at].shape[0]), roots[at]) for at in order]
         mode = _joint_mode(precision, pulls, fixed, sparse.block_diag(all_roots, "csr"))
@@ -113,11 +115,12 @@ class Transport:
         return [each.effects for each in placed]
 
     def predictors(self, point: Floats, effects: list[Floats]) -> list[Floats]:
-        """Return the three linear predictors, with the effects added to mu."""
-        mu, *others = self.hierarchy.likelihood.predictors(point)
+        """Return the linear predictors, with the effects added."""
+        eta = self.hierarchy.likelihood.predictors(point)
         for basis, each in zip(self.hierarchy.bases, effects, strict=True):
-            mu = mu + basis.matrix @ each.ravel()
-        return [mu, *others]
+            at = basis.spread.at
+            eta[at] = eta[at] + (basis.matrix @ each.ravel()).reshape(-1, len(eta[at]))[at]
+        return eta
 
     def __call__(self, point: Floats, scores: Floats) -> tuple[float, Floats, Floats]:
         """Return the log density, less that of white scores at 0, and its slopes in both."""
@@ -128,7 +131,8 @@ class Transport:
         value = rows[0] @ likelihood.weights + sum(each.log_density for each in placed)
         in_point, in_scores = np.zeros_like(point), np.empty_like(scores)
         in_point[: likelihood.size] = likelihood.pull_back(rows[1:])
-        in_mu, fixed = rows[1] * likelihood.weights, likelihood.parts[0].stop
+        in_mu = (rows[1:][hierarchy.leads] * likelihood.weights).ravel()
+        fixed = hierarchy.fixed_effects.stop
         in_earlier = np.zeros(fixed + len(scores))
         for each in reversed(placed):
             stage = each.stage
@@ -147,7 +151,7 @@ class Transport:
     def _place(self, point: Floats, scores: Floats) -> list[_Placed]:
         hierarchy, placed = self.hierarchy, []
         strength = self.quadratic.strength(point)
-        earlier = point[hierarchy.likelihood.parts[0]]
+        earlier = point[hierarchy.fixed_effects]
         for stage in self.stages:
             root = hierarchy.bases[stage.at].root(point[hierarchy.parts[stage.at]])
             pulls = stage.pulls - (stage.coupling @ earlier).reshape(stage.pulls.shape)

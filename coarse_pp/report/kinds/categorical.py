@@ -6,23 +6,24 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.errors import listing
-from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, picture
-from coarse_pp.report.kinds.regression import effect_pictures, table_finding
+from coarse_pp.report.kinds.regression import effect_pictures, group_pictures, table_finding
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
 
 @contents_of.register
 def _contents(fit: CategoricalFit) -> Contents:
-    predictors = fit.multinomial.predictors
+    predictors = fit.regression.predictors
     slopes = [name for each in predictors for name in each.names if name != each.intercept]
     return Contents(
         results=[
             Section("categorical/reading", {"slopes": slopes}),
             _shares(fit),
             Section("categorical/effects", effect_pictures(fit, plots.label_probabilities)),
+            group_pictures(fit),
         ],
         setup=[
             _observed(fit),
@@ -30,6 +31,7 @@ def _contents(fit: CategoricalFit) -> Contents:
         ],
         closing=[Section("categorical/assumptions")],
         ratios=slopes,
+        secondary=[name for spread in fit.regression.spreads for name in spread.names],
         remarks=fit.dataset.notes,
     )
 

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.formula.dataset import Sample
+from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.reader import sides
 from coarse_pp.formula.syntax import tokenize
-from coarse_pp.regression.fitting import FormulaFit
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import HALF, WIDE, picture
@@ -37,17 +37,19 @@ WARNING_LEVEL = 0.01
 def _contents(fit: RegressionFit) -> Contents:
     slopes = [name for name in fit.dataset.mean.names if name != "Intercept"]
     spreads = [name for spread in fit.regression.spreads for name in spread.names]
+    pairs = list(zip(fit.family.parameters, fit.regression.predictors, strict=True))[1:]
+    shapes = [name for parameter, each in pairs if parameter.power < 1 for name in each.names]
     return Contents(
         results=[
             Section("regression/reading", {"slopes": slopes}),
             Section("regression/effects", effect_pictures(fit, plots.effect)),
-            _groups(fit),
+            group_pictures(fit),
         ],
         setup=[_observed(fit), _cost(fit), Section("regression/model")],
         checks=[_family(fit), _curve(fit), _replicates(fit)],
         closing=[Section("regression/assumptions")],
         ratios=slopes if fit.family.log_link else [],
-        secondary=[*fit.regression.predictors[2].names, *spreads],
+        secondary=[*shapes, *spreads],
         remarks=fit.dataset.notes,
     )
 
@@ -63,7 +65,8 @@ def effect_pictures(fit: FormulaFit, plot: Callable[..., Axes]) -> dict[str, obj
     return {"images": images, "names": names, "typical": typical}
 
 
-def _groups(fit: RegressionFit) -> Section:
+def group_pictures(fit: FormulaFit) -> Section:
+    """Plot the effects of each group term."""
     terms = varying_effects(fit)
     images = {
         name: picture(
@@ -103,7 +106,7 @@ def _observed(fit: RegressionFit) -> Section:
     return Section("regression/observed", values, table_finding(dataset))
 
 
-def table_finding(dataset: Sample, share_used: float | None = None) -> Finding:
+def table_finding(dataset: Dataset, share_used: float | None = None) -> Finding:
     """Say whether rows were left out, or the table raised doubts.
 
     `share_used` is for a dataset that does not hold the whole table.

@@ -104,7 +104,7 @@ def _model_curve(fit: RegressionFit, rows: NDArray, weights: Floats, grid: Float
     log_people = np.log(weights) + (law.log_mass(least, greatest) - law.log_mass(low, high))[0]
     people = np.exp(log_people - log_people.max())
     if len(rows) > MOST_AVERAGED:
-        order = np.argsort(np.broadcast_to(law.mu, (1, len(rows)))[0], kind="stable")
+        order = np.argsort(np.broadcast_to(law.values[0], (1, len(rows)))[0], kind="stable")
         chosen, people = _spaced_people(people[order], MOST_AVERAGED)
         rows = rows[order[chosen]]
     # Estimated effects are shrunken, and would make the curve too steep.

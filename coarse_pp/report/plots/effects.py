@@ -9,8 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.formula.transforms import columns_of
-from coarse_pp.regression.fitting import FormulaFit
-from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report.plots import style
 from coarse_pp.results.fit import Fit
 
@@ -81,7 +80,7 @@ def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) 
         slopes: what the summary has inside ``sd(...)``.
     ax : Axes, optional
     """
-    fit = style.regression_of(fit)
+    fit = style.of_kind(fit, FormulaFit, "a regression from cp.fit")
     terms = varying_effects(fit)
     name = style.choose(name, list(terms), "group effect")
     levels, draws = terms[name]
@@ -121,12 +120,15 @@ def predictors(fit: FormulaFit) -> list[str]:
 
 
 def varying_effects(
-    fit: RegressionFit, draws: list[Floats] | None = None
+    fit: FormulaFit, draws: list[Floats] | None = None
 ) -> dict[str, tuple[list[str], Floats]]:
     """Return the levels of each group effect, and the fit's draws or these, by draw and level."""
     draws = draws or fit._plausible_draws.effects
     return {
-        name.removeprefix("sd(").removesuffix(")"): (spread.grouping.levels, effects[:, :, at])
+        name.replace(f"{spread.prefix}sd(", spread.prefix, 1)[:-1]: (
+            spread.grouping.levels,
+            effects[:, :, at],
+        )
         for spread, effects in zip(fit.regression.spreads, draws, strict=True)
         for at, name in enumerate(spread.sd_names)
     }
@@ -135,7 +137,7 @@ def varying_effects(
 def typical_values(fit: FormulaFit) -> dict[str, object]:
     """Return the median of each numeric predictor, and the commonest level of each factor."""
     dataset, found = fit.dataset, {}
-    names = dict.fromkeys(predictors(fit) + (dataset.scale.recipe.columns if dataset.scale else []))
+    names = dict.fromkeys(name for recipe in dataset.recipes for name in recipe.columns)
     weights = dataset.weights if np.ptp(dataset.weights) else None
     for name, values in Table.of(dataset.frame[list(names)]).columns.items():
         if _is_factor(fit, name, values):

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from coarse_pp.formula.calendar import is_date
-from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import predictors, rows_along, tick_sparsely
 from coarse_pp.report.plots.legends import legend_above

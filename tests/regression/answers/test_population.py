@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import coarse_pp as cp
-from coarse_pp.ops.families import FAMILIES
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import interpolated
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
@@ -34,9 +34,9 @@ def test_quantiles_and_tails_are_those_of_quadrature(family):
     rng, record = np.random.default_rng(0), FAMILIES[family]
     for ratio in (0.02, 0.5, 3, 300):
         mu, shape = rng.normal(1, 1), rng.uniform(1, 30)
-        sigma = min(0.7, 1.5 / ratio) if record.has_sigma else 1.0
+        sigma = min(0.7, 1.5 / ratio) if bool(record.sigma) else 1.0
         parameters = mu, sigma, shape, sd = mu, sigma, shape, min(ratio * sigma, 1.5)
-        law = averaged(Law(record, *np.c_[[mu, sigma, shape]]), np.array([sd]))
+        law = averaged(Law(record, record.own(*np.c_[[mu, sigma, shape]])), np.array([sd]))
         for share in (1e-9, rng.uniform(0.05, 0.95), 1 - 1e-9):
             (value,) = law.quantile(share)
             below, above = (by_quadrature(family, m, value, *parameters) for m in ("cdf", "sf"))
@@ -53,9 +53,9 @@ def test_quantiles_and_tails_are_those_of_quadrature(family):
 def test_many_cells_get_the_answers_that_each_gets_alone(family):
     rng, record = np.random.default_rng(1), FAMILIES[family]
     mu, sd = rng.normal(1, 1, (200, 50)), rng.uniform(0, 1.5, (200, 50))
-    sigma = rng.uniform(0.4, 0.6, (200, 1)) if record.has_sigma else np.ones((1, 1))
+    sigma = rng.uniform(0.4, 0.6, (200, 1)) if bool(record.sigma) else np.ones((1, 1))
     shape = 1 / rng.uniform(0, 0.3, (200, 1)) if record.shape else np.ones((1, 1))
-    law, some = Law(record, mu, sigma, shape), rng.random(mu.shape) < 0.002
+    law, some = Law(record, record.own(mu, sigma, shape)), rng.random(mu.shape) < 0.002
     many, few = averaged(law, sd, FOR_DRAWS), averaged(law.cells(some), sd[some])
     assert_allclose(many.log_after(4)[some], few.log_after(4), rtol=2e-3, atol=2e-3)
     assert_allclose(many.quantile(0.9)[some], few.quantile(0.9), rtol=2e-3, atol=2e-3)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import coarse_pp as cp
-from coarse_pp.ops.families import get_family
+from coarse_pp.families.standard import get_family
 from coarse_pp.regression.answers.law import Law
 from tests.laws import COUNTS, LAWS, held, mle, simulate
 
@@ -42,7 +42,7 @@ def test_far_and_narrow_sets(lower, upper):
     st.floats(0.2, 50),
 )
 def test_a_quantile_within_a_set_splits_its_mass(family, position, narrowness, share, shape):
-    law = Law(get_family(family), np.zeros(1), np.ones(1), np.array([shape]))
+    law = Law(found := get_family(family), found.own(np.zeros(1), np.ones(1), np.array([shape])))
     lower = np.exp(position) if law.family.log_link else 30 * position
     upper = lower + max(abs(lower), 1e-3) * 10**narrowness
     value = law.within(lower, upper, share)

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from dataclasses import MISSING, fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,37 +15,33 @@ from scipy import optimize, stats
 
 import coarse_pp as cp
 from coarse_pp.errors import NoEstimateError
-from coarse_pp.kernels import laws
-from coarse_pp.kernels.laws import extreme_value, student_t
-from coarse_pp.ops.families import FAMILIES, Family, tail_weight
+from coarse_pp.families.family import Limit
+from coarse_pp.families.location_scale import LocationScale, TailWeight, scale
+from coarse_pp.families.standard import FAMILIES
 from coarse_pp.ops.general.graphs import recognise
+from coarse_pp.ops.interval import IntervalLogp
 from coarse_pp.regression.answers.law import Law
 from tests.laws import LAWS, mle
 
 FORMULA = "interval(lower, upper) ~ x"
-GUMBEL = Family(
-    name="gumbel_min",
-    law=extreme_value,
-    log_link=False,
+GUMBEL = LocationScale(
+    "gumbel_min",
+    IntervalLogp("extreme_value"),
+    lambda pm, mu, sigma: -pm.Gumbel.dist(-mu, sigma),
+    lambda mu, sigma: mu - np.euler_gamma * sigma,
     centre="63rd percentile",
-    sigma_meaning="the standard deviation divided by 1.28",
-    shape_parameter=None,
-    mean=lambda mu, sigma, _: mu - np.euler_gamma * sigma,
-    no_mean=None,
-    to_pymc=lambda mu, sigma, _: -pm.Gumbel.dist(-mu, sigma),
-    from_pymc={},
+    sigma=scale("the standard deviation divided by 1.28"),
 )
-LOG_T = Family(
-    name="log_t",
-    law=student_t,
-    log_link=True,
+LOG_T = LocationScale(
+    "log_t",
+    IntervalLogp("student_t", log_scale=True, has_shape=True, has_limit=True),
+    lambda pm, mu, sigma, nu: pm.math.exp(pm.StudentT.dist(nu, mu, sigma=sigma)),
+    lambda mu, sigma, _: np.exp(mu + sigma**2 / 2),
     centre="median",
-    sigma_meaning="the scale of the outcome's logarithm",
-    shape_parameter=tail_weight("lognormal", "this is the lognormal limit."),
-    mean=lambda mu, sigma, _: np.exp(mu + sigma**2 / 2),
-    no_mean=(lambda _, nu: nu < np.inf, "nu is finite"),
-    to_pymc=lambda mu, sigma, nu: pm.math.exp(pm.StudentT.dist(nu, mu, sigma=sigma)),
-    from_pymc={},
+    sigma=scale("the scale of the outcome's logarithm"),
+    shape=TailWeight(Limit("lognormal", "this is the lognormal limit.")),
+    no_mean=lambda mu, sigma, nu: nu < np.inf,
+    why_no_mean="nu is finite",
 )
 # SciPy's law of the linked value, and the way back from the link.
 REFERENCES = {
@@ -153,7 +149,7 @@ def test_a_new_family_is_reported_in_its_own_words(new, tmp_path):
     page = (tmp_path / "fit.html").read_text(encoding="utf-8").replace("&#39;", "'")
     family = new.fit.family
     assert f"{family.centre} of the true outcome" in page
-    assert family.sigma_meaning in page
+    assert family.sigma.meaning.removeprefix("{}") in page
     assert ("close to lognormal" in page) == (family is LOG_T)
 
 
@@ -166,21 +162,23 @@ def test_a_new_family_reaches_its_limit(added):
 
 def test_the_exp_of_a_family_is_found_once_and_only_once(added):
     dist = pt.exp(pm.StudentT.dist(3))
-    assert recognise(dist)[0].recipe == LOG_T.recipe
+    assert recognise(dist)[0] == LOG_T.op
     assert recognise(pt.exp(dist)) is None
 
 
-def test_nothing_can_be_left_out_of_a_record():
-    assert all(field.default is MISSING for field in fields(Family))
-    with pytest.raises(TypeError, match="lacks prepare, density, tail, steepness, quantile"):
-        replace(GUMBEL, law=laws)
+def test_a_family_has_the_parameters_of_its_op():
+    with pytest.raises(TypeError, match="not those of its op"):
+        replace(GUMBEL, sigma=None)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_record_states_its_mean_and_its_centre(name):
     family = FAMILIES[name]
-    sigma = 0.4 if family.has_sigma else 1.0
-    law, expected = Law(family, *np.array([[0.3], [sigma], [4.0]])), LAWS[name](0.3, sigma, 4.0)
+    sigma = 0.4 if family.sigma else 1.0
+    law, expected = (
+        Law(family, family.own(*np.array([[0.3], [sigma], [4.0]]))),
+        LAWS[name](0.3, sigma, 4.0),
+    )
     assert law.mean() == pytest.approx(expected.mean())
     centres = {
         "mean": expected.mean(),

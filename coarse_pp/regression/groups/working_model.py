@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.specification import Draws, Regression
 
 # Draws are widened in this many classes of similar sds.
 CLASSES = 64
@@ -32,13 +30,11 @@ class WorkingModel:
     precisions: Floats
 
     @classmethod
-    def of(cls, regression: Regression, law: Law, columns: Indices) -> "WorkingModel":
-        """Take the curvatures under the rows' fitted `law`, for the coefficients of `columns`."""
+    def of(cls, regression: Regression, estimates: Draws, columns: Indices) -> "WorkingModel":
+        """Take the curvatures at the estimates, for the coefficients of `columns`."""
         dataset, (spread,) = regression.dataset, regression.spreads
-        law = law.cells(np.ones(law.mu.shape, bool))
-        likelihood = Likelihood(law.family, dataset.observed, dataset.weights, [], dataset.window)
-        bends = likelihood.differences([law.mu, np.log(law.sigma), np.log(law.shape)], 0)[1]
-        weights = dataset.weights * np.fmax(-bends, 0)
+        eta = [each[0] for each in regression.eta(estimates)]
+        weights = dataset.weights * np.fmax(regression.likelihood.curvatures(eta), 0)
         design, matrix = (
             spread.design(spread.grouping.design.matrix),
             dataset.mean.matrix[:, columns],

@@ -12,7 +12,7 @@ from scipy.special import softmax
 import coarse_pp as cp
 from coarse_pp.cli import main
 from coarse_pp.inference.target import differenced_hessian
-from coarse_pp.regression.categorical.likelihood import Likelihood
+from coarse_pp.regression.start import Start
 from tests.cases import assert_matches, case, numbers
 
 CHILE, EXPECTED = case("chile_coarse_multinomial")
@@ -71,7 +71,7 @@ def test_the_base_the_units_and_the_order_of_rows_change_no_prediction(seed, ord
 
 
 def test_the_hessian_is_the_slope_of_the_gradient():
-    likelihood = Likelihood.of(fit(simulated()).multinomial, {"b:x": 0.3})
+    likelihood = Start.of(fit(simulated()).regression, {"b:x": 0.3}).likelihood
     point = np.array([0.4, -1.0, 2.0])
     assert likelihood.hessian(point) == pytest.approx(differenced_hessian(likelihood, point))
 
@@ -181,8 +181,7 @@ def test_a_rare_label_and_one_never_seen_alone_can_have_estimates():
     [
         ({"sigma": "~ x"}, "sigma= applies only"),
         ({"truncation": (0, None)}, "truncation= applies only"),
-        ({"right": "x + (1 | x)"}, "Group terms"),
-        ({"right": "offset(x)"}, "offset does not apply"),
+        ({"right": "x + (1 | x)"}, "Each label but the first has effects"),
         ({"family": "normal"}, "only the categorical"),
         ({"labels": ["a", "b"]}, "In row.*'c' is not one of the labels"),
         ({"cell": []}, "In row 7.*empty"),

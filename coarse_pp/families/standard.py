@@ -1,0 +1,104 @@
+"""The families that have names. `pm` is an argument, so that a fit need not import PyMC."""
+
+import copyreg
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from coarse_pp.families.family import Limit
+from coarse_pp.families.location_scale import LocationScale, Shape, TailWeight, scale
+from coarse_pp.families.univariate import Univariate
+from coarse_pp.ops.interval import INTERVAL_OPS, family_name
+
+FAMILIES: dict[str, Univariate] = {}
+
+
+def _add(name: str, distribution: Callable, mean: Callable, **others: Any) -> None:
+    FAMILIES[name] = LocationScale(name, INTERVAL_OPS[name], distribution, mean, **others)
+
+
+_add(
+    "normal",
+    lambda pm, mu, sigma: pm.Normal.dist(mu, sigma),
+    lambda mu, _: mu,
+    sigma=scale("the standard deviation"),
+)
+_add(
+    "logistic",
+    lambda pm, mu, sigma: pm.Logistic.dist(mu, sigma),
+    lambda mu, _: mu,
+    sigma=scale("the standard deviation divided by 1.81"),
+)
+_add(
+    "student_t",
+    lambda pm, mu, sigma, nu: pm.StudentT.dist(nu, mu, sigma=sigma),
+    lambda mu, *_: mu,
+    centre="median",
+    sigma=scale("the distribution's scale"),
+    shape=TailWeight(
+        Limit(
+            "normal",
+            "the data show no heavier tails than a normal's, so this is the normal limit of "
+            "the Student-t family.",
+        )
+    ),
+    no_mean=lambda mu, sigma, nu: nu <= 1,
+    why_no_mean="nu is 1 or less",
+)
+_add(
+    "lognormal",
+    lambda pm, mu, sigma: pm.LogNormal.dist(mu, sigma),
+    lambda mu, sigma: np.exp(mu + sigma**2 / 2),
+    centre="median",
+    sigma=scale("the standard deviation of the outcome's logarithm"),
+)
+_add(
+    "loglogistic",
+    lambda pm, mu, sigma: pm.math.exp(pm.Logistic.dist(mu, sigma)),
+    lambda mu, sigma: np.exp(mu) / np.sinc(sigma),
+    centre="median",
+    sigma=scale("the standard deviation of the outcome's logarithm, divided by 1.81"),
+    no_mean=lambda mu, sigma: sigma >= 1,
+    why_no_mean="sigma is 1 or more",
+)
+_add(
+    "weibull",
+    lambda pm, mu, sigma: pm.Weibull.dist(1 / sigma, pm.math.exp(mu)),
+    lambda mu, sigma: np.exp(mu + gammaln(1 + sigma)),
+    centre="63rd percentile",
+    sigma=scale(
+        "1 over the Weibull shape. Below 1 the hazard rises with time, and above 1 it falls"
+    ),
+)
+_add("exponential", lambda pm, mu: pm.Exponential.dist(scale=pm.math.exp(mu)), np.exp)
+_add(
+    "gamma",
+    lambda pm, mu, shape: pm.Gamma.dist(shape, shape * pm.math.exp(-mu)),
+    lambda mu, _: np.exp(mu),
+    shape=Shape(power=-0.5),
+)
+_add("poisson", lambda pm, mu: pm.Poisson.dist(pm.math.exp(mu)), np.exp)
+_add(
+    "negative_binomial",
+    lambda pm, mu, size: pm.NegativeBinomial.dist(mu=pm.math.exp(mu), alpha=size),
+    lambda mu, _: np.exp(mu),
+    shape=Shape(
+        limit=Limit(
+            "poisson",
+            "the counts vary no more than a Poisson's, so this is the Poisson limit of the "
+            "negative binomial family.",
+        ),
+        why_unbounded="the ranges do not bound how much the counts vary",
+    ),
+)
+
+
+def get_family(family: str | Univariate) -> Univariate:
+    """Look a family up by its name, in any letter case, unless it is one already."""
+    return family if isinstance(family, Univariate) else FAMILIES[family_name(family, FAMILIES)]
+
+
+# Neither a lambda nor an op's module can be pickled, so a family goes by its name.
+copyreg.pickle(LocationScale, lambda family: (get_family, (family.name,)))

@@ -1,0 +1,109 @@
+"""Any family of numbers, seen only through each row's window."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Floats, Mask
+from coarse_pp.errors import listing
+from coarse_pp.families.family import Family, Guess, PerParameter, Sample
+from coarse_pp.families.univariate import Bounds
+
+# Below this log-mass of a window, a row's share of it is lost to rounding.
+LEAST_WINDOW = -1e8
+# A search that failed with so little of the distribution in a window was leaving it behind.
+SLIVER = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Windowed:
+    """Observed sets that are already cut to their windows, with those windows."""
+
+    observed: Intervals
+    window: Intervals
+
+    def __getitem__(self, rows: Any) -> "Windowed":
+        return Windowed(self.observed[rows], self.window[rows])
+
+    @cached_property
+    def opened(self) -> Bounds:
+        """The observed ends, open where they are the window's, since those rule nothing out."""
+        observed, window = self.observed, self.window
+        return Bounds(
+            np.where(observed.lower <= window.lower, -np.inf, observed.lower),
+            np.where(observed.upper >= window.upper, np.inf, observed.upper),
+        )
+
+
+class Truncated(Family):
+    """A family of `Windowed` sets, each of whose masses is a share of its window's."""
+
+    def __init__(self, base: Family) -> None:
+        self.base, self.name, self.parameters = base, base.name, base.parameters
+
+    def masses(self, sets: Windowed, values: PerParameter) -> Floats:
+        """Divide each row's mass by its window's."""
+        rows, whole = (self.base.masses(each, values) for each in (sets.observed, sets.window))
+        is_lost = whole[0] < LEAST_WINDOW
+        rows -= np.where(is_lost, 0, whole)
+        rows[0, is_lost], rows[1:, is_lost] = -np.inf, 0
+        return rows
+
+    def starts(self, sample: Sample) -> Guess:
+        """Start as without truncation, and also outside the windows."""
+        return _Outwards(self.base.starts(replace(sample, sets=sample.sets.observed)), self)
+
+    def sides(self, sets: Windowed) -> Mask:
+        """Mark the rows that rule out more than their windows do."""
+        return self.base.sides(sets.opened)
+
+    def columns(self, sets: Windowed) -> list[Floats]:
+        """Tell the windows apart too."""
+        return self.base.columns(sets.observed) + self.base.columns(sets.window)
+
+    def kinds(self, sets: Windowed) -> list[Mask]:
+        """Return the base family's."""
+        return self.base.kinds(sets.observed)
+
+    def refuse_impossible(self, sets: Windowed, outcome: str, labels: Any) -> None:
+        """Refuse what the base family does."""
+        self.base.refuse_impossible(sets.observed, outcome, labels)
+
+    def ends(self, sets: Windowed) -> tuple[Floats, Floats] | None:
+        """Return the ends that rule out more than their windows do."""
+        return self.base.ends(sets.opened)
+
+    def log_width(self, eta: PerParameter) -> Any:
+        """Return the base family's."""
+        return self.base.log_width(eta)
+
+    def why_no_maximum(
+        self, sets: Windowed, eta: PerParameter, flat: list[str], far: list[str]
+    ) -> str | None:
+        """Explain a search that ended with the mass draining out of the windows."""
+        if not far or self.base.rows(sets.window, eta)[0].min() > np.log(SLIVER):
+            return self.base.why_no_maximum(sets.observed, eta, flat, far)
+        return (
+            f"{listing(far, 12)} {'runs' if len(far) == 1 else 'run'} away under truncation: the "
+            f"fit keeps improving as the windows hold an ever smaller part of the {self.name} "
+            "distribution, as when a normal's far tail imitates an exponential. The data do not "
+            "show where the rest of it lies. Try another family, or hold a parameter still with "
+            "fixed=."
+        )
+
+
+class _Outwards(Guess):
+    """The distribution may be centred outside the windows, and be wider than they show."""
+
+    def __init__(self, inner: Guess, family: Family) -> None:
+        self.inner, self.family, self.levels, self.unit = inner, family, inner.levels, inner.unit
+
+    def moves(self) -> list[PerParameter]:
+        wider = [0.7 * (each.power > 0) for each in self.family.parameters[1:]]
+        return [*self.inner.moves(), *([side * self.unit, *wider] for side in (-2, 2))]
+
+    def prior_scales(self) -> list[tuple[Any, float]]:
+        return self.inner.prior_scales()

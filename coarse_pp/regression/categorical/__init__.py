@@ -1,1 +1,0 @@
-"""Multinomial logistic regression on labels that are known only to lie in a set."""

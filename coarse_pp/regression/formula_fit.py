@@ -1,0 +1,284 @@
+"""What the result of every formula has, whether its outcome is a number or a label."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from coarse_pp.data.types import Floats, Indices, Mask, Rows
+from coarse_pp.errors import DataError
+from coarse_pp.families.family import Family
+from coarse_pp.families.links import LINKS
+from coarse_pp.families.standard import FAMILIES
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.inference.coordinates import CovarianceCoordinates
+from coarse_pp.inference.variables import (
+    AT_MEANS,
+    Coefficients,
+    Covariance,
+    Observation,
+    Part,
+    Scalar,
+)
+from coarse_pp.regression.groups.effects import effect_estimates, left_out
+from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
+from coarse_pp.regression.groups.spread import Spread
+from coarse_pp.regression.plausible import plausible_draws
+from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.results.fit import ImputingFit
+from coarse_pp.results.scores import LEAST_DRAWS, MOST_ROWS, Scores
+from coarse_pp.results.uncertainty import interval_tails
+
+# Each draw costs an integral over the group effects to score, so a large table takes fewer.
+SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
+# The standard error of the log of a shape that can be infinite.
+VAGUE_SHAPE = 0.5
+# A shape that is this many times its estimate is as good as infinite.
+FAR = 1e4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FormulaFit[F: Family](ImputingFit):
+    """A `Fit` of a formula to a table in memory."""
+
+    regression: Regression
+    # For each spread, shaped (draws, levels, effects).
+    _effects: list[Floats]
+
+    @property
+    def family(self) -> F:
+        """The distribution of the true value."""
+        return self.regression.family  # type: ignore[return-value]
+
+    @property
+    def dataset(self) -> Dataset:
+        """The rows that were fitted."""
+        return self.regression.dataset
+
+    @property
+    def parameter_draws(self) -> Draws:
+        """The draws of every chain, end to end."""
+        return Draws(self.uncertainty.pooled, self._effects)
+
+    @cached_property
+    def parameter_estimates(self) -> Draws:
+        """The estimates as one draw, with the mean of each group's effects."""
+        values = self.uncertainty.estimates[None]
+        if self._is_marginal:
+            return Draws(values, [effect_estimates(self.regression, values)])
+        return Draws(values, [each.mean(axis=0, keepdims=True) for each in self._effects])
+
+    def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """Tabulate how far each group lies from the average one, on the scale of the formula.
+
+        Parameters
+        ----------
+        prob : float
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, by grouping, level and effect.
+            For ``"map"`` and ``"mle"`` the estimate is the mean at the estimated parameters, and
+            the other columns allow for the uncertainty in those.
+        """
+        if not self._effects:
+            raise DataError("The formula has no group term, such as (1 | clinic).")
+        keys = [
+            (spread.grouping.name, level, spread.prefix + effect)
+            for spread in self.regression.spreads
+            for level in spread.grouping.levels
+            for effect in spread.grouping.design.names
+        ]
+        draws = np.hstack([each.reshape(len(each), -1) for each in self._plausible_draws.effects])
+        estimates = np.concatenate([each.ravel() for each in self.parameter_estimates.effects])
+        ends = np.quantile(draws, interval_tails(prob), axis=0)
+        return pd.DataFrame(
+            np.transpose([estimates, draws.std(axis=0, ddof=1), *ends]),
+            pd.MultiIndex.from_tuples(keys, names=["grouping", "level", "effect"]),
+            ["estimate", "std_error", "lower", "upper"],
+        )
+
+    @property
+    def _weights(self) -> Floats:
+        return self.dataset.weights
+
+    @property
+    def _kept(self) -> Mask:
+        return self.dataset.kept
+
+    @property
+    def _origins(self) -> dict[str, str]:
+        return self.dataset.origins
+
+    def _description(self) -> list[str]:
+        return [self.dataset.formula, f"{self.family.name} family", self.dataset.extent]
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        """Each predictor, then the covariance of each spread."""
+        regression, parts = self.regression, list[Part]()
+        held = self.uncertainty.table["estimate"].drop(list(self._posterior_draws)).to_dict()
+        telling = self._weights * regression.sides.any(axis=0)
+        for each, parameter in zip(regression.predictors, self.family.parameters, strict=True):
+            part = Coefficients(
+                each.names, each.matrix, each.offset, held, label=parameter.prefix[:-1]
+            )
+            if each.is_shared:
+                parts.append(Scalar(each.names[0], each.link, held))
+            else:
+                parts.append(part.centred(self._prior_record, telling) if each.intercept else part)
+        return parts + [self._covariance(each, held) for each in regression.spreads]
+
+    def _covariance(self, spread: Spread, held: Mapping[str, float]) -> Covariance:
+        values = [held.get(name, 0.0) for name in spread.names]
+        coordinates = CovarianceCoordinates(spread.names, values, len(spread.sd_names), held)
+        if spread.sd_names[0] + AT_MEANS not in self._prior_record.priors:
+            return Covariance(coordinates)
+        means = self._weights / self._weights.sum() @ spread.grouping.design.matrix
+        return Covariance(coordinates, np.append(0, means[1:]))
+
+    def _observation(self, tensors: list[Any]) -> Observation:
+        import pytensor.tensor as pt
+
+        from coarse_pp.regression.groups.pymc_effects import add_effects
+
+        regression, family, count = (
+            self.regression,
+            self.regression.family,
+            len(self.family.parameters),
+        )
+        values, window, shape = tensors[:count], self.dataset.window, regression.limited
+        for spread, cov in zip(regression.spreads, tensors[count:], strict=True):
+            values[spread.at] += add_effects(spread, cov)
+        for at, (each, parameter) in enumerate(
+            zip(regression.predictors, family.parameters, strict=True)
+        ):
+            values[at] = (
+                values[at] if each.is_shared else LINKS[parameter.link].natural(values[at], pt)
+            )
+        if shape and shape.limit and self.uncertainty.table["estimate"][shape.name] == np.inf:
+            family, values = FAMILIES[shape.limit.family], values[:-1]
+        options = {} if window is None else {"truncation": (window.lower, window.upper)}
+        return family.to_pymc(*values), self.dataset.observed, options
+
+    @property
+    def _posterior_draws(self) -> dict[str, Floats]:
+        values = self._scored_draws.values.T.reshape(-1, *self.uncertainty.values.shape[:2])
+        # An sd that is estimated at 0 still has draws, under which the effects were drawn.
+        sds = {name for spread in self.regression.spreads for name in spread.sd_names}
+        free = {*self.uncertainty.free, *sds.difference(self.fixed)}
+        pairs = zip(self.regression.names, values, strict=True)
+        return {name: each for name, each in pairs if name in free}
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        groups, shape = super()._groups(), self.uncertainty.values.shape[:2]
+        for spread, effects in zip(
+            self.regression.spreads, self._scored_draws.effects, strict=True
+        ):
+            by_chain, dims = (
+                effects.reshape(*shape, *effects.shape[1:]),
+                ("chain", "draw", *spread.coords),
+            )
+            groups["posterior"][spread.name] = xr.DataArray(by_chain, spread.coords, dims)
+        return groups
+
+    def _log_likelihood(self, rows: Rows) -> Floats:
+        return self.regression.log_likelihood(self._scored_draws, rows)
+
+    def _log_likelihood_at_estimates(self) -> Floats:
+        return self.regression.log_likelihood(self.parameter_estimates)[0]
+
+    @property
+    def _has_normal_draws(self) -> bool:
+        return super()._has_normal_draws and not self._has_vague_shape
+
+    @property
+    def _has_vague_shape(self) -> bool:
+        """Whether normal draws of the log shape would reach values that the data rule out."""
+        if self.method != "mle" or not self.regression.limited:
+            return False
+        table, shape = self.uncertainty.table, self.regression.limited.name
+        return bool(table.at[shape, "std_error"] > VAGUE_SHAPE * table.at[shape, "estimate"])
+
+    @cached_property
+    def _plausible_draws(self) -> Draws:
+        if self.diagnostics:
+            return self.parameter_draws
+        return plausible_draws(
+            self.regression, self.uncertainty, self.parameter_draws, self.parameter_estimates
+        )
+
+    @cached_property
+    def _scored_draws(self) -> Draws:
+        """The draws that `idata` holds and LOO scores."""
+        if not (self._has_vague_shape or self._is_marginal):
+            return self.parameter_draws
+        # PyMC cannot draw from a family whose shape is infinite.
+        is_shape = np.isin(
+            self.regression.names, self.regression.limited.name if self.regression.limited else []
+        )
+        most = np.where(is_shape, FAR * self.uncertainty.estimates, np.inf)
+        values, effects = self._plausible_draws
+        return Draws(np.minimum(values, most), effects)
+
+    @property
+    def _is_marginal(self) -> bool:
+        """Whether there are group effects, which the method integrated out."""
+        return bool(self._effects) and self.uncertainty.statistics is None
+
+    @cached_property
+    def _scores(self) -> Scores:
+        if not self._effects:
+            return super()._scores
+        return self._marginal_scores() if self._is_marginal else self._sampled_scores()
+
+    def _marginal_scores(self) -> Scores:
+        regression, size, guess = self.regression, len(self._weights), None
+        draws = self._affordable_draws(size)
+        if size > MOST_ROWS:
+            guess = left_out(regression, self.parameter_estimates.values, np.arange(size))[0]
+        count, masses = len(draws.values), partial(left_out, regression, draws.values)
+        # The draws of the effects give only the optimism, so that it counts them as NUTS does.
+        scores = Scores.of(
+            partial(regression.log_likelihood, draws), self._weights, count, 1, guess
+        )
+        return scores.rescored(np.ones(len(scores.rows), bool), masses, count)
+
+    def _sampled_scores(self) -> Scores:
+        regression, scores = self.regression, super()._scores
+        if not (chosen := influential(regression, scores)).any():
+            return scores
+        if scores.guess is not None:
+            # Effects at their estimates would be a poor guess, and leave the subsample much noise.
+            guess, rows = scores.guess.copy(), np.flatnonzero(in_small_groups(regression).any(0))
+            guess[rows] = self._integrated(self.parameter_estimates, rows)[0]
+            scores = replace(scores, guess=guess)
+        cost = len(Neighbourhoods.of(regression, scores.rows[chosen]).members)
+        draws = self._affordable_draws(cost)
+        return scores.rescored(chosen, partial(self._integrated, draws), len(draws.values))
+
+    def _affordable_draws(self, cells: int) -> Draws:
+        """Thin the draws, given how many rows are integrated over for each."""
+        total = len(self._scored_draws.values)
+        count = min(int(np.clip(SCORED_CELLS // cells, *SCORED_DRAWS)), total)
+        return self._scored_draws.take(np.arange(count) * total // count)
+
+    def _integrated(self, draws: Draws, rows: Indices) -> Floats:
+        return Neighbourhoods.of(self.regression, rows).left_out(draws, self.parameter_estimates)
+
+    def _left_out(self) -> Floats:
+        regression, draws = self.regression, self._scored_draws
+        if self._is_marginal:
+            return left_out(regression, draws.values, np.arange(len(self._weights)))
+        values = super()._left_out()
+        if self._effects and len(values) >= LEAST_DRAWS:
+            scores = Scores.of(lambda rows: values[:, rows], self._weights, len(values), 1)
+            if (chosen := influential(regression, scores)).any():
+                values[:, chosen] = self._integrated(draws, np.flatnonzero(chosen))
+        return values

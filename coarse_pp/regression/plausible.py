@@ -1,0 +1,102 @@
+"""Draws of a mode's parameters that follow the likelihood, which normal draws do not."""
+
+import numpy as np
+
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.regression.groups.working_model import WorkingModel
+from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.results.draws import along_profile, blocks, normal_scores
+from coarse_pp.results.uncertainty import Uncertainty
+
+# Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
+MOST_GROWTH = 9
+
+
+def plausible_draws(
+    regression: Regression, uncertainty: Uncertainty, draws: Draws, estimates: Draws
+) -> Draws:
+    """Bend normal draws towards the likelihood.
+
+    Each scale parameter is redrawn from its profile, at the rank of its normal draw. The
+    coefficients follow the profiles' paths, and scatter about them as widely as those scales imply.
+    """
+    family, names, best = regression.family, regression.names, estimates.values[0]
+    values, free = draws.values.copy(), free_columns(regression, uncertainty)[0]
+    if regression.limited:
+        _make_reciprocal_normal(uncertainty, values, names.index(regression.limited.name))
+    powers = {each.name: each.power for each in family.parameters if each.power}
+    if family.scale_at and not regression.predictors[family.scale_at].is_shared:
+        _widen_like_the_profiles(regression, uncertainty, values, family.scale_at)
+    sds = [name for each in regression.spreads for name in each.sd_names]
+    profiles = {
+        name: each for name, each in uncertainty.profiles.items() if name in [*powers, *sds]
+    }
+    if not profiles and not sds:
+        return Draws(values, [])
+    centres, scatter = np.tile(best[free], (len(values), 1)), values[:, free] - best[free]
+    growth = np.ones(len(values))
+    for name, profile in profiles.items():
+        scores = normal_scores(values[:, at := names.index(name)])
+        widening, *path = along_profile(profile, scores)
+        values[:, at] = np.exp(path[at])
+        # The path replaces the part of the scatter that went with the normal draws.
+        scatter -= np.outer(scores, scores @ scatter / (scores @ scores))
+        centres += np.array(path)[free].T - best[free]
+        if not sds:
+            growth = np.exp(widening)
+        elif name in powers:
+            growth = (values[:, at] / best[at]) ** powers[name]
+    if not sds:
+        values[:, free] = centres + growth[:, None] * scatter
+        return Draws(values, [])
+    effects = draws.effects[0].copy()
+    if not values[:, -1].any():
+        # An sd of 0 that has no profile has its plausible values only in the drawn effects.
+        values[:, -1] = np.sqrt(np.mean(effects**2, axis=(1, 2)))
+    # Were the sd to grow as the scale does, so would every standard error. Beyond that, it widens
+    # only the coefficients of what varies between groups.
+    model, beyond = WorkingModel.of(regression, estimates, free), values[:, -1] / growth
+    values[:, free] = centres + growth[:, None] * model.widened(scatter, best[-1], beyond)
+    moves = values[:, free] - draws.values[:, free]
+    for some in blocks(*effects.shape[:2]):
+        effects[some, :, 0] += model.effect_moves(moves[some], beyond[some])
+    return Draws(values, [effects])
+
+
+def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indices]:
+    """Return the columns of each predictor whose coefficients were estimated."""
+    free = uncertainty.table["free"]
+    return [np.flatnonzero(free[each.names]) for each in regression.predictors]
+
+
+def _widen_like_the_profiles(
+    regression: Regression, uncertainty: Uncertainty, values: Floats, at: int
+) -> None:
+    """Allow for a small sample where the scale has a formula, and so no single profile to follow.
+
+    The coefficients' profiles show by how much Student's intervals exceed Wald's. About half of
+    that, on the log scale, is the bias of sigma.
+    """
+    mean, scale, names = regression.predictors[0], regression.predictors[at], regression.names
+    if not (rows := [name for name in mean.names if name in uncertainty.profiles]):
+        return
+    profile, wald = (uncertainty.summary(0.95, kind).loc[rows] for kind in ("profile", "wald"))
+    ratios = (profile["upper"] - profile["lower"]) / (wald["upper"] - wald["lower"])
+    growth, own = np.clip(ratios.median(), 1, MOST_GROWTH), np.isin(names, mean.names + scale.names)
+    estimates = uncertainty.estimates[own]
+    values[:, own] = estimates + growth * (values[:, own] - estimates)
+    if scale.intercept in uncertainty.free:
+        power = regression.family.parameters[at].power
+        values[:, names.index(scale.intercept)] += np.log(growth) / 2 / power
+
+
+def _make_reciprocal_normal(uncertainty: Uncertainty, values: Floats, at: int) -> None:
+    """Redraw a shape that may be infinite, whose likelihood is nearly normal in its reciprocal.
+
+    On the log scale, a large and vague nu would give draws near 0, which the data rule out.
+    """
+    estimate, least, greatest = uncertainty.table.iloc[at][["estimate", "least", "greatest"]]
+    if np.isfinite(estimate):
+        with np.errstate(divide="ignore"):
+            reciprocal = (1 - np.log(values[:, at].clip(1e-300) / estimate)) / estimate
+            values[:, at] = np.clip(1 / reciprocal.clip(0), least, greatest)
