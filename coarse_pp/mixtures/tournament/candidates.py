@@ -120,7 +120,7 @@ def _distribution(given: Any) -> Any:
         if given.dataset.columns:
             raise DataError(_VARIES)
         law = law_of(given, given.parameter_estimates, slice(1))
-        return MassFunction(lambda *ends: law.kernel(*ends)[0, 0], given.family.discrete)
+        return MassFunction(lambda *ends: law.rows(*ends)[0, 0], given.family.discrete)
     if isinstance(given, GaussianFit) and given.slopes.size:
         raise DataError(_VARIES)
     if isinstance(given, GaussianFit | _FROZEN_NORMAL):

@@ -15,7 +15,7 @@ from coarse_pp.labels.npmle.categorical import LabelEstimate, log_masses
 from coarse_pp.mixtures.tournament.design import NOT_A_CELL, require_repeats
 from coarse_pp.mixtures.tournament.heuristic import heuristic_leads
 from coarse_pp.mixtures.tournament.sets import Leads, cell_leads
-from coarse_pp.regression.categorical.result import CategoricalFit
+from coarse_pp.regression.categorical import CategoricalFit
 
 OF_LABELS = LabelSets | Coarsening | LabelEstimate | CategoricalFit
 
