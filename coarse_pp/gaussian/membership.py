@@ -38,7 +38,7 @@ class Moments:
     @property
     def between(self) -> Floats:
         """The covariance of the chains' means, for each set."""
-        return self.offsets.transpose(0, 2, 1) @ self.offsets / (self.offsets.shape[1] - 1)
+        return self.offsets.mT @ self.offsets / (self.offsets.shape[1] - 1)
 
     @property
     def covariances(self) -> Floats:
@@ -126,12 +126,7 @@ def endless_direction(contains: Membership, inner: Floats, guess: Floats) -> Flo
     tilt = np.zeros(len(guess) - 1)
     if len(tilt) and gauge(tilt) > 1 / ENDLESS:
         simplex = np.vstack([tilt, 0.1 * np.eye(len(tilt))])
-        options = {
-            "initial_simplex": simplex,
-            "xatol": 1e-8,
-            "fatol": 1e-8,
-            "adaptive": len(tilt) > 1,
-        }
+        options = dict(initial_simplex=simplex, xatol=1e-8, fatol=1e-8, adaptive=len(tilt) > 1)
         tilt = minimize(gauge, tilt, method="Nelder-Mead", options=options).x
     return guess + sideways @ tilt if gauge(tilt) <= 1 / ENDLESS else None
 

@@ -67,7 +67,7 @@ class Evidence:
         path = np.linspace(values.clip(low, high), centres, 25)
         with np.errstate(all="ignore"):
             misfit = self.people * np.log1p(((path - values) / errors) ** 2 / self.people)
-            logs = np.array([replace(priors, jacobian=True).terms_at(each)[0] for each in path])
+            logs = np.array([replace(priors, jacobian=True).terms(each)[0] for each in path])
             # A vague prior on sigma is not vague on log sigma, so the kinder scale is taken.
             scales = np.array([logs, logs - priors.parameters.stretch(path)[0]])
             surprise = np.fmin(*(np.fmax.reduce(scales, axis=1, keepdims=True) - scales))

@@ -62,8 +62,8 @@ class Priors:
     ) -> "Priors":
         """Make default priors. One value stands for all."""
         size = len(parameters.names)
-        numbers = (np.full(size, each, float) for each in (centre, spread))
-        return cls(parameters, next(numbers), next(numbers), np.full(size, kinds, object))
+        centre, spread = np.full(size, centre, float), np.full(size, spread, float)
+        return cls(parameters, centre, spread, np.full(size, kinds, object))
 
     @classmethod
     def join(cls, parts: list["Priors"]) -> "Priors":
@@ -134,12 +134,8 @@ class Priors:
         """Return each parameter's prior as text."""
         return {name: str(prior) for name, prior in self.record.priors.items()}
 
-    def terms(self, point: Floats) -> Floats:
-        """Return each log density and its two derivatives in the working value, stacked."""
-        return self.terms_at(self.parameters.working(point))
-
-    def terms_at(self, working: Floats) -> Floats:
-        """Return `terms` at these working values."""
+    def terms(self, working: Floats) -> Floats:
+        """Return each log density and its two derivatives at these working values, stacked."""
         gaps, (_, power, squares, shape) = working - self.centre, self._constants
         values, slopes = self._log_defaults(gaps)
         bends = -power / (squares + gaps**2) * (squares - gaps**2) / (squares + gaps**2)
@@ -153,19 +149,18 @@ class Priors:
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
+        working = self.parameters.working(point)
         if self.jacobian and not self.chosen:  # The sampler's usual case, in few operations.
-            values, slopes = self._log_defaults(self.parameters.working(point) - self.centre)
+            values, slopes = self._log_defaults(working - self.centre)
         else:
-            values, slopes, _ = self.terms(point)
+            values, slopes, _ = self.terms(working)
         return values.sum(), slopes @ self.parameters.matrix
 
     def at_each(self, points: Floats) -> Floats:
         """Return the value at each of many points, which lie along the last axis."""
         working = self.parameters.working(points)
-        values, stretch = (
-            self._log_defaults(working - self.centre)[0],
-            self.parameters.stretch(working)[0],
-        )
+        values = self._log_defaults(working - self.centre)[0]
+        stretch = self.parameters.stretch(working)[0]
         if chosen := self.chosen:
             at = self.chosen_places
             own = np.apply_along_axis(lambda each: chosen(each)[0], -1, working[..., at])
@@ -175,7 +170,7 @@ class Priors:
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
         matrix = self.parameters.matrix
-        return matrix.T * self.terms(point)[2] @ matrix
+        return matrix.T * self.terms(self.parameters.working(point))[2] @ matrix
 
     def _log_defaults(self, gaps: Floats) -> tuple[Floats, Floats]:
         """Return the working values' log densities and slopes, this far from the peaks."""

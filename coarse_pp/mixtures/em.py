@@ -79,9 +79,8 @@ def log_sizes(cells: Boxes, spread: Floats) -> Floats:
     A side counts as no longer than the middle half of the data, or an open cell would always
     look like the worst fitted.
     """
-    return np.log(
-        np.where(cells.is_exact, 1, np.minimum(cells.upper - cells.lower, 2 * spread))
-    ).sum(axis=1)
+    sides = np.minimum(cells.upper - cells.lower, 2 * spread)
+    return np.log(np.where(cells.is_exact, 1, sides)).sum(axis=1)
 
 
 def _maximised(

@@ -25,6 +25,15 @@ SCREENED_ROWS = 20_000
 # The ends of EM that are followed to the top: this many, if they are this close to the best.
 FINALISTS, WITHIN_REACH = 4, 5.0
 EM_STEPS, NEWTON_STEPS = 300, 50
+_COLLAPSE = (
+    "a component empties, or collapses onto a point, a plane, or one or two cells, where the data "
+    "show no spread. Rounded values should be given as intervals, and method='tournament' sets "
+    "outliers aside"
+)
+_UNCLEAR = (
+    "the likelihood has no clear maximum, as when the cells are too few or too wide, or two "
+    "components coincide"
+)
 
 
 class MixtureMaximum(NamedTuple):
@@ -56,18 +65,15 @@ def maximum_near(
     count = len(start.weights)
     climb = expectation_maximisation(cells, weights, start, diagonal=diagonal, steps=EM_STEPS)
     if climb.collapsed:
-        raise _collapse(count)
+        raise _cannot_carry(count, _COLLAPSE)
     likelihood = MixtureLikelihood(cells, weights, _in_order(climb.law), diagonal)
     found = MixtureMaximum(likelihood, maximise(likelihood, likelihood.origin, NEWTON_STEPS))
     if collapsed(likelihood, found.law).any():
-        raise _collapse(count)
+        raise _cannot_carry(count, _COLLAPSE)
     people = max(weights.sum(), len(weights))
     least = np.linalg.eigvalsh(found.mode.precision)[0] * people / weights.sum()
     if not found.mode.converged or least < max(VAGUE**-2, 1e-9 * people):
-        raise NoEstimateError(
-            f"The data cannot carry {_counted(count)}: the likelihood has no clear maximum, as "
-            "when the cells are too few or too wide, or two components coincide." + _advice(count)
-        )
+        raise _cannot_carry(count, _UNCLEAR)
     return found
 
 
@@ -76,12 +82,13 @@ def maximum_likelihood(
 ) -> MixtureMaximum:
     """Search from many starts, the same on every call, so that no seed moves the answer."""
     if len(cells) < (needed := count * people_needed(cells.dimension, diagonal)):
-        raise NoEstimateError(
-            f"The data cannot carry {_counted(count)}: that takes at least {needed} distinct rows, "
-            f"and there are {len(cells)}." + _advice(count)
-        )
+        why = f"that takes at least {needed} distinct rows, and there are {len(cells)}"
+        raise _cannot_carry(count, why)
     found: list[MixtureMaximum] = []
-    failure, ends = _collapse(count), _screened(cells, weights, count, diagonal, n_jobs)
+    failure, ends = (
+        _cannot_carry(count, _COLLAPSE),
+        _screened(cells, weights, count, diagonal, n_jobs),
+    )
     for shortfall, law in ends:
         if not found:
             first = shortfall
@@ -169,17 +176,7 @@ def _screened(
     return ends
 
 
-def _collapse(count: int) -> NoEstimateError:
-    return NoEstimateError(
-        f"The data cannot carry {_counted(count)}: a component empties, or collapses onto a point, "
-        "a plane, or one or two cells, where the data show no spread. Rounded values should be "
-        "given as intervals, and method='tournament' sets outliers aside." + _advice(count)
-    )
-
-
-def _counted(count: int) -> str:
-    return "even 1 component" if count == 1 else f"{count} components"
-
-
-def _advice(count: int) -> str:
-    return f" Try fewer, or components=range(1, {count + 1})." if count > 1 else ""
+def _cannot_carry(count: int, why: str) -> NoEstimateError:
+    many = "even 1 component" if count == 1 else f"{count} components"
+    advice = f" Try fewer, or components=range(1, {count + 1})." * (count > 1)
+    return NoEstimateError(f"The data cannot carry {many}: {why}.{advice}")

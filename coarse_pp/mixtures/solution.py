@@ -112,13 +112,12 @@ def _matched_to_priors(
 ) -> MixtureLikelihood:
     """Give each component the number whose priors suit it best."""
     priors, count = likelihood.default_priors().choose(chosen), likelihood.layout.components
-    parameters, slots = priors.parameters, np.arange(count)
-    values, scores = parameters.natural(parameters.shift), np.empty((count, count))
+    slots, scores = np.arange(count), np.empty((count, count))
+    balances, own = np.split(priors.parameters.shift, [count - 1])
     for turn in slots:
         order = (slots + turn) % count
-        moved = np.append(values[: count - 1], values[count - 1 :].reshape(count, -1)[order])
         with np.errstate(all="ignore"):
-            terms = priors.terms(parameters.point_at(moved))[0, count - 1 :]
+            terms = priors.terms(np.append(balances, own.reshape(count, -1)[order]))[0, count - 1 :]
         scores[slots, order] = np.fmax(terms, -1e12).reshape(count, -1).sum(axis=1)
     order = linear_sum_assignment(scores, maximize=True)[1]
     return likelihood.centred_on(reordered(likelihood.centre, order), chosen)

@@ -11,7 +11,7 @@ from coarse_pp.data.counts import WORDS, Counts
 from coarse_pp.errors import listing
 from coarse_pp.gaussian.cells import facets_of
 from coarse_pp.gaussian.result import GaussianFit
-from coarse_pp.kernels.covariance import sds_and_correlations
+from coarse_pp.inference.coordinates import standardised
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import picture
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
@@ -31,7 +31,7 @@ def _contents(fit: GaussianFit) -> Contents:
 
 
 def _pairs(fit: GaussianFit) -> Section:
-    correlations, names = sds_and_correlations(np.linalg.cholesky(fit.cov))[1], fit.names
+    correlations, names = standardised(fit.cov)[1], fit.names
     pairs = sorted(combinations(range(len(names)), 2), key=lambda ij: -abs(correlations[ij]))
     images = [
         (names[i], names[j], picture(partial(plots.pair, fit, names[i], names[j]), height=3))
