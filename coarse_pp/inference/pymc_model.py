@@ -53,13 +53,14 @@ def build_model(
 ) -> pm.Model:
     """Return a model of these `rows`. `observation` is given a tensor for each of the parts."""
     with pm.Model(coords={"row": rows}, model=None) as model:
-        tensors = add_priors(variables, record)
+        tensors = _add_priors(variables, record)
         dist, observed, options = observation([_TENSORS[type(p)](p, tensors) for p in parts])
-        observe(dist, observed, weights, **options)
+        counts = None if np.all(weights == 1) else weights
+        Coarse("observed", dist, observed=observed, weights=counts, dims="row", **options)
     return model
 
 
-def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensors:
+def _add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensors:
     """Add the free variables to the current model, with the recorded priors or else flat ones."""
     tensors = {}
     for name, (link, draws) in variables.items():
@@ -83,9 +84,9 @@ def add_priors(variables: Mapping[str, Variable], record: PriorRecord) -> Tensor
     return tensors
 
 
-def linear_predictor(part: Coefficients, tensors: Tensors, name: str = "") -> TensorVariable:
+def _linear_predictor(part: Coefficients, tensors: Tensors) -> TensorVariable:
     """Return a predictor in terms of the model's variables. One for all rows may be a scalar."""
-    held, name = part.offset, name or variable_name(part.label or part.names[0])
+    held, name = part.offset, variable_name(part.label or part.names[0])
     if not part.free.all():
         held = held + part.matrix @ [part.held.get(each, 0.0) for each in part.names]
     offset = pm.Data(f"offset of {name}", held) if held.any() else pt.zeros(())
@@ -99,7 +100,7 @@ def linear_predictor(part: Coefficients, tensors: Tensors, name: str = "") -> Te
     return offset + pm.Data(f"design of {name}", np.ascontiguousarray(matrix)) @ coefficients
 
 
-def covariance(part: Covariance, tensors: Tensors) -> TensorVariable:
+def _covariance(part: Covariance, tensors: Tensors) -> TensorVariable:
     """Return a covariance in the model's variables, and add the summary's rows that they imply."""
     rows, size, free = part.coordinates.parameters, part.coordinates.size, part.coordinates.free
     values = list(rows.natural(rows.shift))
@@ -121,7 +122,7 @@ def covariance(part: Covariance, tensors: Tensors) -> TensorVariable:
     return cov if part.order is None else cov[np.ix_(*[np.argsort(part.order)] * 2)]
 
 
-def scalar(part: Scalar, tensors: Tensors) -> TensorVariable:
+def _scalar(part: Scalar, tensors: Tensors) -> TensorVariable:
     """Return a parameter's variable, or the value at which it is held."""
     return pt.as_tensor(part.held.get(part.name, tensors.get(part.name)), dtype="float64")
 
@@ -137,14 +138,8 @@ def _shares(part: Shares, tensors: Tensors) -> TensorVariable:
 
 
 _TENSORS: dict[type, Callable[[Any, Tensors], TensorVariable]] = {
-    Coefficients: linear_predictor,
-    Covariance: covariance,
-    Scalar: scalar,
+    Coefficients: _linear_predictor,
+    Covariance: _covariance,
+    Scalar: _scalar,
     Shares: _shares,
 }
-
-
-def observe(dist: TensorVariable, observed: Any, weights: Floats, **options: Any) -> None:
-    """Add the variable ``observed`` to the current model, along its dimension ``row``."""
-    counts = None if np.all(weights == 1) else weights
-    Coarse("observed", dist, observed=observed, weights=counts, dims="row", **options)

@@ -47,8 +47,8 @@ def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diago
     thinnest = np.linalg.eigvalsh(whitener @ law.covariances @ whitener.T)[:, 0]
     collapsed = (people < needed - 0.5) | ((people < HANDFUL * needed) & (thinnest < THIN**2))
     for at, j in np.ndindex(law.means.shape):
-        sd = np.sqrt(law.covariances[at, j, j])
-        known = _information(cells.lower[:, j], cells.upper[:, j], held[at], law.means[at, j], sd)
+        mean, sd = float(law.means[at, j]), float(np.sqrt(law.covariances[at, j, j]))
+        known = _information(cells.lower[:, j], cells.upper[:, j], held[at], mean, sd)
         collapsed[at] |= known < LEAST_INFORMATION
     return collapsed
 
