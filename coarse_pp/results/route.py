@@ -72,7 +72,7 @@ class Problem(ABC):
         self, defaults: Priors, guide: Maximum | None, start: Floats
     ) -> tuple[Priors, list[str]]:
         """Fit the defaults to the data and add the user's priors. Return also their conflicts."""
-        evidence = guide and self.evidence(guide, defaults)
+        evidence = self.evidence(guide, defaults) if guide else None
         return informed_priors(
             defaults, self.request.chosen, evidence, lambda weak: self.weak_evidence(start, weak)
         )
