@@ -15,8 +15,7 @@ from coarse_pp.distributions import arguments
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal, normals_of
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.boxes.mass import check_covariance, check_points
-from coarse_pp.ops.boxes import box_logp
+from coarse_pp.ops.boxes import box_logp, check_covariance, check_points
 from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.ops.tensors import as_data, constant_value
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.partitions import ByAxis, Partition, RuleMixture
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.data.rules import Bins, Limits, Rule, evident_rule
@@ -62,7 +61,7 @@ def read_design(
             if (axis := evident_rule(Intervals(lower, upper), counts)) is None:
                 return None
             if isinstance(axis, Bins):
-                require_repeats(Boxes(lower[:, None], upper[:, None]), weights)
+                require_repeats(np.unique(upper, return_inverse=True)[1], weights)
             found.append(axis)
         return [Stratum(found[0] if len(found) == 1 else ByAxis(found), rows, shares)]
     parts = []
@@ -75,9 +74,9 @@ def read_design(
     return parts
 
 
-def require_repeats(cells: Boxes | LabelSets, weights: Floats) -> None:
-    """Refuse to learn the coarsening from cells of which many are seen only once."""
-    _, totals, place = cells.merged(weights)
+def require_repeats(place: Indices, weights: Floats) -> None:
+    """Refuse to learn the coarsening if many rows are alone in their `place`, or cell."""
+    totals = np.bincount(place, weights)
     alone = (np.bincount(place) == 1) & (totals <= 1)
     if (share := totals[alone].sum() / totals.sum()) > _MOST_ALONE:
         raise DataError(

@@ -23,8 +23,8 @@ def heuristic_leads(candidates: list, cells: Boxes | LabelSets, weights: Floats)
     counts = candidates[0].is_discrete
     if isinstance(cells, Boxes) and cells.is_exact.any() and not counts:
         raise DataError(f"Some values are exact, and the others share no limits. {ASK_FOR_RULE}")
-    require_repeats(cells, weights)
-    cells, totals, _ = cells.merged(weights)
+    cells, totals, place = cells.merged(weights)
+    require_repeats(place, weights)
     if isinstance(cells, Boxes) and cells.dimension == 1:
         lower, upper = cells.lower[:, 0], cells.upper[:, 0]
         estimate = npmle(Intervals(lower, upper), totals, counts=counts)

@@ -77,11 +77,11 @@ def label_leads(
         refuse_rows(((own < 0) | (chances[own] == 0)) & (people > 0), NOT_A_CELL)
         return Leads(cell_leads(candidates, sets, chances)), "given"
     cells, people = cells[people > 0], people[people > 0]
-    seen = cells.merged()[0]
+    seen, _, place = cells.merged()
     if len(set(seen.members)) < len(seen.members):
         return heuristic_leads(candidates, cells, people), "heuristic"
     if not (is_exact := seen.sizes.max() == 1):
-        require_repeats(cells, people)
+        require_repeats(place, people)
     # Sets that never overlap are cells of one partition, in which any other label is alone.
     alone = ({label} for label in set(cells.labels).difference(*seen))
     partition = LabelSets([*seen, *alone], cells.labels).merged()[:2]

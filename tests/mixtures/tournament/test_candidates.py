@@ -33,6 +33,7 @@ TWINS = [
             (lambda: pm.Beta.dist(0.5, 2), stats.beta(0.5, 2)),
             (lambda: pm.Cauchy.dist(1, 2), stats.cauchy(1, 2)),
             (lambda: pm.Truncated.dist(pm.Normal.dist(), 1, 3), stats.truncnorm(1, 3)),
+            (lambda: pm.SkewNormal.dist(alpha=3, mu=0, sigma=1), stats.skewnorm(3)),
             (lambda: pm.Binomial.dist(9, 0.4), stats.binom(9, 0.4)),
             (lambda: pm.ZeroInflatedPoisson.dist(0.7, 4), INFLATED),
             (lambda: pm.Categorical.dist([0.25, 0.5, 0.25]), stats.binom(2, 0.5)),
@@ -106,6 +107,15 @@ def test_a_regression_without_predictors_is_its_distribution(family, truth, twin
     twins = [rival, twin_at(*fit.summary(intervals="wald")["estimate"])]
     assert_same_duels([rival, fit], twins, fresh)
     assert_same_duels([rival, fit], twins, rule.coarsen(fresh), coarsening=rule)
+
+
+def test_a_fitted_mixture_is_its_distribution():
+    fitted, fresh = TWO_NORMALS.rvs((2, 500), 0)
+    fit = cp.fit_mixture(fitted, 2, method="mle", seed=0)
+    parts = zip(fit.means[:, 0], np.sqrt(fit.covariances[:, 0, 0]), strict=True)
+    twin = stats.Mixture([stats.Normal(mu=m, sigma=s) for m, s in parts], weights=fit.weights)
+    for observed in (fresh, cp.Rounding(1).coarsen(fresh)):
+        assert_same_duels([RIVAL, fit], [RIVAL, twin], observed)
 
 
 def test_an_npmle_is_judged_on_cells_that_cut_none_of_its_intervals():
