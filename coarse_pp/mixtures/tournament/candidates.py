@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pytensor.tensor import TensorVariable
 from scipy import stats
 
@@ -119,7 +120,8 @@ def _distribution(given: Any) -> Any:
     if isinstance(given, RegressionFit):
         if given.dataset.columns:
             raise DataError(_VARIES)
-        law = law_of(given, given.parameter_estimates, slice(1))
+        one_row = given.dataset.apply(pd.DataFrame(index=[0]))
+        law = law_of(given, given.parameter_estimates, designs=one_row)
         return MassFunction(lambda *ends: law.rows(*ends)[0, 0], given.family.discrete)
     if isinstance(given, GaussianFit) and given.slopes.size:
         raise DataError(_VARIES)

@@ -1,5 +1,6 @@
 """PyMC distributions, fits and NPMLEs as candidates, against SciPy's masses."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -107,6 +108,13 @@ def test_a_regression_without_predictors_is_its_distribution(family, truth, twin
     twins = [rival, twin_at(*fit.summary(intervals="wald")["estimate"])]
     assert_same_duels([rival, fit], twins, fresh)
     assert_same_duels([rival, fit], twins, rule.coarsen(fresh), coarsening=rule)
+
+
+def test_a_fit_to_a_dask_table_is_the_same_candidate():
+    fitted, fresh = np.random.default_rng(0).normal(-2, 1, (2, 200))
+    table = dd.from_pandas(pd.DataFrame({"y": fitted}), 2)
+    fit = cp.fit("y ~ 1", table, family="normal", method="mle")
+    assert_same_duels([RIVAL, fit], [RIVAL, stats.norm(fitted.mean(), fitted.std())], fresh)
 
 
 def test_a_fitted_mixture_is_its_distribution():
