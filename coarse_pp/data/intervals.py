@@ -131,10 +131,11 @@ class Intervals(Ends):
         >>> cp.Intervals.parse(["Under $25,000", "$25,000 to $49,999", "$50k+"]).upper
         array([25000., 50000.,    inf])
         """
-        from coarse_pp.data.parsing import as_column, blank_out, parse_column
+        from coarse_pp.data.parsing import as_column, blank_out, parse_ends  # slow to import
 
         column = blank_out(as_column(cells), missing)
-        return parse_column(column, counts=counts, gaps=gaps, nondetect=nondetect, decimal=decimal)
+        ends = parse_ends(column, counts=counts, gaps=gaps, nondetect=nondetect, decimal=decimal)
+        return Intervals(**ends).as_counts(column.index) if counts else Intervals(**ends)
 
     @property
     def includes(self) -> Mask:

@@ -22,7 +22,6 @@ from coarse_pp.data.amounts import (
 from coarse_pp.data.cells import ANY_NUMBER, MISSING_NUMBER, plain_numbers
 from coarse_pp.data.distinct import DistinctCells
 from coarse_pp.data.gaps import CHOICES, Bands, close_gaps
-from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.numbers import as_ends
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling, spelled
 from coarse_pp.data.types import Floats, Mask
@@ -75,7 +74,7 @@ def as_column(values: Any) -> pd.Series:
     return column.rename(column.name or "the column")
 
 
-def parse_column(
+def parse_ends(
     column: pd.Series,
     *,
     counts: bool = False,
@@ -83,8 +82,8 @@ def parse_column(
     nondetect: ArrayLike | None = None,
     decimal: str | None = None,
     file_decimal: str | None = None,
-) -> Intervals:
-    """Read a column as `Intervals.parse` describes.
+) -> dict[str, Any]:
+    """Read a column as `Intervals.parse` describes, and return the arguments of `Intervals`.
 
     `file_decimal` is the mark that the rest of the file shows, or "unknown" if it could be either.
     """
@@ -117,14 +116,13 @@ def parse_column(
         rows = np.isin(codes, undetected)
         upper = np.where(rows, _limits(cells, undetected, nondetect, rows), upper)
         includes_upper &= ~rows
-    intervals = Intervals(
-        bands.lower[codes],
-        upper,
-        includes_lower=bands.includes_lower[codes],
-        includes_upper=includes_upper,
-        row_labels=column.index,
-    )
-    return intervals.as_counts(column.index) if counts else intervals
+    return {
+        "lower": bands.lower[codes],
+        "upper": upper,
+        "includes_lower": bands.includes_lower[codes],
+        "includes_upper": includes_upper,
+        "row_labels": column.index,
+    }
 
 
 def exact_numbers(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.parsing import Words, blank_out, check_options, parse_column
+from coarse_pp.data.parsing import Words, blank_out, check_options, parse_ends
 from coarse_pp.data.rules import detection_rule
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
@@ -142,13 +142,14 @@ class Reader:
 
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
         """Read a response of text, given each row's detection limit."""
-        return parse_column(
+        ends = parse_ends(
             cells,
             gaps="keep" if self.counts or self.response.reported.dilutions else self.gaps,
             nondetect=limits,
             decimal=self.conversion.decimal,
             file_decimal=self.conversion.file_decimal,
         )
+        return Intervals(**ends)
 
     def refuse_stray_flags(self, source: Any, rows: Rows) -> None:
         """Refuse a response that ignores its flags, in a column of the rows' `source`."""

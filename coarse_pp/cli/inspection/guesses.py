@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, Kind
-from coarse_pp.data.parsing import blank_out, parse_column
+from coarse_pp.data.parsing import blank_out, parse_ends
 from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, spelled
 from coarse_pp.errors import DataError
 from coarse_pp.formula.flags import TRUTHS
@@ -189,7 +189,7 @@ def _parsed_ends(column: Column, skipped: list[str]) -> np.ndarray:
     cells = column.cells.drop_duplicates()
     marks = {name: cells.attrs.get(name) for name in ("decimal", "file_decimal")}
     try:
-        ends = parse_column(blank_out(cells, skipped), gaps="keep", **marks).upper
+        ends = parse_ends(blank_out(cells, skipped), gaps="keep", **marks)["upper"]
     except DataError:
         return np.empty(0)
     return ends[(ends > 0) & np.isfinite(ends)]
