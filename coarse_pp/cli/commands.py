@@ -27,8 +27,9 @@ from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit
-from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
+
+type FormulaFit = RegressionFit | CategoricalFit
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
 DEMO_STORY = """\

@@ -41,7 +41,7 @@ class RightSide:
     @property
     def columns(self) -> list[str]:
         """The columns of the data that are used."""
-        return [name for each in (*self.recipes, *self.group_terms) for name in each.columns]
+        return [name for recipe in self.every_recipe for name in recipe.columns] + self.groupings
 
     @property
     def label_columns(self) -> list[str]:

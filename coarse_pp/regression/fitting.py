@@ -182,7 +182,9 @@ def fit(
 
 def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
     """Fit a regression, and return the fields of its result."""
-    request = Request.read(regression.links, regression.terms, *options, regression.limits)
+    fixed, priors, method, sampling = options
+    links, terms, limits = regression.links, regression.terms, regression.limits
+    request = Request.read(links, terms, fixed, priors, method, sampling, limits)
     if regression.spreads:
         solution = solve(GroupedProblem(regression, request))
     else:

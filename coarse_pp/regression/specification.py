@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,8 @@ class Regression:
     @property
     def names(self) -> list[str]:
         """The rows of the summary."""
-        return [name for part in (*self.predictors, *self.spreads) for name in part.names]
+        names = [each.names for each in self.predictors] + [each.names for each in self.spreads]
+        return list(chain(*names))
 
     @property
     def limited(self) -> Parameter | None:

@@ -221,7 +221,7 @@ def test_a_saved_fit_gives_the_same_answers(tmp_path):
 
 
 def test_a_file_of_the_first_format_still_loads():
-    loaded = cp.load(Path(__file__).parents[2] / "storage/format_1/labels.nc")
+    loaded = cp.load(Path(__file__).parents[1] / "storage/format_1/labels.nc")
     assert loaded.predict().estimate.tolist() == pytest.approx(
         fit(simulated()).predict().estimate.tolist()
     )

@@ -80,7 +80,7 @@ def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) 
         slopes: what the summary has inside ``sd(...)``.
     ax : Axes, optional
     """
-    fit = style.of_kind(fit, FormulaFit, "a regression from cp.fit")
+    fit = style.of_kind(fit, FormulaFit, "a regression from cp.fit")  # type: ignore[type-abstract]
     terms = varying_effects(fit)
     name = style.choose(name, list(terms), "group effect")
     levels, draws = terms[name]
