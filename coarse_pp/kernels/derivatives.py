@@ -13,65 +13,48 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.kernels.interval import Recipe, family_kernel
-from coarse_pp.kernels.jit import VECTOR, helper, kernel
+from coarse_pp.kernels.interval import LARGEST, SIGNATURE, Recipe, family_kernel
+from coarse_pp.kernels.jit import helper, kernel
 from coarse_pp.kernels.special import gauss_legendre
 
 _NODES, _WEIGHTS = gauss_legendre(24)
 _FEW_NODES, _FEW_WEIGHTS = gauss_legendre(3)
-_LARGEST = float(np.finfo(float).max)
-_NORMAL, _LOGISTIC, _STUDENT_T, _LOG_GAMMA = range(4)
-_CURVES = {"normal": _NORMAL, "logistic": _LOGISTIC, "student_t": _STUDENT_T}
-_CURVES |= {"log_gamma": _LOG_GAMMA, "extreme_value": _LOG_GAMMA}
 
 
 @helper
-def _bend(curve: int, z: float, shape: float) -> float:
-    """Return the second derivative of the log density."""
-    if curve == _STUDENT_T:
-        share = 1 / (1 + z * z / shape)
-        return (1 + 1 / shape) * share * (1 - 2 * share)
-    if curve == _LOGISTIC:
-        return -0.5 / math.cosh(z / 2) ** 2
-    return -1.0 if curve == _NORMAL else -shape * math.exp(z)
-
-
-@helper
-def _change(law: ModuleType, given: Any, start: float, step: float) -> tuple[float, float]:
+def _change(law: ModuleType, constants: Any, start: float, step: float) -> tuple[float, float]:
     """Return how the log density and its slope change over a short step, without subtracting."""
-    (curve, shape, constants), rise, turn = given, 0.0, 0.0
+    rise = turn = 0.0
     for k in range(len(_FEW_NODES)):
         z = start + step * _FEW_NODES[k]
         rise += step * _FEW_WEIGHTS[k] * law.density(z, constants)[1]
-        turn += step * _FEW_WEIGHTS[k] * _bend(curve, z, shape)
+        turn += step * _FEW_WEIGHTS[k] * law.bend(z, constants)
     return rise, turn
 
 
 @helper
 def _heights_and_gaps(
-    law: ModuleType, given: Any, a: float, b: float, span: float, logp: float, mean_slope: float
+    law: ModuleType, constants: Any, a: float, b: float, span: float, logp: float, mean: float
 ) -> tuple[float, float, float, float]:
-    """Return both heights, then both gaps. `given` holds the curve, the shape and its constants."""
-    curve, shape, constants = given
+    """Return both heights, then both gaps, given the log mass and the mean slope."""
     at_a, at_b = law.density(a, constants), law.density(b, constants)
     near, at_near, sign = (a, at_a, 1.0) if abs(a) <= abs(b) and b > 0 else (b, at_b, -1.0)
-    rate = abs(at_near[1])
-    is_remote = a * b > 0 and at_near[0] < -100 and abs(_bend(curve, near, shape)) < 1e-3 * rate**2
+    rate, bend = abs(at_near[1]), abs(law.bend(near, constants))
+    is_remote = a * b > 0 and at_near[0] < -100 and bend < 1e-3 * rate**2  # Nearly exponential
     if not (is_remote or span * law.steepness(near, constants) < 1e-3):
         height_a, height_b = math.exp(at_a[0] - logp), math.exp(at_b[0] - logp)
-        return height_a, height_b, mean_slope - at_a[1], mean_slope - at_b[1]
+        return height_a, height_b, mean - at_a[1], mean - at_b[1]
     # Those differences would cancel, so integrate from the end that is nearer the mode.
     length, total, gap = min(span, 40 / rate), 0.0, 0.0
     for k in range(len(_NODES)):
-        rise, turn = _change(law, given, near, sign * length * _NODES[k])
+        rise, turn = _change(law, constants, near, sign * length * _NODES[k])
         total += _WEIGHTS[k] * math.exp(rise)
         gap += _WEIGHTS[k] * math.exp(rise) * turn
     height, gap = 1 / (total * length), gap / total
-    rise, turn = _change(law, given, near, sign * span)
+    rise, turn = _change(law, constants, near, sign * span)
     far = height * math.exp(rise)
     return (height, far, gap, gap - turn) if sign > 0 else (far, height, gap - turn, gap)
 
@@ -82,10 +65,9 @@ def bounds_kernel(recipe: Recipe) -> Callable[..., None]:
 
     If `out` has 16 more rows, they get the second derivatives in lower, upper, mu and sigma.
     """
-    law, log_scale, has_sigma, has_shape = recipe[:4]
-    curve, fill = _CURVES[law.__name__.rpartition(".")[2]], family_kernel(recipe)
+    (law, log_scale, has_sigma, has_shape), fill = recipe[:4], family_kernel(recipe)
 
-    @kernel(numba.void(*[VECTOR] * 5, numba.float64[:, ::1]), variant=recipe.fingerprint)
+    @kernel(SIGNATURE, variant=recipe.fingerprint)
     def extend(
         lower: NDArray, upper: NDArray, mu: NDArray, sigma: NDArray, shape: NDArray, out: NDArray
     ) -> None:
@@ -106,10 +88,9 @@ def bounds_kernel(recipe: Recipe) -> Callable[..., None]:
             is_exact, mean_slope = lower[i] == upper[i], -out[1, i] / scale
             if is_exact:
                 height_a, height_b = -mean_slope / 2, mean_slope / 2
-                bend_a = bend_b = _bend(curve, a, own) / 2
+                bend_a = bend_b = law.bend(a, constants) / 2
             else:
-                given = curve, own, constants
-                found = _heights_and_gaps(law, given, a, b, span, out[0, i], mean_slope)
+                found = _heights_and_gaps(law, constants, a, b, span, out[0, i], mean_slope)
                 height_a, height_b = found[0], found[1]
                 bend_a, bend_b = height_a * found[2], -height_b * found[3]
                 if not height_a > 0:  # An open end has 0 or NaN.
@@ -119,7 +100,7 @@ def bounds_kernel(recipe: Recipe) -> Callable[..., None]:
             slopes = -height_a * scale * per_low, height_b * scale * per_high, out[1, i], out[2, i]
             jacobian = per_low / 2 if is_exact and log_scale else 0.0
             for j in range(2):
-                out[4 + j, i] = min(max(slopes[j] - jacobian, -_LARGEST), _LARGEST)
+                out[4 + j, i] = min(max(slopes[j] - jacobian, -LARGEST), LARGEST)
             # The slopes of a, of b and of their difference, all times sigma.
             of_a, of_b = (per_low, 0.0, -1.0, -a), (0.0, per_high, -1.0, -b)
             of_span = -per_low, per_high, 0.0, -span

@@ -8,15 +8,15 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numba
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from coarse_pp.kernels.counts import count_row
 from coarse_pp.kernels.jit import VECTOR, kernel, source_hash
 from coarse_pp.kernels.mass import NO_MASS, careful_row, ordinary_row
 from coarse_pp.kernels.special import prefer_wide_vectors
 
-_LARGEST = sys.float_info.max
+LARGEST = sys.float_info.max
+SIGNATURE = (*[VECTOR] * 5, numba.float64[:, ::1])
 
 
 class Recipe(NamedTuple):
@@ -36,45 +36,19 @@ class Recipe(NamedTuple):
         return f"{module.rpartition('.')[2]}_{switches}_{source_hash(module)}"
 
 
-def interval_logp(
-    recipe: Recipe,
-    lower: ArrayLike,
-    upper: ArrayLike,
-    mu: ArrayLike,
-    sigma: ArrayLike = 1.0,
-    shape: ArrayLike = 1.0,
-) -> NDArray[np.float64]:
-    """Return rows of log masses and of their derivatives in mu, sigma and shape, shaped (4, n).
-
-    The bounds have length n, and each parameter is a scalar or has length n. A parameter that
-    the family lacks is ignored. An invalid row gives -inf with zero derivatives. A range of
-    counts includes both of its ends.
-    """
-    vector = np.ascontiguousarray
-    lower = vector(lower, float)
-    out = np.empty((4, len(lower)))
-    family_kernel(recipe)(
-        lower,
-        vector(upper, float),
-        vector(mu, float),
-        vector(sigma, float),
-        vector(shape, float),
-        out,
-    )
-    return out
-
-
 @cache
 def family_kernel(recipe: Recipe) -> Callable[..., int]:
     """Compile a family's loops, or load them from disk.
 
-    The kernel fills `out`, and returns the number of rows that needed the careful pass.
+    The kernel fills `out` with the log masses and their derivatives in mu, sigma and shape, and
+    returns the number of rows that needed the careful pass. Each parameter has one value, or one
+    for each row. An invalid row gives -inf with zero derivatives.
     """
     law, log_scale, has_sigma, has_shape, allows_infinite_shape, discrete = recipe
     row, vectorised = count_row if discrete else careful_row, hasattr(law, "bulk")
-    largest_shape = math.inf if allows_infinite_shape else _LARGEST
+    largest_shape = math.inf if allows_infinite_shape else LARGEST
 
-    @kernel(numba.intp(*[VECTOR] * 5, numba.float64[:, ::1]), variant=recipe.fingerprint)
+    @kernel(SIGNATURE, variant=recipe.fingerprint)
     def fill(
         lower: NDArray, upper: NDArray, mu: NDArray, sigma: NDArray, shape: NDArray, out: NDArray
     ) -> int:
@@ -121,7 +95,7 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
                 result = NO_MASS
             for k in range(4):  # An infinite derivative would turn into NaN in the chain rule.
                 value = 0.0 if math.isnan(result[k]) or (k == 2 and not has_sigma) else result[k]
-                out[k, i] = min(max(value, -_LARGEST), _LARGEST) if k else value
+                out[k, i] = min(max(value, -LARGEST), LARGEST) if k else value
         return left
 
     return fill

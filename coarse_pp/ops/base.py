@@ -14,7 +14,7 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import graph_rewriter
 
-from coarse_pp.kernels.jit import source_hash
+_KERNELS = Path(__file__).parents[1] / "kernels"
 
 
 class KernelOp(Op):
@@ -24,16 +24,12 @@ class KernelOp(Op):
     """
 
     __props__: tuple[str, ...] = ()
-    # The module of the kernel. With none, compiled graphs call back into Python and are not cached.
-    kernel_module: str | None = None
+    # Whether Numba can compile the evaluator. If not, a graph calls Python, and is not cached.
+    is_compiled = True
 
     def evaluator(self, node: Apply) -> Callable:
         """Return the function from a node's inputs to its outputs, for Python or for Numba."""
         raise NotImplementedError
-
-    def variant(self, node: Apply) -> object:
-        """Return whatever else the evaluator depends on, besides the op and its source."""
-        return None
 
     def node(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Apply:
         """Apply the op, and make it known to the backends."""
@@ -85,9 +81,10 @@ def _register_backends() -> None:
     @basic.register_funcify_and_cache_key(KernelOp)
     def for_numba(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, str | None]:
         evaluate = op.evaluator(node)
-        if op.kernel_module:
-            sources = source_hash(op.kernel_module), Path(inspect.getfile(type(op))).read_bytes()
-            key = repr((sources, str(op), op.variant(node)))
+        if op.is_compiled:
+            sources = [*sorted(_KERNELS.rglob("*.py")), Path(inspect.getfile(type(op)))]
+            patterns = [each.type.broadcastable for each in node.inputs]
+            key = repr((str(op), patterns, [path.read_bytes() for path in sources]))
             return basic.numba_njit(evaluate), sha256(key.encode()).hexdigest()
         kinds = [basic.get_numba_type(output.type) for output in node.outputs]
         kind = numba.types.Tuple(kinds) if len(kinds) > 1 else kinds[0]

@@ -1,12 +1,11 @@
 """The box kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pytensor.graph import Apply, Variable
 from pytensor.graph.basic import Constant
 from pytensor.scalar import Mul
@@ -18,10 +17,14 @@ from pytensor.tensor.math import Dot
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.boxes import BoxMass
-from coarse_pp.kernels.boxes.mass import check_covariance, check_points, check_size, point_table
-from coarse_pp.kernels.boxes.order import order_by_width
-from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY, box_kernel
-from coarse_pp.kernels.jit import helper
+from coarse_pp.kernels.boxes.mass import (
+    box_rows,
+    check_covariance,
+    check_points,
+    check_size,
+    point_table,
+)
+from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY
 from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.interval import interval_logp
 from coarse_pp.ops.tensors import as_data, as_float64, constant_value
@@ -56,7 +59,7 @@ def box_logp(
     TensorVariable
         The log masses, of the shape (n,), or a scalar for one box and one mean. They are -inf
         where a symbolic argument is invalid. They have first derivatives in `mean` and `cov`, and
-        asking for any other derivative raises.
+        any other derivative raises, unless `cov` is diagonal.
 
     Raises
     ------
@@ -150,9 +153,7 @@ class NormalLogp(KernelOp):
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
         """Take the sizes that are not known in advance from the bounds."""
-        n, d = (
-            known or size for known, size in zip(node.outputs[1].type.shape, shapes[0], strict=True)
-        )
+        n, d = (node.outputs[1].type.shape[axis] or shapes[0][axis] for axis in range(2))
         return [(n,), (n, d), (n, d, d)]
 
     def evaluator(self, node: Apply) -> Callable:
@@ -176,7 +177,7 @@ class BoxLogp(NormalLogp):
     """Maps (lower, upper, mean, cov, points, layout) to the log masses and their two gradients."""
 
     gufunc_signature = "(n,d),(n,d),(m,d),(d,d),(a,b),(c,e)->(n),(n,d),(n,d,d)"
-    kernel_module, first_parameter = box_kernel.__module__, 2
+    first_parameter = 2
 
     @property
     def evaluate(self) -> Callable[..., tuple[NDArray, NDArray, NDArray]]:
@@ -185,7 +186,7 @@ class BoxLogp(NormalLogp):
         Two more arguments may give each row's order of integration, and weights by which to sum
         the gradients in the covariance.
         """
-        return _box_rows()
+        return box_rows()
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Take the sizes from the bounds."""
@@ -195,39 +196,7 @@ class BoxLogp(NormalLogp):
 class BoxPlan(BoxMass):
     """Fixed boxes, with the order and the points at which `BoxLogp` integrates them."""
 
-    op = BoxLogp()
+    op, evaluate = BoxLogp(), BoxMass.__call__
 
-    def evaluate(
-        self, mean: ArrayLike, cov: ArrayLike, weights: ArrayLike | None = None
-    ) -> tuple[NDArray, NDArray, NDArray]:
-        """Return each row's log mass and gradients, with those in `cov` summed under `weights`."""
-        inputs = self.lower, self.upper, *self._parameters(mean, cov), *self._table, self._orders
-        if weights is None:
-            return self.op.evaluate(*inputs)
-        logp, d_mean, d_cov = self.op.evaluate(*inputs, np.ascontiguousarray(weights, float))
-        return logp, d_mean, d_cov[0]
-
-
-@cache
-def _box_rows() -> Callable:
-    rows, whole = box_kernel(), np.ascontiguousarray
-
-    @helper
-    def evaluate_boxes(
-        lower: NDArray,
-        upper: NDArray,
-        mean: NDArray,
-        cov: NDArray,
-        points: NDArray,
-        layout: NDArray,
-        orders: NDArray | None = None,
-        weights: NDArray | None = None,
-    ) -> tuple[NDArray, NDArray, NDArray]:
-        if lower.shape != upper.shape:
-            raise ValueError("The lower and the upper ends have different shapes.")
-        ends = whole(lower), whole(upper)
-        order = order_by_width(*ends) if orders is None else orders
-        rest = order, whole(points), whole(layout), np.empty(0) if weights is None else weights
-        return rows(*ends, whole(mean), whole(cov), *rest, weights is not None)
-
-    return evaluate_boxes
+    def _rows(self, *arguments: Any) -> tuple[NDArray, NDArray, NDArray]:
+        return self.op.evaluate(*arguments)

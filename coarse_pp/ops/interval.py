@@ -1,7 +1,8 @@
 """The interval kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
@@ -75,18 +76,8 @@ def family_name(given: object, names: Collection[str]) -> str:
     return name
 
 
-class _IntervalOp(KernelOp):
-    """Takes (lower, upper, mu, sigma, shape), of one shape except parameters that are single."""
-
-    kernel_module: str | None = bounds_kernel.__module__
-    recipe: Any
-
-    def variant(self, node: Apply) -> object:
-        """Return the family's fingerprint, and which parameters are a single number."""
-        return self.recipe.fingerprint, [_is_single(tensor) for tensor in node.inputs[2:]]
-
-
-class IntervalLogp(_IntervalOp):
+@dataclass(eq=False, repr=False)
+class IntervalLogp(KernelOp):
     """Maps (lower, upper, mu, sigma, shape) to the log mass and its three partial derivatives.
 
     Parameters
@@ -103,21 +94,17 @@ class IntervalLogp(_IntervalOp):
 
     __props__ = ("law", "log_scale", "has_sigma", "has_shape", "has_limit")
 
-    def __init__(
-        self,
-        law: str,
-        log_scale: bool = False,
-        has_sigma: bool = True,
-        has_shape: bool = False,
-        has_limit: bool = False,
-    ) -> None:
-        self.law, self.log_scale = law, log_scale
-        self.has_sigma, self.has_shape, self.has_limit = has_sigma, has_shape, has_limit
+    law: str
+    log_scale: bool = False
+    has_sigma: bool = True
+    has_shape: bool = False
+    has_limit: bool = False
 
-    @property
+    @cached_property
     def recipe(self) -> Recipe:
         """What the kernel is compiled from."""
-        return _recipe(*self._props())
+        law = import_module(f"coarse_pp.kernels.laws.{self.law}")
+        return Recipe._make([law, *self._props()[1:], getattr(law, "DISCRETE", False)])
 
     @property
     def discrete(self) -> bool:
@@ -194,12 +181,10 @@ class IntervalLogp(_IntervalOp):
         for j, tensor in enumerate(inputs):
             total = pt.add(*direct[j : j + 1], *(c * hessian[k, j] for k, c in of_slopes.items()))
             gradients.append(total.sum(keepdims=True) if _is_single(tensor) else total)
-        return (
-            [*self.refuse(inputs[:2], _NO_BOUNDS), *gradients[2:]] if self.discrete else gradients
-        )
+        return self.refuse(inputs[:2], _NO_BOUNDS) + gradients[2:] if self.discrete else gradients
 
 
-class IntervalDerivatives(_IntervalOp):
+class IntervalDerivatives(KernelOp):
     """Gives an `IntervalLogp`'s slopes in its bounds (order 1), or its Hessian (order 2), stacked.
 
     These have a node of their own, so that a graph which does not ask for them pays nothing.
@@ -208,21 +193,18 @@ class IntervalDerivatives(_IntervalOp):
     __props__ = ("op", "order")
 
     def __init__(self, op: IntervalLogp, order: int) -> None:
-        self.op, self.order, self.recipe = op, order, op.recipe
-        self.axes = (2,) if order == 1 else (5, 5)
-        self.kernel_module = op.kernel_module if order == 1 else None
+        self.op, self.order, self.axes = op, order, (2,) if order == 1 else (5, 5)
+        self.is_compiled = order == 1
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Take the inputs of a node of the op."""
-        return self.node(
-            inputs, [pt.tensor(dtype="float64", shape=(*self.axes, *inputs[0].type.shape))]
-        )
+        return self.node(inputs, [inputs[0].type.clone(shape=self.axes + inputs[0].type.shape)()])
 
     def evaluator(self, node: Apply) -> Callable:
         """Return the function that computes a node's output."""
         if self.order == 2:
             return self.op.hessian
-        run = _runner(bounds_kernel(self.recipe), 6, *map(_is_single, node.inputs[2:]))
+        run = _runner(bounds_kernel(self.op.recipe), 6, *map(_is_single, node.inputs[2:]))
 
         def slopes_in_bounds(*inputs: NDArray) -> NDArray:
             return run(*inputs)[4:].reshape((2, *inputs[0].shape))
@@ -256,12 +238,6 @@ INTERVAL_OPS = {
         "negative_binomial", log_scale=True, has_sigma=False, has_shape=True, has_limit=True
     ),
 }
-
-
-@cache
-def _recipe(name: str, *switches: bool) -> Recipe:
-    law = import_module(f"coarse_pp.kernels.laws.{name}")
-    return Recipe._make([law, *switches, getattr(law, "DISCRETE", False)])
 
 
 def _is_single(tensor: TensorVariable) -> bool:

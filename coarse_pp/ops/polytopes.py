@@ -106,6 +106,7 @@ class PolytopeLogp(NormalLogp):
     """Maps (mean, cov) to the log-masses of fixed cells and their two gradients."""
 
     __props__ = ("mass",)
+    is_compiled = False
 
     def __init__(self, mass: PolytopeMass) -> None:
         self.mass, self.error, self.draw = mass, mass.error, mass.draw

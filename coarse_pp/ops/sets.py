@@ -72,7 +72,6 @@ class _SetOp(KernelOp):
     """Takes a table of sets as (starts, members), which set each row is, and p or the logits."""
 
     __props__ = ("labels", "is_logits")
-    kernel_module = set_mass.__module__
 
     def __init__(self, labels: int, is_logits: bool = True) -> None:
         self.labels, self.is_logits = labels, is_logits

@@ -8,7 +8,6 @@ import mpmath as mp
 import numpy as np
 
 from coarse_pp.families.standard import get_family
-from coarse_pp.kernels import interval
 
 POSITIVE = {"lognormal", "loglogistic", "weibull", "exponential", "gamma"}
 FAMILIES = ["normal", "logistic", "student_t", *sorted(POSITIVE)]
@@ -123,7 +122,7 @@ def random_row(family, rng):
 
 def interval_logp(family, *row, **parameters):
     """Call the kernel under test by its family's name."""
-    return interval.interval_logp(get_family(family).op.recipe, *row, **parameters)
+    return get_family(family).op.evaluate(*row, **parameters)
 
 
 def parameters_of(family):

@@ -73,7 +73,7 @@ def test_a_batch_of_parameters_and_a_single_box_under_many_means():
 
 def test_unavailable_derivatives_raise():
     lower, mean = pt.dvectors(2)
-    logp = cp.ops.box_logp(lower, [1, 1], mean, np.eye(2))
+    logp = cp.ops.box_logp(lower, [1, 1], mean, np.eye(2) + 0.5)
     for cost, variable in (logp, lower), (pt.grad(logp, mean).sum(), mean):
         with pytest.raises(NullTypeGradError):
             pt.grad(cost, variable)

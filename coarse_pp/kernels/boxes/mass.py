@@ -1,6 +1,7 @@
 """The mass of fixed boxes, as a smooth function of the mean and the covariance."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from coarse_pp.kernels.boxes.order import order_by_mass, order_by_width
 from coarse_pp.kernels.boxes.points import lattice_points, sobol_points
 from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, box_kernel
 from coarse_pp.kernels.boxes.separation import BLOCK
+from coarse_pp.kernels.jit import helper
 
 MOST_POINTS = 2**17
 _MOST_ON_LATTICE = 5
@@ -60,31 +62,24 @@ class BoxMass:
         The gradient in `cov` is symmetric: (n, d, d), or with `weights` their weighted sum (d, d).
         The other two are never weighted. Invalid parameters give -inf and zero gradients.
         """
-        summed = weights is not None
-        counts = np.ascontiguousarray(weights if summed else (), float)
-        logp, d_mean, d_cov = box_kernel()(
-            self.lower,
-            self.upper,
-            *self._parameters(mean, cov),
-            self._orders,
-            *self._table,
-            counts,
-            summed,
-        )
-        return logp, d_mean, d_cov[0] if summed else d_cov
+        inputs = self.lower, self.upper, *self._parameters(mean, cov), *self._table, self._orders
+        if weights is None:
+            return self._rows(*inputs)
+        logp, d_mean, d_cov = self._rows(*inputs, np.ascontiguousarray(weights, float))
+        return logp, d_mean, d_cov[0]
 
     def error(self, mean: ArrayLike, cov: ArrayLike) -> NDArray:
         """Estimate the error of each log mass, from its spread over independent sets of points.
 
         It is on the scale of a standard error, and 0 for rows that need no points.
         """
-        fixed = self.lower, self.upper, *self._parameters(mean, cov), self._orders
+        fixed = self.lower, self.upper, *self._parameters(mean, cov)
         d, unused = self.lower.shape[1], np.zeros(len(self.lower))
         # Past the cache, which would otherwise hold on to every replicate.
         tables = (
             point_table.__wrapped__(d, self.points, seed) for seed in range(1, _REPLICATES + 1)
         )
-        others = np.array([box_kernel()(*fixed, *table, unused, True)[0] for table in tables])
+        others = np.array([self._rows(*fixed, *table, self._orders, unused)[0] for table in tables])
         with np.errstate(invalid="ignore"):
             gaps = np.nan_to_num(others - self(mean, cov, unused)[0])
         return np.maximum(gaps.std(axis=0, ddof=1), np.abs(gaps.mean(axis=0)))
@@ -98,6 +93,9 @@ class BoxMass:
         orders = order_by_mass(self.lower, self.upper, mean, cov)
         return draw_rows(self.lower, self.upper, mean, cov, orders, rng)
 
+    def _rows(self, *arguments: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        return box_rows()(*arguments)
+
     def _parameters(self, mean: ArrayLike, cov: ArrayLike) -> tuple[NDArray, NDArray]:
         n, d = self.lower.shape
         mean, cov = np.array(mean, float, order="C"), np.array(cov, float, order="C")
@@ -107,6 +105,32 @@ class BoxMass:
                 f"and the covariance {cov.shape}."
             )
         return mean.reshape(-1, d), cov
+
+
+@cache
+def box_rows() -> Callable:
+    """Return the kernel for arrays of any layout, with the order and the weights optional."""
+    rows, whole = box_kernel(), np.ascontiguousarray
+
+    @helper
+    def evaluate_boxes(
+        lower: NDArray,
+        upper: NDArray,
+        mean: NDArray,
+        cov: NDArray,
+        points: NDArray,
+        layout: NDArray,
+        orders: NDArray | None = None,
+        weights: NDArray | None = None,
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        if lower.shape != upper.shape:
+            raise ValueError("The lower and the upper ends have different shapes.")
+        ends = whole(lower), whole(upper)
+        order = order_by_width(*ends) if orders is None else orders
+        rest = order, whole(points), whole(layout), np.empty(0) if weights is None else weights
+        return rows(*ends, whole(mean), whole(cov), *rest, weights is not None)
+
+    return evaluate_boxes
 
 
 def check_size(dimension: int, points: int | None) -> None:

@@ -1,9 +1,11 @@
 """Standard laws of a variable z, one to a module. Each module has these functions.
 
 ``prepare(shape)``
-    What depends on the shape alone. The next three take it as ``constants``.
+    What depends on the shape alone. The next four take it as ``constants``.
 ``density(z, constants)``
     The log density, and its derivatives in z and in the shape.
+``bend(z, constants)``
+    The second derivative of the log density in z.
 ``tail(z, constants)``
     For the smaller tail at z: whether it is the upper one, its log mass, the density over its
     mass, and the derivative of its log mass in the shape.

@@ -49,6 +49,12 @@ def density(z: float, constants: Constants) -> Density:
 
 
 @helper
+def bend(z: float, constants: Constants) -> float:
+    """Return the second derivative of the log density."""
+    return -constants[0] * math.exp(z)
+
+
+@helper
 def tail(z: float, constants: Constants) -> Tail:
     """Return the smaller tail, by whichever of four methods is quick and accurate there."""
     a = constants[0]

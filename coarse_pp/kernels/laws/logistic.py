@@ -19,6 +19,12 @@ def density(z: float, constants: float) -> Density:
 
 
 @helper
+def bend(z: float, constants: float) -> float:
+    """Return the second derivative of the log density."""
+    return -0.5 / math.cosh(z / 2) ** 2
+
+
+@helper
 def tail(z: float, constants: float) -> Tail:
     """Return the smaller tail."""
     odds = math.exp(-abs(z))

@@ -39,6 +39,12 @@ def density(z: float, constants: float) -> Density:
 
 
 @helper
+def bend(z: float, constants: float) -> float:
+    """Return the second derivative of the log density."""
+    return -1.0
+
+
+@helper
 def tail(z: float, constants: float) -> Tail:
     """Return the smaller tail, as the density times the Mills ratio."""
     ratio = _mills_ratio(abs(z))

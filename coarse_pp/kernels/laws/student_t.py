@@ -48,6 +48,13 @@ def density(z: float, constants: Constants) -> Density:
 
 
 @helper
+def bend(z: float, constants: Constants) -> float:
+    """Return the second derivative of the log density."""
+    share = 1 / (1 + constants[0] * z * z)
+    return (1 + constants[0]) * share * (1 - 2 * share)
+
+
+@helper
 def tail(z: float, constants: Constants) -> Tail:
     """Return the smaller tail, by a series near the centre and a continued fraction beyond."""
     r, distance = constants[0], abs(z)

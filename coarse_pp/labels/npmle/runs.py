@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.kernels.runs import factor_chain, run_ties, solve_chain
+from coarse_pp.kernels.chain import factor_chain, run_ties, solve_chain
 from coarse_pp.labels.npmle.solver import RIDGE, Concave
 from coarse_pp.ops.sets import SetLogp
 
