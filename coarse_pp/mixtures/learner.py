@@ -64,7 +64,8 @@ def learn(
     judging = judges[place] * row_weights / np.where(people > 0, people, 1)[place]
     seen = cells.is_bounded.any(axis=1)
     people, fitters = people * seen, (people - judges) * seen
-    if min(fitters.sum(), judges @ seen) < min(counts) * people_needed(cells.dimension, diagonal):
+    needed = min(counts) * people_needed(cells.dimension, diagonal)
+    if np.minimum(fitters.sum(), judges @ seen) < needed:
         raise NoEstimateError(
             "The tournament fits on half of the people and judges on the rest, and "
             f"{people.sum():,.6g} are too few for that. A weight must be a number of people. "

@@ -31,7 +31,7 @@ def greatest(
     low, high, weight = 0.0, np.inf, 2 + np.sqrt(weights.sum())
     for _ in range(MOST_TRIES):
         found = refit(np.append(weights, weight))
-        loss, log_probability = loglik - weights @ found[:-1], found[-1]
+        loss, log_probability = loglik - float(weights @ found[:-1]), found[-1]
         if loss <= allowed and log_probability > -1e-12:
             return 1.0
         if abs(loss / allowed - 1) < 0.01 or high < low * 1.001:
