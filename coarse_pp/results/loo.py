@@ -55,22 +55,26 @@ def pointwise(data: Any, var_name: str | None) -> tuple[xr.DataArray, Floats]:
     if name not in names:
         raise DataError(f"The model does not observe {name!r}. {suggestion(name, names)}")
     values = data[group].dataset[name].transpose("chain", "draw", ...)
-    if values.ndim != 3:
-        raise DataError(f"{name!r} must have one dimension of rows, not {values.ndim - 2}.")
+    if values.ndim < 3:
+        raise DataError(f"{name!r} must have a dimension of rows, but is a single value.")
+    if values.ndim > 3:  # Each set of a matrix is a row, numbered from 0 in C order.
+        flat = values.to_numpy().reshape(*values.shape[:2], -1)
+        values = xr.DataArray(flat, dims=("chain", "draw", "row"), name=name)
     constants = data["constant_data"].data_vars if "constant_data" in data.children else {}
     weights = np.asarray(constants.get(f"{name}_weights", 1.0), dtype=float)
     if group != BY_ROW and np.any(weights != 1):
         values = _first_copies(data, values, weights)
     if weights.size not in (1, values.shape[2]):
         raise DataError(f"{name!r} has {values.shape[2]:,} rows but {weights.size:,} weights.")
-    return values, np.broadcast_to(weights, values.shape[2])
+    return values, np.broadcast_to(weights.ravel(), values.shape[2])
 
 
 def _first_copies(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> xr.DataArray:
     """Undo the repeating of rows by their weights. A row of weight 0 gets another's value."""
     name, (*_, copies) = str(values.name), values.dims
     rows = data["observed_data"].dataset[name]
-    counts = np.broadcast_to(weights, len(rows))
+    labels = np.arange(weights.size) if weights.ndim > 1 else rows[rows.dims[0]].to_numpy()
+    counts = np.broadcast_to(weights.ravel(), len(labels))
     firsts = np.minimum(np.cumsum(counts) - counts, values.shape[2] - 1).astype(int)
     draw = values[0, 0].to_numpy()
     is_whole = np.all(counts % 1 == 0) and counts.sum() == len(draw)
@@ -79,7 +83,7 @@ def _first_copies(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> x
             f"The log-likelihood of {name!r} does not repeat its rows by the weights in "
             "constant_data. Compute it again, with cp.loo(idata, model=model)."
         )
-    return values.isel({copies: firsts}).assign_coords({copies: rows[rows.dims[0]].to_numpy()})
+    return values.isel({copies: firsts}).assign_coords({copies: labels})
 
 
 def scores_of_draws(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> Scores:

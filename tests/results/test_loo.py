@@ -216,3 +216,21 @@ def test_a_vague_nu_scores_about_as_well_as_the_normal():
     fits = [cp.fit("y ~ 1", table, family=f, method="mle", seed=1) for f in ("student_t", "normal")]
     assert fits[0].summary().std_error["nu"] > fits[0].summary().estimate["nu"] > 20
     assert fits[0].loo().elpd == pytest.approx(fits[1].loo().elpd, abs=1.5)
+
+
+@pytest.mark.parametrize("weights", [None, 2, [[2], [1]], [[1, 0, 3]]])
+def test_the_sets_of_a_matrix_are_left_out_one_by_one(weights):
+    lower, draws = np.arange(6).reshape(2, 3) / 4, np.random.default_rng(0).normal(0, 0.1, (2, 200))
+    with pm.Model():
+        cp.Coarse("y", pm.Normal.dist(pm.Flat("mu")), bounds=(lower, lower + 1), weights=weights)
+        idata = pm.to_inference_data(prior={"mu": draws[0]})
+        idata["posterior"] = az.from_dict({"posterior": {"mu": draws}})["posterior"]
+        pm.compute_log_likelihood(idata, compile_kwargs={"mode": "FAST_COMPILE"}, progressbar=False)
+    normal = stats.norm(draws[..., None])
+    each = np.log(normal.cdf(lower.ravel() + 1) - normal.cdf(lower.ravel()))
+    each = each.repeat(np.broadcast_to(weights or 1, (2, 3)).ravel(), axis=-1)
+    expected = az.loo(az.from_dict({"posterior": {"mu": draws}, "log_likelihood": {"y": each}}))
+    found = cp.loo(idata)
+    assert (found.elpd, found.se) == pytest.approx((expected.elpd, expected.se))
+    assert list(found.elpd_i["row"]) == list(range(6))
+    assert cp.compare({"a": idata, "b": idata})["elpd"].tolist() == pytest.approx([found.elpd] * 2)
