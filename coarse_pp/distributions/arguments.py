@@ -15,8 +15,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.data.intervals import as_ends
-from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.numbers import as_ends, as_floats
 from coarse_pp.data.weights import read_weights as plain_weights
 from coarse_pp.errors import DataError
 from coarse_pp.ops.general.graphs import op_of, own_draws
