@@ -260,7 +260,7 @@ class RuleMixture(Described):
                 parts += zip(rule.rules, rule.weights * share, strict=True)
             else:
                 parts.append((rule, share))
-        self.rules = tuple(rule for rule, _ in parts)
+        self.rules: tuple[Rule | Partition, ...] = tuple(rule for rule, _ in parts)
         self.weights: Floats = np.array([share for _, share in parts]) / chances.sum()
         self._scalar = [rule for rule in self.rules if isinstance(rule, Rule)]
         self._spatial = [rule for rule in self.rules if isinstance(rule, Partition)]
