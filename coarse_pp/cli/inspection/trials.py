@@ -86,7 +86,7 @@ def _first_that_reads(
         if guess.is_plain and len(guess.columns) == 1 and counts["exact"] == sum(counts.values()):
             return None  # amounts such as $10,000, which are just numbers
         notes = [*sample.notes, *_mixtures(sample, stacking)]
-        if isinstance(sample, Dataset) and not _can_be_fitted(sample):
+        if guess.positive_family and not _can_be_fitted(sample):
             why = "One value would suit every row, so the data cannot show how values vary."
             return Trial(guess, {}, counts, [], why) if guess.is_plain else None
         return Trial(guess, options, counts, notes)
