@@ -15,7 +15,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from coarse_pp.data.numbers import as_ends, as_floats
+from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.weights import read_weights as plain_weights
 from coarse_pp.errors import DataError
 from coarse_pp.ops.general.graphs import op_of, own_draws
@@ -84,7 +84,7 @@ def stack_bounds(bounds: Any, dist: Any) -> Any:
     for end, open_end in zip(bounds, (-np.inf, np.inf), strict=True):
         if not isinstance(end, Variable):
             numbers = as_floats(end, "bounds")
-            end = as_ends(numbers.ravel(), "bounds", open_end).reshape(numbers.shape)
+            end = np.where(np.isnan(numbers), open_end, numbers)
         ends.append(as_float64(end))
     shapes = [shape_of(end) for end in ends]
     try:

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from pymc.backends.arviz import find_observations
 from pymc.model.transform.basic import remove_minibatched_nodes
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.shape import SpecifyShape
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions.variable import CoarseRV
 from coarse_pp.errors import DataError
+from coarse_pp.ops.general.graphs import op_of
 
 # Together the draws hold about so many values. There are no fewer and no more of them than these.
 VALUES, FEWEST_DRAWS, MOST_DRAWS = 4_000_000, 200, 20_000
@@ -62,6 +65,11 @@ def draw_predictions(
     """Draw true values for all the data, given the parameters and the other observed variables."""
     if isinstance(model[name].owner.op, MinibatchRandomVariable):
         model = remove_minibatched_nodes(model)
+        # Truncated draws and mixtures still insist on the length of a batch.
+        if any(isinstance(op_of(each), SpecifyShape) for each in ancestors([model[name]])):
+            raise DataError(
+                "Give as model= the same model built on all the data, with no minibatch."
+            )
     variable, observed = coarse_variables(model)[name], find_observations(model)
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op.sets, Polytopes):

@@ -10,7 +10,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.abstract import _logprob
-from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply
 from pytensor.tensor import TensorVariable
 
@@ -46,6 +45,8 @@ class CoarseRV(pm.SymbolicRandomVariable):
 
     # PyMC's documented attribute for the name that a printed model shows.
     _print_name = ("Coarse", "\\operatorname{Coarse}")
+    # Whether PyMC scales the log-likelihood, by the length of the observed value.
+    is_scaled = False
 
     def __init__(self, *args: Any, log_mass: Callable, sets: Any, moves: bool, **rest: Any) -> None:
         self.log_mass, self.sets, self.moves = log_mass, sets, moves
@@ -69,8 +70,10 @@ def _coarse_logp(
 ) -> TensorVariable:
     [value] = values
     if op.moves:
-        why = "The sets of a variable with bounds= cannot be replaced by observed ones."
-        value, inputs = arguments.require(inputs[-1], pt.isnan(value), why), inputs[:-1]
+        why = "Tensor bounds cannot be observed anew, and a batch of them keeps its number of rows."
+        fits = pt.eq(value.shape[0], inputs[-1].shape[0]) | np.array(not op.is_scaled)
+        value = arguments.require(inputs[-1], pt.isnan(value).all() & fits, why)
+        inputs = inputs[:-1]
     return weighted(op.log_mass(value, *inputs), inputs[1])
 
 
@@ -93,7 +96,7 @@ def add_variable(
     weights = arguments.register_weights(weights, counts, name, model)
     # Lengths follow the dimensions, or else the bounds, so that pm.set_data may change them.
     lengths = list(value.shape)[: len(shape)]
-    follows = isinstance(value, SharedVariable) and None in value.type.shape
+    follows = None in value.type.shape and not moves
     for dim, length in zip(dims, lengths if follows else shape, strict=False):
         if dim not in model.dim_lengths:
             model.add_coord(dim, length=length)
@@ -105,6 +108,7 @@ def add_variable(
     if moves:
         # PyMC takes only data as observed, and reads from them no more than their shape.
         value = pt.full((*(lengths if dims else shape), 2), np.nan)
+        variable.owner.op.is_scaled = total_size is not None
     value.name = value.name or model.name_for(name)
     variable = model.register_rv(
         variable, name, observed=value, dims=dims or None, total_size=total_size

@@ -40,7 +40,7 @@ def ordinal(answers, dist, cuts, **options):
     [
         (pm.Logistic.dist, stats.logistic()),
         (lambda: pm.Gumbel.dist(0, 1), stats.gumbel_r()),
-        (lambda: pm.SkewNormal.dist(alpha=2), stats.skewnorm(2)),
+        (lambda: pm.AsymmetricLaplace.dist(kappa=2.0, mu=0, b=1), stats.laplace_asymmetric(2)),
     ],
 )
 def test_cut_points_have_the_mass_between_them_and_its_gradient(make_dist, law):
@@ -139,6 +139,16 @@ def test_a_minibatch_is_scaled_to_all_the_rows(as_bounds):
     assert len(seen) == 3
 
 
+def test_tensor_bounds_refuse_a_batch_that_would_be_scaled_wrongly():
+    with pm.Model() as model:
+        bounds = None, pm.Flat("limit") + pm.Data("shift", np.zeros(2))
+        cp.Coarse("y", pm.Normal.dist(), bounds=bounds, total_size=6)
+        assert evaluate(model, 0.0)[0] == pytest.approx([3 * np.log(0.5)] * 2)
+        pm.set_data({"shift": np.zeros(3)})
+    with pytest.raises(cp.DataError, match="keeps its number of rows"):
+        evaluate(model, 0.0)
+
+
 def batch(values=((0.0, 1), (1, 2), (2, 3))):
     return pm.Minibatch(np.array(values), batch_size=2)
 
@@ -186,7 +196,7 @@ def test_the_workflow_of_an_ordinal_model(sampler):
 
     with pm.Model(coords={"row": range(300)}):
         ordered = pm.distributions.transforms.ordered
-        cuts = pm.Flat("cuts", shape=2, transform=ordered, initval=np.array([-0.5, 0.5]))
+        cuts = pm.Normal("cuts", [-0.5, 0.5], 100, transform=ordered)
         ordinal(answers, pm.Logistic.dist(pm.Flat("slope") * x), cuts, dims="row")
         mode = pm.find_MAP(jitter=False, return_inferencedata=True, **QUIET).posterior
         idata = pm.sample(500, tune=300, chains=2, cores=1, nuts_sampler=sampler, random_seed=1)
@@ -212,16 +222,19 @@ def test_advi_on_minibatches_recovers_the_fit_to_all_the_data():
         bounds, w, rows = pm.Minibatch(np.c_[lower, lower + 1], weights, x, batch_size=200)
         dist = pm.Normal.dist(pm.Normal("slope", 0, 10) * rows, 1)
         cp.Coarse("y", dist, observed=bounds, weights=w, total_size=2000)
-        optimizer = pm.adam(learning_rate=0.002)
-        fitted = pm.fit(8000, obj_optimizer=optimizer, random_seed=2, **QUIET)
+        advi = pm.ADVI(random_seed=2)
+        mean, rho = advi.approx.params
+        path = pm.variational.callbacks.Tracker(mean=mean.get_value, rho=rho.get_value)
+        advi.fit(12_000, obj_optimizer=pm.adam(learning_rate=0.02), callbacks=[path], **QUIET)
 
     def loss(slope):
         return -weights @ log_mass(stats.norm(slope * x), lower, lower + 1)
 
     best = optimize.minimize_scalar(loss, bounds=(0, 1)).x
     error = ((loss(best + 1e-3) - 2 * loss(best) + loss(best - 1e-3)) / 1e-6) ** -0.5
-    assert fitted.mean.eval().item() == pytest.approx(best, abs=error)
-    assert fitted.std.eval().item() == pytest.approx(error, rel=0.3)
+    # At a constant learning rate the steps wander about the optimum, so they are averaged.
+    assert np.mean(path["mean"][8000:]) == pytest.approx(best, abs=error / 3)
+    assert np.logaddexp(0, path["rho"][8000:]).mean() == pytest.approx(error, rel=0.15)
 
 
 @pytest.mark.parametrize("weights", [None, [[1, 2, 0], [3, 1, 1]]])

@@ -123,7 +123,9 @@ def check_integrals(function, density, a, bounds):
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_both_far_tails_of_a_skew_normal(mode):
-    bounds = np.array([[-inf, -3], [-inf, -20], [-9, -8], [40, inf], [12, 12.001]])
+    bounds = np.array(
+        [[-inf, -3], [-inf, -20], [-9, -8], [40, inf], [12, 12.001], [-inf, -1.1], [6, inf]]
+    )
     function = compile_rows(lambda a: pm.SkewNormal.dist(alpha=a), bounds, mode)
     check_integrals(function, lambda a, x: 2 * mp.npdf(x) * mp.ncdf(a * x), 4, bounds.clip(-25, 45))
 

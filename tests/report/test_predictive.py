@@ -177,6 +177,14 @@ def test_draws_are_made_from_the_model(build, kind, monkeypatch):
     assert_tells_apart(kind, *results)
 
 
+def test_a_truncated_minibatch_asks_for_the_whole_model():
+    with pm.Model(), pytest.raises(cp.DataError, match="built on all the data"):
+        bounds, x = pm.Minibatch(np.tile([0.0, 1], (5, 1)), np.ones(5), batch_size=2)
+        dist = pm.Normal.dist(pm.Flat("a") * x)
+        cp.Coarse("y", dist, observed=bounds, truncation=(0, None), total_size=5)
+        cp.plots.ppc(az.from_dict({"posterior": {"a": np.zeros((1, 5))}}))
+
+
 def test_a_fit_is_checked_by_its_rule_or_else_by_residuals():
     values = TIMES.rvs(N, random_state=6)
     for kind, sets in [

@@ -39,14 +39,14 @@ def mix(shares: TensorVariable, log_masses: TensorVariable) -> TensorVariable:
     has_share = shares > 0
     terms = pt.switch(has_share, pt.log(pt.switch(has_share, shares, 1.0)) + log_masses, -np.inf)
     return check_parameters(
-        _log_sum(pt.moveaxis(terms, -1, 0)),
+        log_sum(pt.moveaxis(terms, -1, 0)),
         shares >= 0,
         pt.isclose(shares.sum(axis=-1), 1),
         msg="w >= 0, sum(w) = 1",
     )
 
 
-def _log_sum(terms: TensorVariable) -> TensorVariable:
+def log_sum(terms: TensorVariable) -> TensorVariable:
     """Add up each column on the log scale, with a finite gradient even if all its terms are 0."""
     top = disconnected_grad(terms.max(axis=0))
     is_finite = ~pt.isinf(top)

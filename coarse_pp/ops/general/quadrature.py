@@ -44,18 +44,6 @@ class Terms(NamedTuple):
     log_weights: TensorVariable
 
 
-def log_density(dist: TensorVariable, value: TensorVariable, warn_rvs: bool = False) -> Any:
-    """Return ``pm.logp``, but for a skew normal, whose short tail that rounds to nothing."""
-    if type(dist.owner.op) is not pm.SkewNormal.rv_type:
-        return pm.logp(dist, value, warn_rvs=warn_rvs)
-    mu, sigma, alpha = (each.astype("float64") for each in dist.owner.op.dist_params(dist.owner))
-    slant = alpha * (value - mu) / sigma / np.sqrt(2)
-    # Each branch sees only its own side, since the other's gradient would overflow.
-    short, long = pt.switch(slant < 0, -slant, 0.0), pt.switch(slant < 0, 0.0, slant)
-    tilt = pt.log(pt.erfcx(short)) - short**2 + pt.log1p(pt.erf(long))
-    return pm.logp(pm.Normal.dist(mu, sigma), value, warn_rvs=warn_rvs) + tilt
-
-
 def log_total(density: Density, terms: Terms, safe: TensorVariable) -> TensorVariable:
     """Return the log of each column's weighted sum of densities.
 
@@ -96,8 +84,7 @@ def integral(
     The density falls by a factor of e within about `reach` of the near end, if not sooner.
     """
     far = pt.clip(far, -FAR, FAR)
-    is_empty = pt.eq(far, near)
-    width = pt.switch(is_empty, 1.0, pt.abs(far - near))
+    width = pt.abs(far - near)
 
     # The points centre on the distance over which the density falls by a factor of e.
     step = 1e-6 * pt.minimum(width, reach)
@@ -107,8 +94,8 @@ def integral(
 
     # Weighing both ends keeps the digits of a point that is close to either.
     of_near, of_far = pt.sigmoid(-odds), pt.sigmoid(odds)
-    log_weights = pt.log(width) + LOG_SPACINGS[:, None] - pt.softplus(odds) - pt.softplus(-odds)
-    return Terms(near * of_near + far * of_far, pt.switch(is_empty, -np.inf, log_weights))
+    log_slopes = -pt.abs(odds) - 2 * pt.log1p(pt.exp(-pt.abs(odds)))
+    return Terms(near * of_near + far * of_far, pt.log(width) + LOG_SPACINGS[:, None] + log_slopes)
 
 
 class Chosen:
@@ -130,7 +117,7 @@ class Chosen:
     @cached_property
     def _graph(self) -> tuple[TensorVariable, TensorVariable]:
         value = pt.tensor(dtype="float64", shape=(None,) * self.wanted.ndim)
-        return value, log_density(self.dist, value)
+        return value, pm.logp(self.dist, value, warn_rvs=False)
 
     def density(self, points: TensorVariable) -> TensorVariable:
         """Return the log density at points that have a column for each chosen row."""
@@ -158,7 +145,7 @@ class Chosen:
         """Serve a density that is not plain arithmetic on its value, and cannot be taken apart."""
         flat = pt.tile(_flat(self.safe), (points.shape[0], 1))[:, self.rows].set(points)
         whole = flat.reshape((points.shape[0], *self.safe.shape))
-        return log_density(self.dist, whole).reshape(flat.shape)[:, self.rows]
+        return pm.logp(self.dist, whole, warn_rvs=False).reshape(flat.shape)[:, self.rows]
 
 
 def _flat(values: TensorVariable) -> TensorVariable:

@@ -12,16 +12,17 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.ops.general.graphs import map_draws
+from coarse_pp.ops.general.mixtures import log_sum
 from coarse_pp.ops.general.quadrature import (
     Chosen,
     Density,
     Terms,
     find_mode,
     integral,
-    log_density,
     log_total,
     support,
 )
+from coarse_pp.ops.general.skew_normal import SkewNormal
 
 # Most of PyMC's tails are one minus the other, and so have an absolute error of a few roundings.
 # That shows in a mass below SMALL, and never exceeds ROUNDING.
@@ -47,6 +48,8 @@ def general_logp(
     dist: TensorVariable, lower: TensorVariable, upper: TensorVariable
 ) -> TensorVariable:
     """Return each row's log-mass. A range of counts includes both ends, taken inwards."""
+    if type(dist.owner.op) is pm.SkewNormal.rv_type:
+        dist = SkewNormal.rv_op.make_node(*dist.owner.inputs).default_output()
     typical = disconnected_grad(map_draws(support_point, dist)).astype("float64")
     lower, upper, typical = pt.broadcast_arrays(lower, upper, typical)
     if (position := TRIALS_PARAMETER.get(type(dist.owner.op))) is not None:
@@ -60,7 +63,7 @@ def general_logp(
     else:
         mass, typical = _integrated_logp(dist, lower, upper, typical)
     is_exact = pt.eq(lower, upper)
-    return pt.switch(is_exact, _evaluate(log_density, dist, lower, is_exact, typical), mass)
+    return pt.switch(is_exact, _evaluate(pm.logp, dist, lower, is_exact, typical), mass)
 
 
 def has_logcdf(dist: TensorVariable) -> bool:
@@ -100,17 +103,17 @@ def _integrated_logp(
     low, high = support(dist)
     start, stop = pt.maximum(lower, low), pt.minimum(upper, high)
     chosen = Chosen(dist, start < stop, typical)
-    start, stop, *search = map(chosen.take, (start, stop, typical, low, high))
-    mode, log_height = find_mode(chosen.density, *map(disconnected_grad, search))
+    found = find_mode(chosen.density, *(chosen.take(each) for each in (typical, low, high)))
+    mode, log_height = map(chosen.spread, found)
+    typical = pt.switch(chosen.wanted, mode, typical)
     near = pt.switch(mode <= start, start, pt.switch(mode >= stop, stop, mode))
     # One over the greatest density is the width of the distribution.
-    reach = pt.abs(near - mode) + pt.exp(-log_height)
-    sides = [integral(chosen.density, near, far, reach) for far in (start, stop)]
-    terms = Terms(*map(pt.concatenate, zip(*sides, strict=True)))
-    mass = chosen.spread(log_total(chosen.density, terms, mode))
-    typical = pt.switch(chosen.wanted, chosen.spread(mode), typical)
+    reach, far = pt.abs(near - mode) + pt.exp(-log_height), pt.stack([start, stop])
+    sides = Chosen(dist, chosen.wanted & pt.neq(near, far), pt.stack([typical] * 2))
+    terms = integral(sides.density, *map(sides.take, (near, far, reach)))
+    mass = log_sum(sides.spread(log_total(sides.density, terms, sides.take(typical))))
     # The chosen rows' density leaves out PyMC's checks of the parameters.
-    return pt.switch(_plain(log_density, dist, typical) > -np.inf, mass, -np.inf), typical
+    return pt.switch(_plain(pm.logp, dist, typical) > -np.inf, mass, -np.inf), typical
 
 
 def _counts_logp(
