@@ -38,8 +38,8 @@ def read_intervals(
 ) -> Observation:
     """Check intervals and their distribution. Bounds that are not data cannot be checked."""
     moves = arguments.is_random(observed)
-    numbers = None if moves else arguments.read_numbers(observed, "observed")
-    full = arguments.shape_of(observed) if isinstance(observed, Variable) else np.shape(numbers)
+    numbers: Any = None if moves else arguments.read_numbers(observed, "observed")
+    full = arguments.shape_of(observed) if isinstance(observed, Variable) else numbers.shape
     if len(full) < 2 or full[-1] != 2:
         raise DataError(
             "observed must be cp.Intervals(lower, upper) or bounds of the shape (n, 2) or "

@@ -96,7 +96,8 @@ def draw_predictions(
     shape = first.shape if are_labels else first.shape[:-1]
     weights = np.broadcast_to(weights[..., None] if are_boxes else weights, shape)
     chosen = _choose(weights, are_boxes, rng)
-    values, bounds = [], []
+    values: list[NDArray] = []
+    bounds: list[NDArray] = []
     for drawn, _, ends in draws(np.clip(VALUES // chosen.size, FEWEST_DRAWS, MOST_DRAWS)):
         values.append(drawn[chosen] if are_labels else drawn[chosen, 0])
         if op.moves or not bounds:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from coarse_pp.data.intervals import Intervals
@@ -137,7 +138,7 @@ def _people(weights: Floats, draws: int) -> Indices:
     return np.flatnonzero(weights)[spaced_people(weights[weights > 0], most)]
 
 
-def _tables(values: Floats, people: Indices, rng: np.random.Generator) -> Iterator[Floats]:
+def _tables(values: NDArray, people: Indices, rng: np.random.Generator) -> Iterator[NDArray]:
     """Replicate the data. A row's first person takes one joint draw, and the others any draw."""
     is_first = np.diff(people, prepend=-1) > 0
     for draw in style.spaced(len(values), checks.MOST_TABLES):
