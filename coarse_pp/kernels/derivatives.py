@@ -72,7 +72,9 @@ def bounds_kernel(recipe: Recipe) -> Callable[..., None]:
         lower: NDArray, upper: NDArray, mu: NDArray, sigma: NDArray, shape: NDArray, out: NDArray
     ) -> None:
         out[4:], prepared, constants = 0.0, 1.0, law.prepare(1.0)
-        for i in np.flatnonzero(out[0] > -math.inf):
+        for i in range(len(lower)):
+            if out[0, i] == -math.inf:
+                continue
             centre = mu[min(i, len(mu) - 1)]
             scale = 1 / sigma[min(i, len(sigma) - 1)] if has_sigma else 1.0
             own = shape[min(i, len(shape) - 1)] if has_shape else 1.0

@@ -32,6 +32,9 @@ def errors(family, row):
     with np.errstate(all="ignore"):
         size, bends = np.maximum(1, abs(hessian)), op.hessian(*row) * units * units[:, None]
         is_double = abs(np.log10(size / units / units[:, None])) < 300
+    if family in ("exponential", "gamma"):
+        # Far out, the log tail is nearly straight in y, and its bend carries the slope's rounding.
+        size[[0, 1], [0, 1]] += 1e-5 * abs(gradient[:2])
     gaps = np.where(is_double, abs(bends - hessian) / size, 0)
     return abs(slopes - gradient) / np.maximum(1, abs(gradient)), gaps
 

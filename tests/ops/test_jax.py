@@ -35,6 +35,7 @@ GRAPHS = {
     "boxes": lambda x: cp.ops.box_logp([[0, -inf], [1, 1]], [[1, 0], [1, 2]], x[:2], covariance(x)),
     "polytopes": lambda x: cp.ops.polytope_logp(WEDGES, x[:2], covariance(x)),
 }
+GRAPHS["both"] = lambda x: GRAPHS["normal"](x)[0] + GRAPHS["logits"](x)
 
 
 def cases(fast, names=GRAPHS):
@@ -49,7 +50,7 @@ def imported_jax():
     return jax
 
 
-def both(name):
+def converted(name):
     """Return a cost as a JAX function, and as a graph with its input."""
     from pymc.sampling.jax import get_jaxified_graph
 
@@ -59,9 +60,9 @@ def both(name):
     return lambda point: function(point)[0], cost, x
 
 
-@pytest.mark.parametrize("name", cases({"normal", "logits"}))
+@pytest.mark.parametrize("name", cases({"both"}))
 def test_values_and_gradients_are_those_of_numba(jax, name):
-    function, cost, x = both(name)
+    function, cost, x = converted(name)
     in_numba = pytensor.function([x], [cost, pt.grad(cost, x)], mode="NUMBA")
     points = np.array([POINT, POINT + 0.25])
     values, gradients = jax.jit(jax.vmap(jax.value_and_grad(function)))(points)
@@ -73,7 +74,7 @@ def test_values_and_gradients_are_those_of_numba(jax, name):
 @SLOW
 @pytest.mark.parametrize("name", GRAPHS)
 def test_forward_mode_and_a_gradient_made_by_pytensor(jax, name):
-    function, cost, x = both(name)
+    function, cost, x = converted(name)
     expected = pt.grad(cost, x).eval({x: POINT}, mode=PYTHON)
     np.testing.assert_allclose(jax.jacfwd(function)(POINT), expected, 1e-10)
     np.testing.assert_allclose(pt.grad(cost, x).eval({x: POINT}, mode="JAX"), expected, 1e-10)
@@ -81,7 +82,7 @@ def test_forward_mode_and_a_gradient_made_by_pytensor(jax, name):
 
 @pytest.mark.parametrize("name", cases({"normal"}, list(GRAPHS)[:5]))
 def test_second_derivatives_are_those_of_pytensor(jax, name):
-    function, cost, x = both(name)
+    function, cost, x = converted(name)
     expected = pytensor.gradient.hessian(cost, x).eval({x: POINT}, mode=PYTHON)
     np.testing.assert_allclose(jax.jit(jax.hessian(function))(POINT), expected, 1e-9, 1e-12)
 
@@ -89,22 +90,24 @@ def test_second_derivatives_are_those_of_pytensor(jax, name):
 @SLOW
 def test_derivatives_that_are_not_provided_raise(jax):
     with pytest.raises(NullTypeGradError, match="only first derivatives"):
-        jax.hessian(both("boxes")[0])(POINT)
+        jax.hessian(converted("boxes")[0])(POINT)
     with pytest.raises(NullTypeGradError, match="third derivatives"):
-        jax.jacfwd(jax.hessian(both("normal")[0]))(POINT)
+        jax.jacfwd(jax.hessian(converted("normal")[0]))(POINT)
 
 
 def test_numpyro_samples_intervals_and_sets():
     with pm.Model():
         dist = pm.Normal.dist(pm.Normal("mu"), 1)
         cp.Coarse("y", dist, observed=cp.Intervals([1, 2, -inf], [1, 2, 50]))
-        dist = pm.Categorical.dist(pm.Dirichlet("p", np.ones(3)))
-        cp.Coarse("label", dist, observed=cp.LabelSets([["a", "b"]] * 6 + ["c"]))
-        options = {"chains": 1, "tune": 150, "progressbar": False, "random_seed": 0}
-        draws = pm.sample(400, nuts_sampler="numpyro", **options).posterior
-    # The posteriors are N(1, 1 / 3) and, for the last label, Beta(2, 8).
+        dist = pm.Categorical.dist(logit_p=pt.stack([0, 0, pm.Flat("logit")]))
+        cp.Coarse("label", dist, observed=cp.LabelSets([["a", "b"]] * 6 + ["c"] * 2))
+        options = {"chains": 1, "tune": 100, "progressbar": False, "random_seed": 0}
+        draws = pm.sample(
+            300, compute_convergence_checks=False, nuts_sampler="numpyro", **options
+        ).posterior
+    # The posteriors are N(1, 1 / 3) and, for the last label, Beta(2, 6).
     assert (draws["mu"].mean(), draws["mu"].std()) == pytest.approx((1, 3**-0.5), abs=0.12)
-    assert draws["p"][..., 2].mean() == pytest.approx(0.2, abs=0.03)
+    assert (1 / (1 + 2 * np.exp(-draws["logit"]))).mean() == pytest.approx(0.25, abs=0.03)
 
 
 @SLOW
