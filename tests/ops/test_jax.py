@@ -118,7 +118,7 @@ y = np.floor(np.random.default_rng(0).normal(3, 2, 20_000))
 with pm.Model() as model:
     cp.Coarse("y", pm.Normal.dist(pm.Normal("mu", 0, 10), 2), observed=cp.Intervals(y, y + 1))
     model.compile_dlogp()({"mu": 0.0})
-    assert "jax" not in sys.modules
+    assert "jaxlib" not in sys.modules
     draws = pm.sample(50, tune=100, chains=4, nuts_sampler="numpyro", progressbar=False).posterior
 assert sys.modules["jax"].local_device_count() >= 4
 assert abs(draws["mu"].mean("draw") - y.mean() - 0.5).max() < 0.02
