@@ -6,6 +6,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pymc.backends.arviz import find_constants, find_observations
 from scipy import optimize, stats
 
 import coarse_pp as cp
@@ -80,8 +81,8 @@ def test_bounds_follow_new_data_and_leave_them_in_the_constants():
         pm.set_data({"answers": [1, 1, 0]}, coords={"row": range(3)})
     assert evaluate(model, [0.3])[0] == pytest.approx(stats.norm.logcdf([-0.3, -0.3, 0.3]))
     assert pm.draw(y, mode=INTERPRETED).shape == (3, 2)
-    assert pm.backends.arviz.find_observations(model)["y"].shape == (3, 2)
-    assert pm.backends.arviz.find_constants(model)["answers"].tolist() == [1, 1, 0]
+    assert find_observations(model)["y"].shape == (3, 2)
+    assert find_constants(model)["answers"].tolist() == [1, 1, 0]
 
 
 LOWER = np.array([[-inf, 0, 1], [2, 0.5, -1]])
@@ -240,14 +241,17 @@ def test_advi_on_minibatches_recovers_the_fit_to_all_the_data():
 @pytest.mark.parametrize("weights", [None, [[1, 2, 0], [3, 1, 1]]])
 def test_a_matrix_is_cross_validated_set_by_set(weights):
     draws = np.random.default_rng(0).normal(0, 0.1, (2, 200))
-    with pm.Model():
+    with pm.Model() as model:
         dist = pm.Normal.dist(pm.Flat("mu"))
         cp.Coarse("y", dist, bounds=(LOWER, UPPER), weights=weights, dims=("site", "day"))
-        idata = az.from_dict({"posterior": {"mu": draws}})
+        constants, observed = find_constants(model), find_observations(model)
+        groups = {"posterior": {"mu": draws}, "constant_data": constants, "observed_data": observed}
+        idata = az.from_dict(groups)
         pm.compute_log_likelihood(idata, compile_kwargs={"mode": "FAST_COMPILE"}, **QUIET)
     each = log_mass(stats.norm(draws[..., None]), LOWER.ravel(), UPPER.ravel())
     each = each.repeat(np.ravel(weights or 1), axis=-1)
     expected = az.loo(az.from_dict({"posterior": {"mu": draws}, "log_likelihood": {"y": each}}))
     assert az.loo(idata).elpd == pytest.approx(expected.elpd)
+    assert cp.loo(idata).elpd == pytest.approx(expected.elpd)
     if weights is None:
         assert idata.log_likelihood["y"].dims == ("chain", "draw", "site", "day")
