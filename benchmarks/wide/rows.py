@@ -122,9 +122,7 @@ add(
     100 * K,
     lambda intervals, table: intervals.cut(cp.Intervals(table.entry, table.y)),
 )
-methods(
-    "Intervals", "intervals", 100 * K, "included_ends kinds", view=lambda it: it.view(np.s_[9:])
-)
+methods("Intervals", "intervals", 100 * K, "included_ends kinds")
 add("Boxes", 100 * K, lambda points: cp.Boxes(points, points + 1))
 add("Boxes.of", 100 * K, lambda intervals: cp.Boxes.of(intervals))
 methods("Boxes", "boxes", 100 * K, "merged")
@@ -174,7 +172,6 @@ _fit("map-groups", 2 * K, GROUPED, method="map")
 _fit("map-labels", 10 * K, LABELLED, "poll", family=None, method="map")
 _fit("nuts-slopes", K, BINNED + " + (1 + x | clinic)", method="nuts")
 _fit("nuts-crossed", K, GROUPED + " + (1 | people)", method="nuts")
-_fit("mle-labels-groups", 2 * K, LABELLED + " + (1 | clinic)", "poll", family=None)
 _fit("nuts-labels-groups", K, LABELLED + " + (1 | clinic)", "poll", family=None, method="nuts")
 _fit("formulas", 20 * K, family="gamma", formulas={"shape": "~ x"})
 _fit("weights", 100 * K, weights="people")

@@ -82,7 +82,7 @@ def _check_mass(dist: TensorVariable, model: pm.Model) -> None:
             f"one: {error}"
         ) from None
     draws = [one for one in own_draws(detached) if not (is_mixture(one) or is_discrete(one))]
-    if all(isinstance(op_of(one), UNIMODAL) or has_logcdf(one) for one in draws):
+    if all(recognise(one) or isinstance(op_of(one), UNIMODAL) or has_logcdf(one) for one in draws):
         return
     [whole] = model.root.replace_rvs_by_values([log_mass(dist, *pt.constant([-np.inf, np.inf]))])
     start, totals = model.root.initial_point(0), np.empty(0)

@@ -33,7 +33,10 @@ class Categorical(Family):
     @staticmethod
     def logits(values: PerParameter) -> Floats:
         """Stack the logits along a last axis, the base's 0 first."""
-        return np.stack(np.broadcast_arrays(0.0, *values), axis=-1)
+        logits = np.zeros((*max(map(np.shape, values)), 1 + len(values)))
+        for at, each in enumerate(values, 1):
+            logits[..., at] = each
+        return logits
 
     def masses(self, sets: LabelSets, values: PerParameter) -> Floats:
         """Evaluate the op."""

@@ -64,7 +64,7 @@ LINKS = {
     "log": Link(
         lambda x, math: math.exp(x),
         np.log,
-        lambda value: np.where(value < np.inf, value, 0),  # Nothing moves at an infinite limit.
+        lambda value: np.minimum(value, 1e300),  # At an infinite limit, a slope of 0 stays 0.
         lambda x: [x, np.ones_like(x), np.zeros_like(x)],
         (0, np.inf),
         "a positive, finite number",

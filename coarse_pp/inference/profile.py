@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri_exp
+from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.inference.newton import Mode, follow, maximise
@@ -254,7 +254,7 @@ class _Walk:
         # The determinant of the information on the other parameters, with this one held.
         inner, border = precision[np.ix_(self.regular, self.regular)], direction[self.regular, None]
         if not self.is_limited:
-            inner = np.block([[inner, border], [border.T, np.zeros((1, 1))]])
+            inner = np.vstack([np.hstack([inner, border]), np.append(border, 0)])
         value = float(self.surface.working(point)[self.at])
         is_measured = abs(root) > LEAST_ROOT and root * slope > 0
         stretch = min(np.log(root / slope / self.error), MOST_STRETCH) if is_measured else 0.0
@@ -291,6 +291,7 @@ def _normal_scores(roots: Floats, log_weights: Floats) -> Floats:
     beyond = grid - grid.clip(roots[0], roots[-1])
     slopes = np.where(beyond < 0, max(trend, first - 1), min(trend, last + 1))
     logs = np.interp(grid, roots, log_weights) + slopes * beyond - grid**2 / 2
-    below, above = np.logaddexp.accumulate(logs), np.logaddexp.accumulate(logs[::-1])[::-1]
-    shares = np.minimum(below, above) - np.logaddexp(below, above)
-    return np.interp(roots, grid, np.sign(above - below) * ndtri_exp(shares))
+    masses = np.exp(logs - logs.max()).clip(1e-300)
+    below, above = np.cumsum(masses), np.cumsum(masses[::-1])[::-1]
+    shares = np.minimum(below, above) / (below + above)
+    return np.interp(roots, grid, np.sign(above - below) * ndtri(shares))
