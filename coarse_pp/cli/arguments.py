@@ -102,7 +102,11 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         "such as <0.05; coarse-pp inspect FILE suggests one",
     )
     add = parser.add_argument_group("the model").add_argument
-    add("--family", help="such as normal, lognormal or weibull; leave it out for suggestions")
+    add(
+        "--family",
+        help="such as normal, lognormal, weibull or \"from_pymc(Beta, mu='logit', nu='log')\"; "
+        "leave it out for suggestions",
+    )
     add("--sigma", metavar="FORMULA", help='a model for log sigma, such as "~ sex"')
     add(
         "--formulas",

@@ -16,8 +16,9 @@ _OTHER_OPTIONS = ["family", "fixed", "truncation", "labels", "taxonomy", "kind",
 _TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _VALUE = rf"{_TEXT}|[\[({{](?:{_TEXT}|[^'\"\])}}])*+[\])}}]|True|False|-?[0-9]+(?:\.[0-9]+)?"
 _NAMES = "|".join(FILE_OPTIONS + CELL_OPTIONS + FIT_OPTIONS + _OTHER_OPTIONS)
-# Quoted cells and names are matched first, so that nothing inside them is rewritten.
-_KEYWORD = re.compile(rf"(?<!\w){_TEXT}|`[^`]*`|(?<![\w-])({_NAMES})=(?!=)({_VALUE})?")
+# Quoted cells, names and families are matched first, so that nothing inside them is rewritten.
+_KEPT = rf"(?<!\w){_TEXT}|`[^`]*`|from_pymc\(.*?\)"
+_KEYWORD = re.compile(rf"{_KEPT}|(?<![\w-])({_NAMES})=(?!=)({_VALUE})?")
 
 
 def with_shell_options(message: str) -> str:

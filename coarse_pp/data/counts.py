@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
@@ -22,9 +20,11 @@ WORDS = {
 MOST_OUTCOMES = 8  # More than these share one line.
 
 
-def count_values(observed: Intervals, weights: Floats, floor: float = -np.inf) -> Counts:
-    """Count each kind of interval. One that starts at the least possible value is below a limit."""
-    return named_counts({kind: weights[rows].sum() for kind, rows in observed.kinds(floor).items()})
+def count_values(observed: Intervals, weights: Floats, *support: float) -> Counts:
+    """Count each kind of interval. An end at the `support`'s floor or ceiling is open."""
+    return named_counts(
+        {kind: weights[rows].sum() for kind, rows in observed.kinds(*support).items()}
+    )
 
 
 def named_counts(totals: Mapping[str, float]) -> Counts:

@@ -198,13 +198,13 @@ class Intervals(Ends):
         low, high = self.includes | [lower != self.lower, upper != self.upper]
         return Intervals(lower, upper, includes_lower=low, includes_upper=high)
 
-    def kinds(self, floor: float = -np.inf) -> dict[str, Mask]:
+    def kinds(self, floor: float = -np.inf, ceiling: float = np.inf) -> dict[str, Mask]:
         """Sort the rows by what they say about the true value.
 
         Parameters
         ----------
-        floor : float
-            The least possible value. A lower end at or below it says nothing, so it is open.
+        floor, ceiling : float
+            The least and the greatest possible value. An end at or beyond one is open.
 
         Returns
         -------
@@ -213,12 +213,12 @@ class Intervals(Ends):
             ``right-censored`` and ``unbounded``.
         """
         inexact = ~self.is_exact
-        has_lower, has_upper = self.lower > floor, np.isfinite(self.upper)
+        has_lower, has_upper = self.lower > floor, self.upper < ceiling
         return {
             "exact": self.is_exact,
             "interval": inexact & has_lower & has_upper,
             "left-censored": inexact & ~has_lower & has_upper,
-            "right-censored": has_lower & ~has_upper,
+            "right-censored": inexact & has_lower & ~has_upper,
             "unbounded": ~has_lower & ~has_upper,
         }
 

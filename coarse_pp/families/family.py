@@ -18,6 +18,13 @@ type PerParameter = Sequence[Any]
 DIFFERENCE_STEP = 5e-5
 
 
+class Bounds(NamedTuple):
+    """The ends of intervals, unchecked. `Intervals` serve wherever these do."""
+
+    lower: Floats
+    upper: Floats
+
+
 class Limit(NamedTuple):
     """The family that is left when the last parameter is infinite, and what that tells the user."""
 
@@ -69,8 +76,8 @@ class Sample:
     offsets, columns : list of ndarray
         Each predictor with its free coefficients at 0, and its columns, which are orthonormal.
     best_constants : callable
-        Takes a family, a constant to add to each offset and the first one's unit, and returns the
-        constants of greatest likelihood without truncation, or None if there are none.
+        Takes a family, a constant to add to each offset, and their units (0 holds one still). Gives
+        the constants of greatest likelihood without truncation, or None if there are none.
     """
 
     sets: Any
@@ -78,7 +85,7 @@ class Sample:
     shares: Floats
     offsets: list[Floats]
     columns: list[Floats]
-    best_constants: Callable[["Family", PerParameter, list[float], float], list[float] | None]
+    best_constants: Callable[["Family", PerParameter, list[float], list[float]], list[float] | None]
 
 
 class Guess(ABC):
@@ -90,10 +97,13 @@ class Guess(ABC):
         What each predictor adds to its offset there, as nearly as its columns allow.
     unit : float
         A change in the first predictor that matters.
+    other_units : sequence
+        The same for each predictor that the main formula does not give. If empty, they are 1.
     """
 
     levels: PerParameter
     unit: float
+    other_units: Sequence[float] = ()
 
     @abstractmethod
     def moves(self) -> list[PerParameter]:
@@ -163,9 +173,9 @@ class Family(ABC):
         """Return the sets' ends on the scale of the first predictor, if that shifts the outcome."""
         return None
 
-    def log_width(self, eta: PerParameter) -> Any:
-        """Return roughly the log of the change in the first predictor that matters to a row."""
-        return 0.0
+    def widths(self, sets: Any, eta: PerParameter, shares: Floats | None = None) -> Any:
+        """Return roughly the change in each predictor that matters to a row, or to all of them."""
+        return [1.0] * len(eta)
 
     def why_undetermined(self, sets: Any, is_free: list[bool]) -> list[tuple[list[int], str]]:
         """List the predictors that these sets can never determine, each with the reason."""
@@ -206,9 +216,9 @@ class Family(ABC):
 
     def bends(self, sets: Any, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield the slopes' derivatives in each of the `moving` predictors, shaped (k, rows)."""
+        widths = self.widths(sets, eta)
         for at in moving:
-            step = DIFFERENCE_STEP * np.exp(0.0 if at else self.log_width(eta))
-            step = np.maximum(step, 0.0 if at else 1e-15 * np.abs(eta[0]))
+            step = np.maximum(DIFFERENCE_STEP * widths[at], 0.0 if at else 1e-15 * np.abs(eta[0]))
             above, below = list(eta), list(eta)
             above[at], below[at] = eta[at] + step, eta[at] - step
             # Dividing by the step as it was rounded keeps this accurate far from 0.

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.families.family import Guess, Limit, Parameter, PerParameter, Sample
-from coarse_pp.families.univariate import Bounds, Univariate
+from coarse_pp.families.constants import stand_ins
+from coarse_pp.families.family import Bounds, Guess, Limit, Parameter, PerParameter, Sample
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
 
 # Of the default prior of log sigma.
@@ -124,14 +125,12 @@ class LocationScale(Univariate):
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(lower, 0)), np.log(upper)
 
-    def log_width(self, eta: PerParameter) -> Any:
-        """Return roughly the log of the change in mu that moves a row by its own width."""
+    def widths(self, sets: Bounds, eta: PerParameter, shares: Floats | None = None) -> Any:
+        """Return roughly the change in mu that moves a row by its own width, and 1 for a log."""
         mu, log_sigma, log_shape = self.standard(eta, 0.0)
-        if self.sigma:
-            return log_sigma
         if self.discrete:
             log_shape = np.minimum(mu, log_shape) if self.shape else mu
-        return -np.maximum(log_shape, 0) / 2
+        return self.own(np.exp(log_sigma if self.sigma else -np.maximum(log_shape, 0) / 2), 1, 1)
 
     def to_pymc(self, *values: Any) -> Any:
         """Return the PyMC distribution."""
@@ -140,9 +139,8 @@ class LocationScale(Univariate):
         return self.distribution(pymc, *values)
 
     def mean(self, *values: Floats) -> Floats:
-        """Return the mean. Where there is none: infinity, or the centre of a symmetric family."""
-        otherwise = np.inf if self.log_link else values[0]
-        return np.where(self.lacks_mean(*values), otherwise, self.mean_of(*values))
+        """Return the mean, where there is one."""
+        return self.mean_of(*values)
 
     def lacks_mean(self, *values: Floats) -> Any:
         """Mark the values at which the tails are too heavy to have a mean."""
@@ -172,7 +170,7 @@ class LeastSquares(Guess):
         lower, upper = family.ends(sample.sets)
         if family.allows_outliers and np.isfinite(shape_offset).all():
             lower, upper = _without_gross_outliers(lower, upper, shares, offset)
-        values, self.widths = _stand_ins(lower, upper)
+        values, self.widths = stand_ins(lower, upper)
         values -= offset
         self.residuals = values - sample.columns[0] @ ((shares * values) @ sample.columns[0])
         self.centre = float(shares @ values)
@@ -240,7 +238,7 @@ class LeastSquares(Guess):
             op = INTERVAL_OPS["weibull" if family.log_link else "normal"]
             family = replace(family, op=op, sigma=scale(""), shape=None)
         first = [self.centre, np.log(self.spread)]
-        if (best := self.sample.best_constants(family, offsets, first, self.spread)) is None:
+        if (best := self.sample.best_constants(family, offsets, first, [self.spread, 1])) is None:
             return self.centre, max(self.spread, float(family.log_link))
         return best[0], max(math.exp(best[1]), self.spread)
 
@@ -290,16 +288,3 @@ def _without_gross_outliers(
         np.where(np.isfinite(lower), lower.clip(least, greatest), lower),
         np.where(np.isfinite(upper), upper.clip(least, greatest), upper),
     )
-
-
-def _stand_ins(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Return the midpoint and width of each interval, cut to the range that the data span.
-
-    Beyond the least upper end and the greatest lower end, an end might as well be open.
-    """
-    span = np.sort([upper.min(), lower.max()])
-    if not np.isfinite(span).all():
-        ends = np.concatenate([lower, upper])
-        span = np.quantile(ends[np.isfinite(ends)], [0, 1])
-    lower, upper = lower.clip(*span), upper.clip(*span)
-    return (lower + upper) / 2, upper - lower

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
+from coarse_pp.errors import DataError
 from coarse_pp.families.family import Limit
 from coarse_pp.families.location_scale import LocationScale, Shape, TailWeight, scale
 from coarse_pp.families.univariate import Univariate
@@ -96,7 +97,13 @@ _add(
 
 
 def get_family(family: str | Univariate) -> Univariate:
-    """Look a family up by its name, in any letter case, unless it is one already."""
+    """Look a family up by its name, in any letter case, or read the call that makes it."""
+    if isinstance(family, str) and "from_pymc" in family:
+        from coarse_pp.families.pymc_family import from_text
+
+        return from_text(family)
+    if hasattr(family, "dist"):
+        raise DataError("Give a PyMC distribution its links, with cp.families.from_pymc.")
     return family if isinstance(family, Univariate) else FAMILIES[family_name(family, FAMILIES)]
 
 

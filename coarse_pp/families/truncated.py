@@ -9,8 +9,7 @@ import numpy as np
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
-from coarse_pp.families.family import Family, Guess, PerParameter, Sample
-from coarse_pp.families.univariate import Bounds
+from coarse_pp.families.family import Bounds, Family, Guess, PerParameter, Sample
 
 # Below this log-mass of a window, a row's share of it is lost to rounding.
 LEAST_WINDOW = -1e8
@@ -76,9 +75,9 @@ class Truncated(Family):
         """Return the ends that rule out more than their windows do."""
         return self.base.ends(sets.opened)
 
-    def log_width(self, eta: PerParameter) -> Any:
+    def widths(self, sets: Windowed, eta: PerParameter, shares: Floats | None = None) -> Any:
         """Return the base family's."""
-        return self.base.log_width(eta)
+        return self.base.widths(sets.observed, eta, shares)
 
     def why_no_maximum(
         self, sets: Windowed, eta: PerParameter, flat: list[str], far: list[str]
@@ -100,6 +99,7 @@ class _Outwards(Guess):
 
     def __init__(self, inner: Guess, family: Family) -> None:
         self.inner, self.family, self.levels, self.unit = inner, family, inner.levels, inner.unit
+        self.other_units = inner.other_units
 
     def moves(self) -> list[PerParameter]:
         wider = [0.7 * (each.power > 0) for each in self.family.parameters[1:]]

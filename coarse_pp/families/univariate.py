@@ -1,36 +1,68 @@
 """Families of one number, whose sets are intervals."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import refuse_rows
-from coarse_pp.families.family import Family, PerParameter
+from coarse_pp.families.constants import BestConstants
+from coarse_pp.families.family import Bounds, Family, Guess, PerParameter, Sample
 
-
-class Bounds(NamedTuple):
-    """The ends of intervals, unchecked. `Intervals` serve wherever these do."""
-
-    lower: Floats
-    upper: Floats
+# A difference's step needs the widths only roughly, so this many rows measure them.
+WIDTH_ROWS = 100
 
 
 class Univariate(Family):
     """A family of real numbers or counts.
 
+    A subclass needs `name`, `parameters` and `masses`, and `to_pymc` for ``fit.model``.
+
     Attributes
     ----------
-    floor : float
-        The lower end of the support. A set's lower end at or below it is open.
+    floor, ceiling : float
+        The ends of the support. A set's end at or beyond one is open.
     centre : str
-        What the first parameter is of the outcome, in a report's words, such as "median".
+        What the first parameter is of the outcome, in a report's words, such as "median". If
+        this is empty, the report speaks of the parameter itself.
     why_no_mean : str
         When `lacks_mean` holds, in words.
     """
 
-    floor, centre, why_no_mean = -np.inf, "location", ""
+    floor, ceiling, centre, why_no_mean = -np.inf, np.inf, "", "tails are too heavy"
+
+    @property
+    def spelling(self) -> str:
+        """The text that stands for the family in a command or a saved file."""
+        return self.name
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether the values run from 0 without end, and so are best seen on a log scale."""
+        return self.floor >= 0 and self.ceiling == np.inf
+
+    def starts(self, sample: Sample) -> Guess:
+        """Start from the best fit without predictors."""
+        return BestConstants(self, sample, self.floor, self.ceiling)
+
+    @np.errstate(all="ignore")
+    def widths(self, sets: Bounds, eta: PerParameter, shares: Floats | None = None) -> Any:
+        """Return 1 over the typical slope in each predictor, but at most 1 for a log or a logit.
+
+        A wide set may have next to no slope, so the slope of an exact value at its end counts too.
+        """
+        rows = slice(None, None, 1 if shares is not None else len(sets.lower) // WIDTH_ROWS + 1)
+        lower, upper, *eta = (
+            each[rows] for each in np.broadcast_arrays(sets.lower, sets.upper, *eta)
+        )
+        end = np.where(lower > self.floor, lower, np.where(upper < np.inf, upper, 0))
+        slopes = np.abs(
+            [self.rows(Bounds(*each), eta)[1:] for each in [(lower, upper), (end, end)]]
+        )
+        typical = np.average(np.nan_to_num(slopes, posinf=0).max(axis=0), axis=1, weights=shares)
+        is_linked = [each.link != "identity" for each in self.parameters]
+        return 1 / np.maximum(np.where(typical > 0, typical, 1), is_linked)
 
     def mean(self, *values: Floats) -> Floats | None:
         """Return the mean, if it has a closed form."""
@@ -46,7 +78,7 @@ class Univariate(Family):
 
     def sides(self, sets: Bounds) -> Mask:
         """Mark the rows that bound the outcome from below, and from above."""
-        return np.array([sets.lower > self.floor, sets.upper < np.inf])
+        return np.array([sets.lower > self.floor, sets.upper < self.ceiling])
 
     def columns(self, sets: Intervals) -> list[Floats]:
         """Return the ends."""
@@ -54,7 +86,7 @@ class Univariate(Family):
 
     def kinds(self, sets: Intervals) -> list[Mask]:
         """Mark the exact rows, those between limits, and so on."""
-        return list(sets.kinds(self.floor).values())
+        return list(sets.kinds(self.floor, self.ceiling).values())
 
     def lies_above(self, upper: Any) -> Any:
         """Whether sets with these upper ends miss the support. Only a count can be its floor."""
@@ -62,6 +94,17 @@ class Univariate(Family):
 
     def refuse_impossible(self, sets: Intervals, outcome: str, labels: Any) -> None:
         """Refuse the rows that hold no value of the support."""
+        if self.floor != 0 or self.ceiling < np.inf:
+            is_over = np.greater if self.discrete else np.greater_equal
+            ends = "from {:g} to {:g}" if self.discrete else "strictly between {:g} and {:g}"
+            refuse_rows(
+                self.lies_above(sets.upper) | is_over(sets.lower, self.ceiling),
+                f"{outcome} is impossible: the {self.name} family has only values "
+                + ends.format(self.floor, self.ceiling)
+                + ". Divide a percentage by 100, and give a 0 or a 1 as the interval that it "
+                "stands for" * (self.ceiling == 1 and not self.discrete),
+                labels,
+            )
         why = (
             f"{outcome} is negative, but the {self.name} family has only counts"
             if self.discrete

@@ -121,7 +121,9 @@ def _failure(start: Start, mode: Mode) -> Exception:
     with np.errstate(all="ignore"):
         far, eta = np.array(parameters.names)[is_far].tolist(), likelihood.predictors(mode.point)
         reason = likelihood.family.why_no_maximum(likelihood.sets, eta, names, far)
-    for at in [family.scale_at] if family.scale_at else range(family.leads, len(eta)):
+    suspects = [family.scale_at] if family.scale_at else range(family.leads, len(eta))
+    # Without a link, the main formula's coefficients are better named as flat.
+    for at in [*suspects, *[0] * (family.parameters[0].link != "identity")]:
         reason = reason or _runaway_parameter(start, at, mode.point, flat)
     if reason or names:
         flat_reason = f"The likelihood is flat in {listing(names, 12)}: {family.why_flat}."
@@ -134,7 +136,7 @@ def _runaway_parameter(start: Start, at: int, point: Floats, flat: Floats) -> st
     basis, part = start.likelihood.bases[at], start.likelihood.parts[at]
     parameter, is_flat = start.regression.family.parameters[at], np.linalg.norm(flat[part]) > 0.05
     step = (flat @ flat.T @ point if is_flat else point)[part]
-    change = basis.columns @ step
+    change = basis.columns @ step / (basis.unit if parameter.link == "identity" else 1)
     extreme = change[np.abs(change).argmax()]
     if not abs(extreme) > (0.5 if is_flat else np.log(1e3)):
         return None

@@ -164,7 +164,7 @@ class RegressionFit(FormulaFit[Univariate]):
         return information_lost(self)
 
     def bounds(self, quantiles: ArrayLike = (0.25, 0.5, 0.75)) -> pd.DataFrame:
-        """Bound the sample's mean and quantiles, using of the model only its least value.
+        """Bound the sample's mean and quantiles, using of the model only its support.
 
         Parameters
         ----------
@@ -176,12 +176,12 @@ class RegressionFit(FormulaFit[Univariate]):
         DataFrame
             ``lower`` and ``upper``, for the rows ``mean``, ``25%`` and so on.
         """
-        dataset = self.dataset
-        return bounds(dataset.observed, dataset.weights, quantiles, floor=self.family.floor)
+        dataset, floor, ceiling = self.dataset, self.family.floor, self.family.ceiling
+        return bounds(dataset.observed, dataset.weights, quantiles, floor=floor, ceiling=ceiling)
 
     def _counts(self) -> dict[str, Counts]:
-        dataset = self.dataset
-        return {dataset.outcome: count_values(dataset.observed, dataset.weights, self.family.floor)}
+        dataset, support = self.dataset, (self.family.floor, self.family.ceiling)
+        return {dataset.outcome: count_values(dataset.observed, dataset.weights, *support)}
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset(
@@ -190,8 +190,8 @@ class RegressionFit(FormulaFit[Univariate]):
         )
 
     def _evidence(self) -> dict[str, Any]:
-        window, floor = self.dataset.window, self.family.floor
-        is_cut = window is not None and not window.kinds(floor)["unbounded"].all()
+        window, support = self.dataset.window, (self.family.floor, self.family.ceiling)
+        is_cut = window is not None and not window.kinds(*support)["unbounded"].all()
         counts = (True,) * self.family.discrete
         return {
             "kinds of outcome: a count's probability is not a density": counts,

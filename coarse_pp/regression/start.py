@@ -121,7 +121,8 @@ class Start:
         guess = rows.family.starts(
             Sample(rows.sets, rows.weights, shares, offsets, columns, constants)
         )
-        units = [guess.unit] * regression.family.leads + [1.0] * (len(weights) - 1)
+        others = guess.other_units or [1.0] * (len(weights) - 1)
+        units = [guess.unit] * regression.family.leads + list(others)
         placed = list(map(Basis.placed, bases, guess.levels, units))
         return cls(regression, replace(rows, bases=placed), guess)
 
@@ -187,7 +188,7 @@ def _owners(family: Family) -> list[int]:
 
 
 def _best_constants(
-    regression: Regression, family: Family, offsets: PerParameter, first: list[float], unit: float
+    regression: Regression, family: Family, offsets: PerParameter, first: list[float], units: list
 ) -> list[float] | None:
     """Serve as a sample's `best_constants`."""
     observed, weights = regression.dataset.observed, regression.dataset.weights
@@ -195,10 +196,11 @@ def _best_constants(
         Predictor(["Intercept"], np.ones((len(each), 1)), each, {}, is_shared=len(each) == 1)
         for each in offsets
     ]
-    bases = [Basis(each, {}, weights) for each in constants]
-    placed = list(map(Basis.placed, bases, first, [unit] + [1.0] * (len(first) - 1)))
+    held = [{} if unit else {"Intercept": 0.0} for unit in units]
+    bases = [Basis(*pair, weights) for pair in zip(constants, held, strict=True)]
+    placed = list(map(Basis.placed, bases, first, units))
     likelihood = Likelihood(family, observed, weights, placed)
-    mode = maximise(likelihood, np.zeros(len(first)))
-    if not mode.converged or np.linalg.eigvalsh(mode.precision)[0] < 1e-6 * weights.mean():
+    mode = maximise(likelihood, np.zeros(likelihood.size))
+    if not mode.converged or any(np.linalg.eigvalsh(mode.precision) < 1e-6 * weights.mean()):
         return None
     return list(likelihood.parameters.working(mode.point))

@@ -1,5 +1,6 @@
 """The part of a saved file that is particular to a regression."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 from coarse_pp.data.dates import check_order
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
+from coarse_pp.errors import DataError
 from coarse_pp.families.standard import get_family
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design, Recipe
@@ -27,7 +30,7 @@ def write(fit: RegressionFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression adds to a fit."""
     dataset, includes = fit.dataset, fit.dataset.observed.includes
     return write_formula_fit(fit, arrays) | {
-        "family": fit.family.name,
+        "family": _spelling(fit.family),
         "observed": arrays.put(dataset.observed),
         "includes": None if includes.all() else arrays.put(includes),
         "window": None if dataset.window is None else arrays.put(dataset.window),
@@ -100,6 +103,18 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "groups": [_read_grouping(each, arrays, rows) for each in saved["groups"]],
         "frame": read_frame(saved["frame"], arrays, rows),
     }
+
+
+def _spelling(family: Univariate) -> str:
+    """Return the text from which loading will make the family again, or refuse to save it."""
+    with suppress(DataError):
+        if type(get_family(family.spelling)) is type(family):
+            return family.spelling
+    raise DataError(
+        f"This fit cannot be saved. A file holds a family's name and never its code, and "
+        f"{family.spelling} is neither built into coarse_pp nor made from one of PyMC's own "
+        "distributions. Save fit.idata, or pickle the fit."
+    )
 
 
 def _read_dataset(saved: Json, arrays: Arrays) -> Dataset:

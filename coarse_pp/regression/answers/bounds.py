@@ -17,6 +17,7 @@ def bounds(
     quantiles: ArrayLike = (0.25, 0.5, 0.75),
     *,
     floor: float = -np.inf,
+    ceiling: float = np.inf,
 ) -> pd.DataFrame:
     """Bound the mean and quantiles of the true values, assuming only that each is in its set.
 
@@ -31,8 +32,8 @@ def bounds(
     quantiles : float or sequence of float
         Probabilities between 0 and 1. A quantile is the least value with at least that share of
         the people at or below it.
-    floor : float
-        The least possible value, such as 0 for a concentration.
+    floor, ceiling : float
+        The least possible value, such as 0 for a concentration, and the greatest.
 
     Returns
     -------
@@ -55,7 +56,8 @@ def bounds(
     counts = read_weights(weights, len(observed), require_some=True)
     used = counts > 0
     refuse_rows(used & (observed.upper < floor), f"the set lies below the floor of {floor:g}")
-    ends = {"lower": np.maximum(observed.lower, floor), "upper": observed.upper}
+    refuse_rows(used & (observed.lower > ceiling), f"the set lies above the ceiling of {ceiling:g}")
+    ends = {"lower": observed.lower.clip(floor), "upper": observed.upper.clip(max=ceiling)}
     return pd.DataFrame(
         {side: _describe(end[used], counts[used], levels) for side, end in ends.items()},
         ["mean", *(f"{100 * level:.10g}%" for level in levels)],

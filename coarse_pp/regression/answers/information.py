@@ -17,7 +17,7 @@ from coarse_pp.regression.answers.group_information import (
     covariance,
     values_per_effect,
 )
-from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.law import COUNT_PIECES, Law
 from coarse_pp.regression.answers.marginal_information import marginal_variances
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.plausible import free_columns
@@ -26,8 +26,6 @@ from coarse_pp.results.draws import blocks, generator, shares
 # Past this many coarse rows, all but the heaviest get `RANDOM_POINTS` in place of a full rule.
 MAX_INTEGRATED_ROWS = 10_000
 RANDOM_POINTS = 2
-# A range of counts is split into at most this many pieces, and a narrower one is summed exactly.
-COUNT_PIECES = 128
 
 # The tanh-sinh rule on (0, 1), which copes with scores that are unbounded at an open end.
 _STEPS = np.linspace(-3, 3, 31)[:, None]
@@ -87,12 +85,7 @@ def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, F
     if not law.family.discrete:
         values = law.within(lower, upper, _NODES)
         return law.rows(values, values)[1:], _WEIGHTS
-    first, last = law.within(lower, upper, np.array([[1e-10], [1 - 1e-10]]))
-    # Pieces widen with the count, as the slope of the score falls.
-    steps = np.arange(COUNT_PIECES + 1)[:, None]
-    spare = np.maximum(last + 1 - first - COUNT_PIECES, 0)
-    edges = np.minimum(first + steps + np.floor(spare * (steps / COUNT_PIECES) ** 2), last + 1)
-    pieces = law.rows(edges[:-1], edges[1:] - 1)
+    pieces = law.rows(*law.pieces(lower, upper))
     return pieces[1:], np.exp(pieces[0] - pieces[0].max(axis=0))
 
 

@@ -17,7 +17,7 @@ from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.table import Table, as_frame, column_names, select
 from coarse_pp.regression.answers.fitted import group_sd, law_of
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.answers.population import FOR_DRAWS, Population, averaged
+from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.specification import Draws
 from coarse_pp.results.draws import blocks, generator, normal_scores
@@ -190,12 +190,13 @@ def _summarise(
                     "with kind='quantile' and at=0.5."
                 )
         # The estimate comes from `centre`, and the interval from `law`.
-        law: Law | Population = typical
+        law = averaged(typical, np.zeros(1), FOR_DRAWS)
         centre = law if is_posterior else best
         if groups == "new":
             # Each row is summarised alone, so all new groups can share their normal scores.
             scores = normal_scores(generator(fit.seed).random(count))[:, None]
-            law = typical.shifted(group_sd(fit, draws, rows, unknown) * scores)
+            shifted = typical.shifted(group_sd(fit, draws, rows, unknown) * scores)
+            law = averaged(shifted, np.zeros(1), FOR_DRAWS)
         elif grid.is_averaged[rows[0]]:
             law = averaged(typical, group_sd(fit, draws, rows, unknown), FOR_DRAWS)
             centre = (
@@ -210,7 +211,7 @@ def _summarise(
                 [estimate, values[:, low], values[:, -1 - low]]
             )
     if lacking >= NOTABLE_SHARE:
-        treatment = "an infinite mean" if fit.family.log_link else "their centre in its place"
+        treatment = "an infinite mean" if fit.family.is_positive else "their centre in its place"
         warnings.warn(
             f"The mean may not exist: in up to {lacking:.0%} of the draws, "
             f"{_heavy_tail(fit)}. Those draws give {treatment}. The median is safer.",
@@ -220,14 +221,14 @@ def _summarise(
     return found
 
 
-def _sorted(law: Law | Population, kind: str, point: float) -> Floats:
+def _sorted(law: Law, kind: str, point: float) -> Floats:
     """Return each row's predictions in rising order, shaped (rows, draws)."""
     values = np.ascontiguousarray(_evaluate(law, kind, point).T)
     values.sort(axis=1)
     return values
 
 
-def _evaluate(law: Law | Population, kind: str, point: float) -> Floats:
+def _evaluate(law: Law, kind: str, point: float) -> Floats:
     if kind == "mean":
         return law.mean()
     if kind == "quantile":
@@ -240,8 +241,8 @@ def _evaluate(law: Law | Population, kind: str, point: float) -> Floats:
 def _is_unstable(fit: FormulaFit, kind: str) -> bool:
     """Tell whether a few extreme draws could rule the posterior mean, which may be infinite."""
     if kind == "quantile":
-        return fit.family.log_link or len(fit.family.parameters) > 2
-    return kind == "mean" and fit.family.log_link
+        return fit.family.is_positive or len(fit.family.parameters) > 2
+    return kind == "mean" and fit.family.is_positive
 
 
 def _heavy_tail(fit: FormulaFit) -> str:

@@ -73,7 +73,7 @@ def read_partitions(formula: str, data: Any, family: Univariate, **options: Any)
             _stacked(regressions.gather(lambda each: each.dataset), notes + doubts),
             None,
         )
-        counts = count_values(dataset.observed, dataset.weights, family.floor)
+        counts = count_values(dataset.observed, dataset.weights, family.floor, family.ceiling)
     else:
         samples, summary = _samples(regressions, size, least_rows)
         dataset, whole = _stacked(samples, notes + doubts), partial(Summed, regressions)

@@ -84,7 +84,7 @@ def _observed(fit: RegressionFit) -> Section:
     response = sides(tokenize(dataset.formula))[0]
     window = np.empty((0, 2)) if dataset.window is None else np.asarray(dataset.window)
     limits = {
-        side: ends[(ends > fit.family.floor) & np.isfinite(ends)]
+        side: ends[(ends > fit.family.floor) & (ends < fit.family.ceiling)]
         for side, ends in zip(("below", "above"), window.T, strict=True)
     }
     values = {

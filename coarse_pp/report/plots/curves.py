@@ -74,7 +74,7 @@ def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
     estimate = turnbull(observed, weights, window, counts)
     if estimate.problems:
         raise NoEstimateError(estimate.problems[0])
-    log_scale = fit.family.log_link and not counts
+    log_scale = fit.family.is_positive and not counts
     grid = _grid(np.asarray(observed), log_scale)
     grid = np.unique(grid.round().clip(0)) if counts else grid
     ax = style.axis_for(ax)

@@ -25,8 +25,11 @@ def observed(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """
     fit = style.regression_of(fit)
     ax, dataset = style.axis_for(ax), fit.dataset
-    log_scale = fit.family.log_link and not fit.family.discrete
-    draw_intervals(ax, dataset.observed, dataset.weights, log_scale)
+    log_scale = fit.family.is_positive and not fit.family.discrete
+    observed, family = dataset.observed, fit.family
+    if family.ceiling < np.inf:  # The whole support fits on the axis, so no end needs an arrow.
+        observed = Intervals(*np.asarray(observed).clip(family.floor, family.ceiling).T)
+    draw_intervals(ax, observed, dataset.weights, log_scale)
     ax.set_xlabel(style.label(dataset.outcome), **style.AS_TEXT)
     return ax
 

@@ -1,0 +1,5 @@
+from .family import Parameter
+from .pymc_family import from_pymc
+from .univariate import Univariate
+
+__all__ = ["Parameter", "Univariate", "from_pymc"]
