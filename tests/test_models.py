@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.special import logsumexp
-from scipy.stats import fisk, lognorm, norm
+from scipy.special import expit, logsumexp
+from scipy.stats import beta, fisk, lognorm, norm
 
 ROOT = Path(__file__).parents[1]
 # For each model: its reference case, and one estimate by our name and by R's.
@@ -33,7 +33,7 @@ CHECKS = {
         - {"allele_frequencies", "binned_mixture", "coarse_classifier", "multi_centre"}
         - {"censored_predictor", "robust_mixture", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
-        - {"laboratory_export", "mic_table"}
+        - {"cover_classes", "laboratory_export", "mic_table"}
     ),
 )
 def test_a_model_runs_anywhere_and_matches_r(name, method, standard_errors, tmp_path, monkeypatch):
@@ -215,3 +215,22 @@ def test_the_spline_mean_agrees_with_a_fit_in_another_basis(tmp_path, monkeypatc
     draws = [*heights, posterior["sigma"].values.ravel()]
     assert_near_the_maximum(draws, minus_loglik, [9] * len(heights) + [1])
     assert (tmp_path / "spline_mean.png").exists()
+
+
+@pytest.mark.slow
+def test_the_cover_classes_maximise_scipys_beta_likelihood(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["model.py", "mle"])
+    result = runpy.run_path(str(ROOT / "models/cover_classes/model.py"))
+    fit, data = result["fit"], result["data"]
+    columns = np.vander((data["elevation"] - 2400) / 200, 2)
+
+    def minus_loglik(point):
+        mean, nu = expit(columns @ point[:2]), np.exp(point[2])
+        law = beta(mean * nu, (1 - mean) * nu)
+        return -np.log(law.cdf(data["upper"]) - law.cdf(data["lower"])).sum()
+
+    best = minimize(minus_loglik, [0, -2, 0])
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
+    np.testing.assert_allclose(fit.predict()["estimate"], expit(columns @ best.x[:2]), rtol=1e-4)
+    assert (tmp_path / "cover_classes.png").exists()
