@@ -70,7 +70,8 @@ def compilation_notice() -> Iterator[None]:
         is_given = False
 
         def on_start(self, started: event.Event) -> None:
-            if not self.is_given:
+            # A block that calls back into Python is no kernel, and has no cache to ask about.
+            if not self.is_given and hasattr(started.data["dispatcher"], "stats"):
                 self.is_given = True
                 is_kept = started.data["dispatcher"].stats.cache_path is not None
                 print(f"coarse-pp: compiling. {_KEPT if is_kept else _LOST}", file=sys.stderr)

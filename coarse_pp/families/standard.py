@@ -107,5 +107,9 @@ def get_family(family: str | Univariate) -> Univariate:
     return family if isinstance(family, Univariate) else FAMILIES[family_name(family, FAMILIES)]
 
 
+def _by_name(family: LocationScale) -> Any:
+    return get_family, (family.name,)
+
+
 # Neither a lambda nor an op's module can be pickled, so a family goes by its name.
-copyreg.pickle(LocationScale, lambda family: (get_family, (family.name,)))
+copyreg.pickle(LocationScale, _by_name)

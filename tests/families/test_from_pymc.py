@@ -1,7 +1,10 @@
 """PyMC distributions as families, against SciPy and the named families. All data are simulated."""
 
 import pickle
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import coarse_pp as cp
+from coarse_pp.cli.process import _LOST
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.families import from_pymc, pymc_family
 from coarse_pp.families.standard import get_family
@@ -294,6 +298,18 @@ def test_a_set_outside_the_support_is_refused(text, ends):
 def test_a_wrong_call_is_explained(text, message):
     with pytest.raises(cp.DataError, match=message):
         get_family(text)
+
+
+@pytest.mark.slow
+def test_the_command_takes_the_call_as_text(tmp_path):
+    table_of(BETA).to_csv(tmp_path / "cover.csv")
+    words = ["fit", "cover.csv", FORMULA, "--family", BETA, "--method", "mle"]
+    command = Path(sys.executable).with_name("coarse-pp")
+    run = subprocess.run(
+        [command, *words], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert f"Log-likelihood {fitted(BETA).loglik:.3f}" in run.stdout
+    assert _LOST not in run.stderr
 
 
 def test_the_command_leaves_a_call_in_a_message_alone():
