@@ -24,8 +24,8 @@ from coarse_pp.errors import (
     listing,
     require_counts,
 )
-from coarse_pp.labels.npmle.categorical import log_masses
 from coarse_pp.labels.sq.linear import TabulatedForm
+from coarse_pp.ops.sets import SetLogp
 
 from .sample import Fold, TrainingRows
 from .targets import in_columns, label_array, read_target
@@ -204,8 +204,7 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         """Return the share of rows whose set holds the predicted label: on labels, the accuracy."""
         chosen = self.predict(X)[:, None] == self.classes_
         sets, weights = read_target(y, sample_weight, len(chosen))
-        hits = log_masses(sets, in_columns(chosen, self.classes_, sets)) == 0
-        return float(np.average(hits, weights=weights))
+        return float(np.average(_on_sets(chosen, self.classes_, sets), weights=weights))
 
 
 def set_log_score(
@@ -218,8 +217,13 @@ def set_log_score(
     """
     p = estimator.predict_proba(X)
     sets, weights = read_target(y, sample_weight, len(p))
-    logs = log_masses(sets, in_columns(p, estimator.classes_, sets))
-    return float(np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights))
+    masses = _on_sets(p, estimator.classes_, sets).clip(np.finfo(float).eps)
+    return float(np.average(np.log(masses), weights=weights))
+
+
+def _on_sets(p: NDArray, classes: NDArray, sets: LabelSets) -> NDArray:
+    p = np.ascontiguousarray(in_columns(p, classes, sets), dtype=float)
+    return SetLogp.mass(sets.starts, sets.members, p)
 
 
 def _read_ridges(given: Any) -> NDArray:
