@@ -8,11 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 
 import coarse_pp as cp
+from coarse_pp.cli.process import compilation_notice
+from coarse_pp.kernels.jit import kernel
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="POSIX only")]
 
@@ -104,6 +107,16 @@ def test_a_read_only_installation_works(tmp_path, home_mode, method):
     is_cached = any(home.rglob("*.nbc"))
     assert is_cached == (home_mode == 0o755)
     assert ("NUMBA_CACHE_DIR" in errors) != is_cached
+
+
+def test_code_that_is_never_cached_brings_no_advice_about_the_cache(capsys):
+    with compilation_notice():
+        numba.njit(lambda: 1)()
+        assert capsys.readouterr().err == ""
+        # Numba finds no cache for a function without a file.
+        exec("def add(): return 2", names := {"__name__": "coarse_pp.kernels.jit"})
+        kernel()(names["add"])()
+        assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
 
 
 def announcing(module, function):

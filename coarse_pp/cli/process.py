@@ -70,10 +70,14 @@ def compilation_notice() -> Iterator[None]:
         is_given = False
 
         def on_start(self, started: event.Event) -> None:
-            # A block that calls back into Python is no kernel, and has no cache to ask about.
-            if not self.is_given and hasattr(started.data["dispatcher"], "stats"):
+            # A block that calls back into Python has no cache to ask about.
+            if self.is_given or not hasattr(function := started.data["dispatcher"], "stats"):
+                return
+            # Kernels alone release the GIL. Their helpers, and parts of PyTensor's graphs, go
+            # uncached wherever the cache is, so no setting would keep them.
+            is_kept = function.stats.cache_path is not None
+            if is_kept or function.targetoptions.get("nogil"):
                 self.is_given = True
-                is_kept = started.data["dispatcher"].stats.cache_path is not None
                 print(f"coarse-pp: compiling. {_KEPT if is_kept else _LOST}", file=sys.stderr)
 
         def on_end(self, ended: event.Event) -> None:
