@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,11 @@ def get_family(family: str | Univariate) -> Univariate:
     return family if isinstance(family, Univariate) else FAMILIES[family_name(family, FAMILIES)]
 
 
-def _by_name(family: LocationScale) -> Any:
-    return get_family, (family.name,)
+def _reduce(family: LocationScale) -> Any:
+    """Pickle a named family by its name, since it holds lambdas, and any other by its fields."""
+    if FAMILIES.get(family.name) is family:
+        return get_family, (family.name,)
+    return LocationScale, tuple(getattr(family, each.name) for each in fields(family))
 
 
-# Neither a lambda nor an op's module can be pickled, so a family goes by its name.
-copyreg.pickle(LocationScale, _by_name)
+copyreg.pickle(LocationScale, _reduce)

@@ -191,3 +191,21 @@ def test_a_record_states_its_mean_and_its_centre(name):
 def test_a_family_is_copied_and_pickled_by_name():
     family = FAMILIES["weibull"]
     assert copy.deepcopy(family) is pickle.loads(pickle.dumps(family)) is family
+
+
+def gumbel_mean(mu, sigma):
+    return mu - np.euler_gamma * sigma
+
+
+def gumbel_dist(pm, mu, sigma):
+    return -pm.Gumbel.dist(-mu, sigma)
+
+
+@pytest.mark.parametrize("name", ["unlisted", "normal"])
+def test_a_family_of_ones_own_is_copied_and_pickled_whatever_its_name(name):
+    op = IntervalLogp("extreme_value")
+    family = LocationScale(name, op, gumbel_dist, gumbel_mean, sigma=scale("the scale"))
+    fit, row = mle("y ~ 1", {"y": [1.0, 2.5, 3.0, 7.0]}, family), {"x": [0]}
+    for other in (copy.deepcopy(fit), pickle.loads(pickle.dumps(fit))):
+        assert other.family.op == op
+        pd.testing.assert_frame_equal(other.predict(row), fit.predict(row))
