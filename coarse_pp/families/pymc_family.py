@@ -30,6 +30,7 @@ from coarse_pp.ops.general.quadrature import support
 from coarse_pp.ops.general.tails import is_discrete
 
 EXAMPLE = "from_pymc(pm.Beta, mu='logit', nu='log')"
+SPELLINGS = ("from_pymc", "cp.families.from_pymc")
 # PyMC builds these from other distributions, so they are no subclasses of pm.Distribution.
 COMPOSED = "LogitNormal|ChiSquared|ZeroInflated[A-Z].*|Hurdle[A-Z].*"
 WHOLE_NUMBERS = {"n", "N", "k", "lower", "upper"}
@@ -76,10 +77,14 @@ def from_pymc(distribution: Any, /, **keywords: str | float) -> Univariate:
         if name not in known:
             hint = suggestion(name, known)
             raise DataError(f"{distribution.__name__} has no parameter {name!r}. {hint}")
-        if isinstance(given, Real) and np.isfinite(float(given)):
-            keywords[name] = int(given) if isinstance(given, Integral) else float(given)
-        else:
+        if not isinstance(given, Real):
             keywords[name] = choice("link", given, list(LINKS))
+        elif isinstance(given, Integral) and abs(int(given)) < 2**63:
+            keywords[name] = int(given)
+        elif not isinstance(given, Integral) and np.isfinite(float(given)):
+            keywords[name] = float(given)
+        else:
+            raise DataError(f"{name} is too large, or not finite. For an open end, leave it out.")
     if not any(isinstance(each, str) for each in keywords.values()):
         raise DataError(f"Give at least one parameter a link, as in {EXAMPLE}.")
     return _cached(distribution, tuple(keywords.items()))
@@ -91,7 +96,7 @@ def from_text(text: str) -> Univariate:
         call: Any = ast.parse(text.strip(), mode="eval").body
         [name] = (re.sub(r"^(pm|pymc)\.", "", ast.unparse(each)) for each in call.args)
         keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-        is_call = call.func.id == "from_pymc" and len(keywords) == len(call.keywords)
+        is_call = ast.unparse(call.func) in SPELLINGS and len(keywords) == len(call.keywords)
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
         is_call = False
     if not is_call:
@@ -129,9 +134,10 @@ class PymcFamily(Univariate):
             self._mass = _by_row(dist, log_mass(dist, *self._ends))
             self._slopes = pt.grad(self._mass.sum(), self._values)
             is_size = is_discrete(dist) and "NegativeBinomial" not in self.name
-            if is_size and WHOLE_NUMBERS.intersection(links):
+            fractions = [name for name, each in self._held.items() if each % 1]
+            if is_size and WHOLE_NUMBERS.intersection([*links, *fractions]):
                 raise ValueError("a parameter that is a whole number must be held at one")
-        except (TypeError, ValueError, IndexError, NotImplementedError) as error:
+        except (TypeError, ValueError, IndexError, AttributeError, NotImplementedError) as error:
             raise DataError(f"{self!r} gives no family: {_reason(error)}.") from error
         self.discrete = is_discrete(dist)
         self.floor, self.ceiling = map(float, self._counts() if self.discrete else self._support())

@@ -287,6 +287,11 @@ def test_a_set_outside_the_support_is_refused(text, ends):
         ("from_pymc(Beta, alpha='log', beta='log', mu='logit')", "ignores one of these"),
         ("from_pymc(Beta, alpha=1, beta=2)", "at least one parameter a link"),
         ("from_pymc(Binomial, p='logit', n='log')", "whole number"),
+        ("from_pymc(Binomial, p='logit', n=10.5)", "whole number"),
+        (f"from_pymc(Binomial, p='logit', n={10**400})", "n is too large"),
+        ("from_pymc(TruncatedNormal, mu='identity', upper=1e999)", "open end, leave it out"),
+        ("from_pymc(Censored, dist='log')", "gives no family"),
+        ("os.from_pymc(Beta, mu='logit', nu='log')", "cannot be read"),
         ("from_pymc(Dirichlet, a='log')", "univariate"),
         ("from_pymc(HurdleGamma, mu='log', sigma='log', psi='logit')", "either continuous or"),
         ("from_pymc(Betta, mu='logit')", "Did you mean 'Beta'"),
@@ -310,6 +315,10 @@ def test_the_command_takes_the_call_as_text(tmp_path):
     )
     assert f"Log-likelihood {fitted(BETA).loglik:.3f}" in run.stdout
     assert _LOST not in run.stderr
+
+
+def test_the_call_may_be_written_as_in_python():
+    assert get_family("cp.families.from_pymc(pm.Beta, mu='logit', nu='log')") is get_family(BETA)
 
 
 def test_the_command_leaves_a_call_in_a_message_alone():
