@@ -128,3 +128,5 @@ def test_the_report_shows_each_labels_groups(three, tmp_path):
     page = (tmp_path / "fit.html").read_text(encoding="utf-8")
     assert "The group effects of b:g" in page
     assert "The group effects of c:g" in page
+    assert "not computed for labels with group terms" in page
+    assert "not defined" not in page
