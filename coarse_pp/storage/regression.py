@@ -108,7 +108,7 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
 def _spelling(family: Univariate) -> str:
     """Return the text from which loading will make the family again, or refuse to save it."""
     with suppress(DataError):
-        if type(get_family(family.spelling)) is type(family):
+        if get_family(family.spelling) is family:
             return family.spelling
     raise DataError(
         f"This fit cannot be saved. A file holds a family's name and never its code, and "

@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[2]
 TIMED = {name.partition(":")[0] for name in ROWS}
 # Records, which only the library makes. Their methods still need rows.
 RECORDS = {"Fit", "hardness.Samples", "sq.Answer", "sq.Budget", "sq.Descent", "sq.RejectionAnswer"}
+# What a user subclasses to add a family. Its methods are timed by the fits that call them.
+PROTOCOL = (cp.families.Parameter, cp.families.Univariate)
 # Methods that only the library calls.
 INTERNAL = {"Bins.arguments", "Bins.rows", "DistributedFit.of"}
 
@@ -29,8 +31,12 @@ def public(module=cp, prefix=""):
         value = getattr(module, name)
         if inspect.ismodule(value):
             yield from public(value, f"{prefix}{name}.")
-        elif callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
+        elif callable(value) and not is_exempt(value):
             yield prefix + name, value
+
+
+def is_exempt(value):
+    return inspect.isclass(value) and issubclass(value, (Exception, *PROTOCOL))
 
 
 def is_ours(value):
@@ -45,7 +51,8 @@ def methods_of(owner):
 
 def returned_by(function):
     result = getattr(function, "__annotations__", {}).get("return")
-    return [each for each in (result, *get_args(result)) if inspect.isclass(each) and is_ours(each)]
+    found = (each for each in (result, *get_args(result)) if inspect.isclass(each))
+    return [each for each in found if is_ours(each) and not is_exempt(each)]
 
 
 def classes():

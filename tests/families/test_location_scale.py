@@ -209,3 +209,10 @@ def test_a_family_of_ones_own_is_copied_and_pickled_whatever_its_name(name):
     for other in (copy.deepcopy(fit), pickle.loads(pickle.dumps(fit))):
         assert other.family.op == op
         pd.testing.assert_frame_equal(other.predict(row), fit.predict(row))
+
+
+def test_a_family_that_borrows_a_built_in_name_is_not_saved_as_that_one(tmp_path):
+    skewed = replace(FAMILIES["normal"], op=FAMILIES["logistic"].op)
+    fit = cp.fit("y ~ 1", {"y": [1.0, 2.0, 4.0, 8.0]}, family=skewed, method="mle")
+    with pytest.raises(cp.DataError, match="cannot be saved"):
+        fit.save(tmp_path / "fit.nc")
