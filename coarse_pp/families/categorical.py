@@ -44,6 +44,8 @@ class Categorical(Family):
         slopes[:, 0] = masses
         return slopes.T
 
+    rows = masses  # Each predictor is its own parameter.
+
     def bends(self, sets: LabelSets, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield the information that the sets hide, less that which exact labels would carry."""
         logits = self.logits(eta)
@@ -85,7 +87,9 @@ class Categorical(Family):
         import pymc as pm
         import pytensor.tensor as pt
 
-        return pm.Categorical.dist(logit_p=pt.stack(pt.broadcast_arrays(0.0, *values), axis=-1))
+        zero = pt.zeros_like(max(values, key=lambda each: each.ndim))
+        logits = [each if each.ndim == zero.ndim else zero + each for each in (zero, *values)]
+        return pm.Categorical.dist(logit_p=pt.stack(logits, axis=-1))
 
     def why_undetermined(self, sets: LabelSets, is_free: list[bool]) -> list[tuple[list[int], str]]:
         """Describe labels that always occur together, unless fixed values tell them apart."""

@@ -97,7 +97,8 @@ def _linear_predictor(part: Coefficients, tensors: Tensors) -> TensorVariable:
     if part.means is not None:
         matrix = matrix - part.means
         pm.Deterministic(variable_name(part.names[0]), coefficients[0] - coefficients @ part.means)
-    return offset + pm.Data(f"design of {name}", np.ascontiguousarray(matrix)) @ coefficients
+    terms = pm.Data(f"design of {name}", np.ascontiguousarray(matrix)) @ coefficients
+    return offset + terms if held.any() else terms
 
 
 def _covariance(part: Covariance, tensors: Tensors) -> TensorVariable:

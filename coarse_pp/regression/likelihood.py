@@ -54,6 +54,8 @@ class Likelihood:
 
     def predictors(self, point: Floats) -> list[Floats]:
         """Return each predictor, for every row or for all."""
+        if self._zeros is not None:
+            return list(self._zeros + point.reshape(len(self.bases), -1) @ self.bases[0].columns.T)
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]
 
     def step(self, moves: PerParameter) -> Floats:
@@ -77,6 +79,8 @@ class Likelihood:
 
     def pull_back(self, slopes: Floats) -> Floats:
         """Turn each row's slopes in the predictors into the gradient."""
+        if self._zeros is not None:
+            return self.bases[0].pull_back(slopes * self.weights).ravel()
         gradient = np.empty(self.size)
         for at in self._moving:
             basis, own = self.bases[at], slopes[at]
@@ -104,6 +108,13 @@ class Likelihood:
                 hessian[self.parts[first], self.parts[second]] = block
                 hessian[self.parts[second], self.parts[first]] = block.T
         return hessian
+
+    @cached_property
+    def _zeros(self) -> Floats | None:
+        """The predictors at the origin, if all have the same columns and so take one product."""
+        first, *others = (vars(basis).get("columns") for basis in self.bases)
+        is_shared = first is not None and others and all(each is first for each in others)
+        return np.array([basis.base for basis in self.bases]) if is_shared else None
 
     @cached_property
     def _is_weighted(self) -> bool:

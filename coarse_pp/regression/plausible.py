@@ -3,6 +3,7 @@
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
+from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.groups.working_model import WorkingModel
 from coarse_pp.regression.specification import Draws, Regression
 from coarse_pp.results.draws import along_profile, blocks, normal_scores
@@ -65,8 +66,11 @@ def plausible_draws(
 
 def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indices]:
     """Return the columns of each predictor whose coefficients were estimated."""
-    free = uncertainty.table["free"]
-    return [np.flatnonzero(free[each.names]) for each in regression.predictors]
+    free, sizes = (
+        uncertainty.table["free"].to_numpy(),
+        (len(p.names) for p in regression.predictors),
+    )
+    return [np.flatnonzero(free[part]) for part in slices(sizes)]
 
 
 def _widen_like_the_profiles(
