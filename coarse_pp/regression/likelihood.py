@@ -55,7 +55,8 @@ class Likelihood:
     def predictors(self, point: Floats) -> list[Floats]:
         """Return each predictor, for every row or for all."""
         if self._zeros is not None:
-            return list(self._zeros + point.reshape(len(self.bases), -1) @ self.bases[0].columns.T)
+            own = point[: self.size].reshape(len(self.bases), -1)
+            return list(self._zeros + own @ self.bases[0].columns.T)
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]
 
     def step(self, moves: PerParameter) -> Floats:
