@@ -44,7 +44,9 @@ class Categorical(Family):
         slopes[:, 0] = masses
         return slopes.T
 
-    rows = masses  # Each predictor is its own parameter.
+    def rows(self, sets: LabelSets, eta: PerParameter) -> Floats:
+        """Skip the chain rule, since each predictor is its own parameter."""
+        return self.masses(sets, eta)
 
     def bends(self, sets: LabelSets, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield the information that the sets hide, less that which exact labels would carry."""

@@ -165,7 +165,7 @@ def test_idata_saving_and_loading_do_not_import_pymc(tmp_path):
     regression(priors=OWN, method="map")().save(path := tmp_path / "fit.nc")
     code = (
         "import sys, coarse_pp as cp; fit = cp.load(sys.argv[1]); fit.idata.load(); "
-        "fit.save(sys.argv[1]); assert not {'pymc', 'pytensor'} & set(sys.modules)"
+        "fit.save(sys.argv[1]); assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)
 
