@@ -19,6 +19,7 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
 from .errors import NoEstimateError as NoEstimateError
+from .formula.survey import Survey as Survey
 from .gaussian import hardness as hardness
 from .gaussian.convex import fit_convex as fit_convex
 from .gaussian.fitting import fit_gaussian as fit_gaussian

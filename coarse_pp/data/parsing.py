@@ -56,12 +56,19 @@ def check_options(gaps: str | None, decimal: str | None) -> None:
         raise DataError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
 
 
+def listed_words(words: Words) -> list | None:
+    """List one word or several, as JSON can hold them."""
+    if words is None:
+        return None
+    given = words if isinstance(words, Iterable) and not isinstance(words, str) else [words]
+    return [each if isinstance(each, int | float | np.number) else str(each) for each in given]
+
+
 def blank_out(column: pd.Series, missing: Words) -> pd.Series:
     """Blank the cells that hold one of the words or codes for a missing value."""
     if missing is None:
         return column
-    given = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    words, cells = set(map(spelled, given)), DistinctCells.of(column)
+    words, cells = set(map(spelled, listed_words(missing) or [])), DistinctCells.of(column)
     is_missing = [spelled(value) in words for value in cells.values]
     return column.mask(np.array([*is_missing, False])[cells.codes])
 

@@ -1,6 +1,7 @@
 """The family of labels: each but the first has a predictor, its log odds against that base."""
 
 from collections.abc import Iterable, Iterator
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Categorical(Family):
     """The multinomial logit, whose sets are `LabelSets` of these labels."""
 
     name, discrete, anything = "categorical", True, "every label"
+    ratios = MappingProxyType({"odds": None})
     why_flat = "different shares of the labels give the observed sets the same probabilities"
 
     def __init__(self, labels: list) -> None:

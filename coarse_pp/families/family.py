@@ -1,7 +1,7 @@
 """What a family is: named parameters, and each row's log mass with its slopes in them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -30,6 +30,14 @@ class Limit(NamedTuple):
 
     family: str
     note: str
+
+
+class Restated(NamedTuple):
+    """A positive number that is a monotone function of a row of the summary, its `source`."""
+
+    source: str
+    function: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -132,12 +140,19 @@ class Family(ABC):
         Whether the tails can grow so heavy that the likelihood spikes on an exact value.
     anything, why_flat : str
         Words for a set that rules nothing out, and for what a flat likelihood means.
+    ratios : mapping
+        The kinds of ratio that a coefficient gives. Each is a function from it and the other
+        parameters to the log ratio, or None if the coefficient is that itself.
+    restated : mapping
+        Further rows of the summary, in the terms that the family's users know.
     """
 
     name: str
     parameters: tuple[Parameter, ...]
     leads = 1
     discrete = log_link = allows_outliers = False
+    ratios: Mapping[str, Callable | None] = {}
+    restated: Mapping[str, Restated] = {}
     anything = "any value"
     why_flat = "the intervals are too wide, or too much alike, to prefer one value to another"
 

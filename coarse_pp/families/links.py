@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -89,6 +89,43 @@ LINKS = {
         "tanh of Normal",
     ),
 }
+
+
+class Range(NamedTuple):
+    """The ends of what a number can be, with a map onto the whole line: a log or a logit."""
+
+    low: Any = -np.inf
+    high: Any = np.inf
+
+    @np.errstate(all="ignore")
+    def working(self, values: Any) -> Any:
+        """Map values onto the line."""
+        has_low, has_high = self._is_closed
+        if not (has_low or has_high):
+            return values
+        above = np.log(np.maximum(values - self.low, 0)) if has_low else 0
+        return above - np.log(np.maximum(self.high - values, 0)) if has_high else above
+
+    @np.errstate(all="ignore")
+    def natural(self, working: Any) -> Any:
+        """Map back from the line."""
+        has_low, has_high = self._is_closed
+        if has_low and has_high:
+            return self.low + (self.high - self.low) / (1 + np.exp(-working))
+        if has_low or has_high:
+            return self.low + np.exp(working) if has_low else self.high - np.exp(-working)
+        return working
+
+    @np.errstate(all="ignore")
+    def slope(self, values: Floats) -> Any:
+        """Return the slope of `natural`, given its values."""
+        gaps = values - self.low, self.high - values
+        sums = [1 / gap for gap, is_closed in zip(gaps, self._is_closed, strict=True) if is_closed]
+        return 1 / sum(sums) if sums else 1.0
+
+    @property
+    def _is_closed(self) -> list[bool]:
+        return [bool(np.isfinite(end).all()) for end in self]
 
 
 def check_fixed(

@@ -1,7 +1,7 @@
 """Families in which the outcome, or its log, is ``mu + sigma * z``, and those of counts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,15 @@ import numpy as np
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.constants import stand_ins
-from coarse_pp.families.family import Bounds, Guess, Limit, Parameter, PerParameter, Sample
+from coarse_pp.families.family import (
+    Bounds,
+    Guess,
+    Limit,
+    Parameter,
+    PerParameter,
+    Restated,
+    Sample,
+)
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
 
@@ -84,6 +92,8 @@ class LocationScale(Univariate):
     shape: Shape | None = None
     no_mean: Callable[..., Mask] | None = None
     why_no_mean: str = ""
+    ratios: Mapping[str, Callable | None] = field(default_factory=dict)
+    restated: Mapping[str, Restated] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if (self.op.has_sigma, self.op.has_shape) != (bool(self.sigma), bool(self.shape)):

@@ -124,6 +124,7 @@ class PymcFamily(Univariate):
         self.parameters = tuple(
             Parameter(*each, power=float(each in scales)) for each in links.items()
         )
+        self.ratios = {"odds": None} if self.parameters[0].link == "logit" else {}
         self._held = {name: np.array(each) for name, each in keywords if not isinstance(each, str)}
         self._values = [pt.dvector(each.name) for each in self.parameters]
         self._ends = pt.dvectors("lower", "upper")

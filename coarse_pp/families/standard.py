@@ -9,12 +9,20 @@ import numpy as np
 from scipy.special import gammaln
 
 from coarse_pp.errors import DataError
-from coarse_pp.families.family import Limit
+from coarse_pp.families.family import Limit, Restated
 from coarse_pp.families.location_scale import LocationScale, Shape, TailWeight, scale
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import INTERVAL_OPS, family_name
 
 FAMILIES: dict[str, Univariate] = {}
+# Where a coefficient multiplies the outcome, it multiplies the mean as it does every quantile.
+_SCALING: dict[str, Callable | None] = {"time": None, "mean": None}
+_COUNTING: dict[str, Callable | None] = {"rate": None, "mean": None}
+
+
+def _shortening(coefficient: Any, sigma: Any = 1.0) -> Any:
+    """Return the log ratio of the hazards, or the odds, of an event that a coefficient delays."""
+    return -coefficient / sigma
 
 
 def _add(name: str, distribution: Callable, mean: Callable, **others: Any) -> None:
@@ -32,6 +40,7 @@ _add(
     lambda pm, mu, sigma: pm.Logistic.dist(mu, sigma),
     lambda mu, _: mu,
     sigma=scale("the standard deviation divided by 1.81"),
+    ratios={"odds": np.divide},
 )
 _add(
     "student_t",
@@ -55,6 +64,7 @@ _add(
     lambda mu, sigma: np.exp(mu + sigma**2 / 2),
     centre="median",
     sigma=scale("the standard deviation of the outcome's logarithm"),
+    ratios=_SCALING,
 )
 _add(
     "loglogistic",
@@ -64,6 +74,7 @@ _add(
     sigma=scale("the standard deviation of the outcome's logarithm, divided by 1.81"),
     no_mean=lambda mu, sigma: sigma >= 1,
     why_no_mean="sigma is 1 or more",
+    ratios=_SCALING | {"odds": _shortening},
 )
 _add(
     "weibull",
@@ -73,15 +84,26 @@ _add(
     sigma=scale(
         "1 over the Weibull shape. Below 1 the hazard rises with time, and above 1 it falls"
     ),
+    ratios={"hazard": _shortening} | _SCALING,
+    restated={
+        "shape": Restated("sigma", np.reciprocal, np.reciprocal),
+        "characteristic_life": Restated("Intercept", np.exp, np.log),
+    },
 )
-_add("exponential", lambda pm, mu: pm.Exponential.dist(scale=pm.math.exp(mu)), np.exp)
+_add(
+    "exponential",
+    lambda pm, mu: pm.Exponential.dist(scale=pm.math.exp(mu)),
+    np.exp,
+    ratios={"hazard": _shortening} | _SCALING,
+)
 _add(
     "gamma",
     lambda pm, mu, shape: pm.Gamma.dist(shape, shape * pm.math.exp(-mu)),
     lambda mu, _: np.exp(mu),
     shape=Shape(power=-0.5),
+    ratios={"mean": None, "time": None},
 )
-_add("poisson", lambda pm, mu: pm.Poisson.dist(pm.math.exp(mu)), np.exp)
+_add("poisson", lambda pm, mu: pm.Poisson.dist(pm.math.exp(mu)), np.exp, ratios=_COUNTING)
 _add(
     "negative_binomial",
     lambda pm, mu, size: pm.NegativeBinomial.dist(mu=pm.math.exp(mu), alpha=size),
@@ -94,6 +116,7 @@ _add(
         ),
         why_unbounded="the ranges do not bound how much the counts vary",
     ),
+    ratios=_COUNTING,
 )
 
 

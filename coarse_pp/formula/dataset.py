@@ -1,7 +1,7 @@
 """What a fit needs of a formula and a table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Rule
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import Floats, Mask, Rows
 from coarse_pp.formula.conversion import Conversion, recipe_uses
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.formula.transforms import origin_key
 
 
@@ -50,6 +51,12 @@ class Designs:
             if origin_key(name) in recipe.state
         }
 
+    def take(self, rows: Rows) -> "Designs":
+        """Keep some of the rows."""
+        groups = [replace(g, index=g.index[rows], design=g.design.take(rows)) for g in self.groups]
+        others = {name: design.take(rows) for name, design in self.others.items()}
+        return Designs(self.mean.take(rows), others, groups)
+
     def apply(self, new_data: Any) -> "Designs":
         """Build the same predictors for new rows, all of which must be complete."""
         return Designs(
@@ -66,7 +73,8 @@ class Dataset(Designs):
     `date_order` is the order of day, month and year that the table's text had, if it showed one.
     `observed` is `Intervals` or `LabelSets`. `window` holds the values at which each row could
     have been in the table at all, and `observed` is already cut to it. `rule` is how true values
-    become sets, if that is known.
+    become sets, if that is known. Under a survey `design`, the `weights` include the sampling
+    weights. `reading` has the options that read the response, and lists the columns of weights.
     """
 
     formula: str
@@ -80,6 +88,13 @@ class Dataset(Designs):
     observed: Any
     window: Intervals | None = None
     rule: Rule | None = None
+    design: SurveyDesign | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> Floats:
+        """How many of the sample's people each row holds."""
+        return self.design.counts if self.design else self.weights
 
     def with_rows(
         self,
@@ -97,7 +112,14 @@ class Dataset(Designs):
         )
         rows = {"observed": observed, "window": window, "weights": weights, "frame": frame}
         return replace(
-            self, mean=mean, others=others_by_name, kept=kept, labels=frame.index, rule=None, **rows
+            self,
+            mean=mean,
+            others=others_by_name,
+            kept=kept,
+            labels=frame.index,
+            rule=None,
+            design=None,
+            **rows,
         )
 
     def converted(self, frame: pd.DataFrame, source: Any, date_order: str | None) -> pd.DataFrame:
@@ -108,6 +130,6 @@ class Dataset(Designs):
     @property
     def extent(self) -> str:
         """The number of rows in words, with their total weight if they have weights."""
-        weights = self.weights
+        weights = self.counts
         total = "" if np.all(weights == 1) else f" with a total weight of {weights.sum():,.10g}"
-        return f"{len(weights):,} rows{total}"
+        return f"{len(weights):,} rows{total}{self.design.words if self.design else ''}"

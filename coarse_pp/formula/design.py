@@ -2,18 +2,26 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, product
 from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.factors import Coding, Factor, Level, evaluate_factor
-from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression, tokenize
+from coarse_pp.formula.syntax import (
+    Expression,
+    Token,
+    bind,
+    column_name,
+    parse_expression,
+    tokenize,
+)
 from coarse_pp.formula.table import Table, as_frame, select
 from coarse_pp.formula.terms import Term, parse_terms
 from coarse_pp.formula.transforms import Evaluator, columns_of
@@ -32,6 +40,11 @@ class Design:
     names: list[str]
     terms: dict[str, list[int]]
     recipe: "Recipe"
+
+    def take(self, rows: Rows) -> "Design":
+        """Keep some of the rows."""
+        matrix = self.matrix[rows] if isinstance(rows, slice) else self.matrix.T.take(rows, 1).T
+        return replace(self, matrix=matrix, offset=self.offset[rows])
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,18 @@ class Recipe:
     def columns(self) -> list[str]:
         """The columns of the data that are used."""
         return columns_of(*self.factors, *self.offsets)
+
+    def levels_of(self, column: str) -> list[Level]:
+        """List the levels of a column that is a factor, with its reference level first."""
+        for factor in self.factors:
+            arguments = factor.tree.args[:1] if factor.function == "C" else [factor.tree]  # type: ignore[attr-defined]
+            if factor.source in self.levels and list(map(column_name, arguments)) == [column]:
+                levels = self.levels[factor.source]
+                table = Table.of(pd.DataFrame({column: levels}))
+                coded = Evaluator(table, self.state, is_training=False).value(factor.tree)
+                base = getattr(getattr(coded, "contrasts", None), "base", None)
+                return sorted(levels, key=lambda level: level != base)
+        return []
 
     def train(self, table: Table) -> Design:
         """Learn levels and transform state from complete rows, and return their design."""

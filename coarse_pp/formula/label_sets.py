@@ -11,13 +11,20 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.labels import LabelSets
-from coarse_pp.data.parsing import Words, blank_out
-from coarse_pp.data.taxonomy import is_collection
+from coarse_pp.data.parsing import Words, blank_out, listed_words
+from coarse_pp.data.taxonomy import expand_taxonomy, is_collection
+from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.right_side import RightSide, sides
-from coarse_pp.formula.screening import screen, single_level_notes, text_factor_notes
+from coarse_pp.formula.screening import (
+    screen,
+    single_level_notes,
+    text_factor_notes,
+    weight_columns,
+)
+from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import bind, column_name, parse_expression, tokenize
 from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
@@ -49,6 +56,7 @@ def read_label_dataset(
     data: Any,
     *,
     weights: str | ArrayLike | None = None,
+    survey: Survey | None = None,
     labels: Iterable | None = None,
     taxonomy: Mapping | None = None,
     missing: Words = None,
@@ -62,19 +70,20 @@ def read_label_dataset(
             "The categorical family needs the response labels(column), as in "
             "'labels(vote) ~ age', with a set typed as a|b."
         )
-    source, weight_columns = as_frame(data), [weights] if isinstance(weights, str) else []
-    right = RightSide(formula, None, source, [outcome, *weight_columns])
-    if outcome in [*right.columns, *weight_columns]:
+    source, weighing = as_frame(data), weight_columns(weights, survey)
+    options, missing = [*weighing, *(survey or Survey()).columns], listed_words(missing)
+    right = RightSide(formula, None, source, [outcome, *options])
+    if outcome in [*right.columns, *options]:
         raise DataError(f"{outcome} is the response, so it cannot also be a predictor or a weight.")
-    frame = select(source, [outcome, *right.columns, *weight_columns])
-    uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weight_columns)]
+    frame = select(source, [outcome, *right.columns, *options])
+    uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weighing)]
     conversion = Conversion.of(frame, uses, source, date_order, decimal)
     frame = conversion(frame)
     table = Table.of(frame.drop(columns=outcome))
     cells = blank_out(frame[outcome].astype(object).map(_hashable), missing)
 
     absent, is_labelled = {outcome: cells.isna().to_numpy()}, isinstance(data, pd.DataFrame)
-    screening = screen(table, absent, right.columns, weights, is_labelled)
+    screening = screen(table, absent, right.columns, weights, is_labelled, survey)
     kept, notes = screening.kept, screening.notes(table.labels)
     notes += text_factor_notes(right.every_recipe, table, frame)
     observed = _read_sets(cells[kept], outcome, labels, taxonomy)
@@ -101,7 +110,24 @@ def read_label_dataset(
         notes=notes + single_level_notes(right.recipes),
         date_order=conversion.usual_order,
         observed=observed,
+        design=screening.design,
+        reading={"weights": weighing, "missing": missing, "taxonomy": _plain(taxonomy)},
     )
+
+
+def read_label_sets(
+    dataset: Dataset, source: Any, missing: Words = None, taxonomy: Any = None, **_: Any
+) -> tuple[Mask, LabelSets]:
+    """Read a fitted response from new rows. Return which rows have one, and their sets."""
+    cells = select(source, [dataset.outcome])[dataset.outcome]
+    cells = blank_out(cells.astype(object).map(_hashable), missing)
+    kept, labels = cells.notna().to_numpy(), dataset.observed.labels
+    return kept, _read_sets(cells[kept], dataset.outcome, labels, dict(taxonomy or {}))
+
+
+def _plain(taxonomy: Mapping | None) -> list[list]:
+    """Write a taxonomy as JSON can hold it."""
+    return [[name, sorted(each, key=str)] for name, each in expand_taxonomy(taxonomy).items()]
 
 
 def _hashable(cell: Any) -> Any:

@@ -11,20 +11,27 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.parsing import Words, blank_out, check_options, parse_ends
-from coarse_pp.data.rules import detection_rule
+from coarse_pp.data.parsing import Words, blank_out, check_options, listed_words, parse_ends
+from coarse_pp.data.rules import Rule, detection_rule
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import RightSide, sides
-from coarse_pp.formula.screening import Screening, screen, single_level_notes, text_factor_notes
+from coarse_pp.formula.screening import (
+    Screening,
+    screen,
+    single_level_notes,
+    text_factor_notes,
+    weight_columns,
+)
 from coarse_pp.formula.stray_flags import refuse_stray_flags
+from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
 from coarse_pp.formula.transforms import columns_of
-from coarse_pp.formula.truncation import End, Truncation, per_row
+from coarse_pp.formula.truncation import End, Truncation, per_row, plain_end
 
 
 class Rows(NamedTuple):
@@ -48,7 +55,7 @@ class Reader:
     """A formula and the options of `fit`, checked against the columns of a table.
 
     If the outcome `counts` something, intervals and windows include both of their ends. If it is
-    `positive`, it cannot be below 0.
+    `positive`, it cannot be below 0. Unless the table `is_fitted`, its predictors are not read.
 
     Attributes
     ----------
@@ -65,6 +72,7 @@ class Reader:
     _: KW_ONLY
     formulas: Mapping[str, str] | None = None
     weights: str | ArrayLike | None = None
+    survey: Survey | None = None
     truncation: tuple[End, End] | None = None
     counts: bool = False
     positive: bool = False
@@ -73,6 +81,7 @@ class Reader:
     missing: Words = None
     decimal: str | None = None
     date_order: str | None = None
+    is_fitted: bool = True
 
     def __post_init__(self) -> None:
         names = list(map(str, self.source.columns))
@@ -80,13 +89,16 @@ class Reader:
             Response(sides(tokenize(self.formula))[0]),
             Truncation.of(self.truncation, names),
         )
+        self.missing = listed_words(self.missing)
         check_options(self.gaps, self.decimal)
         if not isinstance(self.nondetect, str | Real | None):
             raise DataError("nondetect must be a number, or the name of a column of limits.")
-        named = [name for name in (self.weights, self.nondetect) if isinstance(name, str)]
-        options = [*named, *columns_of(*self.ends.expressions)]
+        named = [*weight_columns(self.weights, self.survey), self.nondetect]
+        named = [name for name in named if isinstance(name, str)]
+        options = [*named, *columns_of(*self.ends.expressions), *(self.survey or Survey()).columns]
         taken = [*self.response.columns, *options]
-        self.right = RightSide(self.formula, self.formulas, self.source, taken)
+        formula = self.formula if self.is_fitted else "y ~ 1"
+        self.right = RightSide(formula, self.formulas, self.source, taken)
         self.predictors = self.right.columns
         self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
         uses = [*self.response.uses(), *recipe_uses(self.right.every_recipe)]
@@ -132,7 +144,7 @@ class Reader:
             for name in self.response.remarks:  # A blank is no remark, but these are unknown.
                 absent[name] = (clean[name].isna() & given[name].notna()).to_numpy()
         needed = [*self.predictors, *columns_of(*self.ends.expressions)]
-        screening = screen(table, absent, needed, self.weights, is_labelled)
+        screening = screen(table, absent, needed, self.weights, is_labelled, self.survey)
         return Rows(frame, table, parsed, screening)
 
     def limits(self, table: Table) -> Floats | None:
@@ -176,15 +188,23 @@ class Reader:
         """Train the recipes on complete rows, and return their predictors."""
         return self.right.train(rows.table, rows.screening.weights, self.counts)
 
+    def observe(self, rows: Rows) -> tuple[Intervals, Intervals | None, Rule | None]:
+        """Return the sets of complete rows, their windows, and any rule that made them."""
+        window = self.ends.window(rows.table, self.counts, self.response.times)
+        options = self.counts, self.positive, window, rows.parsed
+        observed, rule = self.response.observe(rows.table, *options)
+        return observed, window, rule
+
     def dataset(self, rows: Rows) -> Dataset:
         """Evaluate the formula on complete rows, as if there had been no others."""
-        table = rows.table.weighted(rows.screening.weights)
-        window = self.ends.window(table, self.counts, self.response.times)
-        observed, rule = self.response.observe(
-            table, self.counts, self.positive, window, rows.parsed
-        )
+        rows = rows._replace(table=(table := rows.table.weighted(rows.screening.weights)))
+        observed, window, rule = self.observe(rows)
+        reading = {
+            name: getattr(self, name) for name in ("gaps", "nondetect", "missing", "decimal")
+        }
+        reading["truncation"] = self.truncation and list(map(plain_end, self.truncation))
         return Dataset(
-            **vars(self.designs(rows._replace(table=table))),
+            **vars(self.designs(rows)),
             formula=self.formula,
             outcome=self.response.outcome,
             observed=observed,
@@ -196,6 +216,8 @@ class Reader:
             date_order=self.conversion.usual_order,
             window=window,
             rule=rule,
+            design=rows.screening.design,
+            reading=reading | {"weights": weight_columns(self.weights, self.survey)},
         )
 
 
@@ -226,6 +248,16 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
         notes=notes + single_level_notes(reader.right.recipes),
         rule=rule or dataset.rule,
     )
+
+
+def read_outcome(formula: str, source: Any, **options: Any) -> tuple[Mask, Intervals, Any]:
+    """Read only a formula's response. Return which rows have one, their sets and their windows."""
+    reader = Reader(formula, source, is_fitted=False, **options)
+    rows = reader.screen(reader.frame)
+    reader.refuse_stray_flags(source, rows)
+    rows.screening.notes(reader.frame.index)
+    reader.response.refuse_blank_events(rows.table)
+    return rows.screening.kept, *reader.observe(rows.complete())[:2]
 
 
 def _snapshot(frame: pd.DataFrame, data: Any) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows
 from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.survey import Survey, SurveyDesign
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import Table, check_text_factor, is_categorical, numbers_in
 
@@ -46,6 +47,7 @@ class Screening(NamedTuple):
     lost: Mask
     weights: Floats
     census: Census
+    design: SurveyDesign | None = None
 
     def notes(self, labels: pd.Index) -> list[str]:
         """Describe and name the rows that were lost, or raise a `DataError` if none is left."""
@@ -58,24 +60,47 @@ def screen(
     predictors: list[str],
     weights: str | ArrayLike | None,
     is_labelled: bool,
+    survey: Survey | None = None,
 ) -> Screening:
     """Keep the rows that have an outcome, every predictor and a weight above 0.
 
     `outcome` marks the rows that have none, under the name of what is missing. If the table
     `is_labelled` by its user, a series of weights must have the same index.
     """
-    people = _weight_of_each_row(weights, table, is_labelled)
+    people = weight_of_each_row(weights, table, is_labelled)
+    people = people if weights is None else _whole(people, weights, table.labels)
     absent = outcome | {name: table.missing([name]) for name in predictors}
     absent[weights if isinstance(weights, str) else "the weight"] = np.isnan(people)
     wanted = people != 0
+    if survey:
+        shares = weight_of_each_row(given := survey.weights, table, is_labelled)
+        absent[given if isinstance(given, str) else "the sampling weight"] = np.isnan(shares)
+        wanted &= shares != 0
     lost = np.logical_or.reduce(list(absent.values())) & wanted
     kept = wanted & ~lost
     causes = {name: bool((rows & lost).any()) for name, rows in absent.items()}
     census = Census(len(table), int(np.count_nonzero(kept)), int(np.count_nonzero(lost)), causes)
-    return Screening(kept, lost, people.copy() if kept.all() else people[kept], census)
+    if not (survey and kept.any()):
+        return Screening(kept, lost, people.copy() if kept.all() else people[kept], census)
+    # With a mean of 1, sampling weights give the likelihood the weight of the sample's size.
+    scaled = people[kept] * shares[kept] / np.average(shares[kept], weights=people[kept])
+    return Screening(kept, lost, scaled, census, SurveyDesign.read(survey, table, people, kept))
 
 
-def _weight_of_each_row(weights: str | ArrayLike | None, table: Table, is_labelled: bool) -> Floats:
+def _whole(counts: Floats, option: object, labels: pd.Index) -> Floats:
+    """Refuse frequency weights that are not whole, beyond rounding."""
+    name = repr(option) if isinstance(option, str) else "..."
+    refuse_rows(
+        np.abs(counts - counts.round()) > 1e-9 * counts,
+        "the weight is not a whole number, but weights= counts the people in a row. If these are "
+        f"sampling weights, pass survey=cp.Survey(weights={name}), which gives the right standard "
+        "errors. If they are counts, round them",
+        labels,
+    )
+    return counts.round()
+
+
+def weight_of_each_row(weights: str | ArrayLike | None, table: Table, is_labelled: bool) -> Floats:
     """Return a weight for each row, NaN where it is missing."""
     if weights is None:
         return np.broadcast_to(1.0, len(table))
@@ -100,6 +125,11 @@ def _weight_of_each_row(weights: str | ArrayLike | None, table: Table, is_labell
     counts = numbers_in(column)
     refuse_rows((counts < 0) | np.isinf(counts), "the weight is negative or infinite", table.labels)
     return counts
+
+
+def weight_columns(weights: object, survey: Survey | None) -> list[str]:
+    """List the columns that hold frequency or sampling weights."""
+    return [name for name in (weights, survey and survey.weights) if isinstance(name, str)]
 
 
 def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) -> list[str]:

@@ -67,6 +67,13 @@ class Truncation:
         return window.as_counts(table.labels, "truncation limit") if counts else window
 
 
+def plain_end(end: End) -> str | float | None:
+    """Write an end as JSON can hold it."""
+    if isinstance(end, str | date | np.datetime64):
+        return str(end)
+    return None if end is None else float(as_floats(end, "An end of truncation"))
+
+
 def _read_end(end: Any, columns: Collection[str]) -> Expression | float | None:
     if isinstance(end, str) and end in columns:
         return Expression.for_column(end)

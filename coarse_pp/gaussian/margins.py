@@ -1,5 +1,7 @@
 """Each outcome of a Gaussian on boxes alone, as a regression."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -24,7 +26,7 @@ def margins(sample: GaussianSample) -> dict[int, Start]:
         frame = pd.DataFrame(
             {"lower": boxes.lower[:, at], "upper": boxes.upper[:, at]} | covariates
         )
-        dataset = read_dataset(formula, frame, weights=sample.weights)
+        dataset = replace(read_dataset(formula, frame), weights=sample.weights)
         found[at] = Start.of(Regression(FAMILIES["normal"], dataset), {})
     return found
 

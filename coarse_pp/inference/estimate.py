@@ -10,6 +10,7 @@ from coarse_pp.errors import ConvergenceError, listing
 from coarse_pp.inference.bounds import Unbounded
 from coarse_pp.inference.funnel import Straightened
 from coarse_pp.inference.newton import Mode, distinct_modes, maximise
+from coarse_pp.inference.normal_points import canonical, normal_points
 from coarse_pp.inference.nuts import Sampling, sample
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile, profiles
@@ -34,6 +35,8 @@ class Estimate:
         The sampler's statistics, if they are.
     profiles : dict
         The profiles around a mode, for the rows that need one.
+    root : ndarray or None
+        The root of the covariance that made a mode's draws from `normal_points`.
     """
 
     points: Floats
@@ -41,16 +44,17 @@ class Estimate:
     statistics: xr.Dataset | None = None
     problems: list[str] = field(default_factory=list)
     profiles: dict[str, Profile] = field(default_factory=dict)
+    root: Floats | None = None
 
 
 def approximate(
     surface: Surface, mode: Mode, sampling: Sampling, priors: Priors | None = None
 ) -> Estimate:
     """Describe a mode by its profiles, and by draws from the normal with its curvature."""
-    shape = (sampling.chains, sampling.draws, len(mode.point))
-    white = np.random.default_rng(sampling.seed).standard_normal(shape)
-    points = mode.point + white @ mode.covariance_root().T
-    return Estimate(points, mode, profiles=profiles(surface, mode, priors))
+    root = canonical(mode.covariance_root(), surface.slopes(mode.point))
+    points = mode.point + normal_points(sampling.chains * sampling.draws, len(root)) @ root.T
+    points = points.reshape(sampling.chains, sampling.draws, len(root))
+    return Estimate(points, mode, profiles=profiles(surface, mode, priors), root=root)
 
 
 def posterior(

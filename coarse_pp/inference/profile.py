@@ -58,8 +58,10 @@ class Profile(NamedTuple):
         """Take the fields from one array, in which they are stacked."""
         return cls(table[0], table[1], table[2], table[3], table[4:])
 
-    def at(self, scores: Floats) -> Floats:
+    def at(self, scores: Floats, is_plain: bool = False) -> Floats:
         """Return the working values of the intervals' ends at these standard normal scores."""
+        if is_plain:
+            return self._invert(self.roots, scores)
         both = [self._invert(each, scores) for each in (self.roots, self.corrected)]
         return np.where(scores < 0, np.minimum(*both), np.maximum(*both))
 

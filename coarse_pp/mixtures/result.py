@@ -95,6 +95,12 @@ class MixtureFit(Fit):
     def _weights(self) -> Floats:
         return self.row_weights[self._counted]
 
+    @property
+    def _size(self) -> float:
+        return super()._size - any(
+            name.endswith("weight") and name not in self.fixed for name in self.draws
+        )
+
     def _counts(self) -> dict[str, Counts]:
         return count_boxes(self.observed, self.row_weights, self.layout.parts[0].outcomes)
 

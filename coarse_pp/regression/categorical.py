@@ -7,29 +7,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.special import ndtri, softmax
 
 from coarse_pp.data.counts import Counts, count_labels
 from coarse_pp.data.labels import LabelSets
-from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError
 from coarse_pp.families.categorical import Categorical
-from coarse_pp.regression.answers.fitted import group_sd
+from coarse_pp.regression.answering import AnsweringFit
+from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.chances import Chances
 from coarse_pp.regression.answers.group_information import covariance
-from coarse_pp.regression.answers.prediction import Grid, thinning
-from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.large import merged
-from coarse_pp.regression.specification import Draws
 from coarse_pp.regression.start import Start
-from coarse_pp.results.draws import blocks, generator, people
-from coarse_pp.results.uncertainty import interval_tails
-
-# Quasi-random points at which group effects are averaged: for an estimate, and for each draw.
-POINTS_FOR_ESTIMATES, POINTS_FOR_DRAWS = 4096, 64
+from coarse_pp.results.draws import blocks, people
+from coarse_pp.results.propagation import Asked
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CategoricalFit(FormulaFit[Categorical]):
+class CategoricalFit(AnsweringFit[Categorical]):
     """A `Fit` of a formula whose response is ``labels(column)``."""
 
     @property
@@ -44,6 +38,9 @@ class CategoricalFit(FormulaFit[Categorical]):
         *,
         prob: float = 0.95,
         groups: str | None = None,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
         date_order: str | None = None,
     ) -> pd.DataFrame:
         """Predict the probability of each label from the predictors alone.
@@ -57,52 +54,18 @@ class CategoricalFit(FormulaFit[Categorical]):
             Labels have no mean or quantiles.
         prob : float
             The probability that each interval holds.
-        groups : {"average", "zero", "new"}, optional
-            What to do with group effects, as in `RegressionFit.predict`.
-        date_order : {"dmy", "mdy", "ymd"}, optional
-            For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
+        groups, side, intervals, draws, date_order : optional
+            As in `RegressionFit.predict`.
 
         Returns
         -------
         DataFrame
-            ``estimate``, ``lower`` and ``upper``, indexed by row and ``label``. The estimate is
-            the value at the estimated parameters, or for NUTS the posterior mean.
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by row and ``label``. The
+            estimate is the value at the estimated parameters, or for NUTS the posterior mean.
         """
-        if kind != "probability":
-            raise DataError(f"A fit of labels predicts only kind='probability', not {kind!r}.")
-        tails, count = interval_tails(prob), len(self.labels)
-        grid = Grid.of(self, data, count, "labels", groups, date_order)
-        found = np.full((len(grid.labels), count, 3), np.nan)
-        for rows, draws in grid.batches(self, count):
-            best = self._chances(self.parameter_estimates, grid, rows, POINTS_FOR_ESTIMATES)
-            drawn = self._chances(draws, grid, rows, POINTS_FOR_DRAWS)
-            estimate = (drawn if self.diagnostics else best).mean(axis=0)
-            if grid.groups == "new":
-                drawn = self._chances(draws, grid, rows, 1)
-            found[grid.places[rows]] = np.stack([estimate, *np.quantile(drawn, tails, 0)], axis=-1)
-        keys = [grid.labels.to_flat_index(), self.labels]
-        index = pd.MultiIndex.from_product(keys, names=[grid.labels.name or "row", "label"])
-        return pd.DataFrame(found.reshape(-1, 3), index, ["estimate", "lower", "upper"])
-
-    def _chances(self, draws: Draws, grid: Grid, rows: Any, points: int) -> Floats:
-        """Return the probabilities, shaped (draws, rows, labels). One point is a new group."""
-        logits = self.family.logits(self.regression.eta(draws, rows, grid.designs))
-        if not (grid.is_averaged[rows[0]] or (points == 1 and self._effects)):
-            return softmax(logits, axis=-1)
-        from scipy.stats import qmc  # slow to import
-
-        leads = range(self.family.leads)
-        sds = self.family.logits([group_sd(self, draws, rows, grid.unknown, at) for at in leads])
-        if points == 1:
-            scores = generator(self.seed).standard_normal((len(logits), 1, len(self.labels)))
-            return softmax(logits + sds * scores, axis=-1)
-        # The centres of a Sobol' net's cells, each with its mirror image.
-        net = qmc.Sobol(len(self.labels), scramble=False).random(points // 2) + 1 / points
-        total = np.zeros(logits.shape)
-        for some in blocks(points, logits.size):
-            scores = ndtri(np.vstack([net, 1 - net])[some, None, None])
-            total += softmax(logits + sds * scores, axis=-1).sum(axis=0)
-        return total / points
+        asked, question = Asked(prob, side, intervals, draws), self._question(kind, None, None)
+        cases = Cases.of(self.regression, data, groups, date_order)
+        return predict(self, question, cases, data, asked)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> NDArray[np.object_]:
         """Draw each person's true label from the model, inside the row's set.
@@ -123,7 +86,7 @@ class CategoricalFit(FormulaFit[Categorical]):
         """
         dataset, columns = self.dataset, self.imputed_rows
         chosen, rng = self._choose_draws(draws, len(columns), seed)
-        found, rows = np.full((draws, len(columns)), None), people(dataset.weights)
+        found, rows = np.full((draws, len(columns)), None), people(dataset.counts)
         labels, mask = np.array(self.labels, object), dataset.observed.mask()
         places = np.flatnonzero(dataset.kept[columns])
         for some in blocks(draws, len(rows) * len(labels)):
@@ -148,27 +111,9 @@ class CategoricalFit(FormulaFit[Categorical]):
         Returns
         -------
         DataFrame
-            ``estimate``, ``lower`` and ``upper``, by label.
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, by label.
         """
-        tails, own = (
-            interval_tails(prob),
-            self.regression if self._effects else merged(self.regression),
-        )
-        shares, count = own.dataset.weights / self._weights.sum(), len(self.labels)
-
-        def means(draws: Draws) -> Any:
-            return sum(
-                shares[rows] @ softmax(self.family.logits(own.eta(draws, rows)), axis=-1)
-                for rows in blocks(len(shares), len(draws.values) * count)
-            )
-
-        draws = self._plausible_draws
-        drawn = means(draws.take(thinning(len(draws.values), len(shares) * count)))
-        estimate = (drawn if self.diagnostics else means(self.parameter_estimates)).mean(axis=0)
-        table = np.transpose([estimate, *np.quantile(drawn, tails, 0)])
-        return pd.DataFrame(
-            table, pd.Index(self.labels, name="label"), ["estimate", "lower", "upper"]
-        )
+        return self.average(prob=prob)
 
     def bounds(self) -> pd.DataFrame:
         """Bound each label's share of this sample, assuming only that each is in its row's set.
@@ -209,8 +154,11 @@ class CategoricalFit(FormulaFit[Categorical]):
         )
         return (lost + 1 - ideal / now).clip(0, 1)
 
+    def _question(self, kind: str | None, at: Any, given: Any) -> Chances:
+        return Chances(self.family, kind or Chances.name, at, given)
+
     def _counts(self) -> dict[str, Counts]:
-        return {self.dataset.outcome: count_labels(self.dataset.observed, self.dataset.weights)}
+        return {self.dataset.outcome: count_labels(self.dataset.observed, self.dataset.counts)}
 
     def _description(self) -> list[str]:
         formula, family, extent = super()._description()
@@ -225,4 +173,4 @@ class CategoricalFit(FormulaFit[Categorical]):
     def _evidence(self) -> dict[str, Any]:
         # Fits that differ only in their base are of the same data.
         sets = self._observed_data()["observed"].sortby("label")
-        return {"labels": sets["label"], "observed sets": sets, "weights": self._weights}
+        return {"labels": sets["label"]} | super()._evidence() | {"observed sets": sets}

@@ -1,6 +1,6 @@
 """`fit`: from a formula and a table to a result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,19 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.errors import DataError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
+from coarse_pp.families.links import check_fixed
 from coarse_pp.families.standard import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.reader import read_dataset
+from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.truncation import End, Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
+from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled
@@ -35,6 +38,8 @@ def fit(
     sigma: str | None = None,
     formulas: Mapping[str, str] | None = None,
     weights: str | ArrayLike | None = None,
+    survey: Survey | None = None,
+    cluster: str | Sequence[str] | None = None,
     truncation: tuple[End, End] | None = None,
     priors: Mapping[str, Any] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -81,7 +86,11 @@ def fit(
         A formula for any of the family's other parameters, such as ``{"nu": "~ site"}``. Its
         coefficients are named by the link, as in ``log_nu:site[T.b]``.
     weights : str or array_like, optional
-        How many people each row stands for.
+        Frequency weights: how many people each row holds, in whole numbers.
+    survey : Survey, optional
+        Sampling weights, strata and clusters. Standard errors are then design-based.
+    cluster : str or list of str, optional
+        Short for ``survey=cp.Survey(cluster=...)``, which gives cluster-robust standard errors.
     truncation : tuple, optional
         The window ``(low, high)`` outside which a row would never have been in the table, such
         as ``("entry", None)``. Each end is a column, an expression such as
@@ -107,7 +116,7 @@ def fit(
         How many chains may run at once. By default, one for each core. A small model is quicker
         on one, and uses one.
     seed : int, optional
-        The same seed gives the same result.
+        The same seed gives the same posterior. ``"mle"`` and ``"map"`` need none.
     progressbar : bool
         Whether NUTS shows its progress.
 
@@ -135,6 +144,7 @@ def fit(
     options = fixed, priors, method, Sampling(draws, chains, cores, seed, progressbar)
     reading: dict[str, Any] = {
         "weights": weights,
+        "survey": Survey.of(survey, cluster),
         "missing": missing,
         "decimal": decimal,
         "date_order": date_order,
@@ -158,6 +168,8 @@ def fit(
 
     _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
     reading |= {"truncation": truncation, "nondetect": nondetect}
+    if is_dask(data) and reading["survey"]:
+        raise DataError("A survey design needs the table in memory. Pass data.compute().")
     if is_dask(data) and (method == "nuts" or family is None):
         raise DataError(
             "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
@@ -184,13 +196,36 @@ def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
     """Fit a regression, and return the fields of its result."""
     fixed, priors, method, sampling = options
     links, terms, limits = regression.links, regression.terms, regression.limits
-    request = Request.read(links, terms, fixed, priors, method, sampling, limits)
+    request = Request.read(
+        links, terms, _restored(regression, fixed), priors, method, sampling, limits
+    )
+    if regression.spreads and regression.dataset.design:
+        raise DataError(
+            "Group terms such as (1 | id) and a survey design are two ways to allow for rows that "
+            "are alike. Use one of them."
+        )
     if regression.spreads:
         solution = solve(GroupedProblem(regression, request))
+    elif is_endless(regression, request):
+        solution = solve_endless(regression, request)
     else:
         solution = solve_pooled(regression, request)
     shared = solution.announce(request, regression.dataset.notes, depth=2)
     return shared | {"regression": regression, "_effects": list(solution.effects)}
+
+
+def _restored(regression: Regression, fixed: Any) -> Any:
+    """Turn a fixed value of a restated row, such as a Weibull's shape, into that of its source."""
+    if not isinstance(fixed, Mapping):
+        return fixed
+    found = dict(fixed)
+    for name, row in regression.restated.items():
+        if name in found and row.source in found:
+            raise DataError(f"{name} follows from {row.source}, so fix only one of them.")
+        if name in found:
+            (value,) = check_fixed({name: found.pop(name)}, {name: "log"}, {}).values()
+            found[row.source] = row.inverse(value)
+    return found
 
 
 def _own_formulas(

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,14 @@ import xarray as xr
 
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError
-from coarse_pp.families.family import Family
+from coarse_pp.families.family import Family, Restated
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.inference.coordinates import CovarianceCoordinates
+from coarse_pp.inference.newton import Mode
+from coarse_pp.inference.profile import REACH
+from coarse_pp.inference.target import Surface
 from coarse_pp.inference.variables import (
     AT_MEANS,
     Coefficients,
@@ -28,8 +31,12 @@ from coarse_pp.regression.groups.effects import effect_estimates, left_out
 from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.plausible import plausible_draws
-from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.regression.refitting import likeliest
+from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws
 from coarse_pp.results.fit import ImputingFit
+from coarse_pp.results.propagation import Propagator
 from coarse_pp.results.scores import LEAST_DRAWS, MOST_ROWS, Scores
 from coarse_pp.results.uncertainty import interval_tails
 
@@ -39,6 +46,8 @@ SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 VAGUE_SHAPE = 0.5
 # A shape that is this many times its estimate is as good as infinite.
 FAR = 1e4
+# It stands in for an infinite coefficient, at which the kernels have no masses.
+ENDLESS = 1e100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,6 +57,7 @@ class FormulaFit[F: Family](ImputingFit):
     regression: Regression
     # For each spread, shaped (draws, levels, effects).
     _effects: list[Floats]
+    _has_rows: ClassVar[bool] = True
 
     @property
     def family(self) -> F:
@@ -68,6 +78,8 @@ class FormulaFit[F: Family](ImputingFit):
     def parameter_estimates(self) -> Draws:
         """The estimates as one draw, with the mean of each group's effects."""
         values = self.uncertainty.estimates[None]
+        if self.uncertainty.is_endless:
+            values[0, 0] = ENDLESS
         if self._is_marginal:
             return Draws(values, [effect_estimates(self.regression, values)])
         return Draws(values, [each.mean(axis=0, keepdims=True) for each in self._effects])
@@ -107,6 +119,42 @@ class FormulaFit[F: Family](ImputingFit):
     @property
     def _weights(self) -> Floats:
         return self.dataset.weights
+
+    @property
+    def _people(self) -> Floats:
+        return self.dataset.counts
+
+    @property
+    def _restated(self) -> dict[str, Restated]:
+        return self.regression.restated
+
+    @cached_property
+    def _size(self) -> float:
+        if self.dataset.design:
+            return effective_parameters(self.uncertainty, self.regression)
+        return super()._size
+
+    @cached_property
+    def _propagator(self) -> Propagator:
+        draws = partial(getattr, self, "_plausible_draws")
+        return Propagator(self.uncertainty, self.parameter_estimates, draws, cache(self._likeliest))
+
+    def _likeliest(self) -> tuple[Surface, Mode]:
+        if not self._has_rows:
+            return super()._likeliest()
+        problem, top = likeliest(self.regression, self.fixed)
+        if not top.limits:
+            return problem.surface, top.mode
+        # A parameter at its limit has no coordinate, so the search starts near it.
+        near = problem.surface.parameters.point_at(top.surface.values(top.mode.point), REACH)
+        return problem.surface, replace(
+            top.mode, point=near, precision=-problem.surface.target.hessian(near)
+        )
+
+    def _evidence(self) -> dict[str, Any]:
+        design = self.dataset.design
+        places = [design.clusters, design.strata[design.clusters]] if design else ()
+        return super()._evidence() | {"survey designs": places}
 
     @property
     def _kept(self) -> Mask:
@@ -208,7 +256,7 @@ class FormulaFit[F: Family](ImputingFit):
 
     @cached_property
     def _plausible_draws(self) -> Draws:
-        if self.diagnostics:
+        if self.uncertainty.statistics is not None or self.uncertainty.is_endless:
             return self.parameter_draws
         return plausible_draws(
             self.regression, self.uncertainty, self.parameter_draws, self.parameter_estimates
@@ -224,8 +272,8 @@ class FormulaFit[F: Family](ImputingFit):
             self.regression.names, self.regression.limited.name if self.regression.limited else []
         )
         most = np.where(is_shape, FAR * self.uncertainty.estimates, np.inf)
-        values, effects = self._plausible_draws
-        return Draws(np.minimum(values, most), effects)
+        draws = self._plausible_draws
+        return replace(draws, values=np.minimum(draws.values, most))
 
     @property
     def _is_marginal(self) -> bool:
@@ -234,6 +282,8 @@ class FormulaFit[F: Family](ImputingFit):
 
     @cached_property
     def _scores(self) -> Scores:
+        if self.dataset.design:
+            return left_out_clusters(self.regression, self.uncertainty)
         if not self._effects:
             return super()._scores
         return self._marginal_scores() if self._is_marginal else self._sampled_scores()

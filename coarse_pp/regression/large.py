@@ -51,9 +51,9 @@ def merged(regression: Regression) -> Regression:
     columns = _columns(regression)
     # Unless 1 in 20 of a few rows are repeats, merging would hardly shrink the table.
     few = np.random.default_rng(SEED).choice(len(weights), min(len(weights), 10_000), replace=False)
-    if _kinds_of_row([column[few] for column in columns]).max() > 0.95 * len(few):
+    if kinds_of_row([column[few] for column in columns]).max() > 0.95 * len(few):
         return regression
-    kinds = _kinds_of_row(columns)
+    kinds = kinds_of_row(columns)
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
     return regression.take(firsts, np.bincount(kinds, weights))
 
@@ -86,7 +86,7 @@ def _columns(regression: Regression) -> list[Floats]:
     return [*ends, *(column for each in designs for column in (each.offset, *each.matrix.T))]
 
 
-def _kinds_of_row(columns: list[Floats]) -> Indices:
+def kinds_of_row(columns: list[Floats]) -> Indices:
     """Number the distinct rows in the order in which they first occur."""
     kinds = np.zeros(len(columns[0]), np.intp)
     for column in columns:

@@ -5,8 +5,8 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.groups.working_model import WorkingModel
-from coarse_pp.regression.specification import Draws, Regression
-from coarse_pp.results.draws import along_profile, blocks, normal_scores
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws, along_profile, blocks, normal_scores
 from coarse_pp.results.uncertainty import Uncertainty
 
 # Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.

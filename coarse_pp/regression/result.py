@@ -11,28 +11,36 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.counts import Counts, count_values
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
 from coarse_pp.families.univariate import Univariate
+from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.bounds import bounds
+from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.family_check import FamilyCheck, family_check
+from coarse_pp.regression.answers.features import Feature
 from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
-from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.results.propagation import Asked
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RegressionFit(FormulaFit[Univariate]):
+class RegressionFit(AnsweringFit[Univariate]):
     """A `Fit` of a formula whose outcome is a number."""
 
     def predict(
         self,
         data: Any = None,
         kind: str = "mean",
-        at: ArrayLike | None = None,
+        at: ArrayLike | str | None = None,
         prob: float = 0.95,
         *,
+        given: float | str | None = None,
         groups: str | None = None,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
         date_order: str | None = None,
     ) -> pd.DataFrame:
         """Predict a feature of the true value's distribution, before any truncation.
@@ -42,29 +50,41 @@ class RegressionFit(FormulaFit[Univariate]):
         data : DataFrame, optional
             The rows to predict for. By default, the fitted table, with NaN for rows left out of
             the fit. A row with a missing predictor gives NaN.
-        kind : {"mean", "quantile", "cdf", "survival"}
-            ``"cdf"`` is the probability of a value at or below `at`, and ``"survival"`` of one
-            above it.
-        at : float or sequence of float, optional
-            The probability for a quantile, or the value for ``"cdf"`` and ``"survival"``.
+        kind : str
+            ``"mean"``, ``"median"`` or ``"quantile"``; ``"cdf"``, the probability of a value at or
+            below `at`, or ``"survival"``, of one above it; ``"hazard"`` or ``"cumulative_hazard"``;
+            ``"restricted_mean"``, the mean of the values cut off at `at`; ``"remaining_life"``,
+            the mean beyond `given` or with `at` its quantile; or ``"linear"``, the predictor.
+        at : float, sequence of float or str, optional
+            The probability for a quantile, or else a value of the outcome. It may name a column.
         prob : float
             The probability that each interval holds.
+        given : float or str, optional
+            A value that is known to be exceeded, such as the life so far, or its column. `at`,
+            means and quantiles still count from 0.
         groups : {"average", "zero", "new"}, optional
             What to do with group effects (random effects) in every row. ``"average"`` integrates
             over them, and so describes the whole population. ``"zero"`` describes a typical
             group. ``"new"`` has that estimate, and an interval that ranges over new groups. By
             default a known group has its own effect, and an unseen group, or a table without the
             grouping column, is averaged.
+        side : {"lower", "upper"}, optional
+            For a one-sided limit. The other end is then that of all possible values.
+        intervals : {"profile", "wald"}, optional
+            The plain likelihood-ratio interval, or the delta method's. The default allows for
+            small samples, or is the posterior's.
+        draws : bool
+            Whether to return the draws, with a column for each.
         date_order : {"dmy", "mdy", "ymd"}, optional
             For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
 
         Returns
         -------
         DataFrame
-            ``estimate``, ``lower`` and ``upper``, indexed like `data`, or by row and ``at`` if
-            that is a sequence. The estimate is the value at the estimated parameters. For NUTS it
-            is the posterior mean, or the posterior median for the means and quantiles of positive
-            families and the quantiles of ``student_t``.
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed like `data`, or by row and
+            ``at`` if that is a sequence. The estimate is the value at the estimated parameters. For
+            NUTS it is the posterior mean, or the posterior median for hazards, the means and
+            quantiles of positive families and the quantiles of ``student_t``.
 
         Raises
         ------
@@ -78,7 +98,11 @@ class RegressionFit(FormulaFit[Univariate]):
         FitWarning
             If the mean does not exist in 1% or more of the draws.
         """
-        return predict(self, data, kind, at, prob, groups, date_order)
+        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        if question.name == "gini":
+            raise DataError("A Gini coefficient describes a population. Use average('gini').")
+        cases = Cases.of(self.regression, data, groups, date_order)
+        return predict(self, question, cases, data, asked)
 
     def impute(self, draws: int = 1, seed: int | None = None) -> Floats:
         """Draw each person's true value from the model, inside the row's set.
@@ -179,9 +203,12 @@ class RegressionFit(FormulaFit[Univariate]):
         dataset, floor, ceiling = self.dataset, self.family.floor, self.family.ceiling
         return bounds(dataset.observed, dataset.weights, quantiles, floor=floor, ceiling=ceiling)
 
+    def _question(self, kind: str | None, at: Any, given: Any) -> Feature:
+        return Feature(self.family, "mean" if kind is None else kind, at, given)
+
     def _counts(self) -> dict[str, Counts]:
         dataset, support = self.dataset, (self.family.floor, self.family.ceiling)
-        return {dataset.outcome: count_values(dataset.observed, dataset.weights, *support)}
+        return {dataset.outcome: count_values(dataset.observed, dataset.counts, *support)}
 
     def _observed_data(self) -> xr.Dataset:
         return xr.Dataset(

@@ -1,7 +1,10 @@
 """A regression without group terms, as a problem for the one route of a fit."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
@@ -13,6 +16,7 @@ from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Summit, maximum_likelihood
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.ridge import tilted_for_ridge
+from coarse_pp.regression.sandwich import design_based, doubts
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 from coarse_pp.results.route import Maximum, Problem, solve
@@ -22,7 +26,8 @@ from coarse_pp.results.uncertainty import Uncertainty
 
 def solve_pooled(regression: Regression, request: Request) -> Solution:
     """Solve a regression that has no group terms, on fewer rows where that gives the same."""
-    lighter = regression if regression.whole else sampled(merged(regression))
+    is_whole = regression.whole or regression.dataset.design
+    lighter = regression if is_whole else sampled(merged(regression))
     if lighter is not regression:
         # Only all the rows can show why there is no estimate, and name those that are the cause.
         with suppress(NoEstimateError, ConvergenceError):
@@ -39,6 +44,8 @@ class PooledProblem(Problem):
         self.regression, self.request = regression, request
         self.start, self.weights = Start.of(regression, request.fixed), regression.dataset.weights
         self.surface = self.start.surface
+        if regression.dataset.design:  # A profile would ignore the design, so none is found.
+            self.surface = replace(self.surface, seconds=np.inf)
 
     @cached_property
     def _summit(self) -> Summit:
@@ -46,7 +53,7 @@ class PooledProblem(Problem):
 
     def maximum(self) -> Maximum:
         """Maximise the likelihood."""
-        return self._summit
+        return self._summit if self._summit.limits else replace(self._summit, surface=self.surface)
 
     def guide(self) -> Maximum:
         """Return the maximum, with any group effects at 0."""
@@ -91,7 +98,11 @@ class PooledProblem(Problem):
                 f"heavier tails than the {shape.limit.family} family has.",
                 *problems,
             ]
+        if design := self.regression.dataset.design:
+            found, bread = design_based(self.regression, found, surface, priors)
+            problems = problems + doubts(self.regression.dataset)
         uncertainty = Uncertainty.of(found, surface, priors, held)
+        uncertainty = replace(uncertainty, bread=bread, df=design.df) if design else uncertainty
         if found.mode and not priors:
             return Solution(uncertainty, found.mode.value, problems, priors)
         point = (

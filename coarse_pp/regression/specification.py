@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError, name_rows
-from coarse_pp.families.family import Family, Parameter
+from coarse_pp.families.family import Family, Parameter, Restated
 from coarse_pp.families.links import LINKS
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.design import Design
@@ -19,23 +18,9 @@ from coarse_pp.inference.target import Target
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.likelihood import Likelihood, likelihood_of
-from coarse_pp.results.draws import blocks
+from coarse_pp.results.draws import Draws, blocks
 
 ALL = slice(None)
-
-
-class Draws(NamedTuple):
-    """Values of the parameters, shaped (draws, names), and the effects of each `Spread`.
-
-    The effects are shaped (draws, levels, effects).
-    """
-
-    values: Floats
-    effects: list[Floats]
-
-    def take(self, chosen: Rows) -> "Draws":
-        """Keep some of the draws."""
-        return Draws(self.values[chosen], [each[chosen] for each in self.effects])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +80,19 @@ class Regression:
         names = [each.names for each in self.predictors] + [each.names for each in self.spreads]
         return list(chain(*names))
 
+    @cached_property
+    def restated(self) -> dict[str, Restated]:
+        """The family's further rows. With predictors, one from the intercept is a baseline."""
+        names, mean = self.names, self.dataset.mean
+        baseline = "baseline_" * bool(len(mean.names) > 1 or mean.recipe.offsets)
+        rows = {
+            baseline * (row.source == "Intercept") + name: row
+            for name, row in self.family.restated.items()
+        }
+        return {
+            name: row for name, row in rows.items() if row.source in names and name not in names
+        }
+
     @property
     def limited(self) -> Parameter | None:
         """The parameter that may be infinite, which gives a simpler family."""
@@ -132,14 +130,12 @@ class Regression:
     def take(self, positions: Indices, weights: Floats) -> "Regression":
         """Return the regression on some rows with new weights, to be solved and not reported."""
         dataset = self.dataset
-
-        def rows_of(_: int, design: Design) -> Design:
-            matrix = design.matrix.T.take(positions, axis=1).T
-            return replace(design, matrix=matrix, offset=design.offset[positions])
-
         observed, frame = dataset.observed[positions], dataset.frame.iloc[positions]
         window = None if dataset.window is None else dataset.window[positions]
-        return Regression(self.family, dataset.with_rows(rows_of, observed, window, weights, frame))
+        rows = dataset.with_rows(
+            lambda _, each: each.take(positions), observed, window, weights, frame
+        )
+        return Regression(self.family, rows)
 
     def name_rows(self, chosen: Mask) -> str:
         """Name some rows for a message, unless they are only a sample of those that are meant."""

@@ -1,16 +1,44 @@
 """Random numbers and bounded memory, for the answers of every kind of fit."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats, Indices, Mask, Seed
+from coarse_pp.data.types import Floats, Indices, Mask, Rows, Seed
 from coarse_pp.errors import DataError, require_counts
 from coarse_pp.inference.profile import Profile
 
 MAX_VALUES = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Values of the parameters, shaped (draws, names), and of each grouping's effects.
+
+    Attributes
+    ----------
+    effects : list of ndarray
+        Each is shaped (draws, levels, effects).
+    is_rough : bool
+        Whether they only give quantiles, so that a function of them needs few digits.
+    """
+
+    values: Floats
+    effects: list[Floats]
+    is_rough: bool = False
+
+    def take(self, chosen: Rows) -> "Draws":
+        """Keep some of the draws."""
+        effects = [each[chosen] for each in self.effects]
+        return replace(self, values=self.values[chosen], effects=effects)
+
+    def at(self, values: Floats) -> "Draws":
+        """Give this one draw's effects to other values of the parameters."""
+        shapes = [(len(values), *each.shape[1:]) for each in self.effects]
+        return Draws(values, list(map(np.broadcast_to, self.effects, shapes)))
 
 
 def blocks(rows: int, width: int = 1, cells: int = 200_000) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """The result of a fit, whatever the model and the method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
@@ -12,15 +13,20 @@ import xarray as xr
 
 from coarse_pp.data.counts import Counts, count_lines
 from coarse_pp.data.types import Floats, Indices, Mask
-from coarse_pp.errors import printable
+from coarse_pp.errors import DataError, printable
+from coarse_pp.families.family import Restated
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.prior_records import PriorRecord
+from coarse_pp.inference.target import Surface
 from coarse_pp.inference.variables import Observation, Variable
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
-from coarse_pp.results.draws import blocks, check_size, generator, imputed_rows
+from coarse_pp.results.derived import derive, restated_rows
+from coarse_pp.results.draws import Draws, blocks, check_size, generator, imputed_rows
+from coarse_pp.results.propagation import Asked, Propagator
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
 from coarse_pp.results.sensitivity import prior_sensitivity
 from coarse_pp.results.uncertainty import Uncertainty
@@ -69,7 +75,29 @@ class Fit(ABC):
 
         For ``"map"`` and ``"mle"`` they come from the normal approximation.
         """
-        return self.uncertainty.draws
+        draws = self.uncertainty.draws
+        with np.errstate(over="ignore"):
+            return draws | {
+                name: row.function(draws[row.source]) for name, row in self._restated.items()
+            }
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates, for the parameters that are not fixed."""
+        names = self.uncertainty.table.index
+        return pd.DataFrame(self.uncertainty.covariance, names, names).drop(
+            index=[*self.fixed], columns=[*self.fixed]
+        )
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, from `loglik`. Lower is better."""
+        return 2 * self._size - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, from `loglik` and the number of people."""
+        return float(np.log(self._total_weight) * self._size - 2 * self.loglik)
 
     @property
     def diagnostics(self) -> Diagnostics | None:
@@ -96,8 +124,9 @@ class Fit(ABC):
             posterior's mean, standard deviation and equal-tailed interval. Otherwise they are the
             mode, the standard error from the curvature there, and the interval. ``interval`` names
             its kind: ``posterior``, ``profile``, ``wald``, ``adjusted wald`` (widened for the
-            degrees of freedom that sigma lost) or ``fixed``. NUTS adds ``ess_bulk``, ``ess_tail``
-            and ``r_hat``.
+            degrees of freedom that sigma lost), ``design`` (from a survey's design) or ``fixed``.
+            NUTS adds ``ess_bulk``, ``ess_tail`` and ``r_hat``. A Weibull has two more rows: its
+            ``shape`` and its ``characteristic_life``.
         """
         summary = self.uncertainty.summary(prob, intervals)
         # A row that ran to 0 or infinity has no standard error, which does not make it certain.
@@ -107,7 +136,41 @@ class Fit(ABC):
         summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
         if self.fixed:
             summary.loc[list(self.fixed), "interval"] = "fixed"
-        return summary
+        return restated_rows(summary, self._restated, self.uncertainty)
+
+    def derive(
+        self,
+        function: Callable[[dict[str, float]], Any],
+        *,
+        prob: float = 0.95,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
+    ) -> pd.DataFrame:
+        """Estimate any function of the parameters, with its standard error and interval.
+
+        Parameters
+        ----------
+        function : callable
+            Takes a dict with a number for each row of the summary, and returns a number, or a dict
+            or a list of them. An example is ``lambda p: p["b"] / p["a"]``.
+        prob : float
+            The probability that each interval holds.
+        side : {"lower", "upper"}, optional
+            For a one-sided limit. The other end is then infinite.
+        intervals : {"profile", "wald"}, optional
+            The plain likelihood-ratio interval, or the delta method's. The default allows for
+            small samples, or is the posterior's.
+        draws : bool
+            Whether to return the draws, with a column for each.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, with a row for each number.
+        """
+        asked = Asked(prob, side, intervals, draws)
+        return derive(self._propagator, self._restated, function, asked)
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -115,11 +178,12 @@ class Fit(ABC):
 
         The posterior has each free row of the summary, and each free variable of `model`. The
         ``log_likelihood`` is computed when first used, and repeats each row as often as its weight
-        says. It is left out if a weight is fractional, or if it would pass 160 MB.
+        says. It is left out under a survey design or fractional weights, or past 160 MB.
         """
         groups, weights = self._groups(), self._weights
         chains, length, _ = self.uncertainty.values.shape
-        if np.all(weights % 1 == 0) and chains * length * weights.sum() <= MOST_LOG_LIKELIHOODS:
+        is_counted = np.all(weights % 1 == 0) and self.uncertainty.bread is None
+        if is_counted and chains * length * weights.sum() <= MOST_LOG_LIKELIHOODS:
             coords: dict[str, Any] = {"chain": range(chains), "draw": range(length)}
             if np.all(weights == 1):
                 coords["row"] = groups["observed_data"]["row"]
@@ -233,6 +297,28 @@ class Fit(ABC):
     @property
     def _origins(self) -> dict[str, str]:
         return {}
+
+    @property
+    def _restated(self) -> dict[str, Restated]:
+        return {}
+
+    @property
+    def _size(self) -> float:
+        """The number of parameters that were estimated."""
+        return len(self.uncertainty.table) - len(self.fixed)
+
+    @property
+    def _total_weight(self) -> float:
+        return float(self._weights.sum())
+
+    @cached_property
+    def _propagator(self) -> Propagator:
+        known = self.uncertainty
+        estimates, draws = Draws(known.estimates[None], []), Draws(known.pooled, [])
+        return Propagator(known, estimates, lambda: draws, self._likeliest)
+
+    def _likeliest(self) -> tuple[Surface, Mode]:
+        raise DataError("intervals='profile' needs a fit of a formula to a table in memory.")
 
     @property
     def _parts(self) -> list[Any]:
@@ -367,7 +453,12 @@ class ImputingFit(Fit):
     @property
     def imputed_rows(self) -> Indices:
         """The position in the input of the row that each column of `impute` belongs to."""
-        return imputed_rows(self._weights, self._kept)
+        return imputed_rows(self._people, self._kept)
+
+    @property
+    def _people(self) -> Floats:
+        """How many of the sample's people each row holds."""
+        return self._weights
 
     def _choose_draws(
         self, tables: int, values: int, seed: int | None

@@ -8,6 +8,7 @@ import xarray as xr
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
+from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.smoothing import smooth
 
@@ -46,6 +47,8 @@ class Scores:
         Whether the draws had importance weights.
     picks, guess : ndarray or None
         For a subsample: how often each scored row was picked, and a cheap score for every row.
+    design : SurveyDesign or None
+        The survey's design, if whole clusters were left out.
     """
 
     weights: Floats
@@ -57,6 +60,7 @@ class Scores:
     is_corrected: bool
     picks: Indices | None = None
     guess: Floats | None = None
+    design: SurveyDesign | None = None
 
     @classmethod
     def of(
@@ -124,6 +128,11 @@ class Scores:
     def notes(self, is_sampled: bool) -> list[str]:
         """Say how the scores were found, given whether the draws are the posterior's own."""
         weights, notes = self.weights, []
+        if self.design:
+            return [
+                "Each of the survey's clusters was left out in turn, by one Newton step from the "
+                "estimates. Rows count by their sampling weights, and there is no Pareto k."
+            ]
         if self.is_corrected:
             notes.append(
                 "The draws come from the normal approximation, corrected by importance weights."
@@ -153,6 +162,13 @@ class Scores:
         count, people = self.weights.sum(), self.people
         with np.errstate(invalid="ignore"):  # an impossible row has a score of -inf
             scores = self.elpd - (minus.elpd if minus else 0)
+            if self.design:
+                gaps = people * (scores - people @ scores / count)
+                return (
+                    people @ scores,
+                    float(np.linalg.norm(self.design.deviations(gaps[:, None]))),
+                    0.0,
+                )
             if self.guess is None:
                 total = people @ scores
                 variance = people @ (scores - total / count) ** 2

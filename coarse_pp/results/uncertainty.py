@@ -6,19 +6,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtrit
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import choice, require_shares
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
 from coarse_pp.inference.target import Parameters, Surface
 
 # Below this share, Wald's interval is left as other programs give it.
 NOTABLE_WIDENING = 0.01
+# Draws are too few beyond this normal score, so Student's limits are stretched from there.
+FARTHEST_DRAWN = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,12 @@ class Uncertainty:
         The log prior density at each draw, shaped (chains, draws), unless the method is "mle".
     profiles : dict
         The profiles of the rows whose intervals are not Wald's.
+    root : ndarray
+        A root of the covariance of a mode's working values, with a row for each parameter.
+    is_balanced : bool
+        Whether the draws are that root times `normal_points`.
+    bread, df : ndarray or None, float
+        Under a survey design: the root that would ignore it, and its degrees of freedom.
     """
 
     table: pd.DataFrame
@@ -45,6 +54,10 @@ class Uncertainty:
     statistics: xr.Dataset | None
     log_prior: Floats | None
     profiles: dict[str, Profile]
+    root: Floats
+    is_balanced: bool
+    bread: Floats | None = None
+    df: float = np.inf
 
     @classmethod
     def of(
@@ -64,10 +77,12 @@ class Uncertainty:
             table.loc[name, ["least", "greatest"]] = value
         limits = table[["least", "greatest"]].to_numpy().T
         values = np.clip(surface.values(found.points), *limits)
+        root = np.zeros((len(table), 0))
         if found.mode:
-            point, root = found.mode.point, found.mode.covariance_root()
+            point, own = found.mode.point, found.root
             estimate = surface.values(point)
-            spreads = np.linalg.norm(surface.slopes(point) @ root, axis=1)
+            root = surface.slopes(point) @ (found.mode.covariance_root() if own is None else own)
+            spreads = np.linalg.norm(root, axis=1)
             with np.errstate(invalid="ignore"):
                 stretches = np.exp(parameters.stretch(surface.working(point))[0])
                 error = np.where(table["free"], stretches * spreads, 0)
@@ -77,7 +92,8 @@ class Uncertainty:
                 error = values.std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
         table["estimate"], table["std_error"] = np.clip(estimate, *limits), error
         log_prior = (priors.untilted or priors).at_each(found.points) if priors else None
-        return cls(table, values, found.statistics, log_prior, found.profiles)
+        is_balanced = found.root is not None and root.size > 0
+        return cls(table, values, found.statistics, log_prior, found.profiles, root, is_balanced)
 
     @property
     def estimates(self) -> Floats:
@@ -100,6 +116,37 @@ class Uncertainty:
         return list(self.table.index[self.table["free"]])
 
     @cached_property
+    def linked(self) -> Parameters:
+        """The maps between the parameters and their working values."""
+        return Parameters.plain(list(self.table.index), list(self.table["link"]))
+
+    @cached_property
+    def is_endless(self) -> bool:
+        """Whether a coefficient is estimated at infinity, as a life is if nothing has failed."""
+        return bool(np.isinf(self.estimates[self.table["link"] == "identity"]).any())
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance of the parameters, in the user's units."""
+        if self.statistics is not None:
+            gaps = np.where(self.table["free"], self.pooled, 0)
+            return np.atleast_2d(np.cov(gaps, rowvar=False))
+        sizes = np.linalg.norm(self.root, axis=1, keepdims=True)
+        root = self.root / np.where(sizes > 0, sizes, 1) * self.table[["std_error"]].to_numpy()
+        return root @ root.T
+
+    def white(self) -> Floats:
+        """Return the standard normal points from which balanced draws were made."""
+        return normal_points(len(self.pooled), self.root.shape[1])
+
+    def student(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Split Student's quantiles into normal scores that draws can reach, and factors."""
+        if self.df == np.inf:
+            return scores, np.ones_like(scores)
+        quantiles, most = stdtrit(self.df, ndtr(scores)), np.maximum(np.abs(scores), FARTHEST_DRAWN)
+        return quantiles.clip(-most, most), np.maximum(np.abs(quantiles) / most, 1)
+
+    @cached_property
     def diagnostics(self) -> Diagnostics | None:
         """The convergence checks, if the draws are from NUTS."""
         if self.statistics is None:
@@ -107,31 +154,40 @@ class Uncertainty:
         draws = self.draws
         return Diagnostics.of({name: draws[name] for name in self.free}, self.statistics)
 
+    @np.errstate(all="ignore")
+    def limits(self, scores: Floats, is_wald: bool = False) -> Floats:
+        """Return each parameter's limits at these standard normal scores, a row for each."""
+        table, linked, (near, stretch) = self.table, self.linked, self.student(scores)
+        estimate, error = self.estimates, table["std_error"].to_numpy()
+        working = linked.unlinked(estimate)
+        if self.statistics is not None:
+            ends = np.quantile(self.values, ndtr(near), axis=(0, 1))
+            if stretch.max() > 1:
+                further = linked.natural(
+                    working + stretch[:, None] * (linked.unlinked(ends) - working)
+                )
+                ends = np.where(error == 0, ends, further)
+        else:
+            reach = (near * stretch)[:, None] * error / np.exp(linked.stretch(working)[0])
+            reach *= 1 if is_wald else self._widening
+            ends = np.where(error == 0, estimate, linked.natural(working + reach))
+        ends = np.clip(ends, *table[["least", "greatest"]].to_numpy().T)
+        for name, profile in () if is_wald else self.profiles.items():
+            link = LINKS[table.at[name, "link"]]
+            ends[:, table.index.get_loc(name)] = link.natural(profile.at(scores), np)
+        return ends
+
     def summary(self, prob: float, intervals: str = "profile") -> pd.DataFrame:
         """Tabulate estimates with intervals that hold this probability."""
-        table, tails = self.table, interval_tails(prob)
+        table, scores = self.table, ndtri(interval_tails(prob))
         is_wald = choice("intervals", intervals, ["profile", "wald"]) == "wald"
         summary = table[["estimate", "std_error"]].copy()
-        estimate, error = summary.to_numpy().T
-        linked = Parameters.plain(list(table.index), list(table["link"]))
-        with np.errstate(all="ignore"):
-            if self.diagnostics:
-                ends = np.quantile(self.values, tails, axis=(0, 1))
-            else:
-                working = linked.unlinked(estimate)
-                reach = ndtri(tails)[:, None] * error / np.exp(linked.stretch(working)[0])
-                reach *= 1 if is_wald else self._widening
-                ends = np.where(error == 0, estimate, linked.natural(working + reach))
-            ends = np.clip(ends, *table[["least", "greatest"]].to_numpy().T)
-            for name, profile in () if is_wald else self.profiles.items():
-                link = LINKS[table.at[name, "link"]]
-                ends[:, table.index.get_loc(name)] = link.natural(profile.at(ndtri(tails)), np)
-        summary[["lower", "upper"]] = ends.T
+        summary[["lower", "upper"]] = self.limits(scores, is_wald).T
         kinds = np.full(len(table), "posterior" if self.diagnostics else "wald", object)
         if not (is_wald or self.diagnostics):
             kinds[self._widening > 1] = "adjusted wald"
             kinds[table.index.isin(self.profiles)] = "profile"
-        summary["interval"] = kinds
+        summary["interval"] = kinds if self.bread is None else "design"
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
 
     @cached_property
@@ -148,3 +204,10 @@ def interval_tails(prob: float) -> Floats:
     """Return the probabilities below the two ends of an equal-tailed interval."""
     require_shares(prob=prob)
     return np.array([1 - prob, 1 + prob]) / 2
+
+
+def p_value(statistic: float, size: float, df: float) -> float:
+    """Refer a chi-squared statistic to Hotelling's distribution, if its variance has `df`."""
+    if df == np.inf:
+        return float(chdtrc(size, statistic))
+    return float(fdtrc(size, df - size + 1, statistic * (df - size + 1) / df / size))

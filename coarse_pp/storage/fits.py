@@ -1,6 +1,7 @@
 """`save` and `load`, and the part of the file that every kind of fit has."""
 
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, printable
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.prior_records import Prior, PriorRecord
@@ -92,6 +94,10 @@ def _write_shared(fit: Fit, arrays: Arrays) -> Json:
         "values": arrays.put(found.values),
         "log_prior": None if found.log_prior is None else arrays.put(found.log_prior),
         "profiles": {name: arrays.put(np.vstack(each)) for name, each in found.profiles.items()},
+        "root": arrays.put(found.root),
+        "is_balanced": found.is_balanced,
+        "bread": None if found.bread is None else arrays.put(found.bread),
+        "df": found.df,
         "statistics": found.statistics and _write_statistics(found.statistics, arrays),
     }
 
@@ -151,6 +157,15 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
     for name, profile in profiles.items():
         is_rising = np.all(np.diff(profile[:3]) > 0) and np.isfinite(profile[:3]).all(0).sum() > 1
         expect(name in table.index and is_rising, "a profile")
+    known = Uncertainty(table, values, statistics, log_prior, profiles, np.zeros((size, 0)), False)
+    if "root" in saved:
+        root = arrays.take(saved["root"], size, None, kind="f")
+        bread = saved["bread"] and arrays.take(saved["bread"], size, None, kind="f")
+        expect(root.shape[1] <= size and saved["df"] >= 1, "the covariance")
+        extras = {"is_balanced": bool(saved["is_balanced"]), "bread": bread, "df": saved["df"]}
+        known = replace(known, root=root, **extras)
+    elif statistics is None:
+        known = replace(known, root=_recovered_root(known, int(saved["seed"])))
     return {
         "method": str(saved["method"]),
         "loglik": float(saved["loglik"]),
@@ -158,8 +173,29 @@ def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "priors": {name: str(text) for name, text in saved["priors"].items()},
         "fixed": {name: float(value) for name, value in saved["fixed"].items()},
         "seed": int(saved["seed"]),
-        "uncertainty": Uncertainty(table, values, statistics, log_prior, profiles),
+        "uncertainty": known,
     }
+
+
+@np.errstate(all="ignore")
+def _recovered_root(known: Uncertainty, seed: int) -> Floats:
+    """Find the covariance of a mode in format 1, which holds only draws that were made from it.
+
+    The seed gives their standard normal points again, and a regression on those gives the root.
+    """
+    linked, free = known.linked, known.table["free"].to_numpy()
+    centre = linked.unlinked(known.estimates)
+    gaps = np.where(
+        free, np.nan_to_num(linked.unlinked(known.pooled) - centre, posinf=0, neginf=0), 0
+    )
+    white = np.random.default_rng(seed).standard_normal((len(gaps), np.count_nonzero(free)))
+    slopes = np.linalg.lstsq(white, gaps)[0]
+    # What is left over is the whole of a group's sd, whose draws were folded at 0.
+    root = np.linalg.qr(np.vstack([slopes, (gaps - white @ slopes) / len(gaps) ** 0.5]), mode="r").T
+    errors = known.table["std_error"].to_numpy() / np.exp(linked.stretch(centre)[0])
+    return np.nan_to_num(
+        root * (errors / np.linalg.norm(root, axis=1))[:, None], posinf=0, neginf=0
+    )
 
 
 def _with_legal_names(group: xr.Dataset) -> xr.Dataset:

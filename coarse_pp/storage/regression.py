@@ -1,6 +1,7 @@
 """The part of a saved file that is particular to a regression."""
 
 from contextlib import suppress
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
@@ -77,6 +79,8 @@ def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
         "effects": [arrays.put(each) for each in fit._effects],
         "groups": [_write_grouping(grouping, arrays) for grouping in dataset.groups],
         "frame": write_frame(dataset.frame, arrays),
+        "reading": dataset.reading,
+        "design": dataset.design and [arrays.put(each) for each in astuple(dataset.design)],
     }
 
 
@@ -102,7 +106,17 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
         },
         "groups": [_read_grouping(each, arrays, rows) for each in saved["groups"]],
         "frame": read_frame(saved["frame"], arrays, rows),
+        "reading": dict(saved.get("reading", {})),
+        "design": saved.get("design") and _read_survey(saved["design"], arrays, rows),
     }
+
+
+def _read_survey(saved: list, arrays: Arrays, rows: int) -> SurveyDesign:
+    clusters, counts = arrays.take(saved[0], rows, kind="i"), arrays.take(saved[1], rows, kind="f")
+    strata = arrays.take(saved[2], None, kind="i")
+    for codes in (clusters, strata):
+        expect(np.all((codes >= 0) & (codes < len(strata))), "the survey's design")
+    return SurveyDesign(clusters, counts, strata, arrays.take(saved[3], len(strata), kind="f"))
 
 
 def _spelling(family: Univariate) -> str:

@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import chdtrc
 
 from coarse_pp.data.types import Floats
 from coarse_pp.regression.answers.fitted import law_of, reference_draw
 from coarse_pp.regression.answers.residuals import log_thirds
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.plausible import free_columns
-from coarse_pp.regression.specification import Draws
-from coarse_pp.results.draws import blocks
+from coarse_pp.results.draws import Draws, blocks
+from coarse_pp.results.uncertainty import p_value as chance
 
 LEVEL = 0.05
 DEGREE = 4
@@ -63,21 +62,21 @@ def family_check(fit: FormulaFit) -> FamilyCheck:
         terms = _terms(fit, draw, rows) * np.sqrt(weights[rows, None])
         triangle = np.linalg.qr(np.vstack([triangle, terms]), mode="r")
     scores, polynomials, ones = np.split(triangle, [-DEGREE - 1, -1], axis=1)
-    scores = scores / np.linalg.norm(scores, axis=0).clip(1e-300)
+    scores = scores / (lengths := np.linalg.norm(scores, axis=0).clip(1e-300))
     slopes, _, rank, _ = np.linalg.lstsq(scores, polynomials, rcond=1e-12)
     left = polynomials - scores @ slopes
+    sums, df = (ones.T @ left)[0], fit.uncertainty.df
+    if design := fit.dataset.design:
+        turn = np.vstack([-slopes / lengths[:, None], np.eye(DEGREE), np.zeros(DEGREE)])
+        rows = np.vstack([_terms(fit, draw, each) @ turn for each in blocks(len(weights), 50)])
+        left = design.deviations((rows - sums / weights.sum()) * weights[:, None])
     variances, axes = np.linalg.eigh(left.T @ left)
-    p_value, freedom = _chance((ones.T @ left @ axes)[0], variances, int(rank))
-    testable = bool(freedom >= LEAST_FREEDOM)
+    statistic = np.sum((sums @ axes) ** 2 / (variances + EXTRA_PEOPLE + rank))
+    freedom = np.sum(variances / (variances + 1))
+    testable = bool(freedom >= LEAST_FREEDOM and df > DEGREE)
+    p_value = chance(statistic, max(freedom, 1), df) if df > DEGREE else 1.0
     sentence = _sentence(fit.family.name, p_value, testable)
     return FamilyCheck(p_value, p_value < LEVEL, testable, sentence)
-
-
-def _chance(sums: Floats, variances: Floats, parameters: int) -> tuple[float, float]:
-    """Return the p-value of some uncorrelated sums, and their effective degrees of freedom."""
-    statistic = np.sum(sums**2 / (variances + EXTRA_PEOPLE + parameters))
-    freedom = np.sum(variances / (variances + 1))
-    return float(chdtrc(max(freedom, 1), statistic)), freedom
 
 
 def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
@@ -103,11 +102,11 @@ def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
 
 
 def _sentence(family: str, p_value: float, testable: bool) -> str:
-    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    shown = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     if p_value < LEVEL:
         return (
             f"The data depart from the {family} family by more than chance would explain "
-            f"({chance}). Compare other families, or look for a missing predictor, before relying "
+            f"({shown}). Compare other families, or look for a missing predictor, before relying "
             "on the tails."
         )
     if not testable:
@@ -115,4 +114,4 @@ def _sentence(family: str, p_value: float, testable: bool) -> str:
             f"The data are too few or too coarse to show whether the {family} family suits them, "
             "so it remains an assumption."
         )
-    return f"The data show no clear departure from the {family} family ({chance})."
+    return f"The data show no clear departure from the {family} family ({shown})."

@@ -3,33 +3,16 @@
 import numpy as np
 
 from coarse_pp.data.types import Floats, Rows
-from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.groups.effects import effects_given
-from coarse_pp.regression.specification import ALL, Draws
-from coarse_pp.results.draws import generator, shares
+from coarse_pp.regression.specification import ALL
+from coarse_pp.results.draws import Draws, generator, shares
 
 
-def law_of(fit: FormulaFit, draws: Draws, rows: Rows = ALL, designs: Designs | None = None) -> Law:
+def law_of(fit: FormulaFit, draws: Draws, rows: Rows = ALL) -> Law:
     """Return the distribution of each row under each draw, shaped (draws, rows)."""
-    return Law(fit.family, fit.family.natural(fit.regression.eta(draws, rows, designs)))
-
-
-def group_sd(
-    fit: FormulaFit, draws: Draws, rows: Rows, columns: list[Floats], at: int = 0
-) -> Floats:
-    """Return the sd of what group effects add to a predictor, shaped (draws, rows or 1).
-
-    `columns` has the design matrix of each grouping's effects.
-    """
-    variance = np.zeros((1, 1))
-    roots = fit.regression.group_roots(draws.values)[at * len(columns) :]
-    for root, matrix in zip(roots, columns, strict=False):
-        own = matrix[rows]
-        own = own[:1] if np.all(own == own[0]) else own
-        variance = variance + sum((axis @ own.T) ** 2 for axis in np.moveaxis(root, -1, 0))
-    return np.sqrt(variance)
+    return Law(fit.family, fit.family.natural(fit.regression.eta(draws, rows)))
 
 
 def reference_draw(fit: FormulaFit) -> Draws:
@@ -42,8 +25,8 @@ def reference_draw(fit: FormulaFit) -> Draws:
         return fit.parameter_estimates
     if fit.diagnostics:
         return fit.parameter_draws.take(slice(-1, None))
-    values, (estimates,) = fit.parameter_estimates
-    chances = shares(generator(fit.seed).spawn(1)[0], estimates.shape[:2])
+    values, (estimates,) = fit.parameter_estimates.values, fit.parameter_estimates.effects
+    chances = shares(generator(0).spawn(1)[0], estimates.shape[:2])
     return Draws(values, [effects_given(fit.regression, values, chances)])
 
 

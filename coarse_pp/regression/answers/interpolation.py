@@ -37,6 +37,8 @@ def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -
         errors = np.array(
             [np.abs(series.take([-2, -1], at)).max() if n > 1 else 0 for at, n in enumerate(sizes)]
         )
+        if not np.isfinite(series).all():
+            break
         if errors.max() < tolerance:
             return _summed(series, (points - middle) / np.where(radius > 0, radius, 1), tolerance)
         if sizes[worst := np.argmax(errors)] < MOST_NODES:

@@ -1,5 +1,7 @@
 """A family at given parameters: its masses, means and quantiles."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.family import Bounds, PerParameter
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.univariate import Univariate
+from coarse_pp.results.draws import blocks
 
 # A set with under this log share of its tail is too narrow to be told from the tail's end.
 _NARROW = -18.0
@@ -36,6 +39,15 @@ class Law:
         """The shape of the array."""
         return np.broadcast_shapes(*map(np.shape, self.values))
 
+    @property
+    def size(self) -> int:
+        """How many cells of a family one evaluation takes."""
+        return math.prod(self.shape)
+
+    def linear(self) -> Floats:
+        """Return the first predictor."""
+        return LINKS[self.family.parameters[0].link].working(self.values[0])
+
     def cells(self, chosen: Mask) -> "Law":
         """Keep the chosen cells, in one dimension."""
         values = [np.broadcast_to(each, chosen.shape)[chosen] for each in self.values]
@@ -43,8 +55,8 @@ class Law:
 
     def shifted(self, by: Floats) -> "Law":
         """Add to the first predictor, as a group's effect does."""
-        link, (first, *others) = LINKS[self.family.parameters[0].link], self.values
-        return Law(self.family, [link.natural(link.working(first) + by, np), *others])
+        first = LINKS[self.family.parameters[0].link].natural(self.linear() + by, np)
+        return Law(self.family, [first, *self.values[1:]])
 
     @np.errstate(over="ignore")
     def rows(self, lower: ArrayLike, upper: ArrayLike) -> Floats:
@@ -59,6 +71,10 @@ class Law:
         found = self.rows(lower, upper)[0]
         holds = np.less_equal if self.family.discrete else np.less
         return np.where(holds(lower, upper), found, -np.inf)
+
+    def log_density(self, value: ArrayLike) -> Floats:
+        """Return the log density, or a count's log probability."""
+        return self.rows(value, value)[0]
 
     def log_before(self, lower: ArrayLike, start: ArrayLike = -np.inf) -> Floats:
         """Return the log probability from `start` to the set that begins at `lower`."""
@@ -87,28 +103,73 @@ class Law:
     def mean(self) -> Any:
         """Return the mean. Where there is none: infinity above a floor, or else the median."""
         if (found := self.family.mean(*self.values)) is None:
-            found, every = np.empty(self.shape), np.ones(self.shape, bool)
-            found[every] = self.cells(every)._integrated_mean()
+            found = Law.restricted_mean(self, np.inf)
         if not (lacking := self.lacks_mean()).any():
             return found
         return np.where(
             lacking, np.inf if self.family.floor > -np.inf else self.quantile(0.5), found
         )
 
-    def _integrated_mean(self) -> Floats:
-        """Sum over the counts, or add to the median the area of the tail on each side of it."""
+    @np.errstate(all="ignore")
+    def restricted_mean(self, at: Any, given: Any = None) -> Floats:
+        """Return the mean of the values cut off at `at`, among those above `given`."""
+        at, past, *_ = np.broadcast_arrays(at, -np.inf if given is None else given, *self.values)
+        law, shape, at, past = (
+            self.cells(np.ones(at.shape, bool)),
+            at.shape,
+            at.ravel(),
+            past.ravel(),
+        )
+        start, whole = law.tail(past, True)[0], law.log_after(past)
+        if self.family.discrete:
+            first, last = law.pieces(start, np.floor(at))
+            inside = np.sum(np.exp(law.log_mass(first, last) - whole) * (first + last) / 2, axis=0)
+            beyond = np.where(at < np.inf, at * np.exp(law.log_after(at) - whole), 0)
+            found = np.where(start <= at, inside + beyond, at)
+        else:
+            # From the median, the area of the tail on one side is added and the other taken away.
+            median, far = law.quantile(np.array([[0.5], [0.999]]), None if given is None else past)
+            centre, width = np.minimum(median, at), far - median
+            low = np.minimum(np.maximum(past, self.family.floor), centre)
+            high = np.minimum(at, self.family.ceiling)
+            found = centre + law._area(
+                lambda x: np.exp(law.log_mass(past, x) - whole), centre, low, width
+            )
+            found += law._area(lambda x: np.exp(law.log_after(x) - whole), centre, high, width)
+            found = np.where(np.isinf(centre), centre, found)
+        is_endless = (
+            (at == np.inf) & law.lacks_mean() & (given is not None or self.family.floor > -np.inf)
+        )
+        return np.where(is_endless, np.inf, found).reshape(shape)
+
+    @np.errstate(all="ignore")
+    def gini(self) -> Floats:
+        """Return the integral of F (1 - F), over the mean. The cells must have one dimension."""
+        mean = self.mean()
         if self.family.discrete:
             first, last = self.pieces(-np.inf, np.inf)
-            return np.sum(np.exp(self.log_mass(first, last)) * (first + last) / 2, axis=0)
-        median = self.quantile(0.5)
-        found, width = median.copy(), self.quantile(0.999) - median
-        for side, end in ((-1, self.family.floor), (1, self.family.ceiling)):
-            # Distances level off at the end of the support, where the tail may not be smooth.
-            distances = 1 / (1 / (width * _DISTANCES) + 1 / np.abs(end - median))
-            tails = self.log_mass(*self.tail(median + side * distances, side > 0))
-            areas = np.exp(tails) * distances * (1 - distances / np.abs(end - median)) * _SPACINGS
-            found += side * np.nansum(areas, axis=0)
-        return found
+            masses = np.exp([self.log_mass(*ends) for ends in zip(first, last, strict=True)])
+            ranks = 2 * masses.cumsum(axis=0) - masses - 1
+            return np.sum(masses * ranks * (first + last) / 2, axis=0) / mean
+        median, far = (self.quantile(share) for share in (0.5, 0.999))
+        # The mean stands in for the area of the upper tail, which may reach very far.
+        below = self._area(
+            lambda x: np.expm1(2 * self.log_after(x)), median, self.family.floor, far - median
+        )
+        above = self._area(
+            lambda x: np.exp(2 * self.log_after(x)), median, self.family.ceiling, far - median
+        )
+        return np.where(np.isinf(mean), 1, 1 - (median - below + above) / mean)
+
+    def _area(self, function: Callable, start: Floats, end: Any, width: Floats) -> Floats:
+        """Integrate a function that dies away within some widths, from `start` up or down."""
+        length, side, total = np.abs(end - start), np.sign(end - start), np.zeros(start.shape)
+        for part in blocks(len(_STEPS), self.size):
+            # Distances level off at the end, where the function may not be smooth.
+            distances = 1 / (1 / (np.minimum(width, length) * _DISTANCES[part]) + 1 / length)
+            heights = function(start + side * np.nan_to_num(distances))
+            total += np.nansum(heights * distances * (1 - distances / length) * _SPACINGS[part], 0)
+        return side * total
 
     def pieces(self, lower: ArrayLike, upper: ArrayLike) -> tuple[Floats, Floats]:
         """Split each set's likely counts into ranges, and return their ends on a first axis."""
@@ -119,8 +180,10 @@ class Law:
         edges = np.minimum(first + steps + np.floor(spare * (steps / COUNT_PIECES) ** 2), last + 1)
         return edges[:-1], edges[1:] - 1
 
-    def quantile(self, share: Any) -> Floats:
-        """Return the least value with at least this probability at or below it."""
+    def quantile(self, share: Any, given: Any = None) -> Floats:
+        """Return the least value with this probability or more at or below it, above `given`."""
+        if given is not None:
+            return self.within(self.tail(given, True)[0], np.inf, share)
         if self.family.discrete:
             return self.within(-np.inf, np.inf, share)
         return self._invert(np.log(np.minimum(share, 1 - share)), np.greater(share, 0.5))
@@ -187,16 +250,17 @@ class Law:
     def _search_counts(self, lower: Floats, upper: Floats, share: Floats) -> Floats:
         target = self.log_mass(lower, upper) + np.log(share)
         upper = np.minimum(upper, _LARGEST_COUNT)
-        mean = self.family.mean(*self.values[: len(self.family.parameters)])
-        reach = np.minimum(
-            np.ceil(2 * np.fmax(lower.clip(0), 0 if mean is None else mean)) + 4, upper
-        )
+        reach = np.minimum(np.ceil(2 * np.fmax(lower.clip(0), self._rough_mean())) + 4, upper)
         short = reach < upper
         while short.any():
             short[short] = self.cells(short).log_mass(lower[short], reach[short]) < target[short]
             reach[short] = np.minimum(4 * reach[short], upper[short])
             short &= reach < upper
         return self._bisect(lower, target, lower.astype(np.int64) - 1, reach.astype(np.int64))
+
+    def _rough_mean(self) -> Any:
+        mean = self.family.mean(*self.values[: len(self.family.parameters)])
+        return 0.0 if mean is None else mean
 
     def _bisect(self, lower: Floats, target: Floats, low: Any, high: Any) -> Any:
         """Find the least rank in (low, high] at which the log mass from `lower` reaches a target.

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import logsumexp, ndtri, ndtri_exp
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.family import Bounds
-from coarse_pp.families.links import LINKS
+from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.location_scale import LocationScale
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import interpolated
@@ -28,19 +28,20 @@ MEAN_NODES = 48
 _STANDARD = Law(FAMILIES["normal"], [0.0, 1.0])
 
 
-def averaged(law: Law, sd: Floats, tolerance: float = EXACT) -> Law:
-    """Add to each cell's first predictor a normal effect with this sd, and integrate it out."""
+def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = False) -> Law:
+    """Add to each cell's first predictor a normal effect with this sd, and integrate it out.
+
+    What has no closed form is interpolated between cells, as all is if the question `is_slow`.
+    """
     family = law.family
     if not sd.any():
-        return (
-            law
-            if isinstance(family, LocationScale)
-            else Interpolated(family, law.values, tolerance)
-        )
+        is_quick = isinstance(family, LocationScale) and not is_slow
+        return law if is_quick else Interpolated(family, law.values, tolerance)
     if not isinstance(family, LocationScale) or family.discrete:
         return Interpolated(family, [*law.values, sd], tolerance, Population)
     if family.op.law == "normal":
-        return Law(family, [law.values[0], np.hypot(law.values[1], sd)])
+        wider = Law(family, [law.values[0], np.hypot(law.values[1], sd)])
+        return averaged(wider, np.zeros(1), tolerance, is_slow)
     return _Shifts(family, [*law.values, sd], tolerance, Population)
 
 
@@ -50,6 +51,9 @@ class _Scored(Law):
     def log_mass(self, lower: Any, upper: Any) -> Floats:
         before = np.ceil(lower) - 1 if self.family.discrete else lower
         return _STANDARD.log_mass(self.score(before), self.score(upper))
+
+    def _formula(self, log_tail: Floats, is_upper: Any) -> None:
+        return None
 
 
 class Population(_Scored):
@@ -65,15 +69,32 @@ class Population(_Scored):
 
     @np.errstate(all="ignore")
     def score(self, value: Any) -> Floats:
-        """Integrate the tail that leads away from a typical group, over the effect.
+        """Integrate the tail that leads away from a typical group, over the effect."""
+        family, (value, *_) = self.family, np.broadcast_arrays(value, *self.values)
+        found = np.where(value < family.ceiling, -np.inf, np.inf)
+        inside = (value < family.ceiling) & ~family.lies_above(value)
+        is_upper, tails = self._averaged(value, inside, is_density=False)
+        found[inside] = np.where(is_upper, -1, 1) * ndtri_exp(tails.clip(max=0))
+        return found
+
+    @np.errstate(all="ignore")
+    def log_density(self, value: Any) -> Floats:
+        """Integrate the density, or a count's probability, over the effect."""
+        value, *_ = np.broadcast_arrays(value, *self.values)
+        found, inside = (
+            np.full(value.shape, -np.inf),
+            np.isfinite(value) & ~self.family.lies_above(value),
+        )
+        found[inside] = self._averaged(value, inside, is_density=True)[1]
+        return found
+
+    def _averaged(self, value: Floats, inside: Mask, is_density: bool) -> tuple[Mask, Floats]:
+        """Return the tail that leads from a typical group, and its log mean or the density's.
 
         As a function of the effect, that tail is a step, which is sharp if the sd is large. If the
         effect is a shift, nodes crowd where the integrand would peak if the family were normal.
         """
-        family, (value, *values) = self.family, np.broadcast_arrays(value, *self.values)
-        found = np.where(value < family.ceiling, -np.inf, np.inf)
-        inside = (value < family.ceiling) & ~family.lies_above(value)
-        value, *own, sd = (each[inside] for each in (value, *values))
+        family, value, (*own, sd) = self.family, value[inside], self.cells(inside).values
         if ends := family.ends(Bounds(value, value)):
             is_upper, edge = ends[1] > own[0], Law(family, [ends[1], *own[1:]])
             steepness = sd * np.abs(edge.rows(*edge.tail(value, is_upper))[1])
@@ -81,17 +102,18 @@ class Population(_Scored):
             centre = np.nan_to_num((ends[1] - own[0]) / sd * (steepness * width) ** 2)
         else:
             is_upper, centre, width = Law(family, own).score(value) > 0, 0 * sd, np.ones_like(sd)
+        centre = centre.clip(-REACH, REACH)
+        # A density is measured against its height at the centre, so that it has no units.
+        height = Law(family, own).shifted(sd * centre).log_density(value) if is_density else 0 * sd
+        height = np.where(np.isfinite(height), height, 0)
 
         def given(at: Indices, effects: Floats) -> Floats:
             law = Law(family, [each[at] for each in own]).shifted(sd[at] * effects)
+            if is_density:
+                return law.log_density(value[at]) - height[at]
             return law.log_mass(*law.tail(value[at], is_upper[at]))
 
-        tails = _log_average(given, centre.clip(-REACH, REACH), width)
-        found[inside] = np.where(is_upper, -1, 1) * ndtri_exp(tails.clip(max=0))
-        return found
-
-    def _formula(self, log_tail: Floats, is_upper: Any) -> None:
-        return None
+        return is_upper, height + _log_average(given, centre, width)
 
 
 @dataclass(frozen=True)
@@ -104,58 +126,114 @@ class Interpolated(_Scored):
     def mean(self) -> Floats:
         """Return the mean."""
         if isinstance(self.family, LocationScale) or self.lacks_mean().any():
-            return self.kind(self.family, self.values).mean()
+            return self._exact.mean()
         return self._in_support(self.kind.mean, self.tolerance)
 
-    def quantile(self, share: float) -> Floats:
-        """Return the least value with at least this probability at or below it."""
+    def restricted_mean(self, at: Any, given: Any = None) -> Floats:
+        """Return the mean of the values cut off at `at`, among those above `given`."""
+        if np.any((at == np.inf) & self.lacks_mean()):
+            return self._exact.restricted_mean(at, given)
+        return self._in_support(self.kind.restricted_mean, self.tolerance, at=at, given=given)
+
+    def quantile(self, share: Any, given: Any = None) -> Floats:
+        """Return the least value with this probability or more at or below it, above `given`."""
+        if np.ndim(share):
+            return self._exact.quantile(share, given)
         # That of a count has a corner at each count, and is then rounded.
         tolerance = self.tolerance * (10 if self.family.discrete else 1)
-        found = self._in_support(partial(_smeared_quantile, share=share), tolerance)
+        found = self._in_support(partial(_smeared_quantile, share=share), tolerance, given=given)
         return np.floor(found) if self.family.discrete else found
 
     @np.errstate(all="ignore")
     def score(self, value: Any) -> Floats:
-        """Return the normal score of one value."""
-        if not self.family.floor - self.family.discrete < value < self.family.ceiling:
-            return np.full(self.shape, -np.inf if value < self.family.ceiling else np.inf)
+        """Return the normal score of the probability at or below a value."""
+        family = self.family
+        inside = (family.floor - family.discrete < value) & (value < family.ceiling)
+        found = np.where(value < family.ceiling, -np.inf, np.full(self.shape, np.inf))
+        if not np.any(inside):
+            return found
+        value = value if np.all(inside) else np.where(inside, value, np.extract(inside, value)[0])
         # Scores level off where probabilities underflow, so no work is spent on those.
         levelled = self._of_score(value, lambda score: REACH / 2 * np.tanh(score / (REACH / 2)))
-        return REACH / 2 * np.arctanh((levelled / (REACH / 2)).clip(-1, 1))
+        return np.where(inside, REACH / 2 * np.arctanh((levelled / (REACH / 2)).clip(-1, 1)), found)
 
-    def _of_score(self, value: float, level: Callable) -> Floats:
-        return self._smoothly(lambda law: level(law.score(value)), self.tolerance)
+    def log_density(self, value: Any) -> Floats:
+        """Return the log density, or a count's log probability."""
+        if self.family.discrete:
+            return self.log_mass(value, value)
+        return self._smoothly(self.kind.log_density, self.tolerance, value=value)
+
+    @property
+    def _exact(self) -> Law:
+        return self.kind(self.family, self.values)
+
+    @property
+    def _support(self) -> Range:
+        return Range(self.family.floor, self.family.ceiling + self.family.discrete)
+
+    def _of_score(self, value: Any, level: Callable) -> Floats:
+        return self._smoothly(
+            lambda law, value: level(law.score(value)), self.tolerance, value=value
+        )
 
     @np.errstate(all="ignore")
-    def _in_support(self, answer: Callable[[Law], Floats], tolerance: float) -> Floats:
+    def _in_support(self, answer: Callable[..., Floats], tolerance: float, **points: Any) -> Floats:
         """Interpolate a value of the outcome, to within a share of a cell's interquartile range.
 
         It is taken on a scale on which the support has no end: its log, or its logit.
         """
-        low, high = self.family.floor, self.family.ceiling + self.family.discrete
-        link = LINKS["identity" if low == -np.inf else "log" if high == np.inf else "logit"]
-        origin, size = (0, 1) if low == -np.inf else (low, 1 if high == np.inf else high - low)
+        support = self._support
         typical = self.kind(self.family, [np.median(each)[None] for each in self.values])
-        ends = link.working((_smeared_quantile(typical, np.array([0.25, 0.75])) - origin) / size)
-        tolerance *= np.fmin(ends[1] - ends[0], np.inf if low == -np.inf else 1)
-        found = self._smoothly(lambda law: link.working((answer(law) - origin) / size), tolerance)
-        return origin + size * link.natural(found, np)
+        ends = support.working(_smeared_quantile(typical, np.array([0.25, 0.75])))
+        tolerance *= np.fmin(ends[1] - ends[0], np.inf if support.low == -np.inf else 1)
 
-    def _smoothly(self, answer: Callable[[Law], Floats], tolerance: float) -> Floats:
-        """Interpolate in the predictors and any sd, on a scale that tames an infinite shape."""
-        family, count = self.family, len(self.family.parameters)
+        def on_line(law: Law, **own: Any) -> Floats:
+            return support.working(answer(law, **own))
+
+        return support.natural(self._smoothly(on_line, tolerance, **points))
+
+    def _smoothly(self, answer: Callable[..., Floats], tolerance: float, **points: Any) -> Floats:
+        """Interpolate in the predictors, any sd, and those `points` of the outcome that vary."""
+        family, count, support = self.family, len(self.family.parameters), self._support
+        for name, point in points.items():
+            if not np.ndim(point):
+                others = {other: each for other, each in points.items() if other != name}
+                return self._smoothly(partial(answer, **{name: point}), tolerance, **others)
+            if family.discrete or not np.isfinite(support.working(point)).all():
+                return self._apart(answer, tolerance, name, points)
         has_limit = bool(family.parameters[-1].limit)
 
-        def on_scales(*eta: Floats) -> Floats:
+        def on_scales(*arguments: Floats) -> Floats:
+            eta, own = arguments[: len(self.values)], arguments[len(self.values) :]
             values = [*family.natural(eta[:count]), *eta[count:]]
             values[count - 1] = 1 / np.expm1(eta[count - 1]) if has_limit else values[count - 1]
-            return answer(self.kind(family, values))
+            return answer(
+                self.kind(family, values),
+                **dict(zip(points, map(support.natural, own), strict=True)),
+            )
 
+        # This scale tames an infinite shape.
         pairs = zip(family.parameters, self.values, strict=False)
         eta = [np.log1p(1 / x) if each.limit else LINKS[each.link].working(x) for each, x in pairs]
         # A share that has been rounded to 0 or 1 has no logit.
         eta = [np.nan_to_num(each, posinf=REACH, neginf=-(REACH**2)) for each in eta]
-        return interpolated(on_scales, *eta, *self.values[count:], tolerance=tolerance)
+        lines = map(support.working, points.values())
+        return interpolated(on_scales, *eta, *self.values[count:], *lines, tolerance=tolerance)
+
+    def _apart(self, answer: Callable, tolerance: float, name: str, points: dict) -> Floats:
+        """Take one at a time the points that cannot be interpolated: counts, and infinities."""
+        shape = np.broadcast_shapes(self.shape, *map(np.shape, points.values()))
+        points = {
+            key: np.broadcast_to(each, shape) if np.ndim(each) else each
+            for key, each in points.items()
+        }
+        left = np.isfinite(self._support.working(points[name])) & (not self.family.discrete)
+        parts = [(points[name] == each, {name: each}) for each in np.unique(points[name][~left])]
+        found = np.full(shape, np.nan)
+        for chosen, one in (part for part in [(left, {}), *parts] if part[0].any()):
+            own = {key: each[chosen] if np.ndim(each) else each for key, each in points.items()}
+            found[chosen] = self.cells(chosen)._smoothly(answer, tolerance, **own | one)
+        return found
 
 
 class _Shifts(Interpolated):
@@ -167,7 +245,9 @@ class _Shifts(Interpolated):
     family: LocationScale
 
     @np.errstate(all="ignore")
-    def quantile(self, share: float) -> Floats:
+    def quantile(self, share: Any, given: Any = None) -> Floats:
+        if np.ndim(share) or given is not None:
+            return super().quantile(share, given)
         from scipy.optimize.elementwise import bracket_root, find_root  # slow to import
 
         def excess(*arguments: Floats) -> Floats:
@@ -182,7 +262,7 @@ class _Shifts(Interpolated):
         linked = mu + spread * np.sinh(interpolated(solve, *others, tolerance=self.tolerance))
         return np.exp(linked) if self.family.log_link else linked
 
-    def _of_score(self, value: float, level: Callable) -> Floats:
+    def _of_score(self, value: Any, level: Callable) -> Floats:
         mu, spread, *others = self._scaled()
         gap = np.arcsinh(((np.log(value) if self.family.log_link else value) - mu) / spread)
         return interpolated(
@@ -199,12 +279,14 @@ class _Shifts(Interpolated):
         return Population(self.family, [*own, np.sinh(sd)]).score(float(self.family.log_link))
 
 
-def _smeared_quantile(law: Law, share: Any) -> Floats:
+def _smeared_quantile(law: Law, share: Any, given: Any = None) -> Floats:
     """Return a quantile. To a count is added a uniform fraction, so that this has no jumps."""
-    found = law.quantile(share)
+    found = law.quantile(share, given)
     if not law.family.discrete:
         return found
-    before, own = np.exp([law.log_before(found), law.log_mass(found, found)])
+    past = -np.inf if given is None else given
+    logs = np.array([law.log_after(past, found - 1), law.log_mass(found, found)])
+    before, own = np.exp(logs - law.log_after(past))
     return found + np.nan_to_num((share - before) / own).clip(1e-6, 1 - 1e-6)
 
 

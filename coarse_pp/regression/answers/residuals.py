@@ -24,7 +24,7 @@ def residuals(fit: FormulaFit, seed: int | None) -> pd.Series:
     """Return a residual for each person, labelled as the input's rows are."""
     rows = fit.imputed_rows
     found = np.full(len(rows), np.nan)
-    found[fit.dataset.kept[rows]] = residuals_in(fit, people(fit.dataset.weights), seed)
+    found[fit.dataset.kept[rows]] = residuals_in(fit, people(fit.dataset.counts), seed)
     return pd.Series(found, fit.dataset.labels[rows], name="residual")
 
 

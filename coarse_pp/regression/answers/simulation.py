@@ -18,7 +18,7 @@ def impute(fit: FormulaFit, draws: int, seed: int | None) -> Floats:
     """Draw each person's true value, shaped (draws, `imputed_rows`)."""
     dataset, columns = fit.dataset, fit.imputed_rows
     chosen, rng = fit._choose_draws(draws, len(columns), seed)
-    found, rows = np.full((draws, len(columns)), np.nan), people(dataset.weights)
+    found, rows = np.full((draws, len(columns)), np.nan), people(dataset.counts)
     ends = dataset.observed.lower[rows], dataset.observed.upper[rows]
     _fill(found, np.flatnonzero(dataset.kept[columns]), fit, rows, ends, chosen, rng)
     return found

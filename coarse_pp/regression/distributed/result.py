@@ -1,5 +1,6 @@
 """The result of a regression on a Dask DataFrame."""
 
+import inspect
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -7,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from coarse_pp.data.counts import Counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.family import Restated
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.dataset import Dataset
@@ -35,6 +36,32 @@ def _refusal(what: str) -> Any:
     return refuse
 
 
+def _from_outline(name: str) -> Any:
+    """Make a method that asks the outline, and insists on rows in memory if it takes any."""
+    signature = inspect.signature(getattr(RegressionFit, name))
+    takes_rows = "data" in signature.parameters
+
+    def ask(self: "DistributedFit", *args: Any, **options: Any) -> Any:
+        data = signature.bind(self, *args, **options).arguments.get("data")
+        if takes_rows and (data is None or is_dask(data)):
+            raise DataError(
+                f"Give {name} the rows in memory, such as data.head(). To predict for a whole Dask "
+                "DataFrame, use data.map_partitions(fit.predict, meta=fit.predict(data.head()))."
+            )
+        return getattr(self._outline, name)(*args, **options)
+
+    needs = " It needs rows in memory, as ``data``." * takes_rows
+    ask.__name__, ask.__doc__ = name, f"Answer as `RegressionFit.{name}` does.{needs}"
+    return ask
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Outline(RegressionFit):
+    """The same estimates over one blank row, whose dataset carries the levels and transforms."""
+
+    _has_rows = False
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class DistributedFit(Fit):
     """A `Fit` of a formula to a Dask DataFrame. What needs every row raises a `DataError`.
@@ -52,7 +79,6 @@ class DistributedFit(Fit):
     rows: int
     left_out: int
     total_weight: float
-    # The same estimates over one blank row, whose dataset carries the levels and transforms.
     _outline: RegressionFit
     _kinds: Counts | None  # Files of release 0.1.0 did not keep them.
 
@@ -69,14 +95,14 @@ class DistributedFit(Fit):
         # A sample's positions are not the table's, so the rows that a problem names get no name.
         problems = list(map(RowNames(solved.dataset.labels), solved.problems))
         blank = Regression(solved.family, _blank(solved.dataset))
-        outline = replace(solved, regression=blank, problems=problems)
-        shared = {each.name: getattr(outline, each.name) for each in fields(Fit)}
+        shared = {each.name: getattr(solved, each.name) for each in fields(Fit)}
+        shared["problems"] = problems
         return cls(
             **shared,
             rows=rows,
             left_out=left_out,
             total_weight=total_weight,
-            _outline=outline,
+            _outline=_Outline(**shared, regression=blank, _effects=[]),
             _kinds=kinds,
         )
 
@@ -85,42 +111,8 @@ class DistributedFit(Fit):
         """The distribution of the true value."""
         return self._outline.family
 
-    def predict(
-        self,
-        data: Any = None,
-        kind: str = "mean",
-        at: ArrayLike | None = None,
-        prob: float = 0.95,
-        *,
-        date_order: str | None = None,
-    ) -> pd.DataFrame:
-        """Predict for rows held in memory, as `RegressionFit.predict` does.
-
-        Parameters
-        ----------
-        data : DataFrame
-            The rows to predict for, in pandas. A row with a missing predictor gives NaN.
-        kind : {"mean", "quantile", "cdf", "survival"}
-            The feature of the true value's distribution to predict.
-        at : float or sequence of float, optional
-            The probability for a quantile, or the value for ``"cdf"`` and ``"survival"``.
-        prob : float
-            The probability that each interval holds.
-        date_order : {"dmy", "mdy", "ymd"}, optional
-            For dates such as ``03/04/2021`` whose cells do not show it. By default, the fit's.
-
-        Returns
-        -------
-        DataFrame
-            ``estimate``, ``lower`` and ``upper``, indexed like `data`, or by row and ``at`` if
-            that is a sequence.
-        """
-        if data is None or is_dask(data):
-            raise DataError(
-                "Give predict the rows in memory, such as data.head(). For a whole Dask "
-                "DataFrame, use data.map_partitions(fit.predict, meta=fit.predict(data.head()))."
-            )
-        return self._outline.predict(data, kind, at, prob, date_order=date_order)
+    predict, average, contrast = map(_from_outline, ["predict", "average", "contrast"])
+    ratios, derive, test, score = map(_from_outline, ["ratios", "derive", "test", "score"])
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -144,6 +136,14 @@ class DistributedFit(Fit):
     @property
     def _weights(self) -> Floats:
         return np.empty(0)
+
+    @property
+    def _total_weight(self) -> float:
+        return self.total_weight
+
+    @property
+    def _restated(self) -> dict[str, Restated]:
+        return self._outline._restated
 
     @property
     def _origins(self) -> dict[str, str]:

@@ -35,15 +35,13 @@ def plausible_sds(uncertainty: Uncertainty) -> Floats:
     return sds if profile is None else np.exp(along_profile(profile, normal_scores(sds))[-1])
 
 
-def effect_draws(
-    hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats, seed: int | None
-) -> Floats:
+def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats) -> Floats:
     """Draw the effects for each point and sd, from their law given the data.
 
     That law is found exactly at a few sds, with the other parameters where they then tend to be.
     Its mean and its log spread follow each point's distance from there to first order.
     """
-    rng, scores = np.random.default_rng([seed or 0, 1]), normal_scores(sds)
+    rng, scores = np.random.default_rng([0, 1]), normal_scores(sds)
     size, found = hierarchy.likelihood.size, np.zeros((len(points), hierarchy.bases[0].shape[0]))
     steps = _STEP * np.linalg.norm(mode.covariance_root(), axis=1)[:size]
     moves = (points - mode.point)[:, :size]

@@ -10,7 +10,8 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.target import differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws
 
 # The trapezoid rule's error is about squared when its step is halved. So once two steps agree
 # this well, the finer is right to 1e-10.

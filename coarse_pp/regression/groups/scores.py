@@ -14,8 +14,8 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.groups.effects import CELLS
 from coarse_pp.regression.groups.quadrature import Groups
-from coarse_pp.regression.specification import Draws, Regression
-from coarse_pp.results.draws import blocks
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.scores import Scores
 
 # A row's share of the effective parameters. One that half sets an effect has at least 0.14.

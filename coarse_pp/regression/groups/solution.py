@@ -127,10 +127,10 @@ class GroupedProblem(PooledProblem):
         )
         held = self.request.fixed | limits
         uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, held)
-        sds, seed = plausible_sds(uncertainty), self.request.sampling.seed
+        sds = plausible_sds(uncertainty)
         if sd in limits and sd not in found.profiles:
             sds = sds_near_zero(hierarchy, mode.point, len(sds))
-        effects = effect_draws(hierarchy, mode, np.concatenate(points), sds, seed)
+        effects = effect_draws(hierarchy, mode, np.concatenate(points), sds)
         estimate, error = uncertainty.table.loc[sd, ["estimate", "std_error"]]
         if error > estimate > 0 and sd not in found.profiles:
             problems.append(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.regression.specification import Draws, Regression
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws
 
 # Draws are widened in this many classes of similar sds.
 CLASSES = 64

@@ -9,10 +9,11 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
-from coarse_pp.regression.answers.fitted import group_sd, law_of, window_ends
+from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.fitted import law_of, window_ends
+from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
 from coarse_pp.regression.result import RegressionFit
-from coarse_pp.regression.specification import Draws
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.draws import generator
@@ -108,10 +109,9 @@ def _model_curve(fit: RegressionFit, rows: NDArray, weights: Floats, grid: Float
         chosen, people = _spaced_people(people[order], MOST_AVERAGED)
         rows = rows[order[chosen]]
     # Estimated effects are shrunken, and would make the curve too steep.
-    values, effects = fit.parameter_estimates
-    typical = Draws(values, [np.zeros_like(each) for each in effects])
-    sd = group_sd(fit, typical, rows, [each.design.matrix for each in fit.dataset.groups])
-    population = averaged(law_of(fit, typical, rows), sd, FOR_DRAWS)
+    cases = Cases.of(fit.regression, None, "average", None).take(rows)
+    *eta, sd = cases.predictors(fit.parameter_estimates)
+    population = averaged(Law(fit.family, fit.family.natural(eta)), sd, FOR_DRAWS)
     below = np.vstack([population.log_mass(least, end) for end in np.minimum(grid, greatest)])
     return np.exp(below - population.log_mass(least, greatest)) @ people / people.sum()
 

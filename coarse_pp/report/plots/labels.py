@@ -31,7 +31,12 @@ def label_probabilities(fit: Fit, column: str | None = None, *, ax: Axes | None 
     fit = _categorical(fit)
     column = style.choose(column, predictors(fit), "predictor")
     rows, names = rows_along(fit, column)
-    found = fit.predict(rows).to_numpy().reshape(len(rows), len(fit.labels), 3)
+    found = (
+        fit.predict(rows)
+        .drop(columns="std_error")
+        .to_numpy()
+        .reshape(len(rows), len(fit.labels), 3)
+    )
     shown = np.sort(np.argsort(-found[..., 0].mean(axis=0), kind="stable")[: len(COLOURS)])
     ax = style.axis_for(ax)
     for at, colour, nudge in zip(shown, COLOURS, np.linspace(-0.2, 0.2, len(shown)), strict=False):
@@ -67,7 +72,7 @@ def label_shares(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit, ax = _categorical(fit), style.axis_for(ax)
     lower, upper = fit.bounds().to_numpy().T
     ax.barh(range(len(lower)), upper - lower, 0.6, lower, color=style.PALE_BLUE)
-    style.forest(ax, fit.labels, fit.shares())
+    style.forest(ax, fit.labels, fit.shares().drop(columns="std_error"))
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(_percent)
     ax.set_xlabel("Share, and its bounds (pale)")

@@ -1,0 +1,176 @@
+"""The questions that every fit of a formula answers, whether its outcome is a number or a label."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from coarse_pp.errors import choice
+from coarse_pp.families.family import Family
+from coarse_pp.regression.answers.averages import SCALES, Averages, contrasted, read_settings
+from coarse_pp.regression.answers.held_out import score
+from coarse_pp.regression.answers.question import Question
+from coarse_pp.regression.answers.ratios import ratios
+from coarse_pp.regression.answers.terms import term_tests
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.results.propagation import Asked
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AnsweringFit[F: Family](FormulaFit[F]):
+    """A `Fit` of a formula, with averages, contrasts, ratios and tests."""
+
+    def average(
+        self,
+        kind: str | None = None,
+        at: ArrayLike | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        setting: Mapping[str, Any] | None = None,
+        data: Any = None,
+        given: float | None = None,
+        groups: str | None = None,
+        prob: float = 0.95,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
+        date_order: str | None = None,
+    ) -> pd.DataFrame:
+        """Describe the whole population that the rows make up (standardisation, g-computation).
+
+        A median is that of the population, and not the mean of the rows' medians.
+
+        Parameters
+        ----------
+        kind, at, given : optional
+            As in `predict`, but with no column for `at` or `given`. The default is the mean, or
+            each label's probability. ``"gini"`` is the Gini coefficient.
+        by : str or list of str, optional
+            Columns whose values split the rows. For one that the formula does not use, pass `data`.
+        setting : dict, optional
+            Values to give a column in every row, such as ``{"arm": ["a", "b"]}``.
+        data : DataFrame, optional
+            The rows, with the fit's column of weights if it had one. By default, the fitted rows.
+        groups : {"average", "zero"}, optional
+            Group effects are integrated out, unless `by` or `setting` names their column.
+        prob, side, intervals, draws, date_order : optional
+            As in `predict`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by the values of `by`,
+            `setting` and a list `at`.
+        """
+        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        settings = read_settings(self, setting)
+        return Averages.of(self, question, by, settings, data, groups, date_order).table(asked)
+
+    def contrast(
+        self,
+        column: str | Mapping[str, Sequence],
+        kind: str | None = None,
+        at: ArrayLike | None = None,
+        *,
+        scale: str = "difference",
+        by: str | Sequence[str] | None = None,
+        setting: Mapping[str, Any] | None = None,
+        data: Any = None,
+        given: float | None = None,
+        groups: str | None = None,
+        prob: float = 0.95,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
+        date_order: str | None = None,
+    ) -> pd.DataFrame:
+        """Compare the population with a column at each value against that with it at the first.
+
+        Parameters
+        ----------
+        column : str or dict
+            A factor, such as ``"arm"``, or a column with values, such as ``{"age": (50, 60)}``.
+        kind, at : optional
+            As in `average`.
+        scale : {"difference", "ratio"}
+            How the two averages are compared.
+        by, setting, data, given, groups, prob, side, intervals, draws, date_order : optional
+            As in `average`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by the values of `by`,
+            `setting`, the column (apart from the first) and a list `at`.
+        """
+        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        compare, ends = SCALES[choice("scale", scale, SCALES)]
+        settings = contrasted(self, column, read_settings(self, setting))
+        averages = Averages.of(self, question, by, settings, data, groups, date_order)
+        return averages.table(asked, compare, ends)
+
+    def ratios(
+        self,
+        kind: str | None = None,
+        *,
+        prob: float = 0.95,
+        side: str | None = None,
+        intervals: str | None = None,
+        draws: bool = False,
+    ) -> pd.DataFrame:
+        """Turn the coefficients into hazard ratios, time ratios, odds ratios or ratios of means.
+
+        Parameters
+        ----------
+        kind : {"hazard", "time", "odds", "mean", "rate"}, optional
+            One that the family has. ``fit.family.ratios`` lists them, the default first.
+        prob, side, intervals, draws : optional
+            As in `predict`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed as the summary. With
+            group effects, the ratios hold within a group.
+        """
+        return ratios(self, kind, Asked(prob, side, intervals, draws))
+
+    def test(self) -> pd.DataFrame:
+        """Test whether each term matters, given the others (a type II analysis of deviance).
+
+        The test is the likelihood ratio for ``"mle"``, and otherwise Wald's. Under a survey design
+        it is Wald's F test, with the design's degrees of freedom.
+
+        Returns
+        -------
+        DataFrame
+            The chi-squared ``statistic``, its ``df`` and the ``p_value``, indexed by term.
+        """
+        return term_tests(self)
+
+    def score(self, data: Any, *, by_row: bool = False, **reading: Any) -> Any:
+        """Measure how well the fit predicts held-out rows. Higher is better.
+
+        Parameters
+        ----------
+        data : DataFrame
+            Rows with the predictors and the response.
+        by_row : bool
+            Whether to return each row's score.
+        **reading
+            Options of `fit` for reading the response, such as ``truncation=``, if they differ.
+
+        Returns
+        -------
+        float or Series
+            The log of the probability of a row's set, or of the density of an exact value,
+            averaged over the people. Rows with a missing value are left out.
+        """
+        return score(self, data, by_row, reading)
+
+    @abstractmethod
+    def _question(self, kind: str | None, at: Any, given: Any) -> Question:
+        """Read what is asked."""

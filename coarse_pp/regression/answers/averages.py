@@ -1,0 +1,254 @@
+"""Features of the population that the rows make up, and contrasts between such populations."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.taxonomy import is_collection
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.errors import DataError, choice, suggestion
+from coarse_pp.families.links import Range
+from coarse_pp.formula.table import Table, column_names, is_categorical
+from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.condensing import Condensed
+from coarse_pp.regression.answers.members import Members, read_members
+from coarse_pp.regression.answers.question import Question
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.sandwich import Resampling
+from coarse_pp.results.draws import Draws, blocks
+from coarse_pp.results.propagation import Asked
+
+MAX_ANSWERS = 1_000_000
+# Past so many rows, or masses, for each draw, intervals use fewer draws.
+MANY_CELLS = 5_000
+CELLS = 500_000
+SCALES = {"difference": (np.subtract, Range()), "ratio": (np.divide, Range(0))}
+
+type Setting = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """A question about the `members`, split `by` some columns, under each of some `settings`."""
+
+    fit: FormulaFit
+    question: Question
+    members: Members
+    by: list[str]
+    settings: dict[str, list]
+    groups: str | None
+    date_order: str | None
+
+    @classmethod
+    def of(
+        cls,
+        fit: FormulaFit,
+        question: Question,
+        by: Any,
+        settings: dict[str, list],
+        data: Any,
+        groups: str | None,
+        date_order: str | None,
+    ) -> "Averages":
+        """Check the options, and read the rows."""
+        by = list(by) if is_collection(by) else [] if by is None else [by]
+        if not all(isinstance(name, str) for name in by):
+            raise DataError("by= takes the name of a column, or a list of names.")
+        if question.columns:
+            raise DataError("An average needs numbers for at= and given=. predict takes columns.")
+        if groups is not None:
+            groups = choice("groups", groups, ["average", "zero"])
+        members = read_members(fit.dataset, data, by, list(settings))
+        return cls(fit, question, members, by, settings, groups, date_order)
+
+    def table(
+        self, asked: Asked, compare: Callable | None = None, ends: Range | None = None
+    ) -> pd.DataFrame:
+        """Tabulate the averages, or `compare` those of the last setting with its first."""
+        question, names = self.question, [*self.by, *self.settings]
+        if len(self._parts) * prod(map(len, self.settings.values())) * question.width > MAX_ANSWERS:
+            raise DataError(f"One call gives at most {MAX_ANSWERS:,} averages.")
+        *outer, last = [*self.settings.values()] if compare else [*self.settings.values(), [None]]
+        found, keys = {key: list[Floats]() for key in self._parts}, []
+        for values in product(*outer):
+            every = [
+                self._cases(dict(zip(self.settings, (*values, each), strict=False)))
+                for each in last
+            ]
+            for key, rows in self._parts.items():
+                found[key].append(self._answer(every, rows, asked, compare, ends))
+        question.announce(self.fit.uncertainty.statistics is not None)
+        levels = [*outer, last[1:]] if compare else outer
+        if question.points is not None:
+            levels, names = [*levels, question.points], [*names, str(question.points.name)]
+        keys = [(*key, *others) for key in found for others in product(*levels)]
+        if len(names) > 1:
+            index: pd.Index = pd.MultiIndex.from_tuples(keys, names=names)
+        else:
+            index = (
+                pd.Index([key[0] for key in keys], name=names[0])
+                if names
+                else pd.Index([question.name])
+            )
+        return asked.table(np.vstack([each for part in found.values() for each in part]), index)
+
+    @cached_property
+    def _complete(self) -> Indices:
+        """The members that have every predictor."""
+        return self._cases({name: values[0] for name, values in self.settings.items()}).places
+
+    @cached_property
+    def _parts(self) -> dict[tuple, Indices]:
+        """The positions among the complete members of those with each value of `by`."""
+        if not len(self._complete):
+            raise DataError("No row has every predictor, so there is nothing to average.")
+        if not self.by:
+            return {(): np.arange(len(self._complete))}
+        keys = Table.of(self.members.frame[self.by].iloc[self._complete]).frame
+        parts = keys.groupby(self.by, observed=True, sort=True)
+        numbers = parts.ngroup().to_numpy(float)
+        order = np.argsort(numbers, kind="stable")[: np.count_nonzero(~np.isnan(numbers))]
+        if not len(order):
+            raise DataError("The columns of by= are missing in every row.")
+        labels = parts.size().index.to_frame().itertuples(index=False, name=None)
+        return dict(zip(labels, np.split(order, np.cumsum(parts.size())[:-1]), strict=False))
+
+    def _cases(self, setting: Setting) -> Cases:
+        """Read the members with some columns set. Only groups that are named keep their effects."""
+        dataset, frame = self.fit.dataset, self.members.frame.assign(**setting)
+        named = {*self.by, *self.settings} if self.groups is None else set()
+        groups = self.groups or (None if named & {*self._groupings} else "average")
+        used = {name for recipe in dataset.recipes for name in recipe.columns}
+        frame = frame.drop(columns=set(self._groupings) - named - used, errors="ignore")
+        if not setting and self.members.is_fitted and groups:
+            cases = Cases.of(self.fit.regression, None, groups, None)
+            return replace(cases, places=np.arange(len(frame)))
+        return Cases.of(self.fit.regression, frame, groups, self.date_order)
+
+    @property
+    def _groupings(self) -> list[str]:
+        return [name for each in self.fit.dataset.groups for name in each.by]
+
+    def _answer(
+        self,
+        every: list[Cases],
+        rows: Indices,
+        asked: Asked,
+        compare: Callable | None,
+        ends: Range | None,
+    ) -> Floats:
+        fit, question, propagator = self.fit, self.question, self.fit._propagator
+        chosen, estimates = self._complete[rows], propagator.estimates
+        parts = [cases.take(rows) if len(rows) < len(cases.places) else cases for cases in every]
+        populations = [Condensed(each, estimates, self._widths) for each in parts]
+        weights = self.members.weights[chosen][None]
+
+        def quantity(draws: Draws, tilts: Floats | float = 0.0) -> Floats:
+            first, *others = (
+                self._average(each, draws, weights * (1 + tilts)) for each in populations
+            )
+            return np.hstack([compare(each, first) for each in others]) if compare else first
+
+        nature = question.nature()
+        is_smooth = nature.is_smooth and not any(each.has_own.any() for each in parts)
+        nature = nature._replace(range=ends or nature.range, is_smooth=is_smooth)
+        nature = nature._replace(is_heavy=nature.is_heavy or ends == Range(0))
+        masses = sum(each.size for each in populations) * question.width * question.cost
+        cells = max(len(every) - 1, 1) * question.width
+        plan = propagator.plan(nature, asked, cells, max(masses, len(rows)) > MANY_CELLS)
+        if fit.uncertainty.statistics is None:
+            for each in parts:
+                question.watch(each.predictors(estimates), is_estimate=True)
+        if not (self._resampling and is_smooth) or asked.draws:
+            return plan.answer(quantity)
+        return plan.answer(quantity, extra_variance=self._resampling.variance(quantity, chosen))
+
+    def _average(self, population: Condensed, draws: Draws, weights: Floats) -> Floats:
+        found = []
+        for some in blocks(len(draws.values), population.size * self.fit.family.leads, CELLS):
+            own = weights[some] if len(weights) > 1 else weights
+            predictors, shares = population.members(draws.take(some), own)
+            if draws.is_rough:
+                self.question.watch(predictors, is_estimate=False)
+            predictors[0] = np.broadcast_to(
+                predictors[0], (some.stop - some.start, shares.shape[1])
+            )
+            found.append(self.question.of_population(predictors, shares, draws.is_rough))
+        return np.concatenate(found)
+
+    @cached_property
+    def _resampling(self) -> Resampling | None:
+        if self.members.is_fitted and self.fit.dataset.design:
+            return Resampling(self.fit.regression, self.fit._propagator)
+        return None
+
+    @cached_property
+    def _widths(self) -> list[float]:
+        """A change that matters in each predictor, and in the sd of unknown effects."""
+        regression, family = self.fit.regression, self.fit.family
+        eta = [each[0] for each in regression.eta(self.fit.parameter_estimates)]
+        widths = [float(np.min(each)) for each in family.widths(self.fit.dataset.observed, eta)]
+        widths[0] = min(widths[0], 1) if family.log_link else widths[0]
+        return widths + widths[: family.leads]
+
+
+def read_settings(fit: FormulaFit, setting: Any) -> dict[str, list]:
+    """Check ``setting=``, and give each of its columns a list of values."""
+    if not isinstance(setting, Mapping | None):
+        raise DataError("setting= takes columns and their values, as in {'arm': ['a', 'b']}.")
+    found = {}
+    for name, given in (setting or {}).items():
+        values = list(given) if is_collection(given) else [given]
+        if not values or any(map(is_collection, values)) or pd.isna(np.array(values, object)).any():
+            raise DataError(f"Set {name} to a value or a list of them, none of them missing.")
+        found[_predictor(fit, name)] = values
+    return found
+
+
+def contrasted(fit: FormulaFit, column: Any, others: dict[str, list]) -> dict[str, list]:
+    """Add to some settings the column to contrast, with its reference first."""
+    if isinstance(column, Mapping) and len(column) == 1:
+        ((name, levels),) = read_settings(fit, column).items()
+    elif isinstance(column, str):
+        name = _predictor(fit, column)
+        levels = _levels(fit, name)
+    else:
+        raise DataError(
+            "Contrast one column: give its name, or its values as in {'age': (50, 60)}."
+        )
+    if len(levels) < 2:
+        raise DataError(f"A contrast needs two or more values of {name}.")
+    if name in others:
+        raise DataError(f"{name} is contrasted, so it cannot also be in setting=.")
+    return others | {name: levels}
+
+
+def _predictor(fit: FormulaFit, name: Any) -> str:
+    columns = fit.dataset.columns
+    if found := [
+        each for each in columns if each in column_names(pd.DataFrame(columns=[name]), columns)
+    ]:
+        return found[0]
+    hint = suggestion(name, columns) if columns else "It has no predictors."
+    raise DataError(f"The formula does not use a column {name!r}. {hint}")
+
+
+def _levels(fit: FormulaFit, name: str) -> list:
+    """List a factor's levels in the formula's order, or the two values of a number."""
+    dataset = fit.dataset
+    for recipe in dataset.recipes:
+        if levels := recipe.levels_of(name):
+            return levels
+    column = Table.of(dataset.frame[[name]]).columns[name]
+    values = column.drop_duplicates().sort_values().tolist()
+    if len(values) == 2 or is_categorical(column) or any(name in g.by for g in dataset.groups):
+        return values
+    raise DataError(
+        f"{name} is a number. Say which values to contrast, as in {{{name!r}: (1, 2)}}."
+    )

@@ -1,0 +1,77 @@
+"""How well a fit predicts the sets of rows that it has not seen."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
+from coarse_pp.families.univariate import Univariate
+from coarse_pp.formula.label_sets import read_label_sets
+from coarse_pp.formula.reader import read_outcome
+from coarse_pp.formula.table import as_frame
+from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.chances import Chances
+from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.members import weights_in
+from coarse_pp.regression.answers.population import averaged
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.results.draws import blocks
+
+# Of a posterior, about so many draws give each row's predictive probability.
+DRAWS, DRAWS_WITH_INTEGRALS = 1000, 100
+
+
+def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> Any:
+    """Return the mean log predictive probability or density, or else that of each row."""
+    dataset, family, source = fit.dataset, fit.family, as_frame(data)
+    reading = {name: each for name, each in dataset.reading.items() if name != "weights"}
+    reading |= {"date_order": dataset.date_order} | options
+    if dataset.window is not None and reading.get("truncation") is None:
+        raise DataError("This saved fit does not name its truncation. Pass truncation= again.")
+    cases = Cases.of(fit.regression, source, None, reading["date_order"])
+    if isinstance(family, Univariate):
+        kind = {"counts": family.discrete, "positive": family.floor == 0}
+        kept, observed, window = read_outcome(dataset.formula, source, **kind, **reading)
+    else:
+        (kept, observed), window = read_label_sets(dataset, source, **reading), None
+    cases = cases.take(np.flatnonzero(kept[cases.places]))
+    places = (np.cumsum(kept) - 1)[cases.places]
+    observed, window = observed[places], window and window[places]
+    draws = fit.parameter_estimates
+    if fit.diagnostics or cases.has_own.any():
+        most = DRAWS_WITH_INTEGRALS if cases.has_unknown.any() else DRAWS
+        draws = fit._plausible_draws
+        draws = draws.take(slice(None, None, max(len(draws.values) // most, 1)))
+    found = np.full(len(kept), np.nan)
+    for rows in blocks(len(places), len(draws.values) * family.leads):
+        predictors = cases.take(rows).predictors(draws)
+        logs = _log_masses(fit, predictors, observed[rows])
+        logs -= 0 if window is None else _log_masses(fit, predictors, window[rows])
+        found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
+    if by_row:
+        return pd.Series(found, cases.labels, name="log_score")
+    weights = weights_in(dataset, source) * ~np.isnan(found)
+    if not weights.any():
+        raise DataError("No row has its outcome and every predictor, so there is nothing to score.")
+    return float(np.average(found[weights > 0], weights=weights[weights > 0]))
+
+
+@np.errstate(divide="ignore")
+def _log_masses(fit: FormulaFit, predictors: list[Floats], sets: Any) -> Floats:
+    family = fit.family
+    if not isinstance(family, Univariate):
+        chances = Chances(family, "probability", None, None).of_rows(
+            predictors, len(predictors[0]) > 1
+        )
+        return np.log(np.sum(chances * sets.mask(), axis=-1))
+    *eta, sd = predictors
+    law = Law(family, family.natural(eta))
+    if not sd.any():
+        return law.rows(sets.lower, sets.upper)[0]
+    law = averaged(law, sd, 1e-6)
+    return np.where(
+        sets.is_exact, law.log_density(sets.upper), law.log_mass(sets.lower, sets.upper)
+    )

@@ -1,0 +1,61 @@
+"""The rows that make up a population, and how many people each stands for."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, listing
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.screening import weight_of_each_row
+from coarse_pp.formula.table import Table, as_frame, column_names, select
+
+
+class Members(NamedTuple):
+    """Rows with a weight above 0. If they are the fitted ones, a survey's design is theirs too."""
+
+    frame: pd.DataFrame
+    weights: Floats
+    is_fitted: bool
+
+
+def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[str]) -> Members:
+    """Take the fitted rows, or read a table and any of the fit's weights that it has."""
+    if data is None:
+        if absent := set(by) - set(column_names(dataset.frame, by)):
+            raise DataError(
+                f"The fit keeps only the columns that it used. To split by {listing(absent)}, "
+                "pass the table as data=."
+            )
+        return Members(select(dataset.frame, [*dataset.columns, *by]), dataset.weights, True)
+    source = as_frame(data)
+    present = column_names(source, dataset.columns)
+    needed = {name for recipe in dataset.recipes for name in recipe.columns} - set(set_columns)
+    names = [name for name in dataset.columns if name in present or name in needed]
+    frame, weights = select(source, [*names, *by]), weights_in(dataset, source)
+    frame.attrs = getattr(source, "attrs", {})
+    if _is_the_fitted_table(dataset, frame, weights):
+        return Members(frame[dataset.kept], dataset.weights, True)
+    return Members(frame[weights > 0], weights[weights > 0], False)
+
+
+def weights_in(dataset: Dataset, source: Any) -> Floats:
+    """Return each row's weight, from those of the fit's columns of weights that a table has."""
+    named = dataset.reading.get("weights", [])
+    table = Table.of(select(source, set(named).intersection(column_names(source, named))))
+    weights = [np.nan_to_num(weight_of_each_row(name, table, False)) for name in table.columns]
+    return np.prod([np.ones(len(source)), *weights], axis=0)
+
+
+def _is_the_fitted_table(dataset: Dataset, frame: pd.DataFrame, weights: Floats) -> bool:
+    """Tell whether a table has the fitted rows in order, with their predictors and weights."""
+    if len(frame) != len(dataset.kept) or not frame.index.equals(dataset.labels):
+        return False
+    own, fitted = weights[dataset.kept], dataset.weights
+    if np.any(own != 1) and not np.allclose(own * fitted.sum(), fitted * own.sum(), atol=0):
+        return False
+    names = [name for name in dataset.columns if name in frame]
+    given = dataset.converted(frame.loc[dataset.kept, names], frame, None)
+    old, new = (Table.of(each[names]).columns for each in (dataset.frame, given))
+    return all(np.array_equal(old[name].to_numpy(), new[name].to_numpy()) for name in names)

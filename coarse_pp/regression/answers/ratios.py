@@ -1,0 +1,47 @@
+"""Coefficients as the ratios that are reported: of hazards, times, odds or means."""
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, listing
+from coarse_pp.families.links import Range
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.results.draws import Draws
+from coarse_pp.results.propagation import Asked, Nature
+
+
+def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
+    """Tabulate the ratio for each coefficient of the main formula, apart from intercepts."""
+    family, regression = fit.family, fit.regression
+    name = next(iter(family.ratios), "") if kind is None else str(kind).lower()
+    if name not in family.ratios:
+        offer = listing(map(repr, family.ratios))
+        raise DataError(
+            f"The {family.name} family has no constant {f'{name} ' * bool(name)}ratios. "
+            + f"It has those of {offer}. " * bool(offer)
+            + "Any ratio can be had from contrast, with scale='ratio'."
+        )
+    leads, others = regression.predictors[: family.leads], regression.predictors[family.leads :]
+    formula = family.ratios[name]
+    if formula and not all(each.is_shared for each in others):
+        raise DataError(
+            f"With a formula for {listing(fit.dataset.others)}, the {name} ratio changes with time "
+            "and from row to row. Ask contrast for it, with scale='ratio'."
+        )
+    names = [row for each in leads for row in each.names if row != each.intercept]
+    places = pd.Index(regression.names).get_indexer
+    slopes, shared = places(names), places([each.names[0] for each in others])
+
+    def quantity(draws: Draws) -> Floats:
+        logs = draws.values[:, slopes]
+        return np.exp(formula(logs, *draws.values.T[shared, :, None]) if formula else logs)
+
+    plan = fit._propagator.plan(Nature(Range(0), is_heavy=True), asked, len(names), False)
+    found = plan.answer(quantity) if names else np.empty((0, plan.columns))
+    if not (formula or asked.intervals or asked.draws or fit.diagnostics):
+        # The exponential of a coefficient has that of the coefficient's own interval.
+        for end, score in enumerate(asked.scores, 2):
+            if np.isfinite(score):
+                found[:, end] = np.exp(fit.uncertainty.limits(np.array([score]))[0, slopes])
+    return asked.table(found, pd.Index(names))

@@ -1,0 +1,62 @@
+"""A test of each term of the formulas."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.errors import ConvergenceError, NoEstimateError
+from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.refitting import likeliest
+from coarse_pp.results.uncertainty import p_value
+
+
+def term_tests(fit: FormulaFit) -> pd.DataFrame:
+    """Test each term with the interactions that contain it left out, which is a type II test."""
+    is_likelihood = fit._has_rows and fit.method == "mle" and not fit.dataset.design
+    loss: Callable = cache(partial(_likelihood_ratio if is_likelihood else _wald, fit))
+    free, rows = set(fit.uncertainty.free), {}
+    designs = zip(
+        ["", *fit.family.prefixes[1:]], fit.regression.designs_in(fit.dataset), strict=True
+    )
+    for prefix, design in [next(designs), *list(designs)[fit.family.leads - 1 :]]:
+        if design is None:
+            continue
+        factors = {
+            prefix + ":".join(f.label for f in term): set(term)
+            for term in design.recipe.terms
+            if term
+        }
+        names = {term: free.intersection(fit.regression.terms.get(term, [])) for term in factors}
+        for term in filter(names.get, factors):
+            wider = frozenset().union(
+                *(names[other] for other in factors if factors[other] > factors[term])
+            )
+            statistic, df = np.maximum(loss(wider | names[term]) - loss(wider), 0), len(names[term])
+            rows[term] = statistic, df, p_value(statistic, df, fit.uncertainty.df)
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value"])
+    return table.astype({"statistic": float, "df": int, "p_value": float})
+
+
+def _likelihood_ratio(fit: FormulaFit, names: frozenset[str]) -> float:
+    """Return twice the log-likelihood that is lost by holding some coefficients at 0."""
+    if not names:
+        return 0.0
+    try:
+        _, top = likeliest(fit.regression, fit.fixed | dict.fromkeys(names, 0.0))
+    except (NoEstimateError, ConvergenceError):
+        return np.nan
+    return 2 * (fit.loglik - top.mode.value)
+
+
+def _wald(fit: FormulaFit, names: frozenset[str]) -> float:
+    """Return the squared distance of some coefficients from 0, in their own covariance."""
+    known = fit.uncertainty
+    if len(names) > known.df:
+        return np.nan
+    at = np.flatnonzero(known.table.index.isin(names))
+    covariance = known.covariance[np.ix_(at, at)]
+    errors = np.sqrt(np.diag(covariance))
+    scores = known.estimates[at] / errors
+    return float(scores @ np.linalg.lstsq(covariance / errors / errors[:, None], scores)[0])

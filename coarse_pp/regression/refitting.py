@@ -1,0 +1,28 @@
+"""The problem that a regression poses, and its bare maximum, which tests and profiles need."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
+from coarse_pp.inference.nuts import Sampling
+from coarse_pp.regression.groups.solution import GroupedProblem
+from coarse_pp.regression.large import merged, sampled
+from coarse_pp.regression.solution import PooledProblem
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.route import Maximum
+from coarse_pp.results.solution import Request
+
+
+def likeliest(regression: Regression, fixed: Mapping[str, float]) -> tuple[PooledProblem, Maximum]:
+    """Maximise the likelihood with some parameters held, and find nothing else."""
+    request = Request(dict(fixed), {}, "mle", Sampling(4, 1, seed=0))
+    if sum(len(each.sd_names) for each in regression.spreads) > 1:
+        raise DataError("With several group effects, the likelihood cannot be profiled.")
+    if regression.spreads:
+        problem: PooledProblem = GroupedProblem(regression, request)
+        return problem, problem.maximum()
+    with suppress(NoEstimateError, ConvergenceError):
+        problem = PooledProblem(sampled(merged(regression)), request)
+        return problem, problem.maximum()
+    problem = PooledProblem(regression, request)
+    return problem, problem.maximum()

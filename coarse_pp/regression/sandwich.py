@@ -1,0 +1,150 @@
+"""Design-based uncertainty, by linearisation: the sandwich of Binder (1983)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.errors import listing
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.survey import SurveyDesign
+from coarse_pp.formula.table import Table, is_categorical
+from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.newton import Mode
+from coarse_pp.inference.normal_points import canonical
+from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.target import Surface
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws, blocks
+from coarse_pp.results.propagation import STEP, Propagator, differences
+from coarse_pp.results.scores import Scores
+from coarse_pp.results.uncertainty import Uncertainty
+
+# With more clusters than this, so many combinations of them stand for all.
+MOST_REPLICATES = 128
+FEW_DEGREES = 10
+
+
+def design_based(
+    regression: Regression, found: Estimate, surface: Surface, priors: Priors | None
+) -> tuple[Estimate, Floats]:
+    """Rescale draws to the sandwich. Return also a root of the covariance that they had."""
+    design, matrix = _design(regression), surface.parameters.matrix
+    centre = found.mode.point if found.mode else found.points.mean(axis=(0, 1))
+    prior = (
+        -replace(priors, jacobian=not found.mode).hessian(centre)
+        if priors
+        else 0 * matrix.T @ matrix
+    )
+    mode = found.mode or Mode(centre, np.nan, prior - surface.target.hessian(centre), True)
+    root = canonical(mode.covariance_root(), matrix)
+    pulls = design.deviations(weighted_scores(regression, surface.values(centre)) @ (matrix @ root))
+    # The prior is the same in every sample, so where it rules, the draws stay as they are.
+    sizes, axes = np.linalg.eigh(pulls.T @ pulls + root.T @ prior @ root)
+    own = root @ (axes * np.sqrt(sizes.clip(0)) @ axes.T)
+    points = centre + (found.points - centre) @ np.linalg.solve(root.T, own.T)
+    return replace(found, points=points, root=found.mode and own), matrix @ root
+
+
+def weighted_scores(regression: Regression, values: Floats) -> Floats:
+    """Return the slopes of each row's weighted log mass in the parameters' working values."""
+    eta = [each[0] for each in regression.eta(Draws(values[None], []))]
+    slopes = regression.likelihood.rows(eta)[1:] * regression.dataset.weights
+    pairs = zip(regression.predictors, slopes, strict=True)
+    return np.hstack([predictor.matrix * slope[:, None] for predictor, slope in pairs])
+
+
+def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
+    """Score each row with its cluster left out, by one Newton step from the estimates."""
+    design, weights, bread = _design(regression), regression.dataset.weights, known.bread
+    assert bread is not None
+    eta = [each[0] for each in regression.eta(Draws(known.estimates[None], []))]
+    moves = design.jackknifed(weighted_scores(regression, known.estimates) @ bread) @ bread.T
+    ends = np.cumsum([len(each.names) for each in regression.predictors])
+    parts = zip(eta, regression.predictors, np.split(moves, ends, axis=1), strict=False)
+    moved = [own - np.sum(predictor.matrix * move, axis=1) for own, predictor, move in parts]
+    inside, outside = (regression.likelihood.rows(each)[0] for each in (eta, moved))
+    rows, unknown = np.arange(len(weights)), np.full(len(weights), np.nan)
+    return Scores(
+        weights, rows, outside, inside - outside, unknown, len(known.pooled), False, design=design
+    )
+
+
+def effective_parameters(known: Uncertainty, regression: Regression) -> float:
+    """Return the sum of the design effects, which stands for the number of parameters."""
+    pulls = _design(regression).deviations(
+        weighted_scores(regression, known.estimates) @ known.bread
+    )
+    return float(np.sum(pulls**2))
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """Small changes in the clusters' weights, with the moves of the estimates that go with them.
+
+    Another sample would have had other rows too, which matters to an average over them.
+    """
+
+    regression: Regression
+    propagator: Propagator
+
+    def variance(self, quantity: Callable[[Draws, Floats], Floats], rows: Indices) -> Floats:
+        """Return what the sampling of the rows adds to the variance of an average over some."""
+        directions, moves = self._replicates
+        design, total = _design(self.regression), np.zeros(1)
+        for some in blocks(len(moves), len(design.clusters), 2_000_000):
+            tilts = STEP * design.spread(directions[:, some])[rows].T
+            draws = self.propagator.moved(STEP * np.vstack([moves[some], -moves[some]]))
+            both, held = (
+                differences(quantity(draws, each)) for each in (np.vstack([tilts, -tilts]), 0.0)
+            )
+            total = total + np.sum(both**2 - held**2, axis=0)
+        return np.nan_to_num(total)
+
+    @cached_property
+    def _replicates(self) -> tuple[Floats, Floats]:
+        """Combinations of the clusters, a column for each, and the move that each causes."""
+        known, design = self.propagator.uncertainty, _design(self.regression)
+        assert known.bread is not None
+        pulls = design.deviations(weighted_scores(self.regression, known.estimates) @ known.bread)
+        if len(pulls) <= MOST_REPLICATES:
+            directions = np.eye(len(pulls))
+        else:
+            # Those that move the estimates are kept whole, and the others are sampled.
+            axes, ranks = np.linalg.qr(pulls)[0], pulls.sum(axis=1).round(12).argsort().argsort()
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(pulls), MOST_REPLICATES))[
+                ranks
+            ]
+            directions = np.hstack([axes, (signs - axes @ (axes.T @ signs)) / MOST_REPLICATES**0.5])
+        return directions, directions.T @ pulls @ known.bread.T
+
+
+def _design(regression: Regression) -> SurveyDesign:
+    assert regression.dataset.design
+    return regression.dataset.design
+
+
+def doubts(dataset: Dataset) -> list[str]:
+    """Say where the clusters are too few to measure a variance."""
+    design, found, lonely = dataset.design, [], []
+    assert design
+    for name, column in Table.of(dataset.frame[dataset.columns]).columns.items():
+        if is_categorical(column) or column.nunique() == 2:
+            cells = column.to_frame("level").assign(
+                at=design.clusters, n=design.copies[design.clusters]
+            )
+            clusters = cells.drop_duplicates().groupby("level", observed=True)["n"].sum()
+            lonely += [f"{name} = {level}" for level in clusters.index[clusters < 2]]
+    if lonely:
+        found.append(
+            f"Only one cluster has {listing(lonely)}, so the design cannot measure the variance "
+            "there. Standard errors that involve it are too small."
+        )
+    if design.df < FEW_DEGREES:
+        found.append(
+            f"The design has only {design.df} degree{'s' * (design.df > 1)} of freedom, so its "
+            "standard errors are rough."
+        )
+    return found

@@ -1,0 +1,94 @@
+"""Any function of the parameters that a user writes, with its uncertainty."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, FitWarning, listing, suggestion
+from coarse_pp.families.family import Restated
+from coarse_pp.results.draws import Draws
+from coarse_pp.results.propagation import COLUMNS, Asked, Nature, Propagator
+from coarse_pp.results.uncertainty import Uncertainty
+
+
+@np.errstate(all="ignore")
+def restated_rows(
+    summary: pd.DataFrame, restated: Mapping[str, Restated], known: Uncertainty
+) -> pd.DataFrame:
+    """Add to a summary the rows that are functions of others. NUTS gives their medians."""
+    if not restated:
+        return summary
+    rows = summary.loc[[row.source for row in restated.values()]].set_axis(list(restated))
+    numbers = rows[COLUMNS].to_numpy(copy=True)
+    for own, (source, function, _) in zip(numbers, restated.values(), strict=True):
+        estimate, error, *ends = own
+        steps = function(estimate + np.array([1e-4, -1e-4]) * error)
+        own[:] = function(estimate), abs(steps[0] - steps[1]) / 2e-4, *np.sort(function(ends))
+        if known.statistics is not None and error:
+            draws = function(known.draws[source])
+            own[:2] = np.median(draws), draws.std(ddof=1)
+    rows[COLUMNS] = numbers
+    return pd.concat([summary, rows])
+
+
+class _Named(dict):
+    def __missing__(self, name: object) -> NoReturn:
+        raise DataError(f"There is no parameter {name!r}. {suggestion(name, self)}")
+
+
+def derive(
+    propagator: Propagator, restated: Mapping[str, Restated], function: Any, asked: Asked
+) -> pd.DataFrame:
+    """Tabulate what a function makes of the parameters."""
+    if not callable(function):
+        raise DataError("derive takes a function, such as lambda p: p['b'] / p['a'].")
+    own = list(propagator.uncertainty.table.index)
+    names = [*own, *restated]
+
+    @np.errstate(all="ignore")
+    def results(draws: Draws) -> list:
+        # One draw at a time, so that max(a, b) and np.mean([a, b]) mean what they say.
+        others = [
+            each.function(draws.values[:, own.index(each.source)]) for each in restated.values()
+        ]
+        rows = np.column_stack([draws.values, *others])
+        return [function(_Named(zip(names, row, strict=True))) for row in rows]
+
+    def quantity(draws: Draws) -> Floats:
+        rows = [[*each.values()] if isinstance(each, Mapping) else each for each in results(draws)]
+        try:
+            return np.array(rows, float).reshape(len(rows), len(index))
+        except (TypeError, ValueError):
+            raise DataError(
+                "The function must return a number, or a dict or list of them."
+            ) from None
+
+    (first,) = results(propagator.estimates)
+    if isinstance(first, Mapping | pd.Series):
+        index = pd.Index(list(first.keys()))
+    else:
+        index = pd.RangeIndex(np.size(first)) if np.ndim(first) else pd.Index(["derived"])
+    if len(undefined := index[np.isnan(quantity(propagator.estimates)[0])]):
+        raise DataError(f"The function gives no number for {listing(undefined)} at the estimates.")
+    plan = propagator.plan(Nature(is_curved=True), asked, len(index), False)
+    missed = np.zeros(len(index), bool)
+
+    def watched(draws: Draws) -> Floats:
+        values = quantity(draws)
+        missed[:] |= np.isnan(values).any(axis=0) & draws.is_rough
+        return values
+
+    found = plan.answer(watched)
+    if missed.any() and not asked.draws:
+        found[missed, 2:] = np.nan
+        warnings.warn(
+            f"The function gives no number for {listing(index[missed])} at some plausible values "
+            "of the parameters, so there is no interval.",
+            FitWarning,
+            stacklevel=3,
+        )
+    return asked.table(found, index)

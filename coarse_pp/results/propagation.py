@@ -1,0 +1,302 @@
+"""From the uncertainty of the parameters to that of any function of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, choice, require_shares
+from coarse_pp.families.links import Range
+from coarse_pp.inference.contour import farthest
+from coarse_pp.inference.newton import Mode
+from coarse_pp.inference.target import Surface
+from coarse_pp.results.draws import Draws
+from coarse_pp.results.uncertainty import Uncertainty
+
+# Takes draws of the parameters, and returns values shaped (draws, cells).
+type Quantity = Callable[[Draws], Floats]
+
+COLUMNS = ["estimate", "std_error", "lower", "upper"]
+# The step of the delta method's differences, in standard errors.
+STEP = 0.01
+# Intervals take so many of a mode's evenly spread draws. A large job takes about `FEWER` of others.
+BALANCED, FEWER = 2048, 1000
+MAX_PROFILES, MAX_DRAWN = 2_000, 100_000_000
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The options that every answer takes."""
+
+    prob: float = 0.95
+    side: str | None = None
+    intervals: str | None = None
+    draws: bool = False
+
+    def __post_init__(self) -> None:
+        require_shares(prob=self.prob)
+        for name, choices in (("side", "both lower upper"), ("intervals", "profile wald")):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, choice(name, given, choices.split()))
+        if not isinstance(self.draws, bool | np.bool_):
+            raise DataError("draws= is True or False here. The fit sets how many there are.")
+
+    @property
+    def scores(self) -> Floats:
+        """The standard normal scores of the lower and the upper limit."""
+        prob = self.prob
+        tails = {"lower": [1 - prob, 1], "upper": [0, prob]}
+        return ndtri(tails.get(str(self.side), [(1 - prob) / 2, (1 + prob) / 2]))
+
+    def table(self, found: Floats, index: pd.Index) -> pd.DataFrame:
+        """Label what `Propagator.answer` found."""
+        columns = pd.RangeIndex(found.shape[1], name="draw") if self.draws else COLUMNS
+        return pd.DataFrame(found, index, columns, copy=False)
+
+
+class Nature(NamedTuple):
+    """What is known of a quantity beforehand.
+
+    Attributes
+    ----------
+    range : Range
+        Where it lies. Wald's interval is taken on the scale that has no ends.
+    is_smooth : bool
+        Whether it is a smooth function of the parameters alone, as the delta method needs.
+    is_heavy : bool
+        Whether a few draws could rule its posterior mean, so that the median is its estimate.
+    is_curved : bool
+        Whether it may be far from linear even in a large sample.
+    """
+
+    range: Range = Range()
+    is_smooth: bool = True
+    is_heavy: bool = False
+    is_curved: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Propagator:
+    """Gives any quantity its estimate, standard error and limits, by the fit's method.
+
+    Attributes
+    ----------
+    plausible : callable
+        Returns the posterior's draws, or a mode's draws after they are bent to its likelihood.
+    likeliest : callable
+        Returns the likelihood and its maximum.
+    """
+
+    uncertainty: Uncertainty
+    estimates: Draws
+    plausible: Callable[[], Draws]
+    likeliest: Callable[[], tuple[Surface, Mode]]
+
+    def plan(self, nature: Nature, asked: Asked, cells: int, is_costly: bool) -> "Plan":
+        """Choose how to answer for so many cells. The choice of method depends on the fit alone."""
+        known, method = self.uncertainty, asked.intervals
+        if method == "profile":
+            _refuse_profiles(known, nature, cells)
+        elif method is None and known.statistics is None:
+            if known.root.shape[1] <= 1 and known.profiles and not self.estimates.effects:
+                method = "single"
+            elif self._is_large and nature.is_smooth and not nature.is_curved:
+                method = "wald"
+        if known.statistics is None and nature.is_smooth and method and not asked.draws:
+            return Plan(self, nature, asked, method, None)
+        draws = replace(self.plausible(), is_rough=True)
+        if asked.draws and cells * len(draws.values) > MAX_DRAWN:
+            raise DataError(f"Answers times draws may be at most {MAX_DRAWN:,}. Ask for fewer.")
+        if known.is_balanced and not (draws.effects or asked.draws):
+            draws = draws.take(slice(BALANCED))
+        elif is_costly and not asked.draws:
+            draws = draws.take(slice(None, None, max(len(draws.values) // FEWER, 1)))
+        return Plan(self, nature, asked, method, draws)
+
+    def moved(self, moves: Floats) -> Draws:
+        """Return the estimates with each row of `moves` added to their working values."""
+        linked, estimates = self.uncertainty.linked, self.estimates
+        values = linked.natural(linked.unlinked(estimates.values) + moves)
+        return estimates.at(np.where(moves == 0, estimates.values, values))
+
+    @cached_property
+    def probes(self) -> Draws:
+        """The estimates, a step up along each column of the covariance's root, and a step down."""
+        steps = STEP * self.uncertainty.root.T
+        return self.moved(np.vstack([np.zeros(steps.shape[1]), steps, -steps]))
+
+    @cached_property
+    def white(self) -> Floats:
+        """The standard normal points behind the first balanced draws."""
+        return self.uncertainty.white()[:BALANCED]
+
+    @cached_property
+    def _is_large(self) -> bool:
+        """Whether the summary has only Wald's intervals, with nothing in their way."""
+        known = self.uncertainty
+        with np.errstate(invalid="ignore"):
+            ends = known.linked.unlinked(known.table[["least", "greatest"]].to_numpy().T)
+        is_bounded = np.isfinite(ends[:, known.table["free"]]).any()
+        return not (known.profiles or self.estimates.effects or is_bounded)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A method of finding limits, or None for the quantiles of the `draws`."""
+
+    propagator: Propagator
+    nature: Nature
+    asked: Asked
+    method: str | None
+    draws: Draws | None
+
+    @property
+    def width(self) -> int:
+        """About how many sets of parameters each cell is evaluated at."""
+        return len((self.draws or self.propagator.probes).values)
+
+    @property
+    def columns(self) -> int:
+        """The number of columns of an answer."""
+        return self.width if self.asked.draws else len(COLUMNS)
+
+    @np.errstate(all="ignore")
+    def answer(self, quantity: Quantity, extra_variance: Floats | float = 0.0) -> Floats:
+        """Return `COLUMNS` for each cell, or else its draws.
+
+        `extra_variance` comes from other sources than the parameters.
+        """
+        known, ends = self.propagator.uncertainty, self.nature.range
+        drawn = self.draws and np.array(quantity(self.draws).T, order="C")
+        if self.asked.draws:
+            return drawn  # type: ignore[return-value]
+        estimate, error, slopes = self._centre(quantity, drawn)
+        total = np.sqrt(np.maximum(error**2 + extra_variance, error**2 / 4))
+        is_finite = np.isfinite(scores := self.asked.scores)
+        limits = np.array([np.broadcast_to(each, estimate.shape) for each in ends], float)
+        near, stretch = known.student(scores[is_finite])
+        if self.method == "wald":
+            reach = np.outer(near * stretch, total / ends.slope(estimate))
+            found = np.where(
+                np.isfinite(reach), ends.natural(ends.working(estimate) + reach), estimate
+            )
+        elif self.method and known.root.shape[1] <= 1 and known.profiles and not self._has_effects:
+            found = self._along_profile(quantity, estimate, scores[is_finite])
+        elif self.method:
+            found = self._profiled(quantity, estimate, scores[is_finite], ends)
+        else:
+            assert drawn is not None
+            found = self._quantiles(drawn, slopes, near, ends)
+            if known.bread is not None:
+                stretch = np.outer(stretch, np.where(total != error, total / error, 1))
+                centre = ends.working(estimate)
+                further = ends.natural(centre + stretch * (ends.working(found) - centre))
+                found = np.where(np.isnan(further), found, further)
+        limits[is_finite] = found
+        return np.column_stack([estimate, total, *limits])
+
+    @property
+    def _has_effects(self) -> bool:
+        return bool(self.propagator.estimates.effects)
+
+    def _centre(
+        self, quantity: Quantity, drawn: Floats | None
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """Return the estimates and standard errors, and any slopes from the delta method."""
+        propagator = self.propagator
+        is_posterior = propagator.uncertainty.statistics is not None
+        if self.nature.is_smooth and not is_posterior:
+            values = quantity(propagator.probes)
+            slopes = differences(values[1:])
+            error = np.sqrt(np.einsum("dc,dc->c", slopes, slopes))
+            return values[0], np.where(propagator.uncertainty.is_endless, np.nan, error), slopes
+        assert drawn is not None
+        error = np.where(np.isinf(drawn).any(axis=1), np.inf, drawn.std(axis=1, ddof=1))
+        if not is_posterior:
+            return quantity(propagator.estimates)[0], error, None
+        if not self.nature.is_heavy:
+            return drawn.mean(axis=1), error, None
+        drawn.sort(axis=1)
+        return drawn[:, drawn.shape[1] // 2], error, None
+
+    def _quantiles(
+        self, drawn: Floats, slopes: Floats | None, scores: Floats, ends: Range
+    ) -> Floats:
+        """Return the draws' quantiles at these normal scores, shaped (scores, cells)."""
+        count, cells = drawn.shape[1], np.arange(len(drawn))
+        drawn.sort(axis=1)
+        if slopes is None or self._has_effects or not self.propagator.uncertainty.is_balanced:
+            # Order statistics, since interpolation fails at an infinite draw and between counts.
+            ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)
+            return drawn[:, np.where(scores < 0, ranks, -1 - ranks)].T
+        # The ranks at which the quantity's linear part has its known quantiles are free of most
+        # of the noise of the draws.
+        sizes = np.linalg.norm(slopes, axis=0)
+        axes = np.where((sizes > 0) & (sizes < np.inf), slopes / sizes, np.eye(len(slopes), 1))
+        linear = axes.T @ self.propagator.white.T
+        linear.sort(axis=1)
+        found = []
+        for score in scores:
+            rank = np.count_nonzero(linear < score, axis=1).clip(1, count - 1)
+            (low, high), pair = (each[cells, [rank - 1, rank]] for each in (linear, drawn))
+            first, second = ends.working(pair)
+            between = ends.natural(first + (second - first) * (score - low) / (high - low))
+            found.append(
+                np.where(np.isfinite(second - first + between), between, pair[int(score > 0)])
+            )
+        return np.array(found)
+
+    def _along_profile(self, quantity: Quantity, estimate: Floats, scores: Floats) -> Floats:
+        """Return the quantity's extremes over the interval of the only parameter."""
+        known, estimates = self.propagator.uncertainty, self.propagator.estimates
+        ((name, profile),), found = known.profiles.items(), []
+        for score in scores:
+            both = np.array([-abs(score), abs(score)])
+            limits = profile.at(both, is_plain=self.method == "profile")
+            working = known.linked.unlinked(estimates.values).repeat(33, axis=0)
+            at = known.table.index.get_loc(name)
+            working[:, at] = np.linspace(*np.where(np.isinf(limits), working[0, at], limits), 33)
+            values = np.vstack([estimate, quantity(estimates.at(known.linked.natural(working)))])
+            found.append(np.nanmax(values, axis=0) if score > 0 else np.nanmin(values, axis=0))
+        return np.array(found)
+
+    def _profiled(
+        self, quantity: Quantity, estimate: Floats, scores: Floats, ends: Range
+    ) -> Floats:
+        surface, mode = self.propagator.likeliest()
+
+        def limit(score: float, cell: int) -> float:
+            def function(points: Floats) -> Floats:
+                values = quantity(self.propagator.estimates.at(surface.values(points)))
+                return ends.working(values)[:, cell]
+
+            return farthest(surface.target, mode, function, score)
+
+        cells = range(len(estimate))
+        return ends.natural(np.array([[limit(each, cell) for cell in cells] for each in scores]))
+
+
+def differences(values: Floats) -> Floats:
+    """Turn values at steps up and then at steps down into slopes for each standard error."""
+    above, below = np.split(values, 2)
+    return np.where(above == below, 0, above - below) / (2 * STEP)
+
+
+def _refuse_profiles(known: Uncertainty, nature: Nature, cells: int) -> None:
+    if known.bread is not None:
+        raise DataError("A likelihood ratio ignores the survey's design. Leave intervals= out.")
+    if not nature.is_smooth:
+        raise DataError(
+            "A profile interval needs a smooth function of the parameters, unlike a count's "
+            "quantile or a group's own effect. Leave intervals= out."
+        )
+    if cells > MAX_PROFILES:
+        raise DataError(
+            f"Each profile interval is a search, so one call finds at most {MAX_PROFILES:,}. "
+            "Ask for fewer rows, or leave intervals= out."
+        )
