@@ -99,12 +99,12 @@ def _coverage(options: argparse.Namespace) -> bool:
             columns |= {column: [each[column] for each in found] for column in found[0]}
             _tell(f"coverage, {name}, {COLUMNS[method]}", columns[method])
     print(table := tables.coverage_table(coverage))
-    if options.is_full:
+    if is_whole := not (options.method or options.replications):
         tables.write(PAGE, "set-ups", tables.setups_table())
-        tables.write(PAGE, "coverage", table)
+        tables.write(PAGE, "coverage", tables.with_other_setups(PAGE, table))
     found = (each for columns in coverage.values() for each in figures(columns).items())
     defaults = (figure for column, own in found if column != "wald" for figure in own.values())
-    return not (options.is_full and any(figure.falls_short for figure in defaults))
+    return not (is_whole and any(figure.falls_short for figure in defaults))
 
 
 def _tell(label: str, trials: list) -> None:

@@ -76,7 +76,7 @@ class Regression(Model):
 
     def simulate(self, values: Values, rng: Generator) -> pd.DataFrame:
         """Draw each outcome given its predictors, and given that it lies in the window."""
-        table = pd.DataFrame({name: rng.normal(size=self.rows) for name in self.predictors})
+        table = self._predictors(rng)
         if self.skew:
             table = np.exp(self.skew * table)
         if self.groups:
@@ -97,7 +97,7 @@ class Regression(Model):
 
     def fit(self, table: pd.DataFrame, **options: Any) -> Any:
         """Call `cp.fit`."""
-        terms = " + ".join([*self.predictors, *["(1 | group)"] * bool(self.groups)])
+        terms = " + ".join([*self.predictors, *["(1 | group)"] * bool(self.groups)]) or "1"
         options["truncation"] = self.window
         return cp.fit(f"interval(lower, upper) ~ {terms}", table, family=self.family, **options)
 
@@ -123,6 +123,10 @@ class Regression(Model):
             ends = zip(table["lower"], truth.ppf(at), table["upper"], strict=True)
             found |= dict(zip((name + suffix for name in QUANTILES), ends, strict=True))
         return found
+
+    def _predictors(self, rng: Generator) -> pd.DataFrame:
+        columns = {name: rng.normal(size=self.rows) for name in self.predictors}
+        return pd.DataFrame(columns, range(self.rows))
 
     def _law(self, values: Values, table: pd.DataFrame) -> Any:
         mu = values["Intercept"] + sum(values[x] * table[x].to_numpy() for x in self.predictors)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.calibration.coarsening import bins, brackets, detection_limit, end_of_study, visits
+from benchmarks.calibration.jobs import Households, OneWell, TwoArms
 from benchmarks.calibration.models import Bivariate, Labels, Mixture, Model, Regression
 
 _SCIPY = {
@@ -175,6 +176,25 @@ _ALL = [
         "80 normal rows, about half of them cut off at 2, on a predictor whose log has the sd 2.5",
         Regression("normal", 80, end_of_study(2), skew=2.5),
         {"Intercept": 0.0, "x": 2.0, "sigma": 1.0},
+    ),
+    Setup(
+        "trial",
+        "120 Weibull times in two arms, of which about half end before the study does",
+        TwoArms("weibull", 120, end_of_study(1.5), predictors=("x", "arm")),
+        {"Intercept": 0.4, "x": 0.4, "arm": 0.4, "sigma": 0.7},
+    ),
+    Setup(
+        "one-well",
+        "12 lognormal rows, about 30% below a detection limit",
+        OneWell("lognormal", 12, detection_limit(0.6), predictors=()),
+        {"Intercept": 0.0, "sigma": 1.0},
+    ),
+    Setup(
+        "survey",
+        "About 600 lognormal incomes in bands 0.5 wide, with unequal weights, from 40 clusters in "
+        "10 strata",
+        Households("lognormal", 800, bins(0.5)),
+        {"Intercept": 0.7, "x": 0.3, "sigma": 0.6},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _ALL}

@@ -94,6 +94,16 @@ def write(page: Path, part: str, text: str) -> None:
     page.write_text(f"{before}{begin}\n\n{text}\n\n{end}{rest.split(end)[1]}", encoding="utf-8")
 
 
+def with_other_setups(page: Path, table: str) -> str:
+    """Add to a coverage table the page's rows for the set-ups that it lacks."""
+    old = page.read_text(encoding="utf-8").split("<!-- begin coverage -->")[1].split("<!--")[0]
+    blocks = {}
+    for text in (old, table):
+        header, *own = re.split(r"\n(?=\| \*\*)", text.strip())
+        blocks |= {block.split("**")[1]: block for block in own}
+    return "\n".join([header, *(blocks[name] for name in SETUPS if name in blocks)])
+
+
 def _is_warned(trial: Trial) -> bool:
     return any(not warning.startswith(_SHORT_CHAIN) for warning in trial.warnings)
 

@@ -66,6 +66,11 @@ def poll(table: pd.DataFrame, answers: list[str]) -> pd.DataFrame:
     return table.assign(answer=answers)
 
 
+def surveyed(table: pd.DataFrame) -> Any:
+    """A fit with sampling weights and clusters."""
+    return fit(table, survey=cp.Survey(weights=1 + table.z**2, cluster="clinic"))
+
+
 def partitioned(table: pd.DataFrame) -> Any:
     """The table's numbers as a Dask DataFrame."""
     import dask.dataframe as dd
@@ -140,6 +145,7 @@ INPUTS: dict[str, Callable] = {
     "winner": lambda candidates, values: cp.tournament(candidates, values, seed=0),
     "guarantee": lambda winner: winner.guarantee(),
     "regression": lambda table: fit(table),
+    "surveyed": surveyed,
     "rival": lambda table: fit(table, family="weibull"),
     "posterior": lambda table: fit(table, method="nuts"),
     "grouped": lambda table: fit(table, GROUPED),

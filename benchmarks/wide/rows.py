@@ -30,6 +30,7 @@ from benchmarks.wide.inputs import (
     gradient,
     saved,
     settings,
+    surveyed,
 )
 from coarse_pp.cli import main
 
@@ -228,6 +229,47 @@ methods("RegressionFit", "binned", 20 * K, replicate=lambda it: it.replicate(5, 
 for kind, at in {"quantile": 0.9, "cdf": 3, "survival": 3}.items():
     name = f"RegressionFit.predict:{kind}"
     add(name, 2 * K, lambda regression, table, k=kind, at=at: regression.predict(table, k, at))
+for kind in ("hazard", "restricted_mean"):
+    name = f"RegressionFit.predict:{kind}"
+    add(name, 2 * K, lambda regression, table, k=kind: regression.predict(table, k, 3))
+add(
+    "RegressionFit.predict:given",
+    2 * K,
+    lambda regression, table: regression.predict(table, given="y"),
+)
+TIMES = np.linspace(0.1, 10, 100)
+QUESTIONS_OF_A_FIT = {
+    "average": lambda it: it.average("survival", TIMES),
+    "contrast": lambda it: it.contrast("site", "median"),
+    "derive": lambda it: it.derive(lambda p: p["x"] / p["z"]),
+    "score": lambda it, table: it.score(table),
+}
+for variant, it, size in [
+    ("", "regression", 100 * K),
+    (":nuts", "posterior", 100 * K),
+    (":groups", "grouped", K),
+    (":survey", "surveyed", 100 * K),
+]:
+    methods(f"RegressionFit{variant}", it, size, "ratios test", **QUESTIONS_OF_A_FIT)
+    add(
+        f"RegressionFit.average:restricted{variant.replace(':', '-')}",
+        size,
+        lambda it: it.average("restricted_mean", TIMES),
+        it=it,
+    )
+    add(
+        f"RegressionFit.average:gini{variant.replace(':', '-')}",
+        size,
+        lambda it: it.average("gini"),
+        it=it,
+    )
+add(
+    "RegressionFit.average:profile",
+    20 * K,
+    lambda regression: regression.average(intervals="profile"),
+)
+add("Survey", None, lambda: cp.Survey(weights="y", cluster="clinic"))
+add("fit:survey", 100 * K, lambda table: surveyed(table))
 for groups in ("average", "zero", "new"):
     name = f"RegressionFit.predict:groups-{groups}"
     add(name, K, lambda grouped, table, g=groups: grouped.predict(table, "cdf", 3, groups=g))

@@ -51,7 +51,7 @@ def test_mle_and_errors_match_a_likelihood_built_from_scipy(family):
 
     table = simulate(family, 1)
     fit = cp.fit(FORMULA, table, family=family, method="mle")
-    estimate, error = fit.summary()[["estimate", "std_error"]].to_numpy().T
+    estimate, error = fit.summary().loc[fit.vcov.index, ["estimate", "std_error"]].to_numpy().T
 
     def loglik(values):
         return scipy_loglik(family, table, values)

@@ -56,7 +56,7 @@ def variances(table, estimates):
 def test_censored_pairs_lose_what_uncensored_pairs_show(no_profiles):
     table = pairs(400)
     fit = mle(PAIRS, table, "weibull", draws=25)
-    estimates = fit.summary().estimate.to_numpy()
+    estimates = fit.summary().estimate[:3].to_numpy()
     exact = 20 * variances(pairs(8000, *estimates, limit=np.inf, seed=1), estimates)
     wanted = 1 - exact / variances(table, estimates)
     assert_allclose(fit.information_lost(), wanted, atol=0.04)
@@ -90,7 +90,7 @@ def test_several_effects_get_a_figure_only_from_telling_groups(tmp_path):
 
 @pytest.mark.parametrize("sigma", [0.8, 0.1])
 def test_known_parameters_give_the_exact_scores_and_effects(sigma):
-    table = pairs(12, sigma=sigma).assign(w=np.resize([1, 1, 3, 0.4, 1], 24))
+    table = pairs(12, sigma=sigma).assign(w=np.resize([1, 1, 3, 2, 1], 24))
     fixed, fine = TRUTH | {"sigma": sigma}, np.linspace(-8, 8, 8001)
     fit = mle(PAIRS, table, "weibull", weights="w", fixed=fixed)
     rows, integrands = on_grid(table, *fixed.values(), fine)

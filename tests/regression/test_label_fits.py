@@ -141,7 +141,7 @@ def test_imputed_labels_follow_the_model_inside_their_sets():
 def test_a_predicted_interval_is_the_binomial_one():
     found = counted({"a": 300, "b": 700}, draws=20_000).predict(prob=0.9).loc[(0, "b")]
     reach = 1.645 * np.sqrt(0.21 / 1000)
-    assert found.tolist() == pytest.approx([0.7, 0.7 - reach, 0.7 + reach], abs=1e-3)
+    assert found.tolist() == pytest.approx([0.7, reach / 1.645, 0.7 - reach, 0.7 + reach], abs=1e-3)
 
 
 X = np.linspace(-1, 1, 12)

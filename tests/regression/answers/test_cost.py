@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,7 +40,7 @@ def test_none_or_some_of_a_poisson_count():
 def variance_lost(table, right, family="normal", **options):
     coarse = mle(f"interval(lower, upper) ~ {right}", table, family, **options)
     exact = mle(f"y ~ {right}", table, family, **options)
-    return coarse, 1 - (exact.summary().std_error / coarse.summary().std_error) ** 2
+    return coarse, 1 - np.diag(exact.vcov) / pd.Series(np.diag(coarse.vcov), coarse.vcov.index)
 
 
 @pytest.mark.parametrize("family", [family for family in LAWS if family != "student_t"])

@@ -86,7 +86,7 @@ def test_a_fit_averages_unseen_groups_and_keeps_known_ones(family):
     mean = integrate.quad(lambda u: typical.mean() * np.exp(u) * stats.norm.pdf(u, 0, 0.8), -9, 9)
     assert_allclose(fit.predict({"x": [0]}).estimate, mean[0])
     edges = fit.predict({"x": [0]}, "cdf", [-np.inf, -1, np.inf]).to_numpy()
-    assert_allclose(edges.T, [[0, 0, 1]] * 3)
+    assert_allclose(edges.T, [[0, 0, 1], [0, 0, 0], [0, 0, 1], [0, 0, 1]])
 
 
 @pytest.mark.parametrize("method", ["mle", "map", pytest.param("nuts", marks=pytest.mark.slow)])

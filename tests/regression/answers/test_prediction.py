@@ -90,7 +90,7 @@ def test_bad_requests_name_their_cause():
         ({"data": {"site": ["c"]}}, "'c'"),
         ({"data": {"x": [1]}}, "no column 'site'"),
         ({"kind": "quantil"}, "Did you mean 'quantile'"),
-        ({"kind": "median"}, "kind='quantile', at=0.5"),
+        ({"kind": "median", "at": 0.5}, "takes no at"),
         ({"groups": "all"}, "'average', 'zero' and 'new'"),
         ({"kind": "quantile", "at": 50}, "between 0 and 1"),
         ({"kind": "cdf"}, "at must be"),
@@ -107,8 +107,9 @@ def test_a_new_group_carries_the_spread_between_groups():
     new = pd.DataFrame({"x": 0.0, "g": [0, 999, np.nan]})
     known, _, missing = fit.predict(new).to_numpy()
     unseen = fit.predict(new, groups="new").iloc[1]
-    assert_allclose(unseen, at["Intercept"] + np.array([0, -1.96, 1.96]) * at["sd(g)"], atol=0.15)
-    assert known[2] - known[1] == pytest.approx(2 * 1.96 * at["sigma"] / 10**0.5, rel=0.1)
+    wanted = at["Intercept"] * np.array([1, 0, 1, 1]) + np.array([0, 1, -1.96, 1.96]) * at["sd(g)"]
+    assert_allclose(unseen, wanted, atol=0.15)
+    assert known[3] - known[2] == pytest.approx(2 * 1.96 * at["sigma"] / 10**0.5, rel=0.1)
     assert np.isnan(missing).all()
     assert_allclose(fit.predict({"x": [0.0]}, groups="new").iloc[0], unseen)
 

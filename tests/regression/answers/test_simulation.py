@@ -100,8 +100,8 @@ def test_a_counted_box_is_imputed_as_its_people_are():
     assert points.mean(axis=1).std(axis=0).max() < 2 / np.sqrt(12 * 800)
 
 
-def test_weights_are_rounded_to_people_within_the_limit():
-    fit = held("normal", [0, 1, 2], [1, 2, 3], weights=[0.2, 3.0001, 1.7])
+def test_weights_are_people_within_the_limit():
+    fit = held("normal", [0, 1, 2], [1, 2, 3], weights=[1, 0.1 * 30, 2])
     assert_array_equal(np.floor(fit.impute()), [[0, 1, 1, 1, 2, 2]])
     with pytest.raises(cp.DataError, match="weight w counts as w rows"):
         held("normal", [0, 1], [1, 2], weights=[1e12, 1]).impute()
