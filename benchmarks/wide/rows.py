@@ -285,6 +285,7 @@ for name in ("estimates", "influence", "prior_sensitivity"):
 for name in ("density", "trace"):
     _plot(name, "posterior", 5 * K, "x")
 _plot("effect", "regression", 20 * K, "x")
+_plot("forest", "regression", 20 * K)
 _plot("observed", "regression", 20 * K)
 _plot("npmle", "regression", 2 * K)
 _plot("residuals", "regression", 20 * K, seed=0)

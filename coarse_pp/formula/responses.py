@@ -24,6 +24,11 @@ from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
 _ENDS = {"lower": "upper", "upper": "lower"}  # each with the other
+# What parts the words of a column's name, and the words that only tell which end it is.
+_BREAK = re.compile(r"[\s_.]+|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})[12]$")
+_END_WORD = re.compile(
+    r"lo|low|lower|hi|high|upper|min|max|left|right|from|to|start|end|bound|limit|[lru]", re.I
+)
 # Each call's parameters, and how many of them are required.
 _FORMS = {
     "interval": (("lower", "upper"), 2),
@@ -230,9 +235,17 @@ class Response:
         if self.form != "interval":
             return self.arguments["time" if self.form == "surv" else "y"].label
         # The ends' names often share one, as age_low and age_high do.
-        first, *others = (name.replace("_", " ").split() for name in self.columns)
-        shared = [word for word in first if all(word in other for other in others)]
-        return " ".join(shared) or "outcome"
+        stems = [
+            [w for w in _BREAK.split(name) if w and not _END_WORD.fullmatch(w)]
+            for name in self.columns
+        ]
+        if shared := [word for word in stems[0] if all(word in other for other in stems)]:
+            return " ".join(shared)
+        ends, distinct = self.arguments.values(), dict.fromkeys(map(" ".join, stems))
+        is_delay = all(isinstance(getattr(end.tree, "op", None), ast.Sub) for end in ends)
+        if is_delay and len(distinct) == 2 and all(distinct):
+            return " - ".join(distinct)
+        return " to ".join(end.label for end in ends)
 
     def text_column(self, frame: pd.DataFrame) -> str | None:
         """Name the result, if it is a bare column of text or of pandas intervals."""

@@ -7,6 +7,7 @@ from io import BytesIO
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
@@ -30,6 +31,33 @@ def format_number(value: float, error: float = np.nan) -> str:
     plain = last >= -7 and max(size, last) < 10
     text = f"{value:z,.{max(-last, 0)}f}" if plain else f"{value:.{max(size - last, 0)}e}"
     return text.replace("-", "−")
+
+
+def format_answer(estimate: float, lower: float, upper: float) -> list[str]:
+    """Round an estimate and its limits to the second digit of the shorter gap between them.
+
+    A far limit gets fewer digits. Each number keeps two, unless the interval holds 0.
+    """
+    gaps = float(estimate) - float(lower), float(upper) - float(estimate)
+    gap = min((gap for gap in gaps if 0 < gap < np.inf), default=np.nan)
+
+    def rounded(value: float) -> str:
+        if not 0 < abs(value) < np.inf:
+            return format_number(value)
+        error = abs(value) / 10 if np.isnan(gap) else max(gap, abs(value - estimate) / 3)
+        error = error if lower < 0 < upper and error < np.inf else min(error, abs(value))
+        return format_number(round(float(value), 1 - int(np.floor(np.log10(error)))), error)
+
+    return [rounded(each) for each in (estimate, lower, upper)]
+
+
+def format_value(value: object) -> str:
+    """Show a level or a value of a column, with no needless decimals and no midnight."""
+    if isinstance(value, pd.Timestamp) and value == value.normalize():
+        return str(value.date())
+    if isinstance(value, float):
+        return f"{value:.10g}" if value % 1 == 0 or abs(value) >= 1e5 else f"{value:.6g}"
+    return str(value)
 
 
 def picture(draw: Callable[..., Axes], width: float = HALF, height: float = 2.5) -> str:

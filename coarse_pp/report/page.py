@@ -3,6 +3,7 @@
 import os
 import platform
 from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
@@ -10,10 +11,10 @@ from jinja2.runtime import Context
 
 import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sections)
 from coarse_pp.data.files import atomic_write
-from coarse_pp.regression.categorical import CategoricalFit
-from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import shared
-from coarse_pp.report.formatting import format_number
+from coarse_pp.report.formatting import format_number, format_value
+from coarse_pp.report.requested import requested
 from coarse_pp.report.sections import Section, contents_of
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.row_names import RowNames
@@ -37,23 +38,28 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=format_number, amount="{:,.10g}".format)
+_TEMPLATES.filters.update(number=format_number, value=format_value, amount="{:,.10g}".format)
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
+def write_report(fit: Fit, path: str | os.PathLike[str], contrasts: Any = None) -> None:
     """Write the report on a fit. An earlier file at ``path`` survives any failure."""
     with atomic_write(path) as scratch:
-        scratch.write_text(render_report(fit), encoding="utf-8")
+        scratch.write_text(render_report(fit, contrasts), encoding="utf-8")
 
 
-def render_report(fit: Fit) -> str:
+def render_report(fit: Fit, contrasts: Any = None) -> str:
     """Return the report's HTML."""
-    own = contents_of(fit)
-    labels = fit.dataset.labels if isinstance(fit, RegressionFit | CategoricalFit) else None
+    labels = fit.dataset.labels if isinstance(fit, FormulaFit) else None
     # A file's rows are labelled by their place in it, which is how its reader knows them.
     is_file = labels is not None and labels.name == "row" and labels.dtype.kind == "i"
     numbers = labels if labels is None or is_file else pd.RangeIndex(len(labels))
+    asked = requested(fit, contrasts, labels, numbers)  # first, so that a refusal is quick
+    own = contents_of(fit)
     sections = [
+        *own.opening,
+        *asked,
+        Section("verdict"),
+        *own.overview,
         shared.estimates(fit, own.ratios),
         *own.results,
         *own.setup,
@@ -70,6 +76,7 @@ def render_report(fit: Fit) -> str:
         heading=fit._heading().rpartition("\n"),
         data_lines=fit._data_lines(),
         sections=sections,
+        design=shared.design_of(fit),
         row_names=None if labels is None else RowNames(labels, numbers),
         is_file=is_file,
         versions={"Python": platform.python_version()} | {p: version(p) for p in _PACKAGES},

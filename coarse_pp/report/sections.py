@@ -37,6 +37,8 @@ class Contents:
 
     Attributes
     ----------
+    opening, overview : list of Section
+        Sections that precede the verdict, and follow it.
     results, setup, checks, closing : list of Section
         Sections that follow the estimates, precede the priors, precede the shared checks, and
         end the page.
@@ -48,6 +50,8 @@ class Contents:
         The entries of ``fit.problems`` that concern the table, not the computation.
     """
 
+    opening: list[Section] = field(default_factory=list)
+    overview: list[Section] = field(default_factory=list)
     results: list[Section] = field(default_factory=list)
     setup: list[Section] = field(default_factory=list)
     checks: list[Section] = field(default_factory=list)

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from jinja2.filters import FILTERS
 
-from coarse_pp.errors import DataError, listing, rows_named
+from coarse_pp.errors import DataError, NoEstimateError, listing, rows_named
 from coarse_pp.inference.diagnostics import MAX_R_HAT, MIN_ESS
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, picture
 from coarse_pp.report.plots.checks import draw_sensitivity
 from coarse_pp.report.plots.parameters import varying
-from coarse_pp.report.plots.style import MOST_LABELS
+from coarse_pp.report.plots.style import MOST_LABELS, require_estimate
 from coarse_pp.report.sections import Finding, Section, Status
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
@@ -24,6 +25,20 @@ MOST_PLOTTED = 6
 MOST_EVALUATIONS = 200_000_000
 
 
+def design_of(fit: Fit) -> dict[str, Any] | None:
+    """Return what the sections say of a survey design, if the fit has one."""
+    if not isinstance(fit, FormulaFit) or not (design := fit.dataset.design):
+        return None
+    clusters, strata = design.extent
+    return {
+        "clusters": clusters,
+        "strata": strata,
+        "df": design.df,
+        "is_clustered": clusters < design.counts.sum(),
+        "is_weighted": not np.allclose(fit.dataset.weights, design.counts),
+    }
+
+
 def estimates(fit: Fit, ratios: list[str]) -> Section:
     """Tabulate the summary, with the exponential of the rows in `ratios`."""
     summary, rows = fit.summary(prob=0.95), []
@@ -31,15 +46,17 @@ def estimates(fit: Fit, ratios: list[str]) -> Section:
         exponentials = np.exp(summary[["estimate", "lower", "upper"]].to_numpy(float))
     for (name, row), ratio in zip(summary.iterrows(), exponentials, strict=True):
         extra: dict[str, Any] = {"name": name, "ratio": list(ratio) if name in ratios else None}
-        extra["fixed"] = name in fit.fixed
-        extra["at_limit"] = name not in fit.fixed and name not in fit.uncertainty.free
+        source = fit._restated[name].source if name in fit._restated else name
+        extra["fixed"] = source in fit.fixed
+        extra["at_limit"] = source not in fit.fixed and source not in fit.uncertainty.free
         rows.append(row.to_dict() | extra)
     return Section("estimates", {"rows": rows})
 
 
 def posterior(fit: Fit) -> Section:
     """Plot the parameters that vary. Of too many, take those that sampled worst."""
-    chosen = names = varying(fit)
+    own = [] if fit.uncertainty.is_endless else varying(fit)
+    chosen = names = [name for name in own if name not in fit._restated]
     if fit.diagnostics and len(names) > MOST_PLOTTED:
         sizes = fit.diagnostics.table["ess_bulk"]
         chosen = sorted(names, key=lambda name: sizes.get(name, np.inf))
@@ -55,7 +72,10 @@ def posterior(fit: Fit) -> Section:
 def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     """Say whether the sampler or the search did its job."""
     question = "Did the fit run without trouble?"
-    if problems := [problem for problem in fit.problems if problem not in remarks]:
+    problems = [problem for problem in fit.problems if problem not in remarks]
+    if fit.uncertainty.is_endless and len(problems) == 1:
+        finding = Finding(question, "note", "Nothing failed, so there is a bound and no estimate.")
+    elif problems:
         finding = Finding(question, "warning", " ".join(problems))
     elif fit.diagnostics:
         finding = Finding(question, "passed", "The sampler's runs agree, and are long enough.")
@@ -70,9 +90,16 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
     """Score the fit on observations left out, and name those that sway it by their `numbers`."""
     question = "Is the fit steady when one observation is left out?"
     try:
+        require_estimate(fit)
         result = fit._scores
-    except DataError as reason:
+    except (DataError, NoEstimateError) as reason:
         return Section("loo", {"loo": None}, Finding(question, "not made", str(reason)))
+    elpd, se, _ = result.total()
+    notes = result.notes(is_sampled=fit.uncertainty.statistics is not None)
+    score = {"elpd": elpd, "se": se, "p": result.effective_parameters, "notes": notes}
+    if result.design:
+        answer = "Under a survey design there is a predictive score, but no Pareto k to judge by."
+        return Section("loo", {"loo": score, "image": None}, Finding(question, "not made", answer))
     k = fit._pareto_k().dropna().sort_values(ascending=False)
     k = k if numbers is None else k.set_axis(numbers[k.index])
     high = k[k > result.good_k]
@@ -97,9 +124,6 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
     # These rows have their numbers already, which must not be taken for labels.
     finding = finding._replace(answer=FILTERS["escape"](finding.answer))
     image = picture(partial(plots.influence, fit), WIDE, 1.9)
-    elpd, se, _ = result.total()
-    notes = result.notes(is_sampled=fit.uncertainty.statistics is not None)
-    score = {"elpd": elpd, "se": se, "p": result.effective_parameters, "notes": notes}
     return Section("loo", {"loo": score, "image": image}, finding)
 
 

@@ -246,11 +246,20 @@ class Fit(ABC):
 
         save(self, path)
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write a self-contained HTML report to `path`."""
+    def report(self, path: str | PathLike[str], contrasts: Any = None) -> None:
+        """Write a self-contained HTML report. That of a regression opens with its findings.
+
+        Parameters
+        ----------
+        path : str or path
+        contrasts : optional
+            Further results to show: a column's name, a dict of the keywords of ``contrast``, a
+            table from ``contrast``, ``average``, ``ratios``, `derive` or ``predict``, a dict from
+            titles to any of those, or a list of them.
+        """
         from coarse_pp.report.page import write_report
 
-        write_report(self, path)
+        write_report(self, path, contrasts)
 
     def __repr__(self) -> str:
         summary = self.summary()

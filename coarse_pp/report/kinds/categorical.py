@@ -8,6 +8,7 @@ import pandas as pd
 from coarse_pp.errors import listing
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report import plots
+from coarse_pp.report.findings import findings, tests
 from coarse_pp.report.formatting import WIDE, picture
 from coarse_pp.report.kinds.regression import effect_pictures, group_pictures, table_finding
 from coarse_pp.report.plots.style import MOST_LABELS
@@ -19,6 +20,8 @@ def _contents(fit: CategoricalFit) -> Contents:
     predictors = fit.regression.predictors
     slopes = [name for each in predictors for name in each.names if name != each.intercept]
     return Contents(
+        opening=[findings(fit)],
+        overview=[tests(fit)],
         results=[
             Section("categorical/reading", {"slopes": slopes}),
             _shares(fit),
@@ -54,12 +57,12 @@ def _shares(fit: CategoricalFit) -> Section:
 
 def _observed(fit: CategoricalFit) -> Section:
     dataset, labels = fit.dataset, np.array(fit.labels, object)
-    distinct, weights, kinds = dataset.observed.merged(dataset.weights)
+    distinct, weights, kinds = dataset.observed.merged(dataset.counts)
     masks = distinct.mask()
     counts = pd.DataFrame({"rows": np.bincount(kinds), "weight": weights})
     sets = [
         {"labels": labels[masks[at]], **counts.loc[at]}
         for at in counts.nlargest(MOST_LABELS, "weight").index
     ]
-    values = {"sets": sets, "distinct": len(masks), "weighted": bool((dataset.weights != 1).any())}
+    values = {"sets": sets, "distinct": len(masks), "weighted": bool((dataset.counts != 1).any())}
     return Section("categorical/observed", values, table_finding(dataset))

@@ -1,6 +1,7 @@
 """The sections of a regression on a Dask DataFrame, none of which needs the rows."""
 
 from coarse_pp.regression.distributed.result import DistributedFit
+from coarse_pp.report.findings import findings, tests
 from coarse_pp.report.kinds.regression import table_finding
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
@@ -17,6 +18,8 @@ def _contents(fit: DistributedFit) -> Contents:
         "This was not checked. Fit a random part of the table in memory, and read its report.",
     )
     return Contents(
+        opening=[findings(fit._outline)],
+        overview=[tests(fit._outline)],
         results=[Section("distributed/reading", values, table)],
         closing=[Section("distributed/assumptions", values, family)],
         ratios=slopes if fit.family.log_link else [],

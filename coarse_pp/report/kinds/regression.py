@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,18 +9,17 @@ from matplotlib.axes import Axes
 from coarse_pp.data.counts import WORDS
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.reader import sides
-from coarse_pp.formula.syntax import tokenize
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
-from coarse_pp.report.formatting import HALF, WIDE, picture
+from coarse_pp.report.comparisons import response_calls
+from coarse_pp.report.findings import findings, tests
+from coarse_pp.report.formatting import HALF, WIDE, format_value, picture
 from coarse_pp.report.plots.curves import most_rows
 from coarse_pp.report.plots.effects import (
     predictors,
     typical_values,
     varying_effects,
-    without_midnight,
 )
 from coarse_pp.report.plots.observations import MOST_LINES
 from coarse_pp.report.plots.style import MOST_LABELS
@@ -39,9 +37,20 @@ def _contents(fit: RegressionFit) -> Contents:
     spreads = [name for spread in fit.regression.spreads for name in spread.names]
     pairs = list(zip(fit.family.parameters, fit.regression.predictors, strict=True))[1:]
     shapes = [name for parameter, each in pairs if parameter.power < 1 for name in each.names]
+    reading = Section("regression/reading", {"slopes": slopes})
+    if fit.uncertainty.is_endless:
+        return Contents(
+            opening=[findings(fit)],
+            results=[reading],
+            setup=[_observed(fit), Section("regression/model")],
+            closing=[Section("regression/assumptions")],
+            remarks=fit.dataset.notes,
+        )
     return Contents(
+        opening=[findings(fit)],
+        overview=[tests(fit)],
         results=[
-            Section("regression/reading", {"slopes": slopes}),
+            reading,
             Section("regression/effects", effect_pictures(fit, plots.effect)),
             group_pictures(fit),
         ],
@@ -59,7 +68,7 @@ def effect_pictures(fit: FormulaFit, plot: Callable[..., Axes]) -> dict[str, obj
     names = predictors(fit)
     images = {name: picture(partial(plot, fit, name)) for name in names[:MOST_EFFECTS]}
     typical = {
-        name: f"{value:,.6g}" if isinstance(value, float) else str(without_midnight(value))
+        name: f"{value:,.6g}" if isinstance(value, float) else format_value(value)
         for name, value in typical_values(fit).items()
     }
     return {"images": images, "names": names, "typical": typical}
@@ -80,8 +89,7 @@ def group_pictures(fit: FormulaFit) -> Section:
 
 
 def _observed(fit: RegressionFit) -> Section:
-    dataset, weights = fit.dataset, fit.dataset.weights
-    response = sides(tokenize(dataset.formula))[0]
+    dataset, weights = fit.dataset, fit.dataset.counts
     window = np.empty((0, 2)) if dataset.window is None else np.asarray(dataset.window)
     limits = {
         side: ends[(ends > fit.family.floor) & (ends < fit.family.ceiling)]
@@ -89,7 +97,7 @@ def _observed(fit: RegressionFit) -> Section:
     }
     values = {
         "words": WORDS,
-        "calls": {name.text for name, after in pairwise(response) if after.text == "("},
+        "calls": response_calls(fit),
         "counts": fit._counts()[dataset.outcome],
         "rows": len(weights),
         "weight": weights.sum(),
@@ -163,6 +171,8 @@ def _replicates(fit: RegressionFit) -> Section:
             "The table does not show how a different true value would have been recorded, so no "
             "table like it can be simulated. The residuals need no such rule."
         )
+    elif fit.dataset.design:
+        reason = "Simulated tables would ignore the survey's design, and so vary too little."
     elif max(weights.sum(), len(weights)) > MOST_REPLICATED:
         reason = "The table is too large for a quick check. cp.plots.replicates(fit) makes it."
     else:

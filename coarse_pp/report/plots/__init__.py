@@ -7,6 +7,7 @@ Without one, it opens a new pyplot figure.
 from coarse_pp.report.plots.checks import influence, prior_sensitivity, replicates, residuals
 from coarse_pp.report.plots.curves import npmle
 from coarse_pp.report.plots.effects import effect, group_effects
+from coarse_pp.report.plots.forests import forest
 from coarse_pp.report.plots.gaussian import pair
 from coarse_pp.report.plots.labels import label_probabilities, label_shares
 from coarse_pp.report.plots.mixtures import mixture
@@ -18,6 +19,7 @@ __all__ = [
     "density",
     "effect",
     "estimates",
+    "forest",
     "group_effects",
     "influence",
     "label_probabilities",

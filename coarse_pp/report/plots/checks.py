@@ -10,6 +10,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
 from coarse_pp.regression.answers.residuals import residuals_in
 from coarse_pp.regression.answers.simulation import MAX_PEOPLE
 from coarse_pp.report.plots import style
@@ -26,7 +27,7 @@ VALUES, FEWEST_TABLES, MOST_TABLES = 2_000_000, 40, 200
 def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
     """Draw the sorted quantile residuals against those that the right family would give.
 
-    The band holds each point with 95% probability.
+    The band holds each point with 95% probability. It ignores a survey's design.
 
     Parameters
     ----------
@@ -35,10 +36,12 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
         For the residuals' random part. By default, the fit's seed.
     ax : Axes, optional
     """
-    fit = style.regression_of(fit)
+    style.require_estimate(fit := style.regression_of(fit))
     rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
     found = residuals_in(fit, rows, fit.seed if seed is None else seed)
-    return draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
+    ax = draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
+    ax.set_ylabel(f"Residual of {style.label(fit.dataset.outcome, 20)}", **style.AS_TEXT)
+    return ax
 
 
 def draw_residuals(found: Floats, people: int, ax: Axes | None) -> Axes:
@@ -65,7 +68,7 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
     """Draw the share of observations in each range, beside that of tables drawn from the model.
 
     Those tables are coarsened by the data's own rule. A set counts at its upper end, or just
-    above its lower end if it is open above.
+    above its lower end if it is open above. The tables ignore a survey's clusters.
 
     Parameters
     ----------
@@ -79,7 +82,7 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
     DataError
         If the data do not show their rule.
     """
-    fit = style.regression_of(fit)
+    style.require_estimate(fit := style.regression_of(fit))
     weights = fit.dataset.weights
     count = int(np.clip(VALUES // max(weights.sum(), len(weights)), FEWEST_TABLES, MOST_TABLES))
     tables = fit.replicate(count, fit.seed if seed is None else seed)
@@ -140,7 +143,10 @@ def influence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit : Fit
     ax : Axes, optional
     """
+    style.require_estimate(fit)
     result, k = fit._scores, fit._pareto_k().dropna()
+    if result.design:
+        raise DataError("Under a survey design whole clusters are left out, with no Pareto k.")
     k = k.clip(upper=max(1.5, k[np.isfinite(k)].to_numpy().max(initial=0)))
     if len(k) > style.MOST_POINTS:
         half = style.MOST_POINTS // 2

@@ -37,7 +37,8 @@ def npmle(
     ----------
     source : Fit, or a result of `cp.npmle`
     band : bool
-        Whether to draw 95% intervals, at 12 values or for each label. They take most of the time.
+        Whether to draw 95% intervals, at up to 12 values or for each label. They take most of
+        the time. They would ignore a survey's design, so a fit that has one gets none.
     ax : Axes, optional
 
     Raises
@@ -79,10 +80,10 @@ def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
     grid = _grid(np.asarray(observed), log_scale)
     grid = np.unique(grid.round().clip(0)) if counts else grid
     ax = style.axis_for(ax)
-    _draw_steps(ax, estimate, grid, band)
-    joins = "steps-post" if counts else "default"
-    curve = _model_curve(fit, rows, weights, grid)
-    ax.plot(grid, curve, color=style.ORANGE, linewidth=1.3, label="fitted model", drawstyle=joins)
+    _draw_steps(ax, estimate, grid, band and not dataset.design)
+    if not fit.uncertainty.is_endless:
+        curve, joins = _model_curve(fit, rows, weights, grid), "steps-post" if counts else "default"
+        ax.plot(grid, curve, c=style.ORANGE, linewidth=1.3, label="fitted model", drawstyle=joins)
     if log_scale:
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
@@ -145,7 +146,12 @@ def _draw_steps(ax: Axes, estimate: IntervalEstimate, grid: Floats, band: bool) 
         )
     ax.step(x, least, where="post", color=style.BLUE, linewidth=1.3, label="no family assumed")
     if band:
-        at = grid[style.spaced(len(grid), BAND_POINTS + 2)[1:-1]]
+        # Between the ends of the sets the share is not determined, so those are the places to show.
+        edges = np.unique(upper[:-1]) if len(upper) > 1 else grid[[len(grid) // 2]]
+        places = np.searchsorted(edges, grid[style.spaced(len(grid), BAND_POINTS + 2)[1:-1]])
+        at = (
+            edges[np.unique(places.clip(max=len(edges) - 1))] if len(edges) > BAND_POINTS else edges
+        )
         limits = estimate.band(at.round() if estimate.counts else at)
         ax.vlines(limits.index, limits["lower"], limits["upper"], style.GREY, label="95% interval")
 

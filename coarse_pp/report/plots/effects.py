@@ -1,70 +1,131 @@
 """Plots of what the predictors and the groups do to the outcome."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 
 from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.report.formatting import format_value
 from coarse_pp.report.plots import style
+from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
 GRID = 60
 MOST_LEVELS = 100
 
 
-def effect(fit: Fit, column: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the outcome's median (for counts, its mean) against one predictor, with 95% intervals.
+def effect(
+    fit: Fit,
+    column: str | None = None,
+    *,
+    by: str | None = None,
+    kind: str | None = None,
+    at: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a feature of the outcome against one predictor, with 95% intervals.
 
     The other predictors are held at their median or commonest value. With group terms, the
-    picture is that of the whole population, averaged over groups.
+    picture is that of the whole population, unless `by` names their column.
 
     Parameters
     ----------
     fit : Fit
     column : str
         A column that the formula's right side uses.
+    by : str, optional
+        Another such column. Each of its levels, of which there may be 8, gets a curve. A number
+        gets one at its lower and one at its upper quartile.
+    kind : str, optional
+        As in ``predict``. The default is the median, or for counts the mean.
+    at : float, optional
+        The one value that `kind` needs, such as the time for ``"survival"``.
     ax : Axes, optional
     """
     fit = style.regression_of(fit)
     column = style.choose(column, predictors(fit), "predictor")
+    if isinstance(at, str) or np.ndim(at):
+        raise DataError("This plot takes one number for at=.")
+    kind = kind or ("mean" if fit.family.discrete else "median")
     rows, names = rows_along(fit, column)
-    centre, kind, at = (
-        ("Mean", "mean", None) if fit.family.discrete else ("Median", "quantile", 0.5)
-    )
-    found = fit.predict(rows, kind, at, groups="average")
-
-    ax, outcome = style.axis_for(ax), f"{centre} {style.label(fit.dataset.outcome, 24)}"
-    if names:
-        style.forest(ax, names, found[["estimate", "lower", "upper"]])
-        ax.set_xlabel(outcome, **style.AS_TEXT)
-        ax.set_ylabel(style.label(column, 28), **style.AS_TEXT)
-    else:
-        grid = rows[column].to_numpy()
-        ax.fill_between(grid, found["lower"], found["upper"], color=style.PALE_BLUE, linewidth=0)
-        ax.plot(grid, found["estimate"].to_numpy(), color=style.BLUE)
-        ax.set_xlabel(style.label(column), **style.AS_TEXT)
-        ax.set_ylabel(outcome, **style.AS_TEXT)
-    tick_sparsely(ax, is_date(rows[column]) and not names)
-    return ax
+    levels, every = ([], rows) if by is None else _rows_by(fit, rows, column, by)
+    is_group = any(by in grouping.by for grouping in fit.dataset.groups)
+    found = fit.predict(every, kind, at, groups=None if is_group else "average")
+    values = found[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(rows), 3)
+    words = feature_words(style.label(fit.dataset.outcome, 24), kind.lower(), at)
+    keys = [f"{style.label(by, 14)} = {style.label(format_value(each), 14)}" for each in levels]
+    return draw_along(ax, rows[column], names, values, keys, words[0].upper() + words[1:])
 
 
-def tick_sparsely(ax: Axes, has_dates: bool) -> None:
-    """Put so few ticks on the x axis that their labels fit a small picture."""
-    if has_dates:
+def _rows_by(
+    fit: FormulaFit, rows: pd.DataFrame, column: str, by: str
+) -> tuple[list, pd.DataFrame]:
+    """Repeat the rows for each level of another column."""
+    others = [name for name in fit.dataset.columns if name != column]
+    levels, _ = compared_values(fit, style.choose(by, others, "other predictor"))
+    if len(levels) > len(style.COLOURS):
+        raise DataError(f"{by} has {len(levels):,} levels, and by= draws {len(style.COLOURS)}.")
+    return levels, pd.concat([rows.assign(**{by: each}) for each in levels], ignore_index=True)
+
+
+def draw_along(
+    ax: Axes | None, grid: pd.Series, names: list[str], values: Floats, keys: list[str], what: str
+) -> Axes:
+    """Draw a curve for each of the `keys` along a predictor, or a line at each of its `names`.
+
+    `values` are shaped (curves, grid, 3), and `what` is their name. One curve needs no key.
+    """
+    ax, colours = style.axis_for(ax), style.COLOURS if keys else [style.BLUE]
+    nudges = np.linspace(-0.2, 0.2, len(values))
+    for own, colour, nudge in zip(values, colours, nudges, strict=False):
+        estimate, lower, upper = own.T
+        if not names:
+            ax.fill_between(grid.to_numpy(), lower, upper, color=colour, alpha=0.25, linewidth=0)
+            ax.plot(grid.to_numpy(), estimate, color=colour)
+        elif keys:
+            ax.hlines(np.arange(len(names)) + nudge, lower, upper, colour)
+            ax.plot(estimate, np.arange(len(names)) + nudge, "o", color=colour, markersize=4)
+            style.name_lines(ax, names)
+        else:
+            style.forest(ax, names, own)
+    # So few ticks that their labels fit a small picture.
+    if is_date(grid) and not names:
         ax.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
     else:
         ax.locator_params(axis="x", nbins=5)
+    along, across = (ax.yaxis, ax.xaxis) if names else (ax.xaxis, ax.yaxis)
+    along.set_label_text(style.label(grid.name, 28), **style.AS_TEXT)
+    across.set_label_text(what, **style.AS_TEXT)
+    if keys:
+        legend_above(ax, [Line2D([], [], color=colour) for colour in colours[: len(keys)]], keys)
+    return ax
 
 
-def without_midnight(value: object) -> object:
-    """Give a moment that starts a day as that day, and leave all else alone."""
-    return value.date() if isinstance(value, pd.Timestamp) and value == value.normalize() else value
+def feature_words(outcome: str, kind: str, at: Any = None) -> str:
+    """Name a kind of prediction, with its point if it has only one."""
+    point = "each value" if at is None else format_value(at)
+    return {
+        "quantile": f"{'' if at is None else f'{point} '}quantile of {outcome}",
+        "cdf": f"share with {outcome} up to {point}",
+        "survival": f"share with {outcome} above {point}",
+        "hazard": f"hazard at {outcome} {point}",
+        "cumulative_hazard": f"cumulative hazard at {outcome} {point}",
+        "restricted_mean": f"restricted mean {outcome} up to {point}",
+        "remaining_life": f"remaining {outcome}",
+        "linear": f"linear predictor of {outcome}",
+        "gini": f"Gini coefficient of {outcome}",
+        "probability": f"share of each {outcome}",
+    }.get(kind, f"{kind} {outcome}")
 
 
 def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -110,8 +171,23 @@ def rows_along(fit: FormulaFit, column: str) -> tuple[pd.DataFrame, list[str]]:
         chosen = np.union1d(chosen, style.spaced(len(numbers), GRID))
     grid = list(distinct.iloc[chosen])
     rows = pd.DataFrame(typical_values(fit) | {column: grid})
-    names = [f"{each:.10g}" if isinstance(each, float) else without_midnight(each) for each in grid]
-    return rows, [style.label(name, 20) for name in names] if is_factor or len(grid) <= 2 else []
+    is_named = is_factor or len(grid) <= 2
+    return rows, [style.label(format_value(each), 20) for each in grid] if is_named else []
+
+
+def compared_values(fit: FormulaFit, column: str) -> tuple[list, bool]:
+    """Return a factor's levels, the reference first, or a number's quartiles, and which it is."""
+    dataset = fit.dataset
+    for recipe in dataset.recipes:
+        if levels := recipe.levels_of(column):
+            return levels, True
+    values = Table.of(dataset.frame[[column]]).columns[column]
+    distinct = values.drop_duplicates().sort_values()
+    is_group = any(column in grouping.by for grouping in dataset.groups)
+    if len(distinct) <= 2 or is_group or _is_factor(fit, column, values):
+        return distinct.tolist(), True
+    low, high = _quantiles(values, dataset.weights, [0.25, 0.75])
+    return [low, high] if low < high else distinct.iloc[[0, -1]].tolist(), False
 
 
 def predictors(fit: FormulaFit) -> list[str]:
@@ -145,10 +221,15 @@ def typical_values(fit: FormulaFit) -> dict[str, object]:
             codes, levels = pd.factorize(values, sort=True)
             found[name] = levels[np.bincount(codes, weights).argmax()]
         else:
-            numbers = _in_order(values)
-            median = np.quantile(numbers, 0.5, method="inverted_cdf", weights=weights)
-            found[name] = values.iloc[np.argmax(numbers == median)]
+            found[name] = _quantiles(values, dataset.weights, [0.5])[0]
     return found
+
+
+def _quantiles(values: pd.Series, weights: Floats, shares: list[float]) -> list:
+    """Return quantiles that are among the values, which may be dates."""
+    numbers, unequal = _in_order(values), weights if np.ptp(weights) else None
+    found = np.quantile(numbers, shares, method="inverted_cdf", weights=unequal)
+    return values.iloc[[np.argmax(numbers == each) for each in found]].tolist()
 
 
 def _in_order(values: pd.Series) -> Floats:

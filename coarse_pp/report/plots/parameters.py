@@ -24,7 +24,9 @@ def estimates(fit: Fit, names: Sequence[str] | None = None, *, ax: Axes | None =
     ax : Axes, optional
     """
     summary = fit.summary()
-    names = [names] if isinstance(names, str) else fit.uncertainty.free if names is None else names
+    if names is None:
+        names = fit.uncertainty.free or list(fit.uncertainty.profiles)  # An open bound is not free.
+    names = [names] if isinstance(names, str) else names
     rows = [style.choose(name, list(summary.index), "parameter") for name in names]
     ax = style.axis_for(ax)
     style.forest(ax, rows, summary.loc[rows, ["estimate", "lower", "upper"]])
@@ -90,6 +92,7 @@ def varying(fit: Fit) -> list[str]:
 
 
 def _draws(fit: Fit, name: str | None) -> tuple[str, Floats]:
+    style.require_estimate(fit)
     choices = varying(fit)
     if name in fit.draws and name not in choices:
         raise DataError(f"{name!r} is fixed or at a limit, so it has no spread to plot.")

@@ -43,6 +43,8 @@ def ppc(
     is drawn over the draws' 95% interval. If the data do not show how they were coarsened, as when
     each row has its own censoring time, quantile residuals are drawn over their 95% band instead.
 
+    Under a survey design, the draws and the band ignore the clusters, so they are too narrow.
+
     Parameters
     ----------
     idata : DataTree or Fit
@@ -65,6 +67,7 @@ def ppc(
         plot = checks.residuals if idata.dataset.rule is None else checks.replicates
         return plot(idata, seed=seed, ax=ax)
     if isinstance(idata, Fit):
+        style.require_estimate(idata)
         idata, model, seed = idata.idata, idata.model, idata.seed if seed is None else seed
     rng = generator(seed)
     name, (values, sets, weights, chosen) = _predictions(idata, model, var_name, rng)

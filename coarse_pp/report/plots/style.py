@@ -10,12 +10,14 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.types import Indices
-from coarse_pp.errors import DataError, suggestion
+from coarse_pp.errors import DataError, NoEstimateError, suggestion
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import Fit
 
 BLUE, PALE_BLUE, ORANGE, GREEN = "#2166ac", "#b8d0e8", "#c8600a", "#1b7f5c"
 INK, GREY = "#22272e", "#8c959f"
+# Okabe and Ito's colours, which colour-blind readers can tell apart, with grey for their yellow.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, GREY]
 MOST_LABELS = 20
 MOST_POINTS = 400
 # Matplotlib would otherwise read $...$ as mathematics.
@@ -44,6 +46,14 @@ def regression_of(fit: Fit) -> RegressionFit:
     return of_kind(fit, RegressionFit, "a regression from cp.fit")
 
 
+def require_estimate(fit: Fit) -> None:
+    """Refuse a test in which nothing failed."""
+    if fit.uncertainty.is_endless:
+        raise NoEstimateError(
+            "With no failure there is only a bound, and no estimate to work from."
+        )
+
+
 def choose(name: str | None, choices: Sequence[str], what: str) -> str:
     """Check a name. It may be left out if there is only one."""
     if not choices:
@@ -68,11 +78,13 @@ def spaced(count: int, most: int) -> Indices:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
-def name_lines(ax: Axes, names: Iterable[object]) -> None:
+def name_lines(
+    ax: Axes, names: Iterable[object], most: int = MOST_LABELS, letters: int = 36
+) -> None:
     """Label the heights 0, 1, ... from the top down. Of many, label an evenly spaced few."""
     names = list(names)
-    shown = spaced(len(names), MOST_LABELS)
-    ax.set_yticks(shown, [label(names[at]) for at in shown], **AS_TEXT)
+    shown = spaced(len(names), most)
+    ax.set_yticks(shown, [label(names[at], letters) for at in shown], **AS_TEXT)
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 

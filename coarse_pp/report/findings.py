@@ -1,0 +1,131 @@
+"""The sections that open the report of a regression: what it found, and the tests of its terms."""
+
+import warnings
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError
+from coarse_pp.regression.answering import AnsweringFit
+from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.report import plots
+from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
+from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.plots.forests import ENDS, forest_height
+from coarse_pp.report.plots.style import MOST_LABELS
+from coarse_pp.report.sections import Section
+
+MOST_SENTENCES, MOST_FOR_A_COLUMN = 6, 2
+# A likelihood ratio is a new fit for each term, and a row with a group effect is an integral.
+MOST_REFITS, MOST_REFITTED_ROWS, GROUPED_COST = 12, 1_000_000, 100
+
+
+def findings(fit: AnsweringFit) -> Section:
+    """Say where the outcome lies, and what goes with each predictor."""
+    measure = measure_of(fit)
+    found = [] if fit.uncertainty.is_endless else effects(fit, measure)
+    # Each label and each level of a partner adds an effect, but they are read together.
+    ranked, said, seen = sorted(found, key=partial(_vagueness, measure)), [], Counter[str]()
+    for each in ranked:
+        seen[each.of.column] += 1
+        if len(found) <= MOST_SENTENCES or seen[each.of.column] <= MOST_FOR_A_COLUMN:
+            said.append(each)
+    drawn = {id(each) for each in [*said[:MOST_SENTENCES], *ranked][: MOST_LABELS + MOST_SENTENCES]}
+    drawn = [each for each in found if id(each) in drawn]
+    values = {
+        "population": _population(fit),
+        "measure": measure,
+        "effects": [_sentence(each, measure) for each in said[:MOST_SENTENCES]],
+        "total": len(found),
+        "drawn": len(drawn),
+        "image": _forest(fit, drawn, measure) if drawn else None,
+        "model": fit,
+    }
+    return Section("findings", values)
+
+
+def tests(fit: AnsweringFit) -> Section:
+    """Test each term, unless that would take many new fits."""
+    dataset, table, reason = fit.dataset, pd.DataFrame(), None
+    is_refitted = fit._has_rows and fit.method == "mle" and not dataset.design
+    terms = sum(bool(term) for design in dataset.designs for term in design.recipe.terms)
+    rows = len(dataset.weights) * (GROUPED_COST if dataset.groups else 1)
+    if is_refitted and (terms > MOST_REFITS or terms * rows > MOST_REFITTED_ROWS):
+        reason = "The model is too large for a quick test. fit.test() makes it."
+    elif terms and not fit.uncertainty.is_endless:
+        try:
+            table = fit.test()
+        except DataError as error:
+            reason = str(error)
+    values = {"table": table, "reason": reason, "is_refitted": is_refitted}
+    return Section("tests", values)
+
+
+def _vagueness(measure: Measure, effect: Effect) -> float:
+    """Return the interval's reach towards no effect, as a share of the distance to it."""
+    with np.errstate(all="ignore"):
+        estimate, lower, upper = np.log(effect.values) if measure.is_ratio else effect.values
+        return np.nan_to_num(1 - (lower if estimate > 0 else upper) / estimate, nan=np.inf)
+
+
+def _sentence(effect: Effect, measure: Measure) -> dict[str, Any]:
+    return {
+        "of": effect.of,
+        "label": effect.label,
+        "texts": format_answer(*effect.values),
+        "signs": np.sign(effect.values - measure.is_ratio),
+    }
+
+
+def _forest(fit: AnsweringFit, drawn: list[Effect], measure: Measure) -> str:
+    table = pd.DataFrame([each.values for each in drawn], list(map(_name, drawn)), ENDS)
+    if measure.kind in ("hazard", "odds"):
+        table.attrs = {"scale": measure.kind}
+    else:
+        scale = "ratio" if measure.is_ratio else "difference"
+        table.attrs = {"scale": scale, "kind": measure.kind, "outcome": fit.dataset.outcome}
+    return picture(partial(plots.forest, table), WIDE, forest_height(len(table)))
+
+
+def _name(effect: Effect) -> str:
+    column, base, value, step, where = effect.of
+    change = f"+{format_value(step)}" if step else f"{format_value(value)} vs {format_value(base)}"
+    held = "".join(f", {name} = {format_value(each)}" for name, each in where.items())
+    return f"{effect.label}: " * (effect.label is not None) + f"{column} {change}{held}"
+
+
+def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
+    """Describe all the rows together. Without predictors that is the whole finding, so say more."""
+    if isinstance(fit, CategoricalFit):
+        shares = 100 * fit.shares().nlargest(3, "estimate")[ENDS]
+        return [
+            {"kind": "share", "label": label, "texts": format_answer(*row), "is_beyond": False}
+            for label, row in shares.iterrows()
+        ]
+    if not fit._has_rows and fit.dataset.columns:
+        return []
+    kinds: list[tuple[str, Any]] = [("mean" if fit.family.discrete else "median", None)]
+    if not fit.dataset.columns and not fit.family.discrete:
+        kinds.append(("quantile", 0.1) if is_time(fit) else ("mean", None))
+    options = {"side": "lower" if fit.uncertainty.is_endless else None}
+    rows, found = None if fit._has_rows else fit.dataset.frame, []
+    for kind, at in kinds:
+        # A mean that may not exist is no finding.
+        with suppress(NoEstimateError, FitWarning), warnings.catch_warnings():
+            warnings.simplefilter("error", FitWarning)
+            values = fit.average(kind, at, data=rows, **options)[ENDS].to_numpy()[0]
+            is_beyond = kind != "mean" and fit._has_rows and _is_beyond(fit, values[0])
+            found.append({"kind": kind, "texts": format_answer(*values), "is_beyond": is_beyond})
+    return found
+
+
+def _is_beyond(fit: AnsweringFit, value: Floats) -> bool:
+    """Tell whether a value lies outside every value and limit that was recorded."""
+    ends = np.asarray(fit.dataset.observed)
+    ends = ends[(ends > fit.family.floor) & (ends < fit.family.ceiling)]
+    return bool(np.all(ends < value) or np.all(ends > value))

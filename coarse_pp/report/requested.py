@@ -1,0 +1,129 @@
+"""The contrasts and tables that a user asks a report to show."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.errors import DataError, suggestion
+from coarse_pp.regression.answering import AnsweringFit
+from coarse_pp.regression.answers.averages import contrasted
+from coarse_pp.report import plots
+from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.plots.effects import compared_values
+from coarse_pp.report.plots.forests import MOST_NAMED, forest_height, quantity_of, result_table
+from coarse_pp.report.sections import Section
+from coarse_pp.results.fit import Fit
+
+MOST_ROWS = 1_000
+_KEYWORDS = list(inspect.signature(AnsweringFit.contrast).parameters)[1:]
+
+
+def requested(fit: Fit, contrasts: Any, labels: pd.Index | None, numbers: Any) -> list[Section]:
+    """Answer ``contrasts=``. The fitted rows have these `labels`, and are shown by `numbers`."""
+    shown = []
+    for title, table in _answers(fit, [] if contrasts is None else contrasts, None):
+        if len(table) > MOST_ROWS:
+            raise DataError(
+                f"A report shows tables of up to {MOST_ROWS:,} rows, not {len(table):,}."
+            )
+        if labels is not None:
+            table = _without_labels(table, labels, numbers, _columns(fit))
+        keys = [list(map(format_value, key)) for key in table.index.to_frame().to_numpy(object)]
+        draw, is_drawn = partial(plots.forest, table), 1 < len(table) <= MOST_NAMED
+        prob = table.attrs.get("prob")
+        shown.append(
+            {
+                "title": title,
+                "quantity": quantity_of(table),
+                "compared": table.attrs.get("compared"),
+                "interval": f"{100 * prob:.6g}% interval" if prob else "Interval",
+                "names": [name or "" for name in table.index.names],
+                "rows": list(zip(keys, map(format_answer, *table.to_numpy().T), strict=True)),
+                "image": picture(draw, WIDE, forest_height(len(table))) if is_drawn else None,
+            }
+        )
+    return [Section("requested", {"tables": shown})] if shown else []
+
+
+def _answers(fit: Fit, given: Any, title: str | None) -> Iterator[tuple[str | None, pd.DataFrame]]:
+    if isinstance(given, pd.DataFrame | pd.Series):
+        yield title, result_table(given)
+    elif isinstance(given, str):
+        yield title, _contrast(fit, {"column": given})
+    elif isinstance(given, list | tuple):
+        for each in given:
+            yield from _answers(fit, each, title)
+    elif not isinstance(given, Mapping):
+        raise DataError(
+            "contrasts= takes a column's name, a dict of contrast's keywords, a table of results, "
+            f"a dict of titles to those, or a list of them, not {type(given).__name__}."
+        )
+    elif "column" in given:
+        yield title, _contrast(fit, given)
+    else:
+        for key, each in given.items():
+            if key in _columns(fit) and _are_values(each):
+                yield title, _contrast(fit, {"column": {key: each}})
+            elif key in _KEYWORDS and not isinstance(each, pd.DataFrame | Mapping):
+                raise DataError(f"With {key!r}, name the column too, as in {{'column': 'arm'}}.")
+            else:
+                yield from _answers(fit, each, str(key))
+
+
+def _are_values(given: Any) -> bool:
+    return isinstance(given, list | tuple | range | np.ndarray) and all(
+        map(pd.api.types.is_scalar, given)
+    )
+
+
+def _columns(fit: Fit) -> list[str]:
+    model = getattr(fit, "_outline", fit)
+    return model.dataset.columns if isinstance(model, AnsweringFit) else []
+
+
+def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
+    """Make a contrast, and record what it compares."""
+    if not hasattr(fit, "contrast"):
+        raise DataError("Only a regression has contrasts. Give this report a table from derive.")
+    for key in options:
+        if key not in _KEYWORDS:
+            raise DataError(f"contrast has no option {key!r}. {suggestion(key, _KEYWORDS)}")
+    model, column = getattr(fit, "_outline", fit), options["column"]
+    if model is fit and isinstance(column, str) and column in _columns(fit):
+        values, is_factor = compared_values(fit, column)
+        column = column if is_factor else {column: values}
+    table = result_table(fit.contrast(**{**options, "column": column}))
+    ((name, (base, *_)),) = contrasted(model, column, {}).items()
+    at = options.get("at")
+    table.attrs = {
+        "scale": str(options.get("scale", "difference")).lower(),
+        "kind": model._question(options.get("kind"), at, options.get("given")).name,
+        "at": None if np.ndim(at) else at,
+        "outcome": model.dataset.outcome,
+        "prob": options.get("prob", 0.95),
+        "compared": (name, format_value(base)),
+    }
+    return table
+
+
+def _without_labels(
+    table: pd.DataFrame, labels: pd.Index, numbers: pd.Index, columns: list[str]
+) -> pd.DataFrame:
+    """Number the rows of a prediction for the fitted table, or for one whose index has its name."""
+    index, labels = table.index, labels.to_flat_index()
+    # A list of points adds a last level to the rows' own index.
+    points = [index.get_level_values(-1)] if index.names[1:] in (["at"], ["label"]) else []
+    rows = index.get_level_values(0) if points else index.to_flat_index()
+    is_known, is_counted = rows.isin(labels), rows.equals(pd.RangeIndex(len(rows)))
+    is_like = rows.name == labels.name if rows.name not in (None, "row") else is_known.any()
+    if not is_like or rows.name in columns or is_counted:
+        return table
+    if is_known.all() and labels.is_unique:
+        rows = numbers[labels.get_indexer(rows)].rename("row")
+    else:
+        rows = pd.Index(rows.factorize(use_na_sentinel=False)[0], name="position")
+    return table.set_axis(pd.MultiIndex.from_arrays([rows, *points]))

@@ -1,0 +1,229 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import coarse_pp as cp
+from coarse_pp.report import findings, requested, shared
+from coarse_pp.report.comparisons import effects, measure_of
+from coarse_pp.report.formatting import format_answer
+from coarse_pp.report.kinds import categorical, regression
+from coarse_pp.report.page import render_report
+from tests.cases import case
+from tests.report.test_page import Page
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore::coarse_pp.errors.FitWarning")
+TRIAL = case("answers")[0]
+ENDS = ["estimate", "lower", "upper"]
+
+
+@pytest.fixture
+def words(monkeypatch):
+    """Return a report's text. Its pictures take most of its time, so they are left out."""
+    for module in (findings, requested, shared, regression, categorical):
+        monkeypatch.setattr(module, "picture", lambda *_, **__: "data:,")
+    return lambda fit, contrasts=None: Page(render_report(fit, contrasts)).text
+
+
+def mle(terms, family="weibull", data=TRIAL, response="surv(time, event)", **options):
+    return cp.fit(f"{response} ~ {terms}", data, family=family, method="mle", draws=100, **options)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return mle("hormone + grade + nodes")
+
+
+def test_a_trial_opens_with_its_median_and_hazard_ratios(trial, words):
+    text = words(trial)
+    median = "{} (95% interval {} to {})".format(
+        *format_answer(*trial.average("median")[ENDS].iloc[0])
+    )
+    # The ratios and the statistic are those of R's survreg.
+    statistic = case("answers")[1]["likelihood_ratio"]["statistic"]
+    phrases = [
+        f"In half of the population, the time is above {median}.",
+        "With each 1 more of nodes the hazard is 1.061 times as high",
+        "With hormone = yes the hazard is 0.69 times that with no (0.54 to 0.89).",
+        "These are associations",
+        f"grade {statistic:.1f} 2 < 0.001",
+        "Standard error",
+    ]
+    assert (places := [text.index(phrase) for phrase in phrases]) == sorted(places)
+    assert "may be no difference" not in text
+    assert re.search(r"shape [\d.]+ [\d.]+ [\d.]+ to", text)
+
+
+def test_differences_keep_their_direction_and_own_up_to_no_effect(words):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"wage": rng.uniform(0, 5e4, 80), "arm": ["a", "b"] * 40})
+    data["y"] = np.repeat(rng.normal(size=40), 2) - data["wage"] / 5e3 + np.tile([0, 0.1], 40)
+    fit = mle("wage + arm", "normal", data, "y")
+    slope, low, high = format_answer(*-1e4 * fit.summary().loc["wage", ENDS].iloc[[0, 2, 1]])
+    text = words(fit)
+    assert f"each 10,000 more of wage the mean y is {slope} lower ({low} to {high} lower)." in text
+    assert re.search(r"than with a \(\S+ lower to \S+ higher\). The interval includes 0", text)
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "options", "kind"),
+    [
+        ("hormone * grade + bs(nodes, df=3)", "weibull", {}, "hazard"),
+        ("hormone * nodes", "weibull", {}, "hazard"),
+        ("0 + grade + np.log(nodes)", "lognormal", {}, "median"),
+        ("C(grade, Sum) + nodes + I(nodes**2)", "normal", {}, "mean"),
+        ("C(grade, Treatment('g2')) + nodes + offset(np.log(nodes))", "gamma", {}, "mean"),
+        ("hormone + nodes", "weibull", {"sigma": "~ hormone + grade"}, "median"),
+    ],
+)
+def test_each_comparison_is_that_of_two_predictions(terms, family, options, kind):
+    fit = mle(terms, family, **options)
+    measure = measure_of(fit)
+    found = effects(fit, measure)
+    assert measure.kind == kind
+    assert {each.of.column for each in found} == set(fit.dataset.mean.recipe.columns)
+    for (column, base, value, step, where), _, (estimate, lower, upper) in found:
+        # The columns that a comparison does not name must make no difference, nor a step's start.
+        ends = [20, 20 + step] if step else [base, value]
+        rows = pd.DataFrame({"hormone": "yes", "grade": "g3", "nodes": 11} | where | {column: ends})
+        before, after = fit.predict(rows, kind, 99 if kind == "hazard" else None)["estimate"]
+        assert estimate == pytest.approx(after / before if measure.is_ratio else after - before)
+        assert lower < estimate < upper
+
+
+def test_a_column_that_only_sets_a_threshold_is_compared_across_it():
+    (found,) = effects(fit := mle("I(nodes > 20)"), measure_of(fit))
+    assert found.of.base <= 20 < found.of.value
+    np.testing.assert_allclose(found.values, fit.ratios()[ENDS].iloc[0])
+
+
+def test_labels_get_shares_and_odds(words):
+    votes = case("chile_coarse_multinomial")[0].head(400)
+    fit = cp.fit("labels(labels) ~ statusquo + I(statusquo**2)", votes, method="mle", draws=100)
+    for of, label, values in effects(fit, measure_of(fit)):
+        chances = fit.predict({"statusquo": [of.base, of.value]})["estimate"].unstack()
+        before, after = chances[label] / chances[fit.labels[0]]
+        assert values[0] == pytest.approx(after / before)
+    text = words(fit)
+    assert re.search(r"In [\d.]+% of the population, the true label is Y \(", text)
+    assert "the odds of Y against A are" in text
+
+
+def test_a_concentration_gets_geometric_means_and_a_warning_below_its_limit(words):
+    data = {"level": np.exp(np.random.default_rng(0).normal(size=80)), "well": ["a", "b"] * 40}
+    text = words(mle("well", "lognormal", data, "censored(level, lower=2)"))
+    assert "With well = b the geometric mean level is" in text
+    assert "outside the range of the recorded values and limits" in text
+
+
+def test_a_survey_is_described_as_one(words):
+    table = case("survey")[0]
+    survey = cp.Survey(weights="weight", strata="stratum", cluster="psu")
+    text = words(fit := mle("sex", data=table, survey=survey))
+    clusters, strata = len(table.groupby(["stratum", "psu"])), table["stratum"].nunique()
+    for phrase in [
+        f"in {clusters} clusters within {strata} strata, with sampling weights",
+        f"with {clusters - strata} degrees of freedom",
+        f"uncensored exact {table['event'].sum():,} {table['event'].mean():.1%}",
+        "Leaving out one cluster at a time",
+        "shares for a simple random sample",
+    ]:
+        assert phrase in text
+    assert not re.search(r"says nothing about another|Total weight|sways the fit|\bnan\b", text)
+    with pytest.raises(cp.DataError, match="no Pareto k"):
+        cp.plots.influence(fit)
+    assert (
+        "95% interval"
+        not in cp.plots.npmle(fit, ax=Figure().subplots()).get_legend_handles_labels()[1]
+    )
+
+
+@pytest.fixture(scope="module")
+def unfailed():
+    data = {"time": [500, 800, 1000, 1000, 1200], "event": [0] * 5}
+    return mle("1", data=data, fixed={"shape": 2})
+
+
+def test_a_test_with_no_failures_leads_with_its_bound(unfailed):
+    text = Page(render_report(unfailed)).text
+    life = np.sqrt(np.sum(np.square([500, 800, 1000, 1000, 1200])) / -np.log(0.05))  # Weibayes
+    assert f"90% of the population last beyond {life * np.sqrt(-np.log(0.9)):.0f} " in text
+    assert text.index("With 95% confidence, the median time is at least") < text.index("Estimates")
+    assert "shape 2 fixed" in text
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+
+
+def test_with_no_failures_a_plot_is_drawn_or_says_why_not(unfailed):
+    for plot in (cp.plots.observed, cp.plots.npmle, cp.plots.estimates):
+        plot(unfailed, ax=(ax := Figure().subplots()))
+        ax.figure.draw_without_rendering()
+        assert ax.has_data()
+    for name in ("residuals", "replicates", "ppc", "influence", "density"):
+        with pytest.raises(cp.NoEstimateError, match="only a bound"):
+            getattr(cp.plots, name)(unfailed)
+
+
+def test_contrasts_come_in_every_form(trial, words):
+    survival = {"column": "hormone", "kind": "survival", "at": 365, "prob": 0.9}
+    ratio = trial.derive(lambda p: p["nodes"] / p["sigma"])
+    given = ["grade", "nodes", {"nodes": (2, 9)}, survival, {"<b>Mine</b>": ratio}]
+    text = words(trial, given)
+    for table in [
+        trial.contrast("grade"),
+        trial.contrast({"nodes": (1, 7)}),
+        trial.contrast({"nodes": (2, 9)}),
+        trial.contrast(**survival),
+        ratio,
+    ]:
+        for name, row in table[ENDS].iterrows():
+            assert "{} {} {} to {}".format(name, *format_answer(*row)) in text
+    for phrase in ["Difference in the share with time above 365", "90% interval", "<b>Mine</b>"]:
+        assert phrase in text
+
+
+@pytest.mark.parametrize(
+    ("contrasts", "message"),
+    [
+        ("hormon", "Did you mean 'hormone'"),
+        ({"column": "hormone", "knd": "median"}, "Did you mean 'kind'"),
+        ({"kind": "median"}, "name the column too"),
+        ({"column": "hormone", "draws": True}, "without draws=True"),
+        (["hormone", 3], "not int"),
+        ({"Title": None}, "not NoneType"),
+        (pd.DataFrame(1, range(1001), ENDS), "up to 1,000 rows"),
+    ],
+)
+def test_bad_contrasts_leave_the_file_alone(trial, tmp_path, contrasts, message):
+    (path := tmp_path / "report.html").write_text("earlier")
+    with pytest.raises(cp.DataError, match=message):
+        trial.report(path, contrasts=contrasts)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("name", [None, "patient"])
+def test_predictions_do_not_leak_row_labels(name, words):
+    data = TRIAL.head(120).set_axis(pd.Index([f"ID{at}" for at in range(120)], name=name))
+    fit = mle("nodes", data=data.head(100))
+    tables = [
+        fit.predict(data.iloc[[77]], "median"),
+        fit.predict(data.iloc[98:103], "survival", at=[100, 200]),
+        fit.predict(pd.DataFrame({"nodes": [3]}, ["a typical patient"])),
+    ]
+    text = words(fit, tables + [fit.predict(data.tail(2))] * bool(name))
+    assert not re.search(r"ID\d", text)
+    assert "77 {} {} to {}".format(*format_answer(*tables[0][ENDS].iloc[0])) in text
+    assert "a typical patient" in text
+
+
+@pytest.mark.slow
+def test_a_dask_fit_has_the_findings_that_need_no_rows(trial, words):
+    import dask.dataframe as dd
+
+    fit = mle("hormone + grade + nodes", data=dd.from_pandas(TRIAL, 2))
+    text = words(fit, {"column": "hormone", "data": TRIAL})
+    assert "With hormone = yes the hazard is 0.69 times that with no (0.54 to 0.89)" in text
+    assert "With each 1 more of nodes the hazard is 1.061 times" in text
+    assert "Difference in the mean time" in text
+    assert "In half of the population" in words(mle("1", data=dd.from_pandas(TRIAL, 2)))
