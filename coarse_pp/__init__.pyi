@@ -34,6 +34,7 @@ from .mixtures.fitting import fit_mixture as fit_mixture
 from .mixtures.law import GaussianMixture as GaussianMixture
 from .mixtures.rates import mixture_sample_rates as mixture_sample_rates
 from .mixtures.tournament.selection import tournament as tournament
+from .nonparametric.reading import curves as curves
 from .regression.answers.bounds import bounds as bounds
 from .regression.fitting import fit as fit
 from .report import plots as plots

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.intervals import Intervals, finite_span, snap_ties, subtraction_error
 from coarse_pp.data.numbers import as_floats
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
@@ -26,6 +26,18 @@ class SetRows(NamedTuple):
     low: Floats
     high: Floats
     weights: Floats
+
+
+class Support(NamedTuple):
+    """The rows that say something, and their sets and windows as runs of the cells with mass.
+
+    If the risk set empties, `cut_off` is the side of those cells that is left undetermined.
+    """
+
+    used: Mask
+    sets: Runs
+    windows: Runs
+    cut_off: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +67,7 @@ class IntervalEstimate:
     problems: list[str]
     counts: bool
     _rows: SetRows = field(repr=False)
+    _support: Support = field(repr=False)
 
     def cdf(self, at: ArrayLike) -> Floats:
         """Return the probability at or below each value, with each mass at its upper end."""
@@ -148,10 +161,10 @@ def turnbull(
     is_strict = observed.included_ends()[1] != observed.upper
     upper = np.where(is_strict, np.nextafter(upper, -np.inf), upper)
     rows = SetRows(*(each[used] for each in (lower, upper, low - shift, high, weights)))
-    starts, stops, found = _solve(rows)
+    starts, stops, found, sets, windows = _solve(rows)
     stops = np.where(np.isin(stops, upper[is_strict]), np.nextafter(stops, np.inf), stops)
     table = pd.DataFrame({"lower": starts + shift, "upper": stops, "mass": found.mass})
-    problems = []
+    problems, side, has_mass = [], None, found.mass > 0
     if found.emptied is not None:
         cell, side = found.emptied
         edge, end = (stops[cell], "low") if side == "above" else (starts[cell] + shift, "high")
@@ -162,17 +175,18 @@ def turnbull(
             "that then fall outside."
         )
     return IntervalEstimate(
-        table[found.mass > 0].reset_index(drop=True),
+        table[has_mass].reset_index(drop=True),
         float(rows.weights @ found.log_probability),
         found.gap * float(rows.weights.sum()),
         problems,
         counts,
         rows,
+        Support(used, sets.among(has_mass), windows.among(has_mass), side),
     )
 
 
-def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses]:
-    """Return the ends of the intervals that can hold mass, and the likeliest masses on them.
+def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses, Runs, Runs]:
+    """Return the ends of the cells that can hold mass, their masses, and the sets and windows.
 
     Mass gains by moving into a set or out of a window. So it gathers between a cut where a set
     opens or a window closes, and a next cut where a set closes or a window opens.
@@ -195,8 +209,9 @@ def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses]:
     first, last = cuts[:-1][is_cell], cuts[1:][is_cell]
     kept = np.zeros(len(opens), bool)
     kept[first] = True
-    found = likeliest(sets.among(kept), windows.among(kept), shares(rows.weights))
-    return values[first // 2], values[last // 2], found
+    sets, windows = sets.among(kept), windows.among(kept)
+    found = likeliest(sets, windows, shares(rows.weights))
+    return values[first // 2], values[last // 2], found, sets, windows
 
 
 def _values(at: ArrayLike) -> Floats:

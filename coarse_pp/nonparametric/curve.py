@@ -1,0 +1,241 @@
+"""One group's curve: its shares, quantiles and means, each with its error and limits.
+
+The data do not say where a mass lies in its cell. An estimate spreads it evenly, or is NaN if the
+cell is open. The limits allow for every place that it could have.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from coarse_pp.data.intervals import finite_span, subtraction_error
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.nonparametric.kaplan_meier import Flipped, KaplanMeier
+from coarse_pp.nonparametric.sample import Estimator, Sample, weight_below
+from coarse_pp.nonparametric.steps import Steps
+from coarse_pp.nonparametric.turnbull import Turnbull
+
+# Shares that are closer than this are equal.
+TOLERANCE = 1e-9
+USUAL_SCORES = ndtri([0.025, 0.975])
+_ESTIMATORS = {
+    Estimator.KAPLAN_MEIER: KaplanMeier,
+    Estimator.FLIPPED: Flipped,
+    Estimator.TURNBULL: Turnbull,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Some rows and their estimate.
+
+    Each answer takes the normal `scores` of its two limits, and has the columns estimate,
+    standard error, lower and upper.
+    """
+
+    sample: Sample
+    steps: Steps
+
+    @classmethod
+    def of(cls, sample: Sample, estimator: Estimator) -> "Curve":
+        """Estimate the distribution."""
+        return cls(sample, _ESTIMATORS[estimator](sample))
+
+    @np.errstate(all="ignore")
+    def survival(self, at: Floats, scores: Floats) -> Floats:
+        """Return the share above each value."""
+        steps, cells = self.steps, len(self.steps.lower)
+        slack = self.slack(at)
+        before = np.searchsorted(steps.upper, at + slack, "right")
+        after = np.maximum(np.searchsorted(self._lower, at - slack), before)
+        cell, is_inside = np.minimum(before, cells - 1), after > before
+        width = (steps.upper - steps.lower)[cell]
+        part = np.where(np.isinf(width), np.nan, (at - steps.lower[cell]) / width)
+        part = np.where(is_inside, part, 0)
+        # The two ends have no error, and so take their limits from their neighbours.
+        nodes = np.array([before, after, np.maximum(after, 1), np.minimum(before, cells - 1)])
+        shares, errors = steps.survival[nodes], self._errors(nodes)
+        lower, upper = (
+            self._limit(shares[2 + end], errors[2 + end], scores[end], end) for end in (0, 1)
+        )
+        if (early := after == 0).any():
+            unseen = self._unseen(at[early], ndtr(scores[0]), is_early=True)
+            lower[early] = np.maximum(lower[early], 1 - unseen)
+            lower[early & (at <= self.sample.start) & np.isfinite(scores[0])] = 1
+        if (late := before == cells).any():
+            unseen = self._unseen(at[late], ndtr(-scores[1]), is_early=False)
+            upper[late] = np.minimum(upper[late], unseen)
+        estimate, error = (each[0] + part * (each[1] - each[0]) for each in (shares, errors))
+        return np.column_stack([estimate, error, lower, upper])
+
+    @np.errstate(all="ignore")
+    def quantile(self, p: float, scores: Floats) -> list[float]:
+        """Return the value below which lies a share `p`, with Brookmeyer and Crowley's limits."""
+        steps, shares, target = self.steps, self.steps.survival, 1 - p
+        cell = int(np.argmax(shares[1:] <= target + TOLERANCE))
+        low, high = steps.lower[cell], steps.upper[cell]
+        if shares[cell + 1] >= target - TOLERANCE and cell + 1 < len(steps.lower):
+            estimate = (high + steps.lower[cell + 1]) / 2  # the middle of a flat stretch
+        elif np.isfinite(high - low):
+            estimate = low + (high - low) * (shares[cell] - target) / self._masses[cell]
+        else:
+            estimate = np.nan
+        errors = np.sqrt(steps.variances)
+        if self.sample.design and len(steps.lower) > 1:
+            # The design's effect is found at the quantile, and taken to hold around it.
+            node = np.array([min(cell + 1, len(steps.lower) - 1)])
+            errors = errors * self._errors(node) / errors[node]
+        limits = usual = self._crossings(target, errors, USUAL_SCORES)
+        if not np.allclose(scores, USUAL_SCORES, rtol=1e-12):
+            limits = self._crossings(target, errors, scores)
+        error = (usual[1] - usual[0]) / np.ptp(self._student(USUAL_SCORES))
+        is_known = np.isfinite(error + estimate)
+        lower, upper = np.fmin(limits[0], estimate), np.fmax(limits[1], estimate)
+        return [estimate, error if is_known else np.nan, lower, upper]
+
+    @np.errstate(all="ignore")
+    def mean(self, upto: float, scores: Floats) -> list[float]:
+        """Return the mean of the values cut off at `upto`."""
+        steps, observed = self.steps, self.sample.observed
+        upto = min(upto, self._lower[-1]) if upto - self.slack(upto) <= self._lower[-1] else upto
+        least, most = np.minimum(self._lower, upto), np.minimum(steps.upper, upto)
+        width = steps.upper - self._lower
+        places = np.where(most > least, most - (most - least) ** 2 / (2 * width), most)
+        places[(most > least) & np.isinf(width)] = np.nan
+        reach = self._student(scores)
+        if isinstance(steps, Flipped):
+            people = self.sample.people
+            detects = people @ observed.is_exact
+            if np.isinf(steps.lower[0]):
+                # By custom, the mass below the lowest limit is put at the least detected value.
+                is_placed = len(most) > 1 and steps.emptied is None
+                places[0] = most[1] if is_placed else np.nan
+            if not self.sample.design:
+                small_sample = stdtrit(people.sum() - 1, ndtr(scores))
+                reach = small_sample * np.sqrt(detects / (detects - 1))
+        # Without a second cell, nothing shows how much the values vary.
+        is_blind = len(places) == 1
+        estimate, error = self._total(places)
+        ends = (self._total(np.fmin(least, places)), self._total(np.fmax(most, places)))
+        lower, upper = (end + far * its for (end, its), far in zip(ends, reach, strict=True))
+        if is_blind or (error == 0 and upto > self.sample.start):
+            lower, upper = self._blind_limits(least[0], most[-1], upto, scores)
+        lower, upper = np.fmax(lower, min(self.sample.start, upto)), np.fmin(upper, upto)
+        return [estimate, np.nan if np.isnan(estimate) else error, lower, upper]
+
+    def slack(self, at: Floats | float) -> Floats:
+        """Return how far from each value a step may lie by rounding alone."""
+        return subtraction_error(np.asarray(at), self._span)
+
+    @property
+    def is_one_cluster(self) -> bool:
+        """Whether all the rows lie in one cluster, which leaves their errors unknown."""
+        return bool(self.sample.design and self.sample.design.extent[0] < 2)
+
+    @cached_property
+    def _span(self) -> float:
+        return finite_span(np.asarray(self.sample.observed))
+
+    @cached_property
+    def _lower(self) -> Floats:
+        """The cells' lower ends, none of which is below the start."""
+        return np.maximum(self.steps.lower, self.sample.start)
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return -np.diff(self.steps.survival)
+
+    def _student(self, scores: Floats) -> Floats:
+        """Allow for the degrees of freedom of the clusters that hold the rows."""
+        if not (design := self.sample.design):
+            return scores
+        return np.where(np.isinf(scores), scores, stdtrit(max(design.df, 1), ndtr(scores)))
+
+    def _error(self, slopes: Floats) -> float:
+        """Return the standard error of ``slopes @ survival``."""
+        if not (design := self.sample.design):
+            return np.sqrt(self.steps.variance(slopes))
+        if self.is_one_cluster:
+            return np.nan
+        parts = self.sample.weights * self.steps.influence(slopes)
+        return float(np.linalg.norm(design.deviations(parts[:, None])))
+
+    def _errors(self, nodes: Indices) -> Floats:
+        if not self.sample.design:
+            return np.sqrt(self.steps.variances[nodes])
+        distinct, which = np.unique(nodes, return_inverse=True)
+        size = len(self.steps.survival)
+        return np.array([self._error(np.eye(1, size, node)[0]) for node in distinct])[which]
+
+    def _total(self, places: Floats) -> tuple[float, float]:
+        """Return the mean and its error, if each cell's mass lies at its place."""
+        total = float(places @ self._masses)
+        return total, self._error(np.pad(np.diff(places), 1)) if np.isfinite(total) else np.nan
+
+    def _limit(self, shares: Floats, errors: Floats, score: float, end: int) -> Floats:
+        """Return log-log limits. One that is unknown is `end`, the 0 or 1 of its side."""
+        reach = self._student(np.asarray(score)) * errors
+        if isinstance(self.steps, Flipped):
+            found = 1 - (1 - shares) ** np.exp(-reach / ((1 - shares) * np.log1p(-shares)))
+        else:
+            found = shares ** np.exp(reach / (shares * np.log(shares)))
+        return np.where(np.isnan(found) | (shares == 0) | (shares == 1), end, found)
+
+    def _unseen(self, at: Floats, tail: float, is_early: bool) -> Floats:
+        """Bound the share beyond values that lie before, or after, all the estimate's mass.
+
+        This is the exact binomial limit. Its number of trials is the rate at which the
+        log-likelihood falls as mass moves there, which is the number at risk for Kaplan-Meier.
+        """
+        sample, trials = self.sample, np.zeros(len(at))
+        for sign, (lower, upper), rates in zip((1, -1), self._ends, self._rates, strict=True):
+            # The rows whose window, and then those whose set, reaches past the value.
+            ends, marks = (lower, at) if is_early else (-upper, -at)
+            trials += sign * weight_below(ends, rates, marks)
+        if sample.design:
+            trials *= sample.design.extent[0] / sample.weights.sum()
+        return 1 - tail ** (1 / np.maximum(trials, 1e-9))
+
+    @property
+    def _ends(self) -> list[tuple[Floats, Floats]]:
+        """The ends of the rows' windows, and those of their sets."""
+        sample = self.sample
+        return [(sample.low, sample.high), (sample.observed.lower, sample.observed.upper)]
+
+    @cached_property
+    def _rates(self) -> list[Floats]:
+        """Each row's weight over the mass of its window, and over that of its set."""
+        steps, found = self.steps, []
+        for lower, upper in self._ends:
+            first = np.searchsorted(steps.upper, lower, "right")
+            stop = np.searchsorted(steps.upper, upper, "right")
+            mass = steps.survival[first] - steps.survival[stop]
+            found.append(self.sample.weights / np.where(mass > 0, mass, np.inf))
+        return found
+
+    def _crossings(self, target: float, errors: Floats, scores: Floats) -> tuple[float, float]:
+        """Return where the curve's lower and upper limits first fall to `target`."""
+        steps, sample = self.steps, self.sample
+        first, last = (
+            self._limit(steps.survival[1:], errors[1:], scores[end], end) <= target
+            for end in (0, 1)
+        )
+        lower = self._lower[first.argmax()]
+        if first[0]:
+            passed = np.append(sample.observed.lower[sample.observed.lower <= lower], lower)
+            is_short = self._unseen(passed, ndtr(scores[0]), is_early=True) < 1 - target
+            lower = passed[is_short].max(initial=sample.start)
+        if not last.any():
+            last[-1] = self._unseen(steps.upper[-1:], ndtr(-scores[1]), is_early=False)[0] <= target
+        return lower, steps.upper[last.argmax()] if last.any() else np.inf
+
+    def _blind_limits(
+        self, least: float, most: float, upto: float, scores: Floats
+    ) -> tuple[float, float]:
+        """Bound a mean that shows no variance, by the mass that could have gone unseen."""
+        lower, upper = np.array([least]), np.array([most])
+        early = self._unseen(lower, ndtr(scores[0]), is_early=True)[0]
+        late = self._unseen(upper, ndtr(-scores[1]), is_early=False)[0]
+        return least - early * (least - self.sample.start), most + late * (upto - most)

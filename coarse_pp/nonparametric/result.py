@@ -1,0 +1,331 @@
+"""The result of `curves`."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from coarse_pp.data.counts import count_lines, count_values
+from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, printable
+from coarse_pp.nonparametric.curve import Curve
+from coarse_pp.nonparametric.log_rank import LogRank, log_rank
+from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.results.propagation import COLUMNS, Asked
+
+MOST_GROUPS = 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves:
+    """The distribution of an outcome in each group, with no family assumed.
+
+    An estimate that the data do not determine is NaN, and its limits say what is known.
+
+    Attributes
+    ----------
+    formula, outcome : str
+    by : list of str
+        What splits the rows into groups.
+    groups : Index
+        The groups, in the order of every table. With no grouping, the one group is ``"all"``.
+    problems : list of str
+        The rows that were left out, and whatever else calls for care.
+    """
+
+    formula: str
+    outcome: str
+    by: list[str]
+    groups: pd.Index
+    problems: list[str]
+    _sample: Sample
+    _estimator: Estimator
+    _rows: list[Indices]
+    _curves: list[Curve]
+    _labels: pd.Index = field(default_factory=lambda: pd.RangeIndex(0))
+
+    @property
+    def method(self) -> str:
+        """The name of the estimator."""
+        return self._estimator.value
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return each group's size and median.
+
+        Parameters
+        ----------
+        prob : float
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            ``n``, the ``events`` (``detected``, for left-censored values), and the ``median`` with
+            its ``lower`` and ``upper`` limits. For intervals, an event is a finite upper end.
+        """
+        observed, people = self._sample.observed, self._sample.people
+        is_flipped = self._estimator is Estimator.FLIPPED
+        seen = people * (observed.is_exact if is_flipped else np.isfinite(observed.upper))
+        counts = {"n": people, "detected" if is_flipped else "events": seen}
+        totals = {
+            name: [int(each[rows].sum()) for rows in self._rows] for name, each in counts.items()
+        }
+        medians = self.quantile(0.5, prob=prob).drop(columns="std_error")
+        return pd.DataFrame(totals, self.groups).assign(
+            **medians.rename(columns={"estimate": "median"})
+        )
+
+    def survival(
+        self, at: ArrayLike, *, prob: float = 0.95, side: str | None = None
+    ) -> pd.DataFrame:
+        """Return the share of each group above a value, such as those still alive at a time.
+
+        Parameters
+        ----------
+        at : float or sequence of float
+        prob : float
+            The probability that each interval holds.
+        side : {"lower", "upper"}, optional
+            For a one-sided limit. The other end is then that of all possible values.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
+            `at`. Past the last follow-up, or below the lowest detection limit, the estimate is NaN.
+        """
+        points, scores = _numbers("at", at), Asked(prob, side).scores
+        return self._table(lambda curve: curve.survival(points, scores), "at", at)
+
+    def cdf(self, at: ArrayLike, *, prob: float = 0.95, side: str | None = None) -> pd.DataFrame:
+        """Return the share of each group at or below a value.
+
+        Parameters
+        ----------
+        at, prob, side
+            As in `survival`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        points, scores = _numbers("at", at), -Asked(prob, side).scores[::-1]
+
+        def answer(curve: Curve) -> Floats:
+            estimate, error, lower, upper = curve.survival(points, scores).T
+            return np.column_stack([1 - estimate, error, 1 - upper, 1 - lower])
+
+        return self._table(answer, "at", at)
+
+    def quantile(
+        self, p: ArrayLike = 0.5, *, prob: float = 0.95, side: str | None = None
+    ) -> pd.DataFrame:
+        """Return the value at or below which lies a share of each group.
+
+        Parameters
+        ----------
+        p : float or sequence of float
+            Between 0 and 1. The default gives the median.
+        prob, side : optional
+            As in `survival`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
+            `p`. A quantile that the curve never reaches is NaN, and such a limit is infinite. The
+            standard error is the one that the width of the 95% interval implies.
+        """
+        shares, scores = _numbers("p", p), Asked(prob, side).scores
+        if not np.all((shares > 0) & (shares < 1)):
+            raise DataError(f"p must lie between 0 and 1, not {p!r}.")
+        return self._table(lambda curve: [curve.quantile(each, scores) for each in shares], "p", p)
+
+    def mean(
+        self, upto: ArrayLike | None = None, *, prob: float = 0.95, side: str | None = None
+    ) -> pd.DataFrame:
+        """Return each group's mean, or its restricted mean survival time (RMST).
+
+        Parameters
+        ----------
+        upto : float or sequence of float, optional
+            Values above it count as equal to it.
+        prob, side : optional
+            As in `survival`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
+            `upto`. For nondetects, the mass below the lowest limit counts as the least detected
+            value in the estimate, and as 0 in the lower limit.
+
+        Warns
+        -----
+        FitWarning
+            If a mean is NaN, because some of the mass lies in an open end.
+        """
+        ends, scores = _numbers("upto", np.inf if upto is None else upto), Asked(prob, side).scores
+        if np.isneginf(ends).any():
+            raise DataError("upto cannot be minus infinity.")
+        found = self._table(lambda curve: [curve.mean(end, scores) for end in ends], "upto", upto)
+        unknown = found["estimate"].isna().to_numpy().reshape(-1, len(ends)).any(axis=1)
+        if unknown.any():
+            last = min(
+                (c.steps.lower[-1] for c in self._curves if np.isinf(c.steps.upper[-1])),
+                default=np.inf,
+            )
+            why = "some values lie below a limit, and nothing says how far"
+            if last < ends.max():
+                why = (
+                    f"nothing is known of the values past {last:,.10g}. For a restricted mean, "
+                    f"pass upto={last:.10g} or less"
+                )
+            message = f"The data do not determine the mean{self._of(unknown)}: {why}."
+            warnings.warn(message, FitWarning, stacklevel=2)
+        return found
+
+    def at_risk(self, at: ArrayLike) -> pd.DataFrame:
+        """Count the people who have entered by each value, and are known to reach it.
+
+        Parameters
+        ----------
+        at : float or sequence of float
+
+        Returns
+        -------
+        DataFrame
+            A row for each group and a column for each value. Sampling weights are not counted.
+        """
+        points = _numbers("at", at)
+        found = [each.sample.at_risk(points - each.slack(points)) for each in self._curves]
+        return pd.DataFrame(np.rint(found).astype(int), self.groups, pd.Index(points, name="at"))
+
+    def test(self) -> LogRank:
+        """Test whether the groups have the same distribution, by the log-rank test.
+
+        Left-censored values are flipped first. Intervals get Sun's scores and their permutation
+        variance. Under a survey design, the variance and the degrees of freedom are the design's.
+
+        Returns
+        -------
+        LogRank
+            With ``statistic``, ``df``, ``p_value``, ``observed`` and ``expected``.
+
+        Raises
+        ------
+        DataError
+            If there is only one group.
+        NoEstimateError
+            If the data cannot tell the groups apart, as when there are no events.
+        """
+        if len(self.groups) < 2:
+            raise DataError("A test needs two or more groups, as in 'surv(time, event) ~ arm'.")
+        design = self._sample.design
+        if design and (
+            design.df < len(self.groups) - 1 or any(each.is_one_cluster for each in self._curves)
+        ):
+            raise NoEstimateError("There are too few clusters to compare these groups.")
+        return log_rank(self._sample, self._estimator, self._rows, self.groups)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write a self-contained HTML report to `path`."""
+        from coarse_pp.report.curves_page import write_report
+
+        write_report(self, path)
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        table = summary.rename(index=lambda name: printable(str(name)))
+        text = table.to_string(float_format="{:.5g}".format, max_rows=60)
+        lines = [printable(self.formula), *self._data_lines(), "", text, "", "95% intervals."]
+        if summary["median"].isna().any():
+            lines[-1] += " A median of NaN lies beyond the values that were seen."
+        return "\n".join(lines + [f"Problem: {printable(each)}" for each in self.problems])
+
+    def _data_lines(self) -> list[str]:
+        sample = self._sample
+        rows, people = len(sample.weights), sample.people.sum()
+        extent = f"{rows:,} rows" + f" with a total weight of {people:,.10g}" * bool(people != rows)
+        counts = {
+            self.outcome: count_values(sample.observed, sample.people, sample.floor or -np.inf)
+        }
+        design = sample.design.words if sample.design else ""
+        return [f"{self.method}, {extent}{design}", *count_lines(counts)]
+
+    @property
+    def _names(self) -> list[str]:
+        """The groups as a legend or a sentence names them."""
+        return [group_name(self.by, key) for key in self.groups]
+
+    def _of(self, chosen: np.ndarray) -> str:
+        return f" for {listing(np.array(self._names)[chosen])}" if self.by else ""
+
+    def _table(self, answer: Callable[[Curve], Any], name: str, given: Any) -> pd.DataFrame:
+        index = self.groups
+        if np.ndim(given):
+            points = pd.Index(_numbers(name, given), name=name)
+            keys = index.repeat(len(points))
+            levels = [keys.get_level_values(at) for at in range(keys.nlevels)]
+            levels.append(pd.Index(np.tile(points, len(index)), name=name))
+            index = pd.MultiIndex.from_arrays(levels) if self.by else points
+        return pd.DataFrame(np.vstack([answer(each) for each in self._curves]), index, COLUMNS)
+
+
+def estimate_curves(
+    formula: str, outcome: str, sample: Sample, keys: pd.DataFrame, **known: Any
+) -> Curves:
+    """Split a sample by the columns of `keys`, and estimate each group's curve."""
+    by, estimator = list(keys.columns), sample.estimator
+    groups, rows = _split(keys)
+    problems, curves = list(known.pop("problems", [])), []
+    for key, own in zip(groups, rows, strict=True):
+        where = f" for {group_name(by, key)}" if by else ""
+        try:
+            curve = Curve.of(sample.take(own) if by else sample, estimator)
+        except NoEstimateError as error:
+            raise NoEstimateError(f"There is no curve{where}. {error}") from None
+        if curve.steps.emptied is not None:
+            problems.append(
+                f"The risk set{where} empties at {curve.steps.emptied:,.6g}, while other rows are "
+                "seen only beyond it, so the curve is not determined there. Move the truncation "
+                "past it, and leave out the rows that then fall outside."
+            )
+        if curve.is_one_cluster:
+            problems.append(f"The rows{where} lie in one cluster, so their errors are unknown.")
+        curves.append(curve)
+    return Curves(formula, outcome, by, groups, problems, sample, estimator, rows, curves, **known)
+
+
+def group_name(by: list[str], key: Any) -> str:
+    """Name a group, as in ``arm = a, sex = f``."""
+    values = key if len(by) > 1 else [key]
+    return ", ".join(f"{name} = {value}" for name, value in zip(by, values, strict=False)) or "all"
+
+
+def _split(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
+    if not len(keys.columns):
+        return pd.Index(["all"], name="group"), [np.arange(len(keys))]
+    parts = keys.groupby(list(keys.columns), observed=True, sort=True)
+    if parts.ngroups > MOST_GROUPS:
+        raise DataError(
+            f"There are {parts.ngroups:,} groups by {listing(keys.columns)}, and at most "
+            f"{MOST_GROUPS:,} curves are estimated. Each distinct value is a group, so cut a "
+            "measurement into a few, as in ~ I(age > 60)."
+        )
+    sizes, order = parts.size(), np.argsort(parts.ngroup().to_numpy(np.int16), kind="stable")
+    groups = pd.Index(sizes.index.tolist())
+    return groups.set_names(sizes.index.names), np.split(order, np.cumsum(sizes.to_numpy())[:-1])
+
+
+def _numbers(option: str, given: Any) -> Floats:
+    points = np.atleast_1d(as_floats(given, option))
+    if points.ndim > 1 or not points.size or np.isnan(points).any():
+        raise DataError(f"{option} must be a number or a list of numbers, none of them missing.")
+    return points

@@ -1,0 +1,107 @@
+"""The rows behind a curve, and the estimator that suits them."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from coarse_pp.data.intervals import Intervals, snap_ties
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.formula.survey import SurveyDesign
+
+
+class Estimator(Enum):
+    """The estimators, by the names that a printout gives them."""
+
+    KAPLAN_MEIER = "Kaplan-Meier"
+    FLIPPED = "Kaplan-Meier for left-censored values"
+    TURNBULL = "Turnbull"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Each row's interval, its truncation window (`low`, `high`] and its weight.
+
+    `floor` is the least possible value: 0 unless some row is negative, and then -inf.
+    """
+
+    observed: Intervals
+    low: Floats
+    high: Floats
+    weights: Floats
+    design: SurveyDesign | None
+    floor: float
+
+    @classmethod
+    def of(
+        cls,
+        observed: Intervals,
+        window: Intervals | None,
+        weights: Floats,
+        design: SurveyDesign | None,
+    ) -> "Sample":
+        """Restore the ties that a subtraction has broken, and find the floor."""
+        window = Intervals(-np.inf, np.inf) if window is None else window
+        lower, upper, *ends = snap_ties(observed.lower, observed.upper, window.lower, window.upper)
+        low, high = (np.broadcast_to(each, len(lower)) for each in ends)
+        is_negative = np.where(np.isinf(lower), upper <= 0, lower < 0)
+        observed = Intervals(lower, upper, includes_upper=observed.includes[1] | (lower == upper))
+        return cls(observed, low, high, weights, design, -np.inf if is_negative.any() else 0.0)
+
+    def take(self, rows: Indices) -> "Sample":
+        """Keep some rows. The design keeps its other clusters, as a subgroup's errors need."""
+        design = self.design and replace(
+            self.design, clusters=self.design.clusters[rows], counts=self.design.counts[rows]
+        )
+        ends = self.low[rows], self.high[rows]
+        return Sample(self.observed[rows], *ends, self.weights[rows], design, self.floor)
+
+    def flipped(self) -> "Sample":
+        """Change the sign of every value, which makes left censoring right censoring."""
+        observed = self.observed
+        lower = np.where(observed.is_exact, observed.lower, -np.inf)
+        mirror = Intervals(-observed.upper, -lower)
+        return Sample(mirror, -self.high, -self.low, self.weights, self.design, -np.inf)
+
+    @property
+    def people(self) -> Floats:
+        """How many of the sample's people each row holds."""
+        return self.design.counts if self.design else self.weights
+
+    @cached_property
+    def start(self) -> float:
+        """The least value that could have been seen."""
+        return max(self.floor, float(self.low.min()))
+
+    @property
+    def is_truncated(self) -> bool:
+        """Whether the rows' windows differ."""
+        low = np.maximum(self.low, self.floor)
+        return bool(low.min() < low.max() or self.high.min() < self.high.max())
+
+    @property
+    def estimator(self) -> Estimator:
+        """The simplest estimator that can take these rows."""
+        lower, upper, is_exact = self.observed.lower, self.observed.upper, self.observed.is_exact
+        if np.all((is_exact | np.isinf(upper)) & np.isinf(self.high)):
+            return Estimator.KAPLAN_MEIER
+        # A nondetect is often typed as the interval from 0 to its limit.
+        floor = -np.inf if np.any(upper <= self.floor) else self.floor
+        if np.all((is_exact | (lower <= floor) & np.isfinite(upper)) & (self.low <= floor)):
+            return Estimator.FLIPPED
+        return Estimator.TURNBULL
+
+    def at_risk(self, at: Floats) -> Floats:
+        """Count the people who have entered by each value, and are known to reach it."""
+        left = weight_below(np.maximum(self.observed.lower, self.floor), self.people, at)
+        # At the very start, those who enter then are counted.
+        entered = np.nextafter(np.maximum(at, self.start), np.where(at > self.start, at, np.inf))
+        return weight_below(self.low, self.people, entered) - left
+
+
+def weight_below(values: Floats, weights: Floats, marks: Floats) -> Floats:
+    """Add up the weights of the values that are strictly below each mark."""
+    distinct, which = np.unique(marks, return_inverse=True)
+    totals = np.bincount(np.searchsorted(distinct, values, "right"), weights, len(distinct) + 1)
+    return np.cumsum(totals)[which]
