@@ -36,6 +36,7 @@ from .mixtures.rates import mixture_sample_rates as mixture_sample_rates
 from .mixtures.tournament.selection import tournament as tournament
 from .nonparametric.reading import curves as curves
 from .regression.answers.bounds import bounds as bounds
+from .regression.each.fitting import fit_each as fit_each
 from .regression.fitting import fit as fit
 from .report import plots as plots
 from .results.comparison import compare as compare

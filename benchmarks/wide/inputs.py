@@ -40,6 +40,11 @@ def fit(
     return cp.fit(formula, data, family=family, **settings(method), **options)
 
 
+def fit_clinics(table: pd.DataFrame) -> Any:
+    """Fit each clinic's 20 rows apart."""
+    return cp.fit_each("typed ~ x", table, "clinic", family="lognormal", **settings("mle"))
+
+
 def table(n: int) -> pd.DataFrame:
     """Lognormal values recorded in each way that a response can read, with groups of 20."""
     draw = rng(0)
@@ -150,6 +155,7 @@ INPUTS: dict[str, Callable] = {
     "posterior": lambda table: fit(table, method="nuts"),
     "grouped": lambda table: fit(table, GROUPED),
     "hierarchy": lambda table: fit(table, GROUPED, method="nuts"),
+    "clinics": fit_clinics,
     "binned": lambda table: fit(table, "rounded(whole, 1) ~ x"),
     "categorical": lambda poll: fit(poll, LABELLED, None),
     "distributed": lambda partitioned: fit(partitioned),

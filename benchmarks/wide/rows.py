@@ -27,6 +27,7 @@ from benchmarks.wide.inputs import (
     data,
     fit,
     fit_balls,
+    fit_clinics,
     gradient,
     saved,
     settings,
@@ -276,6 +277,10 @@ for groups in ("average", "zero", "new"):
 methods("CategoricalFit", "categorical", K, "predict shares bounds information_lost")
 methods("CategoricalFit", "categorical", 20 * K, impute=ANSWERS["impute"])
 methods("DistributedFit", "distributed", 2 * K, predict=ANSWERS["predict"])
+add("fit_each", 2 * K, lambda table: fit_clinics(table))
+methods("Fits", "clinics", K, "summary predict average ratios test")
+methods("Fits", "clinics", K, contrast=lambda it: it.contrast({"x": (0, 1)}))
+methods("Fits", "clinics", K, derive=lambda it: it.derive(lambda p: p["x"] / p["sigma"]))
 methods("GaussianFit", "gaussian", K, impute=ANSWERS["impute"])
 methods("MixtureFit", "mixture", 20 * K, "memberships", sample=lambda it, n: it.sample(n, seed=0))
 methods("MixtureFit", "mixture", 20 * K, density=lambda it, values: it.density(values))

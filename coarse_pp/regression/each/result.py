@@ -1,0 +1,209 @@
+"""The result of `fit_each`."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from operator import methodcaller
+from typing import Any
+
+import pandas as pd
+
+from coarse_pp.errors import FitWarning, listing, printable
+from coarse_pp.formula.table import as_frame, column_names
+from coarse_pp.inference.estimate import METHODS
+from coarse_pp.regression.answering import AnsweringFit
+from coarse_pp.regression.each.attempts import Attempt, Runner, raise_common_mistake
+from coarse_pp.regression.each.grouping import Split, group_name, take
+from coarse_pp.regression.each.stacking import other_references, stack, with_references
+
+MOST_PRINTED = 5
+_UNSEEN = Attempt(reason="The fitted table had no such group.")
+
+
+class Fits(Mapping[Any, AnsweringFit]):
+    """The fit of each group that has one, keyed by its value of ``by``, or by a tuple of values.
+
+    Each method takes the arguments of the same method of one fit, and stacks the groups' tables
+    under their keys. A group with no answer has blank rows. The added column ``problem`` gives the
+    reason, or any warning about the answer, and is otherwise empty. A table that is passed as
+    ``data`` is split among the groups if it has the columns of ``by``.
+
+    Attributes
+    ----------
+    formula : str
+        The formula of every fit.
+    groups : Index
+        Every group, with or without a fit.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        split: Split,
+        attempts: dict[Any, Attempt],
+        notes: list[str],
+        runner: Runner,
+    ) -> None:
+        self.formula, self.groups = formula, split.index
+        self._split, self._attempts, self._notes, self._runner = split, attempts, notes, runner
+        self._fits = {key: each.result for key, each in attempts.items() if not each.reason}
+        self._references = other_references(self._fits)
+        for key, references in self._references.items():
+            self._fits[key].problems.extend(
+                f"The reference level of {name} is {level!r} here, unlike that of other groups, "
+                "so the coefficients are measured from it."
+                for name, level in references.items()
+            )
+
+    def __getitem__(self, key: Any) -> AnsweringFit:
+        if key in self._attempts and key not in self._fits:
+            raise KeyError(f"{group_name(key)} has no fit. {self._attempts[key].reason}")
+        return self._fits[key]
+
+    def __iter__(self) -> Iterator:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The groups that have no fit, with their number of ``rows`` and the ``reason``."""
+        rows = [(len(self._split.rows[key]), each.reason) for key, each in self._attempts.items()]
+        table = pd.DataFrame(rows, self.groups, ["rows", "reason"])
+        return table[table["reason"] != ""]
+
+    @property
+    def problems(self) -> list[str]:
+        """What to know of the table as a whole, then each fit's problems after its group's name."""
+        own = (f"{group_name(key)}: {text}" for key, fit in self.items() for text in fit.problems)
+        return [*self._notes, *own]
+
+    def summary(self, *args: Any, **options: Any) -> pd.DataFrame:
+        """Tabulate every group's parameters. See `Fit.summary`."""
+        return self._ask("summary", "parameter", args, options, self._named_coefficients)
+
+    def predict(self, data: Any = None, *args: Any, **options: Any) -> pd.DataFrame:
+        """Predict for each group's fitted rows, or for new ones. See `RegressionFit.predict`."""
+        return self._ask("predict", "row", args, options | {"data": data})
+
+    def average(self, *args: Any, **options: Any) -> pd.DataFrame:
+        """Describe each group's population, such as by its mean. See `RegressionFit.average`."""
+        return self._ask("average", "quantity", args, options)
+
+    def contrast(self, column: Any, *args: Any, **options: Any) -> pd.DataFrame:
+        """Compare the values of a column within each group. See `RegressionFit.contrast`."""
+
+        def named(key: Any, table: pd.DataFrame) -> pd.DataFrame:
+            if not isinstance(column, str) or column not in (own := self._references[key]):
+                return table
+            return table.rename(index=lambda level: f"{level} vs {own[column]}", level=column)
+
+        table = self._ask("contrast", "level", (column, *args), options, named)
+        table.attrs["scale"] = str(options.get("scale", "difference")).lower()
+        return table
+
+    def ratios(self, *args: Any, **options: Any) -> pd.DataFrame:
+        """Give each group's hazard, time, odds or mean ratios. See `RegressionFit.ratios`."""
+        table = self._ask("ratios", "parameter", args, options, self._named_coefficients)
+        table.attrs["scale"] = "ratio"
+        return table
+
+    def derive(self, *args: Any, **options: Any) -> pd.DataFrame:
+        """Estimate a function of each group's parameters. See `Fit.derive`."""
+        return self._ask("derive", "quantity", args, options)
+
+    def test(self) -> pd.DataFrame:
+        """Test each term within each group, with no correction for the number of tests."""
+        return self._ask("test", "term", (), {})
+
+    def __repr__(self) -> str:
+        lines = [self.formula, self._heading]
+        failures = [f"{group_name(key)}: {why}" for key, why in self.failures["reason"].items()]
+        for title, name, texts in (
+            ("No estimate", "failures", failures),
+            ("Problem", "problems", self.problems),
+        ):
+            lines += [f"{title}: {text}" for text in texts[:MOST_PRINTED]]
+            if more := len(texts[MOST_PRINTED:]):
+                lines.append(f"See .{name} for {more:,} more.")
+        return "\n".join(map(printable, [*lines, "For the estimates, see .summary()."]))
+
+    @cached_property
+    def _heading(self) -> str:
+        words = [f"{f.family.name} family, {METHODS[f.method]}, " for f in [*self.values()][:1]]
+        count, names = len(self.groups), listing(self.groups.names)
+        return f"{''.join(words)}{len(self):,} of {count:,} groups fitted, by {names}"
+
+    def _warning(self) -> str:
+        """Sum up the failures and the problems, if there are any."""
+        failed = [key for key in self._attempts if key not in self._fits]
+        troubled = [key for key, fit in self.items() if fit.problems]
+        return " ".join(
+            self._notes
+            + self._sentence("There is no estimate for", failed, "The reasons are in .failures")
+            + self._sentence("There are problems with", troubled, "They are in .problems")
+        )
+
+    def _sentence(self, start: str, keys: list, where: str) -> list[str]:
+        names = listing(repr(group_name(key)) for key in keys)
+        return [f"{start} {len(keys):,} of {len(self.groups):,} groups ({names}). {where}."] * bool(
+            keys
+        )
+
+    def _named_coefficients(self, key: Any, table: pd.DataFrame) -> pd.DataFrame:
+        return with_references(table, self._references[key], self[key])
+
+    def _ask(
+        self,
+        method: str,
+        inner: str,
+        args: tuple,
+        options: dict[str, Any],
+        named: Callable[[Any, pd.DataFrame], pd.DataFrame] = lambda _, table: table,
+    ) -> pd.DataFrame:
+        """Call a method of every fit, and stack the tables. `inner` names their rows."""
+        data, split = self._shared_out(options.get("data"))
+        attempts = {key: self._attempts.get(key, _UNSEEN) for key in (split or self._split).rows}
+        asked = [key for key, each in attempts.items() if not each.reason]
+
+        def task(key: Any) -> Callable:
+            own = options | ({"data": take(data, split.rows[key])} if split else {})
+            given = (own.pop("data"), *args) if method == "predict" else args
+            return partial(methodcaller(method, *given, **own), self[key])
+
+        answers = dict(
+            zip(asked, self._runner("Asking", map(task, asked), len(asked)), strict=True)
+        )
+        raise_common_mistake(answers.values())
+        attempts |= answers
+        tables = {k: None if a.reason else named(k, a.result) for k, a in attempts.items()}
+        problems = {key: each.reason or " ".join(each.problems) for key, each in attempts.items()}
+        own_rows = None
+        if method == "predict" and (split or data is None):
+            whole = split or self._split
+            own_rows = {key: whole.labels[rows] for key, rows in whole.rows.items()}
+            if not isinstance(data, pd.DataFrame) and split:  # Polars would number each from 0.
+                tables = {k: _relabelled(t, own_rows[k]) for k, t in tables.items()}
+        troubled = [
+            key for key in attempts if problems[key] and (key in asked or key not in self._attempts)
+        ]
+        said = self._sentence(
+            "The answer is blank or in doubt for", troubled, "See the column 'problem'"
+        )
+        if said := (split.notes[:1] if split and split.blank.any() else []) + said:
+            warnings.warn(" ".join(said), FitWarning, stacklevel=3)
+        return stack(list(self.groups.names), tables, problems, inner, own_rows)
+
+    def _shared_out(self, data: Any) -> tuple[Any, Split | None]:
+        """Return a table of new rows, with its groups if it has their columns."""
+        if data is None:
+            return None, None
+        source, by = as_frame(data), list(self.groups.names)
+        if set(by).isdisjoint(column_names(source, by)):
+            return source, None
+        return source, Split.of(source, by)
+
+
+def _relabelled(table: pd.DataFrame | None, labels: pd.Index) -> pd.DataFrame | None:
+    return None if table is None else table.rename(index=labels.__getitem__, level=0)

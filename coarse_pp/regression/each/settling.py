@@ -1,0 +1,164 @@
+"""Reading once what a whole table settles, which a few of its rows may leave in doubt."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.cells import MARKS, number_pattern
+from coarse_pp.data.types import Indices
+from coarse_pp.errors import DataError
+from coarse_pp.families.standard import get_family
+from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
+from coarse_pp.formula.label_sets import read_label_dataset, response_column
+from coarse_pp.formula.reader import Reader
+from coarse_pp.formula.right_side import RightSide
+from coarse_pp.formula.screening import text_factor_notes, weight_columns
+from coarse_pp.formula.stray_flags import suggest_flagged
+from coarse_pp.formula.survey import Survey
+from coarse_pp.formula.syntax import quote
+from coarse_pp.formula.table import LIKE_A_NUMBER, Table, is_categorical, select, with_columns
+from coarse_pp.regression.each.attempts import attempt
+from coarse_pp.regression.each.grouping import Split, take
+from coarse_pp.regression.fitting import _own_formulas
+
+_READING = ["weights", "survey", "truncation", "gaps", "nondetect", "missing", "decimal"]
+
+
+class Settled:
+    """A table whose columns have been checked against a formula and the options of `fit`.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The columns that are used, and no others, so that no group takes one for ignored flags.
+    options : dict
+        Those of `fit`, with the decimal mark, the order of dates and the labels that were found.
+    """
+
+    def __init__(self, formula: str, source: Any, split: Split, options: dict[str, Any]) -> None:
+        self.split, self.options = split, dict(options)
+        self.reader: Reader | None = None
+        if outcome := response_column(formula):
+            right = self._read_labels(formula, source, outcome)
+        else:
+            right = self._read_numbers(formula, source)
+        self._settle_terms(right)
+        self._settle_spellings()
+        if self.reader:
+            self._refuse_stray_flags(self.reader, source)
+        # A dot stands for the columns that are left, and not for those that name the groups.
+        dotted = {*right.columns} - {
+            *RightSide(formula, self._formulas, pd.DataFrame(), []).columns
+        }
+        self.frame = self.frame.drop(columns=dotted.intersection(split.index.names))
+        with suppress(DataError):  # Else each group is converted alone, and only some are refused.
+            self.frame, self.conversion = self._converted(self.frame), Conversion()
+
+    def rows(self, chosen: Indices) -> pd.DataFrame:
+        """Return some rows, with their dates and amounts read."""
+        return self._converted(self.frame.iloc[chosen])
+
+    def _read_numbers(self, formula: str, source: Any) -> RightSide:
+        given = self.options
+        family = get_family("normal" if given["family"] is None else given["family"])
+        self._formulas = _own_formulas(family, given["sigma"], given["formulas"])
+        self.reader = Reader(
+            formula,
+            source,
+            formulas=self._formulas,
+            counts=family.discrete,
+            date_order=given["date_order"],
+            **{name: given[name] for name in _READING},
+        )
+        self.frame: pd.DataFrame = self.reader.frame
+        self.conversion = self.reader.conversion
+        return self.reader.right
+
+    def _read_labels(self, formula: str, source: Any, outcome: str) -> RightSide:
+        given, self._formulas = self.options, {}
+        weighing = weight_columns(given["weights"], given["survey"])
+        taken = [outcome, *weighing, *(given["survey"] or Survey()).columns]
+        right = RightSide(formula, None, source, taken)
+        self.frame = select(source, [*taken, *right.columns])
+        uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weighing)]
+        spellings = given["date_order"], given["decimal"]
+        self.conversion = Conversion.of(self.frame, uses, source, *spellings)
+        # Every group has the table's labels, and so the same base.
+        reading = {name: given[name] for name in ("labels", "taxonomy", "missing")}
+        read = partial(read_label_dataset, f"labels({quote(outcome)}) ~ 1", **reading)
+        if given["labels"] is None and (found := self._of_most_rows(read)):
+            given["labels"] = list(found[1].observed.labels)
+        return right
+
+    def _settle_terms(self, right: RightSide) -> None:
+        """Keep numbers from turning into a factor, where a stray word has made them text."""
+        for name in set(self.conversion.terms) - set(self.conversion.columns):
+            column = Table.of(self.frame[[name]]).columns[name]
+            if is_categorical(column):
+                is_number = column.dropna().astype(str).str.fullmatch(LIKE_A_NUMBER)
+                if is_number.all():
+                    own = [recipe for recipe in right.every_recipe if name in recipe.columns]
+                    frame = self.frame[list({each for r in own for each in r.columns})]
+                    text_factor_notes(own, Table.of(frame), frame)
+                elif is_number.mean() >= 0.5:
+                    self.conversion.numbers.append(name)
+
+    def _settle_spellings(self) -> None:
+        """Find the table's decimal mark and order of dates."""
+        found, frame = self.conversion, self.frame
+        texts = [*found.numbers, *filter(None, [self.reader and self.reader.text])]
+        decimal = found.decimal or _usual_mark([frame[name] for name in texts])
+        order = found.usual_order
+        if found.dates and not order:  # A cell that is no date hides what the others show.
+            dates, groups = frame[found.dates], self.split.rows.values()
+            shown = {found.settled_by(dates.iloc[rows]).usual_order for rows in groups} - {None}
+            order = shown.pop() if len(shown) == 1 else None
+        self.conversion = replace(found, decimal=decimal, usual_order=order)
+        self.options |= {"decimal": decimal, "date_order": order}
+        self._attrs = {"file_decimal": found.file_decimal}
+
+    def _converted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if names := self.conversion.columns:
+            clean = self.conversion(self.reader.blanked(frame) if self.reader else frame)
+            frame = with_columns(frame, {name: clean[name] for name in names})
+        frame.attrs = self._attrs
+        return frame
+
+    def _refuse_stray_flags(self, reader: Reader, source: Any) -> None:
+        """Look for ignored flags in the whole table, where the evidence is strongest."""
+        if not (result := reader.response.unflagged_result) or not suggest_flagged(source, result):
+            return
+        reader.conversion, reader.weights, reader.survey = self.conversion, None, None
+        if found := self._of_most_rows(reader.screen):
+            rows, screened = found
+            reader.refuse_stray_flags(take(source, rows), screened)
+        else:  # The groups differ, perhaps in their units.
+            for rows in self.split.rows.values():
+                if screened := attempt(partial(reader.screen, self.frame.iloc[rows])).result:
+                    reader.refuse_stray_flags(take(source, rows), screened)
+
+    def _of_most_rows(self, read: Callable) -> tuple[Indices, Any] | None:
+        """Read all rows, or failing that those of the groups that can be read. Say which."""
+
+        def tried(rows: Indices) -> tuple[Indices, Any] | None:
+            return attempt(lambda: (rows, read(self.frame.iloc[rows]))).result
+
+        if whole := tried(np.arange(len(self.frame))):
+            return whole
+        good = list(filter(tried, self.split.rows.values()))
+        return tried(np.sort(np.concatenate(good))) if good else None
+
+
+def _usual_mark(columns: Collection[pd.Series]) -> str | None:
+    """Return the decimal mark that most numbers show, if any of them allows only one."""
+    if not columns:
+        return None
+    cells = pd.concat([each.dropna().astype(str) for each in columns]).drop_duplicates()
+    numbers = cells.str.findall("[0-9]+[.,][0-9.,]*[0-9]").explode().dropna().astype(str)
+    counts = {mark: numbers.str.fullmatch(number_pattern(mark)).sum() for mark in MARKS}
+    return max(counts, key=counts.__getitem__) if len(set(counts.values())) > 1 else None

@@ -1,0 +1,240 @@
+import io
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pandas.testing import assert_frame_equal
+
+import coarse_pp as cp
+
+MLE = {"family": "lognormal", "method": "mle"}
+pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+
+
+@pytest.fixture(scope="module")
+def wells():
+    """Three sound wells, one with only nondetects, one with a bad cell, and a row with no well."""
+    rng = np.random.default_rng(0)
+    names = np.repeat(["a", "b", "c", "clean", "typo"], 12)
+    y = np.exp(rng.normal(1, 0.7, 60)).round(2)
+    typed = np.where((y < 1.5) | (names == "clean"), "<1.5", y.astype(str)).astype(object)
+    typed[50] = "oops"
+    columns = {"well": names, "y": y, "typed": typed, "x": rng.normal(size=60)}
+    frame = pd.DataFrame(columns | {"arm": np.tile(["p", "q", "r"], 20)})
+    frame.loc[60] = frame.loc[0].to_dict() | {"well": " "}
+    return frame.sample(frac=1, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def fits(wells):
+    return cp.fit_each("typed ~ arm", wells, by="well", **MLE)
+
+
+def estimates(fits, row):
+    return fits.summary(intervals="wald")["estimate"].xs(row, level="parameter")
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda it: it.summary(0.9),
+        lambda it: it.predict(kind="cdf", at=[2, 3]),
+        lambda it: it.predict({"arm": ["q"]}, "median"),
+        lambda it: it.average("mean", side="upper"),
+        lambda it: it.contrast("arm", scale="ratio"),
+        lambda it: it.ratios(),
+        lambda it: it.derive(lambda p: p["sigma"] ** 2),
+        lambda it: it.test(),
+    ],
+)
+def test_a_stacked_table_has_each_own_answer_and_blanks_for_failures(wells, fits, ask):
+    table, alone = ask(fits), ask(cp.fit("typed ~ arm", wells[wells.well == "b"], **MLE))
+    assert table.index.unique("well").tolist() == ["a", "b", "c", "clean", "typo"]
+    own = table.loc["b"]
+    assert own.index.tolist() == alone.index.tolist() and (own.problem == "").all()
+    found = own.drop(columns="problem").set_axis(alone.index)
+    assert_frame_equal(found, alone, check_dtype=False, check_names=False)
+    blank = table.loc["typo"]
+    assert len(blank) == len(own) and blank.drop(columns="problem").isna().all(axis=None)
+    assert blank.problem.str.contains("row 50.*'oops'").all()
+
+
+def test_failures_are_listed_and_one_warning_sums_up(wells):
+    with pytest.warns(cp.FitWarning) as caught:
+        fits = cp.fit_each("typed ~ 1", wells, "well", **MLE)
+    (warning,) = caught
+    assert "row 60" in str(warning.message) and "2 of 5 groups" in str(warning.message)
+    assert warning.filename == __file__
+    assert list(fits) == ["a", "b", "c"] and "clean" not in fits
+    assert fits.failures["rows"].to_dict() == {"clean": 12, "typo": 12}
+    with pytest.raises(KeyError, match="oops"):
+        fits["typo"]
+    assert "3 of 5 groups fitted" in repr(fits) and "No estimate: clean" in repr(fits)
+    assert_frame_equal(pickle.loads(pickle.dumps(fits)).failures, fits.failures)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("typed ~ z", {}, "no column 'z'"),
+        ("typed ~ 1", {"by": "wel"}, "Did you mean 'well'"),
+        ("typed ~ 1", {"by": []}, "name of a column"),
+        ("typed ~ 1", {"family": "lognorm"}, "lognormal"),
+        ("typed ~ 1", {"family": None}, "Choose a family"),
+        ("typed ~ 1", {"fixed": {"sigm": 1}}, "Did you mean 'sigma'"),
+        ("typed ~ 1", {"weights": [1, 2]}, "each of the 61 rows"),
+        ("typed ~ 1", {"methd": "mle"}, "Did you mean 'method'"),
+    ],
+)
+def test_a_mistake_in_the_call_raises(wells, formula, options, words):
+    with pytest.raises((cp.DataError, TypeError), match=words):
+        cp.fit_each(formula, wells, **{"by": "well"} | MLE | options)
+
+
+def test_a_mistake_in_a_question_raises(fits):
+    with pytest.raises(cp.DataError, match="median"):
+        fits.average("medain")
+
+
+def test_a_group_with_no_answer_stops_nothing(fits):
+    least = estimates(fits, "sigma").idxmin()
+    cut = estimates(fits, "sigma").nsmallest(2).mean()
+    with pytest.warns(cp.FitWarning, match="blank or in doubt") as caught:
+        table = fits.derive(lambda p: np.sqrt(p["sigma"] - cut), intervals="wald")
+    assert len(caught) == 1 and table.estimate.count() == 2
+    assert "no number" in table.loc[least].problem.item()
+
+
+def test_with_no_estimate_at_all_every_group_is_still_listed(wells):
+    fits = cp.fit_each("typed ~ 1", wells.assign(typed="<1"), "well", **MLE)
+    assert not fits and len(fits.failures) == 5
+    for table in (fits.summary(), fits.average(), fits.test()):
+        assert len(table) == 5 and (table.problem != "").all()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_new_rows_go_to_their_own_groups(fits, frame):
+    new = frame({"well": ["c", "new", "a", "clean"], "arm": ["p", "p", "q", "p"]})
+    table = fits.predict(new, intervals="wald")
+    assert table.index.tolist() == [("a", 2), ("c", 0), ("clean", 3), ("new", 1)]
+    assert table.estimate["a", 2] == fits["a"].predict({"arm": ["q"]}).estimate.item()
+    assert "no such group" in table.problem["new", 1]
+
+
+def test_several_columns_a_dot_and_weights_as_an_array(wells):
+    frame = wells[["well", "y", "x"]].assign(half=wells.index % 2)
+    counts = np.arange(len(frame)) % 3 + 1
+    fits = cp.fit_each("y ~ .", frame, ["well", "half"], weights=counts, **MLE)
+    own = ((frame.well == "c") & (frame.half == 1)).to_numpy()
+    alone = cp.fit("y ~ x", frame[own], weights=counts[own], **MLE)
+    assert len(fits) == 10 and fits["c", 1].loglik == alone.loglik and not fits["c", 1].problems
+    polars = cp.fit_each("y ~ .", pl.from_pandas(frame), ["well", "half"], weights=counts, **MLE)
+    assert polars["c", 1].loglik == alone.loglik
+
+
+@pytest.mark.parametrize("bad", [[], [("c", "1,5", "31/31/2021")]])
+def test_the_whole_table_settles_dates_and_the_decimal_mark(bad):
+    rows = [("a", y, f"0{day}/03/2021") for y, day in [("1,100", 1), ("2,300", 2), ("2,900", 4)]]
+    rows += [("b", y, f"{day}/03/2021") for y, day in [("1,1", 21), ("2,3", 22), ("2,9", 24)]]
+    frame = pd.DataFrame(rows + bad, columns=["g", "y", "day"])
+    fits = cp.fit_each("y ~ day", frame, "g", family="normal", method="mle")
+    slope = np.polyfit([0, 1, 3], [1.1, 2.3, 2.9], 1)[0]
+    np.testing.assert_allclose(estimates(fits, "day")[["a", "b"]], slope, rtol=1e-6)
+    assert len(fits.failures) == len(bad)
+
+
+def test_a_stray_word_does_not_make_a_number_a_factor_elsewhere(wells):
+    dose = (wells.index % 4).astype(str).where(wells.index != 3, "high")
+    fits = cp.fit_each("y ~ dose", wells.assign(dose=dose), "well", **MLE)
+    assert list(fits.failures.index) == ["a"]
+    assert list(fits["b"].vcov) == ["Intercept", "dose", "sigma"]
+
+
+@pytest.mark.parametrize("last", ["4.0", "oops"])
+def test_ignored_flags_are_found_in_the_whole_table(wells, last):
+    frame = wells.assign(y=wells.y.clip(1.5).astype(str), y_flag=np.where(wells.y < 1.5, "<", ""))
+    frame.loc[59, ["y", "y_flag"]] = last, ""
+    with pytest.raises(cp.DataError, match=r"flagged\(y, y_flag\)"):
+        cp.fit_each("y ~ 1", frame, "well", **MLE)
+
+
+def test_a_doubt_about_a_column_holds_for_every_group():
+    frame = pd.DataFrame({"g": list("aabb"), "y": ["1", "2", "3", "4"]}, dtype=object)
+    frame.attrs["doubts"] = {"y": "It can be read in two ways."}
+    with pytest.raises(cp.DataError, match="two ways"):
+        cp.fit_each("y ~ 1", frame, "g", **MLE)
+
+
+def test_a_group_without_the_reference_level_has_rows_of_other_names(wells):
+    frame = wells[(wells.well != "a") | (wells.arm != "p")]
+    fits = cp.fit_each("y ~ arm", frame, "well", **MLE)
+    assert fits.ratios(intervals="wald").loc["a"].index.tolist() == ["arm[T.r vs q]"]
+    assert fits.contrast("arm", intervals="wald").loc["a"].index.tolist() == ["r vs q"]
+    assert "reference level of arm is 'q'" in fits["a"].problems[0] and not fits["b"].problems
+
+
+def test_every_group_has_the_same_labels():
+    frame = pd.DataFrame({"g": [1] * 6 + [2] * 4, "v": list("abcabc") + list("bcbc")})
+    fits = cp.fit_each("labels(v) ~ 1", frame, "g", method="map")
+    assert fits[1].labels == fits[2].labels == ["a", "b", "c"]
+    np.testing.assert_allclose(fits.average().estimate.groupby("g").sum(), 1)
+
+
+@pytest.fixture(scope="module")
+def sample():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"stratum": np.arange(120) // 40, "psu": np.arange(120) // 5 % 8})
+    frame["g"] = np.where((frame.psu > 2) & (rng.random(120) < 0.6), "in", "out")
+    return frame.assign(y=np.exp(rng.normal(size=120)), w=rng.uniform(1, 5, 120))
+
+
+@pytest.mark.parametrize("weights", ["w", "array", None])
+@pytest.mark.parametrize("cluster", ["psu", None])
+def test_a_group_is_a_domain_of_the_survey(sample, weights, cluster):
+    design = {"strata": "stratum", "cluster": cluster}
+    survey = cp.Survey(weights=sample.w.to_numpy() if weights == "array" else weights, **design)
+    spoilt = sample.assign(y=sample.y.astype(object).where(sample.index != 0, "oops"))
+    fits = cp.fit_each("y ~ 1", spoilt, "g", survey=survey, **MLE)
+    shares = (sample.g == "in") * (sample.w if weights else 1)
+    whole = cp.fit("y ~ 1", sample, survey=cp.Survey(weights=shares, **design), **MLE)
+    assert_frame_equal(fits["in"].summary(), whole.summary())
+    assert_frame_equal(fits["in"].average("median"), whole.average("median"))
+    assert fits["in"].predict().index.equals(sample.index[sample.g == "in"])
+    assert fits.failures.reason["out"].startswith("In row 0,")
+
+
+def test_a_group_of_whole_strata_is_a_survey_of_its_own(sample):
+    survey = cp.Survey(weights="w", strata="stratum", cluster="psu")
+    fits = cp.fit_each("y ~ 1", sample, "stratum", survey=survey, **MLE)
+    alone = cp.fit("y ~ 1", sample[sample.stratum == 1], survey=survey, **MLE)
+    assert_frame_equal(fits[1].summary(), alone.summary())
+
+
+def test_an_interrupt_is_no_failure_of_one_group(fits):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fits.derive(interrupted)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_shows_progress(wells, monkeypatch, is_terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr", screen)
+    with warnings.catch_warnings(action="ignore"):
+        cp.fit_each("y ~ 1", wells, "well", **MLE)
+    assert "Fitting 5 groups" in screen.getvalue() if is_terminal else not screen.getvalue()
+
+
+@pytest.mark.slow
+def test_processes_give_the_same_posteriors(wells):
+    options = {"family": "lognormal", "seed": 1, "draws": 200, "chains": 2}
+    one, two = (cp.fit_each("typed ~ 1", wells, "well", n_jobs=n, **options) for n in (1, 2))
+    assert_frame_equal(one.average(side="upper"), two.average(side="upper"))
+    assert one.problems == two.problems
