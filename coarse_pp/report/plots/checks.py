@@ -39,9 +39,7 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
     style.require_estimate(fit := style.regression_of(fit))
     rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
     found = residuals_in(fit, rows, fit.seed if seed is None else seed)
-    ax = draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
-    ax.set_ylabel(f"Residual of {style.label(fit.dataset.outcome, 20)}", **style.AS_TEXT)
-    return ax
+    return draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
 
 
 def draw_residuals(found: Floats, people: int, ax: Axes | None) -> Axes:
