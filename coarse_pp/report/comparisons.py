@@ -1,7 +1,8 @@
 """What each predictor of a regression does to the outcome, as a reader would ask it.
 
-A comparison is between two rows that differ in one column. The two rows' designs show whether a
-single coefficient measures it. If not, as with splines and interactions, the fit is asked.
+A comparison is between two rows that differ in one column. The gap between their designs says which
+coefficients measure it, whatever the coding, splines and interactions. If the column also changes
+the distribution's shape, no coefficient does, and the fit's `contrast` is asked.
 """
 
 from collections.abc import Iterator
@@ -22,9 +23,13 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report.plots.effects import compared_values, typical_values
 from coarse_pp.report.plots.forests import ENDS
 
-MOST_LEVELS = 200
+MOST_LEVELS, MOST_CONTRASTS = 200, 24
 # An effect is given at each level of the column that it interacts with, up to so many.
 MOST_PARTNER_LEVELS = 4
+
+type Row = dict[str, Any]
+# The values to compare in each column, and whether they are a factor's levels.
+type Values = dict[str, tuple[list, bool]]
 
 
 class Measure(NamedTuple):
@@ -90,68 +95,62 @@ def measure_of(fit: AnsweringFit) -> Measure:
 
 def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:
     """Measure each comparison, apart from those that the model holds fixed."""
+    recipe = fit.dataset.mean.recipe
+    if not recipe.columns:
+        return []
+    values = {name: _values(fit, name) for name in fit.dataset.columns}
+    typical = typical_values(fit) if fit._has_rows else _stand_ins(fit, values)
     try:
-        typical = typical_values(fit) if fit._has_rows else _stand_ins(fit)
         every = [
-            each
-            for name in fit.dataset.mean.recipe.columns
-            for each in _comparisons(fit, name, typical)
+            each for name in recipe.columns for each in _comparisons(fit, name, typical, values)
         ]
-        rows = [typical | each.where | {each.column: end} for each in every for end in each[1:3]]
-        design = fit.dataset.mean.recipe.apply(pd.DataFrame(rows)) if every else None
+        rows = [
+            typical | each.where | {each.column: end}
+            for each in every
+            for end in (each.base, each.value)
+        ]
+        design = recipe.apply(pd.DataFrame(rows, columns=list(typical)))
     except DataError:  # Typical values need not go together, as in log(a - b).
         return []
-    if design is None:
-        return []
     gaps, shifts = design.matrix[1::2] - design.matrix[::2], np.diff(design.offset)[::2]
-    coefficients = fit.ratios("hazard") if measure.kind == "hazard" else fit.summary()
-    coefficients = np.log(coefficients[ENDS]) if measure.kind == "hazard" else coefficients[ENDS]
-    leads, found = fit.regression.predictors[: fit.family.leads], []
+    is_shift = np.array([_only_shifts(fit, each.column) for each in every], bool)
+    leads = fit.regression.predictors[: fit.family.leads]
+    found = np.full((len(every), len(leads), 3), np.nan)
+    chosen = is_shift & gaps.any(axis=1)
+    for at, lead in enumerate(leads):
+        found[chosen, at] = _combinations(fit, measure, lead.names, gaps[chosen], shifts[chosen])
+    for row in np.flatnonzero(~is_shift)[:MOST_CONTRASTS]:
+        found[row] = _contrast(fit, measure, every[row], rows[2 * row])
+    with np.errstate(over="ignore"):
+        natural = np.exp(found) if measure.is_ratio else found
     labels = fit.labels[1:] if isinstance(fit, CategoricalFit) else [None]
-    for at, (each, gap, shift) in enumerate(zip(every, gaps, shifts, strict=True)):
-        moved = np.flatnonzero(gap)
-        if not len(moved):
-            continue
-        for lead, label in zip(leads, labels, strict=True):
-            names = [lead.names[column] for column in moved]
-            if len(names) == 1 and not shift and _only_shifts(fit, each.column):
-                values = coefficients.loc[names[0]].to_numpy() * gap[moved[0]]
-            elif measure.kind == "odds":
-                values = _log_odds(fit, dict(zip(names, gap[moved], strict=True)), shift)
-            else:
-                values = _contrast(fit, each, rows[2 * at], measure)
-            values = np.append(values[0], np.sort(values[1:]))
-            if values[1] < values[2]:
-                with np.errstate(over="ignore"):
-                    found.append(
-                        Effect(each, label, np.exp(values) if measure.is_ratio else values)
-                    )
-    return found
+    varying = np.argwhere(found[..., 1] < found[..., 2])
+    return [Effect(every[row], labels[at], natural[row, at]) for row, at in varying]
 
 
-def _comparisons(fit: AnsweringFit, column: str, typical: dict[str, Any]) -> Iterator[Comparison]:
+def _comparisons(
+    fit: AnsweringFit, column: str, typical: Row, values: Values
+) -> Iterator[Comparison]:
     """Compare levels with the first, a round step along a line, or else the quartiles."""
     recipe, partners = fit.dataset.mean.recipe, _partners(fit, column)
-    levels, is_factor = _values(fit, column)
-    uses = [each for each in recipe.factors if column in columns_of(each)]
-    is_line = [each.column for each in uses] == [column] and _only_shifts(fit, column)
-    is_line &= column not in columns_of(*recipe.offsets) and not is_factor
-    step = None
-    if is_line and isinstance(typical[column], int | float | np.number):
+    (levels, is_factor), step = values[column], None
+    uses = [each for each in (*recipe.factors, *recipe.offsets) if column in columns_of(each)]
+    is_bare = [each.column for each in uses] == [column] and not is_factor
+    if is_bare and _only_shifts(fit, column) and column not in fit.dataset.origins:
         step = 10.0 ** np.floor(np.log10(levels[1] - levels[0]) + 1e-9) if levels else 1.0
         levels = [typical[column], typical[column] + step]
     elif levels and not is_factor and _are_alike(fit, typical, column, levels):
         levels = fit.dataset.frame[column].agg(["min", "max"]).tolist()
-    if not levels or not all(_values(fit, name)[0] for name in partners):
+    if not levels or not all(values[name][0] for name in partners):
         return
-    held, splits = {name: typical[name] for name in partners}, [{}]
-    if partners and len(own := _values(fit, partners[0])[0]) <= MOST_PARTNER_LEVELS:
+    held, splits = {name: typical[name] for name in partners}, [dict[str, Any]()]
+    if partners and len(own := values[partners[0]][0]) <= MOST_PARTNER_LEVELS:
         splits = [{partners[0]: each} for each in own]
     for value, split in product(levels[1:MOST_LEVELS], splits):
         yield Comparison(column, levels[0], value, step, held | split)
 
 
-def _are_alike(fit: AnsweringFit, typical: dict[str, Any], column: str, pair: list) -> bool:
+def _are_alike(fit: AnsweringFit, typical: Row, column: str, pair: list) -> bool:
     """Tell whether two values lie on one side of a threshold, as in ``I(age > 80)``."""
     first, second = fit.dataset.mean.recipe.apply(pd.DataFrame(typical | {column: pair})).matrix
     return np.array_equal(first, second)
@@ -165,16 +164,15 @@ def _values(fit: AnsweringFit, column: str) -> tuple[list, bool]:
     return levels, bool(levels)
 
 
-def _stand_ins(fit: AnsweringFit) -> dict[str, Any]:
+def _stand_ins(fit: AnsweringFit, values: Values) -> Row:
     """Return some value of each predictor, for a fit that kept no rows."""
     dates = {name: pd.Timestamp(day) for name, day in fit.dataset.origins.items()}
-    found = {name: [*_values(fit, name)[0], 1.0][0] for name in fit.dataset.columns}
-    return found | dates
+    return {name: levels[0] if levels else 1.0 for name, (levels, _) in values.items()} | dates
 
 
 def _only_shifts(fit: AnsweringFit, column: str) -> bool:
     """Tell whether a column only shifts or only scales the distribution, keeping its shape."""
-    is_shift = isinstance(fit, CategoricalFit) or bool(fit.family.centre)
+    is_shift = isinstance(fit, CategoricalFit) or bool(getattr(fit.family, "centre", ""))
     return is_shift and not any(
         column in each.recipe.columns for each in fit.dataset.others.values()
     )
@@ -186,26 +184,47 @@ def _partners(fit: AnsweringFit, column: str) -> list[str]:
     parts = [columns_of(*term) for term in dataset.mean.recipe.terms]
     parts += [columns_of(offset) for offset in dataset.mean.recipe.offsets]
     if not _only_shifts(fit, column):
-        designs = dataset.others.values() if fit.family.centre else dataset.designs
+        designs = dataset.others.values() if getattr(fit.family, "centre", "") else dataset.designs
         parts.append([column, *(name for each in designs for name in each.recipe.columns)])
     return list(
         dict.fromkeys(name for part in parts if column in part for name in part if name != column)
     )
 
 
-def _log_odds(fit: AnsweringFit, gaps: dict[str, float], shift: float) -> Floats:
-    table = fit.derive(lambda p: shift + sum(p[name] * gap for name, gap in gaps.items()))
-    return table[ENDS].to_numpy()[0]
+def _combinations(
+    fit: AnsweringFit, measure: Measure, names: list[str], gaps: Floats, shifts: Floats
+) -> Floats:
+    """Estimate ``gaps @ coefficients + shifts``, or the log hazard ratios that those give."""
+    found, formula = np.empty((len(gaps), 3)), None
+    if measure.kind == "hazard":
+        formula, known = fit.family.ratios["hazard"], np.log(fit.ratios("hazard")[ENDS])
+    else:
+        known = fit.summary()[ENDS]
+    # A multiple of one coefficient has that coefficient's own interval, as the tables show it.
+    is_single = (np.count_nonzero(gaps, axis=1) == 1) & (shifts == 0)
+    rows, columns = np.nonzero(gaps * is_single[:, None])
+    found[rows] = known.reindex(names).to_numpy()[columns] * gaps[rows, columns, None]
+    found[rows, 1:] = np.sort(found[rows, 1:])
+    gaps, shifts = gaps[~is_single], shifts[~is_single]
+
+    def combined(p: dict[str, float]) -> Floats:
+        change = gaps @ [p[name] for name in names] + shifts
+        return (
+            formula(change, *(p[each.name] for each in fit.family.parameters[1:]))
+            if formula
+            else change
+        )
+
+    if len(gaps):
+        found[~is_single] = fit.derive(combined)[ENDS]
+    return found
 
 
-def _contrast(fit: AnsweringFit, each: Comparison, row: dict[str, Any], measure: Measure) -> Floats:
+def _contrast(fit: AnsweringFit, measure: Measure, each: Comparison, row: Row) -> Floats:
     """Compare two rows of a typical group, and return a ratio as its logarithm."""
-    table, at = pd.DataFrame([row]), None
+    change, table = {each.column: (each.base, each.value)}, pd.DataFrame([row])
+    scale, working = ("ratio", np.log) if measure.is_ratio else ("difference", np.asarray)
     with suppress(DataError, NoEstimateError), np.errstate(divide="ignore"):
-        if measure.kind == "hazard":  # The ratio is the same at any time.
-            at = float(np.exp(fit.predict(table, "linear", groups="zero")["estimate"].iloc[0]))
-        scale = "ratio" if measure.is_ratio else "difference"
-        change = {each.column: (each.base, each.value)}
-        found = fit.contrast(change, measure.kind, at, scale=scale, data=table, groups="zero")
-        return (np.log if measure.is_ratio else np.array)(found[ENDS].to_numpy()[0])
+        found = fit.contrast(change, measure.kind, scale=scale, data=table, groups="zero")
+        return working(found[ENDS].to_numpy())
     return np.full(3, np.nan)

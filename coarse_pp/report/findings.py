@@ -111,7 +111,8 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
         return []
     kinds: list[tuple[str, Any]] = [("mean" if fit.family.discrete else "median", None)]
     if not fit.dataset.columns and not fit.family.discrete:
-        kinds.append(("quantile", 0.1) if is_time(fit) else ("mean", None))
+        is_life = is_time(fit) or "hazard" in fit.family.ratios
+        kinds.append(("quantile", 0.1) if is_life else ("mean", None))
     options = {"side": "lower" if fit.uncertainty.is_endless else None}
     rows, found = None if fit._has_rows else fit.dataset.frame, []
     for kind, at in kinds:

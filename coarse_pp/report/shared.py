@@ -72,10 +72,7 @@ def posterior(fit: Fit) -> Section:
 def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     """Say whether the sampler or the search did its job."""
     question = "Did the fit run without trouble?"
-    problems = [problem for problem in fit.problems if problem not in remarks]
-    if fit.uncertainty.is_endless and len(problems) == 1:
-        finding = Finding(question, "note", "Nothing failed, so there is a bound and no estimate.")
-    elif problems:
+    if problems := [problem for problem in fit.problems if problem not in remarks]:
         finding = Finding(question, "warning", " ".join(problems))
     elif fit.diagnostics:
         finding = Finding(question, "passed", "The sampler's runs agree, and are long enough.")
