@@ -78,6 +78,11 @@ class Profile(NamedTuple):
         drawn = centre + np.minimum(scores**2 / 4, 1) * (ends - centre)
         return np.array([np.interp(drawn, values, row) for row in rows])
 
+    def beyond(self, spans: float) -> float:
+        """Return a value past the last node by so many times the span of the nodes."""
+        known = self.values[np.isfinite(self.values)]
+        return float(known[-1] + spans * np.ptp(known))
+
     @property
     def typical_widening(self) -> float:
         """The widening at the posterior's median. For sigma, it is that of Student's interval."""

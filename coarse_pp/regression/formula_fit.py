@@ -46,8 +46,6 @@ SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 VAGUE_SHAPE = 0.5
 # A shape that is this many times its estimate is as good as infinite.
 FAR = 1e4
-# It stands in for an infinite coefficient, at which the kernels have no masses.
-ENDLESS = 1e100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,7 +77,7 @@ class FormulaFit[F: Family](ImputingFit):
         """The estimates as one draw, with the mean of each group's effects."""
         values = self.uncertainty.estimates[None]
         if self.uncertainty.is_endless:
-            values[0, 0] = ENDLESS
+            values[0, 0] = self.uncertainty.profiles["Intercept"].beyond(2)
         if self._is_marginal:
             return Draws(values, [effect_estimates(self.regression, values)])
         return Draws(values, [each.mean(axis=0, keepdims=True) for each in self._effects])

@@ -100,10 +100,14 @@ class Propagator:
     def plan(self, nature: Nature, asked: Asked, cells: int, is_costly: bool) -> "Plan":
         """Choose how to answer for so many cells. The choice of method depends on the fit alone."""
         known, method = self.uncertainty, asked.intervals
+        is_single = known.root.shape[1] <= 1 and known.profiles and not self.estimates.effects
         if method == "profile":
             _refuse_profiles(known, nature, cells)
+            method = "single" if is_single and known.log_prior is None else method
+        elif method and known.is_endless:
+            raise DataError("With no estimate there is no Wald interval. Leave intervals= out.")
         elif method is None and known.statistics is None:
-            if known.root.shape[1] <= 1 and known.profiles and not self.estimates.effects:
+            if is_single:
                 method = "single"
             elif self._is_large and nature.is_smooth and not nature.is_curved:
                 method = "wald"
@@ -185,7 +189,7 @@ class Plan:
             found = np.where(
                 np.isfinite(reach), ends.natural(ends.working(estimate) + reach), estimate
             )
-        elif self.method and known.root.shape[1] <= 1 and known.profiles and not self._has_effects:
+        elif self.method == "single":
             found = self._along_profile(quantity, estimate, scores[is_finite])
         elif self.method:
             found = self._profiled(quantity, estimate, scores[is_finite], ends)
@@ -200,21 +204,19 @@ class Plan:
         limits[is_finite] = found
         return np.column_stack([estimate, total, *limits])
 
-    @property
-    def _has_effects(self) -> bool:
-        return bool(self.propagator.estimates.effects)
-
     def _centre(
         self, quantity: Quantity, drawn: Floats | None
     ) -> tuple[Floats, Floats, Floats | None]:
         """Return the estimates and standard errors, and any slopes from the delta method."""
         propagator = self.propagator
         is_posterior = propagator.uncertainty.statistics is not None
+        if propagator.uncertainty.is_endless:
+            return (limit := self._at_infinity(quantity)), np.full(len(limit), np.nan), None
         if self.nature.is_smooth and not is_posterior:
             values = quantity(propagator.probes)
             slopes = differences(values[1:])
             error = np.sqrt(np.einsum("dc,dc->c", slopes, slopes))
-            return values[0], np.where(propagator.uncertainty.is_endless, np.nan, error), slopes
+            return values[0], error, slopes
         assert drawn is not None
         error = np.where(np.isinf(drawn).any(axis=1), np.inf, drawn.std(axis=1, ddof=1))
         if not is_posterior:
@@ -224,13 +226,27 @@ class Plan:
         drawn.sort(axis=1)
         return drawn[:, drawn.shape[1] // 2], error, None
 
+    def _at_infinity(self, quantity: Quantity) -> Floats:
+        """Return the quantity's limit as the only parameter, which is the first, grows for ever."""
+        (profile,), estimates = (
+            self.propagator.uncertainty.profiles.values(),
+            self.propagator.estimates,
+        )
+        values = estimates.values.repeat(3, axis=0)
+        values[:, 0] = [profile.beyond(spans) for spans in (-0.5, 1, 2)]
+        near, far, further = quantity(estimates.at(values))
+        slack = 1e-3 * np.abs(far - near) + 1e-9 * np.abs(far)
+        limit = np.where(np.abs(further) < 1e-6 * np.abs(near), 0, further)
+        return np.where(np.abs(further - far) <= slack, limit, np.copysign(np.inf, further - near))
+
     def _quantiles(
         self, drawn: Floats, slopes: Floats | None, scores: Floats, ends: Range
     ) -> Floats:
         """Return the draws' quantiles at these normal scores, shaped (scores, cells)."""
+        assert self.draws
         count, cells = drawn.shape[1], np.arange(len(drawn))
         drawn.sort(axis=1)
-        if slopes is None or self._has_effects or not self.propagator.uncertainty.is_balanced:
+        if slopes is None or self.draws.effects or not self.propagator.uncertainty.is_balanced:
             # Order statistics, since interpolation fails at an infinite draw and between counts.
             ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)
             return drawn[:, np.where(scores < 0, ranks, -1 - ranks)].T
@@ -257,7 +273,7 @@ class Plan:
         ((name, profile),), found = known.profiles.items(), []
         for score in scores:
             both = np.array([-abs(score), abs(score)])
-            limits = profile.at(both, is_plain=self.method == "profile")
+            limits = profile.at(both, is_plain=self.asked.intervals == "profile")
             working = known.linked.unlinked(estimates.values).repeat(33, axis=0)
             at = known.table.index.get_loc(name)
             working[:, at] = np.linspace(*np.where(np.isinf(limits), working[0, at], limits), 33)

@@ -252,6 +252,31 @@ def test_files_of_the_first_format_still_load(name):
     assert loaded.loo().elpd == pytest.approx(again.loo().elpd, abs=again.loo().se / 2)
 
 
+def test_the_first_format_gives_the_new_answers():
+    loaded = cp.load(Path(__file__).parent / "format_1" / "censored.nc")
+    (formula, options), table = FORMAT_1["censored"], simulated()
+    again = cp.fit(formula, table, **QUICK | options)
+    # That release's poly() ignored the weights, so its coefficients are in another basis.
+    old, new = (each.predict(kind="quantile", at=0.9).iloc[:, :2] for each in (loaded, again))
+    pd.testing.assert_frame_equal(old, new, rtol=1e-5)
+    pd.testing.assert_frame_equal(loaded.average().iloc[:, :2], again.average().iloc[:, :2])
+    pd.testing.assert_frame_equal(loaded.test(), again.test())
+    np.testing.assert_allclose(loaded.score(table, by_row=True), again.score(table, by_row=True))
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(__file__).parent.glob("format_*/*.nc")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_every_saved_fit_has_a_covariance(path):
+    loaded = cp.load(path)
+    errors = loaded.summary().std_error[loaded.vcov.index]
+    np.testing.assert_allclose(np.sqrt(np.diag(loaded.vcov)), errors, rtol=1e-9)
+    found = loaded.derive(lambda p: p[errors.index[0]]).iloc[0]
+    assert found.std_error == pytest.approx(errors.iloc[0], rel=1e-3)
+
+
 def with_profiles():
     table = pd.DataFrame({"y": ["<1", "<1", *map(str, np.arange(1, 5, 0.25))]})
     with pytest.warns(cp.FitWarning, match="nu runs to infinity"):

@@ -164,3 +164,26 @@ def test_a_test_with_no_failures_gives_weibayes_bound(prob):
 def test_no_failures_and_a_free_shape_still_have_no_estimate():
     with pytest.raises(cp.NoEstimateError, match="right-censored"):
         cp.fit("surv(t, e) ~ 1", {"t": [1, 2], "e": [0, 0]}, family="weibull", method="mle")
+
+
+def test_a_test_with_no_failures_saves_and_has_no_false_checks(tmp_path):
+    units = {"t": [500.0, 800.0], "e": [0, 0], "n": [3, 2]}
+    with pytest.warns(cp.FitWarning, match="lower bound"):
+        fit = cp.fit("surv(t, e) ~ 1", units, family="exponential", method="mle", weights="n")
+    fit.save(tmp_path / "fit.nc")
+    loaded = cp.load(tmp_path / "fit.nc")
+    # The classical bound on the mean time between failures.
+    wanted = 2 * 3100 / stats.chi2.ppf(0.95, 2)
+    assert loaded.average(side="lower").lower.item() == pytest.approx(wanted, rel=1e-5)
+    assert loaded.average("hazard", 10, side="upper").upper.item() == pytest.approx(
+        1 / wanted, rel=1e-5
+    )
+    found = loaded.average("restricted_mean", 400, side="lower").iloc[0]
+    assert [found.estimate, found.lower] == pytest.approx(
+        [400, wanted * -np.expm1(-400 / wanted)], rel=1e-5
+    )
+    assert loaded.average("cdf", 400).estimate.item() == 0
+    assert loaded.average("gini").iloc[0, [0, 2, 3]].tolist() == pytest.approx([0.5] * 3)
+    assert loaded.derive(lambda p: -p["Intercept"]).estimate.item() == -np.inf
+    assert not loaded.family_check().testable
+    assert np.all(loaded.impute(20, seed=0) > 500)
