@@ -29,18 +29,19 @@ def findings(fit: AnsweringFit) -> Section:
     """Say where the outcome lies, and what goes with each predictor."""
     measure = measure_of(fit)
     found = [] if fit.uncertainty.is_endless else effects(fit, measure)
-    # Each label and each level of a partner adds an effect, but they are read together.
+    # A factor with many levels must not crowd out the other predictors.
     ranked, said, seen = sorted(found, key=partial(_vagueness, measure)), [], Counter[str]()
     for each in ranked:
         seen[each.of.column] += 1
         if len(found) <= MOST_SENTENCES or seen[each.of.column] <= MOST_FOR_A_COLUMN:
             said.append(each)
-    drawn = {id(each) for each in [*said[:MOST_SENTENCES], *ranked][: MOST_LABELS + MOST_SENTENCES]}
-    drawn = [each for each in found if id(each) in drawn]
+    said = said[:MOST_SENTENCES]
+    chosen = list(dict.fromkeys(map(id, said + ranked)))[:MOST_LABELS]
+    drawn = [each for each in found if id(each) in chosen]
     values = {
         "population": _population(fit),
         "measure": measure,
-        "effects": [_sentence(each, measure) for each in said[:MOST_SENTENCES]],
+        "effects": [_sentence(each, measure) for each in said],
         "total": len(found),
         "drawn": len(drawn),
         "image": _forest(fit, drawn, measure) if drawn else None,

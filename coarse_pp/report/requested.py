@@ -14,7 +14,13 @@ from coarse_pp.regression.answers.averages import contrasted
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.plots.effects import compared_values
-from coarse_pp.report.plots.forests import MOST_NAMED, forest_height, quantity_of, result_table
+from coarse_pp.report.plots.forests import (
+    MOST_NAMED,
+    forest_height,
+    levels_of,
+    quantity_of,
+    result_table,
+)
 from coarse_pp.report.sections import Section
 from coarse_pp.results.fit import Fit
 
@@ -32,7 +38,7 @@ def requested(fit: Fit, contrasts: Any, labels: pd.Index | None, numbers: Any) -
             )
         if labels is not None:
             table = _without_labels(table, labels, numbers, _columns(fit))
-        keys = [list(map(format_value, key)) for key in table.index.to_frame().to_numpy(object)]
+        keys = [list(map(format_value, key)) for key in levels_of(table.index).to_numpy(object)]
         draw, is_drawn = partial(plots.forest, table), 1 < len(table) <= MOST_NAMED
         prob = table.attrs.get("prob")
         shown.append(

@@ -55,10 +55,21 @@ def test_a_stacked_table_may_have_open_ends_and_blanks(kind):
     rows = [[2, 1, np.inf], [None, None, None], [np.inf, 3, np.inf], [0.5, 0, 4]]
     ax = drawn(cp.plots.forest, pd.DataFrame(rows, index, ENDS).astype("Float64"), kind)
     assert texts(ax.get_yticklabels()) == [r"$\no{$, 1", r"$\no{$, 2.5", "Zn, 1", "Zn, 2.5"]
-    assert texts(ax.texts)[:3] == ["2.0 (1.0 to ∞)", "no estimate", "∞ (3.00 to ∞)"]
+    assert texts(ax.texts)[:3] == ["2.0 (at least 1.0)", "no estimate", "∞ (at least 3.00)"]
     (arrows,) = (line for line in ax.lines if line.get_marker() == ">")
     assert list(arrows.get_ydata()) == [0, 2]
     assert 4 < arrows.get_xdata()[0] < ax.get_xlim()[1] < 10
+
+
+def test_unlike_values_and_a_far_limit_stay_readable():
+    index = pd.MultiIndex.from_product([["As", "Cd", "Zn"], ["mean"]], names=["metal", "quantity"])
+    rows = [[3.4, 0, 5.8], [0.05, 0, 1e15], [420, 0, 600]]
+    ax = drawn(cp.plots.forest, pd.DataFrame(rows, index, ENDS))
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Estimate (quantity = mean)")
+    assert texts(ax.get_yticklabels()) == ["As", "Cd", "Zn"]
+    assert ax.texts[0].get_text() == "3.4 (at most 5.8)"
+    assert 600 < ax.get_xlim()[1] < 6000
+    assert list(ax.lines[-1].get_ydata()) == [1]
 
 
 def test_a_long_table_is_all_drawn_with_few_names():

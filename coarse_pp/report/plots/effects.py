@@ -187,7 +187,13 @@ def compared_values(fit: FormulaFit, column: str) -> tuple[list, bool]:
     if len(distinct) <= 2 or is_group or _is_factor(fit, column, values):
         return distinct.tolist(), True
     low, high = _quantiles(values, dataset.weights, [0.25, 0.75])
-    return [low, high] if low < high else distinct.iloc[[0, -1]].tolist(), False
+    least, greatest = distinct.iloc[[0, -1]].tolist()
+    if low == high:
+        return [least, greatest], False
+    if isinstance(low, float):  # Round, but not past the data, where a transform may fail.
+        digits = 1 - int(np.floor(np.log10(high - low)))
+        low, high = max(round(low, digits), least), min(round(high, digits), greatest)
+    return [low, high], False
 
 
 def predictors(fit: FormulaFit) -> list[str]:

@@ -15,6 +15,8 @@ from coarse_pp.results.fit import Fit
 
 ENDS = ["estimate", "lower", "upper"]
 MOST_NAMED = 60
+# Estimates that differ by this factor get a log axis. An end this many usual gaps away is far.
+WIDE_SPAN, FAR = 30, 10
 RATIOS = {
     "ratio": "Ratio",
     "hazard": "Hazard ratio",
@@ -29,8 +31,9 @@ SCALES = RATIOS | {"difference": "Difference", "value": "Estimate"}
 def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw estimates and their intervals, with the numbers beside them.
 
-    Ratios get a logarithmic axis with a line at 1, and differences a line at 0. An arrow is an
-    open end. Of more than 60 rows all are drawn, with only some names and no numbers.
+    Ratios get a logarithmic axis with a line at 1, and differences a line at 0. Other positive
+    values get a logarithmic axis if they differ over 30-fold. An arrow is an open or a far end.
+    Of more than 60 rows all are drawn, with only some names and no numbers.
 
     Parameters
     ----------
@@ -53,16 +56,17 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
         ax.figure.set_size_inches(7.5, forest_height(len(table)))  # type: ignore[union-attr]
     ax, values = style.axis_for(ax), table[ENDS].to_numpy()
     null = 1.0 if kind in RATIOS else 0.0 if kind == "difference" else np.nan
-    _draw_lines(ax, values, null)
-    names = [", ".join(map(format_value, key)) for key in table.index.to_frame().to_numpy(object)]
+    is_log = kind in RATIOS or (kind == "value" and _spans_decades(values))
+    _draw_lines(ax, values, null, is_log)
+    keys, shared = _keys(table.index)
+    names = [", ".join(map(format_value, key)) for key in keys.to_numpy(object)]
     is_few = len(table) <= MOST_NAMED
     style.name_lines(ax, names, MOST_NAMED if is_few else MOST_NAMED // 2, letters=56)
     for height, row in enumerate(values if is_few else []):
-        ax.text(1.02, height, _numbers(*row), transform=ax.get_yaxis_transform(), va="center")
-    ax.set_xlabel(style.label(quantity_of(table, kind), 70), **style.AS_TEXT)
-    ax.set_ylabel(
-        style.label(", ".join(map(str, filter(None, table.index.names)))), **style.AS_TEXT
-    )
+        text = _numbers(*row, floor=0 if is_log else -np.inf)
+        ax.text(1.02, height, text, transform=ax.get_yaxis_transform(), va="center")
+    ax.set_xlabel(style.label(quantity_of(table, kind) + shared, 70), **style.AS_TEXT)
+    ax.set_ylabel(style.label(", ".join(map(str, filter(None, keys.columns)))), **style.AS_TEXT)
     return ax
 
 
@@ -88,6 +92,12 @@ def result_table(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
     found = pd.DataFrame(numbers, table.index, ENDS)
     found.attrs = given.attrs
     return found
+
+
+def levels_of(index: pd.Index) -> pd.DataFrame:
+    """Return a column for each level of an index, whose names may be missing or repeat."""
+    levels = index.set_names([*range(index.nlevels)]).to_frame(index=False)
+    return levels.set_axis([name or "" for name in index.names], axis=1)
 
 
 def quantity_of(table: pd.DataFrame, kind: str | None = None) -> str:
@@ -130,35 +140,69 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
     return fit.ratios(kind), kind  # type: ignore[attr-defined]
 
 
-def _draw_lines(ax: Axes, values: Floats, null: float) -> None:
-    """Draw the rows, with each open end as an arrow at the edge of the axis."""
-    is_log, heights = null == 1, np.arange(len(values))
+def _keys(index: pd.Index) -> tuple[pd.DataFrame, str]:
+    """Return the levels of an index that tell its rows apart, and words for the others."""
+    keys = levels_of(index)
+    varies = (keys.nunique(dropna=False) > 1).to_numpy()
+    if varies.all() or not varies.any():
+        return keys, ""
+    same = keys.loc[:, ~varies].astype(object).iloc[0]
+    words = (f"{name} = " * bool(name) + format_value(value) for name, value in same.items())
+    return keys.loc[:, varies], f" ({', '.join(words)})"
+
+
+def _spans_decades(values: Floats) -> bool:
+    """Tell whether the values are positive, and so unlike that a plain axis would hide some."""
+    estimates = values[np.isfinite(values[:, 0]), 0]
+    is_positive = len(estimates) and estimates.min() > 0 and not (values < 0).any()
+    return bool(is_positive and estimates.max() > WIDE_SPAN * estimates.min())
+
+
+def _extent(values: Floats, null: float) -> tuple[float, float]:
+    """Return the range of the estimates, the line of no effect, and all but far ends."""
+    finite, centres = values[np.isfinite(values)], np.append(values[:, 0], null)
+    if np.isfinite(values[:, 0]).any():
+        with np.errstate(invalid="ignore"):
+            gaps = np.abs(values[:, 1:] - values[:, :1])
+        centres, gaps = centres[np.isfinite(centres)], gaps[(gaps > 0) & (gaps < np.inf)]
+        reach = max(np.ptp(centres), FAR * np.median(gaps) if len(gaps) else np.inf)
+        finite = finite[(finite >= centres.min() - reach) & (finite <= centres.max() + reach)]
+    finite = np.append(finite, [] if np.isnan(null) else null)
+    return (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
+
+
+def _draw_lines(ax: Axes, values: Floats, null: float, is_log: bool) -> None:
+    """Draw the rows, with each open or far end as an arrow at the edge of the axis."""
+    natural, heights = np.exp if is_log else np.asarray, np.arange(len(values))
     with np.errstate(divide="ignore"):
         working = np.log(values) if is_log else values
-    finite = np.append(working[np.isfinite(working)], [] if np.isnan(null) else [0.0])
-    finite = finite.clip(-300, 300) if is_log else finite
-    least, greatest = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
-    margin = 0.06 * (greatest - least or abs(least) or 1.0)
-    natural = np.exp if is_log else np.asarray
-    estimate, lower, upper = natural(working.clip(least - margin, greatest + margin).T)
+    # Matplotlib's ticks overflow on a logarithmic axis that is any longer.
+    extent = np.clip(_extent(working, null - is_log), *((-300, 300) if is_log else (None, None)))
+    margin = np.array([-0.06, 0.06]) * (np.ptp(extent) or abs(extent[0]) or 1.0)
+    shown = working.clip(*(extent + margin))
+    (estimate, lower, upper), is_cut = natural(shown.T), (shown != working).T
     is_few = len(values) <= MOST_NAMED
     ax.hlines(heights, lower, upper, style.BLUE, linewidth=2 if is_few else 0.6)
-    estimate = np.where(np.isfinite(working[:, 0]), estimate, np.nan)
+    estimate = np.where(is_cut[0], np.nan, estimate)
     ax.plot(estimate, heights, "o", color=style.INK, markersize=4.5 if is_few else 1.5)
-    for ends, marker, is_open in zip((lower, upper), "<>", np.isinf(working.T[1:]), strict=True):
-        if is_open.any():
-            ax.plot(ends[is_open], heights[is_open], marker, color=style.BLUE, markersize=5)
+    for ends, marker, cut in zip((lower, upper), "<>", is_cut[1:], strict=True):
+        if (cut := cut & ~np.isnan(ends)).any():
+            ax.plot(ends[cut], heights[cut], marker, color=style.BLUE, ms=5 if is_few else 1.5)
     if not np.isnan(null):
         ax.axvline(null, color=style.GREY, linewidth=0.8, zorder=0)
     ax.set_xscale("log" if is_log else "linear")
-    ax.set_xlim(*natural([least - 1.5 * margin, greatest + 1.5 * margin]))
+    ax.set_xlim(*natural(extent + 1.5 * margin))
     if is_log:
         style.plain_log_ticks(ax.xaxis)
     else:
         ax.locator_params(axis="x", nbins=5)
 
 
-def _numbers(estimate: float, lower: float, upper: float) -> str:
+def _numbers(estimate: float, lower: float, upper: float, floor: float) -> str:
     centre, low, high = format_answer(estimate, lower, upper)
-    interval = "" if np.isnan([lower, upper]).all() else f" ({low} to {high})"
-    return ("no estimate" if np.isnan(estimate) else centre) + interval
+    centre = "no estimate" if np.isnan(estimate) else centre
+    if np.isnan([lower, upper]).all():
+        return centre
+    if (lower == floor) != (upper == np.inf):
+        return f"{centre} (at most {high})" if lower == floor else f"{centre} (at least {low})"
+    return f"{centre} ({low} to {high})"
