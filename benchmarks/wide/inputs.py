@@ -146,6 +146,8 @@ INPUTS: dict[str, Callable] = {
     "answer": lambda oracle: oracle.query([1, 0, 0, 0]),
     "classifier": lambda points, sets: cp.CoarseLogisticRegression(1.0).fit(points, sets),
     "curve": lambda intervals: cp.npmle(intervals),
+    "times": lambda table: cp.curves("surv(y, event) ~ site", table),
+    "visits": lambda table: cp.curves("interval(lower, upper) ~ site", table),
     "shares": lambda sets: cp.npmle(sets),
     "winner": lambda candidates, values: cp.tournament(candidates, values, seed=0),
     "guarantee": lambda winner: winner.guarantee(),

@@ -302,6 +302,29 @@ _plot("pair", "gaussian", K)
 _plot("mixture", "mixture", 20 * K)
 add("plots.ppc", 5 * K, lambda table: _ppc(table), prepares=True)
 
+# Curves by group.
+CURVES = {
+    "times": ("surv(y, event) ~ site", 1000 * K),
+    "nondetects": ("typed ~ site", 100 * K),
+    "visits": ("interval(lower, upper) ~ site", 20 * K),
+}
+for kind, (formula, large) in CURVES.items():
+    add(f"curves:{kind}", large, partial(lambda it, table: cp.curves(it, table), formula))
+for kind in ("times", "visits"):
+    methods(
+        f"Curves:{kind}",
+        kind,
+        20 * K,
+        "summary quantile test",
+        survival=lambda it: it.survival(TIMES),
+        cdf=lambda it: it.cdf(TIMES),
+        mean=lambda it: it.mean(5),
+        at_risk=lambda it: it.at_risk(TIMES),
+        report=lambda it: it.report("curves.html"),
+    )
+_plot("survival", "times", 20 * K)
+_plot("probability", "rival", 2 * K, "site", mark=0.1)
+
 # Estimates with no family, label sets and statistical queries.
 add("npmle:intervals", 20 * K, lambda intervals: cp.npmle(intervals))
 add(

@@ -31,8 +31,8 @@ class LogRank:
     df : int
     p_value : float
     table : DataFrame
-        For each group, the ``observed`` and ``expected`` numbers of events, or of detected values,
-        and their difference, the ``excess``. Intervals have only the excess.
+        Each group's ``n``, its ``observed`` and ``expected`` numbers of events or of detected
+        values, and their difference, the ``excess``. Of the last three, intervals have the excess.
     """
 
     name: str
@@ -83,6 +83,7 @@ def log_rank(
         )
     statistic = float(((columns["excess"] * scales) @ axes[:, kept]) ** 2 @ (1 / values[kept]))
     design = sample.design
+    columns = {"n": np.array([sample.weights[rows].sum() for rows in groups])} | columns
     p_value = fdtrc(df, design.df, statistic / df) if design else chdtrc(df, statistic)
     return LogRank(_NAMES[estimator], statistic, df, float(p_value), pd.DataFrame(columns, index))
 

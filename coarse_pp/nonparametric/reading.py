@@ -104,9 +104,7 @@ def curves(
     observed, window, _ = reader.observe(rows._replace(table=table))
     sample = Sample.of(observed, window, screening.weights, screening.design)
     keys, outcome = _keys(reader.right, table), reader.response.outcome
-    found = estimate_curves(
-        formula, outcome, sample, keys, problems=notes, _labels=reader.frame.index
-    )
+    found = estimate_curves(formula, outcome, sample, keys, notes, reader.frame.index)
     for problem in found.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)
     return found

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -48,7 +48,7 @@ class Curves:
     _estimator: Estimator
     _rows: list[Indices]
     _curves: list[Curve]
-    _labels: pd.Index = field(default_factory=lambda: pd.RangeIndex(0))
+    _labels: pd.Index
 
     @property
     def method(self) -> str:
@@ -177,10 +177,7 @@ class Curves:
         found = self._table(lambda curve: [curve.mean(end, scores) for end in ends], "upto", upto)
         unknown = found["estimate"].isna().to_numpy().reshape(-1, len(ends)).any(axis=1)
         if unknown.any():
-            last = min(
-                (c.steps.lower[-1] for c in self._curves if np.isinf(c.steps.upper[-1])),
-                default=np.inf,
-            )
+            last = self._followed_to
             why = "some values lie below a limit, and nothing says how far"
             if last < ends.max():
                 why = (
@@ -260,6 +257,12 @@ class Curves:
         return [f"{self.method}, {extent}{design}", *count_lines(counts)]
 
     @property
+    def _followed_to(self) -> float:
+        """The value up to which every curve is known."""
+        ends = (each.steps.lower[-1] for each in self._curves if np.isinf(each.steps.upper[-1]))
+        return min(ends, default=np.inf)
+
+    @property
     def _names(self) -> list[str]:
         """The groups as a legend or a sentence names them."""
         return [group_name(self.by, key) for key in self.groups]
@@ -279,12 +282,17 @@ class Curves:
 
 
 def estimate_curves(
-    formula: str, outcome: str, sample: Sample, keys: pd.DataFrame, **known: Any
+    formula: str,
+    outcome: str,
+    sample: Sample,
+    keys: pd.DataFrame,
+    notes: list[str],
+    labels: pd.Index,
 ) -> Curves:
     """Split a sample by the columns of `keys`, and estimate each group's curve."""
     by, estimator = list(keys.columns), sample.estimator
-    groups, rows = _split(keys)
-    problems, curves = list(known.pop("problems", [])), []
+    groups, rows = split_rows(keys)
+    problems, curves = list(notes), []
     for key, own in zip(groups, rows, strict=True):
         where = f" for {group_name(by, key)}" if by else ""
         try:
@@ -300,16 +308,17 @@ def estimate_curves(
         if curve.is_one_cluster:
             problems.append(f"The rows{where} lie in one cluster, so their errors are unknown.")
         curves.append(curve)
-    return Curves(formula, outcome, by, groups, problems, sample, estimator, rows, curves, **known)
+    return Curves(formula, outcome, by, groups, problems, sample, estimator, rows, curves, labels)
 
 
 def group_name(by: list[str], key: Any) -> str:
     """Name a group, as in ``arm = a, sex = f``."""
-    values = key if len(by) > 1 else [key]
+    values = key if isinstance(key, tuple) else [key]
     return ", ".join(f"{name} = {value}" for name, value in zip(by, values, strict=False)) or "all"
 
 
-def _split(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
+def split_rows(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
+    """Return the combinations of the columns that occur, in order, and the rows of each."""
     if not len(keys.columns):
         return pd.Index(["all"], name="group"), [np.arange(len(keys))]
     parts = keys.groupby(list(keys.columns), observed=True, sort=True)

@@ -14,6 +14,8 @@ from coarse_pp.report.plots.mixtures import mixture
 from coarse_pp.report.plots.observations import observed
 from coarse_pp.report.plots.parameters import density, estimates, trace
 from coarse_pp.report.plots.predictive import ppc
+from coarse_pp.report.plots.probability import probability
+from coarse_pp.report.plots.survival import survival
 
 __all__ = [
     "density",
@@ -30,7 +32,9 @@ __all__ = [
     "pair",
     "ppc",
     "prior_sensitivity",
+    "probability",
     "replicates",
     "residuals",
+    "survival",
     "trace",
 ]

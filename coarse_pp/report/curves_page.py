@@ -1,0 +1,89 @@
+"""The report on a result of `cp.curves`."""
+
+import os
+from functools import partial
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from coarse_pp.data.files import atomic_write
+from coarse_pp.errors import NoEstimateError
+from coarse_pp.nonparametric.curve import USUAL_SCORES
+from coarse_pp.nonparametric.result import Curves
+from coarse_pp.nonparametric.sample import Estimator
+from coarse_pp.report.formatting import WIDE, picture
+from coarse_pp.report.page import _TEMPLATES
+from coarse_pp.report.plots.style import COLOURS
+from coarse_pp.report.plots.survival import survival
+from coarse_pp.results.propagation import COLUMNS
+from coarse_pp.results.row_names import RowNames
+
+
+def write_report(curves: Curves, path: str | os.PathLike[str]) -> None:
+    """Write the report. An earlier file at ``path`` survives any failure."""
+    with atomic_write(path) as scratch:
+        scratch.write_text(render_report(curves), encoding="utf-8")
+
+
+def render_report(curves: Curves) -> str:
+    """Return the report's HTML."""
+    test, no_test = None, None
+    try:
+        test = curves.test() if len(curves.groups) > 1 else None
+    except NoEstimateError as error:
+        no_test = str(error)
+    labels, is_few = curves._labels, len(curves.groups) <= len(COLOURS)
+    is_file = labels.name == "row" and labels.dtype.kind == "i"
+    upto, at = curves._followed_to, _landmarks(curves)
+    means = pd.DataFrame([each.mean(upto, USUAL_SCORES) for each in curves._curves], None, COLUMNS)
+    shares = curves.survival(at).to_dict("records")
+    groups = [
+        {
+            "name": name,
+            "counts": counts,
+            "median": median,
+            "mean": mean,
+            "shares": shares[place * len(at) : (place + 1) * len(at)],
+        }
+        for place, (name, counts, median, mean) in enumerate(
+            zip(
+                curves._names,
+                curves.summary().to_numpy()[:, :2],
+                curves.quantile(0.5).to_dict("records"),
+                means.to_dict("records"),
+                strict=True,
+            )
+        )
+    ]
+    is_flipped = curves._estimator is Estimator.FLIPPED
+    height = 3.4 + 0.17 * len(groups) * (is_few and not is_flipped)
+    return _TEMPLATES.get_template("curves.html").render(
+        curves=curves,
+        kind=curves._estimator.name,
+        data_lines=curves._data_lines(),
+        groups=groups,
+        is_few=is_few,
+        has_design=curves._sample.design is not None,
+        is_truncated=curves._sample.is_truncated,
+        floor=curves._sample.floor,
+        upto=upto if upto < np.inf else None,
+        at=at,
+        test=test,
+        no_test=no_test,
+        image=picture(partial(survival, curves), WIDE, height),
+        row_names=RowNames(labels, labels if is_file else pd.RangeIndex(len(labels))),
+        is_file=is_file,
+        version=version("coarse_pp"),
+    )
+
+
+def _landmarks(curves: Curves) -> list[float]:
+    """Choose up to four round values, spread over the bulk of the data."""
+    ends = np.asarray(curves._sample.observed).ravel()
+    weights = np.repeat(curves._sample.weights, 2)[np.isfinite(ends)]
+    ends = ends[np.isfinite(ends)]
+    low, high = np.quantile(ends, [0.05, 0.95], weights=weights, method="inverted_cdf")
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [float(each) for each in ticks if low < each < high][:4] or [float(low)]

@@ -1,0 +1,183 @@
+"""Survival curves by group, with the numbers at risk."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
+from coarse_pp.nonparametric.curve import Curve
+from coarse_pp.nonparametric.result import Curves
+from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.regression.result import RegressionFit
+from coarse_pp.report.plots import style
+from coarse_pp.report.plots.by_group import By, groups_of, sample_of
+from coarse_pp.report.plots.legends import legend_above
+from coarse_pp.results.fit import Fit
+from coarse_pp.results.propagation import Asked
+
+CURVE_POINTS, BAND_POINTS, MOST_MARKS = 60, 150, 1000
+BAND = {"alpha": 0.15, "linewidth": 0}
+
+
+def survival(
+    source: Curves | Fit,
+    by: By = None,
+    *,
+    band: bool = True,
+    at_risk: bool = True,
+    prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each group's survival curve, with its band and the numbers at risk.
+
+    Curves are drawn as steps, with a tick for each censored time. A fit's are adjusted
+    (standardised over all its rows), and have the groups' own steps behind them. Nondetects are
+    drawn as the share above each value, on a log axis and with no numbers at risk.
+
+    Parameters
+    ----------
+    source : Fit, or a result of `cp.curves`
+        Over 8 curves are drawn as plain lines, without names.
+    by : str, list of str or dict, optional
+        For a fit, the predictors that make the groups, or their values, as in
+        ``{"age": [50, 70]}``. By default all of them, if that makes at most 8 groups, or else none.
+    band, at_risk : bool
+        Whether to draw the pointwise confidence bands, and the table of numbers at risk.
+    prob : float
+        The probability that a band holds at each value.
+    ax : Axes, optional
+    """
+    scores = Asked(prob).scores
+    if isinstance(source, Curves):
+        if by is not None and list(np.atleast_1d(np.array(by, object))) != source.by:
+            raise DataError("The formula of cp.curves sets the groups. Leave by= out.")
+        whole, outcome, names = source._sample, source.outcome, source._names
+        samples: list = [each.sample for each in source._curves]
+    else:
+        fit = style.of_kind(source, RegressionFit, "a result of cp.curves or of cp.fit")
+        whole, outcome, groups = sample_of(fit), fit.dataset.outcome, groups_of(fit, by)
+        names, samples = [each.name for each in groups], [each.sample for each in groups]
+    ends = np.asarray(whole.observed)
+    is_flipped, is_few = whole.estimator is Estimator.FLIPPED, len(names) <= len(style.COLOURS)
+    is_log = is_flipped and whole.floor == 0 and bool(np.all(whole.observed.upper > 0))
+    grid = _grid(ends, whole.start, is_log)
+    colours = style.COLOURS if is_few else [style.BLUE] * len(names)
+
+    ax = style.axis_for(ax)
+    if isinstance(source, Curves):
+        for curve, colour in zip(source._curves, colours, strict=False):
+            _steps(ax, curve, curve.steps.survival, grid, color=colour, lw=1.4 if is_few else 0.5)
+            if is_few:
+                _marks(ax, curve, colour)
+            if band and is_few:
+                _band(ax, curve, grid, scores, colour)
+    else:
+        grid = np.unique(grid.round().clip(0)) if fit.family.discrete else grid
+        step = "post" if fit.family.discrete else None
+        for group, colour in zip(groups, colours, strict=False):
+            found = fit.average("survival", grid, setting=group.setting, prob=prob)
+            if band:
+                ax.fill_between(grid, found["lower"], found["upper"], step=step, fc=colour, **BAND)
+            joins = "steps-post" if step else "default"
+            ax.plot(grid, found["estimate"], color=colour, linewidth=1.8, drawstyle=joins)
+            if own := group.curve():
+                _steps(ax, *own, grid, color=colour, linewidth=0.7, alpha=0.8, zorder=1.5)
+
+    if is_log:
+        ax.set_xscale("log")
+    ax.set(xlim=(grid[0], grid[-1]), ylim=(-0.02, 1.02))
+    ax.set_ylabel("Survival" if _is_lifetime(whole) else "Share above")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel(style.label(outcome), **style.AS_TEXT)
+    if is_log:
+        style.plain_log_ticks(ax.xaxis)
+    entries = [
+        (Line2D([], [], color=c), style.label(n)) for n, c in zip(names, colours, strict=False)
+    ]
+    entries = entries if is_few and names != ["all"] else []
+    if not isinstance(source, Curves) and samples[0]:
+        entries += [
+            (Line2D([], [], color=style.INK, linewidth=1.8), "fitted model"),
+            (Line2D([], [], color=style.INK, linewidth=0.7), "data alone"),
+        ]
+    if entries:
+        legend_above(ax, *map(list, zip(*entries, strict=True)))
+    if at_risk and is_few and samples[0] and not is_flipped:
+        _risk_table(ax, names, samples)
+    return ax
+
+
+def _is_lifetime(sample: Sample) -> bool:
+    return sample.estimator is Estimator.KAPLAN_MEIER and sample.floor == 0
+
+
+def _grid(ends: Floats, start: float, is_log: bool) -> Floats:
+    """Span the finite ends, from the start unless that is far below them all."""
+    ends = ends[np.isfinite(ends)]
+    if is_log:
+        return np.geomspace(ends[ends > 0].min() / 1.3, ends.max() * 1.3, CURVE_POINTS)
+    least, most = ends.min(), ends.max()
+    span = most - least or abs(most) or 1.0
+    first = start if least - start <= 3 * span else least - 0.04 * span
+    return np.linspace(first, most + 0.03 * (most - first or span), CURVE_POINTS)
+
+
+def _steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: object) -> None:
+    """Draw the curve where it is determined. It slopes across a cell that has a width."""
+    steps = curve.steps
+    shown = style.spaced(len(steps.lower), 5 * style.MOST_POINTS)
+    start = max(grid[0], curve.sample.start)
+    x = np.column_stack([steps.lower[shown], steps.upper[shown]]).ravel()
+    y = np.column_stack([shares[shown], shares[shown + 1]]).ravel()
+    x, y = np.append(x[0] if np.isinf(x[0]) else start, x), np.append(shares[0], y)
+    is_known = np.isfinite(x)
+    ax.plot(x[is_known].clip(start), y[is_known], **line)  # type: ignore[arg-type]
+
+
+def _marks(ax: Axes, curve: Curve, colour: str) -> None:
+    """Mark the censored values, if the curve is Kaplan and Meier's."""
+    observed, estimator = curve.sample.observed, curve.sample.estimator
+    if estimator is Estimator.TURNBULL:
+        return
+    ends = observed.upper if estimator is Estimator.FLIPPED else observed.lower
+    at = np.unique(ends[~observed.is_exact])
+    if 0 < len(at) <= MOST_MARKS:  # More would hide the curve.
+        heights = curve.steps.survival[np.searchsorted(curve.steps.upper, at, "right")]
+        ax.plot(at, heights, "|", color=colour, markersize=6, markeredgewidth=0.8)
+
+
+def _band(ax: Axes, curve: Curve, grid: Floats, scores: Floats, colour: str) -> None:
+    steps = curve.steps
+    shown = style.spaced(len(steps.lower), BAND_POINTS if curve.sample.design else 4 * BAND_POINTS)
+    x = np.concatenate([grid, steps.lower[shown], steps.upper[shown]])
+    first = steps.upper[0] if np.isinf(steps.lower[0]) else curve.sample.start
+    last = steps.lower[-1] if np.isinf(steps.upper[-1]) else steps.upper[-1]
+    x = np.unique(x[(x >= max(first, grid[0])) & (x <= last)])
+    if len(x) > 1:
+        limits = curve.survival((x[:-1] + x[1:]) / 2, scores)[:, 2:]
+        ax.fill_between(np.repeat(x, 2)[1:-1], *np.repeat(limits, 2, axis=0).T, fc=colour, **BAND)
+
+
+def _risk_table(ax: Axes, names: list[str], samples: list[Sample]) -> None:
+    """Write the numbers at risk under the ticks, which are then held still."""
+    low, high = ax.get_xlim()
+    ticks = np.array([tick for tick in ax.get_xticks() if low <= tick <= high])
+    ax.set_xticks(ticks)
+    size = ax.xaxis.label.get_fontproperties().get_size_in_points()
+
+    def write(text: str, x: float, line: float, shift: float = 0, **look: object) -> None:
+        offset = shift * size, -(4 + 1.25 * line) * size
+        place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "va": "top"}
+        options = place | {"annotation_clip": False, "size": 0.9 * size} | style.AS_TEXT | look
+        ax.annotate(text, (x, 0), offset, **options)
+
+    counts = [[f"{each:,.0f}" for each in sample.at_risk(ticks)] for sample in samples]
+    shift = -1 - 0.3 * max(len(each[0]) for each in counts)
+    write("At risk", low, 0 if names == ["all"] else -1, shift, ha="right", weight="bold")
+    for line, (name, own, colour) in enumerate(zip(names, counts, style.COLOURS, strict=False)):
+        if names != ["all"]:
+            write(style.label(name, 24), low, line, shift, ha="right", color=colour)
+        for tick, count in zip(ticks, own, strict=True):
+            write(count, tick, line, ha="center", color=colour)
