@@ -93,8 +93,8 @@ class Reader:
         check_options(self.gaps, self.decimal)
         if not isinstance(self.nondetect, str | Real | None):
             raise DataError("nondetect must be a number, or the name of a column of limits.")
-        named = [*weight_columns(self.weights, self.survey), self.nondetect]
-        named = [name for name in named if isinstance(name, str)]
+        named = weight_columns(self.weights, self.survey)
+        named += [self.nondetect] if isinstance(self.nondetect, str) else []
         options = [*named, *columns_of(*self.ends.expressions), *(self.survey or Survey()).columns]
         taken = [*self.response.columns, *options]
         formula = self.formula if self.is_fitted else "y ~ 1"

@@ -1,6 +1,7 @@
 """Draws of a mode's parameters that follow the likelihood, which normal draws do not."""
 
 import numpy as np
+from scipy.special import exprel
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.coordinates import slices
@@ -11,6 +12,8 @@ from coarse_pp.results.uncertainty import Uncertainty
 
 # Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
 MOST_GROWTH = 9
+# The skew of the likelihood of one event. Past that, the expansion is no guide.
+MOST_SKEW = 1.0
 
 
 def plausible_draws(
@@ -19,10 +22,13 @@ def plausible_draws(
     """Bend normal draws towards the likelihood.
 
     Each scale parameter is redrawn from its profile, at the rank of its normal draw. The
-    coefficients follow the profiles' paths, and scatter about them as widely as those scales imply.
+    coefficients follow the profiles' paths, and scatter about them as widely as those scales imply,
+    with the skew of their own likelihood.
     """
     family, names, best = regression.family, regression.names, estimates.values[0]
     values, free = draws.values.copy(), free_columns(regression, uncertainty)[0]
+    if uncertainty.profiles and uncertainty.is_balanced and not regression.spreads:
+        values += _skew(regression, uncertainty)
     if regression.limited:
         _make_reciprocal_normal(uncertainty, values, names.index(regression.limited.name))
     powers = {each.name: each.power for each in family.parameters if each.power}
@@ -71,6 +77,23 @@ def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indic
         (len(p.names) for p in regression.predictors),
     )
     return [np.flatnonzero(free[part]) for part in slices(sizes)]
+
+
+def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:
+    """Return the moves that give the coefficients' draws the third derivative of the likelihood.
+
+    It is measured along each axis that moves only them. The map is the first term of Cornish and
+    Fisher's expansion, in a form that always rises.
+    """
+    root, count = uncertainty.root, len(regression.dataset.mean.names) * regression.family.leads
+    sizes = np.linalg.norm(root[count:], axis=1, keepdims=True)
+    axes = np.flatnonzero(np.all(np.abs(root[count:]) <= 1e-8 * sizes, axis=0))
+    moves = np.pad(root[:count, axes].T, [(0, 0), (0, len(root) - count)])
+    steps = np.multiply.outer([2, 1, -1, -2], moves).reshape(-1, len(root))
+    rows = regression.log_likelihood(Draws(uncertainty.estimates + steps, []))
+    thirds = [0.5, -1, 1, -0.5] @ (rows @ regression.dataset.weights).reshape(4, -1).clip(-1e6)
+    skews, white = np.nan_to_num(thirds).clip(-MOST_SKEW, MOST_SKEW), uncertainty.white()[:, axes]
+    return (white * exprel(skews * white / 3) + skews / 3 - white) @ moves
 
 
 def _widen_like_the_profiles(

@@ -45,7 +45,7 @@ def design_based(
     sizes, axes = np.linalg.eigh(pulls.T @ pulls + root.T @ prior @ root)
     own = root @ (axes * np.sqrt(sizes.clip(0)) @ axes.T)
     points = centre + (found.points - centre) @ np.linalg.solve(root.T, own.T)
-    return replace(found, points=points, root=found.mode and own), matrix @ root
+    return replace(found, points=points, root=own if found.mode else None), matrix @ root
 
 
 def weighted_scores(regression: Regression, values: Floats) -> Floats:
@@ -74,10 +74,7 @@ def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
 
 def effective_parameters(known: Uncertainty, regression: Regression) -> float:
     """Return the sum of the design effects, which stands for the number of parameters."""
-    pulls = _design(regression).deviations(
-        weighted_scores(regression, known.estimates) @ known.bread
-    )
-    return float(np.sum(pulls**2))
+    return float(np.sum(_pulls(regression, known) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +87,7 @@ class Resampling:
     regression: Regression
     propagator: Propagator
 
-    def variance(self, quantity: Callable[[Draws, Floats], Floats], rows: Indices) -> Floats:
+    def variance(self, quantity: Callable[..., Floats], rows: Indices) -> Floats:
         """Return what the sampling of the rows adds to the variance of an average over some."""
         directions, moves = self._replicates
         design, total = _design(self.regression), np.zeros(1)
@@ -106,9 +103,9 @@ class Resampling:
     @cached_property
     def _replicates(self) -> tuple[Floats, Floats]:
         """Combinations of the clusters, a column for each, and the move that each causes."""
-        known, design = self.propagator.uncertainty, _design(self.regression)
+        known = self.propagator.uncertainty
         assert known.bread is not None
-        pulls = design.deviations(weighted_scores(self.regression, known.estimates) @ known.bread)
+        pulls = _pulls(self.regression, known)
         if len(pulls) <= MOST_REPLICATES:
             directions = np.eye(len(pulls))
         else:
@@ -119,6 +116,14 @@ class Resampling:
             ]
             directions = np.hstack([axes, (signs - axes @ (axes.T @ signs)) / MOST_REPLICATES**0.5])
         return directions, directions.T @ pulls @ known.bread.T
+
+
+def _pulls(regression: Regression, known: Uncertainty) -> Floats:
+    """Return how far each cluster moves the estimates, along the columns of the bread."""
+    assert known.bread is not None
+    return _design(regression).deviations(
+        weighted_scores(regression, known.estimates) @ known.bread
+    )
 
 
 def _design(regression: Regression) -> SurveyDesign:

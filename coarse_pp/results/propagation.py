@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,10 +53,12 @@ class Asked:
         tails = {"lower": [1 - prob, 1], "upper": [0, prob]}
         return ndtri(tails.get(str(self.side), [(1 - prob) / 2, (1 + prob) / 2]))
 
-    def table(self, found: Floats, index: pd.Index) -> pd.DataFrame:
-        """Label what `Propagator.answer` found."""
+    def table(self, found: Floats, index: pd.Index, **about: Any) -> pd.DataFrame:
+        """Label what `Propagator.answer` found. Plots and reports read what it is `about`."""
         columns = pd.RangeIndex(found.shape[1], name="draw") if self.draws else COLUMNS
-        return pd.DataFrame(found, index, columns, copy=False)
+        table = pd.DataFrame(found, index, columns, copy=False)
+        table.attrs = {"prob": float(self.prob)} | about
+        return table
 
 
 class Nature(NamedTuple):
@@ -176,7 +178,7 @@ class Plan:
         `extra_variance` comes from other sources than the parameters.
         """
         known, ends = self.propagator.uncertainty, self.nature.range
-        drawn = self.draws and np.array(quantity(self.draws).T, order="C")
+        drawn = np.array(quantity(self.draws).T, order="C") if self.draws else None
         if self.asked.draws:
             return drawn  # type: ignore[return-value]
         estimate, error, slopes = self._centre(quantity, drawn)
@@ -276,7 +278,8 @@ class Plan:
             limits = profile.at(both, is_plain=self.asked.intervals == "profile")
             working = known.linked.unlinked(estimates.values).repeat(33, axis=0)
             at = known.table.index.get_loc(name)
-            working[:, at] = np.linspace(*np.where(np.isinf(limits), working[0, at], limits), 33)
+            low, high = np.where(np.isinf(limits), working[0, at], limits)
+            working[:, at] = np.linspace(low, high, len(working))
             values = np.vstack([estimate, quantity(estimates.at(known.linked.natural(working)))])
             found.append(np.nanmax(values, axis=0) if score > 0 else np.nanmin(values, axis=0))
         return np.array(found)

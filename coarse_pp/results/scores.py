@@ -165,7 +165,7 @@ class Scores:
             if self.design:
                 gaps = people * (scores - people @ scores / count)
                 return (
-                    people @ scores,
+                    float(people @ scores),
                     float(np.linalg.norm(self.design.deviations(gaps[:, None]))),
                     0.0,
                 )

@@ -17,7 +17,10 @@ from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
+from coarse_pp.formula.responses import Response
+from coarse_pp.formula.right_side import sides
 from coarse_pp.formula.survey import SurveyDesign
+from coarse_pp.formula.syntax import tokenize
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
@@ -94,7 +97,7 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
     formulas = saved["formulas"] if "formulas" in saved else {"sigma": saved["scale"]}  # format 1
     return {
         "formula": str(saved["formula"]),
-        "outcome": str(saved["outcome"]),
+        "outcome": _outcome(saved),
         "notes": [str(note) for note in saved["notes"]],
         "date_order": check_order(saved.get("date_order")),
         "kept": kept,
@@ -109,6 +112,13 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
         "reading": dict(saved.get("reading", {})),
         "design": saved.get("design") and _read_survey(saved["design"], arrays, rows),
     }
+
+
+def _outcome(saved: Json) -> str:
+    """Return the outcome's name. Format 1 has none for two columns of ends."""
+    formula = str(saved["formula"])
+    is_unnamed = saved["outcome"] == "outcome" and formula.lstrip().startswith("interval")
+    return Response(sides(tokenize(formula))[0]).outcome if is_unnamed else str(saved["outcome"])
 
 
 def _read_survey(saved: list, arrays: Arrays, rows: int) -> SurveyDesign:

@@ -258,7 +258,7 @@ def test_the_first_format_gives_the_new_answers():
     again = cp.fit(formula, table, **QUICK | options)
     # That release's poly() ignored the weights, so its coefficients are in another basis.
     old, new = (each.predict(kind="quantile", at=0.9).iloc[:, :2] for each in (loaded, again))
-    pd.testing.assert_frame_equal(old, new, rtol=1e-5)
+    pd.testing.assert_frame_equal(old, new, rtol=1e-5, check_freq=False)
     pd.testing.assert_frame_equal(loaded.average().iloc[:, :2], again.average().iloc[:, :2])
     pd.testing.assert_frame_equal(loaded.test(), again.test())
     np.testing.assert_allclose(loaded.score(table, by_row=True), again.score(table, by_row=True))

@@ -96,7 +96,12 @@ class Averages:
                 if names
                 else pd.Index([question.name])
             )
-        return asked.table(np.vstack([each for part in found.values() for each in part]), index)
+        about = question.about(self.fit.dataset.outcome)
+        if compare:
+            scale = "ratio" if compare is np.divide else "difference"
+            about |= {"scale": scale, "compared": [[*self.settings][-1], str(last[0])]}
+        values = np.vstack([each for part in found.values() for each in part])
+        return asked.table(values, index, **about)
 
     @cached_property
     def _complete(self) -> Indices:

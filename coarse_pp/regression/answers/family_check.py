@@ -68,8 +68,8 @@ def family_check(fit: FormulaFit) -> FamilyCheck:
     sums, df = (ones.T @ left)[0], fit.uncertainty.df
     if design := fit.dataset.design:
         turn = np.vstack([-slopes / lengths[:, None], np.eye(DEGREE), np.zeros(DEGREE)])
-        rows = np.vstack([_terms(fit, draw, each) @ turn for each in blocks(len(weights), 50)])
-        left = design.deviations((rows - sums / weights.sum()) * weights[:, None])
+        each_row = np.vstack([_terms(fit, draw, each) @ turn for each in blocks(len(weights), 50)])
+        left = design.deviations((each_row - sums / weights.sum()) * weights[:, None])
     variances, axes = np.linalg.eigh(left.T @ left)
     statistic = np.sum((sums @ axes) ** 2 / (variances + EXTRA_PEOPLE + rank))
     freedom = np.sum(variances / (variances + 1))

@@ -148,6 +148,12 @@ class Feature(Question):
             raise refusal
         return points
 
+    def about(self, outcome: str) -> dict[str, Any]:
+        """Add `at` and `given`, if each is one number or names a column."""
+        numbers = {"at": self.at[0] if self.points is None else None, "given": self.given}
+        own = {name: float(each) for name, each in numbers.items() if each is not None}
+        return super().about(outcome) | own | self.columns
+
     def nature(self) -> Nature:
         """Describe the values."""
         family, is_quantile = (

@@ -32,6 +32,7 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     if dataset.window is not None and reading.get("truncation") is None:
         raise DataError("This saved fit does not name its truncation. Pass truncation= again.")
     cases = Cases.of(fit.regression, source, None, reading["date_order"])
+    observed: Any
     if isinstance(family, Univariate):
         kind = {"counts": family.discrete, "positive": family.floor == 0}
         kept, observed, window = read_outcome(dataset.formula, source, **kind, **reading)

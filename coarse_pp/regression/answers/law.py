@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,7 +48,7 @@ class Law:
         """Return the first predictor."""
         return LINKS[self.family.parameters[0].link].working(self.values[0])
 
-    def cells(self, chosen: Mask) -> "Law":
+    def cells(self, chosen: Mask) -> Self:
         """Keep the chosen cells, in one dimension."""
         values = [np.broadcast_to(each, chosen.shape)[chosen] for each in self.values]
         return replace(self, values=values)

@@ -15,7 +15,7 @@ from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws, blocks
-from coarse_pp.results.propagation import Asked, Plan
+from coarse_pp.results.propagation import COLUMNS, Asked, Plan
 
 MAX_PREDICTIONS = 50_000_000
 # Past this many predictions, intervals use fewer draws.
@@ -37,14 +37,18 @@ def predict(
     for option, values in by_row.items():
         question.checked(option, values[usable])
     is_averaged = cases.has_unknown & (cases.groups in (None, "average"))
-    cells = np.count_nonzero(usable) * width
-    is_costly = cells * max(question.cost, AVERAGING_COST * is_averaged.any()) > MANY_PREDICTIONS
-    is_drawn, found = cases.has_own | (cases.has_unknown & (cases.groups == "new")), None
+    cells = int(usable.sum()) * width
+    is_costly = (
+        cells * max(question.cost, AVERAGING_COST if is_averaged.any() else 1) > MANY_PREDICTIONS
+    )
+    is_drawn = cases.has_own | (cases.has_unknown & (cases.groups == "new"))
+    found = np.full((len(labels), width, len(COLUMNS)), np.nan)
     for chosen, is_smooth, cost in _alike(usable, is_drawn, is_averaged):
         nature = question.nature()
         nature = nature._replace(is_smooth=nature.is_smooth and is_smooth)
         plan = fit._propagator.plan(nature, asked, cells, is_costly)
-        found = np.full((len(labels), width, plan.columns), np.nan) if found is None else found
+        if found.shape[-1] != plan.columns:
+            found = np.full((len(labels), width, plan.columns), np.nan)
         # Rows that share an interpolation have larger blocks, and each profile is a search.
         size = plan.width * width // max(cost, question.cost) + 1
         for part in blocks(len(chosen), size, 1 if plan.method == "profile" else 200_000):
@@ -58,8 +62,8 @@ def predict(
         at, values = pd.factorize(points)
         codes = [codes.repeat(width), np.tile(at, len(labels))]
         labels = pd.MultiIndex([rows, values], codes, names=[labels.name or "row", points.name])
-    found = np.full((len(labels), 4), np.nan) if found is None else found
-    return asked.table(found.reshape(len(labels), found.shape[-1]), labels)
+    about = question.about(fit.dataset.outcome)
+    return asked.table(found.reshape(len(labels), found.shape[-1]), labels, **about)
 
 
 def _alike(usable: Mask, is_drawn: Mask, is_averaged: Mask) -> Iterator[tuple[Indices, bool, int]]:

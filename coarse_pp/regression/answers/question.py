@@ -32,6 +32,10 @@ class Question(ABC):
         """The number of points."""
         return 1 if self.points is None else len(self.points)
 
+    def about(self, outcome: str) -> dict[str, Any]:
+        """Say what a table of the answers holds, in values that JSON can keep."""
+        return {"kind": self.name, "outcome": outcome}
+
     @abstractmethod
     def nature(self) -> Nature:
         """Describe the values."""

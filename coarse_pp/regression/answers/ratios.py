@@ -44,4 +44,4 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
         for end, score in enumerate(asked.scores, 2):
             if np.isfinite(score):
                 found[:, end] = np.exp(fit.uncertainty.limits(np.array([score]))[0, slopes])
-    return asked.table(found, pd.Index(names))
+    return asked.table(found, pd.Index(names), scale=name)

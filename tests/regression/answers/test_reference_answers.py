@@ -187,3 +187,14 @@ def test_a_test_with_no_failures_saves_and_has_no_false_checks(tmp_path):
     assert loaded.derive(lambda p: -p["Intercept"]).estimate.item() == -np.inf
     assert not loaded.family_check().testable
     assert np.all(loaded.impute(20, seed=0) > 500)
+
+
+def test_the_limits_of_a_gamma_mean_have_the_skew_of_the_likelihood():
+    values = np.random.default_rng(0).gamma(1, 1, 12)
+    fit = cp.fit("y ~ 1", {"y": values}, family="gamma", method="mle")
+    # The posterior under priors that are flat in the logs of the mean and the shape.
+    mean, shape = np.geomspace(0.1, 20, 1500)[:, None, None], np.geomspace(0.1, 10, 100)[:, None]
+    masses = stats.gamma.pdf(values, shape, scale=mean / shape).prod(axis=-1).sum(axis=1)
+    ends = fit.average(prob=0.9).iloc[0, 2:].astype(float)
+    below = np.interp(ends, mean.ravel(), masses.cumsum() / masses.sum())
+    assert below == pytest.approx([0.05, 0.95], abs=0.015)
