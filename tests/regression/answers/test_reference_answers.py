@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import coarse_pp as cp
 from tests.cases import case
@@ -33,7 +33,6 @@ def test_hazard_ratios(trial):
         assert found.std_error[name] / ratio["estimate"] == pytest.approx(ratio["log_se"], rel=1e-4)
         ends = [ratio["lower"], ratio["upper"]]
         assert wald.loc[name, ["lower", "upper"]].tolist() == pytest.approx(ends, rel=1e-4)
-        assert found.loc[name, ["lower", "upper"]].tolist() == pytest.approx(ends, rel=0.03)
 
 
 def test_time_ratios_are_the_summarys_own_intervals(trial):
@@ -58,9 +57,38 @@ def test_standardised_curves_and_their_differences(trial, kind, key):
         found = gaps.loc["yes", row["time"]]
         assert found.estimate == pytest.approx(row["difference"], rel=1e-5)
         assert found.std_error == pytest.approx(row["difference_se"], rel=1e-3)
-    # These differences are skewed, so their limits are near the profile's and not Wald's.
-    plain = fit.contrast("hormone", kind, at=times, intervals="profile")
-    assert ((gaps - plain).abs().max(axis=1) < 0.15 * gaps.std_error).all()
+
+
+def test_default_limits_are_those_of_the_posterior_under_flat_priors(trial):
+    fit, table = trial[0], case("answers")[0]
+    columns = np.column_stack(
+        [
+            np.ones(686),
+            table.hormone == "yes",
+            table.grade == "g2",
+            table.grade == "g3",
+            table.nodes,
+        ]
+    )
+    # Importance sampling, on a likelihood that is written out.
+    centre = fit.summary().estimate[:6].to_numpy()
+    proposal = stats.multivariate_t(centre, fit.vcov, df=8, seed=0)
+    draws = proposal.rvs(20_000)
+    slopes, sigma = draws[:, :5], draws[:, 5:]
+    z = (np.log(table.time.to_numpy()) - slopes @ columns.T) / sigma
+    logs = (z - np.log(sigma)) @ table.event - np.exp(z).sum(axis=1) - np.log(sigma[:, 0])
+    weights = special.softmax(logs - proposal.logpdf(draws))
+
+    def survival(hormone):
+        columns[:, 1] = hormone
+        return np.exp(-np.exp((np.log(365) - slopes @ columns.T) / sigma)).mean(axis=1)
+
+    for found, values in [
+        (fit.contrast("hormone", "survival", 365).iloc[0], survival(1) - survival(0)),
+        (fit.ratios().loc["grade[T.g2]"], np.exp(-slopes[:, 2] / sigma[:, 0])),
+    ]:
+        below = [weights @ (values < end) for end in (found.lower, found.upper)]
+        assert below == pytest.approx([0.025, 0.975], abs=0.005)
 
 
 def test_the_likelihood_ratio_of_a_factor(trial):
