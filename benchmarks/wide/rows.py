@@ -281,6 +281,7 @@ add("fit_each", 2 * K, lambda table: fit_clinics(table))
 methods("Fits", "clinics", K, "summary predict average ratios test")
 methods("Fits", "clinics", K, contrast=lambda it: it.contrast({"x": (0, 1)}))
 methods("Fits", "clinics", K, derive=lambda it: it.derive(lambda p: p["x"] / p["sigma"]))
+methods("Fits", "clinics", K, report=lambda it: it.report("report.html"))
 methods("GaussianFit", "gaussian", K, impute=ANSWERS["impute"])
 methods("MixtureFit", "mixture", 20 * K, "memberships", sample=lambda it, n: it.sample(n, seed=0))
 methods("MixtureFit", "mixture", 20 * K, density=lambda it, values: it.density(values))
@@ -503,6 +504,14 @@ add(
 
 # The commands, run in this process so that their imports are left out.
 FIT = [BINNED, "--family", "lognormal", "--seed", "0", "--report", "report.html", "--method", "mle"]
+_command("fit:by", K, lambda csv: [csv, "typed ~ x", *FIT[1:], "--by", "site", "--average"])
+_command("curves", 20 * K, lambda csv: [csv, "typed ~ site", "--json"])
+_command("average", 20 * K, lambda file: [file, "--by", "site"])
+_command("contrast", 20 * K, lambda file: [file, "site"])
+_command("ratios", 20 * K, lambda file: [file])
+_command("test", 20 * K, lambda file: [file])
+_command("score", 20 * K, lambda file, csv: [file, csv])
+_command("derive", 20 * K, lambda file: [file, "x / z"])
 _command("demo", None, lambda: [])
 _command("inspect", 20 * K, lambda csv: [csv])
 _command("fit", 20 * K, lambda csv: [csv, *FIT, "--save", "fit.nc", "--summary", "summary.csv"])

@@ -3,11 +3,14 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from io import TextIOWrapper
+from contextlib import redirect_stdout
+from functools import partial
+from io import StringIO, TextIOWrapper
 
 import coarse_pp as cp
 from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.process import compilation_notice, firm_interrupts, rare_collections
+from coarse_pp.cli.questions import QUESTIONS
 from coarse_pp.cli.spelling import with_shell_options
 
 
@@ -20,9 +23,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         with firm_interrupts(), rare_collections(), compilation_notice():
             from coarse_pp.cli import commands
 
-            with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
-                getattr(commands, args.command)(args)
+            run = getattr(commands, "answer" if args.command in QUESTIONS else args.command)
+            is_json, args.warned = getattr(args, "json", False), []
+            with warnings.catch_warnings(), redirect_stdout(StringIO() if is_json else sys.stdout):
+                warnings.showwarning = partial(_show_warning, args.warned)
+                result = run(args)
+            if is_json:
+                print(result.json())
     except KeyboardInterrupt:
         print("\ncoarse-pp: interrupted.", file=sys.stderr)
         return 130
@@ -35,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+def _show_warning(shown: list[str], message: Warning | str, *_: object, **__: object) -> None:
+    shown.append(str(message))
     _say("warning", str(message))
 
 

@@ -2,21 +2,27 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from coarse_pp.cli.questions import ON_FIT, OPTIONS, PREDICT, QUESTIONS, Question
+
 _TABLE = (
     "CSV or TSV (compressed or not), a workbook, Parquet (a file or a folder), SPSS, Stata or SAS"
 )
-_EXPORT = "as .csv, .tsv, .csv.gz, .xlsx or .parquet"
+_EXPORT = "as .csv, .tsv, .csv.gz, .xlsx, .parquet or .json"
 _SAVED = "a file from coarse-pp fit --save"
+_REPORT = "default: a new NAME-report.html here"
+_NEW_TABLE = f"{_EXPORT} (default: a new CSV file here)"
+_ROWS = {"optional": (" (default: the fitted rows)", "?"), "needed": ("", None)}
 
 
 def parser() -> ArgumentParser:
-    """Return the parser. Its result's ``command`` names a function of `commands`."""
+    """Return the parser. Its result's ``command`` names one of the `QUESTIONS` or `commands`."""
     top = ArgumentParser(
         prog="coarse-pp",
         description="Fit models to censored, rounded and binned data.",
@@ -34,21 +40,27 @@ def parser() -> ArgumentParser:
     _add_file_arguments(inspect)
     _add_text_arguments(inspect)
     inspect.add_argument("--all", action="store_true", help="list every column and every command")
+    _add_table_arguments(inspect)
 
     fit = command("fit", "fit a model to a table, print its summary and write an HTML report")
     _add_file_arguments(fit)
     _add_model_arguments(fit)
+    _add_questions(fit)
     _add_output_arguments(fit)
+    _add_curves_arguments(command("curves", "estimate Kaplan-Meier or Turnbull curves by group"))
     _add_predict_arguments(command("predict", "predict the true value from a saved fit"))
     _add_impute_arguments(command("impute", "draw each fitted row's true value inside its set"))
+
+    for name, question in QUESTIONS.items():
+        _add_question_arguments(command(name, question.about), question)
 
     add = command("report", "write the HTML report of a saved fit").add_argument
     add("fit", metavar="FIT", type=_path, help=_SAVED)
     add("--output", "--report", metavar="PATH", type=_path, help="default: a new NAME-report.html")
 
-    add = command("compare", "rank saved fits of one table by how well they predict").add_argument
-    add("fits", metavar="FIT", type=_path, nargs="+", help="two or more saved fits")
-    add("--output", metavar="PATH", type=_path, help=f"also write the table, {_EXPORT}")
+    compare = command("compare", "rank saved fits of one table by how well they predict")
+    compare.add_argument("fits", metavar="FIT", type=_path, nargs="+", help="two or more of them")
+    _add_table_arguments(compare)
 
     demo = command("demo", "fit a real example, and put its data and report in the current folder")
     _add_output_arguments(demo)
@@ -116,22 +128,16 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         default=[],
         help='a model for any other parameter, such as "nu ~ site"; may be repeated',
     )
-    add("--weights", metavar="COLUMN", help="how many observations each row stands for")
     add(
         "--fixed",
         metavar="NAME=VALUE",
         type=_assignment,
         action="append",
         default=[],
-        help="hold a parameter still, such as nu=4; may be repeated",
+        help="hold a parameter still, such as shape=2; may be repeated",
     )
-    add(
-        "--truncation",
-        metavar=("LOW", "HIGH"),
-        nargs=2,
-        help="the window outside which a row would not be in the table; each end is a column, "
-        "a number, a date, an expression such as 'cutoff - onset', or none",
-    )
+    _add_options(add, ["by"], help="fit each value of this column apart; may be repeated")
+    _add_sampling_arguments(parser)
     _add_text_arguments(parser)
     add = parser.add_argument_group("a response of labels").add_argument
     add("--labels", metavar="A|B|C", type=_labels, help="every label in order, the base first")
@@ -153,6 +159,22 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
     add("--chains", metavar="N", type=int, help="independent runs of the sampler")
     add("--cores", metavar="N", type=int, help="chains to run at once")
     add("--seed", metavar="N", type=int, help="the same seed gives the same result")
+    add("--n-jobs", metavar="N", type=int, help="with --by, processes to use, or -1 for all cores")
+
+
+def _add_sampling_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("how the rows were sampled").add_argument
+    add("--weights", metavar="COLUMN", help="how many observations each row stands for")
+    add("--sampling-weights", metavar="COLUMN", help="a survey's weights, for design-based errors")
+    for name, about in (("strata", "stratum"), ("cluster", "cluster, for cluster-robust errors")):
+        add(f"--{name}", metavar="COLUMN", action="append", help=f"each row's {about}")
+    add(
+        "--truncation",
+        metavar=("LOW", "HIGH"),
+        nargs=2,
+        help="the window outside which a row would not be in the table; each end is a column, "
+        "a number, a date, an expression such as 'cutoff - onset', or none",
+    )
 
 
 def _add_text_arguments(parser: ArgumentParser) -> None:
@@ -172,42 +194,62 @@ def _add_text_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _add_options(add: Callable, names: Iterable[str], **changes: Any) -> None:
+    for name in names:
+        add(f"--{name}", **OPTIONS[name] | changes)
+
+
+def _add_questions(parser: ArgumentParser) -> None:
+    """Let a fit be asked what the commands on a saved fit ask."""
+    about = "These are printed and go in the report. They may be combined and repeated."
+    add = parser.add_argument_group("answers", about).add_argument
+    for name, subject in ON_FIT.items():
+        add(f"--{name}", dest=f"ask_{name}", help=QUESTIONS[name].about, **subject)
+    _add_options(add, (name for name in OPTIONS if name != "by"))
+
+
+def _add_question_arguments(parser: ArgumentParser, question: Question) -> None:
+    parser.add_argument("fit", metavar="FIT", type=_path, help=_SAVED)
+    if question.subject:
+        parser.add_argument("subject", **question.subject)
+    if question.rows:
+        _add_file_arguments(parser, *_ROWS[question.rows])
+    _add_options(parser.add_argument, question.options)
+    _add_table_arguments(parser)
+
+
+def _add_curves_arguments(parser: ArgumentParser) -> None:
+    _add_file_arguments(parser)
+    parser.add_argument("formula", metavar="FORMULA", help='such as "surv(time, event) ~ arm"')
+    _add_sampling_arguments(parser)
+    _add_text_arguments(parser)
+    add = parser.add_argument_group("answers").add_argument
+    kinds = ["median", "quantile", "mean", "restricted_mean", "survival", "cdf"]
+    add("--kind", type=str.lower, choices=kinds, help="what to give for each group")
+    _add_options(add, ["at", "prob", "side"])
+    add("--report", metavar="PATH", type=_path, help=_REPORT)
+    _add_table_arguments(parser)
+
+
+def _add_table_arguments(parser: Any, about: str = f"also write the table, {_EXPORT}") -> None:
+    parser.add_argument("--output", metavar="PATH", type=_path, help=about)
+    parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
+
+
 def _add_output_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("output").add_argument
-    add("--report", metavar="PATH", type=_path, help="default: a new NAME-report.html here")
+    add = (group := parser.add_argument_group("output")).add_argument
+    add("--report", metavar="PATH", type=_path, help=_REPORT)
     add("--save", metavar="PATH", type=_path, help="keep the fit in a netCDF file, such as fit.nc")
     add("--summary", metavar="PATH", type=_path, help=f"write the estimates, {_EXPORT}")
+    _add_table_arguments(group, "write the answers, or with none the estimates")
     add("--quiet", action="store_true", help="show no progress bar")
 
 
 def _add_predict_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("fit", metavar="FIT", type=_path, help=_SAVED)
-    _add_file_arguments(parser, " (default: the fitted rows)", "?")
-    add(
-        "--kind",
-        type=str.lower,
-        choices=["mean", "quantile", "cdf", "survival", "probability"],
-        help="the mean (default), a quantile, or the chance of a value at most, or above, --at; "
-        "a fit of labels gives each one's probability",
-    )
-    add(
-        "--groups",
-        type=str.lower,
-        choices=["average", "zero", "new"],
-        help="predict for the population, a typical group, or the range over new groups "
-        "(default: a known group's own effect, or else the population)",
-    )
-    add(
-        "--at",
-        metavar="X",
-        type=float,
-        nargs="+",
-        action="extend",
-        help="probabilities for a quantile; values for cdf and survival",
-    )
-    add("--prob", metavar="P", type=float, help="what each interval holds (default: 0.95)")
-    add("--output", metavar="PATH", type=_path, help=f"{_EXPORT} (default: a new CSV file here)")
+    parser.add_argument("fit", metavar="FIT", type=_path, help=_SAVED)
+    _add_file_arguments(parser, *_ROWS["optional"])
+    _add_options(parser.add_argument, PREDICT)
+    _add_table_arguments(parser, _NEW_TABLE)
 
 
 def _add_impute_arguments(parser: ArgumentParser) -> None:
@@ -215,7 +257,7 @@ def _add_impute_arguments(parser: ArgumentParser) -> None:
     add("fit", metavar="FIT", type=_path, help=_SAVED)
     add("--draws", metavar="N", type=int, help="values for each row (default: 1)")
     add("--seed", metavar="N", type=int, help="the same seed gives the same result")
-    add("--output", metavar="PATH", type=_path, help=f"{_EXPORT} (default: a new CSV file here)")
+    _add_table_arguments(parser, _NEW_TABLE)
 
 
 def _path(text: str) -> Path:

@@ -5,28 +5,42 @@ import sys
 import warnings
 from argparse import Namespace
 from importlib.resources import files
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import coarse_pp as cp
+from coarse_pp.cli.answers import (
+    ask,
+    ask_curves,
+    asked_of_fit,
+    shown_in_report,
+    title_of,
+    with_numbers,
+)
 from coarse_pp.cli.arguments import parser
-from coarse_pp.cli.inspection import inspection_lines
-from coarse_pp.cli.outputs import beside, new_name, numbered, outputs
-from coarse_pp.cli.spelling import CELL_OPTIONS, FILE_OPTIONS, FIT_OPTIONS, with_shell_options
-from coarse_pp.cli.writers import TableWriter
-from coarse_pp.data.cells import Role
+from coarse_pp.cli.inputs import cell_options, given, read, read_for_formula, read_twice, roles_in
+from coarse_pp.cli.inspection import Inspection
+from coarse_pp.cli.outputs import (
+    Keeper,
+    beside,
+    flat,
+    joined,
+    new_name,
+    numbered,
+    outputs,
+    table_text,
+)
+from coarse_pp.cli.questions import PREDICT, QUESTIONS
+from coarse_pp.cli.spelling import FILE_OPTIONS, FIT_OPTIONS, with_shell_options
+from coarse_pp.cli.writers import Result, TableWriter
 from coarse_pp.data.files import atomic_write
-from coarse_pp.data.tables import TotalsWarning, read_table
+from coarse_pp.data.tables import TotalsWarning
 from coarse_pp.errors import printable
-from coarse_pp.formula.label_sets import response_column
-from coarse_pp.formula.right_side import RightSide
-from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit
+from coarse_pp.regression.each.result import Fits
 from coarse_pp.regression.result import RegressionFit
 
 type FormulaFit = RegressionFit | CategoricalFit
@@ -40,91 +54,132 @@ Data: the National STEM Centre's smoking survey, from the R package openintro (i
 """
 
 
-def inspect(args: Namespace) -> None:
+def inspect(args: Namespace) -> Result | None:
     """Print how a table is read, and the commands that would fit it."""
-    with warnings.catch_warnings(
-        action="ignore", category=TotalsWarning
-    ):  # the printout names those rows
-        table = _read(args, {}, "value")
-    options = _given(args, FILE_OPTIONS), _cell_options(args, table)
-    for line in inspection_lines(args.file, table, *options, args.all):
-        print(printable(line))
+    with Keeper.open(args, args.output, [args.file]) as keep:
+        # The printout names those rows.
+        with warnings.catch_warnings(action="ignore", category=TotalsWarning):
+            table = read(args, {})
+        options = given(args, FILE_OPTIONS), cell_options(args, table)
+        found = Inspection(args.file, table, *options, args.all)
+        for line in found.lines():
+            print(printable(line))
+        return keep(found.column_table(), [], found.facts()) if args.json or args.output else None
 
 
-def fit(args: Namespace) -> None:
-    """Fit a table, and write the report and whatever else was asked for."""
-    report = args.report or new_name(args.file, "report.html")
+def fit(args: Namespace) -> Result:
+    """Fit a table, or each of its groups, and write the report and whatever else was asked for."""
+    questions, report = asked_of_fit(args), args.report or new_name(args.file, "report.html")
+    if args.by and args.save:
+        raise cp.DataError(
+            "--save keeps one fit, and --by makes many. Ask for their answers in this command, as "
+            "with --average mean --side upper, and keep those with --output."
+        )
     write_summary = args.summary and TableWriter(args.summary)
-    wanted = {"--report": report, "--save": args.save, "--summary": args.summary}
-    with outputs(wanted, [args.file]) as scratch:
-        formulas = dict(args.formulas) | _given(args, ["sigma"])
-        right = RightSide(args.formula, formulas, pd.DataFrame(), [])
-        roles: dict[str, Role] = dict.fromkeys(right.label_columns, "label")
-        if column := response_column(args.formula):
-            roles[column] = "text"
-        table = _read(args, roles, "value")
-        low, high = (_number_or_column(end, table) for end in args.truncation or (None, None))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cp.FitWarning)  # the printed fit lists its problems
-            found = cp.fit(
-                args.formula,
-                table,
-                family=args.family,
-                formulas=dict(args.formulas),
-                fixed=dict(args.fixed) or None,
-                truncation=(low, high),
-                labels=args.labels,
-                taxonomy=args.taxonomy and dict(args.taxonomy),
-                progressbar=not args.quiet and sys.stderr.isatty(),
-                **_given(args, [*FIT_OPTIONS, "decimal"]),
-                **_cell_options(args, table),
-            )
-        found.report(scratch["--report"])
+    others = {"--report": report, "--save": args.save, "--summary": args.summary}
+    with Keeper.open(args, args.output, [args.file], others) as keep:
+        found = _fitted(args)
+        answers = {title: _explained(found, ask(found, *each)) for title, each in questions.items()}
+        found.report(keep.scratch["--report"], shown_in_report(answers) or None)
         if args.save:
-            found.save(scratch["--save"])
+            found.save(keep.scratch["--save"])
+        summary = flat(parameters := _explained(found, found.summary()), "parameter")
+        facts = {"formula": args.formula, "summary": summary} | _facts(found)
+        result = keep(joined(answers) if answers else summary, found.problems, facts)
         if write_summary:
-            write_summary(found.summary().reset_index(names="parameter"), scratch["--summary"])
-    for line in str(found).split("\n"):
+            write_summary(summary, keep.scratch["--summary"], facts=result.facts)
+    if args.by:
+        print(printable(args.formula), printable(found._heading), sep="\n")
+    for line in [] if args.by else str(found).split("\n"):
         print(with_shell_options(line) if line.startswith("Problem: ") else line)
+    _print_answers(answers or ({"Parameters": parameters} if args.by else {}), found)
     print(f"\nReport: {report}")
-    for what, path in (("Saved fit", args.save), ("Summary", args.summary)):
+    for what, path in (("Saved fit", args.save), ("Summary", args.summary), ("Table", args.output)):
         if path:
             print(f"{what}: {path}")
+    return result
 
 
-def predict(args: Namespace) -> None:
+def curves(args: Namespace) -> Result:
+    """Print each group's median and the log-rank test, or another answer, and write the report."""
+    report = args.report or new_name(args.file, "report.html")
+    with Keeper.open(args, args.output, [args.file], {"--report": report}) as keep:
+        table, options = read_for_formula(args)
+        with warnings.catch_warnings(action="ignore", category=cp.FitWarning):  # They are printed.
+            found = cp.curves(args.formula, table, **options)
+        title, answer = ask_curves(found, args)
+        found.report(keep.scratch["--report"])
+        test, said, problems = None, "", found.problems
+        try:
+            if len(found.groups) > 1:
+                made = found.test()
+                test = {
+                    name: getattr(made, name) for name in ("name", "statistic", "df", "p_value")
+                }
+                said = made.sentence
+        except cp.NoEstimateError as error:
+            problems = [*problems, said := f"There is no test. {error}"]
+        facts = {"formula": args.formula, "method": found.method, "test": test}
+        result = keep(flat(answer, "group"), problems, facts)
+    for line in str(found).split("\n") + [said] * bool(said):
+        print(with_shell_options(line) if line.startswith("Problem: ") else line)
+    if args.kind or args.prob:
+        print(f"\n{title}\n{table_text(answer)}")
+    print(f"\nReport: {report}")
+    return result
+
+
+def answer(args: Namespace) -> Result:
+    """Print a saved fit's answer to one of the `QUESTIONS`."""
+    name, file = args.command, getattr(args, "file", None)
+    with Keeper.open(args, args.output, [args.fit, file]) as keep:
+        saved: Any = cp.load(args.fit)
+        model = saved if name == "derive" else _regression(saved, args)
+        subject, options = getattr(args, "subject", None), given(args, QUESTIONS[name].options)
+        title = title_of(name, subject, options)
+        if file:
+            options |= {"data": read(args, roles_in(model, args)), **given(args, ["date_order"])}
+        table = ask(model, name, subject, options)
+        criteria = _criteria(saved) if name == "test" else {}
+        result = keep(flat(table, "quantity"), saved.problems, {"question": title} | criteria)
+    print(f"{printable(title)}\n{table_text(table)}")
+    if criteria:
+        print("\nLog-likelihood {loglik:.3f}, AIC {aic:.3f}, BIC {bic:.3f}.".format(**criteria))
+    _say_problems(saved)
+    return result
+
+
+def predict(args: Namespace) -> Result:
     """Write each row of a table, or each fitted row, with its predictions."""
-    path = args.output or new_name(args.file or args.fit, "predictions.csv")
-    write = TableWriter(path)
-    with outputs({"--output": path}, [args.fit, args.file]) as scratch:
-        saved = _regression(args)
-        fitted = Table.of(saved.dataset.frame.filter(saved.dataset.columns)).columns
-        roles: dict[str, Role] = {
-            name: "text" if is_categorical(column) else "value" for name, column in fitted.items()
-        }
-        if any("NA" in fitted[name].cat.categories for name in roles if roles[name] == "text"):
-            args.na = args.na or "level"
-        table, rows = _read_twice(args, roles) if args.file else (None, _input_rows(saved))
-        write.check_size(*rows.shape)
+    path = args.output or (
+        None if args.json else new_name(args.file or args.fit, "predictions.csv")
+    )
+    with Keeper.open(args, path, [args.fit, args.file]) as keep:
+        saved = _regression(cp.load(args.fit), args)
+        table, rows = (
+            read_twice(args, roles_in(saved, args)) if args.file else (None, _input_rows(saved))
+        )
+        keep.check_size(*rows.shape)
         found, ends = _predictions(saved, table, args)
         names = [name + end for end in ends for name in found.columns]
         values = found.to_numpy().reshape(-1, len(names))
-        write(beside(rows, values, names, "predicted_"), scratch["--output"], rows.attrs)
+        result = keep(beside(rows, values, names, "predicted_"), saved.problems, {}, rows.attrs)
     _say_written("Predictions", path, values, saved)
+    return result
 
 
-def impute(args: Namespace) -> None:
+def impute(args: Namespace) -> Result:
     """Write each person's row of the fitted table with draws of the true value."""
-    path = args.output or new_name(args.fit, "imputed.csv")
-    write = TableWriter(path)
-    with outputs({"--output": path}, [args.fit]) as scratch:
-        saved = _regression(args)
+    path = args.output or (None if args.json else new_name(args.fit, "imputed.csv"))
+    with Keeper.open(args, path, [args.fit]) as keep:
+        saved = _regression(cp.load(args.fit), args)
         rows = _input_rows(saved).iloc[saved.imputed_rows]
-        write.check_size(len(rows), rows.shape[1] + (args.draws or 1))
-        values = saved.impute(**_given(args, ["draws", "seed"])).T
+        keep.check_size(len(rows), rows.shape[1] + (args.draws or 1))
+        values = saved.impute(**given(args, ["draws", "seed"])).T
         names = [f"draw_{number + 1}" for number in range(values.shape[1])]
-        write(beside(rows, values, names, "imputed_"), scratch["--output"])
+        result = keep(beside(rows, values, names, "imputed_"), saved.problems)
     _say_written("Imputed values", path, values, saved)
+    return result
 
 
 def report(args: Namespace) -> None:
@@ -135,23 +190,23 @@ def report(args: Namespace) -> None:
     print(f"Report: {path}")
 
 
-def compare(args: Namespace) -> None:
+def compare(args: Namespace) -> Result:
     """Print the ranking of saved fits."""
     if len(set(args.fits)) < 2:
         raise cp.DataError("Name two or more saved fits to compare.")
-    write = args.output and TableWriter(args.output)
-    with outputs({"--output": args.output}, args.fits) as scratch:
+    with Keeper.open(args, args.output, args.fits) as keep:
         fits = {str(path): cp.load(path) for path in args.fits}
         table = cp.compare(fits)
-        if write:
-            write(table.reset_index(names="fit"), scratch["--output"])
+        problems = [f"{name}: {text}" for name, each in fits.items() for text in each.problems]
+        result = keep(table.reset_index(names="fit"), problems)
     print(table.to_string(float_format="{:.2f}".format, na_rep=""))
     print("\nThe best is first. An elpd_diff within 4, or within twice its dse, settles little.")
     for name, each in fits.items():
         _say_problems(each, f"{name}: ")
+    return result
 
 
-def demo(args: Namespace) -> None:
+def demo(args: Namespace) -> Result:
     """Copy the example table here, and fit it."""
     data = files("coarse_pp.data").joinpath("income.csv").read_bytes()
     path = next(
@@ -167,7 +222,57 @@ def demo(args: Namespace) -> None:
     print(f"    coarse-pp {shlex.join(command)}\n", flush=True)
     options = parser().parse_args(command)
     vars(options).update(vars(args))
-    fit(options)
+    return fit(options)
+
+
+def _fitted(args: Namespace) -> Any:
+    table, options = read_for_formula(args)
+    options |= given(args, [*FIT_OPTIONS, "by", "labels"]) | {
+        "family": args.family,
+        "formulas": dict(args.formulas),
+        "fixed": dict(args.fixed) or None,
+        "taxonomy": args.taxonomy and dict(args.taxonomy),
+        "progressbar": not args.quiet and sys.stderr.isatty(),
+    }
+    if args.n_jobs is not None and not args.by:
+        raise cp.DataError("--n-jobs applies only with --by. For one fit's chains, use --cores.")
+    with warnings.catch_warnings(action="ignore", category=cp.FitWarning):  # They are printed.
+        if args.by:
+            return cp.fit_each(args.formula, table, n_jobs=args.n_jobs, **options)
+        return cp.fit(args.formula, table, **options)
+
+
+def _explained(found: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """Give each blank row of a stacked table its reason in full, since the table travels alone."""
+    if not isinstance(found, Fits):
+        return table
+    reasons = found.failures["reason"].to_dict()
+    texts = map(reasons.get, found._keys(table), table["problem"])
+    return table.assign(problem=[with_shell_options(str(each)) for each in texts])
+
+
+def _facts(found: Any) -> dict[str, Any]:
+    if isinstance(found, Fits):
+        failures = found.failures
+        reasons = failures["reason"].map(with_shell_options)
+        return {"by": list(found.groups.names), "failures": flat(failures.assign(reason=reasons))}
+    return {"family": found.family.name, "method": found.method} | _criteria(found)
+
+
+def _criteria(found: cp.Fit) -> dict[str, float]:
+    return {name: getattr(found, name) for name in ("loglik", "aic", "bic")}
+
+
+def _print_answers(answers: dict[str, pd.DataFrame], found: Any) -> None:
+    """Print some tables and, for many fits, what is amiss with each group."""
+    for title, table in answers.items():
+        print(f"\n{printable(title)}\n{table_text(table)}")
+    if isinstance(found, Fits):
+        lines = [f"No estimate: {text}" for text in found._reasons]
+        doubts = [text for table in answers.values() for text in found._doubts(table)]
+        lines += [f"Problem: {text}" for text in dict.fromkeys(found.problems + doubts)]
+        for line in [""] * bool(lines) + lines:
+            print(printable(with_shell_options(line)))
 
 
 def _predictions(
@@ -177,45 +282,25 @@ def _predictions(
 
     Those go side by side, so that the rows stay those of the input.
     """
-    points, options = (
-        list(dict.fromkeys(args.at or [])),
-        _given(args, ["kind", "prob", "groups", "date_order"]),
-    )
+    columns = saved.dataset.frame if table is None else table
+    options = with_numbers(given(args, [*PREDICT, "date_order"]), columns)
     if isinstance(saved, CategoricalFit):
-        if points:
-            raise cp.DataError("--at does not apply to a fit of labels. Leave it out.")
+        if args.at or args.given:
+            raise cp.DataError("--at and --given do not apply to a fit of labels. Leave them out.")
         return saved.predict(table, **options), [f"_{label}" for label in saved.labels]
+    points = options["at"] if isinstance(options.get("at"), list) else []
     ends = [f"_at_{point!r}".removesuffix(".0") for point in points] if points[1:] else [""]
-    return saved.predict(table, at=points or None, **options), ends
+    return saved.predict(table, **options), ends
 
 
-def _read(args: Namespace, roles: dict[str, Role], other: Role) -> pd.DataFrame:
-    options = _given(args, FILE_OPTIONS)
-    roles = {name.casefold(): role for name, role in roles.items()} | roles
-    return read_table(
-        args.file, role=lambda name: roles.get(name) or roles.get(name.casefold(), other), **options
-    )
-
-
-def _read_twice(args: Namespace, roles: dict[str, Role]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read a file for the model, and again with its cells as they stand."""
-    with TemporaryDirectory() as folder:
-        if args.file.is_fifo():  # A pipe can be read only once.
-            (copy := Path(folder, args.file.name)).write_bytes(args.file.read_bytes())
-            args = Namespace(**vars(args) | {"file": copy})
-        table = _read(args, roles, "value")
-        with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-            return table, _read(args, {}, "raw")
-
-
-def _regression(args: Namespace) -> FormulaFit:
-    saved = cp.load(args.fit)
+def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
     if isinstance(saved, DistributedFit):
-        if args.command == "predict" and args.file:
+        if getattr(args, "file", args.command != "impute"):
             return saved._outline
+        command = "predict" if args.command == "impute" else args.command
         raise cp.DataError(
             f"{args.fit} was fitted to a Dask DataFrame, so it does not hold the fitted rows. "
-            "It can only predict for a file of rows: coarse-pp predict FIT FILE."
+            f"It can only {command} for a file of rows: coarse-pp {command} FIT FILE."
         )
     if not isinstance(saved, RegressionFit | CategoricalFit):
         raise cp.DataError(f"{args.command} needs a regression, which {args.fit} does not hold.")
@@ -239,25 +324,3 @@ def _say_written(what: str, path: object, values: np.ndarray, saved: cp.Fit) -> 
 def _say_problems(saved: cp.Fit, prefix: str = "") -> None:
     for problem in saved.problems:
         print(printable(f"{prefix}Problem with the fit: {with_shell_options(problem)}"))
-
-
-def _cell_options(args: Namespace, table: pd.DataFrame) -> dict[str, Any]:
-    options = _given(args, CELL_OPTIONS) | {"nondetect": _number_or_column(args.nondetect, table)}
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _number_or_column(text: str | None, table: pd.DataFrame) -> str | float | None:
-    if text is None or text.strip().lower() in ("", "none"):
-        return None
-    try:
-        number = float(text)
-    except ValueError:
-        return text
-    if text in table.columns:
-        raise cp.DataError(f"{text!r} could be a number or a column's name. Rename the column.")
-    return text if np.isnan(number) else number
-
-
-def _given(args: Namespace, names: list[str]) -> dict[str, Any]:
-    """Pick the options that the user set, which leaves each default to the library."""
-    return {name: value for name in names if (value := getattr(args, name)) is not None}

@@ -1,16 +1,21 @@
-"""Where the commands write."""
+"""What the commands write, and where."""
 
 import os
+from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
 
+from coarse_pp.cli.spelling import with_shell_options
+from coarse_pp.cli.writers import Result, TableWriter
 from coarse_pp.data.files import atomic_write
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, printable
 
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zip", ".zst", ".lz4"}
 
@@ -59,6 +64,48 @@ def outputs(
         yield {option: stack.enter_context(atomic_write(path)) for option, path in paths.items()}
 
 
+@dataclass(frozen=True)
+class Keeper:
+    """Makes a command's `Result`, and writes it for ``--output``. `scratch` is as in `outputs`."""
+
+    write: TableWriter | None
+    scratch: dict[str, Path]
+    warned: list[str]
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        args: Namespace,
+        path: Path | None,
+        inputs: Sequence[Path | None],
+        others: Mapping[str, Path | None] = {},
+    ) -> Iterator["Keeper"]:
+        """Check the table's `path` and the `others`, and keep the files if the block succeeds."""
+        write = TableWriter(path) if path else None
+        with outputs({**others, "--output": path}, inputs) as scratch:
+            yield cls(write, scratch, args.warned)
+
+    def check_size(self, rows: int, columns: int) -> None:
+        """Refuse, before the work, a table that the file could not hold."""
+        if self.write:
+            self.write.check_size(rows, columns)
+
+    def __call__(
+        self,
+        table: pd.DataFrame,
+        problems: list[str],
+        facts: Mapping[str, Any] = {},
+        source: Mapping[Any, Any] = {},
+    ) -> Result:
+        """Keep a table with its problems, among which are the warnings so far."""
+        said = list(dict.fromkeys(map(with_shell_options, [*problems, *self.warned])))
+        result = Result(table, {**facts, "problems": said}, source)
+        if self.write:
+            self.write(table, self.scratch["--output"], source, result.facts)
+        return result
+
+
 def _is_same(path: Path, other: Path) -> bool:
     # Resolved as `atomic_write` does, which reads absent/../a.csv as a.csv.
     first, second = (Path(os.path.realpath(each)) for each in (path, other))
@@ -75,3 +122,43 @@ def beside(table: pd.DataFrame, values: NDArray, names: list[str], prefix: str) 
     while not set(names).isdisjoint(table.columns):
         names = [prefix + name for name in names]
     return pd.concat([table.reset_index(drop=True), pd.DataFrame(values, columns=names)], axis=1)
+
+
+def flat(table: pd.DataFrame, name: str = "") -> pd.DataFrame:
+    """Turn a table's index into columns, under `name` if it has none, and clash with no other."""
+    names: list[str] = []
+    for each in table.index.names:
+        each = str(each or name)
+        while each in table.columns or each in names:
+            each += "_"
+        names.append(each)
+    return table.reset_index(names=names)
+
+
+def joined(answers: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Make one flat table of several, with a first column for the question of each row."""
+    tables = [
+        flat(pd.concat({title: each}, names=["question"]), "quantity")
+        for title, each in answers.items()
+    ]
+    keys = [
+        name
+        for table, each in zip(tables, answers.values(), strict=True)
+        for name in table.columns[: -each.shape[1]]
+    ]
+    # As objects, so that a whole number stays one beside the blanks of another question.
+    whole = pd.concat(
+        [each.astype(dict.fromkeys({*keys} & {*each}, object)) for each in tables],
+        ignore_index=True,
+    )
+    return whole[sorted(whole, key=lambda name: (name not in keys, name == "problem"))]
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """Lay out a table for a terminal."""
+    if table.empty:
+        return "There is none: the formula has no such term."
+    shown = table.drop(columns="problem", errors="ignore")
+    shown = shown.rename(index=lambda key: printable(key) if isinstance(key, str) else key)
+    text = shown.to_string(float_format="{:.5g}".format, na_rep="")
+    return "\n".join(printable(line.rstrip()) for line in text.split("\n"))

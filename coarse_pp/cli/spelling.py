@@ -7,17 +7,27 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from coarse_pp.cli.questions import OPTIONS
+
 FILE_OPTIONS = ["sheet", "header_row", "separator", "decimal", "encoding", "na"]
 FILE_OPTIONS += ["keep_totals", "value_labels"]
 CELL_OPTIONS = ["gaps", "nondetect", "missing", "date_order"]
 FIT_OPTIONS = ["method", "sigma", "weights", "draws", "chains", "cores", "seed"]
-_OTHER_OPTIONS = ["family", "fixed", "truncation", "labels", "taxonomy", "kind", "at", "groups"]
+_OTHER_OPTIONS = ["family", "fixed", "truncation", "labels", "taxonomy", "cluster", "n_jobs"]
+_OTHER_OPTIONS += ["sampling_weights", *OPTIONS]
+# What has no option of the same name.
+_PHRASES = {
+    r"survey=cp\.Survey\(weights=(.*?)\)(?=[,.])": r"sampling_weights=\1",
+    r"pass upto=": "pass kind='restricted_mean' at=",
+    r"pass the table(?: as data=)?(?=\.)": "name the table's file after the fit",
+    r"as in \{'([^']*)': \((\d+), (\d+)\)\}": r"as in '\1=\2|\3'",
+}
 
 _TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _VALUE = rf"{_TEXT}|[\[({{](?:{_TEXT}|[^'\"\])}}])*+[\])}}]|True|False|-?[0-9]+(?:\.[0-9]+)?"
 _NAMES = "|".join(FILE_OPTIONS + CELL_OPTIONS + FIT_OPTIONS + _OTHER_OPTIONS)
 # Quoted cells, names and families are matched first, so that nothing inside them is rewritten.
-_KEPT = rf"(?<!\w){_TEXT}|`[^`]*`|from_pymc\(.*?\)"
+_KEPT = rf"(?<!\w){_TEXT}|`[^`]*`|(?:from_pymc|scale)\(.*?\)"
 _KEYWORD = re.compile(rf"{_KEPT}|(?<![\w-])({_NAMES})=(?!=)({_VALUE})?")
 
 
@@ -33,6 +43,8 @@ def with_shell_options(message: str) -> str:
         except (SyntaxError, ValueError):
             return _flag(name)
 
+    for phrase, spelled in _PHRASES.items():
+        message = re.sub(phrase, spelled, message)
     return _KEYWORD.sub(rewrite, message)
 
 

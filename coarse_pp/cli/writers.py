@@ -1,16 +1,17 @@
 """Writing tables whose text stays text in a spreadsheet."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import chain, count
-from math import isinf
+from math import inf, isfinite, isinf
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,9 @@ _SHOWN_AS = {
     "time": "hh:mm:ss",
     "duration": "[h]:mm:ss",
 }
+_OTHER_FORMATS = (".xlsx", ".parquet", ".json")
+# Python's float, JavaScript's Number and R's as.numeric all read these.
+_INFINITIES = {inf: "Infinity", -inf: "-Infinity"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 
 # Text that has an apostrophe of its own gets a second, since `read_table` takes one off.
@@ -47,6 +51,39 @@ _HARMLESS = re.compile(
 )
 
 
+class Result(NamedTuple):
+    """A command's table, and the `facts` that JSON gives beside it.
+
+    If the table holds a file's cells as they stood, `source` is that file's ``attrs``.
+    """
+
+    table: pd.DataFrame
+    facts: Mapping[str, Any] = {}
+    source: Mapping[Any, Any] = {}
+
+    @property
+    def separator(self) -> str | None:
+        """The character between the source's cells, if it is a text file."""
+        return self.source.get("reading", {}).get("Separator")
+
+    @property
+    def has_commas(self) -> bool:
+        """Whether the source is a text file with decimal commas."""
+        # Between commas, a column such as 1,2 is too often a list to show the file's decimal mark.
+        shown = self.separator != repr(",") and self.source.get("file_decimal")
+        return bool(self.separator) and (self.source.get("decimal") or shown) == ","
+
+    @property
+    def typed(self) -> pd.DataFrame:
+        """The table, with a text file's plain numbers stored as numbers."""
+        plain = partial(_plain_numbers, has_points=not self.has_commas)
+        return _map_columns(self.table, plain) if self.separator else self.table
+
+    def json(self) -> str:
+        """Return strict JSON, in ASCII so that no console can spoil it."""
+        return json.dumps(_plain({**self.facts, "table": self.typed}), allow_nan=False)
+
+
 class TableWriter:
     """Writes tables in the format that a path's extension names."""
 
@@ -55,10 +92,10 @@ class TableWriter:
         self.inner = Path(path.stem if self.compression else path.name)
         self.format = self.inner.suffix.lower()
         self.is_text = self.format in (".csv", ".tsv")
-        if not self.is_text and (self.compression or self.format not in (".xlsx", ".parquet")):
+        if not self.is_text and (self.compression or self.format not in _OTHER_FORMATS):
             raise DataError(
-                f"Cannot write a table to {path}. End its name in .csv, .tsv, .xlsx or .parquet. "
-                "The first two may be followed by .gz, .bz2 or .xz."
+                f"Cannot write a table to {path}. End its name in .csv, .tsv, .xlsx, .parquet or "
+                ".json. The first two may be followed by .gz, .bz2 or .xz."
             )
 
     def check_size(self, rows: int, columns: int) -> None:
@@ -69,27 +106,25 @@ class TableWriter:
                 f"needs {rows:,} rows of {columns:,}. Write a .csv or .parquet file."
             )
 
-    def __call__(self, table: pd.DataFrame, path: Path, source: Mapping[Any, Any] = {}) -> None:
-        """Write the table to `path`, whatever that is called.
-
-        If it holds a file's cells as they stood, `source` is that file's ``attrs``.
-        """
+    def __call__(
+        self, table: pd.DataFrame, path: Path, source: Mapping = {}, facts: Mapping = {}
+    ) -> None:
+        """Write a `Result` to `path`, whatever that is called. Only JSON holds its `facts`."""
+        result = Result(table, facts, source)
         self.check_size(*table.shape)
-        separator = source.get("reading", {}).get("Separator")
-        # Between commas, a column such as 1,2 is too often a list to show the file's decimal mark.
-        mark = source.get("decimal") or (separator != repr(",") and source.get("file_decimal"))
-        has_commas = bool(separator) and mark == ","
         if self.is_text:
-            self._write_text(table, path, "," if has_commas and _has_doubtful_mark(table) else ".")
-            return
-        if separator:
-            table = _map_columns(table, partial(_plain_numbers, has_points=not has_commas))
-        if self.format == ".xlsx":
-            if separator and source.get("file_decimal") in (".", None) and not has_commas:
-                table = _map_columns(table, _thousandths)
-            _write_workbook(table, path)
+            has_commas = result.has_commas and _has_doubtful_mark(table)
+            self._write_text(table, path, "," if has_commas else ".")
+        elif self.format == ".json":
+            path.write_text(result.json() + "\n", encoding="ascii")
+        elif self.format == ".parquet":
+            _write_parquet(result.typed, path, holds_cells="file_decimal" in source)
+        elif (
+            result.separator and source.get("file_decimal") in (".", None) and not result.has_commas
+        ):
+            _write_workbook(_map_columns(result.typed, _thousandths), path)
         else:
-            _write_parquet(table, path, holds_cells="file_decimal" in source)
+            _write_workbook(result.typed, path)
 
     def _write_text(self, table: pd.DataFrame, path: Path, decimal: str) -> None:
         # gzip would record the name of the scratch file.
@@ -154,12 +189,38 @@ def _guarded(cell: object) -> object:
     return f"'{text}" if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text) else cell
 
 
-def _write_parquet(table: pd.DataFrame, path: Path, holds_cells: bool) -> None:
+def _distinct_names(table: pd.DataFrame) -> list[str]:
+    """Number the names that repeat, which only a sheet or a text file can hold."""
     names: dict[str, None] = {}
-    for name in table.columns:  # Unlike a sheet, Parquet needs a name and a type for each column.
+    for name in table.columns:
         others = (each for at in count(2) if (each := f"{name}_{at}") not in table.columns)
         names[next(each for each in chain([name], others) if each not in names)] = None
-    typed = _map_columns(table, _of_one_type).set_axis(list(names), axis=1)
+    return list(names)
+
+
+def _plain(value: Any) -> Any:
+    """Return what JSON can hold. A missing value is null, and an infinite one is text."""
+    match value:
+        case float() | np.floating():
+            return float(value) if isfinite(value) else _INFINITIES.get(float(value))
+        case str() | int() | None:
+            return value
+        case pd.DataFrame():
+            names, rows = _distinct_names(value), value.itertuples(index=False, name=None)
+            return [dict(zip(names, map(_plain, row), strict=True)) for row in rows]
+        case Mapping():
+            return {str(key): _plain(each) for key, each in value.items()}
+        case list() | tuple() | np.ndarray():
+            return list(map(_plain, value))
+        case np.bool_() | np.integer():
+            return value.item()
+    if pd.isna(value):
+        return None
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _write_parquet(table: pd.DataFrame, path: Path, holds_cells: bool) -> None:
+    typed = _map_columns(table, _of_one_type).set_axis(_distinct_names(table), axis=1)
     stored = pa.Table.from_pandas(typed, preserve_index=False)
     marks = {b"coarse_pp": b"cells"} if holds_cells else {}  # `read_table` types such text again.
     with path.open("wb") as file:

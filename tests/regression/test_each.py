@@ -53,13 +53,14 @@ def estimates(fits, row):
 def test_a_stacked_table_has_each_own_answer_and_blanks_for_failures(wells, fits, ask):
     table, alone = ask(fits), ask(cp.fit("typed ~ arm", wells[wells.well == "b"], **MLE))
     assert table.index.unique("well").tolist() == ["a", "b", "c", "clean", "typo"]
-    own = table.loc["b"]
-    assert own.index.tolist() == alone.index.tolist() and (own.problem == "").all()
+    own = table.loc[["b"]]
+    assert own.index.nlevels == 1 or own.index.droplevel().tolist() == alone.index.tolist()
+    assert (own.problem == "").all()
     found = own.drop(columns="problem").set_axis(alone.index)
     assert_frame_equal(found, alone, check_dtype=False, check_names=False)
-    blank = table.loc["typo"]
+    blank = table.loc[["typo"]]
     assert len(blank) == len(own) and blank.drop(columns="problem").isna().all(axis=None)
-    assert blank.problem.str.contains("row 50.*'oops'").all()
+    assert (blank.problem == "no estimate").all()
 
 
 def test_failures_are_listed_and_one_warning_sums_up(wells):
@@ -70,7 +71,7 @@ def test_failures_are_listed_and_one_warning_sums_up(wells):
     assert warning.filename == __file__
     assert list(fits) == ["a", "b", "c"] and "clean" not in fits
     assert fits.failures["rows"].to_dict() == {"clean": 12, "typo": 12}
-    with pytest.raises(KeyError, match="oops"):
+    with pytest.raises(KeyError, match=r"row 50.*oops"):
         fits["typo"]
     assert "3 of 5 groups fitted" in repr(fits) and "No estimate: clean" in repr(fits)
     assert_frame_equal(pickle.loads(pickle.dumps(fits)).failures, fits.failures)
@@ -105,14 +106,16 @@ def test_a_group_with_no_answer_stops_nothing(fits):
     with pytest.warns(cp.FitWarning, match="blank or in doubt") as caught:
         table = fits.derive(lambda p: np.sqrt(p["sigma"] - cut), intervals="wald")
     assert len(caught) == 1 and table.estimate.count() == 2
-    assert "no number" in table.loc[least].problem.item()
+    assert "no number" in table.problem[least]
 
 
-def test_with_no_estimate_at_all_every_group_is_still_listed(wells):
+def test_with_no_estimate_at_all_every_group_is_still_listed(wells, tmp_path):
     fits = cp.fit_each("typed ~ 1", wells.assign(typed="<1"), "well", **MLE)
     assert not fits and len(fits.failures) == 5
     for table in (fits.summary(), fits.average(), fits.test()):
         assert len(table) == 5 and (table.problem != "").all()
+    fits.report(tmp_path / "report.html")
+    assert "5 of the 5 groups" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -144,6 +147,31 @@ def test_the_whole_table_settles_dates_and_the_decimal_mark(bad):
     slope = np.polyfit([0, 1, 3], [1.1, 2.3, 2.9], 1)[0]
     np.testing.assert_allclose(estimates(fits, "day")[["a", "b"]], slope, rtol=1e-6)
     assert len(fits.failures) == len(bad)
+
+
+def test_bands_meet_in_a_group_that_has_no_neighbouring_ones(tmp_path):
+    ages = ["10-19", "20-29", "30-39", "20-29", "10-19", "30-39", "30-39", "50+", "oops"]
+    frame = pd.DataFrame({"g": list("aaaabbbbc"), "age": ages})
+    with pytest.raises(cp.DataError, match="leave a gap"):
+        cp.fit_each("age ~ 1", frame, "g", **MLE)
+    fits = cp.fit_each("age ~ 1", frame, "g", gaps="floor", **MLE)
+    assert fits["b"].dataset.observed.upper.tolist() == [20, 40, 40, np.inf]
+    assert fits["a"].score(frame[:4]) == pytest.approx(fits["a"].loglik / 4)
+    fits["b"].save(tmp_path / "b.nc")
+    assert cp.load(tmp_path / "b.nc").loglik == fits["b"].loglik
+
+
+def test_a_report_lists_failures_and_keeps_text_as_text_and_row_labels_out(wells, tmp_path):
+    frame = wells.replace({"well": {"a": "<script>"}}).rename(index="person{}".format)
+    fits = cp.fit_each("typed ~ 1", frame, "well", **MLE)
+    answers = {"Limits": fits.average(side="upper"), "Rows": fits.predict(intervals="wald")[:3]}
+    fits.report(path := tmp_path / "report.html", answers)
+    page = path.read_text(encoding="utf-8")
+    assert "no estimate for 2 of the 5 groups" in page and "oops" in page
+    assert "95% upper limit" in page and "<img" in page and "&lt;script&gt;" in page
+    assert "<script" not in page and "person" not in page
+    with pytest.raises(cp.DataError, match="a table from these fits"):
+        fits.report(path, fits["b"].summary())
 
 
 def test_a_stray_word_does_not_make_a_number_a_factor_elsewhere(wells):

@@ -1,5 +1,5 @@
 """``coarse-pp inspect``: how a table was read, and the commands that would fit it."""
 
-from coarse_pp.cli.inspection.printout import inspection_lines
+from coarse_pp.cli.inspection.printout import Inspection
 
-__all__ = ["inspection_lines"]
+__all__ = ["Inspection"]

@@ -122,6 +122,13 @@ def weights_column(columns: list[Column]) -> Column | None:
     return next(whole, None)
 
 
+def sampling_weights_column(columns: list[Column]) -> Column | None:
+    """Find weights that are a survey's and not a body's, by their name or their neighbours'."""
+    is_survey = any(each.is_named("psu|strat(a|um)") for each in columns)
+    named = (c for c in columns if c.kind == Kind.NUMBERS and c.is_named("p?weights?|wt|wgt|pw"))
+    return next((c for c in named if is_survey or c.is_named("sampling|survey|pweights?")), None)
+
+
 def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -> Iterator[Choices]:
     """Offer each column of flags with one result, a neighbour if possible."""
     flags = {at for at, each in enumerate(columns) if each.kind == Kind.FLAGS}

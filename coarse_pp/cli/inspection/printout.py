@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, Kind, columns_of
+from coarse_pp.cli.inspection.guesses import sampling_weights_column
 from coarse_pp.cli.inspection.trials import Trial, trials
 from coarse_pp.cli.spelling import option_words, shell_line, with_shell_options
 from coarse_pp.data.counts import in_words
@@ -22,35 +23,72 @@ _NAME_WIDTH, _CELL_WIDTH = 36, 24
 _NOTEWORTHY = [Kind.DOUBT, Kind.TYPED, Kind.SETS, Kind.FLAGS, Kind.DATES]
 
 
-def inspection_lines(
-    path: Path, table: pd.DataFrame, reading: dict[str, Any], given: dict[str, Any], is_full: bool
-) -> Iterator[str]:
-    """Describe a table that was read with the options `reading`. `given` are those for cells."""
-    columns = columns_of(table)
-    yield f"{path}: {_amount(len(table), 'row')}, {_amount(len(columns), 'column')}"
-    yield from (f"{fact}: {words}" for fact, words in table.attrs["reading"].items())
-    found = trials(table, columns, given)
-    # Responses that cannot be fitted go last.
-    shown = sorted(
-        islice(found, None if is_full else MOST_RESPONSES), key=lambda each: bool(each.refusal)
-    )
-    full = shown[: None if is_full else MOST_COMMANDS]
-    yield ""
-    yield from _column_lines(columns, full, given, is_full)
-    # A name that starts with a dash would be taken for an option.
-    start = ["coarse-pp", "fit", f"./{path}" if str(path)[0] == "-" else str(path)]
-    for trial in full:
+class Inspection:
+    """A table that was read with the options `reading`. `given` are those for cells."""
+
+    def __init__(
+        self,
+        path: Path,
+        table: pd.DataFrame,
+        reading: dict[str, Any],
+        given: dict[str, Any],
+        is_full: bool,
+    ) -> None:
+        self.path, self.table, self.reading, self.given = path, table, reading, given
+        self.columns, self.is_full = columns_of(table), is_full
+        self.untried = trials(table, self.columns, given)
+        tried = islice(self.untried, None if is_full else MOST_RESPONSES)
+        self.trials = sorted(tried, key=lambda each: bool(each.refusal))  # Refusals go last.
+
+    def lines(self) -> Iterator[str]:
+        """Describe the table, and the commands that would fit it."""
+        size = f"{_amount(len(self.table), 'row')}, {_amount(len(self.columns), 'column')}"
+        yield f"{self.path}: {size}"
+        yield from (f"{fact}: {words}" for fact, words in self.table.attrs["reading"].items())
+        full = self.trials[: None if self.is_full else MOST_COMMANDS]
         yield ""
-        yield from _trial_lines(trial, start, option_words(reading))
-    yield ""
-    if others := shown[len(full) :]:
-        yield "Other responses, whose commands or faults --all shows:"
-        yield from (f"  {_heading(trial)}" for trial in others)
-        yield from ["  and more", ""] if next(found, None) else [""]
-    if any(not trial.refusal for trial in shown):
-        yield "To add predictors, put their names in place of the 1, as in ~ age + sex."
-    else:
-        yield "There is no command to suggest. coarse-pp fit --help lists the kinds of response."
+        yield from _column_lines(self.columns, full, self.given, self.is_full)
+        for trial in full:
+            yield from ["", _heading(trial), *(f"  {each}" for each in _remarks(trial))]
+            yield from [] if trial.refusal else [f"  {shell_line(self._command(trial))}"]
+        yield ""
+        if others := self.trials[len(full) :]:
+            yield "Other responses, whose commands or faults --all shows:"
+            yield from (f"  {_heading(trial)}" for trial in others)
+            yield from ["  and more", ""] if next(self.untried, None) else [""]
+        if weights := sampling_weights_column(self.columns):
+            option = shell_line(option_words({"sampling_weights": weights.name}))
+            yield f"If this is a survey, add {option}, and any --strata and --cluster."
+        if any(not trial.refusal for trial in self.trials):
+            yield "To add predictors, put their names in place of the 1, as in ~ age + sex."
+        else:
+            yield (
+                "There is no command to suggest. coarse-pp fit --help lists the kinds of response."
+            )
+
+    def column_table(self) -> pd.DataFrame:
+        """Describe every column."""
+        rows = [(c.name, str(c.kind), _blanks(c), _contents(c, self.given)) for c in self.columns]
+        return pd.DataFrame(rows, columns=["column", "read_as", "missing", "contents"])
+
+    def facts(self) -> dict[str, Any]:
+        """Give a script the rest of what is printed."""
+        responses = [
+            {
+                "response": trial.guess.response,
+                "notes": _remarks(trial),
+                "command": None if trial.refusal else self._command(trial),
+            }
+            for trial in self.trials
+        ]
+        reading = self.table.attrs["reading"]
+        return {"rows": len(self.table), "reading": reading, "responses": responses}
+
+    def _command(self, trial: Trial) -> list[str]:
+        # A name that starts with a dash would be taken for an option.
+        path = f"./{self.path}" if str(self.path)[0] == "-" else str(self.path)
+        options = [*option_words(trial.options), *option_words(self.reading)]
+        return ["coarse-pp", "fit", path, trial.guess.formula, *options]
 
 
 def _column_lines(
@@ -66,8 +104,7 @@ def _column_lines(
     rows = [("Column", "Read as", "Missing", "Contents")]
     for each in filter(chosen.__contains__, columns):
         name = _shortened(printable(each.name), _NAME_WIDTH)
-        blanks = f"{np.count_nonzero(each.cells.isna()):,}"
-        rows.append((name, each.kind, blanks, _contents(each, given)))
+        rows.append((name, each.kind, f"{_blanks(each):,}", _contents(each, given)))
     widths = [max(len(row[at]) for row in rows) for at in range(3)]
     for name, kind, blanks, contents in rows:
         yield f"{name:{widths[0]}}  {kind:{widths[1]}}  {blanks:>{widths[2]}}  {contents}".rstrip()
@@ -107,14 +144,15 @@ def _levels(column: Column) -> str:
     return ", ".join(cells) + f" and {more:,} more" * bool(more)
 
 
-def _trial_lines(trial: Trial, start: list[str], reading: list[str]) -> Iterator[str]:
-    yield _heading(trial)
-    if trial.refusal:
-        yield f"  {with_shell_options(trial.refusal)}"
-        return
+def _blanks(column: Column) -> int:
+    return int(np.count_nonzero(column.cells.isna()))
+
+
+def _remarks(trial: Trial) -> list[str]:
     assumed = [f"This assumes that {sentence}." for sentence in trial.guess.assumptions]
-    yield from (f"  {with_shell_options(each)}" for each in assumed + trial.notes)
-    yield "  " + shell_line([*start, trial.guess.formula, *option_words(trial.options), *reading])
+    return list(
+        map(with_shell_options, [trial.refusal] if trial.refusal else assumed + trial.notes)
+    )
 
 
 def _heading(trial: Trial) -> str:

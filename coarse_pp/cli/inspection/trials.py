@@ -133,6 +133,6 @@ def _mixtures(sample: Dataset, stacking: list[Column]) -> Iterator[str]:
         if (count := each.cells[sample.kept].nunique()) > 1:
             yield (
                 f"{each.name} has {count:,} different values. If those rows measure different "
-                "things, fit each kind from a file of its own."
+                f"things, fit each kind apart, with by={each.name!r}."
             )
             return

@@ -80,7 +80,8 @@ def fit_each(
     runner = Runner(n_jobs, progressbar)
     attempts = runner("Fitting", map(task, split.rows.values()), len(split.rows))
     raise_common_mistake(attempts)
-    fits = Fits(formula, split, dict(zip(split.rows, attempts, strict=True)), notes, runner)
+    by_group = dict(zip(split.rows, attempts, strict=True))
+    fits = Fits(formula, split, by_group, notes, runner, options["seed"])
     if warning := fits._warning():
         warnings.warn(warning, FitWarning, stacklevel=2)
     return fits

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from operator import methodcaller
+from os import PathLike
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,7 @@ from coarse_pp.regression.each.attempts import Attempt, Runner, raise_common_mis
 from coarse_pp.regression.each.grouping import Split, group_name, take
 from coarse_pp.regression.each.stacking import other_references, stack, with_references
 
-MOST_PRINTED = 5
+MOST_PRINTED, MOST_NAMED = 10, 20
 _UNSEEN = Attempt(reason="The fitted table had no such group.")
 
 
@@ -24,9 +25,9 @@ class Fits(Mapping[Any, AnsweringFit]):
     """The fit of each group that has one, keyed by its value of ``by``, or by a tuple of values.
 
     Each method takes the arguments of the same method of one fit, and stacks the groups' tables
-    under their keys. A group with no answer has blank rows. The added column ``problem`` gives the
-    reason, or any warning about the answer, and is otherwise empty. A table that is passed as
-    ``data`` is split among the groups if it has the columns of ``by``.
+    under their keys. A group with no answer has blank rows. The added column ``problem`` says
+    "no estimate" for one of the `failures`, or why a fit's answer is blank or in doubt. A table
+    that is passed as ``data`` is split among the groups if it has the columns of ``by``.
 
     Attributes
     ----------
@@ -34,6 +35,8 @@ class Fits(Mapping[Any, AnsweringFit]):
         The formula of every fit.
     groups : Index
         Every group, with or without a fit.
+    seed : int
+        The seed that repeats every fit.
     """
 
     def __init__(
@@ -43,8 +46,9 @@ class Fits(Mapping[Any, AnsweringFit]):
         attempts: dict[Any, Attempt],
         notes: list[str],
         runner: Runner,
+        seed: int,
     ) -> None:
-        self.formula, self.groups = formula, split.index
+        self.formula, self.groups, self.seed = formula, split.index, seed
         self._split, self._attempts, self._notes, self._runner = split, attempts, notes, runner
         self._fits = {key: each.result for key, each in attempts.items() if not each.reason}
         self._references = other_references(self._fits)
@@ -117,11 +121,30 @@ class Fits(Mapping[Any, AnsweringFit]):
         """Test each term within each group, with no correction for the number of tests."""
         return self._ask("test", "term", (), {})
 
+    def report(
+        self,
+        path: str | PathLike[str],
+        answers: pd.DataFrame | Mapping[str, pd.DataFrame] | None = None,
+    ) -> None:
+        """Write one self-contained HTML page about all the groups.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        answers : DataFrame or dict, optional
+            A table from one of the other methods, or several keyed by their titles, to show and
+            plot before the parameters. By default, each group's ratios, or without predictors its
+            median.
+        """
+        from coarse_pp.report.each import write_report
+
+        write_report(self, path, answers)
+
     def __repr__(self) -> str:
         lines = [self.formula, self._heading]
-        failures = [f"{group_name(key)}: {why}" for key, why in self.failures["reason"].items()]
         for title, name, texts in (
-            ("No estimate", "failures", failures),
+            ("No estimate", "failures", self._reasons),
             ("Problem", "problems", self.problems),
         ):
             lines += [f"{title}: {text}" for text in texts[:MOST_PRINTED]]
@@ -134,6 +157,23 @@ class Fits(Mapping[Any, AnsweringFit]):
         words = [f"{f.family.name} family, {METHODS[f.method]}, " for f in [*self.values()][:1]]
         count, names = len(self.groups), listing(self.groups.names)
         return f"{''.join(words)}{len(self):,} of {count:,} groups fitted, by {names}"
+
+    @property
+    def _reasons(self) -> list[str]:
+        """Each reason for a failure, after the groups that share it."""
+        groups: dict[str, list[str]] = {}
+        for key, why in self.failures["reason"].items():
+            groups.setdefault(why, []).append(group_name(key))
+        return [f"{listing(names, MOST_NAMED)}: {why}" for why, names in groups.items()]
+
+    def _keys(self, table: pd.DataFrame) -> pd.Index:
+        """Return the group of each row of a stacked table."""
+        return table.index.droplevel(list(range(self.groups.nlevels, table.index.nlevels)))
+
+    def _doubts(self, table: pd.DataFrame) -> list[str]:
+        """List what a stacked table says against the answers of groups that have a fit."""
+        pairs = dict.fromkeys(zip(self._keys(table), table.get("problem", ()), strict=False))
+        return [f"{group_name(key)}: {text}" for key, text in pairs if text and key in self._fits]
 
     def _warning(self) -> str:
         """Sum up the failures and the problems, if there are any."""
@@ -193,7 +233,15 @@ class Fits(Mapping[Any, AnsweringFit]):
         )
         if said := (split.notes[:1] if split and split.blank.any() else []) + said:
             warnings.warn(" ".join(said), FitWarning, stacklevel=3)
-        return stack(list(self.groups.names), tables, problems, inner, own_rows)
+        # A long reason in every table would crowd the numbers out of its printout.
+        problems |= dict.fromkeys(self._attempts.keys() - self._fits, "no estimate")
+        table = stack(list(self.groups.names), tables, problems, inner, own_rows)
+        if table.index.names[self.groups.nlevels :] == ["quantity"] and _is_one_number(
+            method, table
+        ):
+            table = table.droplevel(-1)
+        table.attrs |= {name: options[name] for name in ("prob", "side") if name in options}
+        return table
 
     def _shared_out(self, data: Any) -> tuple[Any, Split | None]:
         """Return a table of new rows, with its groups if it has their columns."""
@@ -203,6 +251,11 @@ class Fits(Mapping[Any, AnsweringFit]):
         if set(by).isdisjoint(column_names(source, by)):
             return source, None
         return source, Split.of(source, by)
+
+
+def _is_one_number(method: str, table: pd.DataFrame) -> bool:
+    """Tell whether each group has one row, with a name that the user did not give."""
+    return method == "average" or set(table.index.get_level_values(-1)) <= {"derived", ""}
 
 
 def _relabelled(table: pd.DataFrame | None, labels: pd.Index) -> pd.DataFrame | None:

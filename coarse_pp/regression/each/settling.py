@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.cells import MARKS, number_pattern
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.parsing import parse_ends
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError
 from coarse_pp.families.standard import get_family
@@ -21,12 +23,20 @@ from coarse_pp.formula.screening import text_factor_notes, weight_columns
 from coarse_pp.formula.stray_flags import suggest_flagged
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import quote
-from coarse_pp.formula.table import LIKE_A_NUMBER, Table, is_categorical, select, with_columns
+from coarse_pp.formula.table import (
+    LIKE_A_NUMBER,
+    Table,
+    has_digits,
+    is_categorical,
+    select,
+    with_columns,
+)
 from coarse_pp.regression.each.attempts import attempt
 from coarse_pp.regression.each.grouping import Split, take
 from coarse_pp.regression.fitting import _own_formulas
 
 _READING = ["weights", "survey", "truncation", "gaps", "nondetect", "missing", "decimal"]
+_SIDES: dict = {(1, 1): "both", (1, 0): "left", (0, 1): "right", (0, 0): "neither"}
 
 
 class Settled:
@@ -51,6 +61,7 @@ class Settled:
         self._settle_spellings()
         if self.reader:
             self._refuse_stray_flags(self.reader, source)
+            self._close_gaps(self.reader)
         # A dot stands for the columns that are left, and not for those that name the groups.
         dotted = {*right.columns} - {
             *RightSide(formula, self._formulas, pd.DataFrame(), []).columns
@@ -141,6 +152,37 @@ class Settled:
             for rows in self.split.rows.values():
                 if screened := attempt(partial(reader.screen, self.frame.iloc[rows])).result:
                     reader.refuse_stray_flags(take(source, rows), screened)
+
+    def _close_gaps(self, reader: Reader) -> None:
+        """Close the gaps in one scheme of bands, of which a small group may have no neighbours."""
+        if not (name := reader.text) or reader.counts or reader.response.is_reported:
+            return
+
+        def parse(frame: pd.DataFrame, gaps: str | None) -> tuple[pd.Index, Intervals]:
+            cells = reader.blanked(frame)[name].drop_duplicates()
+            cells, marks = (
+                cells[has_digits(cells)],
+                (self.options["decimal"], self.conversion.file_decimal),
+            )
+            ends = parse_ends(cells, gaps=gaps, decimal=marks[0], file_decimal=marks[1])
+            return pd.Index(cells), Intervals(**ends)
+
+        if not (found := self._of_most_rows(partial(parse, gaps="keep"))):
+            return
+        rows, (cells, written) = found
+        ends = np.asarray(written)
+        bands = np.unique(ends[np.isfinite(ends).all(axis=1) & ~written.is_exact], axis=0)
+        if not len(bands) or np.any(bands[1:, 0] < bands[:-1, 1]):  # The groups have their own.
+            return
+        _, closed = parse(self.frame.iloc[rows], reader.gaps)
+        read = self.frame[name].astype(object).to_numpy(copy=True)
+        places = cells.get_indexer(self.frame[name])
+        for at in np.flatnonzero((np.asarray(closed) != ends).any(axis=1)):
+            sides = _SIDES[closed.includes[0][at], closed.includes[1][at]]
+            read[places == at] = pd.Interval(closed.lower[at], closed.upper[at], sides)
+        self.frame = with_columns(
+            self.frame, {name: pd.Series(read, self.frame.index, object, name)}
+        )
 
     def _of_most_rows(self, read: Callable) -> tuple[Indices, Any] | None:
         """Read all rows, or failing that those of the groups that can be read. Say which."""

@@ -1,0 +1,166 @@
+"""Putting a question that was typed in a shell to a fit, to many fits or to curves."""
+
+import ast
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.cli.inputs import given, number_or_column
+from coarse_pp.cli.questions import ON_FIT, OPTIONS, QUESTIONS
+from coarse_pp.data.cells import composed
+from coarse_pp.data.spellings import spelled
+from coarse_pp.errors import DataError, listing
+from coarse_pp.formula.flags import TRUTHS
+from coarse_pp.formula.syntax import Expression, parse_expression, tokenize
+from coarse_pp.formula.table import Table, column_names
+from coarse_pp.formula.transforms import STATEFUL, Evaluator, columns_of
+from coarse_pp.nonparametric.result import Curves
+from coarse_pp.regression.each.result import Fits
+
+# Each kind's method, and whether it takes --at.
+_CURVES = {
+    "median": ("quantile", False),
+    "quantile": ("quantile", True),
+    "mean": ("mean", False),
+    "restricted_mean": ("mean", True),
+    "survival": ("survival", True),
+    "cdf": ("cdf", True),
+}
+_ONE_ROW = pd.RangeIndex(1)
+
+
+def asked_of_fit(args: Namespace) -> dict[str, tuple[str, Any, dict[str, Any]]]:
+    """Return the arguments of `ask` for each question among the options of ``fit``, by title."""
+    shared, found, used = given(args, OPTIONS.keys() - {"by"}), {}, set[str]()
+    for name in ON_FIT:
+        # The kinds of ratio are not those of an average.
+        takes = set(QUESTIONS[name].options) - ({"kind"} if name == "ratios" else set())
+        for subject in getattr(args, f"ask_{name}") or []:
+            options = {key: value for key, value in shared.items() if key in takes}
+            used |= takes
+            if subject and not QUESTIONS[name].subject:
+                subject, options = None, options | {"kind": subject}
+            elif name == "derive":
+                _function(subject := [subject])  # A slip in it need not wait for the fit.
+            found[title_of(name, subject, options)] = name, subject, options
+    if unused := sorted(shared.keys() - used):
+        raise DataError(
+            f"No question takes {listing(f'--{name}' for name in unused)}. Ask one that does, as "
+            "in --average quantile --at 0.9 --side upper, or --contrast arm --scale ratio."
+        )
+    return found
+
+
+def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
+    """Say what was asked, as in ``Contrast of arm: survival at 365, ratio``."""
+    subjects = subject if isinstance(subject, list) else [subject]
+    start = {"test": "Tests of the terms", "derive": "Estimate"}.get(name, name.capitalize())
+    feature = [options.get("kind", "").replace("_", " ")]
+    feature += [f"at {listing(options['at'])}"] if "at" in options else []
+    feature += [f"given {options['given']}"] if "given" in options else []
+    words = [" ".join(filter(None, feature)), options.get("scale")]
+    if "side" in options or "prob" in options:
+        limit = f"{options['side']} limit" if "side" in options else "interval"
+        words.append(f"{100 * options.get('prob', 0.95):.6g}% {limit}")
+    start += f" of {listing(subjects)}" if subject else ""
+    return ": ".join(filter(None, [start, ", ".join(filter(None, words))]))
+
+
+def ask(fit: Any, name: str, subject: Any, options: dict[str, Any]) -> pd.DataFrame:
+    """Call the method `name` of one fit or of many, given the words that were typed."""
+    options, first = with_numbers(options, pd.DataFrame()), []
+    if "setting" in options:
+        options["setting"] = dict(_column_values(fit, each) for each in options["setting"])
+    if name == "contrast":
+        first = [dict([_column_values(fit, subject)]) if "=" in subject else subject]
+    elif name == "derive":
+        first = [_function(subject)]
+    found = getattr(fit, name)(*first, **options)
+    if name == "score":
+        return pd.DataFrame({"estimate": found}, ["log_score"])
+    found.attrs |= {key: options[key] for key in ("prob", "side") if key in options}
+    found.attrs.setdefault("prob", 0.95)
+    if scale := {"ratios": "ratio", "contrast": options.get("scale", "difference")}.get(name):
+        found.attrs.setdefault("scale", scale)
+    return found
+
+
+def shown_in_report(answers: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Keep the tables of estimates."""
+    return {title: each for title, each in answers.items() if "estimate" in each and len(each)}
+
+
+def ask_curves(curves: Curves, args: Namespace) -> tuple[str, pd.DataFrame]:
+    """Return the title and the table of what was asked of some curves."""
+    typed = given(args, ["kind", "at", "prob", "side"])
+    options = with_numbers(typed, pd.DataFrame())
+    method, takes_at = _CURVES.get(options.pop("kind", ""), ("summary", False))
+    if takes_at and not args.at:
+        raise DataError(f"--kind {args.kind} needs --at, with one or more numbers.")
+    if (args.at and not takes_at) or (args.side and not args.kind):
+        kinds = [kind for kind, (_, takes) in _CURVES.items() if takes or not args.at]
+        raise DataError(
+            f"With --{'at' if args.at else 'side'}, --kind is one of {', '.join(kinds)}."
+        )
+    points = [options.pop("at")] if takes_at else []
+    return title_of("estimates", None, typed), getattr(curves, method)(*points, **options)
+
+
+def with_numbers(options: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    """Read ``--at`` and ``--given``, which hold numbers or name one of a table's columns."""
+    found = dict(options)
+    if "given" in found:
+        found["given"] = number_or_column(found["given"], table)
+    if "at" in found:
+        points = list(dict.fromkeys(number_or_column(each, table) for each in found["at"]))
+        is_numbers = all(isinstance(each, float) for each in points)
+        if points[1:] and not is_numbers:
+            raise DataError(f"--at takes numbers or one column, not {listing(found['at'])}.")
+        found["at"] = points if is_numbers else points[0]
+    return found
+
+
+def _column_values(fit: Any, text: str) -> tuple[str, list]:
+    """Read ``age=50|60``, with values of the type of the fitted column."""
+    name, sign, rest = composed(text).partition("=")
+    name, values = name.strip(), [each.strip() for each in rest.split("|")]
+    if not (name and sign and all(values)):
+        raise DataError(f"Write a column and its values, as in 'age=50|60', not {text!r}.")
+    one = next(iter(fit.values()), None) if isinstance(fit, Fits) else fit
+    frame = one.dataset.frame if one else pd.DataFrame()
+    if name not in (names := column_names(frame, [name])):
+        return name, values
+    column = Table.of(frame.iloc[:, [names.index(name)]]).frame.iloc[:, 0]
+    try:
+        if column.dtype.kind == "b":
+            return name, [TRUTHS[spelled(each)] for each in values]
+        return name, pd.to_numeric(values).tolist() if column.dtype.kind in "iuf" else values
+    except (KeyError, ValueError):
+        kind = "true or false" if column.dtype.kind == "b" else "numbers"
+        raise DataError(
+            f"The values of {name} are {kind}, with | between, unlike {rest!r}."
+        ) from None
+
+
+def _function(texts: list[str]) -> Callable[[Mapping[str, float]], dict[str, float]]:
+    """Turn expressions into a function of the parameters. They are read as a formula's are."""
+    expressions = {text: parse_expression(tokenize(text)) for text in texts}
+    names = columns_of(*expressions.values())
+    for node in (node for each in expressions.values() for node in ast.walk(each.tree)):
+        if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in [*STATEFUL, "C"]:
+            raise DataError(f"{name}(...) applies to a column, and not to a parameter.")
+
+    def value(table: Table, expression: Expression) -> float:
+        try:
+            return Evaluator(table).numbers(expression.tree)[0]
+        except DataError:  # such as the root of a negative draw, which `derive` reports
+            return np.nan
+
+    def function(parameters: Mapping[str, float]) -> dict[str, float]:
+        table = Table({name: np.array([parameters[name]]) for name in names}, _ONE_ROW)  # type: ignore[misc]
+        return {text: value(table, each) for text, each in expressions.items()}
+
+    return function
