@@ -1,13 +1,17 @@
-import json
+import ast
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
-from scipy.stats import beta, fisk, lognorm, norm
+from matplotlib import pyplot as plt
+from scipy.optimize import brentq, minimize, minimize_scalar
+from scipy.special import expit, gammaln, logsumexp
+from scipy.stats import beta, fisk, gamma, lognorm, norm, t, weibull_min
+
+from coarse_pp import FitWarning
+from tests.cases import case
 
 ROOT = Path(__file__).parents[1]
 # For each model: its reference case, and one estimate by our name and by R's.
@@ -19,6 +23,7 @@ CHECKS = {
     "income_bands": ("income_binned", "gender[T.Male]", "genderMale"),
     "partly_known_answers": ("chile_coarse_multinomial", "no:statusquo", "N:statusquo"),
 }
+WHOLE_JOBS = ["income_survey", "life_test", "monitoring_network", "trial"]
 
 
 # Weak priors, skew and sampling error together move a posterior mean a little from the MLE.
@@ -34,6 +39,7 @@ CHECKS = {
         - {"censored_predictor", "robust_mixture", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
         - {"cover_classes", "laboratory_export", "mic_table"}
+        - set(WHOLE_JOBS)
     ),
 )
 def test_a_model_runs_anywhere_and_matches_r(name, method, standard_errors, tmp_path, monkeypatch):
@@ -41,8 +47,8 @@ def test_a_model_runs_anywhere_and_matches_r(name, method, standard_errors, tmp_
     monkeypatch.setattr("sys.argv", ["model.py", method])
     fit = runpy.run_path(str(ROOT / "models" / name / "model.py"))["fit"]
 
-    case, ours, theirs = CHECKS[name]
-    expected = json.loads((ROOT / "tests/reference/cases" / case / "expected.json").read_text())
+    reference, ours, theirs = CHECKS[name]
+    expected = case(reference)[1]
     error = fit.summary().loc[ours, "estimate"] - expected["coef"][theirs]
     assert abs(error) < standard_errors * expected["se"][theirs]
     assert fit.problems == []
@@ -124,7 +130,7 @@ def test_the_mic_table_gives_the_maximum_of_the_recoded_likelihood(tmp_path, mon
 def test_the_allele_frequencies_agree_with_r(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     idata = runpy.run_path(str(ROOT / "models/allele_frequencies/model.py"))["idata"]
-    expected = json.loads((ROOT / "tests/reference/cases/abo_alleles/expected.json").read_text())
+    expected = case("abo_alleles")[1]
     for allele, value in expected["coef"].items():
         draws = idata.posterior["frequency"].sel(allele=allele)
         assert abs(draws.mean() - value) < 0.5 * expected["se"][allele]
@@ -136,10 +142,10 @@ def test_the_allele_frequencies_agree_with_r(tmp_path, monkeypatch):
 def test_the_binned_mixture_agrees_with_r(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     posterior = runpy.run_path(str(ROOT / "models/binned_mixture/model.py"))["idata"].posterior
-    case = json.loads((ROOT / "tests/reference/cases/faithful_mixture/expected.json").read_text())
-    for name, value in case["coef"].items():
+    expected = case("faithful_mixture")[1]
+    for name, value in expected["coef"].items():
         draws = posterior[name[:-1].replace("weight", "share")].isel(wait=int(name[-1]) - 1)
-        assert abs(draws.mean() - value) < 0.5 * case["se"][name]
+        assert abs(draws.mean() - value) < 0.5 * expected["se"][name]
     assert (tmp_path / "binned_mixture.png").exists()
 
 
@@ -153,16 +159,18 @@ def test_the_robust_mixture_finds_the_parts_and_blames_only_misreadings(tmp_path
     assert (tmp_path / "robust_mixture.png").exists()
 
 
+def hessian(function, point, step=1e-3):
+    def curvature(a, b):
+        return sum(i * j * function(point + i * a + j * b) for i in (-1, 1) for j in (-1, 1))
+
+    steps = step * np.eye(len(point))
+    return np.array([[curvature(a, b) for a in steps] for b in steps]) / (4 * step**2)
+
+
 def assert_near_the_maximum(draws, minus_loglik, start):
     """Compare draws, a row for each parameter, with the MLE and its standard errors."""
     best = minimize(minus_loglik, start).x
-    steps = 1e-3 * np.eye(len(best))
-
-    def curvature(a, b):
-        return sum(i * j * minus_loglik(best + i * a + j * b) for i in (-1, 1) for j in (-1, 1))
-
-    hessian = np.array([[curvature(a, b) for a in steps] for b in steps]) / 4e-6
-    errors = np.diag(np.linalg.inv(hessian)) ** 0.5
+    errors = np.diag(np.linalg.inv(hessian(minus_loglik, best))) ** 0.5
     assert np.abs((np.mean(draws, axis=1) - best) / errors).max() < 0.5
     assert np.std(draws, axis=1) == pytest.approx(errors, rel=0.15)
 
@@ -234,3 +242,151 @@ def test_the_cover_classes_maximise_scipys_beta_likelihood(tmp_path, monkeypatch
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
     np.testing.assert_allclose(fit.predict()["estimate"], expit(columns @ best.x[:2]), rtol=1e-4)
     assert (tmp_path / "cover_classes.png").exists()
+
+
+@pytest.mark.parametrize("name", WHOLE_JOBS)
+def test_a_whole_job_takes_ten_lines_and_only_the_library(name):
+    script = (ROOT / "models" / name / "model.py").read_text(encoding="utf-8")
+    _, *statements = ast.parse(script).body
+    assert sum(each.end_lineno - each.lineno + 1 for each in statements) <= 10
+    assert len({each.lineno for each in statements}) == len(statements)
+    nodes = [node for each in statements for node in ast.walk(each)]
+    imports = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
+    assert imports == {"from pathlib import Path", "import coarse_pp as cp"}
+    computing = ast.BinOp | ast.Compare | ast.Subscript | ast.comprehension | ast.Lambda
+    assert not any(isinstance(node, computing) for node in nodes)
+    # The table goes to the library as it was read.
+    assert not any(ast.unparse(node).startswith("data.") for node in nodes)
+
+
+@pytest.fixture
+def run_job(tmp_path, monkeypatch):
+    """Run a script, and return its variables, the tables that it printed, and its file."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name):
+        folder, printed = ROOT / "models" / name, []
+        capture = {"print": lambda *values, **_: printed.extend(values)}
+        variables = runpy.run_path(str(folder / "model.py"), capture)
+        assert (tmp_path / f"{name}.png").exists()
+        tables = [value for value in printed if isinstance(value, pd.DataFrame)]
+        return variables, tables, pd.read_csv(folder / "data.csv")
+
+    yield run
+    plt.close("all")
+
+
+def profile_limit(minus_loglik, best, far, bounds):
+    """Find the one-sided 95% limit of the first of two parameters, between its MLE and `far`."""
+
+    def excess(value):
+        held = minimize_scalar(lambda other: minus_loglik([value, other]), bounds=bounds)
+        return 2 * (held.fun - best.fun) - norm.ppf(0.95) ** 2
+
+    return brentq(excess, best.x[0], far, xtol=1e-6)
+
+
+def test_the_trial_prints_rs_ratios_and_differences(run_job):
+    _, (ratios, survival, restricted_mean), data = run_job("trial")
+    table, expected = case("answers")
+    pd.testing.assert_frame_equal(data, table.rename(columns={"time": "days"}))
+    wanted = {name: ratio["estimate"] for name, ratio in expected["hazard_ratios"].items()}
+    assert ratios["estimate"].to_dict() == pytest.approx(wanted, rel=1e-5)
+    for found, key in [(survival, "survival"), (restricted_mean, "rmst")]:
+        wanted = expected["standardised"][key][-1]
+        assert found["estimate"].item() == pytest.approx(wanted["difference"], rel=1e-5)
+        assert found["std_error"].item() == pytest.approx(wanted["difference_se"], rel=1e-3)
+
+
+def test_the_life_test_prints_the_b10_of_scipys_likelihood(run_job):
+    variables, (b10,), data = run_job("life_test")
+    fit, hours, failed = variables["fit"], data["hours"].to_numpy(), data["status"] == 1
+
+    def life(log_b10, shape):
+        return np.exp(log_b10) / (-np.log(0.9)) ** (1 / shape)
+
+    def minus_loglik(point):
+        shape, scale = point[1], life(*point)
+        log_density = weibull_min.logpdf(hours, shape, scale=scale)
+        return -np.where(failed, log_density, weibull_min.logsf(hours, shape, scale=scale)).sum()
+
+    best = minimize(minus_loglik, [8, 1], method="Nelder-Mead", tol=1e-8)
+    found = fit.summary().loc[["shape", "characteristic_life"], "estimate"]
+    assert found.tolist() == pytest.approx([best.x[1], life(*best.x)], rel=1e-5)
+    assert b10["estimate"].item() == pytest.approx(np.exp(best.x[0]), rel=1e-5)
+    bound = np.exp(profile_limit(minus_loglik, best, 5, (0.1, 5)))
+    plain = fit.average("quantile", 0.1, side="lower", intervals="profile")
+    assert plain["lower"].item() == pytest.approx(bound, rel=1e-3)
+    # The default bound also allows for there being only 12 failures.
+    assert bound - b10["std_error"].item() / 2 < b10["lower"].item() < bound
+
+
+def test_the_network_gives_each_mean_with_its_limit_and_lists_the_failures(run_job):
+    with pytest.warns(FitWarning, match="7 of 23"):
+        variables, _, data = run_job("monitoring_network")
+    fits, data = variables["fits"], data[data["remark_cd"] != "M"]
+    # No maximum exists unless something was measured above the lowest limit.
+    is_below = data["remark_cd"] == "<"
+    highest = data["result_va"].mask(is_below, 0).groupby(data["element"]).max()
+    lowest_limit = data["result_va"].where(is_below).groupby(data["element"]).min()
+    failures = list(highest.index[highest <= lowest_limit])
+    limits = variables["limits"].groupby("element").first()
+    assert list(fits.failures.index) == list(limits.index[limits["upper"].isna()]) == failures
+
+    for element, rows in data[~data["element"].isin(failures)].groupby("element"):
+        values, below = rows["result_va"].to_numpy(), is_below[rows.index].to_numpy()
+
+        def minus_loglik(point, limits=values[below], measured=values[~below]):
+            shape, scale = np.exp([point[1], point[0] - point[1]])
+            log_density = gamma.logpdf(measured, shape, scale=scale)
+            return -log_density.sum() - gamma.logcdf(limits, shape, scale=scale).sum()
+
+        best = minimize(minus_loglik, [np.log(values.mean()), 0], jac="3-point")
+        found = limits.loc[element]
+        assert found["estimate"] == pytest.approx(np.exp(best.x[0]), rel=1e-4), element
+        if (~below).sum() >= 20:
+            limit = np.exp(profile_limit(minus_loglik, best, best.x[0] + 1, (-3, 6)))
+            plain = fits[element].average(side="upper", intervals="profile")
+            assert plain["upper"].item() == pytest.approx(limit, rel=1e-3), element
+            assert found["upper"] == pytest.approx(limit, abs=found["std_error"] / 3), element
+
+
+def test_the_survey_prints_linearised_errors_with_the_designs_degrees_of_freedom(run_job):
+    with pytest.warns(FitWarning, match="496 of 9,756 rows"):
+        _, tables, data = run_job("income_survey")
+    data = data[data["income"].str.contains("$", regex=False, na=False)]
+    weights = data.pivot_table("weight", ["stratum", "psu"], "income", "sum", fill_value=0)
+    weights /= data["weight"].sum()
+    bands = weights.columns.str.replace(r"[$,]", "", regex=True).str.replace("Under", "0 to")
+    ends = bands.str.extract(r"(\d+)(?: to +(\d+))?").astype(float).fillna(np.inf)
+    lower, upper = ends.to_numpy().T.round(-1)
+
+    def income(point):
+        return gamma(np.exp(point[1]), scale=np.exp(point[0] - point[1]))
+
+    def cluster_logliks(point):
+        return weights.to_numpy() @ np.log(np.diff(income(point).cdf([lower, upper]), axis=0)[0])
+
+    def minus_loglik(point):
+        return -cluster_logliks(point).sum()
+
+    def answers(point):
+        shape = np.exp(point[1])
+        gini = np.exp(gammaln(shape + 0.5) - gammaln(shape + 1)) / np.sqrt(np.pi)
+        return np.array([income(point).median(), income(point).cdf(22_350), gini])
+
+    def slopes(function):
+        steps = 1e-5 * np.eye(2)
+        return np.column_stack([function(best + h) - function(best - h) for h in steps]) / 2e-5
+
+    best = minimize(minus_loglik, [11, 0], method="Nelder-Mead", tol=1e-8).x
+    strata = pd.DataFrame(slopes(cluster_logliks), weights.index).groupby("stratum")
+    middle = sum(len(scores) * scores.cov().to_numpy() for _, scores in strata)
+    influence = slopes(answers) @ np.linalg.inv(hessian(minus_loglik, best))
+    errors = np.diag(influence @ middle @ influence.T) ** 0.5
+
+    found = pd.concat(tables)
+    np.testing.assert_allclose(found["estimate"], answers(best), rtol=1e-5)
+    np.testing.assert_allclose(found["std_error"], errors, rtol=1e-3)
+    reach = t.ppf(0.975, len(weights) - len(strata)) * errors
+    np.testing.assert_allclose((found["upper"] - found["lower"]) / 2, reach, rtol=0.01)

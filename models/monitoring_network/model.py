@@ -1,0 +1,15 @@
+"""A monitoring network: an upper confidence limit of the mean for each element in a river."""
+
+from pathlib import Path
+
+import coarse_pp as cp
+
+data = cp.read_table(Path(__file__).with_name("data.csv"))
+formula = "flagged(result_va, remark_cd) ~ 1"
+fits = cp.fit_each(formula, data, by="element", family="gamma", method="mle", missing="M")
+
+limits = fits.average("mean", side="upper")
+print(limits.drop(columns="problem").to_string(float_format="%.3g"))
+print(fits.failures.to_string())
+
+cp.plots.forest(limits).figure.savefig("monitoring_network.png", dpi=120)
