@@ -14,7 +14,7 @@ method = sys.argv[1] if len(sys.argv) > 1 else "nuts"
 fit = cp.fit("income ~ gender + age", data, family="lognormal", method=method, seed=1)
 print(fit)
 people = pd.DataFrame({"gender": ["Female", "Male"], "age": 45}, index=["woman, 45", "man, 45"])
-print(fit.predict(people, "quantile", at=0.5))
+print(fit.predict(people, "median"))
 print(fit.information_lost())
 print(fit.family_check())
 

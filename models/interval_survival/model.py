@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -14,17 +13,9 @@ method = sys.argv[1] if len(sys.argv) > 1 else "nuts"
 
 fit = cp.fit("interval(lower, upper) ~ treat", data, family="weibull", method=method, seed=1)
 print(fit)
+print(fit.ratios("time"))
 
 figure = Figure(figsize=(6.5, 3.6), layout="constrained")
-ax = figure.subplots()
-draws = {name: values.reshape(-1, 1) for name, values in fit.draws.items()}
-months = np.linspace(0, 60, 121)
-for label, effect in [("radiotherapy", 0), ("with chemotherapy", draws["treat[T.radchem]"])]:
-    scale = np.exp(draws["Intercept"] + effect)
-    survival = np.exp(-((months / scale) ** (1 / draws["sigma"])))
-    lower, middle, upper = np.quantile(survival, [0.025, 0.5, 0.975], axis=0)
-    ax.plot(months, middle, label=label)
-    ax.fill_between(months, lower, upper, alpha=0.2)
-ax.set(xlabel="Months", ylabel="Share free of deterioration", xlim=(0, 60), ylim=(0, 1))
-ax.legend(frameon=False)
+ax = cp.plots.survival(fit, "treat", ax=figure.subplots())
+ax.set(xlabel="Months", ylabel="Share free of deterioration")
 figure.savefig("interval_survival.png", dpi=120)

@@ -15,8 +15,11 @@ method = sys.argv[1] if len(sys.argv) > 1 else "nuts"
 formula = "flagged(p00608, r00608) ~ years(sample_dt) + log(p00061)"
 fit = cp.fit(formula, data, family="lognormal", method=method, seed=1)
 print(fit)
+print("The ratios for a year later, and for twice the flow:")
+print(fit.ratios().loc[["years(sample_dt)"]])
+print(fit.contrast({"p00061": (150, 300)}, "median", scale="ratio"))
 dates = pd.date_range("1990", "2011", freq="YS")
-trend = fit.predict(pd.DataFrame({"sample_dt": dates, "p00061": 150}, dates), "quantile", at=0.5)
+trend = fit.predict(pd.DataFrame({"sample_dt": dates, "p00061": 150}, dates), "median")
 print("Median ammonia at 150 cubic feet a second:")
 print(trend.iloc[[0, -1]])
 

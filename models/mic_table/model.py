@@ -13,8 +13,10 @@ method = sys.argv[1] if len(sys.argv) > 1 else "nuts"
 formula = "dilution(flagged(`TIO Rslt`, `TIO Equiv`)) ~ `Data Year` + (1 | `Data Year`)"
 fit = cp.fit(formula, data, family="loglogistic", method=method, seed=1)
 print(fit)
+print("The ratio of one year's median to that of the year before:")
+print(fit.ratios())
 print("The median MIC in 2002 and in 2015, on the trend:")
-print(fit.predict({"Data Year": [2002, 2015]}, "quantile", at=0.5, groups="zero"))
+print(fit.predict({"Data Year": [2002, 2015]}, "median", groups="zero"))
 
 figure = Figure(figsize=(8, 3.4), layout="constrained")
 left, right = figure.subplots(1, 2)

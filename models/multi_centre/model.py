@@ -14,6 +14,7 @@ method = sys.argv[1] if len(sys.argv) > 1 else "nuts"
 formula = "surv(days, infected) ~ treatment + (1 | centre)"
 fit = cp.fit(formula, data, family="weibull", method=method, seed=1)
 print(fit)
+print(fit.ratios("time"))
 
 # With no centre column, the prediction is averaged over hospitals.
 arms = pd.DataFrame({"treatment": ["control", "interferon"]}, index=["control", "interferon"])
