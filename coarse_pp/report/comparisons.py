@@ -23,7 +23,7 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report.plots.effects import compared_values, typical_values
 from coarse_pp.report.plots.forests import ENDS
 
-MOST_LEVELS, MOST_CONTRASTS = 200, 24
+MOST_LEVELS, MOST_CONTRASTS = 200, 12
 # An effect is given at each level of the column that it interacts with, up to so many.
 MOST_PARTNER_LEVELS = 4
 
@@ -90,7 +90,7 @@ def measure_of(fit: AnsweringFit) -> Measure:
     if "hazard" in family.ratios and is_time(fit) and not fit.dataset.others:
         return Measure("hazard", True)
     is_mean = family.discrete or (family.centre == "mean" and "hazard" not in family.ratios)
-    return Measure("mean" if is_mean else "median", family.log_link)
+    return Measure("mean" if is_mean else "median", family.log_link or family.is_positive)
 
 
 def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:

@@ -60,14 +60,19 @@ def format_value(value: object) -> str:
     return str(value)
 
 
-def picture(draw: Callable[..., Axes], width: float = HALF, height: float = 2.5) -> str:
-    """Call ``draw(ax=...)`` on a figure of this many inches, and return it as an image's source."""
+def picture(
+    draw: Callable[..., Axes], width: float = HALF, height: float = 2.5, margins: dict | None = None
+) -> str:
+    """Call ``draw(ax=...)`` on a figure of this many inches, and return it as an image's source.
+
+    Fixed `margins` halve the time, where the labels' size is known.
+    """
     svg = BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(width, height), dpi=72, layout="constrained")
+        figure = Figure(figsize=(width, height), dpi=72, layout=None if margins else "constrained")
         canvas = FigureCanvasSVG(figure)
-        draw(ax=figure.subplots())
+        draw(ax=figure.subplots(gridspec_kw=margins))
         # savefig would draw everything twice.
         canvas.print_svg(svg, metadata=dict.fromkeys(["Creator", "Date"]))
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"

@@ -13,7 +13,7 @@ from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, picture
 from coarse_pp.report.plots.checks import draw_sensitivity
-from coarse_pp.report.plots.parameters import varying
+from coarse_pp.report.plots.parameters import draw_density, varying
 from coarse_pp.report.plots.style import MOST_LABELS, require_estimate
 from coarse_pp.report.sections import Finding, Section, Status
 from coarse_pp.results.fit import Fit
@@ -21,6 +21,7 @@ from coarse_pp.results.sensitivity import THRESHOLD
 from coarse_pp.results.solution import ONLY_THE_PRIOR
 
 MOST_PLOTTED = 6
+DENSITY_MARGINS = {"left": 0.08, "right": 0.92, "bottom": 0.34, "top": 0.97}
 # Prior sensitivity evaluates every row at every draw, which takes seconds at this size.
 MOST_EVALUATIONS = 200_000_000
 
@@ -60,12 +61,12 @@ def posterior(fit: Fit) -> Section:
     if fit.diagnostics and len(names) > MOST_PLOTTED:
         sizes = fit.diagnostics.table["ess_bulk"]
         chosen = sorted(names, key=lambda name: sizes.get(name, np.inf))
-    views = [plots.density, plots.trace] if fit.diagnostics else [plots.density]
-    images = [
-        (name, picture(partial(view, fit, name), height=1.35))
-        for name in chosen[:MOST_PLOTTED]
-        for view in views
-    ]
+    summary, draws, images = fit.summary(), fit.draws, []
+    for name in chosen[:MOST_PLOTTED]:
+        draw = partial(draw_density, draws[name], summary.loc[name])
+        images.append((name, picture(draw, height=1.35, margins=DENSITY_MARGINS)))
+        if fit.diagnostics:
+            images.append((name, picture(partial(plots.trace, fit, name), height=1.35)))
     return Section("posterior", {"images": images, "varying": len(names), "most": MOST_PLOTTED})
 
 

@@ -56,6 +56,22 @@ def test_a_trial_opens_with_its_median_and_hazard_ratios(trial, words):
     assert re.search(r"shape [\d.]+ [\d.]+ [\d.]+ to", text)
 
 
+@pytest.mark.slow
+def test_times_get_curves_by_arm_and_a_life_test_its_paper(trial):
+    page = Page(render_report(trial))
+    curves = page.picture_text("The fitted survival curves beside the nonparametric estimate")
+    assert {"hormone = yes", "At risk", str(sum(TRIAL["hormone"] == "yes"))} <= set(curves)
+    assert {"hormone yes vs no", "nodes +1", "0.69 (0.54 to 0.89)"} <= set(
+        page.picture_text("A forest plot of the comparisons")
+    )
+    assert not page.count("The nonparametric estimate")
+    page = Page(render_report(mle("1", data=TRIAL.head(40))))
+    assert any(
+        text.startswith("B10")
+        for text in page.picture_text("The data and the fit on probability paper")
+    )
+
+
 def test_differences_keep_their_direction_and_own_up_to_no_effect(words):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"wage": rng.uniform(0, 5e4, 80), "arm": ["a", "b"] * 40})

@@ -12,11 +12,12 @@ from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
-from coarse_pp.report.comparisons import response_calls
+from coarse_pp.report.comparisons import is_time, response_calls
 from coarse_pp.report.findings import findings, tests
 from coarse_pp.report.formatting import HALF, WIDE, format_value, picture
 from coarse_pp.report.plots.curves import most_rows
 from coarse_pp.report.plots.effects import (
+    compared_values,
     predictors,
     typical_values,
     varying_effects,
@@ -25,7 +26,7 @@ from coarse_pp.report.plots.observations import MOST_LINES
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
-MOST_EFFECTS = 12
+MOST_EFFECTS, MOST_CURVES = 12, 4
 MOST_REPLICATED = 100_000
 # At the check's own level of 5%, one sound fit in twenty would get a warning.
 WARNING_LEVEL = 0.01
@@ -38,9 +39,13 @@ def _contents(fit: RegressionFit) -> Contents:
     pairs = list(zip(fit.family.parameters, fit.regression.predictors, strict=True))[1:]
     shapes = [name for parameter, each in pairs if parameter.power < 1 for name in each.names]
     reading = Section("regression/reading", {"slopes": slopes})
+    lifetimes = _lifetimes(fit)
+    # Those plots show the same curve, but do not say why truncation can leave it undetermined.
+    has_curve = not lifetimes or fit.dataset.window is not None
     if fit.uncertainty.is_endless:
         return Contents(
             opening=[findings(fit)],
+            overview=lifetimes,
             results=[reading],
             setup=[_observed(fit), Section("regression/model")],
             closing=[Section("regression/assumptions")],
@@ -48,14 +53,14 @@ def _contents(fit: RegressionFit) -> Contents:
         )
     return Contents(
         opening=[findings(fit)],
-        overview=[tests(fit)],
+        overview=[tests(fit), *lifetimes],
         results=[
             reading,
             Section("regression/effects", effect_pictures(fit, plots.effect)),
             group_pictures(fit),
         ],
         setup=[_observed(fit), _cost(fit), Section("regression/model")],
-        checks=[_family(fit), _curve(fit), _replicates(fit)],
+        checks=[_family(fit), *([_curve(fit)] if has_curve else []), _replicates(fit)],
         closing=[Section("regression/assumptions")],
         ratios=slopes if fit.family.log_link else [],
         secondary=[*shapes, *spreads],
@@ -147,6 +152,23 @@ def _family(fit: RegressionFit) -> Section:
         finding = Finding(question, "passed", check.sentence)
     image = picture(partial(plots.residuals, fit), WIDE, 2.6)
     return Section("regression/family", {"image": image}, finding)
+
+
+def _lifetimes(fit: RegressionFit) -> list[Section]:
+    """Plot a life test on its paper, and other times as survival curves. Both take every row."""
+    is_paper = "hazard" in fit.family.ratios and not fit.dataset.columns
+    if len(fit.dataset.weights) > most_rows(fit):
+        return []
+    if is_paper:
+        image = picture(partial(plots.probability, fit, mark=0.1), WIDE, 3.6)
+        return [Section("regression/survival", {"paper": image, "survival": None})]
+    if not is_time(fit) or fit.uncertainty.is_endless:
+        return []
+    values = {name: compared_values(fit, name) for name in predictors(fit)}
+    sizes = {name: len(own) for name, (own, is_factor) in values.items() if is_factor}
+    by = [name for name, size in sizes.items() if size <= MOST_CURVES][:1]
+    image = picture(partial(plots.survival, fit, by), WIDE, 3.8)
+    return [Section("regression/survival", {"paper": None, "survival": image, "by": by})]
 
 
 def _curve(fit: RegressionFit) -> Section:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from coarse_pp.data.types import Floats
@@ -46,7 +47,12 @@ def density(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axe
     ax : Axes, optional
     """
     name, draws = _draws(fit, name)
-    ax, row = style.axis_for(ax), fit.summary().loc[name]
+    return draw_density(draws, fit.summary().loc[name], ax)
+
+
+def draw_density(draws: Floats, row: pd.Series, ax: Axes | None) -> Axes:
+    """Draw a histogram of the draws, above their row of the summary."""
+    ax = style.axis_for(ax)
     heights, edges = np.histogram(draws, bins=40, range=tuple(np.quantile(draws, [0.001, 0.999])))
     ax.stairs(heights, edges, fill=True, color=style.PALE_BLUE)
     level, ends = -0.08 * heights.max(), np.clip([row["lower"], row["upper"]], edges[0], edges[-1])
@@ -54,7 +60,7 @@ def density(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axe
     ax.plot(row["estimate"], level, "o", color=style.INK, markersize=5)
     ax.set_ylim(bottom=2.5 * level)
     ax.set_yticks([])
-    ax.set_xlabel(style.label(name), **style.AS_TEXT)
+    ax.set_xlabel(style.label(row.name), **style.AS_TEXT)
     ax.locator_params(axis="x", nbins=4)
     ax.spines["left"].set_visible(False)
     return ax

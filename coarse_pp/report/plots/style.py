@@ -107,6 +107,6 @@ def plain_log_ticks(axis: Axis) -> None:
     """Mark a logarithmic axis with ordinary numbers."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
     locator = LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=7)
-    axis.set_major_locator(locator if decades > 1 else MaxNLocator(5))
+    axis.set_major_locator(locator if decades > 1 else MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
