@@ -114,13 +114,13 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     if not fit.dataset.columns and not fit.family.discrete:
         is_life = is_time(fit) or "hazard" in fit.family.ratios
         kinds.append(("quantile", 0.1) if is_life else ("mean", None))
-    options = {"side": "lower" if fit.uncertainty.is_endless else None}
+    side = "lower" if fit.uncertainty.is_endless else None
     rows, found = None if fit._has_rows else fit.dataset.frame, []
     for kind, at in kinds:
         # A mean that may not exist is no finding.
         with suppress(NoEstimateError, FitWarning), warnings.catch_warnings():
             warnings.simplefilter("error", FitWarning)
-            values = fit.average(kind, at, data=rows, **options)[ENDS].to_numpy()[0]
+            values = fit.average(kind, at, data=rows, side=side)[ENDS].to_numpy()[0]
             is_beyond = kind != "mean" and fit._has_rows and _is_beyond(fit, values[0])
             found.append({"kind": kind, "texts": format_answer(*values), "is_beyond": is_beyond})
     return found

@@ -10,7 +10,6 @@ import pandas as pd
 
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.regression.answering import AnsweringFit
-from coarse_pp.regression.answers.averages import contrasted
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.plots.effects import compared_values
@@ -92,28 +91,17 @@ def _columns(fit: Fit) -> list[str]:
 
 
 def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
-    """Make a contrast, and record what it compares."""
+    """Make a contrast. A number that is given no values is compared at its quartiles."""
     if not hasattr(fit, "contrast"):
         raise DataError("Only a regression has contrasts. Give this report a table from derive.")
     for key in options:
         if key not in _KEYWORDS:
             raise DataError(f"contrast has no option {key!r}. {suggestion(key, _KEYWORDS)}")
-    model, column = getattr(fit, "_outline", fit), options["column"]
-    if model is fit and isinstance(column, str) and column in _columns(fit):
+    column = options["column"]
+    if isinstance(fit, AnsweringFit) and isinstance(column, str) and column in _columns(fit):
         values, is_factor = compared_values(fit, column)
         column = column if is_factor else {column: values}
-    table = result_table(fit.contrast(**{**options, "column": column}))
-    ((name, (base, *_)),) = contrasted(model, column, {}).items()
-    at = options.get("at")
-    table.attrs = {
-        "scale": str(options.get("scale", "difference")).lower(),
-        "kind": model._question(options.get("kind"), at, options.get("given")).name,
-        "at": None if np.ndim(at) else at,
-        "outcome": model.dataset.outcome,
-        "prob": options.get("prob", 0.95),
-        "compared": (name, format_value(base)),
-    }
-    return table
+    return result_table(fit.contrast(**{**options, "column": column}))
 
 
 def _without_labels(

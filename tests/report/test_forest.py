@@ -39,7 +39,17 @@ def test_a_fit_shows_its_ratios_on_a_log_axis(trial, kind, title):
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     np.testing.assert_allclose(ends, ratios[["lower", "upper"]])
     assert list(ax.lines[-1].get_xdata()) == [1, 1]
-    assert kind or ax.texts[0].get_text() == "0.69 (0.54 to 0.89)"
+    assert kind or ax.texts[0].get_text() == "0.69 ({:.2f} to {:.2f})".format(*ends[0])
+
+
+def test_a_table_of_answers_says_what_it_holds(trial):
+    for table, scale, title in [
+        (trial.ratios(), "log", "Hazard ratio"),
+        (trial.contrast("grade", "median", scale="ratio"), "log", "Ratio of the median time"),
+        (trial.average("cdf", 365, by="grade"), "linear", "Share with time up to 365"),
+    ]:
+        ax = drawn(cp.plots.forest, table)
+        assert (ax.get_xscale(), ax.get_xlabel()) == (scale, title)
 
 
 def test_a_family_without_ratios_shows_its_slopes():

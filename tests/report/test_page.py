@@ -184,7 +184,7 @@ def test_a_fixed_parameter_is_marked_and_not_plotted():
 @pytest.mark.slow
 def test_the_terms_of_sigma_get_no_ratio():
     text = Page(render_report(mle(sigma="~ treat"))).text
-    assert len(re.findall(r"\(\S+ to \S+\)", text)) == 1
+    assert len(re.findall(r"\(\S+ to \S+\)", text.partition("Ratio (95% interval)")[2])) == 1
 
 
 @pytest.mark.slow

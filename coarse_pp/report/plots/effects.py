@@ -53,7 +53,7 @@ def effect(
     """
     fit = style.regression_of(fit)
     column = style.choose(column, predictors(fit), "predictor")
-    if isinstance(at, str) or np.ndim(at):
+    if isinstance(at, str) or np.asarray(at, object).ndim:
         raise DataError("This plot takes one number for at=.")
     kind = kind or ("mean" if fit.family.discrete else "median")
     rows, names = rows_along(fit, column)

@@ -63,7 +63,7 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
     is_few = len(table) <= MOST_NAMED
     style.name_lines(ax, names, MOST_NAMED if is_few else MOST_NAMED // 2, letters=56)
     for height, row in enumerate(values if is_few else []):
-        text = _numbers(*row, floor=0 if is_log else -np.inf)
+        text = _numbers(row, floor=0 if is_log else -np.inf)
         ax.text(1.02, height, text, transform=ax.get_yaxis_transform(), va="center")
     ax.set_xlabel(style.label(quantity_of(table, kind) + shared, 70), **style.AS_TEXT)
     ax.set_ylabel(style.label(", ".join(map(str, filter(None, keys.columns)))), **style.AS_TEXT)
@@ -107,6 +107,8 @@ def quantity_of(table: pd.DataFrame, kind: str | None = None) -> str:
     if "kind" not in table.attrs or kind != own:
         return SCALES[kind]
     words = start.get(kind, "") + feature_words(*map(table.attrs.get, ["outcome", "kind", "at"]))
+    if (given := table.attrs.get("given")) is not None:
+        words += f", among those above {format_value(given)}"
     return words[0].upper() + words[1:]
 
 
@@ -120,7 +122,8 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
     if not isinstance(fit, Fit):
         table = fit.ratios(kind)
         return table, kind or table.attrs.get("scale", "ratio")
-    regression = getattr(fit, "_outline", fit).regression
+    model: Any = getattr(fit, "_outline", fit)
+    regression = model.regression
     family, leads = regression.family, regression.predictors[: regression.family.leads]
     if not (slopes := [name for each in leads for name in each.names if name != each.intercept]):
         raise DataError("This fit has no predictor, so it has no effect to draw.")
@@ -137,7 +140,7 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
         # A ratio that involves sigma is not constant if sigma has a formula.
         kinds = [k for k, each in family.ratios.items() if not (each and regression.dataset.others)]
         kind = next(iter(kinds), None)
-    return fit.ratios(kind), kind  # type: ignore[attr-defined]
+    return model.ratios(kind), kind
 
 
 def _keys(index: pd.Index) -> tuple[pd.DataFrame, str]:
@@ -198,7 +201,8 @@ def _draw_lines(ax: Axes, values: Floats, null: float, is_log: bool) -> None:
         ax.locator_params(axis="x", nbins=5)
 
 
-def _numbers(estimate: float, lower: float, upper: float, floor: float) -> str:
+def _numbers(row: Floats, floor: float) -> str:
+    estimate, lower, upper = row
     centre, low, high = format_answer(estimate, lower, upper)
     centre = "no estimate" if np.isnan(estimate) else centre
     if np.isnan([lower, upper]).all():
