@@ -58,7 +58,7 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
     null = 1.0 if kind in RATIOS else 0.0 if kind == "difference" else np.nan
     is_log = kind in RATIOS or (kind == "value" and _spans_decades(values))
     _draw_lines(ax, values, null, is_log)
-    keys, shared = _keys(table.index)
+    keys, shared = _keys(table.index, table.attrs.get("kind"))
     names = [", ".join(map(format_value, key)) for key in keys.to_numpy(object)]
     is_few = len(table) <= MOST_NAMED
     style.name_lines(ax, names, MOST_NAMED if is_few else MOST_NAMED // 2, letters=56)
@@ -143,15 +143,16 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
     return model.ratios(kind), kind
 
 
-def _keys(index: pd.Index) -> tuple[pd.DataFrame, str]:
-    """Return the levels of an index that tell its rows apart, and words for the others."""
+def _keys(index: pd.Index, said: str | None) -> tuple[pd.DataFrame, str]:
+    """Return the levels of an index that tell its rows apart, and words for any not yet `said`."""
     keys = levels_of(index)
     varies = (keys.nunique(dropna=False) > 1).to_numpy()
     if varies.all() or not varies.any():
         return keys, ""
     same = keys.loc[:, ~varies].astype(object).iloc[0]
-    words = (f"{name} = " * bool(name) + format_value(value) for name, value in same.items())
-    return keys.loc[:, varies], f" ({', '.join(words)})"
+    texts = {name: text for name, value in same.items() if (text := format_value(value)) != said}
+    words = ", ".join(f"{name} = " * bool(name) + text for name, text in texts.items())
+    return keys.loc[:, varies], words and f" ({words})"
 
 
 def _spans_decades(values: Floats) -> bool:
