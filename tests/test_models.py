@@ -330,7 +330,7 @@ def test_the_network_gives_each_mean_with_its_limit_and_lists_the_failures(run_j
     highest = data["result_va"].mask(is_below, 0).groupby(data["element"]).max()
     lowest_limit = data["result_va"].where(is_below).groupby(data["element"]).min()
     failures = list(highest.index[highest <= lowest_limit])
-    limits = variables["limits"].groupby("element").first()
+    limits = variables["limits"]
     assert list(fits.failures.index) == list(limits.index[limits["upper"].isna()]) == failures
 
     for element, rows in data[~data["element"].isin(failures)].groupby("element"):

@@ -9,7 +9,7 @@ formula = "flagged(result_va, remark_cd) ~ 1"
 fits = cp.fit_each(formula, data, by="element", family="gamma", method="mle", missing="M")
 
 limits = fits.average("mean", side="upper")
-print(limits.drop(columns="problem").to_string(float_format="%.3g"))
-print(fits.failures.to_string())
+print(fits)  # Lists the elements that have no estimate, with the reasons.
+print(limits.to_string(float_format="%.3g"))
 
 cp.plots.forest(limits).figure.savefig("monitoring_network.png", dpi=120)
