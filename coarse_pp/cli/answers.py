@@ -81,10 +81,6 @@ def ask(fit: Any, name: str, subject: Any, options: dict[str, Any]) -> pd.DataFr
     found = getattr(fit, name)(*first, **options)
     if name == "score":
         return pd.DataFrame({"estimate": found}, ["log_score"])
-    found.attrs |= {key: options[key] for key in ("prob", "side") if key in options}
-    found.attrs.setdefault("prob", 0.95)
-    if scale := {"ratios": "ratio", "contrast": options.get("scale", "difference")}.get(name):
-        found.attrs.setdefault("scale", scale)
     return found
 
 

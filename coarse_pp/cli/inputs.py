@@ -52,7 +52,7 @@ def read_for_formula(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     right = RightSide(args.formula, formulas, pd.DataFrame(), [])
     # Every bare column of a curve's formula names groups.
     labels = [f.column for f in right.recipes[0].factors if f.column and args.command == "curves"]
-    roles = _identifiers(args) | dict.fromkeys([*right.label_columns, *labels], "label")
+    roles = _identifiers(args, *right.label_columns, *labels)
     if column := response_column(args.formula):
         roles[column] = "text"
     table, design = read(args, roles), given(args, ["sampling_weights", "strata", "cluster"])
@@ -98,7 +98,7 @@ def number_or_column(text: str | None, table: pd.DataFrame) -> str | float | Non
     return text if np.isnan(number) else number
 
 
-def _identifiers(args: Namespace) -> dict[str, Role]:
+def _identifiers(args: Namespace, *others: str) -> dict[str, Role]:
     """Name the columns whose cells are labels, among which 01 is not 1."""
     lists = given(args, ["by", "strata", "cluster"]).values()
-    return {name: "label" for names in lists for name in names}
+    return {name: "label" for names in [*lists, others] for name in names}

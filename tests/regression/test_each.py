@@ -127,6 +127,14 @@ def test_new_rows_go_to_their_own_groups(fits, frame):
     assert "no such group" in table.problem["new", 1]
 
 
+def test_rows_with_several_labels_keep_them(wells):
+    frame = wells.set_index([wells.arm.rename("batch"), wells.index.rename("id")])
+    fits = cp.fit_each("typed ~ 1", frame, "well", **MLE)
+    table = fits.predict(intervals="wald")
+    assert table.index.names == ["well", "batch", "id"]
+    assert sorted(table.index.get_level_values("id")) == list(range(60))
+
+
 def test_several_columns_a_dot_and_weights_as_an_array(wells):
     frame = wells[["well", "y", "x"]].assign(half=wells.index % 2)
     counts = np.arange(len(frame)) % 3 + 1
@@ -134,7 +142,8 @@ def test_several_columns_a_dot_and_weights_as_an_array(wells):
     own = ((frame.well == "c") & (frame.half == 1)).to_numpy()
     alone = cp.fit("y ~ x", frame[own], weights=counts[own], **MLE)
     assert len(fits) == 10 and fits["c", 1].loglik == alone.loglik and not fits["c", 1].problems
-    polars = cp.fit_each("y ~ .", pl.from_pandas(frame), ["well", "half"], weights=counts, **MLE)
+    frame, counts = pl.from_pandas(frame[own].assign(z=1)), counts[own]
+    polars = cp.fit_each("y ~ . - z", frame, ["well", "half"], weights=counts, **MLE)
     assert polars["c", 1].loglik == alone.loglik
 
 
@@ -172,6 +181,19 @@ def test_a_report_lists_failures_and_keeps_text_as_text_and_row_labels_out(wells
     assert "<script" not in page and "person" not in page
     with pytest.raises(cp.DataError, match="a table from these fits"):
         fits.report(path, fits["b"].summary())
+
+
+def test_a_group_need_not_hold_the_text_that_a_formula_compares_with(wells):
+    frame = wells.assign(remark=np.where((wells.well == "a") & (wells.y < 2), "low", None))
+    fits = cp.fit_each("flagged(y, remark == 'low') ~ 1", frame, "well", **MLE)
+    assert len(fits) == 5 and not fits["a"].dataset.observed.is_exact.all()
+    assert fits["b"].dataset.observed.is_exact.all()
+
+
+def test_a_status_of_1_and_2_is_refused_for_every_group(wells):
+    frame = wells.assign(status=1 + (wells.well == "a") * (wells.index % 2))
+    with pytest.raises(cp.DataError, match="status == 2"):
+        cp.fit_each("surv(y, status) ~ 1", frame, "well", **MLE)
 
 
 def test_a_stray_word_does_not_make_a_number_a_factor_elsewhere(wells):

@@ -35,7 +35,8 @@ class Runner:
         from rich.progress import Progress
 
         is_shown = self.progressbar and sys.stderr is not None and sys.stderr.isatty()
-        with Progress(console=Console(stderr=True), transient=True, disable=not is_shown) as bar:
+        console = Console(stderr=True, quiet=not is_shown)
+        with Progress(console=console, transient=True, disable=not is_shown) as bar:
             row = bar.add_task(f"{title} {count:,} groups", total=count)
 
             def counted() -> Iterable[tuple]:

@@ -128,7 +128,7 @@ class _Tasks:
             for each in (self.weights, self.shares)
         )
         survey = self.survey and replace(self.survey, weights=shares)
-        options = self.table.options | {"weights": weights, "survey": survey}
+        options: dict[str, Any] = self.table.options | {"weights": weights, "survey": survey}
         if not self.is_domain:
             return partial(fit, self.formula, frame, **options)
         named = [*survey.columns, *([weights] if isinstance(weights, str) else [])]

@@ -103,15 +103,11 @@ class Fits(Mapping[Any, AnsweringFit]):
                 return table
             return table.rename(index=lambda level: f"{level} vs {own[column]}", level=column)
 
-        table = self._ask("contrast", "level", (column, *args), options, named)
-        table.attrs["scale"] = str(options.get("scale", "difference")).lower()
-        return table
+        return self._ask("contrast", "level", (column, *args), options, named)
 
     def ratios(self, *args: Any, **options: Any) -> pd.DataFrame:
         """Give each group's hazard, time, odds or mean ratios. See `RegressionFit.ratios`."""
-        table = self._ask("ratios", "parameter", args, options, self._named_coefficients)
-        table.attrs["scale"] = "ratio"
-        return table
+        return self._ask("ratios", "parameter", args, options, self._named_coefficients)
 
     def derive(self, *args: Any, **options: Any) -> pd.DataFrame:
         """Estimate a function of each group's parameters. See `Fit.derive`."""
@@ -204,44 +200,41 @@ class Fits(Mapping[Any, AnsweringFit]):
     ) -> pd.DataFrame:
         """Call a method of every fit, and stack the tables. `inner` names their rows."""
         data, split = self._shared_out(options.get("data"))
-        attempts = {key: self._attempts.get(key, _UNSEEN) for key in (split or self._split).rows}
-        asked = [key for key, each in attempts.items() if not each.reason]
+        rows = (split or self._split).rows
 
         def task(key: Any) -> Callable:
-            own = options | ({"data": take(data, split.rows[key])} if split else {})
+            own = options | ({"data": take(data, rows[key])} if split else {})
             given = (own.pop("data"), *args) if method == "predict" else args
             return partial(methodcaller(method, *given, **own), self[key])
 
-        answers = dict(
-            zip(asked, self._runner("Asking", map(task, asked), len(asked)), strict=True)
-        )
-        raise_common_mistake(answers.values())
-        attempts |= answers
-        tables = {k: None if a.reason else named(k, a.result) for k, a in attempts.items()}
-        problems = {key: each.reason or " ".join(each.problems) for key, each in attempts.items()}
+        asked = [key for key in rows if key in self._fits]
+        found = self._runner("Asking", map(task, asked), len(asked))
+        raise_common_mistake(found)
+        answers = {key: _UNSEEN for key in rows if key not in self._attempts}
+        answers |= zip(asked, found, strict=True)
+        problems = {key: each.reason or " ".join(each.problems) for key, each in answers.items()}
+        self._warn_of([key for key in problems if problems[key]], split)
+
+        tables: dict[Any, Any] = dict.fromkeys(rows)
+        tables |= {key: named(key, each.result) for key, each in answers.items() if not each.reason}
         own_rows = None
         if method == "predict" and (split or data is None):
-            whole = split or self._split
-            own_rows = {key: whole.labels[rows] for key, rows in whole.rows.items()}
-            if not isinstance(data, pd.DataFrame) and split:  # Polars would number each from 0.
-                tables = {k: _relabelled(t, own_rows[k]) for k, t in tables.items()}
-        troubled = [
-            key for key in attempts if problems[key] and (key in asked or key not in self._attempts)
-        ]
-        said = self._sentence(
-            "The answer is blank or in doubt for", troubled, "See the column 'problem'"
-        )
-        if said := (split.notes[:1] if split and split.blank.any() else []) + said:
-            warnings.warn(" ".join(said), FitWarning, stacklevel=3)
-        # A long reason in every table would crowd the numbers out of its printout.
-        problems |= dict.fromkeys(self._attempts.keys() - self._fits, "no estimate")
+            own_rows = {key: (split or self._split).labels[rows[key]] for key in rows}
+            if split and not isinstance(data, pd.DataFrame):  # Polars would number each from 0.
+                tables = {key: _relabelled(tables[key], own_rows[key]) for key in rows}
+        # A failure's long reason in every table would crowd the numbers out of its printout.
+        problems = dict.fromkeys(rows, "no estimate") | problems
         table = stack(list(self.groups.names), tables, problems, inner, own_rows)
-        if table.index.names[self.groups.nlevels :] == ["quantity"] and _is_one_number(
-            method, table
-        ):
-            table = table.droplevel(-1)
-        table.attrs |= {name: options[name] for name in ("prob", "side") if name in options}
-        return table
+        table.attrs["side"] = options.get("side")
+        is_plain = table.index.names[self.groups.nlevels :] == ["quantity"]
+        return table.droplevel(-1) if is_plain and _is_one_number(method, table) else table
+
+    def _warn_of(self, troubled: list, split: Split | None) -> None:
+        """Warn once of groups whose answers have problems, and of new rows in no group."""
+        start, where = "The answer is blank or in doubt for", "See the column 'problem'"
+        lost = split.notes[:1] if split and split.blank.any() else []
+        if said := lost + self._sentence(start, troubled, where):
+            warnings.warn(" ".join(said), FitWarning, stacklevel=4)
 
     def _shared_out(self, data: Any) -> tuple[Any, Split | None]:
         """Return a table of new rows, with its groups if it has their columns."""

@@ -1,5 +1,6 @@
 """Reading once what a whole table settles, which a few of its rows may leave in doubt."""
 
+import ast
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.screening import text_factor_notes, weight_columns
 from coarse_pp.formula.stray_flags import suggest_flagged
 from coarse_pp.formula.survey import Survey
-from coarse_pp.formula.syntax import quote
+from coarse_pp.formula.syntax import Expression, column_name, quote, tokenize
 from coarse_pp.formula.table import (
     LIKE_A_NUMBER,
     Table,
@@ -31,6 +32,7 @@ from coarse_pp.formula.table import (
     select,
     with_columns,
 )
+from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.each.attempts import attempt
 from coarse_pp.regression.each.grouping import Split, take
 from coarse_pp.regression.fitting import _own_formulas
@@ -50,6 +52,8 @@ class Settled:
         Those of `fit`, with the decimal mark, the order of dates and the labels that were found.
     """
 
+    frame: pd.DataFrame
+
     def __init__(self, formula: str, source: Any, split: Split, options: dict[str, Any]) -> None:
         self.split, self.options = split, dict(options)
         self.reader: Reader | None = None
@@ -59,14 +63,12 @@ class Settled:
             right = self._read_numbers(formula, source)
         self._settle_terms(right)
         self._settle_spellings()
+        self._settle_comparisons(right)
         if self.reader:
             self._refuse_stray_flags(self.reader, source)
+            self._refuse_statuses(self.reader)
             self._close_gaps(self.reader)
-        # A dot stands for the columns that are left, and not for those that name the groups.
-        dotted = {*right.columns} - {
-            *RightSide(formula, self._formulas, pd.DataFrame(), []).columns
-        }
-        self.frame = self.frame.drop(columns=dotted.intersection(split.index.names))
+        self._settle_dot(formula, source, right)
         with suppress(DataError):  # Else each group is converted alone, and only some are refused.
             self.frame, self.conversion = self._converted(self.frame), Conversion()
 
@@ -86,7 +88,7 @@ class Settled:
             date_order=given["date_order"],
             **{name: given[name] for name in _READING},
         )
-        self.frame: pd.DataFrame = self.reader.frame
+        self.frame = self.reader.frame
         self.conversion = self.reader.conversion
         return self.reader.right
 
@@ -133,6 +135,25 @@ class Settled:
         self.options |= {"decimal": decimal, "date_order": order}
         self._attrs = {"file_decimal": found.file_decimal}
 
+    def _settle_comparisons(self, right: RightSide) -> None:
+        """Give compared text the table's levels, since a group may never hold ``'dead'``."""
+        expressions = [each for recipe in right.every_recipe for each in recipe.factors]
+        expressions += self.reader.response.arguments.values() if self.reader else []
+        nodes = (node for each in expressions for node in ast.walk(each.tree))
+        compared = columns_of(*(Expression.of(n) for n in nodes if isinstance(n, ast.Compare)))
+        read = [*self.conversion.columns, self.reader and self.reader.text]
+        texts = [n for n in compared if n not in read and self.frame[n].dtype.kind == "O"]
+        self.frame = with_columns(self.frame, Table.of(self.frame[texts]).columns)
+
+    def _settle_dot(self, formula: str, source: Any, right: RightSide) -> None:
+        """Leave the groups' own columns out of a dot, and keep those that ``. - x`` removes."""
+        texts = [formula, *self._formulas.values()]
+        words = {column_name(ast.Name(token.text)) for text in texts for token in tokenize(text)}
+        if "." in words:
+            groups = {*right.columns} & {*self.split.index.names} - words
+            removed = {*map(str, source.columns)} & words - {*self.frame}
+            self.frame = self.frame.drop(columns=groups).assign(**dict.fromkeys(removed, 0.0))
+
     def _converted(self, frame: pd.DataFrame) -> pd.DataFrame:
         if names := self.conversion.columns:
             clean = self.conversion(self.reader.blanked(frame) if self.reader else frame)
@@ -152,6 +173,12 @@ class Settled:
             for rows in self.split.rows.values():
                 if screened := attempt(partial(reader.screen, self.frame.iloc[rows])).result:
                     reader.refuse_stray_flags(take(source, rows), screened)
+
+    def _refuse_statuses(self, reader: Reader) -> None:
+        """Refuse a status of 1 and 2, which a group with only the 1 would take for events."""
+        event = reader.response.arguments.get("event")
+        if event and event.column and set(self.frame[event.column].dropna()) == {1, 2}:
+            reader.observe(reader.screen(self.frame).complete())
 
     def _close_gaps(self, reader: Reader) -> None:
         """Close the gaps in one scheme of bands, of which a small group may have no neighbours."""
