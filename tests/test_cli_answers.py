@@ -155,6 +155,7 @@ def test_a_fit_takes_a_design_a_fixed_shape_and_questions(run, trial, reports):
     assert list(reports[0]) == ["Contrast of arm", "Ratios"]
 
 
+@pytest.mark.slow
 def test_curves_give_answers_and_the_test(run, trial):
     found = document(run, "curves", "trial.csv", "surv(time, died) ~ site", "--kind", "median")
     curves = cp.curves("surv(time, died) ~ site", trial)

@@ -170,6 +170,7 @@ def test_bands_meet_in_a_group_that_has_no_neighbouring_ones(tmp_path):
     assert cp.load(tmp_path / "b.nc").loglik == fits["b"].loglik
 
 
+@pytest.mark.slow
 def test_a_report_lists_failures_and_keeps_text_as_text_and_row_labels_out(wells, tmp_path):
     frame = wells.replace({"well": {"a": "<script>"}}).rename(index="person{}".format)
     fits = cp.fit_each("typed ~ 1", frame, "well", **MLE)
@@ -194,6 +195,14 @@ def test_a_status_of_1_and_2_is_refused_for_every_group(wells):
     frame = wells.assign(status=1 + (wells.well == "a") * (wells.index % 2))
     with pytest.raises(cp.DataError, match="status == 2"):
         cp.fit_each("surv(y, status) ~ 1", frame, "well", **MLE)
+
+
+def test_a_group_under_two_spellings_gets_no_estimate_from_some_of_its_rows(wells):
+    frame = wells[wells.index < 24].copy()
+    frame.loc[[0, 1, 2], "well"] = "A"
+    fits = cp.fit_each("y ~ 1", frame, "well", **MLE)
+    assert list(fits) == ["b"] and "'A' and 'a' differ only" in fits.failures.reason["a"]
+    assert len(cp.fit_each("y ~ 1", frame.astype({"well": "category"}), "well", **MLE)) == 3
 
 
 def test_a_stray_word_does_not_make_a_number_a_factor_elsewhere(wells):

@@ -12,6 +12,7 @@ from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
     Table,
     fold_level,
+    is_categorical,
     refuse_rounded_labels,
     select,
 )
@@ -45,24 +46,32 @@ class Split:
 
     @property
     def notes(self) -> list[str]:
-        """Describe the rows in no group, and groups that may be one under two spellings."""
-        notes, names = [], " or ".join(map(str, self.index.names))
+        """Describe the rows that are in no group, or raise a `DataError` if that is all of them."""
+        names, count = " or ".join(map(str, self.index.names)), np.count_nonzero(self.blank)
         if self.blank.all():
             raise DataError(f"No rows are left, because {names} is missing in each.")
-        if count := np.count_nonzero(self.blank):
-            notes.append(
-                f"{count:,} of {len(self.blank):,} rows {'is' if count == 1 else 'are'} in no "
-                f"group, because {names} is missing ({name_rows(self.blank, self.labels)})."
-            )
-        spellings: dict[str, list[str]] = {}
-        for name in map(group_name, self.rows):
-            spellings.setdefault(fold_level(name), []).append(name)
-        return notes + [
-            f"The groups {listing(map(repr, same))} differ only in {SLIGHT_DIFFERENCES}, and were "
-            "fitted apart. If they are one, spell them alike."
-            for same in spellings.values()
-            if len(same) > 1
+        if not count:
+            return []
+        return [
+            f"{count:,} of {len(self.blank):,} rows {'is' if count == 1 else 'are'} in no group, "
+            f"because {names} is missing ({name_rows(self.blank, self.labels)})."
         ]
+
+    def slips(self, source: Any) -> dict[Any, str]:
+        """Find the groups that may be one under two spellings, so that each would lack rows."""
+        is_meant = [is_categorical(each) for _, each in select(source, self.index.names).items()]
+        spellings: dict[tuple, list] = {}
+        for key in self.rows:
+            parts = zip(key if len(is_meant) > 1 else [key], is_meant, strict=True)
+            folded = (each if meant else fold_level(str(each)) for each, meant in parts)
+            spellings.setdefault(tuple(folded), []).append(key)
+        return {
+            key: f"The groups {listing(repr(group_name(each)) for each in same)} differ only in "
+            f"{SLIGHT_DIFFERENCES}. Spell them alike or, if they are different, rename one."
+            for same in spellings.values()
+            for key in same
+            if len(same) > 1
+        }
 
 
 def index_of(keys: list, names: list) -> pd.Index:

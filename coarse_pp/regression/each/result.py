@@ -232,7 +232,7 @@ class Fits(Mapping[Any, AnsweringFit]):
     def _warn_of(self, troubled: list, split: Split | None) -> None:
         """Warn once of groups whose answers have problems, and of new rows in no group."""
         start, where = "The answer is blank or in doubt for", "See the column 'problem'"
-        lost = split.notes[:1] if split and split.blank.any() else []
+        lost = split.notes if split else []
         if said := lost + self._sentence(start, troubled, where):
             warnings.warn(" ".join(said), FitWarning, stacklevel=4)
 

@@ -31,7 +31,7 @@ def stack(
     usual = next((t for t in found if tuple(t.index) == commonest), nothing.astype(float))
     levels = [name or inner for name in usual.index.names]
     lines = _tuples(usual.index) or [("",) * len(levels)] * (not found)
-    keys, places, notes, count = [], [], [], 0
+    keys, places, notes, count = [], list[int](), [], 0
     for key, table in tables.items():
         if table is not None and len(table):
             rows, at, count = (
