@@ -297,3 +297,8 @@ def test_processes_give_the_same_posteriors(wells):
     one, two = (cp.fit_each("typed ~ 1", wells, "well", n_jobs=n, **options) for n in (1, 2))
     assert_frame_equal(one.average(side="upper"), two.average(side="upper"))
     assert one.problems == two.problems
+
+
+def test_a_stacked_table_still_says_what_it_holds(fits):
+    own = fits["a"].ratios(intervals="wald").attrs
+    assert own["scale"] and own.items() <= fits.ratios(intervals="wald").attrs.items()
