@@ -60,13 +60,15 @@ class Curve:
         lower, upper = (
             self._limit(shares[2 + end], errors[2 + end], scores[end], end) for end in (0, 1)
         )
-        if (early := after == 0).any():
+        is_sure = (after == 0) & (at <= self.sample.start)
+        lower[is_sure & np.isfinite(scores[0])] = 1
+        if (early := (after == 0) & ~is_sure).any():
             unseen = self._unseen(at[early], ndtr(scores[0]), is_early=True)
             lower[early] = np.maximum(lower[early], 1 - unseen)
-            lower[early & (at <= self.sample.start) & np.isfinite(scores[0])] = 1
         if (late := before == cells).any():
             unseen = self._unseen(at[late], ndtr(-scores[1]), is_early=False)
             upper[late] = np.minimum(upper[late], unseen)
+            upper[late & (at >= self.sample.high.max()) & np.isfinite(scores[1])] = 0
         estimate, error = (each[0] + part * (each[1] - each[0]) for each in (shares, errors))
         return np.column_stack([estimate, error, lower, upper])
 
@@ -82,7 +84,7 @@ class Curve:
             estimate = low + (high - low) * (shares[cell] - target) / self._masses[cell]
         else:
             estimate = np.nan
-        errors = np.sqrt(steps.variances)
+        errors = np.sqrt(steps.variances + steps.hidden)
         if self.sample.design and len(steps.lower) > 1:
             # The design's effect is found at the quantile, and taken to hold around it.
             node = np.array([min(cell + 1, len(steps.lower) - 1)])
@@ -99,6 +101,8 @@ class Curve:
     def mean(self, upto: float, scores: Floats) -> list[float]:
         """Return the mean of the values cut off at `upto`."""
         steps, observed = self.steps, self.sample.observed
+        if upto <= self.sample.start:
+            return [upto, 0, upto, upto]
         upto = min(upto, self._lower[-1]) if upto - self.slack(upto) <= self._lower[-1] else upto
         least, most = np.minimum(self._lower, upto), np.minimum(steps.upper, upto)
         width = steps.upper - self._lower
@@ -113,16 +117,13 @@ class Curve:
                 is_placed = len(most) > 1 and steps.emptied is None
                 places[0] = most[1] if is_placed else np.nan
             if not self.sample.design:
-                small_sample = stdtrit(people.sum() - 1, ndtr(scores))
-                reach = small_sample * np.sqrt(detects / (detects - 1))
-        # Without a second cell, nothing shows how much the values vary.
-        is_blind = len(places) == 1
+                reach = _as_student(scores, people.sum() - 1) * np.sqrt(detects / (detects - 1))
         estimate, error = self._total(places)
         ends = (self._total(np.fmin(least, places)), self._total(np.fmax(most, places)))
         lower, upper = (end + far * its for (end, its), far in zip(ends, reach, strict=True))
-        if is_blind or (error == 0 and upto > self.sample.start):
+        if len(places) == 1 or error == 0:
             lower, upper = self._blind_limits(least[0], most[-1], upto, scores)
-        lower, upper = np.fmax(lower, min(self.sample.start, upto)), np.fmin(upper, upto)
+        lower, upper = np.fmax(lower, self.sample.start), np.fmin(upper, upto)
         return [estimate, np.nan if np.isnan(estimate) else error, lower, upper]
 
     def slack(self, at: Floats | float) -> Floats:
@@ -149,22 +150,23 @@ class Curve:
 
     def _student(self, scores: Floats) -> Floats:
         """Allow for the degrees of freedom of the clusters that hold the rows."""
-        if not (design := self.sample.design):
-            return scores
-        return np.where(np.isinf(scores), scores, stdtrit(max(design.df, 1), ndtr(scores)))
+        design = self.sample.design
+        return _as_student(scores, design.df) if design else scores
 
     def _error(self, slopes: Floats) -> float:
         """Return the standard error of ``slopes @ survival``."""
-        if not (design := self.sample.design):
-            return np.sqrt(self.steps.variance(slopes))
         if self.is_one_cluster:
             return np.nan
-        parts = self.sample.weights * self.steps.influence(slopes)
-        return float(np.linalg.norm(design.deviations(parts[:, None])))
+        if design := self.sample.design:
+            parts = self.sample.weights * self.steps.influence(slopes)
+            variance = float(np.sum(design.deviations(parts[:, None]) ** 2))
+        else:
+            variance = self.steps.variance(slopes)
+        return np.sqrt(variance + slopes**2 @ self.steps.hidden)
 
     def _errors(self, nodes: Indices) -> Floats:
         if not self.sample.design:
-            return np.sqrt(self.steps.variances[nodes])
+            return np.sqrt((self.steps.variances + self.steps.hidden)[nodes])
         distinct, which = np.unique(nodes, return_inverse=True)
         size = len(self.steps.survival)
         return np.array([self._error(np.eye(1, size, node)[0]) for node in distinct])[which]
@@ -239,3 +241,7 @@ class Curve:
         early = self._unseen(lower, ndtr(scores[0]), is_early=True)[0]
         late = self._unseen(upper, ndtr(-scores[1]), is_early=False)[0]
         return least - early * (least - self.sample.start), most + late * (upto - most)
+
+
+def _as_student(scores: Floats, df: float) -> Floats:
+    return np.where(np.isinf(scores), scores, stdtrit(max(df, 1), ndtr(scores)))

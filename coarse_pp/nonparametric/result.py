@@ -274,10 +274,7 @@ class Curves:
         index = self.groups
         if np.ndim(given):
             points = pd.Index(_numbers(name, given), name=name)
-            keys = index.repeat(len(points))
-            levels = [keys.get_level_values(at) for at in range(keys.nlevels)]
-            levels.append(pd.Index(np.tile(points, len(index)), name=name))
-            index = pd.MultiIndex.from_arrays(levels) if self.by else points
+            index = _crossed(index, points) if self.by else points
         return pd.DataFrame(np.vstack([answer(each) for each in self._curves]), index, COLUMNS)
 
 
@@ -329,8 +326,26 @@ def split_rows(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
             "measurement into a few, as in ~ I(age > 60)."
         )
     sizes, order = parts.size(), np.argsort(parts.ngroup().to_numpy(np.int16), kind="stable")
-    groups = pd.Index(sizes.index.tolist())
-    return groups.set_names(sizes.index.names), np.split(order, np.cumsum(sizes.to_numpy())[:-1])
+    groups = (
+        sizes.index if keys.shape[1] > 1 else pd.Index(sizes.index.tolist(), name=keys.columns[0])
+    )
+    return groups, np.split(order, np.cumsum(sizes.to_numpy())[:-1])
+
+
+def _crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
+    """Pair each group with each point. Levels keep their order, so that pandas finds it sorted."""
+    keys = groups.repeat(len(points))
+    outer = (
+        keys
+        if isinstance(keys, pd.MultiIndex)
+        else pd.MultiIndex([groups], [groups.get_indexer(keys)])
+    )
+    codes, distinct = points.factorize()
+    return pd.MultiIndex(
+        [*outer.levels, distinct],
+        [*outer.codes, np.tile(codes, len(groups))],
+        names=[*groups.names, points.name],
+    )
 
 
 def _numbers(option: str, given: Any) -> Floats:

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from coarse_pp.data.types import Floats
 
 
@@ -22,6 +24,11 @@ class Steps(ABC):
     upper: Floats
     survival: Floats
     emptied: float | None = None
+
+    @property
+    def hidden(self) -> Floats:
+        """A further variance at each node, independent of the others and of the design."""
+        return np.zeros(len(self.survival))
 
     @property
     @abstractmethod

@@ -27,7 +27,7 @@ class Turnbull(Steps):
         self.lower, self.upper, mass = np.array(found.table.to_numpy().T)
         self.survival = np.append(sums_from(mass) / mass.sum(), 0).clip(0, 1)
         self.survival[0] = 1
-        self._used, self._sets, self._windows, side = found._support
+        self._used, self._sets, self._windows, self._skipped, side = found._support
         self._weights = sample.weights[self._used]
         if side == "above":
             self.emptied, self.upper[-1] = self.upper[-1], np.inf
@@ -39,6 +39,17 @@ class Turnbull(Steps):
         """The diagonal of the inverse information."""
         knots, found = self._knots, np.pad(np.diag(self._covariance), 1)
         return np.interp(-self.survival, -self.survival[knots], found)
+
+    @cached_property
+    def hidden(self) -> Floats:
+        """The variance of the true curve along a stretch where the estimate pools several cells.
+
+        The information takes such a stretch to be flat. The truth falls along it by about as much
+        as the steps on either side, though no further than sampling error could hide.
+        """
+        masses = -np.diff(self.survival) * (self.lower < self.upper)  # An exact value stays put.
+        falls = np.pad((masses[:-1] + masses[1:]) / 2, 1) * (self._skipped > 0)
+        return np.minimum(falls**2 / 12, self.variances)
 
     def variance(self, slopes: Floats) -> float:
         """Apply the inverse information."""

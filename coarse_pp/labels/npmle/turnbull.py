@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.intervals import Intervals, finite_span, snap_ties, subtraction_error
 from coarse_pp.data.numbers import as_floats
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
@@ -31,12 +31,14 @@ class SetRows(NamedTuple):
 class Support(NamedTuple):
     """The rows that say something, and their sets and windows as runs of the cells with mass.
 
-    If the risk set empties, `cut_off` is the side of those cells that is left undetermined.
+    `skipped` counts the cells that could have had mass but have none, before, between and after
+    those. If the risk set empties, `cut_off` is the side that is left undetermined.
     """
 
     used: Mask
     sets: Runs
     windows: Runs
+    skipped: Indices
     cut_off: str | None
 
 
@@ -174,6 +176,7 @@ def turnbull(
             f"determine. Move the {end} end of the truncation past it, and leave out the rows "
             "that then fall outside."
         )
+    skipped = np.diff(np.flatnonzero(np.pad(has_mass, 1, constant_values=True))) - 1
     return IntervalEstimate(
         table[has_mass].reset_index(drop=True),
         float(rows.weights @ found.log_probability),
@@ -181,7 +184,7 @@ def turnbull(
         problems,
         counts,
         rows,
-        Support(used, sets.among(has_mass), windows.among(has_mass), side),
+        Support(used, sets.among(has_mass), windows.among(has_mass), skipped, side),
     )
 
 

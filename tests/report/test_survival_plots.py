@@ -1,0 +1,124 @@
+"""Survival plots, probability paper and the report on curves."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import coarse_pp as cp
+from tests.cases import case
+
+TIMES = "surv(time, event)"
+
+
+def drawn(plot, *given, **options):
+    ax = Figure().subplots()
+    assert plot(*given, ax=ax, **options) is ax
+    return ax
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def report(curves, folder):
+    curves.report(folder / "curves.html")
+    return " ".join((folder / "curves.html").read_text().split())
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return case("answers")[0]
+
+
+@pytest.fixture(scope="module")
+def weibull(trial):
+    return cp.fit(f"{TIMES} ~ hormone + nodes", trial, family="weibull", method="mle")
+
+
+def test_steps_and_numbers_at_risk_are_those_of_the_curves(trial):
+    curves = cp.curves(f"{TIMES} ~ hormone", trial)
+    ax = drawn(cp.plots.survival, curves)
+    x, y = ax.lines[0].get_data()
+    assert_allclose(y[2::2], curves.survival(x[2::2]).loc["no", "estimate"], rtol=1e-12)
+    counts = [int(text.get_text()) for text in ax.texts if text.get_text().isdigit()]
+    assert counts == curves.at_risk(ax.get_xticks()).to_numpy().ravel().tolist()
+    assert (ax.get_xlabel(), legend(ax)) == ("time", ["hormone = no", "hormone = yes"])
+    bare = drawn(cp.plots.survival, curves, band=False, at_risk=False)
+    assert not bare.texts and not bare.collections
+
+
+def test_a_fit_is_drawn_as_its_adjusted_curves(weibull):
+    x, y = drawn(cp.plots.survival, weibull, "hormone").lines[2].get_data()
+    assert_allclose(y, weibull.average("survival", x, setting={"hormone": "yes"}).estimate)
+    assert legend(drawn(cp.plots.survival, weibull, {"nodes": [1, 9]})) == [
+        "nodes = 1",
+        "nodes = 9",
+    ]
+    with pytest.raises(cp.DataError, match="over 8 values of nodes"):
+        cp.plots.survival(weibull, "nodes")
+
+
+def test_nondetects_have_a_log_axis():
+    curves = cp.curves("flagged(result, qualifier) ~ 1", case("nondetect_summary")[0])
+    ax = drawn(cp.plots.survival, curves)
+    assert (ax.get_xscale(), ax.get_ylabel()) == ("log", "Share above")
+    assert ax.lines[0].get_xdata().min() == 2  # Nothing is known below the lowest limit.
+
+
+def test_weibull_paper_makes_the_fit_straight_and_marks_b10():
+    hours = np.array([16.0, 34, 53, 75, 93, 120])
+    fit = cp.fit("hours ~ 1", {"hours": hours}, family="weibull", method="mle")
+    ax, estimates = drawn(cp.plots.probability, fit, mark=0.1), fit.summary().estimate
+    x, y = ax.lines[0].get_data()
+    assert_allclose(y, estimates["shape"] * np.log(x / estimates["characteristic_life"]), atol=1e-6)
+    assert_allclose(ax.lines[3].get_data(), [hours, np.log(-np.log1p(-np.arange(0.5, 6) / 6))])
+    b10 = fit.average("quantile", 0.1).iloc[0]
+    assert_allclose(ax.lines[4].get_xdata(), b10[["estimate", "lower", "upper"]], rtol=1e-6)
+    ticks = {each.get_text(): each.get_position()[1] for each in ax.get_yticklabels()}
+    assert_allclose(ticks["10%"], np.log(-np.log(0.9)))
+    assert legend(ax)[0].startswith(f"B10 = {b10.estimate:.3g}")
+
+
+def test_positions_allow_for_the_share_that_truncation_hides():
+    true = np.random.default_rng(0).weibull(2, 4000)
+    options = {"family": "weibull", "method": "mle", "truncation": (0.8, None)}
+    fit = cp.fit("life ~ 1", {"life": true[true > 0.8]}, **options)
+    x, y = drawn(cp.plots.probability, fit).lines[3].get_data()
+    assert_allclose(y, 2 * np.log(x), atol=0.3)
+
+
+def test_a_test_with_no_failures_shows_its_bound():
+    data = {"time": [500] * 10, "event": [0] * 10}
+    with pytest.warns(cp.FitWarning, match="lower bound"):
+        fit = cp.fit(f"{TIMES} ~ 1", data, family="weibull", method="mle", fixed={"shape": 2})
+    ax = drawn(cp.plots.probability, fit, mark=0.1, prob=0.9)
+    bound = 500 * np.sqrt(10 * np.log(0.9) / np.log(0.1))
+    assert legend(ax)[:2] == [f"B10 ≥ {bound:.0f}", "90% lower bound"]
+
+
+def test_counts_have_curves_but_no_paper():
+    fit = cp.fit("n ~ 1", {"n": ["0", "1", "2-3", "1", "4+"]}, family="poisson", method="mle")
+    x, y = drawn(cp.plots.survival, fit).lines[1].get_data()
+    assert_allclose(y[x == 3], 0.2)
+    with pytest.raises(cp.DataError, match="no probability paper"):
+        cp.plots.probability(fit)
+
+
+def test_the_report_opens_with_the_finding(trial, tmp_path):
+    text = re.sub("<.*?>", "", report(cp.curves(f"{TIMES} ~ hormone", trial), tmp_path))
+    assert "(p = 0.0034). It tends to be higher for hormone = yes than for hormone = no." in text
+    assert "the median of time is 2,018 (95% interval: 1,918 or more)" in text
+
+
+def test_the_report_keeps_text_as_text_and_row_labels_out(tmp_path):
+    wells = ["<script>$x^$"] * 3 + ["b"] * 3 + [None]
+    data = pd.DataFrame({"y": ["<1", "<1", "2", "7", "8", "9", "3"], "well": wells})
+    with pytest.warns(cp.FitWarning, match="patient-6"):
+        curves = cp.curves("y ~ well", data.rename(index="patient-{}".format))
+    page = report(curves, tmp_path)
+    assert "<script>" not in page and "patient-" not in page and "(row 6)" in page
+    assert "higher for <code>well = b</code>" in page and "lies below a detection limit" in page
