@@ -4,13 +4,13 @@ The data do not say where a mass lies in its cell. An estimate spreads it evenly
 cell is open. The limits allow for every place that it could have.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from coarse_pp.data.intervals import finite_span, subtraction_error
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.nonparametric.kaplan_meier import Flipped, KaplanMeier
 from coarse_pp.nonparametric.sample import Estimator, Sample, weight_below
@@ -20,7 +20,7 @@ from coarse_pp.nonparametric.turnbull import Turnbull
 # Shares that are closer than this are equal.
 TOLERANCE = 1e-9
 USUAL_SCORES = ndtri([0.025, 0.975])
-_ESTIMATORS = {
+_ESTIMATORS: dict[Estimator, Callable[[Sample], Steps]] = {
     Estimator.KAPLAN_MEIER: KaplanMeier,
     Estimator.FLIPPED: Flipped,
     Estimator.TURNBULL: Turnbull,
@@ -47,7 +47,7 @@ class Curve:
     def survival(self, at: Floats, scores: Floats) -> Floats:
         """Return the share above each value."""
         steps, cells = self.steps, len(self.steps.lower)
-        slack = self.slack(at)
+        slack = self.sample.slack(at)
         before = np.searchsorted(steps.upper, at + slack, "right")
         after = np.maximum(np.searchsorted(self._lower, at - slack), before)
         cell, is_inside = np.minimum(before, cells - 1), after > before
@@ -103,21 +103,25 @@ class Curve:
         steps, observed = self.steps, self.sample.observed
         if upto <= self.sample.start:
             return [upto, 0, upto, upto]
-        upto = min(upto, self._lower[-1]) if upto - self.slack(upto) <= self._lower[-1] else upto
+        upto = (
+            min(upto, self._lower[-1])
+            if upto - self.sample.slack(upto) <= self._lower[-1]
+            else upto
+        )
         least, most = np.minimum(self._lower, upto), np.minimum(steps.upper, upto)
         width = steps.upper - self._lower
         places = np.where(most > least, most - (most - least) ** 2 / (2 * width), most)
         places[(most > least) & np.isinf(width)] = np.nan
         reach = self._student(scores)
-        if isinstance(steps, Flipped):
-            people = self.sample.people
+        is_flipped, people = isinstance(steps, Flipped), self.sample.people
+        if is_flipped and np.isinf(steps.lower[0]):
+            # By custom, the mass below the lowest limit is put at the least detected value.
+            # If no other value was detected, that would make it the mean.
+            places[0] = most[1] if len(most) > 2 and steps.emptied is None else np.nan
+        if (is_flipped or observed.is_exact.all()) and not self.sample.design:
+            # With no nondetects, this is Student's interval.
             detects = people @ observed.is_exact
-            if np.isinf(steps.lower[0]):
-                # By custom, the mass below the lowest limit is put at the least detected value.
-                is_placed = len(most) > 1 and steps.emptied is None
-                places[0] = most[1] if is_placed else np.nan
-            if not self.sample.design:
-                reach = _as_student(scores, people.sum() - 1) * np.sqrt(detects / (detects - 1))
+            reach = _as_student(scores, people.sum() - 1) * np.sqrt(detects / (detects - 1))
         estimate, error = self._total(places)
         ends = (self._total(np.fmin(least, places)), self._total(np.fmax(most, places)))
         lower, upper = (end + far * its for (end, its), far in zip(ends, reach, strict=True))
@@ -126,18 +130,10 @@ class Curve:
         lower, upper = np.fmax(lower, self.sample.start), np.fmin(upper, upto)
         return [estimate, np.nan if np.isnan(estimate) else error, lower, upper]
 
-    def slack(self, at: Floats | float) -> Floats:
-        """Return how far from each value a step may lie by rounding alone."""
-        return subtraction_error(np.asarray(at), self._span)
-
     @property
     def is_one_cluster(self) -> bool:
         """Whether all the rows lie in one cluster, which leaves their errors unknown."""
         return bool(self.sample.design and self.sample.design.extent[0] < 2)
-
-    @cached_property
-    def _span(self) -> float:
-        return finite_span(np.asarray(self.sample.observed))
 
     @cached_property
     def _lower(self) -> Floats:
@@ -162,7 +158,7 @@ class Curve:
             variance = float(np.sum(design.deviations(parts[:, None]) ** 2))
         else:
             variance = self.steps.variance(slopes)
-        return np.sqrt(variance + slopes**2 @ self.steps.hidden)
+        return float(np.sqrt(variance + slopes**2 @ self.steps.hidden))
 
     def _errors(self, nodes: Indices) -> Floats:
         if not self.sample.design:
@@ -224,14 +220,20 @@ class Curve:
             self._limit(steps.survival[1:], errors[1:], scores[end], end) <= target
             for end in (0, 1)
         )
+        if sample.design:
+            # The design's effect at the quantile would also inflate the dip at the first event.
+            first = np.logical_and.accumulate(first[::-1])[::-1]
         lower = self._lower[first.argmax()]
         if first[0]:
             passed = np.append(sample.observed.lower[sample.observed.lower <= lower], lower)
             is_short = self._unseen(passed, ndtr(scores[0]), is_early=True) < 1 - target
             lower = passed[is_short].max(initial=sample.start)
-        if not last.any():
-            last[-1] = self._unseen(steps.upper[-1:], ndtr(-scores[1]), is_early=False)[0] <= target
-        return lower, steps.upper[last.argmax()] if last.any() else np.inf
+        if last.any():
+            return lower, steps.upper[last.argmax()]
+        end = steps.upper[-1]
+        later = np.append(sample.observed.upper[sample.observed.upper >= end], end)
+        is_past = self._unseen(later, ndtr(-scores[1]), is_early=False) <= target
+        return lower, later[is_past].min(initial=np.inf)
 
     def _blind_limits(
         self, least: float, most: float, upto: float, scores: Floats

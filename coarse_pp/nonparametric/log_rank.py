@@ -7,11 +7,12 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.errors import NoEstimateError, printable
+from coarse_pp.errors import DataError, NoEstimateError, printable
 from coarse_pp.nonparametric.kaplan_meier import RiskSets
 from coarse_pp.nonparametric.sample import Estimator, Sample
 from coarse_pp.nonparametric.turnbull import Turnbull
 
+MOST_CELLS = 50_000_000
 _NAMES = {
     Estimator.KAPLAN_MEIER: "Log-rank test",
     Estimator.FLIPPED: "Log-rank test of the flipped values",
@@ -85,12 +86,14 @@ def log_rank(
     design = sample.design
     columns = {"n": np.array([sample.weights[rows].sum() for rows in groups])} | columns
     p_value = fdtrc(df, design.df, statistic / df) if design else chdtrc(df, statistic)
-    return LogRank(_NAMES[estimator], statistic, df, float(p_value), pd.DataFrame(columns, index))
+    name = _NAMES[estimator] + (f", as an F test with {design.df:,} design df" if design else "")
+    return LogRank(name, statistic, df, float(p_value), pd.DataFrame(columns, index))
 
 
 def _by_risk_sets(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
     """Count events against the risk sets, with the hypergeometric variance or the design's."""
     sets = RiskSets(sample)
+    _require_room(groups, len(sample.weights if sample.design else sets.times))
     events, at_risk = sets.events(), sets.at_risk()
     hazards, shares = events / at_risk, np.array([sets.at_risk(rows) / at_risk for rows in groups])
     observed = np.array([sample.weights[rows] @ sets.is_event[rows] for rows in groups])
@@ -118,12 +121,21 @@ def _by_scores(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats]
     excess -= sizes * excess.sum() / sizes.sum()
     if sample.design or sample.is_truncated:
         # The rows are not exchangeable, so the permutation variance does not hold.
+        _require_room(groups, len(weights))
         parts = -np.outer(scores, sizes / sizes.sum())
         for column, rows in enumerate(groups):
             parts[rows, column] += scores[rows]
         return {"excess": excess}, _sandwich(sample, parts)
     pairs = np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum()
     return {"excess": excess}, weights @ scores**2 / (sizes.sum() - 1) * pairs
+
+
+def _require_room(groups: list[Indices], values: int) -> None:
+    if len(groups) * values > MOST_CELLS:
+        raise DataError(
+            f"A test of {len(groups):,} groups on {values:,} values is too large: their product "
+            f"may be at most {MOST_CELLS:,}. Compare fewer groups."
+        )
 
 
 def _sandwich(sample: Sample, parts: Floats) -> Floats:

@@ -201,7 +201,7 @@ class Curves:
             A row for each group and a column for each value. Sampling weights are not counted.
         """
         points = _numbers("at", at)
-        found = [each.sample.at_risk(points - each.slack(points)) for each in self._curves]
+        found = [each.sample.at_risk(points) for each in self._curves]
         return pd.DataFrame(np.rint(found).astype(int), self.groups, pd.Index(points, name="at"))
 
     def test(self) -> LogRank:
@@ -218,7 +218,7 @@ class Curves:
         Raises
         ------
         DataError
-            If there is only one group.
+            If there is only one group, or groups times distinct values exceed 50 million.
         NoEstimateError
             If the data cannot tell the groups apart, as when there are no events.
         """
@@ -311,7 +311,8 @@ def estimate_curves(
 def group_name(by: list[str], key: Any) -> str:
     """Name a group, as in ``arm = a, sex = f``."""
     values = key if isinstance(key, tuple) else [key]
-    return ", ".join(f"{name} = {value}" for name, value in zip(by, values, strict=False)) or "all"
+    texts = (str(value).removesuffix(" 00:00:00") for value in values)
+    return ", ".join(f"{name} = {text}" for name, text in zip(by, texts, strict=False)) or "all"
 
 
 def split_rows(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:

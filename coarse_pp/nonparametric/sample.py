@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coarse_pp.data.intervals import Intervals, snap_ties
+from coarse_pp.data.intervals import Intervals, finite_span, snap_ties, subtraction_error
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.formula.survey import SurveyDesign
 
@@ -94,10 +94,20 @@ class Sample:
 
     def at_risk(self, at: Floats) -> Floats:
         """Count the people who have entered by each value, and are known to reach it."""
-        left = weight_below(np.maximum(self.observed.lower, self.floor), self.people, at)
+        slack, exits = self.slack(at), np.maximum(self.observed.lower, self.floor)
         # At the very start, those who enter then are counted.
-        entered = np.nextafter(np.maximum(at, self.start), np.where(at > self.start, at, np.inf))
+        is_start = np.isclose(at, self.start, rtol=0, atol=slack)
+        entered = np.where(is_start, np.nextafter(self.start, np.inf), at - slack)
+        left = weight_below(exits, self.people, at - slack)
         return weight_below(self.low, self.people, entered) - left
+
+    def slack(self, at: Floats | float) -> Floats:
+        """Return how far from each value a row's end may lie by rounding alone."""
+        return subtraction_error(np.asarray(at), self._span)
+
+    @cached_property
+    def _span(self) -> float:
+        return finite_span(np.asarray(self.observed))
 
 
 def weight_below(values: Floats, weights: Floats, marks: Floats) -> Floats:

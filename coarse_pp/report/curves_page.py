@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from coarse_pp.data.files import atomic_write
-from coarse_pp.errors import NoEstimateError
+from coarse_pp.errors import DataError, NoEstimateError
 from coarse_pp.nonparametric.curve import USUAL_SCORES
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.nonparametric.sample import Estimator
@@ -32,7 +32,7 @@ def render_report(curves: Curves) -> str:
     test, no_test = None, None
     try:
         test = curves.test() if len(curves.groups) > 1 else None
-    except NoEstimateError as error:
+    except (DataError, NoEstimateError) as error:
         no_test = str(error)
     labels, is_few = curves._labels, len(curves.groups) <= len(COLOURS)
     is_file = labels.name == "row" and labels.dtype.kind == "i"

@@ -275,3 +275,34 @@ def test_tiny_samples_give_ordered_limits(response, window):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(cp.DataError, match=message):
         call(trial())
+
+
+def test_the_mean_of_exact_values_has_students_interval():
+    values = trial(9).share
+    found = cp.curves("y ~ 1", {"y": values}).mean().iloc[0]
+    assert_allclose(found[2:], stats.ttest_1samp(values, 0).confidence_interval())
+
+
+def test_a_test_past_its_size_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("coarse_pp.nonparametric.log_rank.MOST_CELLS", 100)
+    with pytest.raises(cp.DataError, match="Compare fewer groups"):
+        cp.curves(f"{RIGHT} ~ arm", trial()).test()
+
+
+def test_one_detected_value_is_not_taken_for_the_mean():
+    curves = cp.curves("y ~ well", {"y": ["<0.5", *["<1"] * 58, "50"], "well": [0] * 30 + [1] * 30})
+    with pytest.warns(cp.FitWarning, match="for well = 0 and well = 1"):
+        assert curves.mean().estimate.isna().all()
+    assert curves.quantile().upper.tolist() == [1, 1]
+
+
+def test_a_design_does_not_drag_a_medians_limit_to_the_first_event():
+    survey = cp.Survey(weights="share", strata="stratum", cluster="psu")
+    curves = cp.curves(f"{RIGHT} ~ arm + stratum", trial(300), survey=survey)
+    assert curves.quantile().lower.min() > 2
+
+
+def test_nobody_is_at_risk_before_the_first_entry():
+    data = {"age": [70, 80, 90], "entry": [65, 65, 75]}
+    curves = cp.curves("age ~ 1", data, truncation=("entry", None))
+    assert curves.at_risk([60, 65, 75, 80, 95]).iloc[0].tolist() == [0, 2, 1, 2, 0]

@@ -122,3 +122,11 @@ def test_the_report_keeps_text_as_text_and_row_labels_out(tmp_path):
     page = report(curves, tmp_path)
     assert "<script>" not in page and "patient-" not in page and "(row 6)" in page
     assert "higher for <code>well = b</code>" in page and "lies below a detection limit" in page
+
+
+def test_an_interpolated_band_is_close_to_the_limits_of_a_small_sample(trial):
+    fit = cp.fit(f"{TIMES} ~ 1", trial[:25], family="weibull", method="mle")
+    ax = drawn(cp.plots.survival, fit)
+    outline = pd.DataFrame(ax.collections[0].get_paths()[0].vertices).groupby(0)[1]
+    band = outline.agg(["min", "max"])
+    assert_allclose(band, fit.average("survival", band.index)[["lower", "upper"]], atol=0.005)

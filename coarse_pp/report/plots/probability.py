@@ -95,7 +95,7 @@ def probability(
     if is_endless:
         times = np.unique(fit.dataset.observed.lower)
         times = times[style.spaced(len(times), style.MOST_POINTS)]
-        foot = {"transform": ax.get_xaxis_transform(), "color": style.INK, "markersize": 5}
+        foot: dict = {"transform": ax.get_xaxis_transform(), "color": style.INK, "markersize": 5}
         entries.append((ax.plot(times, np.full(len(times), 0.02), ">", **foot)[0], "not failed"))
     if fit.family.log_link:
         ax.set_xscale("log")
@@ -137,7 +137,7 @@ def _positions(group: Group, floor: float) -> tuple[Floats, Floats]:
         (shares > 0) & (shares < 1) & (floor < steps.upper) & (steps.upper < np.inf)
     )
     if len(kept) > style.MOST_POINTS:  # The paper spreads out the tails, so they keep the most.
-        marks = np.linspace(*logit(shares[kept[[0, -1]]]), style.MOST_POINTS)
+        marks = np.linspace(logit(shares[kept[0]]), logit(shares[kept[-1]]), style.MOST_POINTS)
         kept = kept[np.unique(np.searchsorted(logit(shares[kept[:-1]]), marks))]
     return steps.upper[kept], shares[kept]
 

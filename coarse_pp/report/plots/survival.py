@@ -1,9 +1,12 @@
 """Survival curves by group, with the numbers at risk."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
+from scipy.special import expit, logit
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
@@ -12,13 +15,13 @@ from coarse_pp.nonparametric.result import Curves
 from coarse_pp.nonparametric.sample import Estimator, Sample
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
-from coarse_pp.report.plots.by_group import By, groups_of, sample_of
+from coarse_pp.report.plots.by_group import By, Group, groups_of, sample_of
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.propagation import Asked
 
-CURVE_POINTS, BAND_POINTS, MOST_MARKS = 60, 150, 1000
-BAND = {"alpha": 0.15, "linewidth": 0}
+CURVE_POINTS, BAND_POINTS, MOST_MARKS, KNOTS = 60, 150, 1000, 12
+BAND: dict[str, Any] = {"alpha": 0.15, "linewidth": 0}
 
 
 def survival(
@@ -75,13 +78,13 @@ def survival(
                 _band(ax, curve, grid, scores, colour)
     else:
         grid = np.unique(grid.round().clip(0)) if fit.family.discrete else grid
-        step = "post" if fit.family.discrete else None
+        step: Any = "post" if fit.family.discrete else None
         for group, colour in zip(groups, colours, strict=False):
-            found = fit.average("survival", grid, setting=group.setting, prob=prob)
+            estimate, lower, upper = _adjusted(group, grid, prob, band)
             if band:
-                ax.fill_between(grid, found["lower"], found["upper"], step=step, fc=colour, **BAND)
+                ax.fill_between(grid, lower, upper, step=step, fc=colour, **BAND)
             joins = "steps-post" if step else "default"
-            ax.plot(grid, found["estimate"], color=colour, linewidth=1.8, drawstyle=joins)
+            ax.plot(grid, estimate, color=colour, linewidth=1.8, drawstyle=joins)
             if own := group.curve():
                 _steps(ax, *own, grid, color=colour, linewidth=0.7, alpha=0.8, zorder=1.5)
 
@@ -109,8 +112,32 @@ def survival(
     return ax
 
 
+def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
+    """Return the model's curve and its two limits.
+
+    Limits that need draws are slow, so they are found at a few points. Their distance from the
+    delta method's changes smoothly on the logit scale, and is interpolated.
+    """
+    fit = group.fit
+
+    def found(at: Floats, intervals: str | None = None) -> Floats:
+        table = fit.average("survival", at, setting=group.setting, prob=prob, intervals=intervals)
+        return table[["estimate", "lower", "upper"]].to_numpy().T.copy()
+
+    if fit.method == "nuts" or fit.uncertainty.is_endless:
+        return found(grid)
+    curves = found(grid, "wald")
+    if band and len(inner := np.flatnonzero(((curves > 1e-6) & (curves < 1 - 1e-6)).all(axis=0))):
+        knots = inner[np.unique((np.linspace(0, 1, KNOTS) ** 1.5 * (len(inner) - 1)).astype(int))]
+        limits = found(grid[knots])[1:].clip(1e-12, 1 - 1e-12)
+        for end, gaps in zip(curves[1:], logit(limits) - logit(curves[1:, knots]), strict=True):
+            end[:] = expit(logit(end) + np.interp(grid, grid[knots], gaps))
+    return curves
+
+
 def _is_lifetime(sample: Sample) -> bool:
-    return sample.estimator is Estimator.KAPLAN_MEIER and sample.floor == 0
+    is_censored = sample.estimator is Estimator.KAPLAN_MEIER and not sample.observed.is_exact.all()
+    return is_censored and sample.floor == 0
 
 
 def _grid(ends: Floats, start: float, is_log: bool) -> Floats:
@@ -124,7 +151,7 @@ def _grid(ends: Floats, start: float, is_log: bool) -> Floats:
     return np.linspace(first, most + 0.03 * (most - first or span), CURVE_POINTS)
 
 
-def _steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: object) -> None:
+def _steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: Any) -> None:
     """Draw the curve where it is determined. It slopes across a cell that has a width."""
     steps = curve.steps
     shown = style.spaced(len(steps.lower), 5 * style.MOST_POINTS)
@@ -133,7 +160,7 @@ def _steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: object)
     y = np.column_stack([shares[shown], shares[shown + 1]]).ravel()
     x, y = np.append(x[0] if np.isinf(x[0]) else start, x), np.append(shares[0], y)
     is_known = np.isfinite(x)
-    ax.plot(x[is_known].clip(start), y[is_known], **line)  # type: ignore[arg-type]
+    ax.plot(x[is_known].clip(start), y[is_known], **line)
 
 
 def _marks(ax: Axes, curve: Curve, colour: str) -> None:
@@ -167,10 +194,12 @@ def _risk_table(ax: Axes, names: list[str], samples: list[Sample]) -> None:
     ax.set_xticks(ticks)
     size = ax.xaxis.label.get_fontproperties().get_size_in_points()
 
-    def write(text: str, x: float, line: float, shift: float = 0, **look: object) -> None:
+    def write(text: str, x: float, line: float, shift: float = 0, **look: Any) -> None:
         offset = shift * size, -(4 + 1.25 * line) * size
         place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "va": "top"}
-        options = place | {"annotation_clip": False, "size": 0.9 * size} | style.AS_TEXT | look
+        options: dict = (
+            place | {"annotation_clip": False, "size": 0.9 * size} | style.AS_TEXT | look
+        )
         ax.annotate(text, (x, 0), offset, **options)
 
     counts = [[f"{each:,.0f}" for each in sample.at_risk(ticks)] for sample in samples]
