@@ -13,8 +13,15 @@ from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import Reader
 from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.survey import Survey
-from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.table import Table, as_frame, refuse_rounded_labels
+from coarse_pp.formula.syntax import Expression, quote
+from coarse_pp.formula.table import (
+    LIKE_A_NUMBER,
+    Table,
+    as_frame,
+    check_text_factor,
+    is_categorical,
+    refuse_rounded_labels,
+)
 from coarse_pp.formula.transforms import Basis, Categories, Evaluator
 from coarse_pp.formula.truncation import End
 from coarse_pp.nonparametric.result import Curves, estimate_curves
@@ -103,11 +110,21 @@ def curves(
     table = rows.table.weighted(screening.weights)
     observed, window, _ = reader.observe(rows._replace(table=table))
     sample = Sample.of(observed, window, screening.weights, screening.design)
+    _refuse_misspellings(reader, table)
     keys, outcome = _keys(reader.right, table), reader.response.outcome
     found = estimate_curves(formula, outcome, sample, keys, notes, reader.frame.index)
     for problem in found.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)
     return found
+
+
+def _refuse_misspellings(reader: Reader, table: Table) -> None:
+    """Check the words that name groups, as `fit` does. Numbers may be typed as text here."""
+    for name in filter(None, (factor.column for factor in reader.right.recipes[0].factors)):
+        if is_categorical(column := table.columns[name]) and not is_categorical(reader.frame[name]):
+            levels = column.cat.categories
+            words = column.cat.remove_categories(levels[levels.str.fullmatch(LIKE_A_NUMBER)])
+            check_text_factor(words, f"C({quote(name)})")
 
 
 def _keys(right: RightSide, table: Table) -> pd.DataFrame:

@@ -306,3 +306,11 @@ def test_nobody_is_at_risk_before_the_first_entry():
     data = {"age": [70, 80, 90], "entry": [65, 65, 75]}
     curves = cp.curves("age ~ 1", data, truncation=("entry", None))
     assert curves.at_risk([60, 65, 75, 80, 95]).iloc[0].tolist() == [0, 2, 1, 2, 0]
+
+
+def test_a_misspelt_group_is_refused_and_codes_are_not():
+    data = {"y": [1, 2, 3], "arm": ["drug", "DRUG", "none"], "dose": ["0.5", "1.5", "none"]}
+    with pytest.raises(cp.DataError, match="differ only in letter case"):
+        cp.curves("y ~ arm", data)
+    assert len(cp.curves("y ~ C(arm)", data).groups) == len(cp.curves("y ~ dose", data).groups) == 3
+    assert cp.curves("y ~ id", {"y": [1, 2], "id": ["01", "02"]}).groups.tolist() == ["01", "02"]

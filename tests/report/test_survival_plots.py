@@ -130,3 +130,12 @@ def test_an_interpolated_band_is_close_to_the_limits_of_a_small_sample(trial):
     outline = pd.DataFrame(ax.collections[0].get_paths()[0].vertices).groupby(0)[1]
     band = outline.agg(["min", "max"])
     assert_allclose(band, fit.average("survival", band.index)[["lower", "upper"]], atol=0.005)
+
+
+def test_interpolated_bounds_are_close_to_the_limits_of_a_small_sample(trial):
+    fit = cp.fit(f"{TIMES} ~ 1", trial[:25], family="weibull", method="mle")
+    lower, upper = drawn(cp.plots.probability, fit).lines[1:3]
+    wanted = fit.average("quantile", -np.expm1(-np.exp(lower.get_ydata())))
+    found = np.log([lower.get_xdata(), upper.get_xdata()]).T
+    # The paper spans about four powers of ten, of which this is 1%.
+    assert_allclose(found, np.log(wanted[["lower", "upper"]]), atol=0.09)

@@ -1,6 +1,7 @@
 """Probability paper, on which the distributions of a fit's family are straight lines."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.propagation import Asked
 
-LINE_POINTS = 25
+LINE_POINTS, KNOTS = 25, 5
 # The ticks, in the order in which they claim their room.
 PERCENTS = [50, 10, 90, 1, 99, 0.1, 99.9, 0.01, 99.99, 1e-3, 1e-4, 1e-5, 5, 20, 2, 30, 70, 95, 0.5]
 PERCENTS += [0.2, 80, 98, 40, 60]
@@ -72,8 +73,7 @@ def probability(
     ax, entries = style.axis_for(ax), []
     lines = _quantiles(fit, groups, np.append(shares, marks), prob, side)
     for group, (x, own), found, colour in zip(groups, points, lines, style.COLOURS, strict=False):
-        values = found[["estimate", "lower", "upper"]].to_numpy()
-        values = np.where(np.isfinite(values) & (values > fit.family.floor), values, np.nan)
+        values = np.where(np.isfinite(found) & (found > fit.family.floor), found, np.nan)
         ax.plot(values[:LINE_POINTS, 0], height(shares), color=colour, linewidth=1.5)
         ax.plot(values[:LINE_POINTS, 1:], height(shares), "--", color=colour, linewidth=0.9)
         ax.plot(x, height(own), "o", color=colour, markersize=4 if len(x) < 100 else 2)
@@ -142,16 +142,32 @@ def _positions(group: Group, floor: float) -> tuple[Floats, Floats]:
     return steps.upper[kept], shares[kept]
 
 
+@np.errstate(all="ignore")
 def _quantiles(
     fit: RegressionFit, groups: list[Group], shares: Floats, prob: float, side: str | None
-) -> list[pd.DataFrame]:
-    """Return each group's quantiles: those of its own rows, or else of all under its setting."""
-    if groups[0].sample is None:
-        return [
-            fit.average("quantile", shares, setting=g.setting, prob=prob, side=side) for g in groups
-        ]
-    found = fit.average("quantile", shares, by=list(groups[0].setting), prob=prob, side=side)
-    return [found.iloc[at : at + len(shares)] for at in range(0, len(found), len(shares))]
+) -> Floats:
+    """Return estimates and limits, shaped (groups, shares, 3). Any mark is the last share.
+
+    A group's quantiles are those of its own rows, or else of all the rows under its setting. Limits
+    that need draws are slow, so their distance from the delta method's is interpolated.
+    """
+
+    def found(at: Floats, intervals: str | None = None) -> Floats:
+        ask = partial(fit.average, "quantile", at, prob=prob, side=side, intervals=intervals)
+        if groups[0].sample is None:
+            table = pd.concat([ask(setting=group.setting) for group in groups])
+        else:
+            table = ask(by=list(groups[0].setting))
+        return np.array(table[["estimate", "lower", "upper"]]).reshape(len(groups), -1, 3)
+
+    if fit.method == "nuts" or fit.uncertainty.is_endless:
+        return found(shares)
+    places, knots = np.arange(LINE_POINTS), style.spaced(LINE_POINTS, KNOTS)
+    lines, exact = found(shares, "wald"), found(np.append(shares[knots], shares[LINE_POINTS:]))
+    gap, close = (np.divide, np.multiply) if fit.family.log_link else (np.subtract, np.add)
+    gaps = gap(exact[:, :KNOTS], lines[:, knots])
+    between = np.apply_along_axis(partial(np.interp, places, knots), 1, gaps)
+    return np.hstack([close(lines[:, places], between), exact[:, KNOTS:]])
 
 
 def _in_words(estimate: float, lower: float, upper: float) -> str:
@@ -163,12 +179,11 @@ def _in_words(estimate: float, lower: float, upper: float) -> str:
     return f"= {format_number(estimate)} ({limits})"
 
 
-def _frame(ax: Axes, lines: list[pd.DataFrame], points: list[Floats], is_log: bool) -> None:
+def _frame(ax: Axes, lines: Floats, points: list[Floats], is_log: bool) -> None:
     """Show the points, the lines and any mark. Wide bounds may run off the paper."""
-    marked = [each[["lower", "upper"]].to_numpy()[LINE_POINTS:].ravel() for each in lines]
-    estimates = np.concatenate([each["estimate"] for each in lines])
+    estimates, marked = lines[..., 0].ravel(), lines[:, LINE_POINTS:].ravel()
     if np.isfinite(estimates).all():
-        x = np.concatenate([estimates, *points, *marked])
+        x = np.concatenate([estimates, *points, marked])
         x = np.log(x[x > 0]) if is_log else x
         x = x[np.isfinite(x)]
         ends = np.array([x.min(), x.max()]) + np.ptp(x) * np.array([-0.06, 0.06])
