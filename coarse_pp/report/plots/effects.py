@@ -113,6 +113,7 @@ def draw_along(
 
 def feature_words(outcome: str, kind: str, at: Any = None) -> str:
     """Name a kind of prediction, with its point if it has only one."""
+    outcome = f"value ({outcome})" if " to " in outcome else outcome  # named by its two ends
     point = "each value" if at is None else format_value(at)
     return {
         "quantile": f"{'' if at is None else f'{point} '}quantile of {outcome}",
