@@ -109,6 +109,7 @@ class Univariate(Family):
             f"{outcome} is negative, but the {self.name} family has only counts"
             if self.discrete
             else f"{outcome} is 0 or less, but the {self.name} family has only positive "
-            "values. If it means 'below a limit', give the limit as the upper end"
+            "values. If it means 'below a limit', give the limit as the upper end, or name its "
+            "column in flagged(result, qualifier, limit=...)"
         )
         refuse_rows(self.lies_above(sets.upper), why, labels)

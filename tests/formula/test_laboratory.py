@@ -279,3 +279,9 @@ def test_indicators_and_groups_are_not_flags():
 def test_a_mic_may_be_followed_by_its_interpretation():
     found = observed("dilution(mic)", {"mic": ["<=1 S", "4 S", "8/4 (I)", ">16 R"]})
     assert_allclose(found, [[-np.inf, 1], [2, 4], [4, 8], [16, np.inf]])
+
+
+def test_a_nondetect_stored_as_0_is_told_to_name_its_limit():
+    data = {"v": [0, 1, 2, 3], "q": ["<", "", "", ""]}
+    with pytest.raises(cp.DataError, match=r"In row 0, v is 0 or less.*qualifier, limit="):
+        cp.fit("flagged(v, q) ~ 1", data, family="lognormal", method="mle")
