@@ -17,7 +17,7 @@ from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, pr
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.log_rank import LogRank, log_rank
 from coarse_pp.nonparametric.sample import Estimator, Sample
-from coarse_pp.results.propagation import COLUMNS, Asked
+from coarse_pp.results.propagation import Asked
 
 MOST_GROUPS = 1000
 
@@ -100,8 +100,8 @@ class Curves:
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
             `at`. Past the last follow-up, or below the lowest detection limit, the estimate is NaN.
         """
-        points, scores = _numbers("at", at), Asked(prob, side).scores
-        return self._table(lambda curve: curve.survival(points, scores), "at", at)
+        points, scores = _numbers("at", at), (asked := Asked(prob, side)).scores
+        return self._table(lambda curve: curve.survival(points, scores), asked, "survival", at)
 
     def cdf(self, at: ArrayLike, *, prob: float = 0.95, side: str | None = None) -> pd.DataFrame:
         """Return the share of each group at or below a value.
@@ -115,13 +115,13 @@ class Curves:
         -------
         DataFrame
         """
-        points, scores = _numbers("at", at), -Asked(prob, side).scores[::-1]
+        points, scores = _numbers("at", at), -(asked := Asked(prob, side)).scores[::-1]
 
         def answer(curve: Curve) -> Floats:
             estimate, error, lower, upper = curve.survival(points, scores).T
             return np.column_stack([1 - estimate, error, 1 - upper, 1 - lower])
 
-        return self._table(answer, "at", at)
+        return self._table(answer, asked, "cdf", at)
 
     def quantile(
         self, p: ArrayLike = 0.5, *, prob: float = 0.95, side: str | None = None
@@ -142,10 +142,12 @@ class Curves:
             `p`. A quantile that the curve never reaches is NaN, and such a limit is infinite. The
             standard error is the one that the width of the 95% interval implies.
         """
-        shares, scores = _numbers("p", p), Asked(prob, side).scores
+        shares, scores = _numbers("p", p), (asked := Asked(prob, side)).scores
         if not np.all((shares > 0) & (shares < 1)):
             raise DataError(f"p must lie between 0 and 1, not {p!r}.")
-        return self._table(lambda curve: [curve.quantile(each, scores) for each in shares], "p", p)
+        return self._table(
+            lambda curve: [curve.quantile(each, scores) for each in shares], asked, "quantile", p
+        )
 
     def mean(
         self, upto: ArrayLike | None = None, *, prob: float = 0.95, side: str | None = None
@@ -171,10 +173,13 @@ class Curves:
         FitWarning
             If a mean is NaN, because some of the mass lies in an open end.
         """
-        ends, scores = _numbers("upto", np.inf if upto is None else upto), Asked(prob, side).scores
+        ends, asked = _numbers("upto", np.inf if upto is None else upto), Asked(prob, side)
+        kind, scores = "mean" if upto is None else "restricted_mean", asked.scores
         if np.isneginf(ends).any():
             raise DataError("upto cannot be minus infinity.")
-        found = self._table(lambda curve: [curve.mean(end, scores) for end in ends], "upto", upto)
+        found = self._table(
+            lambda curve: [curve.mean(end, scores) for end in ends], asked, kind, upto
+        )
         unknown = found["estimate"].isna().to_numpy().reshape(-1, len(ends)).any(axis=1)
         if unknown.any():
             last = self._followed_to
@@ -270,12 +275,17 @@ class Curves:
     def _of(self, chosen: np.ndarray) -> str:
         return f" for {listing(np.array(self._names)[chosen])}" if self.by else ""
 
-    def _table(self, answer: Callable[[Curve], Any], name: str, given: Any) -> pd.DataFrame:
-        index = self.groups
+    def _table(
+        self, answer: Callable[[Curve], Any], asked: Asked, kind: str, given: Any
+    ) -> pd.DataFrame:
+        name = {"quantile": "p", "restricted_mean": "upto"}.get(kind, "at")
+        index, about = self.groups, dict[str, Any](kind=kind, outcome=self.outcome)
         if np.ndim(given):
             points = pd.Index(_numbers(name, given), name=name)
             index = _crossed(index, points) if self.by else points
-        return pd.DataFrame(np.vstack([answer(each) for each in self._curves]), index, COLUMNS)
+        elif given is not None:
+            about["at"] = float(_numbers(name, given)[0])
+        return asked.table(np.vstack([answer(each) for each in self._curves]), index, **about)
 
 
 def estimate_curves(

@@ -159,3 +159,15 @@ def test_an_interval_is_named_after_its_ends(ends, name):
     from coarse_pp.formula.syntax import tokenize
 
     assert Response(tokenize(f"interval({ends})")).outcome == name
+
+
+def test_the_tables_of_curves_say_what_they_hold():
+    curves = cp.curves("days ~ arm", {"days": [1, 2, 3, 4, 5, 6], "arm": list("ababab")})
+    for table, words in [
+        (curves.mean(), "Mean days"),
+        (curves.mean(4, prob=0.9), "Restricted mean days up to 4"),
+        (curves.cdf(3), "Share with days up to 3"),
+        (curves.quantile(0.25), "0.25 quantile of days"),
+    ]:
+        assert cp.plots.forest(table, ax=Figure().subplots()).get_xlabel() == words
+    assert curves.survival([2, 3], prob=0.9).attrs["prob"] == 0.9
