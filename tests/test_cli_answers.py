@@ -152,7 +152,7 @@ def test_a_fit_takes_a_design_a_fixed_shape_and_questions(run, trial, reports):
     assert_same(found["summary"], fit.summary()[NUMBERS])
     assert_same(found["table"][:1], fit.contrast("arm"))
     assert [row["term"] for row in found["table"]] == [None] * 3 + ["arm", "age"]
-    assert list(reports[0]) == ["Contrast of arm", "Ratios"]
+    assert list(reports[0]) == ["Contrast of arm: mean, difference from a", "Ratios: hazard"]
 
 
 @pytest.mark.slow
@@ -202,3 +202,18 @@ def test_a_refusal_is_in_the_words_of_the_shell(run, saved, words, message):
 def test_the_keywords_of_a_transform_are_not_respelled():
     message = "The form is scale(x, center=..., scale=...)."
     assert with_shell_options(message) == message
+
+
+def test_a_title_names_the_defaults_and_what_is_compared(run, saved):
+    for words, title in [
+        ("ratios", "Ratios: hazard"),
+        ("average", "Average: mean"),
+        ("contrast arm=b|a --kind median --scale ratio", "Contrast of arm=b|a: median, ratio to b"),
+    ]:
+        command, *others = words.split()
+        assert document(run, command, saved, *others, "--intervals", "wald")["question"] == title
+
+
+def test_a_column_that_is_set_twice_takes_both_values(run, saved, fit):
+    found = document(run, "average", saved, "--setting", "arm=a", "--setting", "arm=b")
+    assert_same(found["table"], fit.average(setting={"arm": ["a", "b"]}))

@@ -32,9 +32,9 @@ _CURVES = {
 _ONE_ROW = pd.RangeIndex(1)
 
 
-def asked_of_fit(args: Namespace) -> dict[str, tuple[str, Any, dict[str, Any]]]:
-    """Return the arguments of `ask` for each question among the options of ``fit``, by title."""
-    shared, found, used = given(args, OPTIONS.keys() - {"by"}), {}, set[str]()
+def asked_of_fit(args: Namespace) -> list[tuple[str, Any, dict[str, Any]]]:
+    """Return the arguments of `ask` for each question among the options of ``fit``."""
+    shared, found, used = given(args, OPTIONS.keys() - {"by"}), [], set[str]()
     for name in ON_FIT:
         # The kinds of ratio are not those of an average.
         takes = set(QUESTIONS[name].options) - ({"kind"} if name == "ratios" else set())
@@ -45,7 +45,7 @@ def asked_of_fit(args: Namespace) -> dict[str, tuple[str, Any, dict[str, Any]]]:
                 subject, options = None, options | {"kind": subject}
             elif name == "derive":
                 _function(subject := [subject])  # A slip in it need not wait for the fit.
-            found[title_of(name, subject, options)] = name, subject, options
+            found.append((name, subject, options))
     if unused := sorted(shared.keys() - used):
         raise DataError(
             f"No question takes {listing(f'--{name}' for name in unused)}. Ask one that does, as "
@@ -55,7 +55,7 @@ def asked_of_fit(args: Namespace) -> dict[str, tuple[str, Any, dict[str, Any]]]:
 
 
 def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
-    """Say what was asked, as in ``Contrast of arm: survival at 365, ratio``."""
+    """Say what was asked, as in ``Contrast of arm: survival at 365, ratio to placebo``."""
     subjects = subject if isinstance(subject, list) else [subject]
     start = {"test": "Tests of the terms", "derive": "Estimate"}.get(name, name.capitalize())
     feature = [options.get("kind", "").replace("_", " ")]
@@ -69,19 +69,28 @@ def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
     return ": ".join(filter(None, [start, ", ".join(filter(None, words))]))
 
 
-def ask(fit: Any, name: str, subject: Any, options: dict[str, Any]) -> pd.DataFrame:
-    """Call the method `name` of one fit or of many, given the words that were typed."""
-    options, first = with_numbers(options, pd.DataFrame()), []
+def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, pd.DataFrame]:
+    """Call the method `name` of one fit or of many, and return the answer with its title."""
+    options, first = with_numbers(typed, pd.DataFrame()), []
     if "setting" in options:
-        options["setting"] = dict(_column_values(fit, each) for each in options["setting"])
+        options["setting"] = {}
+        for column, values in (_column_values(fit, each) for each in typed["setting"]):
+            options["setting"].setdefault(column, []).extend(values)
     if name == "contrast":
         first = [dict([_column_values(fit, subject)]) if "=" in subject else subject]
     elif name == "derive":
         first = [_function(subject)]
     found = getattr(fit, name)(*first, **options)
     if name == "score":
-        return pd.DataFrame({"estimate": found}, ["log_score"])
-    return found
+        found = pd.DataFrame({"estimate": found}, ["log_score"])
+    # The title names the defaults too, since a bare ratio could be of hazards or of times.
+    about, said = found.attrs, dict(typed)
+    if kind := about.get("scale" if name == "ratios" else "kind"):
+        said.setdefault("kind", kind)
+    if compared := about.get("compared"):
+        word = "ratio to" if about["scale"] == "ratio" else "difference from"
+        said["scale"] = f"{word} {compared[1]}"
+    return title_of(name, subject, said), found
 
 
 def shown_in_report(answers: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -16,7 +16,6 @@ from coarse_pp.cli.answers import (
     ask_curves,
     asked_of_fit,
     shown_in_report,
-    title_of,
     with_numbers,
 )
 from coarse_pp.cli.arguments import parser
@@ -79,7 +78,8 @@ def fit(args: Namespace) -> Result:
     others = {"--report": report, "--save": args.save, "--summary": args.summary}
     with Keeper.open(args, args.output, [args.file], others) as keep:
         found = _fitted(args)
-        answers = {title: _explained(found, ask(found, *each)) for title, each in questions.items()}
+        asked = (ask(found, *each) for each in questions)
+        answers = {title: _explained(found, table) for title, table in asked}
         found.report(keep.scratch["--report"], shown_in_report(answers) or None)
         if args.save:
             found.save(keep.scratch["--save"])
@@ -136,10 +136,9 @@ def answer(args: Namespace) -> Result:
         saved: Any = cp.load(args.fit)
         model = saved if name == "derive" else _regression(saved, args)
         subject, options = getattr(args, "subject", None), given(args, QUESTIONS[name].options)
-        title = title_of(name, subject, options)
         if file:
             options |= {"data": read(args, roles_in(model, args)), **given(args, ["date_order"])}
-        table = ask(model, name, subject, options)
+        title, table = ask(model, name, subject, options)
         criteria = _criteria(saved) if name == "test" else {}
         result = keep(flat(table, "quantity"), saved.problems, {"question": title} | criteria)
     print(f"{printable(title)}\n{table_text(table)}")
