@@ -104,17 +104,27 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
     return result_table(fit.contrast(**{**options, "column": column}))
 
 
+def rows_and_points(index: pd.Index) -> tuple[pd.Index, list[pd.Index]]:
+    """Split a prediction's index into the rows' own labels and the level that points add to it."""
+    if index.names[1:] in (["at"], ["label"]):
+        return index.get_level_values(0), [index.get_level_values(1)]
+    return index.to_flat_index(), []
+
+
 def _without_labels(
     table: pd.DataFrame, labels: pd.Index, numbers: pd.Index, columns: list[str]
 ) -> pd.DataFrame:
-    """Number the rows of a prediction for the fitted table, or for one whose index has its name."""
-    index, labels = table.index, labels.to_flat_index()
-    # A list of points adds a last level to the rows' own index.
-    points = [index.get_level_values(-1)] if index.names[1:] in (["at"], ["label"]) else []
-    rows = index.get_level_values(0) if points else index.to_flat_index()
-    is_known, is_counted = rows.isin(labels), rows.equals(pd.RangeIndex(len(rows)))
-    is_like = rows.name == labels.name if rows.name not in (None, "row") else is_known.any()
-    if not is_like or rows.name in columns or is_counted:
+    """Number the rows of a prediction, since their labels may identify people."""
+    (rows, points), about, names = rows_and_points(table.index), table.attrs, table.index.names
+    own = names[: len(names) - len(points)]
+    if set(own) <= set(columns) or rows.equals(pd.RangeIndex(len(rows))):
+        return table
+    labels, fitted_names = labels.to_flat_index(), labels.names
+    is_known, is_unnamed = rows.isin(labels), set(own) <= {None, "row"}
+    # An average has named levels, or else one row that is called by its kind.
+    is_predicted = "kind" in about and "compared" not in about and about["kind"] not in rows
+    is_like = (is_predicted or is_known.any()) if is_unnamed else own == fitted_names
+    if not about.get("is_by_row", is_like):
         return table
     if is_known.all() and labels.is_unique:
         rows = numbers[labels.get_indexer(rows)].rename("row")

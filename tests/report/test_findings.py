@@ -229,12 +229,17 @@ def test_predictions_do_not_leak_row_labels(name, words):
     tables = [
         fit.predict(data.iloc[[77]], "median"),
         fit.predict(data.iloc[98:103], "survival", at=[100, 200]),
-        fit.predict(pd.DataFrame({"nodes": [3]}, ["a typical patient"])),
+        fit.predict(pd.DataFrame({"nodes": [3]}, ["a typical patient"]).rename_axis("case")),
+        fit.predict(data.tail(2)),
+        fit.predict(data.tail(2), "survival", at=[100, 200]),
+        fit.predict(data.tail(2)).iloc[0],
+        fit.average("median"),
     ]
-    text = words(fit, tables + [fit.predict(data.tail(2))] * bool(name))
+    text = words(fit, tables)
     assert not re.search(r"ID\d", text)
     assert "77 {} {} to {}".format(*format_answer(*tables[0][ENDS].iloc[0])) in text
     assert "a typical patient" in text
+    assert "median {} {} to {}".format(*format_answer(*tables[-1][ENDS].iloc[0])) in text
 
 
 @pytest.mark.slow
