@@ -302,3 +302,23 @@ def test_processes_give_the_same_posteriors(wells):
 def test_a_stacked_table_still_says_what_it_holds(fits):
     own = fits["a"].ratios(intervals="wald").attrs
     assert own["scale"] and own.items() <= fits.ratios(intervals="wald").attrs.items()
+
+
+@pytest.mark.parametrize(("usual", "odd", "blank"), [("U", "T", ""), (-1, 1, None)])
+def test_a_flag_is_true_only_if_the_whole_column_holds_truths(usual, odd, blank):
+    flags = [flag if at < 2 else blank for flag in (usual, odd) for at in range(6)]
+    data = pd.DataFrame({"well": np.repeat(["a", "b"], 6), "v": [1, 1, 3, 2, 5, 4] * 2, "q": flags})
+    fits = cp.fit_each(f"flagged(v, q, below=[{usual!r}]) ~ 1", data, by="well", **MLE)
+    assert list(fits) == ["a"]
+    assert "In rows 6 and 7, q holds the unknown flag" in fits.failures["reason"]["b"]
+    assert "b" not in cp.fit_each("flagged(v, q) ~ 1", data.replace({-1: "U"}), by="well", **MLE)
+    listed = f"flagged(v, q, below=[{usual!r}], measured=[{odd!r}]) ~ 1"
+    assert cp.fit_each(listed, data, by="well", **MLE)["b"].dataset.observed.is_exact.all()
+    truths = data.assign(q=["T", "T", "F", "", "F", "F"] * 2)
+    assert len(cp.fit_each("flagged(v, q) ~ 1", truths, by="well", **MLE)) == 2
+
+
+def test_a_status_of_1_and_2_is_refused_beside_a_code_for_missing():
+    data = {"site": list("aaaabbbb"), "t": range(1, 9), "status": [1, 1, 1, 1, 1, 2, 2, 9]}
+    with pytest.raises(cp.DataError, match="status"):
+        cp.fit_each("surv(t, status) ~ 1", data, by="site", missing="9", **MLE)

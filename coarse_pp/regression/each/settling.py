@@ -13,10 +13,12 @@ import pandas as pd
 from coarse_pp.data.cells import MARKS, number_pattern
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import parse_ends
+from coarse_pp.data.spellings import spelled
 from coarse_pp.data.types import Indices
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.families.standard import get_family
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
+from coarse_pp.formula.flags import TRUTHS, read_signs
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.reader import Reader
 from coarse_pp.formula.right_side import RightSide
@@ -57,6 +59,7 @@ class Settled:
     def __init__(self, formula: str, source: Any, split: Split, options: dict[str, Any]) -> None:
         self.split, self.options = split, dict(options)
         self.reader: Reader | None = None
+        self._unknown: pd.Series | None = None
         if outcome := response_column(formula):
             right = self._read_labels(formula, source, outcome)
         else:
@@ -67,6 +70,7 @@ class Settled:
         if self.reader:
             self._refuse_stray_flags(self.reader, source)
             self._refuse_statuses(self.reader)
+            self._settle_truths(self.reader)
             self._close_gaps(self.reader)
         self._settle_dot(formula, source, right)
         with suppress(DataError):  # Else each group is converted alone, and only some are refused.
@@ -74,6 +78,14 @@ class Settled:
 
     def rows(self, chosen: Indices) -> pd.DataFrame:
         """Return some rows, with their dates and amounts read."""
+        if self._unknown is not None and (flags := self._unknown.iloc[chosen]).notna().any():
+            why = (
+                f"{flags.name} holds the unknown flag "
+                f"{listing(map(repr, flags.dropna().drop_duplicates().tolist()))}. The column also "
+                f"holds {self._other_flags}, so it is not one of true and false. Say what each "
+                "flag means, by listing it in the call's below=[...], above=[...] or measured=[...]"
+            )
+            refuse_rows(flags.notna().to_numpy(), why, flags.index)
         return self._converted(self.frame.iloc[chosen])
 
     def _read_numbers(self, formula: str, source: Any) -> RightSide:
@@ -177,8 +189,23 @@ class Settled:
     def _refuse_statuses(self, reader: Reader) -> None:
         """Refuse a status of 1 and 2, which a group with only the 1 would take for events."""
         event = reader.response.arguments.get("event")
-        if event and event.column and set(self.frame[event.column].dropna()) == {1, 2}:
-            reader.observe(reader.screen(self.frame).complete())
+        if event and event.column:
+            cells = reader.blanked(self.frame)[event.column].dropna().drop_duplicates()
+            if set(map(spelled, cells.tolist())) - {""} == {"1", "2"}:
+                reader.observe(reader.screen(self.frame).complete())
+
+    def _settle_truths(self, reader: Reader) -> None:
+        """Find unknown flags such as T (trace), which a group with no others would read as true."""
+        flags = reader.response.reported.flags
+        if not flags or not flags.qualifier.column:
+            return
+        cells = reader.blanked(self.frame)[flags.qualifier.column]
+        distinct = cells.dropna().drop_duplicates().tolist()
+        is_truth = cells.isin([each for each in distinct if spelled(each) in TRUTHS])
+        if (is_unknown := is_truth & (read_signs(cells, flags.own) == "?")).any():
+            self._unknown = cells.astype(object).where(is_unknown.to_numpy())
+            others = (each for each in distinct if spelled(each) not in {"", *TRUTHS})
+            self._other_flags = listing(map(repr, others))
 
     def _close_gaps(self, reader: Reader) -> None:
         """Close the gaps in one scheme of bands, of which a small group may have no neighbours."""
