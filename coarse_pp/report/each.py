@@ -17,6 +17,7 @@ from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.page import _PACKAGES, _TEMPLATES
 from coarse_pp.report.plots.forests import forest_height, quantity_of, result_table
+from coarse_pp.report.requested import rows_and_points
 from coarse_pp.report.sections import Section
 from coarse_pp.results.row_names import RowNames
 
@@ -82,27 +83,29 @@ def _shown(fits: Fits, title: Any, given: Any, most_plots: int) -> dict[str, Any
             "titles to such tables."
         )
     table = result_table(given)
-    if fits._split.labels.name in table.index.names[depth:] or "row" in table.index.names[depth:]:
-        table = _without_row_labels(fits, table)
+    # Some of pandas' methods drop a table's attrs, and then only the names tell of its rows.
+    is_named = not {"row", *fits._split.labels.names}.isdisjoint(table.index.names[depth:])
+    if table.attrs.get("is_by_row", is_named) and table.index.nlevels > depth:
+        table = _without_row_labels(table, depth)
     inner = list(range(depth, table.index.nlevels))
     parts = table.groupby(level=inner, sort=False, dropna=False) if inner else [((), table)]
     images = []
     for key, part in list(parts)[:most_plots]:
         draw = partial(plots.forest, part.droplevel(inner) if inner else part)
         images.append((_name(key), picture(draw, WIDE, forest_height(len(part)))))
-    side, prob = table.attrs.get("side"), table.attrs.get("prob", 0.95)
-    rows = []
+    side, prob = str(table.attrs.get("side")).lower(), table.attrs.get("prob")
+    interval, rows = f"{side} limit" if side in ("lower", "upper") else "interval", []
     for key, numbers in zip(table.index.to_frame().to_numpy(object), table.to_numpy(), strict=True):
         estimate, lower, upper = format_answer(*numbers)
-        limits = {"lower": lower, "upper": upper}.get(str(side).lower(), f"{lower} to {upper}")
+        limits = {"lower": lower, "upper": upper}.get(side, f"{lower} to {upper}")
         rows.append(
             (list(map(format_value, key)), estimate, "" if pd.isna(numbers).all() else limits)
         )
     return {
         "title": str(title or quantity_of(table)),
         "names": table.index.names,
-        "interval": f"{100 * prob:.6g}% "
-        + (f"{side} limit" if side in ("lower", "upper") else "interval"),
+        "interval": f"{100 * prob:.6g}% {interval}" if prob else interval.capitalize(),
+        "compared": table.attrs.get("compared"),
         "rows": rows[:MOST_ROWS],
         "count": len(rows),
         "images": images,
@@ -111,17 +114,13 @@ def _shown(fits: Fits, title: Any, given: Any, most_plots: int) -> dict[str, Any
     }
 
 
-def _without_row_labels(fits: Fits, table: pd.DataFrame) -> pd.DataFrame:
+def _without_row_labels(table: pd.DataFrame, depth: int) -> pd.DataFrame:
     """Number the rows of a prediction within each group, since labels may identify people."""
-    keys, depth = (
-        table.index.to_frame(index=False, name=range(table.index.nlevels)),
-        fits.groups.nlevels,
-    )
-    keys[depth] = keys.groupby(list(range(depth)))[depth].transform(
-        lambda rows: rows.factorize()[0]
-    )
-    names = [*table.index.names[:depth], "position", *table.index.names[depth + 1 :]]
-    return table.set_axis(pd.MultiIndex.from_frame(keys, names=names))
+    groups = [table.index.get_level_values(level) for level in range(depth)]
+    rows, points = rows_and_points(table.index.droplevel(list(range(depth))))
+    codes = pd.Series(rows.factorize(use_na_sentinel=False)[0], name="position")
+    positions = codes.groupby(groups).transform(lambda own: own.factorize()[0])
+    return table.set_axis(pd.MultiIndex.from_arrays([*groups, positions, *points]))
 
 
 def _name(key: Any) -> str:

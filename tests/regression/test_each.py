@@ -322,3 +322,23 @@ def test_a_status_of_1_and_2_is_refused_beside_a_code_for_missing():
     data = {"site": list("aaaabbbb"), "t": range(1, 9), "status": [1, 1, 1, 1, 1, 2, 2, 9]}
     with pytest.raises(cp.DataError, match="status"):
         cp.fit_each("surv(t, status) ~ 1", data, by="site", missing="9", **MLE)
+
+
+@pytest.mark.parametrize("names", [["mrn"], ["ward", "mrn"]])
+def test_a_report_prints_no_label_of_new_rows(fits, names, tmp_path):
+    new = pd.DataFrame({"arm": ["p", "q"], "ward": "WARD-9", "mrn": ["MRN-1", "MRN-2"]})
+    new = new.set_index(names)
+    tables = {"One": fits.predict(new, intervals="wald")}
+    tables["Two"] = fits.predict(new, "cdf", at=[2], intervals="wald")
+    fits.report(path := tmp_path / "page.html", tables)
+    assert "MRN-" not in (page := path.read_text("utf-8")) and "WARD-" not in page
+    assert page.count("<th>position</th>") == 2
+
+
+def test_a_report_states_the_level_of_its_intervals_and_what_is_compared(fits, tmp_path):
+    tables = {"Narrow": fits.summary(0.8, "wald").xs("sigma", level=1)}
+    tables["Arms"] = fits.contrast("arm", prob=0.9, side="Upper", intervals="wald")
+    fits.report(path := tmp_path / "page.html", tables)
+    page = path.read_text("utf-8")
+    assert "80% interval" in page and "90% upper limit" in page
+    assert "compares with <code>arm</code> = p" in page

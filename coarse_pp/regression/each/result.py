@@ -83,9 +83,11 @@ class Fits(Mapping[Any, AnsweringFit]):
         own = (f"{group_name(key)}: {text}" for key, fit in self.items() for text in fit.problems)
         return [*self._notes, *own]
 
-    def summary(self, *args: Any, **options: Any) -> pd.DataFrame:
+    def summary(self, prob: float = 0.95, *args: Any, **options: Any) -> pd.DataFrame:
         """Tabulate every group's parameters. See `Fit.summary`."""
-        return self._ask("summary", "parameter", args, options, self._named_coefficients)
+        table = self._ask("summary", "parameter", (prob, *args), options, self._named_coefficients)
+        table.attrs["prob"] = prob
+        return table
 
     def predict(self, data: Any = None, *args: Any, **options: Any) -> pd.DataFrame:
         """Predict for each group's fitted rows, or for new ones. See `RegressionFit.predict`."""
@@ -225,7 +227,7 @@ class Fits(Mapping[Any, AnsweringFit]):
         # A failure's long reason in every table would crowd the numbers out of its printout.
         problems = dict.fromkeys(rows, "no estimate") | problems
         table = stack(list(self.groups.names), tables, problems, inner, own_rows)
-        table.attrs["side"] = options.get("side")
+        table.attrs |= {"side": options.get("side"), "is_by_row": method == "predict"}
         is_plain = table.index.names[self.groups.nlevels :] == ["quantity"]
         return table.droplevel(-1) if is_plain and _is_one_number(method, table) else table
 
