@@ -19,7 +19,6 @@ from coarse_pp.cli.process import _LOST
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.families import from_pymc, pymc_family
 from coarse_pp.families.standard import get_family
-from coarse_pp.regression.answers.family_check import _chance
 from coarse_pp.regression.answers.law import Law
 from tests.laws import mle
 
@@ -133,7 +132,8 @@ def test_the_family_check_is_that_of_scipys_scores_and_tails(text):
     terms = np.polynomial.legendre.legvander(2 * shares - 1, 4).mean(axis=0)[:, 1:]
     left = (terms - scores @ np.linalg.lstsq(scores, terms)[0]) * np.sqrt([3, 5, 7, 9])
     variances, axes = np.linalg.eigh(left.T @ left)
-    wanted, _ = _chance(left.sum(axis=0) @ axes, variances, len(values))
+    statistic = np.sum((left.sum(axis=0) @ axes) ** 2 / (variances + 6 + len(values)))
+    wanted = stats.chi2.sf(statistic, max(np.sum(variances / (variances + 1)), 1))
     assert fitted(text).family_check().p_value == pytest.approx(wanted, rel=1e-3)
 
 
