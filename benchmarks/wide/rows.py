@@ -276,7 +276,16 @@ for groups in ("average", "zero", "new"):
     add(name, K, lambda grouped, table, g=groups: grouped.predict(table, "cdf", 3, groups=g))
 methods("CategoricalFit", "categorical", K, "predict shares bounds information_lost")
 methods("CategoricalFit", "categorical", 20 * K, impute=ANSWERS["impute"])
-methods("DistributedFit", "distributed", 2 * K, predict=ANSWERS["predict"])
+methods(
+    "DistributedFit",
+    "distributed",
+    2 * K,
+    "ratios test",
+    predict=ANSWERS["predict"],
+    average=lambda it, table: it.average("median", data=table),
+    contrast=lambda it, table: it.contrast("site", data=table),
+    **{name: QUESTIONS_OF_A_FIT[name] for name in ("derive", "score")},
+)
 add("fit_each", 2 * K, lambda table: fit_clinics(table))
 methods("Fits", "clinics", K, "summary predict average ratios test")
 methods("Fits", "clinics", K, contrast=lambda it: it.contrast({"x": (0, 1)}))

@@ -49,7 +49,7 @@ def state_from_sums(
         squares = total(lambda x, w=None: _sum((x - (centre or 0)) ** 2, w))
         if squares <= rows * (1e-14 * summed / rows) ** 2:
             raise too_few_values(source)
-        # Weights that are shares leave no degree of freedom to take away.
+        # A single row leaves no degree of freedom to take away.
         scale = float(np.sqrt(squares / (rows - ddof if rows >= ddof + 1 else rows)))
     return {"ddof": ddof, "center": centre, "scale": None if scale is False else scale}
 

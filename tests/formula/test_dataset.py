@@ -57,10 +57,10 @@ def test_categories_keep_their_order():
 
 
 def test_weights_of_zero_drop_rows_without_a_note():
-    data = pd.DataFrame({"y": [1, 2, 3, 4], "x": [1, None, 3, 5], "n": [2, 0, 0.5, None]})
+    data = pd.DataFrame({"y": [1, 2, 3, 4], "x": [1, None, 3, 5], "n": [2, 0, 3, None]})
     for weights in ("n", data.n, list(data.n)):
         found = read_dataset("y ~ x", data, weights=weights)
-        assert_array_equal(found.weights, [2, 0.5])
+        assert_array_equal(found.weights, [2, 3])
         assert list(found.frame.index) == [0, 2]
         assert found.notes[0].startswith("1 of 4 rows") and found.notes[0].endswith("(row 3).")
     assert read_dataset("y ~ .", data, weights="n").mean.names == ["Intercept", "x"]

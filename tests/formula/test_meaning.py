@@ -195,7 +195,7 @@ def test_a_blank_end_of_truncation_is_missing(truncation):
 def test_the_advice_for_failures_and_suspensions_is_right():
     table = field("failed_suspended")
     (advised,) = re.findall(r"surv\(.*?\)", refusal("surv(hours, state)", table))
-    assert_allclose(estimates(advised, table, "weibull"), [6.88900, 0.46894], atol=1e-5)
+    assert_allclose(estimates(advised, table, "weibull")[:2], [6.88900, 0.46894], atol=1e-5)
 
 
 @pytest.mark.parametrize(

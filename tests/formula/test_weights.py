@@ -6,6 +6,7 @@ import pytest
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
 
+import coarse_pp as cp
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset
 
@@ -63,9 +64,9 @@ def test_every_part_of_a_formula_is_weighted():
 
 
 @pytest.mark.parametrize(
-    ("term", "unweighted"), [("scale(x)", "standardize(x)"), ("bs(x, df=6)", "bs(x, df=6)")]
+    ("term", "unweighted"), [("scale(x)", "scale(x)"), ("bs(x, df=6)", "bs(x, df=6)")]
 )
-def test_weights_may_be_shares(term, unweighted):
+def test_equal_sampling_weights_change_no_transform(term, unweighted):
     table = counted(0)
-    found = read_dataset(f"y ~ {term}", table, weights=np.full(30, 1 / 30))
+    found = read_dataset(f"y ~ {term}", table, survey=cp.Survey(weights=np.full(30, 1 / 30)))
     assert_allclose(found.mean.matrix, model_matrix(unweighted, table), atol=1e-10)

@@ -211,5 +211,5 @@ def test_a_prediction_stays_in_its_interval_beside_a_ridge(seed):
     values = stats.truncnorm.rvs(-0.3, np.inf, 0.3, size=60, random_state=seed)
     table = pd.DataFrame({"y": values, "x": np.resize([-1, 0, 1], 60)})
     fit = cp.fit("y ~ x", table, family="normal", truncation=(0, None), **MLE)
-    estimate, lower, upper = fit.predict(table[:1], "quantile", at=0.9).iloc[0]
+    estimate, _, lower, upper = fit.predict(table[:1], "quantile", at=0.9).iloc[0]
     assert lower < estimate < upper

@@ -25,7 +25,7 @@ def simulated(shape, seed=0):
     elif shape == "mistyped":
         table.loc[7, ["x", "y"]] = -1e9, 1e9
     elif shape == "weighted":
-        table["n"] = rng.lognormal(0, 2, ROWS)
+        table["n"] = np.ceil(rng.lognormal(5, 2, ROWS))
     elif shape == "repeated":
         table.loc[ROWS - 3_500 :, ["x", "g", "y"]] = 3.0, "b", 5.0
     elif shape == "rounded":

@@ -100,8 +100,8 @@ class Averages:
         if compare:
             scale = "ratio" if compare is np.divide else "difference"
             about |= {"scale": scale, "compared": [[*self.settings][-1], str(last[0])]}
-        values = np.vstack([each for part in found.values() for each in part])
-        return asked.table(values, index, **about)
+        answers = np.vstack([each for part in found.values() for each in part])
+        return asked.table(answers, index, **about)
 
     @cached_property
     def _complete(self) -> Indices:

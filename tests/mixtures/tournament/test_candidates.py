@@ -105,7 +105,7 @@ def test_a_regression_without_predictors_is_its_distribution(family, truth, twin
     counts, (fitted, fresh) = family == "poisson", truth.rvs((2, 500), random_state=0)
     fit = cp.fit("y ~ 1", {"y": fitted}, family=family, method="mle")
     rival, rule = COUNT_RIVAL if counts else RIVAL, cp.Bins([0, 1, 2, 5], counts)
-    twins = [rival, twin_at(*fit.summary(intervals="wald")["estimate"])]
+    twins = [rival, twin_at(*fit.summary(intervals="wald")["estimate"][fit.vcov.index])]
     assert_same_duels([rival, fit], twins, fresh)
     assert_same_duels([rival, fit], twins, rule.coarsen(fresh), coarsening=rule)
 

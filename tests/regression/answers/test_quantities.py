@@ -1,5 +1,7 @@
 """Each kind of prediction and average, against SciPy's distributions and direct sums."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,19 +11,19 @@ import coarse_pp as cp
 from tests.laws import COUNTS, LAWS, fitted_law, mle, simulate
 
 FORMULA = "interval(lower, upper) ~ x"
+QUICK = ("normal", "weibull", "poisson")
 NEW = pd.DataFrame({"x": [-1.0, 0.5], "age": [1.0, 2.0], "next": [2.0, 5.0]})
 
 
-@pytest.fixture(scope="module", params=list(LAWS))
+def slow(family):
+    return pytest.param(family, marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", params=[each if each in QUICK else slow(each) for each in LAWS])
 def fitted(request):
     table = simulate(request.param, 600, 0)
     fit = mle(FORMULA, table, request.param)
-    at = fit.summary()["estimate"]
-    return (
-        fit,
-        table,
-        lambda x: fitted_law(fit, x) if np.isfinite(at).all() else pytest.fail("limit"),
-    )
+    return fit, table, partial(fitted_law, fit)
 
 
 def restricted(survival, at, given, is_count):
@@ -172,7 +174,7 @@ def test_a_column_outside_the_formula_splits_the_table_that_is_passed(arms):
     pd.testing.assert_series_equal(found.estimate, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize("family", ["weibull", "lognormal", "poisson"])
+@pytest.mark.parametrize("family", [slow("weibull"), "lognormal", slow("poisson")])
 def test_group_effects_are_integrated_out_of_the_new_kinds(family):
     table = simulate(family, 120, 3, group_sd=0.6)
     fit = mle(f"{FORMULA} + (1 | g)", table, family, draws=50)

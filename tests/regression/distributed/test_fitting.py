@@ -222,7 +222,7 @@ def test_a_file_of_the_first_format_still_loads():
 
 @pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 def test_a_saved_fit_holds_nothing_of_any_row(tmp_path):
-    table = simulated(100).assign(entry=lambda t: t.y - 2 - t.z**2, w=lambda t: 1 + t.z**2)
+    table = simulated(100).assign(entry=lambda t: t.y - 2 - t.z**2, w=lambda t: 7 + t.z**2 // 0.1)
     table.loc[:1, ["g", "y", "entry"]] = "rare", 9.0, -3.0  # A problem names these two rows.
     table.index = [f"Secret {at:03}" for at in table.index]
     options = {"sigma": "~ z", "weights": "w", "truncation": ("entry", None), "method": "map"}
