@@ -57,7 +57,7 @@ def _count(text: str) -> int:
 def _replicate[T](
     options: argparse.Namespace, kind: str, trial: Callable[..., T], name: str, variant: Any
 ) -> list[T]:
-    count = options.replications or REPLICATIONS[kind]
+    count = options.replications or REPLICATIONS[kind] * SETUPS[name].effort
     kept = options.keep and options.keep / f"{kind} {name} {variant} {count}.json"
     if kept and kept.exists():
         return json.loads(

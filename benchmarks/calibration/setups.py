@@ -37,7 +37,8 @@ class Prior(NamedTuple):
 class Setup:
     """A model, with true values for coverage and, if it is also ranked, priors.
 
-    `substituted` says whether midpoint substitution is ranked too.
+    `substituted` says whether midpoint substitution is ranked too. `effort` multiplies the number
+    of tables.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Setup:
     truth: dict[str, float]
     priors: dict[str, Prior] = field(default_factory=dict)
     substituted: bool = False
+    effort: int = 1
 
     @cached_property
     def pymc_priors(self) -> dict[str, Any]:
@@ -188,6 +190,7 @@ _ALL = [
         "12 lognormal rows, about 30% below a detection limit",
         OneWell("lognormal", 12, detection_limit(0.6), predictors=()),
         {"Intercept": 0.0, "sigma": 1.0},
+        effort=4,  # One side's misses are few, and these fits are quick.
     ),
     Setup(
         "survey",

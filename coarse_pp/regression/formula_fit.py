@@ -135,7 +135,13 @@ class FormulaFit[F: Family](ImputingFit):
     @cached_property
     def _propagator(self) -> Propagator:
         draws = partial(getattr, self, "_plausible_draws")
-        return Propagator(self.uncertainty, self.parameter_estimates, draws, cache(self._likeliest))
+        has_sigma = (
+            self.family.parameters[-1].power == 1 and self.regression.predictors[-1].is_shared
+        )
+        is_plain = has_sigma and len(self.family.parameters) == 2 and not self.dataset.design
+        return Propagator(
+            self.uncertainty, self.parameter_estimates, draws, cache(self._likeliest), is_plain
+        )
 
     def _likeliest(self) -> tuple[Surface, Mode]:
         if not self._has_rows:

@@ -16,6 +16,7 @@ from coarse_pp.inference.contour import farthest
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.target import Surface
 from coarse_pp.results.draws import Draws
+from coarse_pp.results.matching import score_shifts
 from coarse_pp.results.uncertainty import Uncertainty
 
 # Takes draws of the parameters, and returns values shaped (draws, cells).
@@ -92,12 +93,15 @@ class Propagator:
         Returns the posterior's draws, or a mode's draws after they are bent to its likelihood.
     likeliest : callable
         Returns the likelihood and its maximum.
+    is_location_scale : bool
+        Whether the parameters are the coefficients of a location, and last one sigma.
     """
 
     uncertainty: Uncertainty
     estimates: Draws
     plausible: Callable[[], Draws]
     likeliest: Callable[[], tuple[Surface, Mode]]
+    is_location_scale: bool = False
 
     def plan(self, nature: Nature, asked: Asked, cells: int, is_costly: bool) -> "Plan":
         """Choose how to answer for so many cells. The choice of method depends on the fit alone."""
@@ -197,7 +201,7 @@ class Plan:
             found = self._profiled(quantity, estimate, scores[is_finite], ends)
         else:
             assert drawn is not None
-            found = self._quantiles(drawn, slopes, near, ends)
+            found = self._quantiles(quantity, drawn, slopes, near)
             if known.bread is not None:
                 stretch = np.outer(stretch, np.where(total != error, total / error, 1))
                 centre = ends.working(estimate)
@@ -242,13 +246,14 @@ class Plan:
         return np.where(np.abs(further - far) <= slack, limit, np.copysign(np.inf, further - near))
 
     def _quantiles(
-        self, drawn: Floats, slopes: Floats | None, scores: Floats, ends: Range
+        self, quantity: Quantity, drawn: Floats, slopes: Floats | None, scores: Floats
     ) -> Floats:
         """Return the draws' quantiles at these normal scores, shaped (scores, cells)."""
         assert self.draws
+        propagator, ends = self.propagator, self.nature.range
         count, cells = drawn.shape[1], np.arange(len(drawn))
         drawn.sort(axis=1)
-        if slopes is None or self.draws.effects or not self.propagator.uncertainty.is_balanced:
+        if slopes is None or self.draws.effects or not propagator.uncertainty.is_balanced:
             # Order statistics, since interpolation fails at an infinite draw and between counts.
             ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)
             return drawn[:, np.where(scores < 0, ranks, -1 - ranks)].T
@@ -256,14 +261,17 @@ class Plan:
         # of the noise of the draws.
         sizes = np.linalg.norm(slopes, axis=0)
         axes = np.where((sizes > 0) & (sizes < np.inf), slopes / sizes, np.eye(len(slopes), 1))
-        linear = axes.T @ self.propagator.white.T
+        linear = axes.T @ propagator.white.T
         linear.sort(axis=1)
-        found = []
+        found, shifts = [], np.zeros(len(cells))
+        if propagator.is_location_scale:
+            at = propagator.estimates.at
+            shifts = score_shifts(propagator.uncertainty, lambda rows: quantity(at(rows)), slopes)
         for score in scores:
-            rank = np.count_nonzero(linear < score, axis=1).clip(1, count - 1)
+            rank = np.count_nonzero(linear < (score - shifts)[:, None], axis=1).clip(1, count - 1)
             (low, high), pair = (each[cells, [rank - 1, rank]] for each in (linear, drawn))
             first, second = ends.working(pair)
-            between = ends.natural(first + (second - first) * (score - low) / (high - low))
+            between = ends.natural(first + (second - first) * (score - shifts - low) / (high - low))
             found.append(
                 np.where(np.isfinite(second - first + between), between, pair[int(score > 0)])
             )

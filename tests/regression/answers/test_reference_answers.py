@@ -140,14 +140,18 @@ def test_every_way_to_ask_for_the_mean_agrees(manganese):
     assert fit.average(side="upper").upper.item() > expected["lognormal"]["upper_95"]
 
 
-def test_the_default_limit_of_an_exact_lognormal_mean_is_the_generalised_pivots():
-    logs = np.random.default_rng(0).normal(size=12)
+@pytest.mark.parametrize("sd", [0.4, 1.0, 1.6])
+def test_the_default_limits_of_an_exact_lognormal_mean_are_lands(sd):
+    logs = sd * np.random.default_rng(0).normal(size=12)
     fit = cp.fit("y ~ 1", {"y": np.exp(logs)}, family="lognormal", method="mle")
-    rng = np.random.default_rng(1)
-    variances = 11 * logs.var(ddof=1) / rng.chisquare(11, 1_000_000)
-    pivots = rng.normal(logs.mean(), np.sqrt(variances / 12)) + variances / 2
-    limit = fit.average(side="upper").upper.item()
-    assert np.mean(pivots < np.log(limit)) == pytest.approx(0.95, abs=0.005)
+    shares = []
+    for limit in fit.average(prob=0.9).iloc[0, 2:]:
+        # Land's exact test: given the length of the gaps, the cosine of their angle to a constant.
+        gaps, cosines = logs - np.log(limit), np.linspace(-1, 1, 200_001)
+        length = np.sqrt(12 * gaps @ gaps)
+        density = (1 - cosines**2) ** 4.5 * np.exp(-length * cosines / 2)
+        shares.append(density[cosines < gaps.sum() / length].sum() / density.sum())
+    assert shares == pytest.approx([0.95, 0.05], abs=0.005)
 
 
 @pytest.mark.parametrize("method", ["mle", "map"])
