@@ -342,3 +342,13 @@ def test_a_report_states_the_level_of_its_intervals_and_what_is_compared(fits, t
     page = path.read_text("utf-8")
     assert "80% interval" in page and "90% upper limit" in page
     assert "compares with <code>arm</code> = p" in page
+
+
+def test_f_for_failed_is_not_false_in_a_group_where_all_failed():
+    data = {"lot": list("aaaabbbb"), "t": range(1, 9), "state": list("FFFFFSFS")}
+    life = {"by": "lot", "family": "weibull", "method": "mle", "fixed": {"shape": 2}}
+    with pytest.raises(cp.DataError, match="state == 'F'"):
+        cp.fit_each("surv(t, state) ~ 1", data, **life)
+    assert len(cp.fit_each("surv(t, state == 'F') ~ 1", data, **life)) == 2
+    typo = data | {"state": list("1101110x")}
+    assert list(cp.fit_each("surv(t, state) ~ 1", typo, **life)) == ["a"]

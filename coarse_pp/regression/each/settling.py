@@ -187,11 +187,12 @@ class Settled:
                     reader.refuse_stray_flags(take(source, rows), screened)
 
     def _refuse_statuses(self, reader: Reader) -> None:
-        """Refuse a status of 1 and 2, which a group with only the 1 would take for events."""
+        """Refuse codes such as 1 and 2, or F and S, of which a group may hold only the truth."""
         event = reader.response.arguments.get("event")
         if event and event.column:
             cells = reader.blanked(self.frame)[event.column].dropna().drop_duplicates()
-            if set(map(spelled, cells.tolist())) - {""} == {"1", "2"}:
+            meanings = {TRUTHS.get(word) for word in map(spelled, cells.tolist()) if word}
+            if meanings in ({True, None}, {False, None}):
                 reader.observe(reader.screen(self.frame).complete())
 
     def _settle_truths(self, reader: Reader) -> None:
