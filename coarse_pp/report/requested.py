@@ -120,7 +120,7 @@ def _without_labels(
     if set(own) <= set(columns) or rows.equals(pd.RangeIndex(len(rows))):
         return table
     labels, fitted_names = labels.to_flat_index(), labels.names
-    is_known, is_unnamed = rows.isin(labels), set(own) <= {None, "row"}
+    is_known, is_unnamed = rows.isin(labels), not {None, "row"}.isdisjoint(own)
     # An average has named levels, or else one row that is called by its kind.
     is_predicted = "kind" in about and "compared" not in about and about["kind"] not in rows
     is_like = (is_predicted or is_known.any()) if is_unnamed else own == fitted_names

@@ -233,6 +233,7 @@ def test_predictions_do_not_leak_row_labels(name, words):
         fit.predict(data.tail(2)),
         fit.predict(data.tail(2), "survival", at=[100, 200]),
         fit.predict(data.tail(2)).iloc[0],
+        fit.predict(data.tail(2).rename_axis(None).set_index("grade", append=True)),
         fit.average("median"),
     ]
     text = words(fit, tables)
