@@ -14,6 +14,7 @@ from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.each.result import Fits
 from coarse_pp.report import plots
+from coarse_pp.report.comparisons import is_time
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.page import _PACKAGES, _TEMPLATES
 from coarse_pp.report.plots.forests import forest_height, quantity_of, result_table
@@ -70,6 +71,7 @@ def _usual_answers(fits: Fits) -> dict[str, pd.DataFrame]:
             kind = "mean" if one.family.discrete else "median"
             return {f"The {kind} of {one.dataset.outcome}": fits.average(kind)}
         kinds = [k for k, each in one.family.ratios.items() if not (each and one.dataset.others)]
+        kinds.sort(key=lambda kind: kind in ("hazard", "time") and not is_time(one))
         table = fits.ratios(kinds[0]) if kinds else pd.DataFrame()
         return {f"{kinds[0].capitalize()} ratios": table} if len(table) else {}
 

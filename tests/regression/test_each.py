@@ -352,3 +352,16 @@ def test_f_for_failed_is_not_false_in_a_group_where_all_failed():
     assert len(cp.fit_each("surv(t, state == 'F') ~ 1", data, **life)) == 2
     typo = data | {"state": list("1101110x")}
     assert list(cp.fit_each("surv(t, state) ~ 1", typo, **life)) == ["a"]
+
+
+def test_the_report_of_concentrations_compares_means_and_not_hazards(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"y": rng.weibull(2, 40), "x": rng.normal(size=40), "well": ["a", "b"] * 20}
+    )
+    cp.fit_each("y ~ x", table, by="well", family="weibull", method="mle").report(
+        tmp_path / "a.html"
+    )
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Mean ratios" in page
+    assert "Hazard ratios" not in page

@@ -239,7 +239,7 @@ def test_predictions_do_not_leak_row_labels(name, words):
     text = words(fit, tables)
     assert not re.search(r"ID\d", text)
     assert "77 {} {} to {}".format(*format_answer(*tables[0][ENDS].iloc[0])) in text
-    assert "a typical patient" in text
+    assert "a typical patient" not in text
     assert "median {} {} to {}".format(*format_answer(*tables[-1][ENDS].iloc[0])) in text
 
 

@@ -62,7 +62,7 @@ def predict(
         at, values = pd.factorize(points)
         codes = [codes.repeat(width), np.tile(at, len(labels))]
         labels = pd.MultiIndex([rows, values], codes, names=[labels.name or "row", points.name])
-    about = question.about(fit.dataset.outcome)
+    about = question.about(fit.dataset.outcome) | {"is_by_row": True}
     return asked.table(found.reshape(len(labels), found.shape[-1]), labels, **about)
 
 
