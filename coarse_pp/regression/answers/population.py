@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import logsumexp, ndtri, ndtri_exp
+from scipy.special import logsumexp, ndtr, ndtri, ndtri_exp
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.family import Bounds
@@ -66,6 +67,59 @@ class Population(_Scored):
         if isinstance(self.family, LocationScale):
             return law.shifted(self.family.log_link * sd**2 / 2).mean()
         return np.average([law.shifted(sd * z).mean() for z in nodes], axis=0, weights=weights)
+
+    @np.errstate(all="ignore")
+    def restricted_mean(self, at: Any, given: Any = None) -> Floats:
+        """Take one integral in place of two, if the effect multiplies the value."""
+        family = self.family
+        is_scaled = isinstance(family, LocationScale) and family.log_link and not family.discrete
+        if not is_scaled or (np.isinf(at).any() and getattr(family, "no_mean", None)):
+            return super().restricted_mean(at, given)
+        at, past, *_ = np.broadcast_arrays(at, 0.0 if given is None else given, *self.values)
+        found, is_open = np.array(at, float), at > np.maximum(past, 0)
+        law, at, past = self.cells(is_open), at[is_open], past[is_open].clip(0)
+        sd = law.values[-1]
+
+        def cut_off(logs: Floats, low: Floats, high: Floats) -> Floats:
+            side = np.where(low > sd, -1, 1)
+            between = side * (ndtr(side * (high - sd)) - ndtr(side * (low - sd)))
+            return np.exp(logs + sd**2 / 2) * between + np.where(at < np.inf, at * ndtr(-high), 0)
+
+        means = law._over_noise(cut_off, past, at)
+        if given is not None:
+            passed = law._over_noise(lambda _, low, __: ndtr(-low), past, at)
+            means /= passed
+            # Far in the tail the rule is too coarse, which shows in the share that passes.
+            if (hard := ~(np.abs(np.log(passed) - law.log_after(past)) < AGREEMENT)).any():
+                means[hard] = Law.restricted_mean(law.cells(hard), at[hard], past[hard])
+        found[is_open] = means
+        return found
+
+    def _over_noise(self, function: Callable, lower: Floats, upper: Floats) -> Floats:
+        """Average over a typical group's value. Across groups, its multiples are lognormal.
+
+        The function takes the value's log, and the scores of two ends in that lognormal.
+        """
+        mu, *others, sd = self.values
+        noise, ends = Law(self.family, [0 * mu, *others]), np.log([lower, upper]) - mu
+        centre, far = np.log(noise.quantile(np.array([[0.5], [0.999]])))
+
+        def height(logs: Floats) -> Floats:
+            density = np.exp(noise.log_density(np.exp(logs.clip(-700, 700))) + logs)
+            values = function(mu + logs, *((end - logs) / sd for end in ends))
+            return np.where((np.abs(logs) < 700) & (density > 0), density * values, 0)
+
+        # With a small sd, the function has a corner at each end.
+        cuts = np.sort([centre, *np.where(np.isinf(ends), centre, ends)], axis=0)
+        total, edges = 0 * mu, [-np.inf, *cuts, np.inf]
+        for left, right in pairwise(edges):
+            if np.any(left != right):
+                start, end = (
+                    np.where(right <= centre, right, left),
+                    np.where(right <= centre, left, right),
+                )
+                total += np.abs(self._area(height, start, end, far - centre))
+        return total
 
     @np.errstate(all="ignore")
     def score(self, value: Any) -> Floats:
@@ -141,7 +195,7 @@ class Interpolated(_Scored):
             return self._exact.quantile(share, given)
         # That of a count has a corner at each count, and is then rounded.
         tolerance = self.tolerance * (10 if self.family.discrete else 1)
-        found = self._in_support(partial(_smeared_quantile, share=share), tolerance, given=given)
+        found = self._in_support(partial(smeared_quantile, share=share), tolerance, given=given)
         return np.floor(found) if self.family.discrete else found
 
     @np.errstate(all="ignore")
@@ -184,7 +238,7 @@ class Interpolated(_Scored):
         """
         support = self._support
         typical = self.kind(self.family, [np.median(each)[None] for each in self.values])
-        ends = support.working(_smeared_quantile(typical, np.array([0.25, 0.75])))
+        ends = support.working(smeared_quantile(typical, np.array([0.25, 0.75])))
         tolerance *= np.fmin(ends[1] - ends[0], np.inf if support.low == -np.inf else 1)
 
         def on_line(law: Law, **own: Any) -> Floats:
@@ -279,7 +333,7 @@ class _Shifts(Interpolated):
         return Population(self.family, [*own, np.sinh(sd)]).score(float(self.family.log_link))
 
 
-def _smeared_quantile(law: Law, share: Any, given: Any = None) -> Floats:
+def smeared_quantile(law: Law, share: Any, given: Any = None) -> Floats:
     """Return a quantile. To a count is added a uniform fraction, so that this has no jumps."""
     found = law.quantile(share, given)
     if not law.family.discrete:

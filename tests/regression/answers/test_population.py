@@ -10,7 +10,7 @@ import coarse_pp as cp
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import interpolated
 from coarse_pp.regression.answers.law import Law
-from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
+from coarse_pp.regression.answers.population import FOR_DRAWS, Population, averaged
 from tests.laws import COUNTS, LAWS, mle, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
@@ -146,3 +146,12 @@ def test_few_groups_give_students_intervals():
     ]:
         found = fit.predict(row, groups=groups).iloc[0]
         assert (found.upper - found.lower) / 2 == pytest.approx(reach, rel=0.1)
+
+
+@pytest.mark.parametrize("family", ["weibull", "loglogistic", "gamma"])
+@pytest.mark.parametrize(("at", "given"), [(2.0, None), (30.0, 4.0), (0.5, 1.0)])
+def test_a_restricted_mean_over_groups_is_the_area_under_their_survival(family, at, given):
+    sds = np.array([0, 1e-3, 0.4, 3])
+    law = Population(FAMILIES[family], [np.full(4, 0.1), np.full(4, 0.6), sds])
+    expected = Law.restricted_mean(law, at, given)
+    np.testing.assert_allclose(law.restricted_mean(at, given), expected, rtol=1e-6)
