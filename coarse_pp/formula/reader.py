@@ -30,7 +30,7 @@ from coarse_pp.formula.stray_flags import refuse_stray_flags
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.transforms import columns_of, stateful_calls
 from coarse_pp.formula.truncation import End, Truncation, per_row, plain_end
 
 
@@ -55,7 +55,8 @@ class Reader:
     """A formula and the options of `fit`, checked against the columns of a table.
 
     If the outcome `counts` something, intervals and windows include both of their ends. If it is
-    `positive`, it cannot be below 0. Unless the table `is_fitted`, its predictors are not read.
+    `positive`, it cannot be below 0. Held-out rows come with the `fitted` ones, whose text
+    settles how theirs is read. Their predictors are not read.
 
     Attributes
     ----------
@@ -81,7 +82,7 @@ class Reader:
     missing: Words = None
     decimal: str | None = None
     date_order: str | None = None
-    is_fitted: bool = True
+    fitted: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         names = list(map(str, self.source.columns))
@@ -97,10 +98,13 @@ class Reader:
         named += [self.nondetect] if isinstance(self.nondetect, str) else []
         options = [*named, *columns_of(*self.ends.expressions), *(self.survey or Survey()).columns]
         taken = [*self.response.columns, *options]
-        formula = self.formula if self.is_fitted else "y ~ 1"
+        formula = self.formula if self.fitted is None else "y ~ 1"
         self.right = RightSide(formula, self.formulas, self.source, taken)
         self.predictors = self.right.columns
         self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
+        self.known = self._known_texts()
+        as_text = {name: self.frame[name].astype(object) for name in self.known}
+        self.frame = with_columns(self.frame, as_text)
         uses = [*self.response.uses(), *recipe_uses(self.right.every_recipe)]
         uses += [(name, Use.NUMBER) for name in named]
         uses += [use for end in self.ends.expressions for use in uses_in(end.tree, Use.NUMBER)]
@@ -112,6 +116,15 @@ class Reader:
         # Sorting the response's cells into levels would be wasted work, unless it has another use.
         is_only_text = self.text not in self.predictors + options
         self.columns = [name for name in self.frame if name != self.text or not is_only_text]
+
+    def _known_texts(self) -> dict[str, pd.Series]:
+        """Return the distinct cells of the fitted response, in those of its columns with text."""
+        fitted = {} if self.fitted is None else self.fitted
+        return {
+            name: blank_out(fitted[name].drop_duplicates().astype(object), self.missing).dropna()
+            for name in self.response.columns
+            if name in fitted and fitted[name].dtype.kind in "OU"
+        }
 
     def blanked(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Blank the response's cells that the user lists as missing, and words among its limits."""
@@ -133,11 +146,13 @@ class Reader:
         converted = {name: clean[name] for name in self.conversion.columns}
         frame = with_columns(given, converted)
         table = Table.of(select(clean, self.columns))
+        for name in self.known.keys() & table.columns.keys():
+            table = table.with_levels(name, self.known[name])
         if self.text is None and not self.response.is_reported:
             parsed, absent = None, self.response.missing(table)
         else:
             limits, reported = self.limits(table), self.response.reported
-            typed = self.parse(reported.cells(clean[self.text]), limits) if self.text else None
+            typed = self._typed(clean[self.text], limits) if self.text else None
             parsed = reported.read(table, limits, typed)
             absent = {self.response.outcome: parsed.kinds()["unbounded"]}
         if self.missing is not None:
@@ -151,6 +166,14 @@ class Reader:
         """Return each row's detection limit, if the response or the options give any."""
         given = None if self.nondetect is None else per_row(self.nondetect, table)
         return self.response.reported.limits(table, given)
+
+    def _typed(self, cells: pd.Series, limits: Floats | None) -> Intervals:
+        """Read the results beside any fitted ones, which show the gaps and the decimal mark."""
+        count = len(cells)
+        if (known := self.known.get(str(cells.name))) is not None:
+            cells = pd.concat([cells, known])
+            limits = limits if limits is None else np.append(limits, np.ones(len(known)))
+        return self.parse(self.response.reported.cells(cells), limits)[:count]
 
     def parse(self, cells: pd.Series, limits: Floats | None) -> Intervals:
         """Read a response of text, given each row's detection limit."""
@@ -250,9 +273,16 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
     )
 
 
-def read_outcome(formula: str, source: Any, **options: Any) -> tuple[Mask, Intervals, Any]:
+def read_outcome(
+    formula: str, source: Any, fitted: pd.DataFrame, **options: Any
+) -> tuple[Mask, Intervals, Any]:
     """Read only a formula's response. Return which rows have one, their sets and their windows."""
-    reader = Reader(formula, source, is_fitted=False, **options)
+    reader = Reader(formula, source, fitted=fitted, **options)
+    for call in stateful_calls(*(each.tree for each in reader.response.arguments.values())):
+        raise DataError(
+            f"{call.source} would put other rows on another scale. To score them, make it a "
+            "column before the fit."
+        )
     rows = reader.screen(reader.frame)
     reader.refuse_stray_flags(source, rows)
     rows.screening.notes(reader.frame.index)

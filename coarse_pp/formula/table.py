@@ -132,6 +132,15 @@ class Table:
         """Give each row a frequency weight."""
         return Table(self.columns, self.labels, None if np.all(weights == 1) else weights)
 
+    def with_levels(self, name: str, cells: pd.Series) -> "Table":
+        """Add to a column's categories those of some other cells, if they are text."""
+        column, others = self.columns[name], _typed(cells)
+        if not (is_categorical(others) and (is_categorical(column) or column.isna().all())):
+            return self
+        column = column if is_categorical(column) else column.astype(others.dtype)
+        column = column.cat.add_categories(others.cat.categories.difference(column.cat.categories))
+        return Table(self.columns | {name: column}, self.labels, self.weights)
+
     def missing(self, names: Iterable[str]) -> Mask:
         """Mark the rows in which any of the named columns is missing."""
         missing = np.zeros(len(self), dtype=bool)

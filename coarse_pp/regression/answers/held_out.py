@@ -1,5 +1,6 @@
 """How well a fit predicts the sets of rows that it has not seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,11 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.label_sets import read_label_sets
 from coarse_pp.formula.reader import read_outcome
-from coarse_pp.formula.table import as_frame
+from coarse_pp.formula.table import as_frame, select
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.chances import Chances
 from coarse_pp.regression.answers.law import Law
@@ -22,11 +23,21 @@ from coarse_pp.results.draws import blocks
 
 # Of a posterior, about so many draws give each row's predictive probability.
 DRAWS, DRAWS_WITH_INTEGRALS = 1000, 100
+# Rows that are read with one of the first options are not written as the fitted ones were.
+SPELLINGS = ["gaps", "missing", "decimal"]
+OPTIONS = [*SPELLINGS, "nondetect", "date_order", "truncation", "taxonomy", "weights"]
 
 
 def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> Any:
     """Return the mean log predictive probability or density, or else that of each row."""
     dataset, family, source = fit.dataset, fit.family, as_frame(data)
+    for name in options.keys() - OPTIONS:
+        raise DataError(f"score has no option {name!r}. {suggestion(name, OPTIONS)}")
+    weighted = dataset
+    if "weights" in options:
+        if not isinstance(name := options.pop("weights"), str):
+            raise DataError("weights= names a column here.")
+        weighted = replace(dataset, reading={"weights": [*select(source, [name])]})
     reading = {name: each for name, each in dataset.reading.items() if name != "weights"}
     reading |= {"date_order": dataset.date_order} | options
     if dataset.window is not None and reading.get("truncation") is None:
@@ -35,7 +46,8 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     observed: Any
     if isinstance(family, Univariate):
         kind = {"counts": family.discrete, "positive": family.floor == 0}
-        kept, observed, window = read_outcome(dataset.formula, source, **kind, **reading)
+        fitted = pd.DataFrame() if options.keys() & SPELLINGS else dataset.frame
+        kept, observed, window = read_outcome(dataset.formula, source, fitted, **kind, **reading)
     else:
         (kept, observed), window = read_label_sets(dataset, source, **reading), None
     cases = cases.take(np.flatnonzero(kept[cases.places]))
@@ -54,7 +66,7 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
     if by_row:
         return pd.Series(found, cases.labels, name="log_score")
-    weights = weights_in(dataset, source) * ~np.isnan(found)
+    weights = weights_in(weighted, source) * ~np.isnan(found)
     if not weights.any():
         raise DataError("No row has its outcome and every predictor, so there is nothing to score.")
     return float(np.average(found[weights > 0], weights=weights[weights > 0]))
