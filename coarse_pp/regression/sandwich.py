@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import orth
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import listing
@@ -22,8 +23,8 @@ from coarse_pp.results.propagation import STEP, Propagator, differences
 from coarse_pp.results.scores import Scores
 from coarse_pp.results.uncertainty import Uncertainty
 
-# With more clusters than this, so many combinations of them stand for all.
-MOST_REPLICATES = 128
+# With more clusters than this, some combinations of them stand for all.
+MOST_REPLICATES, SAMPLED_REPLICATES = 128, 64
 FEW_DEGREES = 10
 
 
@@ -87,10 +88,15 @@ class Resampling:
     regression: Regression
     propagator: Propagator
 
-    def variance(self, quantity: Callable[..., Floats], rows: Indices) -> Floats:
-        """Return what the sampling of the rows adds to the variance of an average over some."""
-        directions, moves = self._replicates
-        design, total = _design(self.regression), np.zeros(1)
+    def variance(self, quantity: Callable[..., Floats], rows: Indices, guides: Floats) -> Floats:
+        """Return what the sampling of the rows adds to the variance of an average over some.
+
+        Each row's influence on the average should lie near the span of the columns of `guides`.
+        """
+        known, design, total = self.propagator.uncertainty, _design(self.regression), np.zeros(1)
+        assert known.bread is not None
+        directions = self._directions(rows, guides)
+        moves = directions.T @ self._pulls @ known.bread.T
         for some in blocks(len(moves), len(design.clusters), 2_000_000):
             tilts = STEP * design.spread(directions[:, some])[rows].T
             draws = self.propagator.moved(STEP * np.vstack([moves[some], -moves[some]]))
@@ -100,22 +106,27 @@ class Resampling:
             total = total + np.sum(both**2 - held**2, axis=0)
         return np.nan_to_num(total)
 
-    @cached_property
-    def _replicates(self) -> tuple[Floats, Floats]:
-        """Combinations of the clusters, a column for each, and the move that each causes."""
-        known = self.propagator.uncertainty
-        assert known.bread is not None
-        pulls = _pulls(self.regression, known)
+    def _directions(self, rows: Indices, guides: Floats) -> Floats:
+        """Return combinations of the clusters, a column for each."""
+        pulls, weights = self._pulls, self.regression.dataset.weights
         if len(pulls) <= MOST_REPLICATES:
-            directions = np.eye(len(pulls))
-        else:
-            # Those that move the estimates are kept whole, and the others are sampled.
-            axes, ranks = np.linalg.qr(pulls)[0], pulls.sum(axis=1).round(12).argsort().argsort()
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(pulls), MOST_REPLICATES))[
-                ranks
-            ]
-            directions = np.hstack([axes, (signs - axes @ (axes.T @ signs)) / MOST_REPLICATES**0.5])
-        return directions, directions.T @ pulls @ known.bread.T
+            return np.eye(len(pulls))
+        # Those that move the estimates or follow a guide are kept whole, and the rest are sampled.
+        values = np.zeros((len(weights), guides.shape[1]))
+        values[rows] = guides * weights[rows, None]
+        totals = _design(self.regression).deviations(values) / np.linalg.norm(weights[rows])
+        axes = orth(np.hstack([pulls, totals]), 1e-9)
+        return np.hstack([axes, self._signs - axes @ (axes.T @ self._signs)])
+
+    @cached_property
+    def _pulls(self) -> Floats:
+        return _pulls(self.regression, self.propagator.uncertainty)
+
+    @cached_property
+    def _signs(self) -> Floats:
+        ranks = self._pulls.sum(axis=1).round(12).argsort().argsort()
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(ranks), SAMPLED_REPLICATES))
+        return signs[ranks] / SAMPLED_REPLICATES**0.5
 
 
 def _pulls(regression: Regression, known: Uncertainty) -> Floats:
@@ -136,7 +147,8 @@ def doubts(dataset: Dataset) -> list[str]:
     design, found, lonely = dataset.design, [], []
     assert design
     for name, column in Table.of(dataset.frame[dataset.columns]).columns.items():
-        if is_categorical(column) or column.nunique() == 2:
+        is_factor = is_categorical(column) or any(each.levels_of(name) for each in dataset.recipes)
+        if is_factor or column.nunique() == 2:
             cells = column.to_frame("level").assign(
                 at=design.clusters, n=design.copies[design.clusters]
             )

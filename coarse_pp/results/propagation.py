@@ -184,7 +184,8 @@ class Plan:
         known, ends = self.propagator.uncertainty, self.nature.range
         drawn = np.array(quantity(self.draws).T, order="C") if self.draws else None
         if self.asked.draws:
-            return drawn  # type: ignore[return-value]
+            assert drawn is not None
+            return _widened(drawn, extra_variance, ends) if np.any(extra_variance) else drawn
         estimate, error, slopes = self._centre(quantity, drawn)
         total = np.sqrt(np.maximum(error**2 + extra_variance, error**2 / 4))
         is_finite = np.isfinite(scores := self.asked.scores)
@@ -312,6 +313,14 @@ def differences(values: Floats) -> Floats:
     """Turn values at steps up and then at steps down into slopes for each standard error."""
     above, below = np.split(values, 2)
     return np.where(above == below, 0, above - below) / (2 * STEP)
+
+
+def _widened(drawn: Floats, extra_variance: Any, ends: Range) -> Floats:
+    """Stretch each cell's draws about their median, as its limits are, to hold more variance."""
+    stretch = np.sqrt(np.maximum(1 + extra_variance / drawn.var(axis=1), 1 / 4))[:, None]
+    centre = np.median(working := ends.working(drawn), axis=1, keepdims=True)
+    further = ends.natural(centre + stretch * (working - centre))
+    return np.where(np.isnan(further), drawn, further)
 
 
 def _refuse_profiles(known: Uncertainty, nature: Nature, cells: int) -> None:

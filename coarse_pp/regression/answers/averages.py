@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.chebyshev import chebvander
 
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.types import Floats, Indices
@@ -28,6 +29,7 @@ MAX_ANSWERS = 1_000_000
 # Past so many rows, or masses, for each draw, intervals use fewer draws.
 MANY_CELLS = 5_000
 CELLS = 500_000
+GUIDE_DEGREE = 16
 SCALES = {"difference": (np.subtract, Range()), "ratio": (np.divide, Range(0))}
 
 type Setting = dict[str, Any]
@@ -131,7 +133,8 @@ class Averages:
         groups = self.groups or (None if named & {*self._groupings} else "average")
         used = {name for recipe in dataset.recipes for name in recipe.columns}
         frame = frame.drop(columns=set(self._groupings) - named - used, errors="ignore")
-        if not setting and self.members.is_fitted and groups:
+        is_whole = self.members.rows is not None and len(frame) == len(dataset.weights)
+        if not setting and is_whole and groups:
             cases = Cases.of(self.fit.regression, None, groups, None)
             return replace(cases, places=np.arange(len(frame)))
         return Cases.of(self.fit.regression, frame, groups, self.date_order)
@@ -162,17 +165,34 @@ class Averages:
 
         nature = question.nature()
         is_smooth = nature.is_smooth and not any(each.has_own.any() for each in parts)
+        if compare is np.divide and nature.range.low < 0:
+            # Such a ratio has either sign, and its denominator may be near 0.
+            ends, nature = Range(), nature._replace(is_curved=True)
         nature = nature._replace(range=ends or nature.range, is_smooth=is_smooth)
-        nature = nature._replace(is_heavy=nature.is_heavy or ends == Range(0))
+        nature = nature._replace(is_heavy=nature.is_heavy or compare is np.divide)
         masses = sum(each.size for each in populations) * question.width * question.cost
         cells = max(len(every) - 1, 1) * question.width
         plan = propagator.plan(nature, asked, cells, max(masses, len(rows)) > MANY_CELLS)
         if fit.uncertainty.statistics is None:
             for each in parts:
                 question.watch(each.predictors(estimates), is_estimate=True)
-        if not (self._resampling and is_smooth) or asked.draws:
+        if not self._resampling or self.members.rows is None:
             return plan.answer(quantity)
-        return plan.answer(quantity, extra_variance=self._resampling.variance(quantity, chosen))
+        if is_smooth:
+            guides = np.hstack([_guides(each.predictors(estimates), len(rows)) for each in parts])
+            extra = self._resampling.variance(quantity, self.members.rows[chosen], guides)
+            return plan.answer(quantity, extra_variance=extra)
+        # A count's quantile has no slopes, so its uncertainty is that of a form with no jumps.
+        smooth = replace(self, question=question.smoothed())
+        found, estimate = smooth._answer(every, rows, asked, compare, ends), quantity(estimates).T
+        if not compare:
+            whole = slice(None) if asked.draws else slice(2, None)
+            found[:, whole] = estimate + np.floor(found[:, whole] - estimate)
+        if not asked.draws:
+            found[:, :1] = estimate
+            found[:, 2:3] = np.minimum(found[:, 2:3], estimate)
+            found[:, 3:] = np.maximum(found[:, 3:], estimate)
+        return found
 
     def _average(self, population: Condensed, draws: Draws, weights: Floats) -> Floats:
         found = []
@@ -189,7 +209,7 @@ class Averages:
 
     @cached_property
     def _resampling(self) -> Resampling | None:
-        if self.members.is_fitted and self.fit.dataset.design:
+        if self.members.rows is not None and self.fit.dataset.design:
             return Resampling(self.fit.regression, self.fit._propagator)
         return None
 
@@ -201,6 +221,19 @@ class Averages:
         widths = [float(np.min(each)) for each in family.widths(self.fit.dataset.observed, eta)]
         widths[0] = min(widths[0], 1) if family.log_link else widths[0]
         return widths + widths[: family.leads]
+
+
+def _guides(predictors: list[Floats], count: int) -> Floats:
+    """Return polynomials in the rows' predictors, of which a row's influence is a function."""
+    scaled = [
+        (2 * each[0] - each.min() - each.max()) / np.ptp(each) if np.ptp(each) else np.zeros(count)
+        for each in predictors
+    ]
+    first = chebvander(scaled[0], GUIDE_DEGREE if scaled[0].any() else 0)
+    others = [
+        first * each[:, None] ** power for each in scaled[1:] if each.any() for power in (1, 2)
+    ]
+    return np.hstack([first, *others])
 
 
 def read_settings(fit: FormulaFit, setting: Any) -> dict[str, list]:

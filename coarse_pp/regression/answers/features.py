@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from coarse_pp.families.links import Range
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.mixture import Mixture
-from coarse_pp.regression.answers.population import EXACT, FOR_DRAWS, averaged
+from coarse_pp.regression.answers.population import EXACT, FOR_DRAWS, averaged, smeared_quantile
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.results.propagation import Nature
 
@@ -95,6 +96,8 @@ KINDS = {
 class Feature(Question):
     """One of the `KINDS`. `at` is a number, a list of them or a column, and `given` no list."""
 
+    is_smoothed = False
+
     def __init__(self, family: Univariate, kind: str, at: Any, given: Any) -> None:
         self.family, self.name = family, str(kind).lower()
         if self.name not in KINDS:
@@ -165,7 +168,16 @@ class Feature(Question):
             is_quantile and len(family.parameters) > 2
         )
         ends = self.kind.range or Range(family.floor, family.ceiling)
-        return Nature(ends, not (is_quantile and family.discrete), is_heavy)
+        return Nature(ends, self.is_smoothed or not (is_quantile and family.discrete), is_heavy)
+
+    def smoothed(self) -> "Feature":
+        """Return the same quantile with a fraction added to each count, so that it has no jumps."""
+        other, start = copy(self), self.given if self.name == "remaining_life" else 0
+        other.kind = self.kind._replace(
+            of=lambda law, at, given: smeared_quantile(law, at or 0.5, given) - start
+        )
+        other.is_smoothed = True
+        return other
 
     def of_rows(self, predictors: list[Floats], is_rough: bool, **by_row: Floats) -> Floats:
         """Evaluate each row's distribution, with any unknown group effect integrated out."""

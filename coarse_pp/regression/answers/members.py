@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.screening import weight_of_each_row
-from coarse_pp.formula.table import Table, as_frame, column_names, select
+from coarse_pp.formula.table import Table, as_frame, column_names, is_categorical, select
 
 
 class Members(NamedTuple):
-    """Rows with a weight above 0. If they are the fitted ones, a survey's design is theirs too."""
+    """Rows with a weight above 0. If they were fitted, `rows` has their places among those."""
 
     frame: pd.DataFrame
     weights: Floats
-    is_fitted: bool
+    rows: Indices | None
 
 
 def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[str]) -> Members:
@@ -28,16 +28,23 @@ def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[s
                 f"The fit keeps only the columns that it used. To split by {listing(absent)}, "
                 "pass the table as data=."
             )
-        return Members(select(dataset.frame, [*dataset.columns, *by]), dataset.weights, True)
+        frame = select(dataset.frame, [*dataset.columns, *by])
+        return Members(frame, dataset.weights, np.arange(len(frame)))
     source = as_frame(data)
     present = column_names(source, dataset.columns)
     needed = {name for recipe in dataset.recipes for name in recipe.columns} - set(set_columns)
     names = [name for name in dataset.columns if name in present or name in needed]
     frame, weights = select(source, [*names, *by]), weights_in(dataset, source)
     frame.attrs = getattr(source, "attrs", {})
-    if _is_the_fitted_table(dataset, frame, weights):
-        return Members(frame[dataset.kept], dataset.weights, True)
-    return Members(frame[weights > 0], weights[weights > 0], False)
+    # Only the fit knows a row's cluster, or a weight that was given as an array.
+    has_array = not dataset.reading.get("weights") and np.any(dataset.weights != 1)
+    if dataset.design or has_array:
+        if _is_the_fitted_table(dataset, frame, weights):
+            return Members(frame[dataset.kept], dataset.weights, np.arange(len(dataset.weights)))
+        if len((matches := _matches(dataset, source))[0]):
+            rows, places = matches
+            return Members(frame.iloc[places], dataset.weights[rows], rows)
+    return Members(frame[weights > 0], weights[weights > 0], None)
 
 
 def weights_in(dataset: Dataset, source: Any) -> Floats:
@@ -59,3 +66,30 @@ def _is_the_fitted_table(dataset: Dataset, frame: pd.DataFrame, weights: Floats)
     given = dataset.converted(frame.loc[dataset.kept, names], frame, None)
     old, new = (Table.of(each[names]).columns for each in (dataset.frame, given))
     return all(np.array_equal(old[name].to_numpy(), new[name].to_numpy()) for name in names)
+
+
+def _matches(dataset: Dataset, source: Any) -> tuple[Indices, Indices]:
+    """Pair fitted rows with a table's by their cells, unless it has others than those left out."""
+    names, none = list(dataset.frame), np.zeros(0, np.intp)
+    if set(names) - set(column_names(source, names)):
+        return none, none
+    given = dataset.converted(select(source, names), source, None)
+    old, new = (Table.of(each).columns for each in (dataset.frame, given))
+    # The fit holds the response's dates and amounts as such, where the table may have text.
+    names = [name for name in names if is_categorical(old[name]) == is_categorical(new[name])]
+    keys = []
+    for columns in (old, new):
+        cells = {
+            name: columns[name].astype(float)
+            if columns[name].dtype.kind in "iub"
+            else columns[name]
+            for name in names
+        }
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(cells), index=False)
+        keys.append(
+            pd.MultiIndex.from_arrays([hashes, hashes.groupby(hashes.to_numpy()).cumcount()])
+        )
+    places = keys[1].get_indexer(keys[0])
+    rows = np.flatnonzero(places >= 0)
+    is_part = len(source) - len(rows) <= np.count_nonzero(~dataset.kept)
+    return (rows, places[rows]) if is_part else (none, none)

@@ -48,6 +48,10 @@ class Question(ABC):
     def of_population(self, predictors: list[Floats], shares: Floats, is_rough: bool) -> Floats:
         """Return the values of the mixture of some rows, shaped (draws, points)."""
 
+    def smoothed(self) -> "Question":
+        """Return the same question with a fraction added to each count, so that it has no jumps."""
+        raise NotImplementedError
+
     def checked(self, option: str, given: Any) -> Floats:
         """Return the values of an option that may name a column, or refuse them."""
         return given

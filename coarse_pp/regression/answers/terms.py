@@ -11,6 +11,8 @@ from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.results.uncertainty import p_value
 
+LEAST_DESIGN_EFFECT = 1e-8
+
 
 def term_tests(fit: FormulaFit) -> pd.DataFrame:
     """Test each term with the interactions that contain it left out, which is a type II test."""
@@ -58,5 +60,11 @@ def _wald(fit: FormulaFit, names: frozenset[str]) -> float:
     at = np.flatnonzero(known.table.index.isin(names))
     covariance = known.covariance[np.ix_(at, at)]
     errors = np.sqrt(np.diag(covariance))
+    if names and known.bread is not None:
+        # A design cannot measure the variance of what only one cluster shows.
+        _, root = np.linalg.qr(known.bread[at].T)
+        effects = np.linalg.solve(root.T, np.linalg.solve(root.T, covariance).T)
+        if np.linalg.eigvalsh(effects)[0] < LEAST_DESIGN_EFFECT:
+            return np.nan
     scores = known.estimates[at] / errors
     return float(scores @ np.linalg.lstsq(covariance / errors / errors[:, None], scores)[0])
