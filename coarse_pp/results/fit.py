@@ -84,10 +84,9 @@ class Fit(ABC):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the estimates, for the parameters that are not fixed."""
-        names = self.uncertainty.table.index
-        return pd.DataFrame(self.uncertainty.covariance, names, names).drop(
-            index=[*self.fixed], columns=[*self.fixed]
-        )
+        known, held = self.uncertainty, [*self.fixed]
+        covariance, names = np.nan if known.is_endless else known.covariance, known.table.index
+        return pd.DataFrame(covariance, names, names).drop(index=held, columns=held)
 
     @property
     def aic(self) -> float:

@@ -29,6 +29,13 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             f"With a formula for {listing(fit.dataset.others)}, the {name} ratio changes with time "
             "and from row to row. Ask contrast for it, with scale='ratio'."
         )
+    shaping = {name for each in fit.dataset.others.values() for name in each.recipe.columns}
+    both = sorted(shaping.intersection(fit.dataset.mean.recipe.columns))
+    if name == "mean" and getattr(family, "centre", "mean") != "mean" and both:
+        raise DataError(
+            f"The mean depends on {listing(both)} through {listing(fit.dataset.others)} too, so no "
+            "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."
+        )
     names = [row for each in leads for row in each.names if row != each.intercept]
     places = pd.Index(regression.names).get_indexer
     slopes, shared = places(names), places([each.names[0] for each in others])

@@ -303,3 +303,29 @@ def test_a_bad_question_is_refused_with_its_cause(arms, ask, message):
 def test_a_hazard_ratio_is_refused_where_it_is_not_constant(arms):
     with pytest.raises(cp.DataError, match="changes with time"):
         mle(FORMULA, arms, "weibull", sigma="~ dose").ratios("hazard")
+
+
+def test_a_ratio_of_means_is_refused_where_sigma_moves_the_mean():
+    table = simulate("lognormal", 100, 0).assign(z=np.arange(100) % 2)
+    with pytest.raises(cp.DataError, match="mean depends on x through sigma"):
+        mle(FORMULA, table, "lognormal", sigma="~ x").ratios("mean")
+    fit = mle(FORMULA, table, "lognormal", sigma="~ z")
+    expected = fit.contrast({"x": (0, 1)}, scale="ratio").estimate
+    np.testing.assert_allclose(fit.ratios("mean").estimate, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("intervals", [None, "wald", "profile"])
+def test_a_ratio_of_means_may_be_negative(intervals):
+    x = np.linspace(-2, 2, 200)
+    fit = mle("y ~ x", {"x": x, "y": x + np.random.default_rng(0).normal(0, 0.2, 200)}, "normal")
+    found = fit.contrast({"x": (-1, 1)}, scale="ratio", intervals=intervals).iloc[0]
+    ends = found.estimate + np.array([-1.96, 1.96]) * found.std_error
+    np.testing.assert_allclose(found[["lower", "upper"]], ends, atol=found.std_error / 5)
+    assert fit.contrast({"x": (-1, 1)}, scale="ratio", side="upper").lower.item() == -np.inf
+
+
+def test_a_life_with_no_estimate_has_no_variance():
+    units = {"hours": [10.0] * 5, "failed": [0] * 5}
+    with pytest.warns(cp.FitWarning, match="lower bound"):
+        fit = mle("surv(hours, failed) ~ 1", units, "exponential")
+    assert np.isnan(fit.vcov.to_numpy()).tolist() == [[True]]
