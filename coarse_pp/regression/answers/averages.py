@@ -188,6 +188,8 @@ class Averages:
         if not compare:
             whole = slice(None) if asked.draws else slice(2, None)
             found[:, whole] = estimate + np.floor(found[:, whole] - estimate)
+        elif compare is np.subtract and not asked.draws:
+            found[:, 2], found[:, 3] = np.floor(found[:, 2]), np.ceil(found[:, 3])
         if not asked.draws:
             found[:, :1] = estimate
             found[:, 2:3] = np.minimum(found[:, 2:3], estimate)
