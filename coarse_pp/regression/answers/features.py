@@ -159,10 +159,7 @@ class Feature(Question):
 
     def nature(self) -> Nature:
         """Describe the values."""
-        family, is_quantile = (
-            self.family,
-            self.kind.of is _quantile or self.kind.takes == PROBABILITY,
-        )
+        family, is_quantile = self.family, self._is_quantile
         is_open = self.kind.range in (None, POSITIVE) and self.name != "restricted_mean"
         is_heavy = (is_open and (family.is_positive or self.kind.range == POSITIVE)) or (
             is_quantile and len(family.parameters) > 2
@@ -170,11 +167,17 @@ class Feature(Question):
         ends = self.kind.range or Range(family.floor, family.ceiling)
         return Nature(ends, self.is_smoothed or not (is_quantile and family.discrete), is_heavy)
 
+    @property
+    def _is_quantile(self) -> bool:
+        return self.name == "median" or self.kind.takes == PROBABILITY
+
     def smoothed(self) -> "Feature":
         """Return the same quantile with a fraction added to each count, so that it has no jumps."""
-        other, start = copy(self), self.given if self.name == "remaining_life" else 0
+        other, is_remaining = copy(self), self.name == "remaining_life"
         other.kind = self.kind._replace(
-            of=lambda law, at, given: smeared_quantile(law, at or 0.5, given) - start
+            of=lambda law, at, given: (
+                smeared_quantile(law, at or 0.5, given) - (given if is_remaining else 0)
+            )
         )
         other.is_smoothed = True
         return other
@@ -192,12 +195,16 @@ class Feature(Question):
 
     def of_population(self, predictors: list[Floats], shares: Floats, is_rough: bool) -> Floats:
         """Evaluate the mixture of the rows' distributions."""
-        law = Mixture.of(self._law(predictors, FOR_PRECISE_DRAWS * is_rough, True), shares)
+        # A shape adds an axis to the interpolation, which a search cannot afford to make fine.
+        is_costly = self._is_quantile and self.given is None and len(self.family.parameters) > 2
+        tolerance = (FOR_DRAWS if is_costly else FOR_PRECISE_DRAWS) * is_rough
+        law = Mixture.of(self._law(predictors, tolerance, True), shares)
         return np.column_stack([self.kind.of(law, at, self.given) for at in self.at])
 
     def _law(self, predictors: list[Floats], tolerance: float, is_mixed: bool = False) -> Law:
         *eta, sd = predictors
         is_slow = self.cost > 1 and not (is_mixed and self.name == "gini")
+        is_slow |= is_mixed and self.family.discrete and self._is_quantile
         return averaged(Law(self.family, self.family.natural(eta)), sd, tolerance or EXACT, is_slow)
 
     def watch(self, predictors: list[Floats], is_estimate: bool) -> None:

@@ -12,18 +12,39 @@ from coarse_pp.results.draws import blocks
 # Each axis starts with so many nodes, which triple until they would pass the second number.
 FEWEST_NODES, MOST_NODES = 5, 45
 
+# The least and the greatest corner of a box, and a function's series over it.
+type Box = tuple[Floats, Floats, Floats]
 
-def interpolated(function: Callable[..., Floats], *arguments: Floats, tolerance: float) -> Floats:
+
+def interpolated(
+    function: Callable[..., Floats],
+    *arguments: Floats,
+    tolerance: float,
+    boxes: list[Box] | None = None,
+) -> Floats:
     """Evaluate an elementwise function, by Chebyshev interpolation wherever that saves calls.
 
-    The arguments must be finite, and they broadcast. The tolerance is absolute.
+    The arguments must be finite, and they broadcast. The tolerance is absolute. A list of `boxes`
+    keeps the series that are found, for later calls with the same function.
     """
     arrays = np.broadcast_arrays(*arguments)
     points = np.reshape(arrays, (len(arrays), -1))
-    return _in_box(function, points, tolerance).reshape(arrays[0].shape)
+    boxes = [] if boxes is None else boxes
+    if not boxes:
+        return _in_box(function, points, tolerance, boxes).reshape(arrays[0].shape)
+    found, left = np.empty(points.shape[1]), np.ones(points.shape[1], bool)
+    for box in boxes:
+        inside = left & ((box[0] <= points) & (points <= box[1])).all(axis=0)
+        found[inside] = _summed(box, points[:, inside], tolerance)
+        left &= ~inside
+    if left.any():
+        found[left] = _in_box(function, points[:, left], tolerance, boxes)
+    return found.reshape(arrays[0].shape)
 
 
-def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -> Floats:
+def _in_box(
+    function: Callable[..., Floats], points: Floats, tolerance: float, boxes: list[Box]
+) -> Floats:
     """Interpolate over the box that holds the points, or else over each half of it."""
     low, high = points.min(axis=1, keepdims=True), points.max(axis=1, keepdims=True)
     middle, radius = (high + low) / 2, (high - low) / 2
@@ -40,7 +61,8 @@ def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -
         if not np.isfinite(series).all():
             break
         if errors.max() < tolerance:
-            return _summed(series, (points - middle) / np.where(radius > 0, radius, 1), tolerance)
+            boxes.append((low, high, series))
+            return _summed(boxes[-1], points, tolerance)
         if sizes[worst := np.argmax(errors)] < MOST_NODES:
             sizes[worst] *= 3
             continue
@@ -48,13 +70,15 @@ def _in_box(function: Callable[..., Floats], points: Floats, tolerance: float) -
         if is_low.all():
             break
         for half in (is_low, ~is_low):
-            found[half] = _in_box(function, points[:, half], tolerance)
+            found[half] = _in_box(function, points[:, half], tolerance, boxes)
         return found
     return function(*points)
 
 
-def _summed(series: Floats, points: Floats, tolerance: float) -> Floats:
-    """Sum a Chebyshev series in several variables, at points between -1 and 1."""
+def _summed(box: Box, points: Floats, tolerance: float) -> Floats:
+    """Sum a Chebyshev series in several variables, at points in its box."""
+    low, high, series = box
+    points = (points - (high + low) / 2) / np.where(high > low, (high - low) / 2, 1)
     # Terms that the tolerance does not need would take most of the time.
     for axis, size in enumerate(series.shape):
         sizes = np.abs(np.moveaxis(series, axis, 0)).reshape(size, -1).max(axis=1)

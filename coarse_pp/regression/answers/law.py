@@ -91,8 +91,11 @@ class Law:
 
     def score(self, value: Any) -> Floats:
         """Return the normal score of the probability at or below a value, from the smaller tail."""
-        below, above = self.log_mass(-np.inf, value), self.log_after(value)
-        return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+        return nearer_score(*self.tails(value))
+
+    def tails(self, value: Any) -> tuple[Floats, Floats]:
+        """Return the log probabilities at or below a value, and above it."""
+        return self.log_mass(-np.inf, value), self.log_after(value)
 
     def lacks_mean(self) -> Mask:
         """Mark the cells whose tails are too heavy to have a mean."""
@@ -275,6 +278,11 @@ class Law:
             low[unsettled] = np.where(reached, left, middle)
             high[unsettled] = np.where(reached, middle, right)
         return high
+
+
+def nearer_score(below: Floats, above: Floats) -> Floats:
+    """Turn the log probabilities of two tails into a normal score, by way of the smaller."""
+    return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
 
 
 def _rank(values: Floats) -> NDArray[np.int64]:

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.links import Range
-from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.law import Law, nearer_score
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,11 @@ class Mixture(Law):
         """Return the log probability of a set."""
         members, shares = self._chosen()
         return _log_mean(members.log_mass(_across(lower), _across(upper)), shares)
+
+    def score(self, value: Any) -> Floats:
+        """Return the normal score of the probability at or below a value."""
+        members, shares = self._chosen()
+        return nearer_score(*(_log_mean(each, shares) for each in members.tails(_across(value))))
 
     def log_density(self, value: Any) -> Floats:
         """Return the log density, or a count's log probability."""

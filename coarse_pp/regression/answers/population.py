@@ -1,21 +1,21 @@
 """The marginal distribution of the true value, with normal group effects integrated out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import logsumexp, ndtr, ndtri, ndtri_exp
+from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.family import Bounds
 from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.location_scale import LocationScale
 from coarse_pp.families.standard import FAMILIES
-from coarse_pp.regression.answers.interpolation import interpolated
+from coarse_pp.regression.answers.interpolation import Box, interpolated
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.results.draws import blocks
 
@@ -52,6 +52,10 @@ class _Scored(Law):
     def log_mass(self, lower: Any, upper: Any) -> Floats:
         before = np.ceil(lower) - 1 if self.family.discrete else lower
         return _STANDARD.log_mass(self.score(before), self.score(upper))
+
+    def tails(self, value: Any) -> tuple[Floats, Floats]:
+        scores = self.score(value)
+        return log_ndtr(scores), log_ndtr(-scores)
 
     def _formula(self, log_tail: Floats, is_upper: Any) -> None:
         return None
@@ -290,6 +294,7 @@ class Interpolated(_Scored):
         return found
 
 
+@dataclass(frozen=True)
 class _Shifts(Interpolated):
     """A location family's population. Each answer is a function of three numbers at most.
 
@@ -297,6 +302,8 @@ class _Shifts(Interpolated):
     """
 
     family: LocationScale
+    # A search asks for the scores of much the same cells many times.
+    boxes: list[Box] = field(default_factory=list)
 
     @np.errstate(all="ignore")
     def quantile(self, share: Any, given: Any = None) -> Floats:
@@ -320,7 +327,11 @@ class _Shifts(Interpolated):
         mu, spread, *others = self._scaled()
         gap = np.arcsinh(((np.log(value) if self.family.log_link else value) - mu) / spread)
         return interpolated(
-            lambda *at: level(self._score_at(*at)), gap, *others, tolerance=self.tolerance
+            lambda *at: level(self._score_at(*at)),
+            gap,
+            *others,
+            tolerance=self.tolerance,
+            boxes=self.boxes,
         )
 
     def _scaled(self) -> list[Floats]:

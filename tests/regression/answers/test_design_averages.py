@@ -78,7 +78,7 @@ def test_a_median_count_has_the_interval_of_woodruff(homes):
     assert median == woodruff[1] and upper - lower > 2
     np.testing.assert_allclose([lower, upper], woodruff[::2], atol=1)
     gain, _, lower, upper = fit.contrast({"x": (0, 1)}, "median").iloc[0]
-    assert lower < gain < upper and lower % 1 == upper % 1 == 0
+    assert 0 < lower <= gain <= upper and lower < upper and lower % 1 == upper % 1 == 0
 
 
 def test_a_term_that_is_the_cluster_has_no_test(homes):

@@ -155,3 +155,19 @@ def test_a_restricted_mean_over_groups_is_the_area_under_their_survival(family, 
     law = Population(FAMILIES[family], [np.full(4, 0.1), np.full(4, 0.6), sds])
     expected = Law.restricted_mean(law, at, given)
     np.testing.assert_allclose(law.restricted_mean(at, given), expected, rtol=1e-6)
+
+
+def test_interpolation_reuses_the_series_that_it_has_found():
+    calls, boxes = [], []
+
+    def function(x):
+        calls.append(len(x))
+        return np.sin(x)
+
+    for low, high, is_new in [(0, 2, True), (-2, 1, True), (-1, 1.5, False)]:
+        calls.clear()
+        x = np.arange(1024 * low, 1024 * high + 1) / 1024
+        assert_allclose(
+            interpolated(function, x, tolerance=1e-9, boxes=boxes), np.sin(x), atol=1e-9
+        )
+        assert bool(calls) == is_new
