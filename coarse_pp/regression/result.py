@@ -69,7 +69,7 @@ class RegressionFit(AnsweringFit[Univariate]):
             default a known group has its own effect, and an unseen group, or a table without the
             grouping column, is averaged.
         side : {"lower", "upper"}, optional
-            For a one-sided limit. The other end is then that of all possible values.
+            For a one-sided limit. The other end is then infinite, or a bound such as 0.
         intervals : {"profile", "wald"}, optional
             The plain likelihood-ratio interval, or the delta method's. The default allows for
             small samples, or is the posterior's.

@@ -49,6 +49,8 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         fitted = pd.DataFrame() if options.keys() & SPELLINGS else dataset.frame
         kept, observed, window = read_outcome(dataset.formula, source, fitted, **kind, **reading)
     else:
+        for name in options.keys() & {"gaps", "nondetect", "truncation"}:
+            raise DataError(f"{name}= applies only to a numeric outcome. Leave it out.")
         (kept, observed), window = read_label_sets(dataset, source, **reading), None
     cases = cases.take(np.flatnonzero(kept[cases.places]))
     places = (np.cumsum(kept) - 1)[cases.places]

@@ -6,6 +6,7 @@ import pandas as pd
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.links import Range
+from coarse_pp.formula.design import Design
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import Asked, Nature
@@ -36,7 +37,8 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             f"The mean depends on {listing(both)} through {listing(fit.dataset.others)} too, so no "
             "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."
         )
-    names = [row for each in leads for row in each.names if row != each.intercept]
+    levels = _baselines(fit.dataset.mean)
+    names = [row for each in leads for at, row in enumerate(each.names) if at not in levels]
     places = pd.Index(regression.names).get_indexer
     slopes, shared = places(names), places([each.names[0] for each in others])
 
@@ -52,3 +54,13 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             if np.isfinite(score):
                 found[:, end] = np.exp(fit.uncertainty.limits(np.array([score]))[0, slopes])
     return asked.table(found, pd.Index(names), scale=name)
+
+
+def _baselines(design: Design) -> set[int]:
+    """Return the column of the intercept, or those of a factor whose levels each have their own."""
+    found = set(design.terms.get("Intercept", []))
+    for factor in design.recipe.factors:
+        columns = design.terms.get(factor.label, [])
+        if len(columns) == len(design.recipe.levels.get(factor.source, [])):
+            found.update(columns)
+    return found

@@ -257,6 +257,8 @@ def test_labels_have_the_same_answers():
     null = cp.fit("labels(vote) ~ 1", table, taxonomy={"ab": ["a", "b"]}, method="mle")
     assert fit.test().loc["sex"].tolist()[:2] == pytest.approx([2 * (fit.loglik - null.loglik), 2])
     assert fit.score(table) == pytest.approx(fit.loglik / 300)
+    with pytest.raises(cp.DataError, match="only to a numeric outcome"):
+        fit.score(table, truncation=(0, None))
 
 
 def test_derive_takes_several_numbers_and_any_kind_of_fit(arms):
@@ -329,3 +331,8 @@ def test_a_life_with_no_estimate_has_no_variance():
     with pytest.warns(cp.FitWarning, match="lower bound"):
         fit = mle("surv(hours, failed) ~ 1", units, "exponential")
     assert np.isnan(fit.vcov.to_numpy()).tolist() == [[True]]
+
+
+def test_levels_that_stand_in_for_an_intercept_are_no_ratios(arms):
+    fit = mle("y ~ 0 + arm + x + C(dose)", arms, "weibull")
+    assert fit.ratios().index.tolist() == ["x", "C(dose)[T.1]"]
