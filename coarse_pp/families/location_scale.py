@@ -95,6 +95,8 @@ class LocationScale(Univariate):
     ratios: Mapping[str, Callable | None] = field(default_factory=dict)
     restated: Mapping[str, Restated] = field(default_factory=dict)
 
+    is_quick = True
+
     def __post_init__(self) -> None:
         if (self.op.has_sigma, self.op.has_shape) != (bool(self.sigma), bool(self.shape)):
             raise TypeError(f"The {self.name} family's parameters are not those of its op.")

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from coarse_pp.errors import DataError
 from coarse_pp.families.family import Limit, Restated
 from coarse_pp.families.location_scale import LocationScale, Shape, TailWeight, scale
 from coarse_pp.families.univariate import Univariate
-from coarse_pp.ops.interval import INTERVAL_OPS, family_name
+from coarse_pp.ops.interval import INTERVAL_OPS
 
 FAMILIES: dict[str, Univariate] = {}
 # Where a coefficient multiplies the outcome, it multiplies the mean as it does every quantile.
@@ -120,21 +119,14 @@ _add(
 )
 
 
-def get_family(family: str | Univariate) -> Univariate:
-    """Look a family up by its name, in any letter case, or read the call that makes it."""
-    if isinstance(family, str) and "from_pymc" in family:
-        from coarse_pp.families.pymc_family import from_text
-
-        return from_text(family)
-    if hasattr(family, "dist"):
-        raise DataError("Give a PyMC distribution its links, with cp.families.from_pymc.")
-    return family if isinstance(family, Univariate) else FAMILIES[family_name(family, FAMILIES)]
+def _named(name: str) -> Univariate:
+    return FAMILIES[name]
 
 
 def _reduce(family: LocationScale) -> Any:
     """Pickle a named family by its name, since it holds lambdas, and any other by its fields."""
     if FAMILIES.get(family.name) is family:
-        return get_family, (family.name,)
+        return _named, (family.name,)
     return LocationScale, tuple(getattr(family, each.name) for each in fields(family))
 
 

@@ -28,9 +28,12 @@ class Univariate(Family):
         this is empty, the report speaks of the parameter itself.
     why_no_mean : str
         When `lacks_mean` holds, in words.
+    is_quick : bool
+        Whether `masses` is so fast that answers need not be interpolated between rows.
     """
 
     floor, ceiling, centre, why_no_mean = -np.inf, np.inf, "", "tails are too heavy"
+    is_quick = False
 
     @property
     def spelling(self) -> str:
@@ -41,6 +44,10 @@ class Univariate(Family):
     def is_positive(self) -> bool:
         """Whether the values run from 0 without end, and so are best seen on a log scale."""
         return self.floor >= 0 and self.ceiling == np.inf
+
+    def adapted(self, observed: Intervals, weights: Floats) -> "Univariate":
+        """Return the family with whatever it leaves to the data settled, such as its knots."""
+        return self
 
     def starts(self, sample: Sample) -> Guess:
         """Start from the best fit without predictors."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.errors import DataError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.links import check_fixed
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset, response_column

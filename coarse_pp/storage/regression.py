@@ -11,7 +11,7 @@ from coarse_pp.data.dates import check_order
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.errors import DataError
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
@@ -132,7 +132,7 @@ def _read_survey(saved: list, arrays: Arrays, rows: int) -> SurveyDesign:
 def _spelling(family: Univariate) -> str:
     """Return the text from which loading will make the family again, or refuse to save it."""
     with suppress(DataError):
-        if get_family(family.spelling) is family:
+        if get_family(family.spelling) == family:
             return family.spelling
     raise DataError(
         f"This fit cannot be saved. A file holds a family's name and never its code, and "

@@ -18,7 +18,7 @@ import coarse_pp as cp
 from coarse_pp.cli.process import _LOST
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.families import from_pymc, pymc_family
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.regression.answers.law import Law
 from tests.laws import mle
 

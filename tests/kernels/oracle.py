@@ -7,7 +7,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 
 POSITIVE = {"lognormal", "loglogistic", "weibull", "exponential", "gamma"}
 FAMILIES = ["normal", "logistic", "student_t", *sorted(POSITIVE)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy import inf, nan
 
 from coarse_pp.families import standard as families
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.kernels.interval import family_kernel
 from tests.cases import case
 from tests.kernels.oracle import (

@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from scipy import integrate, optimize, stats
 
 import coarse_pp as cp
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.posterior import HierarchySampler

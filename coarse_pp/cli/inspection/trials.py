@@ -19,7 +19,7 @@ from coarse_pp.cli.inspection.guesses import (
 )
 from coarse_pp.data.counts import Counts, count_labels, count_values
 from coarse_pp.errors import DataError
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset

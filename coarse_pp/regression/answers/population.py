@@ -36,7 +36,7 @@ def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = Fal
     """
     family = law.family
     if not sd.any():
-        is_quick = isinstance(family, LocationScale) and not is_slow
+        is_quick = family.is_quick and not is_slow
         return law if is_quick else Interpolated(family, law.values, tolerance)
     if not isinstance(family, LocationScale) or family.discrete:
         return Interpolated(family, [*law.values, sd], tolerance, Population)

@@ -16,7 +16,7 @@ from coarse_pp.data.parsing import parse_ends
 from coarse_pp.data.spellings import spelled
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, listing, refuse_rows
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.flags import TRUTHS, read_signs
 from coarse_pp.formula.label_sets import read_label_dataset, response_column

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import coarse_pp as cp
-from coarse_pp.families.standard import get_family
+from coarse_pp.families.spelling import get_family
 from coarse_pp.regression.answers.law import Law
 from tests.laws import COUNTS, LAWS, held, mle, simulate
 
