@@ -214,6 +214,7 @@ class Reader:
     def observe(self, rows: Rows) -> tuple[Intervals, Intervals | None, Rule | None]:
         """Return the sets of complete rows, their windows, and any rule that made them."""
         window = self.ends.window(rows.table, self.counts, self.response.times)
+        window = self.response.at_risk(rows.table, self.counts, window)
         options = self.counts, self.positive, window, rows.parsed
         observed, rule = self.response.observe(rows.table, *options)
         return observed, window, rule
@@ -225,7 +226,9 @@ class Reader:
         reading = {
             name: getattr(self, name) for name in ("gaps", "nondetect", "missing", "decimal")
         }
-        reading["truncation"] = self.truncation and list(map(plain_end, self.truncation))
+        # Open ends say that the response alone makes the windows.
+        ends = self.truncation or (None if window is None else (None, None))
+        reading["truncation"] = ends and list(map(plain_end, ends))
         return Dataset(
             **vars(self.designs(rows)),
             formula=self.formula,

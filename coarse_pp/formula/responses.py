@@ -21,6 +21,7 @@ from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
+from coarse_pp.formula.truncation import on_scale
 
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
 _ENDS = {"lower": "upper", "upper": "lower"}  # each with the other
@@ -65,7 +66,9 @@ def _interval(
     return Intervals(*ends, row_labels=table.labels)
 
 
-def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
+def _surv(
+    table: Table, time: Expression, event: Expression, start: Expression | None = None
+) -> Intervals:
     evaluator = Evaluator(table)
     flags = evaluator.value(event.tree)
     if not isinstance(flags, pd.Series):
@@ -74,7 +77,8 @@ def _surv(table: Table, time: Expression, event: Expression) -> Intervals:
     cells = column.cat.categories.tolist()
     meanings = np.array([TRUTHS.get(spelled(fold_level(str(cell))), -1) for cell in cells])
     if (meanings < 0).any():
-        why = f"an event must be 0 or 1, true or false, or yes or no. {_advice(time, event, cells)}"
+        advice = _advice(", ".join(each.source for each in (start, time, event) if each), cells)
+        why = f"an event must be 0 or 1, true or false, or yes or no. {advice}"
         refuse_cells(column, meanings < 0, why)
     times = _numbers(table, time)
     happened = meanings[column.cat.codes.to_numpy()] == 1
@@ -90,13 +94,13 @@ def likely_event(cells: list[Any]) -> Any:
     return likely[0] if len({fold_level(str(cell)) for cell in likely}) == 1 else None
 
 
-def _advice(time: Expression, event: Expression, cells: list[Any]) -> str:
+def _advice(arguments: str, cells: list[Any]) -> str:
     """Show how to name the event. A wrong guess would swap events and censored times."""
     if (likely := likely_event(cells)) is not None:
-        call = f"surv({time.source}, {event.source} == {likely!r})"
+        call = f"surv({arguments} == {likely!r})"
         return f"If {likely!r} means that the event happened, write {call}"
     return (
-        f"Write surv({time.source}, {event.source} == ...) with the value that means that the "
+        f"Write surv({arguments} == ...) with the value that means that the "
         f"event happened. The values are {listing(map(repr, cells))}"
     )
 
@@ -165,6 +169,22 @@ def _rounded(table: Table, counts: bool, y: Expression, step: Expression) -> tup
     return rule.around(values), rule
 
 
+def _arguments(call: Expression) -> dict[str, Expression]:
+    """Name the arguments of one of the forms. The stop of a period at risk is its time."""
+    assert isinstance(call.tree, ast.Call)
+    parameters, required = _FORMS[str(call.function)]
+    named = {keyword.arg for keyword in call.tree.keywords}
+    count = len(call.tree.args) + len(named & {"time", "event"})
+    if call.function == "surv" and (count > 2 or named & {"start", "stop"}):
+        parameters, required = ("start", "stop", *parameters[1:]), 3
+    given = bind(call.tree, parameters, required)
+    return {
+        "time" if name == "stop" else name: Expression.of(given[name])
+        for name in parameters
+        if name in given and not (name in _ENDS and ast.unparse(given[name]) == "None")
+    }
+
+
 class Response:
     """A parsed left side."""
 
@@ -176,13 +196,7 @@ class Response:
         self.arguments = self.reported.arguments
         self.named = [keyword.arg for keyword in getattr(whole.tree, "keywords", [])]
         if function in _FORMS:
-            parameters, required = _FORMS[function]
-            given = bind(whole.tree, parameters, required)
-            self.arguments = {
-                name: Expression.of(given[name])
-                for name in parameters
-                if name in given and not (name in _ENDS and ast.unparse(given[name]) == "None")
-            }
+            self.arguments = _arguments(whole)
         elif function is not None and function not in FUNCTIONS | CALLS:
             hint = suggestion(function, [*_FORMS, *CALLS, "labels"])
             raise DataError(f"{function} is not a kind of response. {hint}")
@@ -277,6 +291,21 @@ class Response:
                     f"{marks.tolist()[0]!r} in all others. If a blank is the other status, fill "
                     "it in. If the status is unknown, leave those rows out."
                 )
+
+    def at_risk(self, table: Table, counts: bool, window: Intervals | None) -> Intervals | None:
+        """Narrow each row's truncation window to the times after its start, if it has one."""
+        if (start := self.arguments.get("start")) is None:
+            return window
+        stops = _numbers(table, self.arguments["time"])
+        starts = np.broadcast_to(on_scale(start, self.times, Evaluator(table)), len(table))
+        why = (
+            f"{self.outcome} is not after {start.label}, so the row is never at risk. The form is "
+            "surv(start, stop, event), and a row is at risk on (start, stop]"
+        )
+        refuse_rows(snap_to(stops, starts) <= starts, why, table.labels)
+        after = Intervals(starts, np.inf, includes_lower=False)
+        after = after.as_counts(table.labels) if counts else after
+        return after if window is None else after.cut(window, counts, table.labels)
 
     def observe(
         self,

@@ -59,7 +59,7 @@ class Truncation:
             return None
         evaluator = Evaluator(table)
         ends = [
-            _on_scale(end, times, evaluator) if isinstance(end, Expression) else end
+            on_scale(end, times, evaluator) if isinstance(end, Expression) else end
             for end in (self.low, self.high)
         ]
         ends = [None if end is None else np.broadcast_to(end, len(table)) for end in ends]
@@ -90,7 +90,7 @@ def _read_end(end: Any, columns: Collection[str]) -> Expression | float | None:
     return expression if columns_of(expression) else Expression.for_column(end)
 
 
-def _on_scale(end: Expression, times: list[Expression], evaluator: Evaluator) -> Floats:
+def on_scale(end: Expression, times: list[Expression], evaluator: Evaluator) -> Floats:
     """Evaluate an end. A date stands where the response has its own, as exit in exit - birth."""
     value = evaluator.value(end.tree)
     if not (is_date(value) or isinstance(value, str)):
