@@ -21,6 +21,7 @@ from coarse_pp.distributions import arguments
 from coarse_pp.distributions.arguments import Shape
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.ops.general.family import FamilyRV
 from coarse_pp.ops.general.graphs import detach, op_of, own_draws, recognise, with_shape
 from coarse_pp.ops.general.mass import Window, log_mass, truncated_log_mass
 from coarse_pp.ops.general.mixtures import is_mixture, parts_of
@@ -108,7 +109,8 @@ def _whole_numbers(observed: Intervals, dist: TensorVariable) -> Intervals:
 def _is_count(dist: TensorVariable) -> bool:
     if is_mixture(dist):
         return all(map(_is_count, parts_of(dist)[1]))
-    return isinstance(op_of(dist), COUNTS)
+    op = op_of(dist)
+    return op.family.floor >= 0 if isinstance(op, FamilyRV) else isinstance(op, COUNTS)
 
 
 def _read_window(truncation: Any, dist: TensorVariable, shape: Shape) -> Window | None:
@@ -145,6 +147,8 @@ def _has_no_mass(dist: TensorVariable, lower: NDArray, upper: NDArray) -> NDArra
         return upper <= (0 if known[0].log_scale else -np.inf)
     floor = 0 if isinstance(op, PositiveContinuous | UnitContinuous) else -np.inf
     ceiling = 1 if isinstance(op, UnitContinuous) else np.inf
+    if isinstance(op, FamilyRV):
+        floor, ceiling = op.family.floor, op.family.ceiling
     start, stop = np.maximum(lower, floor), np.minimum(upper, ceiling)
     return (start > stop) | ((start == stop) & (lower < upper))
 

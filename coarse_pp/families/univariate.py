@@ -9,6 +9,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import refuse_rows
 from coarse_pp.families.constants import BestConstants
 from coarse_pp.families.family import Bounds, Family, Guess, PerParameter, Sample
+from coarse_pp.families.ranks import halfway, rank, unrank
 
 # A difference's step needs the widths only roughly, so this many rows measure them.
 WIDTH_ROWS = 100
@@ -17,7 +18,7 @@ WIDTH_ROWS = 100
 class Univariate(Family):
     """A family of real numbers or counts.
 
-    A subclass needs `name`, `parameters` and `masses`, and `to_pymc` for ``fit.model``.
+    A subclass needs `name`, `parameters` and `masses`.
 
     Attributes
     ----------
@@ -82,6 +83,29 @@ class Univariate(Family):
     def quantile(self, log_tail: Floats, is_upper: Mask, values: PerParameter) -> Floats | None:
         """Return the value beyond which lies a tail of at most a half, if it has a closed form."""
         return None
+
+    def inverse(self, share: Floats, values: PerParameter) -> Floats:
+        """Return the least value with this probability at or below it. The arrays are flat."""
+        log_tail, is_upper = np.log(np.minimum(share, 1 - share)), share > 0.5
+        found = None if self.discrete else self.quantile(log_tail, is_upper, values)
+        if found is not None and not np.isnan(found).any():
+            return found
+        low, high = (rank(np.full(len(share), each, float)) for each in (self.floor, self.ceiling))
+        low, open_end = np.maximum(low - 1, rank(np.array(-np.inf))), np.full(len(share), -np.inf)
+        while (low + 1 < high).any():
+            middle = halfway(low, high)
+            # Some densities square their argument, which must not overflow.
+            value = unrank(middle).clip(-1e150, 1e150)
+            sets = Bounds(open_end, np.floor(value) if self.discrete else value)
+            reached = (self.masses(sets, values)[0] >= np.log(share)) & (low < middle)
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return unrank(high)
+
+    def to_pymc(self, *values: Any) -> Any:
+        """Return a PyMC distribution that calls `masses` and `inverse`."""
+        from coarse_pp.ops.general.family import IntervalsLogp, family_variable
+
+        return family_variable(IntervalsLogp(self, Bounds), values)
 
     def sides(self, sets: Bounds) -> Mask:
         """Mark the rows that bound the outcome from below, and from above."""

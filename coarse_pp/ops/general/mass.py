@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from coarse_pp.ops.general.family import FamilyRV
 from coarse_pp.ops.general.graphs import op_of, own_draws, recognise
 from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
 from coarse_pp.ops.general.tails import general_logp, has_valid_parameters, is_discrete
@@ -44,6 +45,8 @@ def log_mass(dist: TensorVariable, lower: TensorVariable, upper: TensorVariable)
         return truncated_log_mass(base, lower, upper, window)
     if isinstance(op, pm.Censored.rv_type):
         return _censored_log_mass(dist, lower, upper)
+    if isinstance(op, FamilyRV):
+        return op.logp(lower, upper, *op.dist_params(dist.owner))[0]
     if known := recognise(dist):
         interval_op, parameters = known
         return interval_op(lower, upper, *parameters)[0]
@@ -113,7 +116,7 @@ def _is_valid(dist: TensorVariable) -> TensorVariable:
         return pt.atleast_1d(each[0] if len(each) == 1 else side_by_side(each)).all(axis=-1)
     if isinstance(op_of(dist), (*TRUNCATED, pm.Censored.rv_type)):
         return _is_valid(_unwrapped(dist)[0])
-    if recognise(dist):
+    if recognise(dist) or isinstance(op_of(dist), FamilyRV):
         return log_mass(dist, pt.constant(-np.inf), pt.constant(np.inf)) > -np.inf
     return has_valid_parameters(dist)
 
@@ -154,6 +157,7 @@ def move_into_window(
     bracket = [pt.switch(inside, draws, pt.clip(end, -1e150, 1e150)) for end in window]
     _, rights = pytensor.scan(halve, outputs_info=bracket, n_steps=BISECTIONS, return_updates=False)
     quantile = pt.round(rights[-1]) if is_discrete(dist) else rights[-1]
+    quantile = pt.switch(quantile >= 1e150, high, quantile)  # Some never fail.
     return pt.switch(inside, draws, pt.switch(target > -np.inf, quantile, np.nan))
 
 

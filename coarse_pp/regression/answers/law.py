@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri_exp
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.family import Bounds, PerParameter
 from coarse_pp.families.links import LINKS
+from coarse_pp.families.ranks import halfway, rank, unrank
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.results.draws import blocks
 
@@ -211,9 +212,9 @@ class Law:
         trusted = (mass - tail > _NARROW) & (tail > _REMOTE) & (lower < found) & (found < upper)
         if (hard := ~trusted).any():
             ranks = self.cells(hard)._bisect(
-                lower[hard], (mass + np.log(share))[hard], _rank(lower[hard]), _rank(upper[hard])
+                lower[hard], (mass + np.log(share))[hard], rank(lower[hard]), rank(upper[hard])
             )
-            found[hard] = _unrank(ranks)
+            found[hard] = unrank(ranks)
         # If no number lies between the ends, the upper one belongs to the set.
         return np.maximum(np.minimum(found, np.nextafter(upper, lower)), np.nextafter(lower, upper))
 
@@ -238,17 +239,17 @@ class Law:
         """Find the values with these scores among the ranks of all floats, which needs no scale."""
         from scipy.optimize.elementwise import find_root  # slow to import
 
-        def excess(rank: Floats, target: Floats, *values: Floats) -> Floats:
-            score = replace(self, values=values).score(_unrank(rank.astype(np.int64)))
+        def excess(place: Floats, target: Floats, *values: Floats) -> Floats:
+            score = replace(self, values=values).score(unrank(place.astype(np.int64)))
             return np.arcsinh((score - target).clip(-1e6, 1e6))
 
         # Some densities square their argument, which must not overflow.
-        low, high = _rank(np.clip([self.family.floor, self.family.ceiling], -1e150, 1e150)) * 1.0
+        low, high = rank(np.clip([self.family.floor, self.family.ceiling], -1e150, 1e150)) * 1.0
         close = {"xatol": 1, "fatol": 1e-12}
         root = find_root(excess, (low + 1, high), args=(scores, *self.values), tolerances=close)
         # The least value may have a probability of its own, which reaches the score.
         ranks = np.where(np.isnan(root.x) & (root.f_bracket[0] > 0), low + 1, root.x)
-        return np.where(np.isnan(ranks), np.nan, _unrank(ranks.astype(np.int64)))
+        return np.where(np.isnan(ranks), np.nan, unrank(ranks.astype(np.int64)))
 
     def _search_counts(self, lower: Floats, upper: Floats, share: Floats) -> Floats:
         target = self.log_mass(lower, upper) + np.log(share)
@@ -272,8 +273,8 @@ class Law:
         """
         while (unsettled := low + 1 < high).any():
             left, right = low[unsettled], high[unsettled]
-            middle = (left >> 1) + (right >> 1) + (left & right & 1)
-            value = middle if self.family.discrete else _unrank(middle)
+            middle = halfway(left, right)
+            value = middle if self.family.discrete else unrank(middle)
             reached = self.cells(unsettled).log_mass(lower[unsettled], value) >= target[unsettled]
             low[unsettled] = np.where(reached, left, middle)
             high[unsettled] = np.where(reached, middle, right)
@@ -283,12 +284,3 @@ class Law:
 def nearer_score(below: Floats, above: Floats) -> Floats:
     """Turn the log probabilities of two tails into a normal score, by way of the smaller."""
     return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
-
-
-def _rank(values: Floats) -> NDArray[np.int64]:
-    """Number the floats in order, so that 64 halvings find any of them whatever the scale."""
-    return np.where(values < 0, -1, 1) * np.abs(values).view(np.int64)
-
-
-def _unrank(ranks: NDArray[np.int64]) -> Floats:
-    return np.sign(ranks) * np.abs(ranks).view(np.float64)
