@@ -8,3 +8,6 @@ type Mask = NDArray[np.bool_]
 type Indices = NDArray[np.intp]
 type Rows = slice | Indices
 type Seed = int | np.random.Generator | None
+
+# A time by which all who ever fail have done so. Its square does not overflow.
+FOREVER = 1e150

@@ -58,6 +58,8 @@ class Parameter:
         What an infinite value gives, if that is a proper distribution.
     why_unbounded : str
         What it means when the estimate runs to an end of its range.
+    spares_ratios : bool
+        Whether the family's `ratios` hold whatever its value, and so do not take it.
     """
 
     name: str
@@ -66,6 +68,7 @@ class Parameter:
     power: float = 0.0
     limit: Limit | None = None
     why_unbounded: str = "the data do not bound it"
+    spares_ratios: bool = False
 
     @property
     def prefix(self) -> str:
@@ -201,6 +204,10 @@ class Family(ABC):
     ) -> str | None:
         """Explain a search that ended at `eta`, with some coefficients `flat` or gone `far`."""
         return None
+
+    def problems(self, sets: Any, weights: Floats, fitted: Callable[[], PerParameter]) -> list[str]:
+        """List the family's own doubts about a fit, whose predictors `fitted` computes."""
+        return []
 
     @cached_property
     def prefixes(self) -> list[str]:

@@ -39,6 +39,8 @@ class Shape(Parameter):
     name: str = "shape"
     link: str = "log"
     meaning: str = "The larger {} is, the less the outcome varies about its mean."
+    # How far either way the search starts again.
+    move: float = 2.0
 
     def start(self, log_spread: float) -> float:
         """Return its log, from the log of the residual spread."""
@@ -47,6 +49,10 @@ class Shape(Parameter):
     def prior(self, log_sigma: float, spread: float) -> tuple[float, float]:
         """Return the centre and the sd of its log, from those of log sigma."""
         return self.start(log_sigma), 2 * spread
+
+    def why_no_maximum(self, working: Floats) -> str | None:
+        """Explain a search that failed at these values of its predictor."""
+        return None
 
 
 class TailWeight(Shape):
@@ -76,7 +82,8 @@ class LocationScale(Univariate):
     ----------
     op : IntervalLogp
     distribution, mean_of : callable
-        Each takes the parameters, and gives the PyMC distribution or the mean.
+        Each takes the parameters, and gives the PyMC distribution or the mean. If PyMC has no such
+        distribution, one is made from the op.
     sigma, shape : Parameter or None
         The other parameters, if the op has them.
     no_mean : callable or None
@@ -85,7 +92,7 @@ class LocationScale(Univariate):
 
     name: str = field()
     op: IntervalLogp
-    distribution: Callable[..., Any]
+    distribution: Callable[..., Any] | None
     mean_of: Callable[..., Floats]
     centre: str = "mean"
     sigma: Parameter | None = None
@@ -148,7 +155,20 @@ class LocationScale(Univariate):
         """Return the PyMC distribution."""
         import pymc
 
+        from coarse_pp.ops.general.family import family_variable
+
+        if self.distribution is None:
+            return family_variable(self, self._logp, values)
         return self.distribution(pymc, *values)
+
+    def _logp(self, lower: Any, upper: Any, *values: Any) -> Any:
+        return self.op(lower, upper, *self.standard(values))
+
+    def why_no_maximum(
+        self, sets: Bounds, eta: PerParameter, flat: list[str], far: list[str]
+    ) -> str | None:
+        """Ask the shape."""
+        return self.shape.why_no_maximum(eta[-1]) if self.shape else None
 
     def mean(self, *values: Floats) -> Floats:
         """Return the mean, where there is one."""
@@ -216,8 +236,9 @@ class LeastSquares(Guess):
         """Try other shapes, or with heavy tails, fits that ignore different outliers."""
         if self.family.allows_outliers:
             return self._resistant_moves
-        has_shape = self.family.shape and self.sample.columns[-1].size
-        return [self.family.own(0.0, 0.0, each) for each in (-2.0, 2.0) if has_shape]
+        if not ((shape := self.family.shape) and self.sample.columns[-1].size):
+            return []
+        return [self.family.own(0.0, 0.0, each) for each in (-shape.move, shape.move)]
 
     def prior_scales(self) -> list[tuple[Any, float]]:
         """Scale the priors to the outcome's spread."""

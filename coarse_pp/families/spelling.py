@@ -10,7 +10,9 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import family_name
 
 # The functions of `cp.families` that text may call. A name alone calls one with its defaults.
-MAKERS: list[str] = []
+MAKERS: list[str] = [
+    "cured",
+]
 LONGEST = 10_000
 
 

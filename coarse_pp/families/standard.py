@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
+from coarse_pp.families import generalized_gamma
 from coarse_pp.families.family import Limit, Restated
+from coarse_pp.families.gompertz import GOMPERTZ
 from coarse_pp.families.location_scale import LocationScale, Shape, TailWeight, scale
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import INTERVAL_OPS
@@ -24,7 +26,7 @@ def _shortening(coefficient: Any, sigma: Any = 1.0) -> Any:
     return -coefficient / sigma
 
 
-def _add(name: str, distribution: Callable, mean: Callable, **others: Any) -> None:
+def _add(name: str, distribution: Callable | None, mean: Callable, **others: Any) -> None:
     FAMILIES[name] = LocationScale(name, INTERVAL_OPS[name], distribution, mean, **others)
 
 
@@ -102,6 +104,18 @@ _add(
     shape=Shape(power=-0.5),
     ratios={"mean": None, "time": None},
 )
+_add(
+    "generalized_gamma",
+    None,
+    generalized_gamma.mean,
+    centre="typical value",
+    sigma=scale("the scale of the outcome's logarithm"),
+    shape=generalized_gamma.Skew(),
+    no_mean=lambda mu, sigma, q: sigma * q <= -1,
+    why_no_mean="sigma times Q is -1 or less",
+    ratios=_SCALING,
+)
+FAMILIES[GOMPERTZ.name] = GOMPERTZ
 _add("poisson", lambda pm, mu: pm.Poisson.dist(pm.math.exp(mu)), np.exp, ratios=_COUNTING)
 _add(
     "negative_binomial",

@@ -31,10 +31,12 @@ class Univariate(Family):
         When `lacks_mean` holds, in words.
     is_quick : bool
         Whether `masses` is so fast that answers need not be interpolated between rows.
+    may_never_fail : bool
+        Whether a share of the values may be infinite. Every set that is open above holds those.
     """
 
     floor, ceiling, centre, why_no_mean = -np.inf, np.inf, "", "tails are too heavy"
-    is_quick = False
+    is_quick = may_never_fail = False
 
     @property
     def spelling(self) -> str:
@@ -105,7 +107,7 @@ class Univariate(Family):
         """Return a PyMC distribution that calls `masses` and `inverse`."""
         from coarse_pp.ops.general.family import IntervalsLogp, family_variable
 
-        return family_variable(IntervalsLogp(self, Bounds), values)
+        return family_variable(self, IntervalsLogp(self, Bounds), values)
 
     def sides(self, sets: Bounds) -> Mask:
         """Mark the rows that bound the outcome from below, and from above."""

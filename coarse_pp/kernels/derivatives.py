@@ -145,6 +145,8 @@ def interval_hessian(recipe: Recipe, *arguments: NDArray) -> NDArray:
     """
     lower, upper, mu, _, shape = arguments
     found, reach = np.zeros((5, 5, len(lower))), {4: shape} if recipe.has_shape else {}
+    if hasattr(recipe.law, "LEAST_SHAPE"):  # It passes through 0.
+        reach = {4: np.maximum(np.abs(shape), 0.25)}
     if recipe.discrete:  # The gradient turns within one standard deviation of the log count.
         edge = np.minimum(np.exp(mu), np.where(upper < np.inf, upper, lower))
         reach = {2: (1 + np.clip(edge, 0, np.minimum(reach.get(4, 1e15), 1e15))) ** -0.5} | reach

@@ -47,6 +47,7 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
     law, log_scale, has_sigma, has_shape, allows_infinite_shape, discrete = recipe
     row, vectorised = count_row if discrete else careful_row, hasattr(law, "bulk")
     largest_shape = math.inf if allows_infinite_shape else LARGEST
+    least_shape = getattr(law, "LEAST_SHAPE", 0.0)
 
     @kernel(SIGNATURE, variant=recipe.fingerprint)
     def fill(
@@ -88,7 +89,9 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
                 prepared = shape[i]
                 constants = law.prepare(prepared)
             result = NO_MASS
-            valid = abs(m) < math.inf and 0 < s < math.inf and 0 < prepared <= largest_shape
+            valid = (
+                abs(m) < math.inf and 0 < s < math.inf and least_shape < prepared <= largest_shape
+            )
             if valid and lower[i] <= upper[i]:
                 result = row(law, log_scale, lower[i], upper[i], m, s, constants)
             if not abs(result[0]) < math.inf:

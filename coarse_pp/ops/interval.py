@@ -33,7 +33,8 @@ def interval_logp(
     ----------
     family : str
         ``"normal"``, ``"logistic"``, ``"student_t"``, ``"lognormal"``, ``"loglogistic"``,
-        ``"weibull"``, ``"exponential"``, ``"gamma"``, ``"poisson"`` or ``"negative_binomial"``.
+        ``"weibull"``, ``"exponential"``, ``"gamma"``, ``"generalized_gamma"``, ``"poisson"`` or
+        ``"negative_binomial"``.
     lower, upper : tensor_like
         The ends, on the data's own scale. An open end is infinite. Equal ends are an exact
         value, and give its log density. A range of counts includes both ends.
@@ -43,8 +44,8 @@ def interval_logp(
     sigma : tensor_like, optional
         The scale that goes with `mu`. Needed by all but ``"exponential"``, ``"gamma"`` and counts.
     shape : tensor_like, optional
-        The degrees of freedom of ``"student_t"``, the shape of ``"gamma"``, or the size of
-        ``"negative_binomial"``.
+        The degrees of freedom of ``"student_t"``, the shape of ``"gamma"``, Prentice's Q of
+        ``"generalized_gamma"``, which has either sign, or the size of ``"negative_binomial"``.
 
     Returns
     -------
@@ -233,6 +234,7 @@ INTERVAL_OPS = {
     "weibull": IntervalLogp("extreme_value", log_scale=True),
     "exponential": IntervalLogp("extreme_value", log_scale=True, has_sigma=False),
     "gamma": IntervalLogp("log_gamma", log_scale=True, has_sigma=False, has_shape=True),
+    "generalized_gamma": IntervalLogp("generalized_gamma", log_scale=True, has_shape=True),
     "poisson": IntervalLogp("poisson", log_scale=True, has_sigma=False),
     "negative_binomial": IntervalLogp(
         "negative_binomial", log_scale=True, has_sigma=False, has_shape=True, has_limit=True

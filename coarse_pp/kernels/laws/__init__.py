@@ -16,6 +16,8 @@
 ``bulk(z)``, optional and free of branches
     Whether the smaller tail is the upper one, its mass, the density, and the derivative of the
     log density. Masses below 1e-200 need not be accurate. It gives the law a vectorised loop.
+``LEAST_SHAPE``, optional
+    Minus infinity, if the shape may have either sign.
 
 A law of counts gives the z for which P(y >= count) is the lower tail at log(mean / count). It sets
 ``DISCRETE``, its ``prepare`` returns the negative binomial size, its ``density`` and ``tail`` take

@@ -1,6 +1,6 @@
 """A PyMC random variable for a family of numbers that is known only by its masses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from coarse_pp.data.types import FOREVER
 from coarse_pp.ops.base import is_used
 from coarse_pp.ops.family import FamilyLogp, FamilyQuantile
 from coarse_pp.ops.tensors import as_float64
@@ -48,21 +49,21 @@ class IntervalsLogp(FamilyLogp):
 class FamilyRV(pm.SymbolicRandomVariable):
     """Draws from a `Univariate`, by its quantiles. One that never fails is infinite."""
 
-    def __init__(self, *args: Any, logp: IntervalsLogp, **rest: Any) -> None:
-        self.logp, self.family, name = logp, logp.family, logp.family.name
+    def __init__(self, *args: Any, family: Any, logp: Callable, **rest: Any) -> None:
+        self.logp, self.family, name = logp, family, family.name
         # PyMC's documented attribute for the name that a printed model shows.
         self._print_name = (name, "\\operatorname{" + name.replace("_", "\\_") + "}")
         super().__init__(*args, **rest)
 
     def rv_op(self, *values: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Build the variable again, as PyMC does to change its size."""
-        return family_variable(self.logp, values, size, rng)
+        return family_variable(self.family, self.logp, values, size, rng)
 
 
 def family_variable(
-    logp: IntervalsLogp, values: Sequence[Any], size: Any = None, rng: Any = None
+    family: Any, logp: Callable, values: Sequence[Any], size: Any = None, rng: Any = None
 ) -> TensorVariable:
-    """Return the unnamed distribution of the family that has this op."""
+    """Return the unnamed distribution of a family, given an op of its ends and its parameters."""
     values = list(map(as_float64, values))
     size = normalize_size_param(size)
     if rv_size_is_none(size):
@@ -71,11 +72,12 @@ def family_variable(
     # One tensor may serve as two parameters.
     inner = [inputs[0].type(), size, *(each.type() for each in values)]
     next_rng, shares = pt.random.uniform(size=size, rng=inner[0], return_next_rng=True)
-    draws = FamilyQuantile(logp.family)(shares, *inner[2:])
+    draws = FamilyQuantile(family)(shares, *inner[2:])
     return FamilyRV(
         inputs=inner,
-        outputs=[next_rng, draws.astype("int64") if logp.family.discrete else draws],
+        outputs=[next_rng, draws.astype("int64") if family.discrete else draws],
         extended_signature=f"[rng],[size]{',()' * len(values)}->[rng],()",
+        family=family,
         logp=logp,
     )(*inputs)
 
@@ -99,6 +101,6 @@ def _log_above(op: FamilyRV, value: Any, *inputs: Any, **kwargs: Any) -> Any:
 @_support_point.register(FamilyRV)
 def _typical(op: FamilyRV, variable: TensorVariable, *inputs: Any) -> Any:
     """Return the median of the finite values."""
-    finite = pt.exp(op.logp(-np.inf, np.finfo(float).max, *inputs[2:])[0])
+    finite = pt.exp(op.logp(-np.inf, FOREVER, *inputs[2:])[0])
     median = disconnected_grad(FamilyQuantile(op.family)(finite / 2, *inputs[2:]))
     return pt.full_like(variable, median)
