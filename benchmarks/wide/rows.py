@@ -158,6 +158,8 @@ for family in ("normal", "lognormal", "logistic", "loglogistic", "weibull", "exp
     _fit(f"mle-{family}", 100 * K, family=family)
 _fit("mle-student_t", 5 * K, family="student_t")
 _fit("mle-gamma", 20 * K, family="gamma")
+_fit("mle-generalized_gamma", 20 * K, family="generalized_gamma")
+_fit("mle-gompertz", 20 * K, family="gompertz")
 for family in ("poisson", "negative_binomial"):
     _fit(f"mle-{family}", 20 * K, "interval(least, most) ~ x + z + site", family=family)
 _fit("map", 100 * K, method="map")

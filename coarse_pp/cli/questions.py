@@ -9,8 +9,8 @@ OPTIONS: dict[str, Argument] = {
     "kind": _WORD
     | {
         "help": "mean (default), median, quantile, cdf, survival, hazard, cumulative_hazard, "
-        "restricted_mean, remaining_life or linear; for an average also gini; for ratios, hazard, "
-        "time, odds, mean or rate"
+        "restricted_mean, remaining_life, cured or linear; for an average also gini; for ratios, "
+        "hazard, time, odds, mean or rate"
     },
     "at": {
         "metavar": "X",

@@ -82,6 +82,7 @@ class Cured(Univariate):
         vars(self).update(
             name=f"cured({base.name})",
             parameters=(*base.parameters, CURE),
+            direction=base.direction,
             is_quick=base.is_quick,
             allows_outliers=base.allows_outliers,
             ratios={f"uncured_{kind}": each for kind, each in base.ratios.items()},
@@ -150,8 +151,8 @@ class Cured(Univariate):
         if np.max(eta[-1]) < logit(1e-4):
             return (
                 "cure runs to 0: the data show no plateau, and are fitted best with no one cured. "
-                f"Use the {self.base.name} family, which is this model with cure at 0. For an upper "
-                "limit on the cured share, use method='nuts'."
+                f"Use the {self.base.name} family, which is this model with cure at 0. "
+                "For an upper limit on the cured share, use method='nuts'."
             )
         return self.base.why_no_maximum(sets, eta[:-1], flat, far)
 

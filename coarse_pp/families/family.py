@@ -135,6 +135,8 @@ class Family(ABC):
     parameters : tuple of Parameter
     leads : int
         How many of the first parameters take the main formula, with its group effects.
+    direction : int
+        1 if raising the first predictor always raises the outcome, -1 if it lowers it, or else 0.
     discrete : bool
         Whether the values are counts or labels.
     log_link : bool
@@ -152,7 +154,7 @@ class Family(ABC):
 
     name: str
     parameters: tuple[Parameter, ...]
-    leads = 1
+    leads, direction = 1, 0
     discrete = log_link = allows_outliers = False
     ratios: Mapping[str, Callable | None] = {}
     restated: Mapping[str, Restated] = {}

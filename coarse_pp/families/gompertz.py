@@ -19,6 +19,7 @@ class Gompertz(Univariate):
     """The hazard is ``exp(log_rate + shape * t)``. With a negative shape, some never fail."""
 
     name, floor, is_quick, may_never_fail = "gompertz", 0.0, True, True
+    direction, proportional, time_parameter = -1, "hazard", "shape"
     why_no_mean = "shape is negative, so that some never have the event"
     parameters = (
         Parameter("log_rate"),
@@ -99,7 +100,7 @@ def _span(width: Floats, shape: Floats) -> tuple[Floats, Floats]:
 
 
 class _FromExponential(Guess):
-    """The best constants, searched for from a constant hazard. The times' sd is the shape's unit."""
+    """The best constants, from a constant hazard. The times' sd gives the shape its unit."""
 
     def __init__(self, family: Gompertz, sample: Sample) -> None:
         sets, shares = sample.sets, sample.shares

@@ -102,7 +102,7 @@ class LocationScale(Univariate):
     ratios: Mapping[str, Callable | None] = field(default_factory=dict)
     restated: Mapping[str, Restated] = field(default_factory=dict)
 
-    is_quick = True
+    is_quick, direction = True, 1
 
     def __post_init__(self) -> None:
         if (self.op.has_sigma, self.op.has_shape) != (bool(self.sigma), bool(self.shape)):

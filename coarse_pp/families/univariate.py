@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import FOREVER, Floats, Mask
 from coarse_pp.errors import refuse_rows
 from coarse_pp.families.constants import BestConstants
 from coarse_pp.families.family import Bounds, Family, Guess, PerParameter, Sample
@@ -97,7 +97,7 @@ class Univariate(Family):
         while (low + 1 < high).any():
             middle = halfway(low, high)
             # Some densities square their argument, which must not overflow.
-            value = unrank(middle).clip(-1e150, 1e150)
+            value = unrank(middle).clip(-FOREVER, FOREVER)
             sets = Bounds(open_end, np.floor(value) if self.discrete else value)
             reached = (self.masses(sets, values)[0] >= np.log(share)) & (low < middle)
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)

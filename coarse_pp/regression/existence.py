@@ -40,14 +40,18 @@ def undetermined_reasons(likelihood: Likelihood) -> list[str]:
 def runaway_reasons(start: Start) -> list[str]:
     """Return a sentence for each way in which the likelihood rises without end."""
     regression, likelihood, unit = start.regression, start.likelihood, start.guess.unit
-    if (ends := likelihood.family.ends(likelihood.sets)) is None:
+    ends, rise = likelihood.family.ends(likelihood.sets), regression.family.direction
+    if ends is None and not rise:
         return []
+    # If the predictor is no shift of the outcome, it matters only which ends are open.
+    places = ends or np.where(regression.sides, 0, [[-np.inf], [np.inf]])
     mean = likelihood.bases[0]
-    columns = mean.columns[:, ~mean.hidden] / unit
-    lower, upper = ((end - mean.base) / unit for end in ends)
+    columns = mean.columns[:, ~mean.hidden] / unit * (rise or 1)
+    lower, upper = ((end - mean.base) / unit for end in places)
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
     if mean.centred and not (has_lower.any() and has_upper.any()):
-        sign, bound = ("+", "above") if has_lower.any() else ("-", "below")
+        sign = "+" if has_lower.any() == (rise >= 0) else "-"
+        bound = "above" if has_lower.any() else "below"
         state = _one_sided(regression, has_lower.any(), has_upper.any())
         return [
             f"Intercept runs to {sign}infinity: every row is {state}, so the location is "
@@ -72,7 +76,7 @@ def runaway_reasons(start: Start) -> list[str]:
             "ever further past their limits at no cost to the other rows."
         )
     spread = _vanishing_spread(likelihood)
-    if spread and (point := common_point(normals, limits)) is not None:
+    if ends and spread and (point := common_point(normals, limits)) is not None:
         if len(limits) == len(np.unique(rows)) and np.allclose(normals @ point, limits):
             name = spread.split()[0]
             return [

@@ -23,7 +23,7 @@ from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.result import RegressionFit
-from coarse_pp.regression.solution import solve_pooled
+from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
@@ -75,9 +75,11 @@ def fit(
         ``"mle"`` and ``"map"`` also take a Dask DataFrame.
     family : str or a family from `coarse_pp.families`
         ``normal``, ``logistic`` or ``student_t``, where the formula gives the location;
-        ``lognormal``, ``loglogistic``, ``weibull`` or ``exponential``, where it gives the
-        location of the log; or ``gamma``, ``poisson`` or ``negative_binomial``, where it gives
-        the log of the mean. For ``labels(...)`` it is ``categorical``, and may be left out.
+        ``lognormal``, ``loglogistic``, ``weibull``, ``exponential`` or ``generalized_gamma``, where
+        it gives the location of the log; ``gamma``, ``poisson`` or ``negative_binomial``, where it
+        gives the log of the mean; or ``gompertz``, where it gives the log hazard at time 0.
+        ``"cured(weibull)"`` adds a share that never has the event.
+        For ``labels(...)`` it is ``categorical``, and may be left out.
     method : {"nuts", "map", "mle"}
         Draw from the posterior, find its mode, or maximise the likelihood.
     sigma : str, optional
@@ -210,6 +212,7 @@ def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
         solution = solve_endless(regression, request)
     else:
         solution = solve_pooled(regression, request)
+    solution = with_family_problems(regression, solution)
     shared = solution.announce(request, regression.dataset.notes, depth=2)
     return shared | {"regression": regression, "_effects": list(solution.effects)}
 

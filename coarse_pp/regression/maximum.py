@@ -121,7 +121,8 @@ def _failure(start: Start, mode: Mode) -> Exception:
     with np.errstate(all="ignore"):
         far, eta = np.array(parameters.names)[is_far].tolist(), likelihood.predictors(mode.point)
         reason = likelihood.family.why_no_maximum(likelihood.sets, eta, names, far)
-    suspects = [family.scale_at] if family.scale_at else range(family.leads, len(eta))
+    others = [at for at in range(family.leads, len(eta)) if not family.parameters[at].limit]
+    suspects = [family.scale_at, *others] if family.scale_at else range(family.leads, len(eta))
     # Without a link, the main formula's coefficients are better named as flat.
     for at in [*suspects, *[0] * (family.parameters[0].link != "identity")]:
         reason = reason or _runaway_parameter(start, at, mode.point, flat)

@@ -54,7 +54,8 @@ class RegressionFit(AnsweringFit[Univariate]):
             ``"mean"``, ``"median"`` or ``"quantile"``; ``"cdf"``, the probability of a value at or
             below `at`, or ``"survival"``, of one above it; ``"hazard"`` or ``"cumulative_hazard"``;
             ``"restricted_mean"``, the mean of the values cut off at `at`; ``"remaining_life"``,
-            the mean beyond `given` or with `at` its quantile; or ``"linear"``, the predictor.
+            the mean beyond `given` or with `at` its quantile; ``"cured"``, the share that never has
+            the event; or ``"linear"``, the predictor.
         at : float, sequence of float or str, optional
             The probability for a quantile, or else a value of the outcome. It may name a column.
         prob : float
@@ -121,7 +122,8 @@ class RegressionFit(AnsweringFit[Univariate]):
             Shaped (draws, people). Without weights there is a value for each row of the input: an
             exact row keeps its own, and a row left out of the fit is NaN. A row of weight w gives
             w values, with w rounded to a whole number from 1 up. Once a row gives several, those
-            left out give none. ``data.iloc[fit.imputed_rows]`` has a row for each value.
+            left out give none. ``data.iloc[fit.imputed_rows]`` has a row for each value. One who
+            is drawn as cured has an infinite value.
         """
         return impute(self, draws, seed)
 

@@ -19,6 +19,7 @@ from coarse_pp.regression.ridge import tilted_for_ridge
 from coarse_pp.regression.sandwich import design_based, doubts
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
+from coarse_pp.results.draws import Draws
 from coarse_pp.results.route import Maximum, Problem, solve
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -35,6 +36,19 @@ def solve_pooled(regression: Regression, request: Request) -> Solution:
             problem.guide()
             return solve(problem)
     return solve(PooledProblem(regression, request))
+
+
+def with_family_problems(regression: Regression, solution: Solution) -> Solution:
+    """Add the family's own doubts about the estimates."""
+
+    def fitted() -> list[Floats]:
+        effects = [each.mean(axis=0, keepdims=True) for each in solution.effects]
+        estimates = Draws(solution.uncertainty.estimates[None], effects)
+        return [each[0] for each in regression.eta(estimates)]
+
+    dataset = regression.dataset
+    own = regression.family.problems(dataset.observed, dataset.weights, fitted)
+    return solution._replace(problems=[*solution.problems, *own])
 
 
 class PooledProblem(Problem):

@@ -20,7 +20,7 @@ from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
-from coarse_pp.report.plots.effects import compared_values, typical_values
+from coarse_pp.report.plots.effects import compared_values, horizon, predictors, typical_values
 from coarse_pp.report.plots.forests import ENDS
 
 MOST_LEVELS, MOST_CONTRASTS = 200, 12
@@ -37,6 +37,7 @@ class Measure(NamedTuple):
 
     kind: str
     is_ratio: bool
+    at: float | None = None
 
 
 class Comparison(NamedTuple):
@@ -89,6 +90,8 @@ def measure_of(fit: AnsweringFit) -> Measure:
         return Measure("odds", True)
     if "hazard" in family.ratios and is_time(fit) and not fit.dataset.others:
         return Measure("hazard", True)
+    if end := horizon(fit):  # A median may be infinite.
+        return Measure("survival", False, end)
     is_mean = family.discrete or (family.centre == "mean" and "hazard" not in family.ratios)
     return Measure("mean" if is_mean else "median", family.log_link or family.is_positive)
 
@@ -96,14 +99,12 @@ def measure_of(fit: AnsweringFit) -> Measure:
 def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:
     """Measure each comparison, apart from those that the model holds fixed."""
     recipe = fit.dataset.mean.recipe
-    if not recipe.columns:
+    if not (columns := predictors(fit) if measure.at else recipe.columns):
         return []
     values = {name: _values(fit, name) for name in fit.dataset.columns}
     typical = typical_values(fit) if fit._has_rows else _stand_ins(fit, values)
     try:
-        every = [
-            each for name in recipe.columns for each in _comparisons(fit, name, typical, values)
-        ]
+        every = [each for name in columns for each in _comparisons(fit, name, typical, values)]
         rows = [
             typical | each.where | {each.column: end}
             for each in every
@@ -139,7 +140,7 @@ def _comparisons(
     if is_bare and _only_shifts(fit, column) and column not in fit.dataset.origins:
         step = 10.0 ** np.floor(np.log10(levels[1] - levels[0]) + 1e-9) if levels else 1.0
         levels = [typical[column], typical[column] + step]
-    elif levels and not is_factor and _are_alike(fit, typical, column, levels):
+    elif levels and uses and not is_factor and _are_alike(fit, typical, column, levels):
         levels = fit.dataset.frame[column].agg(["min", "max"]).tolist()
     if not levels or not all(values[name][0] for name in partners):
         return
@@ -225,6 +226,8 @@ def _contrast(fit: AnsweringFit, measure: Measure, each: Comparison, row: Row) -
     change, table = {each.column: (each.base, each.value)}, pd.DataFrame([row])
     scale, working = ("ratio", np.log) if measure.is_ratio else ("difference", np.asarray)
     with suppress(DataError, NoEstimateError), np.errstate(divide="ignore"):
-        found = fit.contrast(change, measure.kind, scale=scale, data=table, groups="zero")
+        found = fit.contrast(
+            change, measure.kind, measure.at, scale=scale, data=table, groups="zero"
+        )
         return working(found[ENDS].to_numpy())
     return np.full(3, np.nan)

@@ -16,6 +16,7 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.plots.effects import horizon
 from coarse_pp.report.plots.forests import ENDS, forest_height
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Section
@@ -90,6 +91,7 @@ def _forest(fit: AnsweringFit, drawn: list[Effect], measure: Measure) -> str:
     else:
         scale = "ratio" if measure.is_ratio else "difference"
         table.attrs = {"scale": scale, "kind": measure.kind, "outcome": fit.dataset.outcome}
+        table.attrs["at"] = measure.at
     return picture(partial(plots.forest, table), WIDE, forest_height(len(table)))
 
 
@@ -114,6 +116,8 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     if not fit.dataset.columns and not fit.family.discrete:
         is_life = is_time(fit) or "hazard" in fit.family.ratios
         kinds.append(("quantile", 0.1) if is_life else ("mean", None))
+    if horizon(fit):
+        kinds.insert(0, ("cured", None))
     side = "lower" if fit.uncertainty.is_endless else None
     rows, found = None if fit._has_rows else fit.dataset.frame, []
     for kind, at in kinds:
@@ -121,7 +125,11 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
         with suppress(NoEstimateError, FitWarning), warnings.catch_warnings():
             warnings.simplefilter("error", FitWarning)
             values = fit.average(kind, at, data=rows, side=side)[ENDS].to_numpy()[0]
-            is_beyond = kind != "mean" and fit._has_rows and _is_beyond(fit, values[0])
+            if values[0] == np.inf and not side:  # Too few ever have the event.
+                continue
+            is_value = kind not in ("mean", "cured")
+            is_beyond = is_value and fit._has_rows and _is_beyond(fit, values[0])
+            values = 100 * values if kind == "cured" else values
             found.append({"kind": kind, "texts": format_answer(*values), "is_beyond": is_beyond})
     return found
 

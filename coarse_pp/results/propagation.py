@@ -208,6 +208,9 @@ class Plan:
                 centre = ends.working(estimate)
                 further = ends.natural(centre + stretch * (ends.working(found) - centre))
                 found = np.where(np.isnan(further), found, further)
+        if self.method in ("wald", "profile") and not known.is_endless:
+            # An infinite estimate has no slopes to follow, so these methods bound nothing.
+            found = np.where(np.isinf(estimate), limits[is_finite], found)
         limits[is_finite] = found
         return np.column_stack([estimate, total, *limits])
 
@@ -223,7 +226,7 @@ class Plan:
             values = quantity(propagator.probes)
             slopes = differences(values[1:])
             error = np.sqrt(np.einsum("dc,dc->c", slopes, slopes))
-            return values[0], error, slopes
+            return values[0], np.where(np.isinf(values[0]), np.inf, error), slopes
         assert drawn is not None
         error = np.where(np.isinf(drawn).any(axis=1), np.inf, drawn.std(axis=1, ddof=1))
         if not is_posterior:
@@ -254,6 +257,12 @@ class Plan:
         propagator, ends = self.propagator, self.nature.range
         count, cells = drawn.shape[1], np.arange(len(drawn))
         drawn.sort(axis=1)
+        if (undefined := np.isnan(drawn).sum(axis=1)).any():
+            # A draw such as a difference of infinite medians could lie at either end.
+            ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)[:, None]
+            places = np.where(scores[:, None] < 0, ranks - undefined, count - 1 - ranks)
+            found = np.where(ranks < undefined, np.nan, drawn[cells, places.clip(0)])
+            return np.where(np.isnan(found), np.where(scores < 0, *ends)[:, None], found)
         if slopes is None or self.draws.effects or not propagator.uncertainty.is_balanced:
             # Order statistics, since interpolation fails at an infinite draw and between counts.
             ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)

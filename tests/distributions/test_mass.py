@@ -76,7 +76,10 @@ def test_each_parameterisation_is_recognised(make_dist, name, parameters):
     assert values == [value and pytest.approx(value, rel=1e-14) for value in parameters]
 
 
-@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+IN_PYMC = {name: each for name, each in FAMILIES.items() if getattr(each, "distribution", None)}
+
+
+@pytest.mark.parametrize("family", IN_PYMC.values(), ids=IN_PYMC)
 def test_a_family_recognises_its_own_distribution(family):
     found, parameters = recognise(family.to_pymc(*map(pt.constant, family.own(0.3, 0.7, 2.1))))
     assert found == INTERVAL_OPS[family.name]

@@ -171,7 +171,7 @@ def test_a_family_has_the_parameters_of_its_op():
         replace(GUMBEL, sigma=None)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name in LAWS])
 def test_a_record_states_its_mean_and_its_centre(name):
     family = FAMILIES[name]
     sigma = 0.4 if family.sigma else 1.0

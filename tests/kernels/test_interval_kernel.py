@@ -41,7 +41,8 @@ def careful_rows(family, lower, upper, mu=0.0, sigma=1.0):
 
 
 def test_the_oracles_know_every_family():
-    assert {*FAMILIES, "poisson", "negative_binomial"} == set(families.FAMILIES)
+    tested_apart = {"poisson", "negative_binomial", "generalized_gamma", "gompertz"}
+    assert {*FAMILIES, *tested_apart} == set(families.FAMILIES)
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "exponential"])

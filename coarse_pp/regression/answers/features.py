@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.numbers import as_floats
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import FOREVER, Floats
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, suggestion
 from coarse_pp.families.links import Range
 from coarse_pp.families.univariate import Univariate
@@ -40,13 +40,14 @@ def _remaining(law: Law, at: Any, given: Any) -> Floats:
 
 
 def _log_survival(law: Law, at: Any, given: Any) -> Floats:
+    at = np.minimum(at, law.last_failure)
     if given is None:
         return law.log_after(at)
     return np.minimum(law.log_after(np.maximum(at, given)) - law.log_after(given), 0)
 
 
 def _cdf(law: Law, at: Any, given: Any) -> Floats:
-    at = np.floor(at) if law.family.discrete else at
+    at = np.floor(at) if law.family.discrete else np.minimum(at, law.last_failure)
     if given is None:
         return np.exp(law.log_mass(-np.inf, at))
     return np.exp(np.minimum(law.log_after(given, at) - law.log_after(given), 0))
@@ -55,6 +56,7 @@ def _cdf(law: Law, at: Any, given: Any) -> Floats:
 def _hazard(law: Law, at: Any, given: Any) -> Floats:
     # A count is at risk of its own value. Just above a floor, a hazard has its limit there.
     at = at if law.family.discrete else np.where(at == law.family.floor, at + 1e-300, at)
+    at = np.minimum(at, law.last_failure)
     at_risk = law.log_after(np.ceil(at) - 1 if law.family.discrete else at)
     found = np.exp(law.log_density(at) - at_risk)
     return found if given is None else np.where(at < given + law.family.discrete, 0, found)
@@ -88,6 +90,7 @@ KINDS = {
     "cumulative_hazard": Kind(lambda *each: 0 - _log_survival(*each), VALUE, POSITIVE),
     "restricted_mean": Kind(lambda law, *ends: law.restricted_mean(*ends), VALUE, cost=5),
     "remaining_life": Kind(_remaining, PROBABILITY, POSITIVE, cost=5),
+    "cured": Kind(lambda law, _, given: np.exp(_log_survival(law, FOREVER, given)), range=SHARE),
     "linear": Kind(lambda law, *_: law.linear(), range=Range()),
     "gini": Kind(lambda law, *_: law.gini(), range=SHARE, needs_mean=True, cost=150),
 }
@@ -109,6 +112,13 @@ class Feature(Question):
             self.kind = (
                 self.kind if at is not None else self.kind._replace(takes=None, needs_mean=True)
             )
+        if self.name == "cured" and not family.may_never_fail:
+            raise DataError(
+                f"Under the {family.name} family everyone has the event in the end. For a cured "
+                "share, fit a family such as 'cured(weibull)'."
+            )
+        if self.name == "cured" and at is not None:
+            raise DataError("The cured share takes no at=. For survivors to a time, use given=.")
         if self.kind.takes is None and at is not None:
             raise DataError(
                 f"A {self.name} takes no at=. Choose the kind 'quantile', 'cdf' or 'survival'."
@@ -165,7 +175,10 @@ class Feature(Question):
             is_quantile and len(family.parameters) > 2
         )
         ends = self.kind.range or Range(family.floor, family.ceiling)
-        return Nature(ends, self.is_smoothed or not (is_quantile and family.discrete), is_heavy)
+        is_smooth = self.is_smoothed or not (is_quantile and family.discrete)
+        # No slope shows how near a quantile is to infinity.
+        is_curved = family.may_never_fail and is_quantile
+        return Nature(ends, is_smooth, is_heavy, is_curved)
 
     @property
     def _is_quantile(self) -> bool:
@@ -224,9 +237,10 @@ class Feature(Question):
             treatment = (
                 "an infinite mean" if self.family.is_positive else "their centre in its place"
             )
+            safer = "restricted mean" if self.family.may_never_fail else "median"
             warnings.warn(
                 f"The mean may not exist: in up to {self.lacking:.0%} of the draws, "
-                f"{self._heavy_tail}. Those draws give {treatment}. The median is safer.",
+                f"{self._heavy_tail}. Those draws give {treatment}. The {safer} is safer.",
                 FitWarning,
                 stacklevel=4,
             )
@@ -236,7 +250,12 @@ class Feature(Question):
         return f"the {self.family.name} family's {self.family.why_no_mean}"
 
     def _no_mean(self) -> NoEstimateError:
+        instead = (
+            "the mean up to a time, with kind='restricted_mean' and at=, or for kind='survival', "
+            "'cured' or 'median'"
+            if self.family.may_never_fail
+            else "the median, with kind='median'"
+        )
         return NoEstimateError(
-            f"The mean does not exist, because {self._heavy_tail}. Ask for the median, with "
-            "kind='median'."
+            f"The mean does not exist, because {self._heavy_tail}. Ask for {instead}."
         )

@@ -70,7 +70,7 @@ def _missing(fit: FormulaFit, law: Law) -> Floats:
             if size:
                 strata = (np.arange(size)[:, None] + shares(rng, (size, len(at)))) / size
                 values = part.within(lower, upper, strata)
-                scores, weights = part.rows(values, values)[1:], np.ones((size, 1))
+                scores, weights = part.exact_rows(values)[1:], np.ones((size, 1))
             else:
                 scores, weights = _integration_rule(part, lower, upper)
             # The set's own score is the mean of those inside it.
@@ -82,6 +82,13 @@ def _missing(fit: FormulaFit, law: Law) -> Floats:
 
 def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Return scores at points across each set, shaped (k, points, rows), and their weights."""
+    if law.family.may_never_fail:  # Those who never do are a point of their own.
+        top = np.minimum(upper, law.last_failure)
+        values = law.within(lower, top, _NODES)
+        rows = np.hstack([law.rows(values, values), law.rows(top, np.inf)[:, None]])
+        logs = np.array([law.log_mass(lower, top), law.log_mass(top, upper)])
+        fails, never = np.exp(logs - logs.max(axis=0))
+        return rows[1:], np.vstack([fails * _WEIGHTS / _WEIGHTS.sum(), never])
     if not law.family.discrete:
         values = law.within(lower, upper, _NODES)
         return law.rows(values, values)[1:], _WEIGHTS

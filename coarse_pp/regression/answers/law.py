@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri_exp
 
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import FOREVER, Floats, Mask
 from coarse_pp.families.family import Bounds, PerParameter
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.ranks import halfway, rank, unrank
@@ -45,6 +45,11 @@ class Law:
         """How many cells of a family one evaluation takes."""
         return math.prod(self.shape)
 
+    @property
+    def last_failure(self) -> float:
+        """The greatest value that counts as finite."""
+        return FOREVER if self.family.may_never_fail else np.inf
+
     def linear(self) -> Floats:
         """Return the first predictor."""
         return LINKS[self.family.parameters[0].link].working(self.values[0])
@@ -76,6 +81,10 @@ class Law:
     def log_density(self, value: ArrayLike) -> Floats:
         """Return the log density, or a count's log probability."""
         return self.rows(value, value)[0]
+
+    def exact_rows(self, values: Floats) -> Floats:
+        """Return `rows` for exact values, of which an infinite one never fails."""
+        return self.rows(np.minimum(values, FOREVER), values)
 
     def log_before(self, lower: ArrayLike, start: ArrayLike = -np.inf) -> Floats:
         """Return the log probability from `start` to the set that begins at `lower`."""
@@ -132,14 +141,21 @@ class Law:
             found = np.where(start <= at, inside + beyond, at)
         else:
             # From the median, the area of the tail on one side is added and the other taken away.
-            median, far = law.quantile(np.array([[0.5], [0.999]]), None if given is None else past)
+            shares, top = np.array([[0.5], [0.999]]), self.last_failure
+            if top < np.inf:  # That median is of those who fail, whose tail does die away.
+                median, far = law.within(past, top, shares)
+            else:
+                median, far = law.quantile(shares, None if given is None else past)
             centre, width = np.minimum(median, at), far - median
             low = np.minimum(np.maximum(past, self.family.floor), centre)
             high = np.minimum(at, self.family.ceiling)
             found = centre + law._area(
                 lambda x: np.exp(law.log_mass(past, x) - whole), centre, low, width
             )
-            found += law._area(lambda x: np.exp(law.log_after(x) - whole), centre, high, width)
+            found += law._area(lambda x: np.exp(law.log_after(x, top) - whole), centre, high, width)
+            if top < np.inf:
+                never = np.exp(law.log_after(top) - whole)
+                found += np.where(never > 0, never * (at - centre), 0)
             found = np.where(np.isinf(centre), centre, found)
         is_endless = (
             (at == np.inf) & law.lacks_mean() & (given is not None or self.family.floor > -np.inf)
@@ -210,13 +226,15 @@ class Law:
         tail = np.minimum(below, above)
         found = self._invert(tail, above < below)
         trusted = (mass - tail > _NARROW) & (tail > _REMOTE) & (lower < found) & (found < upper)
-        if (hard := ~trusted).any():
+        is_never = (found == np.inf) & (upper > self.last_failure)
+        if (hard := ~(trusted | is_never)).any():
             ranks = self.cells(hard)._bisect(
                 lower[hard], (mass + np.log(share))[hard], rank(lower[hard]), rank(upper[hard])
             )
             found[hard] = unrank(ranks)
         # If no number lies between the ends, the upper one belongs to the set.
-        return np.maximum(np.minimum(found, np.nextafter(upper, lower)), np.nextafter(lower, upper))
+        last = np.where(upper > self.last_failure, upper, np.nextafter(upper, lower))
+        return np.maximum(np.minimum(found, last), np.nextafter(lower, upper))
 
     @np.errstate(all="ignore")
     def _invert(self, log_tail: Floats, is_upper: Any) -> Any:
@@ -244,12 +262,16 @@ class Law:
             return np.arcsinh((score - target).clip(-1e6, 1e6))
 
         # Some densities square their argument, which must not overflow.
-        low, high = rank(np.clip([self.family.floor, self.family.ceiling], -1e150, 1e150)) * 1.0
+        low, high = rank(np.clip([self.family.floor, self.family.ceiling], -FOREVER, FOREVER)) * 1.0
         close = {"xatol": 1, "fatol": 1e-12}
         root = find_root(excess, (low + 1, high), args=(scores, *self.values), tolerances=close)
         # The least value may have a probability of its own, which reaches the score.
         ranks = np.where(np.isnan(root.x) & (root.f_bracket[0] > 0), low + 1, root.x)
-        return np.where(np.isnan(ranks), np.nan, unrank(ranks.astype(np.int64)))
+        return np.where(np.isnan(ranks), self._unreached(root), unrank(ranks.astype(np.int64)))
+
+    def _unreached(self, root: Any) -> Floats:
+        """Return what a failed search gives: infinity, if too few ever fail."""
+        return np.where((root.f_bracket[1] < 0) & self.family.may_never_fail, np.inf, np.nan)
 
     def _search_counts(self, lower: Floats, upper: Floats, share: Floats) -> Floats:
         target = self.log_mass(lower, upper) + np.log(share)

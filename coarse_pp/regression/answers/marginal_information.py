@@ -79,10 +79,9 @@ class _Completed:
         sets = fitted.observed[rows]
         law = Law(family, family.natural([mu, *others]))
         values = law.within(sets.lower, sets.upper, chances.ravel())
+        exact = Intervals(np.minimum(values, law.last_failure), values)
         window = None if fitted.window is None else fitted.window[rows]
-        likelihood = likelihood_of(
-            family, Intervals(values, values), window, (fitted.weights / copies)[rows]
-        )
+        likelihood = likelihood_of(family, exact, window, (fitted.weights / copies)[rows])
         return cls(hierarchy, likelihood, rows, index, tables)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import FOREVER, Floats, Mask
 from coarse_pp.families.links import Range
 from coarse_pp.regression.answers.law import Law, nearer_score
 
@@ -101,11 +101,13 @@ class Mixture(Law):
         )
         bracket, close = (low.min(axis=-1), high.max(axis=-1)), {"fatol": 1e-11}
         root = find_root(excess, bracket, args=(scores, *self.values), tolerances=close)
-        return support.natural(root.x)
+        return np.where(np.isnan(root.x), self._unreached(root), support.natural(root.x))
 
     @property
     def _reach(self) -> float:
-        return 1e150 if np.isinf([self.family.floor, self.family.ceiling]).all() else 700.0
+        if np.isinf([self.family.floor, self.family.ceiling]).all():
+            return FOREVER
+        return min(700.0, np.log(self.last_failure))
 
 
 def _across(values: Any) -> Any:

@@ -38,7 +38,8 @@ def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = Fal
     if not sd.any():
         is_quick = family.is_quick and not is_slow
         return law if is_quick else Interpolated(family, law.values, tolerance)
-    if not isinstance(family, LocationScale) or family.discrete:
+    has_signed_shape = family.parameters[-1].link == "identity" and len(family.parameters) > 1
+    if not isinstance(family, LocationScale) or family.discrete or has_signed_shape:
         return Interpolated(family, [*law.values, sd], tolerance, Population)
     if family.op.law == "normal":
         wider = Law(family, [law.values[0], np.hypot(law.values[1], sd)])

@@ -24,15 +24,18 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             + "Any ratio can be had from contrast, with scale='ratio'."
         )
     leads, others = regression.predictors[: family.leads], regression.predictors[family.leads :]
-    formula = family.ratios[name]
+    pairs = zip(others, family.parameters[family.leads :], strict=True)
+    formula, others = family.ratios[name], [each for each, own in pairs if not own.spares_ratios]
     if formula and not all(each.is_shared for each in others):
         raise DataError(
             f"With a formula for {listing(fit.dataset.others)}, the {name} ratio changes with time "
             "and from row to row. Ask contrast for it, with scale='ratio'."
         )
-    shaping = {name for each in fit.dataset.others.values() for name in each.recipe.columns}
+    spared = {each.name for each in family.parameters if each.spares_ratios}
+    designs = [each for own, each in fit.dataset.others.items() if own not in spared]
+    shaping = {name for each in designs for name in each.recipe.columns}
     both = sorted(shaping.intersection(fit.dataset.mean.recipe.columns))
-    if name == "mean" and getattr(family, "centre", "mean") != "mean" and both:
+    if name.endswith("mean") and getattr(family, "centre", "mean") != "mean" and both:
         raise DataError(
             f"The mean depends on {listing(both)} through {listing(fit.dataset.others)} too, so no "
             "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."

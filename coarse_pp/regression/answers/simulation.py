@@ -1,9 +1,11 @@
 """True values drawn inside their sets, and whole tables drawn from the model."""
 
+from functools import partial
+
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import FOREVER, Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -40,8 +42,17 @@ def replicate(fit: FormulaFit, draws: int, seed: int | None) -> list[Intervals]:
     start, end = (np.broadcast_to(each, len(rows)) for each in window_ends(fit, rows))
     values = np.empty((draws, len(rows)))
     _fill(values, np.arange(len(rows)), fit, rows, (start, end), chosen, rng)
-    tables = map(fit.dataset.rule.rows(rows).coarsen, values)
+    tables = map(fit.dataset.rule.rows(rows).coarsen, values.clip(max=FOREVER))
+    if fit.family.may_never_fail:
+        tables = map(partial(_with_survivors, fit.dataset.observed), tables)
     return [Intervals(np.maximum(t.lower, start), np.minimum(t.upper, end)) for t in tables]
+
+
+def _with_survivors(observed: Intervals, table: Intervals) -> Intervals:
+    """Censor at the last recorded time those who never fail, if the rule has not censored them."""
+    ends, is_never = np.asarray(observed), table.lower > FOREVER / 2
+    last = ends[np.isfinite(ends)].max()
+    return Intervals(np.where(is_never, last, table.lower), np.where(is_never, np.inf, table.upper))
 
 
 def _fill(

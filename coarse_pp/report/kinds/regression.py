@@ -18,6 +18,7 @@ from coarse_pp.report.formatting import HALF, WIDE, format_value, picture
 from coarse_pp.report.plots.curves import most_rows
 from coarse_pp.report.plots.effects import (
     compared_values,
+    horizon,
     predictors,
     typical_values,
     varying_effects,
@@ -76,7 +77,7 @@ def effect_pictures(fit: FormulaFit, plot: Callable[..., Axes]) -> dict[str, obj
         name: f"{value:,.6g}" if isinstance(value, float) else format_value(value)
         for name, value in typical_values(fit).items()
     }
-    return {"images": images, "names": names, "typical": typical}
+    return {"images": images, "names": names, "typical": typical, "horizon": horizon(fit)}
 
 
 def group_pictures(fit: FormulaFit) -> Section:
@@ -156,7 +157,7 @@ def _family(fit: RegressionFit) -> Section:
 
 def _lifetimes(fit: RegressionFit) -> list[Section]:
     """Plot a life test on its paper, and other times as survival curves. Both take every row."""
-    is_paper = "hazard" in fit.family.ratios and not fit.dataset.columns
+    is_paper = "hazard" in fit.family.ratios and fit.family.log_link and not fit.dataset.columns
     if len(fit.dataset.weights) > most_rows(fit):
         return []
     if is_paper:

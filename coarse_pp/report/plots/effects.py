@@ -13,6 +13,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.formula.transforms import columns_of
+from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report.formatting import format_value
 from coarse_pp.report.plots import style
@@ -46,7 +47,8 @@ def effect(
         Another such column. Each of its levels, of which there may be 8, gets a curve. A number
         gets one at its lower and one at its upper quartile.
     kind : str, optional
-        As in ``predict``. The default is the median, or for counts the mean.
+        As in ``predict``. The default is the median, or for counts the mean. If some never have the
+        event, it is survival late in the follow-up.
     at : float, optional
         The one value that `kind` needs, such as the time for ``"survival"``.
     ax : Axes, optional
@@ -55,6 +57,8 @@ def effect(
     column = style.choose(column, predictors(fit), "predictor")
     if isinstance(at, str) or np.asarray(at, object).ndim:
         raise DataError("This plot takes one number for at=.")
+    if kind is None and (end := horizon(fit)):
+        kind, at = "survival", end if at is None else at
     kind = kind or ("mean" if fit.family.discrete else "median")
     rows, names = rows_along(fit, column)
     levels, every = ([], rows) if by is None else _rows_by(fit, rows, column, by)
@@ -64,6 +68,19 @@ def effect(
     words = feature_words(style.label(fit.dataset.outcome, 24), kind.lower(), at)
     keys = [f"{style.label(by, 14)} = {style.label(format_value(each), 14)}" for each in levels]
     return draw_along(ax, rows[column], names, values, keys, words[0].upper() + words[1:])
+
+
+def horizon(fit: FormulaFit) -> float | None:
+    """Return a round time late in the follow-up, if by the fit some never have the event."""
+    family = fit.family
+    if not (getattr(family, "may_never_fail", False) and fit._has_rows):
+        return None
+    if not law_of(fit, fit.parameter_estimates).lacks_mean().any():
+        return None
+    sets = fit.dataset.observed
+    times = np.where(sets.upper < np.inf, sets.upper, sets.lower.clip(0))
+    late = np.quantile(times, 0.9, weights=fit.dataset.weights, method="inverted_cdf")
+    return float(f"{late or times.max():.2g}")
 
 
 def _rows_by(
@@ -123,6 +140,7 @@ def feature_words(outcome: str, kind: str, at: Any = None) -> str:
         "cumulative_hazard": f"cumulative hazard at {outcome} {point}",
         "restricted_mean": f"restricted mean {outcome} up to {point}",
         "remaining_life": f"remaining {outcome}",
+        "cured": "cured share",
         "linear": f"linear predictor of {outcome}",
         "gini": f"Gini coefficient of {outcome}",
         "probability": f"share of each {outcome}",
@@ -200,6 +218,8 @@ def compared_values(fit: FormulaFit, column: str) -> tuple[list, bool]:
 def predictors(fit: FormulaFit) -> list[str]:
     """List the columns that the location depends on, apart from those that only name groups."""
     designs = [fit.dataset.mean, *(grouping.design for grouping in fit.dataset.groups)]
+    if getattr(fit.family, "may_never_fail", False):  # Who is cured moves the median too.
+        designs += fit.dataset.others.values()
     return list(dict.fromkeys(name for design in designs for name in design.recipe.columns))
 
 

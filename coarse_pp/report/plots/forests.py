@@ -25,6 +25,7 @@ RATIOS = {
     "mean": "Ratio of means",
     "rate": "Rate ratio",
 }
+RATIOS |= {f"uncured_{kind}": f"{words} among the uncured" for kind, words in RATIOS.items()}
 SCALES = RATIOS | {"difference": "Difference", "value": "Estimate"}
 
 
