@@ -196,6 +196,7 @@ for variant, response in {
     _fit(variant, 100 * K, f"{response} ~ x + z + site")
 for method, size in {"mle": 5 * K, "nuts": 500}.items():
     add(f"families.from_pymc:{method}", size, lambda table, m=method: _fit_beta(table, m))
+add("families.cured", 20 * K, lambda table: _fit_cured(table))
 
 # What every fit can do.
 for owner, it, size in [
@@ -535,6 +536,11 @@ _command("compare", K, lambda file, rival_file: [file, rival_file])
 
 def _held(table: Any) -> Any:
     return pm.Data("held", table[["lower", "upper"]].to_numpy())
+
+
+def _fit_cured(table: Any) -> Any:
+    times = table.assign(y=table["y"].where(table["event"], 2 * table["y"].max()))
+    return fit(times, "surv(y, event) ~ x + z", cp.families.cured(), formulas={"cure": "~ site"})
 
 
 def _fit_beta(table: Any, method: str) -> Any:

@@ -129,7 +129,9 @@ def fit_visits(name, table, right="x", **options):
 def log_masses(name, values, table):
     survival, density = MODELS[name][0](list(values), table.x)
     beyond = np.where(table.upper < np.inf, survival(table.upper), 0)
-    mass = np.where(table.lower == table.upper, density(table.lower), survival(table.lower) - beyond)
+    mass = np.where(
+        table.lower == table.upper, density(table.lower), survival(table.lower) - beyond
+    )
     return np.log(mass / survival(table.entry))
 
 
@@ -233,7 +235,9 @@ def test_gompertz_masses_and_slopes_are_exact(shape):
 @pytest.mark.parametrize("shape", [0, 1e-5, 0.0019, 0.0021, 2])
 def test_the_gompertz_mean(shape):
     wanted = mp.quad(lambda u: mp.exp(-u) / (1 + shape * u), [0, 1, 10, mp.inf])
-    assert get_family("gompertz").mean(0.0, np.float64(shape)) == pytest.approx(float(wanted), 1e-12)
+    assert get_family("gompertz").mean(0.0, np.float64(shape)) == pytest.approx(
+        float(wanted), 1e-12
+    )
 
 
 @pytest.mark.parametrize("base", ["weibull", "exponential", "gompertz", "generalized_gamma"])
@@ -289,7 +293,9 @@ def test_a_level_in_which_no_one_is_cured_is_named():
 def test_short_follow_up_is_a_problem():
     table = case("cure")[0]
     with pytest.warns(cp.FitWarning, match="too short to tell a cure from a long tail.*near 2,"):
-        fit = mle("cured(weibull)", time=table.time.clip(upper=2), event=table.event * (table.time < 2))
+        fit = mle(
+            "cured(weibull)", time=table.time.clip(upper=2), event=table.event * (table.time < 2)
+        )
     assert len(fit.problems) == 1
 
 
