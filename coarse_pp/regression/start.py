@@ -22,6 +22,8 @@ UNEQUAL_WIDTHS = 100
 # An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
 WALL = 10
 TRUST_ROUNDS = 4
+# With fewer rows, a share's formula and the main one may each explain the same effect.
+ROWS_TO_SETTLE_A_SHARE = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +170,9 @@ class Start:
         likelihood = self.likelihood
         starts = [np.zeros(likelihood.size) if self.pilot is None else self.pilot]
         for at in range(likelihood.family.leads, len(likelihood.bases)):
-            if not likelihood.bases[at].predictor.is_shared:
+            is_share = likelihood.family.parameters[at].link == "logit"
+            is_settled = is_share and len(likelihood.weights) > ROWS_TO_SETTLE_A_SHARE
+            if not (likelihood.bases[at].predictor.is_shared or is_settled):
                 axes = np.eye(likelihood.size)[likelihood.parts[at]][:4]
                 starts += [side * axis for axis in axes for side in (1, -1)]
         return starts + [likelihood.step(moves) for moves in self.guess.moves()]

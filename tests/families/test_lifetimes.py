@@ -305,7 +305,7 @@ def test_ratios_say_that_they_hold_among_the_uncured():
     assert fit.ratios().attrs["scale"] == "uncured_hazard"
     assert fit.ratios().estimate.item() == pytest.approx(np.exp(-at.node4 / at.sigma))
     assert fit.ratios("uncured_time").estimate.item() == pytest.approx(np.exp(at.node4))
-    with pytest.raises(cp.DataError, match="no constant hazard ratios.*'uncured_hazard'"):
+    with pytest.raises(cp.DataError, match=r"no constant hazard ratios.*'uncured_hazard'"):
         fit.ratios("hazard")
     slopes = fitted("gompertz").summary().estimate.iloc[1:3]
     assert_allclose(fitted("gompertz").ratios("hazard").estimate, np.exp(slopes))
