@@ -21,6 +21,7 @@ CURE = Parameter(
     why_unbounded="the data show no one who is cured, or no one who is not. If there is no "
     "plateau, use the family without cured(...). Otherwise simplify the formula for cure, or use "
     "method='map'",
+    has_ridge=True,
     spares_ratios=True,
 )
 # A normal logit with this sd makes the share close to uniform.

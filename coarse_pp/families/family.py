@@ -58,6 +58,8 @@ class Parameter:
         What an infinite value gives, if that is a proper distribution.
     why_unbounded : str
         What it means when the estimate runs to an end of its range.
+    has_ridge : bool
+        Whether the others can nearly make up for a change in it, along a curved path.
     spares_ratios : bool
         Whether the family's `ratios` hold whatever its value, and so do not take it.
     """
@@ -68,6 +70,7 @@ class Parameter:
     power: float = 0.0
     limit: Limit | None = None
     why_unbounded: str = "the data do not bound it"
+    has_ridge: bool = False
     spares_ratios: bool = False
 
     @property

@@ -23,6 +23,7 @@ class Skew(Shape):
         "gamma. Below 0 the upper tail is heavier than a lognormal's."
     )
     why_unbounded: str = "the data do not bound the shape. Hold it still, as with fixed={'Q': 1}"
+    has_ridge: bool = True
     move: float = 1.5
 
     def start(self, log_spread: float) -> float:

@@ -58,6 +58,11 @@ class Gompertz(Univariate):
         rows[0, is_empty], rows[1:, is_empty] = -np.inf, 0
         return rows
 
+    def widths(self, sets: Bounds, eta: PerParameter, shares: Floats | None = None) -> Any:
+        """Return the changes that move the log hazard by 1 at the last recorded time."""
+        ends = np.where(sets.upper < np.inf, sets.upper, sets.lower)
+        return [1.0, 1 / (ends.max(initial=0) or 1)]
+
     def starts(self, sample: Sample) -> Guess:
         """Start from the best fit without predictors."""
         return _FromExponential(self, sample)

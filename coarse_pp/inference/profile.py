@@ -152,7 +152,7 @@ class _Spring:
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         pull = self.pull(point)
-        return -(pull**2) / self.stiffness / 2, pull * self.direction
+        return -pull * pull / self.stiffness / 2, pull * self.direction
 
     def hessian(self, point: Floats) -> Floats:
         return -self.stiffness * np.outer(self.direction, self.direction)

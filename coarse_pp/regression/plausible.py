@@ -32,7 +32,9 @@ def plausible_draws(
     if regression.limited:
         _make_reciprocal_normal(uncertainty, values, names.index(regression.limited.name))
     powers = {each.name: each.power for each in family.parameters if each.power}
-    if family.scale_at and not regression.predictors[family.scale_at].is_shared:
+    if _follow_ridge(regression, uncertainty, values):
+        powers = {}
+    elif family.scale_at and not regression.predictors[family.scale_at].is_shared:
         _widen_like_the_profiles(regression, uncertainty, values, family.scale_at)
     sds = [name for each in regression.spreads for name in each.sd_names]
     profiles = {
@@ -77,6 +79,29 @@ def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indic
         (len(p.names) for p in regression.predictors),
     )
     return [np.flatnonzero(free[part]) for part in slices(sizes)]
+
+
+def _follow_ridge(regression: Regression, uncertainty: Uncertainty, values: Floats) -> bool:
+    """Move the draws onto the profile of a parameter that has a ridge, if there is one.
+
+    Normal draws would leave a curved ridge, and give survival curves that the data rule out.
+    """
+    pairs = zip(regression.family.parameters, regression.predictors, strict=True)
+    levels = [each.intercept for parameter, each in pairs if parameter.has_ridge]
+    if not (names := [name for name in levels if name in uncertainty.profiles]):
+        return False
+    own = np.concatenate([each.names for each in regression.predictors])
+    moving = np.isin(regression.names, own) & uncertainty.table["free"].to_numpy()
+    with np.errstate(all="ignore"):
+        working, best = map(uncertainty.linked.unlinked, (values, uncertainty.estimates[None]))
+        scatter = (working[:, moving] - best[:, moving])
+        scores = normal_scores(working[:, at := regression.names.index(names[-1])])
+        widening, *path = along_profile(uncertainty.profiles[names[-1]], scores)
+        scatter -= np.outer(scores, scores @ scatter / (scores @ scores))
+        working[:, moving] = np.array(path)[moving].T + np.exp(widening)[:, None] * scatter
+        working[:, at] = path[at]
+        values[:, moving] = uncertainty.linked.natural(working)[:, moving]
+    return True
 
 
 def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:

@@ -5,6 +5,7 @@ All data but the reference cases are simulated.
 
 import copy
 import pickle
+from contextlib import suppress
 from functools import cache
 
 import mpmath as mp
@@ -266,6 +267,23 @@ def mle(family, formula="surv(time, event) ~ 1", **table):
 def test_a_q_that_runs_away_is_named(power, sign):
     with pytest.raises(cp.NoEstimateError, match=f"Q runs to {sign}infinity"):
         mle("generalized_gamma", "time ~ 1", time=np.arange(1.0, 13) ** power)
+
+
+@pytest.mark.slow
+def test_a_q_that_is_nearly_unbounded_still_has_intervals():
+    for seed in range(6):
+        time = np.random.default_rng(seed).weibull(1.5, 15)
+        with suppress(cp.NoEstimateError):
+            summary = mle("generalized_gamma", "time ~ 1", time=time).summary()
+            assert np.all((summary.lower < summary.estimate) & (summary.estimate < summary.upper))
+
+
+def test_a_steep_gompertz_is_found_from_one_inspection_each():
+    rng = np.random.default_rng(0)
+    time, seen = rng.weibull(12, 300), rng.uniform(0, 4, 300)
+    ends = {"a": np.where(time < seen, 0, seen), "b": np.where(time < seen, seen, np.inf)}
+    found = mle("gompertz", "interval(a, b) ~ 1", **ends).predict({"row": [0]}, "median")
+    assert found.estimate.item() == pytest.approx(np.median(time), abs=0.05)
 
 
 @pytest.mark.parametrize(("family", "sign"), [("gompertz", "-"), ("cured(weibull)", r"\+")])
