@@ -30,7 +30,7 @@ from coarse_pp.inference.variables import (
 from coarse_pp.regression.groups.effects import effect_estimates, left_out
 from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.groups.spread import Spread
-from coarse_pp.regression.plausible import plausible_draws
+from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
 from coarse_pp.regression.specification import Regression
@@ -252,7 +252,9 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _has_vague_shape(self) -> bool:
-        """Whether normal draws of the log shape would reach values that the data rule out."""
+        """Whether normal draws of a shape or a share would reach values that the data rule out."""
+        if profiled_ridge(self.regression, self.uncertainty):
+            return True
         if self.method != "mle" or not self.regression.limited:
             return False
         table, shape = self.uncertainty.table, self.regression.limited.name

@@ -32,7 +32,8 @@ def plausible_draws(
     if regression.limited:
         _make_reciprocal_normal(uncertainty, values, names.index(regression.limited.name))
     powers = {each.name: each.power for each in family.parameters if each.power}
-    if _follow_ridge(regression, uncertainty, values):
+    if ridge := profiled_ridge(regression, uncertainty):
+        _follow_ridge(regression, uncertainty, values, ridge)
         powers = {}
     elif family.scale_at and not regression.predictors[family.scale_at].is_shared:
         _widen_like_the_profiles(regression, uncertainty, values, family.scale_at)
@@ -81,27 +82,28 @@ def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indic
     return [np.flatnonzero(free[part]) for part in slices(sizes)]
 
 
-def _follow_ridge(regression: Regression, uncertainty: Uncertainty, values: Floats) -> bool:
-    """Move the draws onto the profile of a parameter that has a ridge, if there is one.
-
-    Normal draws would leave a curved ridge, and give survival curves that the data rule out.
-    """
+def profiled_ridge(regression: Regression, uncertainty: Uncertainty) -> str | None:
+    """Name the level of a parameter that has a ridge, if it is vague enough to have a profile."""
     pairs = zip(regression.family.parameters, regression.predictors, strict=True)
     levels = [each.intercept for parameter, each in pairs if parameter.has_ridge]
-    if not (names := [name for name in levels if name in uncertainty.profiles]):
-        return False
+    return next((name for name in levels[::-1] if name in uncertainty.profiles), None)
+
+
+def _follow_ridge(
+    regression: Regression, uncertainty: Uncertainty, values: Floats, name: str
+) -> None:
+    """Move the draws onto a profile. Off a curved ridge, they would give curves that do not fit."""
     own = np.concatenate([each.names for each in regression.predictors])
     moving = np.isin(regression.names, own) & uncertainty.table["free"].to_numpy()
     with np.errstate(all="ignore"):
         working, best = map(uncertainty.linked.unlinked, (values, uncertainty.estimates[None]))
-        scatter = (working[:, moving] - best[:, moving])
-        scores = normal_scores(working[:, at := regression.names.index(names[-1])])
-        widening, *path = along_profile(uncertainty.profiles[names[-1]], scores)
+        scatter = working[:, moving] - best[:, moving]
+        scores = normal_scores(working[:, at := regression.names.index(name)])
+        widening, *path = uncertainty.profiles[name].draws(scores)
         scatter -= np.outer(scores, scores @ scatter / (scores @ scores))
         working[:, moving] = np.array(path)[moving].T + np.exp(widening)[:, None] * scatter
         working[:, at] = path[at]
         values[:, moving] = uncertainty.linked.natural(working)[:, moving]
-    return True
 
 
 def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:

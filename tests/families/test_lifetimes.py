@@ -317,6 +317,16 @@ def test_short_follow_up_is_a_problem():
     assert len(fit.problems) == 1
 
 
+def test_survival_within_a_short_follow_up_is_as_precise_as_the_data_make_it():
+    rng, row = np.random.default_rng(0), {"row": [0]}
+    time = np.where(rng.random(150) < 0.3, np.inf, rng.weibull(1.5, 150))
+    with pytest.warns(cp.FitWarning, match="Follow-up is too short"):
+        fit = mle("cured(weibull)", time=time.clip(max=1.6), event=time < 1.6)
+    assert fit.summary().lower["cure"] == 0 and fit.predict(row, "cured").lower.item() < 0.01
+    drawn, exact = (fit.predict(row, "survival", 0.8, intervals=k) for k in (None, "profile"))
+    assert_allclose(drawn[["lower", "upper"]], exact[["lower", "upper"]], atol=0.015)
+
+
 def test_ratios_say_that_they_hold_among_the_uncured():
     fit = fitted("cure")
     at = fit.summary().estimate

@@ -78,6 +78,9 @@ def ppc(
     if isinstance(sets, LabelSets):
         return _check_labels(values, sets, _people(weights, len(values)), name, rng, ax)
 
+    if np.isposinf(values).any():  # Those who never fail lie beyond every finite value and end.
+        last = max(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (values, sets))
+        values = values.clip(max=2 * last)
     lower, upper, is_discrete = sets[..., 0], sets[..., 1], bool(np.all(values % 1 == 0))
     if is_discrete:
         lower, upper = np.ceil(lower) - 1, np.floor(upper)

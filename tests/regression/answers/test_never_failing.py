@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 from scipy.special import expit
@@ -161,6 +162,17 @@ def test_a_base_without_quantiles_is_searched():
     assert_allclose(bare.within(1, np.inf, shares), known.within(1, np.inf, shares))
     assert_allclose(bare.restricted_mean(3), known.restricted_mean(3))
     assert_allclose(bare.family.inverse(np.full(2, 0.7), values), known.quantile(0.7))
+
+
+@pytest.mark.slow
+def test_plots_take_infinite_values():
+    fit = fitted(NAMES[0])[0]
+    assert "Share with time above" in cp.plots.effect(fit, "x", ax=Figure().subplots()).get_ylabel()
+    medians = cp.plots.effect(fit, "x", kind="median", ax=Figure().subplots())
+    assert np.isfinite(medians.get_ylim()).all()
+    check = cp.plots.ppc(fit, ax=Figure().subplots())
+    low, high = check.collections[0].get_segments()[-1][:, 0]
+    assert low < check.lines[0].get_xdata()[-1] < high < low + 0.2
 
 
 def test_only_such_families_have_a_cured_share():
