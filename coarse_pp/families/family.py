@@ -40,6 +40,17 @@ class Restated(NamedTuple):
     inverse: Callable[[Any], Any]
 
 
+class Combined(NamedTuple):
+    """A sum of some rows of the summary, its `sources`, each times a weight."""
+
+    sources: list[str]
+    weights: Floats
+
+    def of(self, values: Mapping[str, Any]) -> Any:
+        """Evaluate it, given the values of the rows."""
+        return sum(map(np.multiply, self.weights, map(values.get, self.sources)))
+
+
 @dataclass(frozen=True)
 class Parameter:
     """One of a family's parameters, each of which has a linear predictor.
@@ -113,11 +124,14 @@ class Guess(ABC):
         A change in the first predictor that matters.
     other_units : sequence
         The same for each predictor that the main formula does not give. If empty, they are 1.
+    has_one_mode : bool
+        Whether the likelihood is concave, so that one start is enough.
     """
 
     levels: PerParameter
     unit: float
     other_units: Sequence[float] = ()
+    has_one_mode = False
 
     @abstractmethod
     def moves(self) -> list[PerParameter]:
@@ -151,8 +165,14 @@ class Family(ABC):
     ratios : mapping
         The kinds of ratio that a coefficient gives. Each is a function from it and the other
         parameters to the log ratio, or None if the coefficient is that itself.
-    restated : mapping
+    restated, combined : mapping
         Further rows of the summary, in the terms that the family's users know.
+    proportional : str
+        "hazard" or "odds", if the first predictor is the log of a factor on that at every time.
+    time_parameter : str
+        The parameter whose formula then lets an effect vary with time.
+    has_free_baseline : bool
+        Whether the baseline is a step function under maximum likelihood, and a spline otherwise.
     """
 
     name: str
@@ -161,6 +181,9 @@ class Family(ABC):
     discrete = log_link = allows_outliers = False
     ratios: Mapping[str, Callable | None] = {}
     restated: Mapping[str, Restated] = {}
+    combined: Mapping[str, Combined] = {}
+    proportional = time_parameter = ""
+    has_free_baseline = False
     anything = "any value"
     why_flat = "the intervals are too wide, or too much alike, to prefer one value to another"
 

@@ -44,7 +44,7 @@ def uses_in(node: ast.expr, use: Use) -> Iterator[tuple[str, Use]]:
     if whole.column is not None or whole.function == "Q":
         yield columns_of(whole)[0], use
     elif isinstance(node, ast.Call):
-        inner = {"C": Use.LABEL, "I": use}.get(str(whole.function), Use.NUMBER)
+        inner = {"C": Use.LABEL, "strata": Use.LABEL, "I": use}.get(str(whole.function), Use.NUMBER)
         for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
             if whole.function != "C" or _is_data(node, argument):
                 yield from uses_in(argument, inner)

@@ -13,7 +13,7 @@ import pandas as pd
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
-from coarse_pp.formula.factors import Coding, Factor, Level, evaluate_factor
+from coarse_pp.formula.factors import Coding, Factor, Level, evaluate_factor, stratum_codes
 from coarse_pp.formula.syntax import (
     Expression,
     Token,
@@ -25,6 +25,9 @@ from coarse_pp.formula.syntax import (
 from coarse_pp.formula.table import Table, as_frame, select
 from coarse_pp.formula.terms import Term, parse_terms
 from coarse_pp.formula.transforms import Evaluator, columns_of
+
+# Among the designs of other parameters, the one whose offset numbers each row's stratum.
+STRATUM = "stratum"
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,16 @@ class Design:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A right side's terms and offsets, with the levels and transform state of the fitted rows."""
+    """A right side's terms and offsets, with the levels and transform state of the fitted rows.
+
+    A baseline stands for the `absorbed` terms, so factors are coded as if those had columns.
+    """
 
     terms: list[Term]
     offsets: list[Expression]
     levels: dict[str, list[Level]] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
+    absorbed: list[Term] = field(default_factory=list)
 
     @classmethod
     def parse(cls, tokens: list[Token], unused_columns: list[str]) -> "Recipe":
@@ -102,11 +109,13 @@ class Recipe:
 
     def to_json(self) -> str:
         """Write the recipe as JSON text."""
-        terms = [[factor.source for factor in term] for term in self.terms]
-        offsets = [offset.source for offset in self.offsets]
-        return json.dumps(
-            {"terms": terms, "offsets": offsets, "levels": self.levels, "state": self.state}
+        terms, absorbed = (
+            [[factor.source for factor in term] for term in each]
+            for each in (self.terms, self.absorbed)
         )
+        offsets = [offset.source for offset in self.offsets]
+        saved = {"terms": terms, "offsets": offsets, "levels": self.levels, "state": self.state}
+        return json.dumps(saved | {"absorbed": absorbed})
 
     @classmethod
     def from_json(cls, text: str) -> "Recipe":
@@ -125,6 +134,7 @@ class Recipe:
                 list(read(saved["offsets"])),
                 {key: list(dict.fromkeys(each)) for key, each in saved["levels"].items()},
                 dict(saved["state"]),
+                [read(term[:1]) for term in saved.get("absorbed", [])[:2]],
             )
             columns_of(*recipe.factors, *recipe.offsets)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -155,14 +165,17 @@ class Recipe:
                 raise DataError(f"Two coefficients would be named {name!r}. Rename the column.")
         offset = np.zeros(rows)
         for each in self.offsets:
-            offset += evaluator.finite(evaluator.numbers(each.tree), each.tree)
+            if each.function == "strata":
+                offset += stratum_codes(each, evaluator, self.levels)
+            else:
+                offset += evaluator.finite(evaluator.numbers(each.tree), each.tree)
         return Design(matrix, offset, names, terms, self)
 
     def _blocks(self, evaluator: Evaluator) -> list[tuple[str, list[Coding]]]:
         """List each term's products of codings, and check their size before any is multiplied."""
         rows, width = len(evaluator.table), 0
         factors: dict[Expression, Factor] = {}
-        spanned: set[frozenset[Expression]] = set()
+        spanned = set(map(frozenset, self.absorbed))
         blocks = []
         for term in self.terms:
             label = ":".join(factor.label for factor in term) if term else "Intercept"

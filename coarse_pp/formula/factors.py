@@ -65,6 +65,18 @@ def evaluate_factor(
     return _coded(column, levels.get(expression.source, []), value.contrasts)
 
 
+def stratum_codes(
+    expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]]
+) -> Indices:
+    """Number the levels of ``strata(...)``, which may be too many to have columns."""
+    node = expression.tree
+    column = _as_categorical(evaluator.value(node).values, node, evaluator).rename(expression.label)
+    if evaluator.is_training:
+        refuse_rounded_labels(expression.label, column.cat.categories)
+        levels[expression.source] = _plain(column.cat.remove_unused_categories())
+    return _codes(column, levels.get(expression.source, []))
+
+
 def _as_categorical(values: Any, node: ast.expr, evaluator: Evaluator) -> pd.Series:
     if not isinstance(values, pd.Series | np.ndarray):
         raise DataError(f"{ast.unparse(node)} needs one value per row.")
@@ -91,15 +103,19 @@ def _used_levels(column: pd.Series, order: list | None) -> list[Level]:
     return list(dict.fromkeys(level for level in order if level in used))
 
 
-def _coded(column: pd.Series, levels: list[Level], contrasts: Any) -> Factor:
-    label = str(column.name)
-    limits.refuse_large_design(len(column), len(levels), label)
+def _codes(column: pd.Series, levels: list[Level]) -> Indices:
     # A level may come back as text where it was a number, or the reverse.
     known: dict[Level, int] = {str(level): i for i, level in enumerate(levels)}
     known |= {level: i for i, level in enumerate(levels)}
     positions = np.array([known.get(each, known.get(str(each), -1)) for each in _plain(column)])
     refuse_cells(column, positions < 0, f"its levels are {listing(map(repr, levels), most=10)}")
-    codes = positions[column.cat.codes.to_numpy()]
+    return positions[column.cat.codes.to_numpy()]
+
+
+def _coded(column: pd.Series, levels: list[Level], contrasts: Any) -> Factor:
+    label = str(column.name)
+    limits.refuse_large_design(len(column), len(levels), label)
+    codes = _codes(column, levels)
     base = getattr(contrasts, "base", TreatmentContrasts.base)
     if base is not TreatmentContrasts.base and base not in levels:
         raise DataError(

@@ -1,16 +1,17 @@
 """The predictors of a model: the formula's right side, and those of the other parameters."""
 
+import ast
 from collections.abc import Mapping
 from typing import Any
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Designs
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import STRATUM, Recipe
 from coarse_pp.formula.groups import check_groupings, split_group_terms
-from coarse_pp.formula.syntax import Token, bracket_step, tokenize
+from coarse_pp.formula.syntax import Expression, Token, bind, bracket_step, tokenize
 from coarse_pp.formula.table import Table, column_names
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.transforms import FUNCTIONS, columns_of
 
 _TILDE = Token("symbol", "~")
 
@@ -21,7 +22,7 @@ class RightSide:
     Attributes
     ----------
     recipes : list of Recipe
-        The main formula's, then one for each of `formulas`.
+        The main formula's, then one for each of `formulas`, and one for any strata.
     every_recipe : list of Recipe
         Those, and those of the group terms.
     """
@@ -36,6 +37,9 @@ class RightSide:
         unused = [name for name in column_names(source, taken) if name not in taken]
         others = [_own_side(name, text) for name, text in (formulas or {}).items()]
         self.recipes = [Recipe.parse(tokens, unused) for tokens in (right, *others)]
+        if strata := _strata(self.recipes[0]):
+            self.names.append(STRATUM)
+            self.recipes.append(Recipe([], [strata]))
         self.every_recipe = [*self.recipes, *(term.recipe for term in self.group_terms)]
 
     @property
@@ -55,6 +59,14 @@ class RightSide:
         check_groupings(groups, weights, is_discrete)
         mean, *others = (recipe.train(table) for recipe in self.recipes)
         return Designs(mean, dict(zip(self.names, others, strict=True)), groups)
+
+
+def _strata(recipe: Recipe) -> Expression | None:
+    """Take out the terms ``strata(...)``, and return one that crosses all of their columns."""
+    calls = [each for each in recipe.factors if each.function == "strata"]
+    recipe.terms[:] = [term for term in recipe.terms if [f.function for f in term] != ["strata"]]
+    parts = [part for each in calls for part in bind(each.tree, FUNCTIONS["strata"], 1).values()]
+    return Expression.of(ast.Call(ast.Name("strata"), parts, [])) if calls else None
 
 
 def sides(tokens: list[Token]) -> tuple[list[Token], list[Token]]:

@@ -43,6 +43,7 @@ STATEFUL = {
 SPLINES = ("bs", "cr", "cc")
 FUNCTIONS = (
     {"I": ("x",), "years": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
+    | {"strata": tuple("xyzuv")}
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
@@ -58,7 +59,7 @@ _ELSEWHERE = {
         ["flagged", "dilution", "titre", "interval", "surv", "censored", "rounded"],
         "It is a response, so it must be the whole left side.",
     ),
-    "strata": "For a scale in each stratum, as in survreg, give sigma='~ 0 + C(g)'.",
+    "tt": "For an effect that varies with time, give formulas={'log_time': '~ x'}.",
 }
 _CONTRASTS = {
     "Treatment": ("reference",),
@@ -143,7 +144,7 @@ def _columns(node: ast.AST) -> Iterator[str]:
         if function == "Q":
             yield str(_literal(arguments["name"]))
         for parameter, argument in arguments.items():
-            if parameter in ("x", "y", "data"):
+            if parameter in ("x", "y", "data") or function == "strata":
                 yield from _columns(argument)
             elif parameter == "contrasts":
                 _contrasts(argument)
@@ -316,6 +317,16 @@ class Evaluator:
         refuse_rows(np.isnan(result), f"{ast.unparse(node)} is undefined", self.table.labels)
         return result
 
+    def _crossed(self, nodes: list[ast.expr]) -> Any:
+        """Label each combination of some columns' values."""
+        columns = [as_labels(_uncoded(self.value(node))) for node in nodes]
+        if len(columns) == 1:
+            return columns[0]
+        codes, keys = pd.MultiIndex.from_arrays(columns).factorize()
+        # A whole number is spelled alike whether its column holds floats or integers.
+        labels = [", ".join(str(each).removesuffix(".0") for each in key) for key in keys]
+        return pd.Series(pd.Categorical(labels)[codes], self.table.labels)
+
     def _call(self, node: ast.Call) -> Any:
         function, arguments = _bound(node)
         if function == "I":
@@ -326,6 +337,8 @@ class Evaluator:
             levels = _literal(arguments["levels"]) if "levels" in arguments else None
             contrasts = _contrasts(arguments.get("contrasts"))
             return Categories(as_labels(self.value(arguments["data"])), contrasts, levels)
+        if function == "strata":
+            return Categories(self._crossed(list(arguments.values())), _contrasts(None))
         if function == "years":
             return self.numbers(arguments["x"]) / DAYS_IN_A_YEAR
         if function in _ELEMENTWISE:

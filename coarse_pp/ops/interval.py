@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.kernels.derivatives import bounds_kernel, interval_hessian, interval_rows
+from coarse_pp.kernels.ends import ends_kernel
 from coarse_pp.kernels.interval import Recipe, family_kernel
 from coarse_pp.kernels.jit import helper
 from coarse_pp.ops.base import KernelOp, is_used
@@ -132,6 +133,12 @@ class IntervalLogp(KernelOp):
         arrays = np.broadcast_arrays(lower, upper, mu, sigma, shape)
         found = interval_hessian(self.recipe, *(each.flatten() for each in arrays))
         return found.reshape(5, 5, *arrays[0].shape)
+
+    def in_ends(self, a: NDArray, b: NDArray) -> tuple[NDArray, ...]:
+        """Return the log masses of standard intervals, and the five rows of `ends_kernel`."""
+        (logs, pulls, *_), out = self.evaluate(a, b, 0.0), np.zeros((5, len(a)))
+        ends_kernel(self.recipe)(a, b, logs, pulls, out)
+        return logs, *out
 
     def standard_quantile(self, log_tail: NDArray, is_upper: NDArray, shape: Any) -> NDArray:
         """Return the z beyond which lies a tail of at most a half."""

@@ -46,7 +46,7 @@ class Predictor(NamedTuple):
     @property
     def intercept(self) -> str | None:
         """The name of the constant column, if there is one."""
-        is_constant = self.is_shared or self.names[:1] == [f"{self.prefix}Intercept"]
+        is_constant = self.is_shared or f"{self.prefix}Intercept" in [*self.names[:1], *self.terms]
         return self.names[0] if is_constant else None
 
 

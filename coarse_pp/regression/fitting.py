@@ -1,17 +1,20 @@
 """`fit`: from a formula and a table to a result."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.design import STRATUM
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.survey import Survey
@@ -22,6 +25,9 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
+from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
+from coarse_pp.regression.hazards.problem import StepRegression
+from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
@@ -78,6 +84,8 @@ def fit(
         ``lognormal``, ``loglogistic``, ``weibull``, ``exponential`` or ``generalized_gamma``, where
         it gives the location of the log; ``gamma``, ``poisson`` or ``negative_binomial``, where it
         gives the log of the mean; or ``gompertz``, where it gives the log hazard at time 0.
+        Under ``cox`` and ``spline_hazard`` it gives log hazard ratios, and under
+        ``proportional_odds`` and ``spline_odds`` log odds ratios. These take ``strata(g)``.
         ``"cured(weibull)"`` adds a share that never has the event.
         For ``labels(...)`` it is ``categorical``, and may be left out.
     method : {"nuts", "map", "mle"}
@@ -184,8 +192,14 @@ def fit(
     reading |= {"gaps": gaps, "counts": family.discrete, "positive": family.floor == 0}
     reading["formulas"] = _own_formulas(family, sigma, formulas)
     if not is_dask(data):
-        return RegressionFit(
-            **_solved(Regression(family, read_dataset(formula, data, **reading)), options)
+        dataset = read_dataset(formula, data, **reading)
+        if family.has_free_baseline and method == "mle" and takes_steps(dataset):
+            return StepFit(**_solved(StepRegression(family, for_steps(dataset)), options))
+        return RegressionFit(**_solved(Regression(*for_rows(family, dataset)), options))
+    if family.adapted(Intervals([1.0], [1.0]), np.ones(1)) != family:
+        raise DataError(
+            "With a Dask DataFrame, give the baseline's knots, as in "
+            "cp.families.spline_hazard(knots=[1, 5, 20]), or pass data.compute()."
         )
     from coarse_pp.regression.distributed.table import read_partitions
 
@@ -208,11 +222,14 @@ def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
         )
     if regression.spreads:
         solution = solve(GroupedProblem(regression, request))
+    elif isinstance(regression, StepRegression):
+        regression = replace(regression, fixed=request.fixed)
+        solution = regression.solve(sampling)
     elif is_endless(regression, request):
         solution = solve_endless(regression, request)
     else:
         solution = solve_pooled(regression, request)
-    solution = with_family_problems(regression, solution)
+    solution = with_family_problems(regression, solution, request.fixed)
     shared = solution.announce(request, regression.dataset.notes, depth=2)
     return shared | {"regression": regression, "_effects": list(solution.effects)}
 
@@ -238,6 +255,9 @@ def _own_formulas(
     if not isinstance(formulas, Mapping | None):
         raise DataError("formulas= takes a dict keyed by parameters, such as {'sigma': '~ sex'}.")
     given, (first, *others) = dict(formulas or {}), [each.name for each in family.parameters]
+    others = [name for name in others if name != STRATUM] or [
+        *filter(None, [family.time_parameter])
+    ]
     if sigma is not None and given.setdefault("sigma", sigma) is not sigma:
         raise DataError("sigma has two formulas. Give either sigma= or formulas=.")
     for name in given.keys() - others:

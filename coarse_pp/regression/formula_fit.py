@@ -11,7 +11,7 @@ import xarray as xr
 
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError
-from coarse_pp.families.family import Family, Restated
+from coarse_pp.families.family import Combined, Family, Restated
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.dataset import Dataset
@@ -126,6 +126,12 @@ class FormulaFit[F: Family](ImputingFit):
     def _restated(self) -> dict[str, Restated]:
         return self.regression.restated
 
+    @property
+    def _combined(self) -> dict[str, Combined]:
+        names = set(self.regression.names)
+        rows = self.family.combined.items()
+        return {name: row for name, row in rows if names >= {*row.sources} and name not in names}
+
     @cached_property
     def _size(self) -> float:
         if self.dataset.design:
@@ -221,7 +227,7 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _posterior_draws(self) -> dict[str, Floats]:
-        values = self._scored_draws.values.T.reshape(-1, *self.uncertainty.values.shape[:2])
+        values = self._scored_draws.values.T.reshape(np.roll(self.uncertainty.values.shape, 1))
         # An sd that is estimated at 0 still has draws, under which the effects were drawn.
         sds = {name for spread in self.regression.spreads for name in spread.sd_names}
         free = {*self.uncertainty.free, *sds.difference(self.fixed)}

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.groups.solution import GroupedProblem
+from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
@@ -13,8 +15,13 @@ from coarse_pp.results.route import Maximum
 from coarse_pp.results.solution import Request
 
 
-def likeliest(regression: Regression, fixed: Mapping[str, float]) -> tuple[PooledProblem, Maximum]:
+def likeliest(
+    regression: Regression, fixed: Mapping[str, float]
+) -> tuple[PooledProblem | StepRegression, Maximum]:
     """Maximise the likelihood with some parameters held, and find nothing else."""
+    if isinstance(regression, StepRegression):
+        held = replace(regression, fixed=fixed)
+        return held, held.maximum()
     request = Request(dict(fixed), {}, "mle", Sampling(4, 1, seed=0))
     if sum(len(each.sd_names) for each in regression.spreads) > 1:
         raise DataError("With several group effects, the likelihood cannot be profiled.")

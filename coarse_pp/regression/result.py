@@ -22,6 +22,7 @@ from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
+from coarse_pp.regression.hazards.proportionality import proportionality
 from coarse_pp.results.propagation import Asked
 
 
@@ -152,6 +153,19 @@ class RegressionFit(AnsweringFit[Univariate]):
         """
         return family_check(self)
 
+    def proportionality_check(self) -> pd.DataFrame:
+        """Test each term against an effect that varies with time, as R's ``cox.zph`` does.
+
+        It checks proportional hazards under ``cox``, ``spline_hazard`` and ``gompertz``, and
+        proportional odds under ``proportional_odds`` and ``spline_odds``.
+
+        Returns
+        -------
+        DataFrame
+            The score test's chi-squared ``statistic``, its ``df`` and the ``p_value``, by term.
+        """
+        return proportionality(self.regression, self.parameter_estimates, self.fixed)
+
     def replicate(self, draws: int = 1, seed: int | None = None) -> list[Intervals]:
         """Simulate the table again, truncated and coarsened as the data were.
 
@@ -204,6 +218,11 @@ class RegressionFit(AnsweringFit[Univariate]):
         """
         dataset, floor, ceiling = self.dataset, self.family.floor, self.family.ceiling
         return bounds(dataset.observed, dataset.weights, quantiles, floor=floor, ceiling=ceiling)
+
+    @property
+    def _continuous(self) -> "RegressionFit":
+        """The fit that gives each row a density."""
+        return self
 
     def _question(self, kind: str | None, at: Any, given: Any) -> Feature:
         return Feature(self.family, "mean" if kind is None else kind, at, given)

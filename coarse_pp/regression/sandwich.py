@@ -41,7 +41,7 @@ def design_based(
     )
     mode = found.mode or Mode(centre, np.nan, prior - surface.target.hessian(centre), True)
     root = canonical(mode.covariance_root(), matrix)
-    pulls = design.deviations(weighted_scores(regression, surface.values(centre)) @ (matrix @ root))
+    pulls = design.deviations(regression.weighted_scores(surface.values(centre)) @ (matrix @ root))
     # The prior is the same in every sample, so where it rules, the draws stay as they are.
     sizes, axes = np.linalg.eigh(pulls.T @ pulls + root.T @ prior @ root)
     own = root @ (axes * np.sqrt(sizes.clip(0)) @ axes.T)
@@ -49,20 +49,12 @@ def design_based(
     return replace(found, points=points, root=own if found.mode else None), matrix @ root
 
 
-def weighted_scores(regression: Regression, values: Floats) -> Floats:
-    """Return the slopes of each row's weighted log mass in the parameters' working values."""
-    eta = [each[0] for each in regression.eta(Draws(values[None], []))]
-    slopes = regression.likelihood.rows(eta)[1:] * regression.dataset.weights
-    pairs = zip(regression.predictors, slopes, strict=True)
-    return np.hstack([predictor.matrix * slope[:, None] for predictor, slope in pairs])
-
-
 def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
     """Score each row with its cluster left out, by one Newton step from the estimates."""
     design, weights, bread = _design(regression), regression.dataset.weights, known.bread
     assert bread is not None
     eta = [each[0] for each in regression.eta(Draws(known.estimates[None], []))]
-    moves = design.jackknifed(weighted_scores(regression, known.estimates) @ bread) @ bread.T
+    moves = design.jackknifed(regression.weighted_scores(known.estimates) @ bread) @ bread.T
     ends = np.cumsum([len(each.names) for each in regression.predictors])
     parts = zip(eta, regression.predictors, np.split(moves, ends, axis=1), strict=False)
     moved = [own - np.sum(predictor.matrix * move, axis=1) for own, predictor, move in parts]
@@ -132,9 +124,7 @@ class Resampling:
 def _pulls(regression: Regression, known: Uncertainty) -> Floats:
     """Return how far each cluster moves the estimates, along the columns of the bread."""
     assert known.bread is not None
-    return _design(regression).deviations(
-        weighted_scores(regression, known.estimates) @ known.bread
-    )
+    return _design(regression).deviations(regression.weighted_scores(known.estimates) @ known.bread)
 
 
 def _design(regression: Regression) -> SurveyDesign:

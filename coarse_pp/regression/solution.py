@@ -12,6 +12,7 @@ from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.priors import Priors
 from coarse_pp.regression.basis import prior_parameters
+from coarse_pp.regression.hazards.proportionality import proportionality_problems
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Summit, maximum_likelihood
 from coarse_pp.regression.priors import default_priors
@@ -38,16 +39,16 @@ def solve_pooled(regression: Regression, request: Request) -> Solution:
     return solve(PooledProblem(regression, request))
 
 
-def with_family_problems(regression: Regression, solution: Solution) -> Solution:
+def with_family_problems(regression: Regression, solution: Solution, fixed: dict) -> Solution:
     """Add the family's own doubts about the estimates."""
+    effects = [each.mean(axis=0, keepdims=True) for each in solution.effects]
+    estimates, dataset = Draws(solution.uncertainty.estimates[None], effects), regression.dataset
 
     def fitted() -> list[Floats]:
-        effects = [each.mean(axis=0, keepdims=True) for each in solution.effects]
-        estimates = Draws(solution.uncertainty.estimates[None], effects)
         return [each[0] for each in regression.eta(estimates)]
 
-    dataset = regression.dataset
     own = regression.family.problems(dataset.observed, dataset.weights, fitted)
+    own += proportionality_problems(regression, estimates, fixed)
     return solution._replace(problems=[*solution.problems, *own])
 
 

@@ -13,7 +13,7 @@ from coarse_pp.errors import DataError, name_rows
 from coarse_pp.families.family import Family, Parameter, Restated
 from coarse_pp.families.links import LINKS
 from coarse_pp.formula.dataset import Dataset, Designs
-from coarse_pp.formula.design import Design
+from coarse_pp.formula.design import STRATUM, Design
 from coarse_pp.inference.target import Target
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.groups.spread import Spread
@@ -37,6 +37,12 @@ class Regression:
     def __post_init__(self) -> None:
         dataset = self.dataset
         self.family.refuse_impossible(dataset.observed, dataset.outcome, dataset.frame.index)
+        if STRATUM in dataset.others and not self.family.has_free_baseline:
+            raise DataError(
+                "strata(...) gives each stratum its own baseline under cox, proportional_odds or "
+                f"a spline, but not here, under the {self.family.name} family. For a scale in each "
+                "stratum, as in survreg, give sigma='~ 0 + C(g)'."
+            )
         if clashes := [name for name, count in Counter(self.names).items() if count > 1]:
             raise DataError(
                 f"Two parameters would be named {clashes[0]!r}. Rename the column or the label, or "
@@ -165,6 +171,13 @@ class Regression:
             for at, column in enumerate(grouping.design.matrix[rows].T):
                 eta[spread.at] += effects[:, grouping.index[rows], at] * column
         return eta
+
+    def weighted_scores(self, values: Floats) -> Floats:
+        """Return the slopes of each row's weighted log mass in the parameters' working values."""
+        eta = [each[0] for each in self.eta(Draws(values[None], []))]
+        slopes = self.likelihood.rows(eta)[1:] * self.dataset.weights
+        pairs = zip(self.predictors, slopes, strict=True)
+        return np.hstack([predictor.matrix * slope[:, None] for predictor, slope in pairs])
 
     def tiled(self, draws: Draws, rows: Indices) -> tuple[Likelihood, list[Floats]]:
         """Lay some rows end to end for each draw, and return their likelihood and predictors."""

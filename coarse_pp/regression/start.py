@@ -172,7 +172,9 @@ class Start:
         for at in range(likelihood.family.leads, len(likelihood.bases)):
             is_share = likelihood.family.parameters[at].link == "logit"
             is_settled = is_share and len(likelihood.weights) > ROWS_TO_SETTLE_A_SHARE
-            if not (likelihood.bases[at].predictor.is_shared or is_settled):
+            if not (
+                likelihood.bases[at].predictor.is_shared or is_settled or self.guess.has_one_mode
+            ):
                 axes = np.eye(likelihood.size)[likelihood.parts[at]][:4]
                 starts += [side * axis for axis in axes for side in (1, -1)]
         return starts + [likelihood.step(moves) for moves in self.guess.moves()]

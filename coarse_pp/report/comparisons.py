@@ -76,10 +76,14 @@ def is_time(fit: AnsweringFit) -> bool:
     """Tell whether the outcome is a time to an event, so that hazards and survival make sense."""
     calls = response_calls(fit)
     is_unfinished = not fit._has_rows or not fit.regression.sides[1].all()
-    return "surv" in calls or (
-        "hazard" in fit.family.ratios
-        and is_unfinished
-        and calls.isdisjoint(["flagged", "titre", "dilution"])
+    return (
+        bool(fit.family.proportional)
+        or "surv" in calls
+        or (
+            "hazard" in fit.family.ratios
+            and is_unfinished
+            and calls.isdisjoint(["flagged", "titre", "dilution"])
+        )
     )
 
 
@@ -88,12 +92,20 @@ def measure_of(fit: AnsweringFit) -> Measure:
     family = fit.family
     if isinstance(fit, CategoricalFit):
         return Measure("odds", True)
+    if family.proportional and not _varying_columns(fit):
+        return Measure(family.proportional, True)
     if "hazard" in family.ratios and is_time(fit) and not fit.dataset.others:
         return Measure("hazard", True)
     if end := horizon(fit):  # A median may be infinite.
         return Measure("survival", False, end)
     is_mean = family.discrete or (family.centre == "mean" and "hazard" not in family.ratios)
     return Measure("mean" if is_mean else "median", family.log_link or family.is_positive)
+
+
+def _varying_columns(fit: AnsweringFit) -> list[str]:
+    """List the columns that shape the distribution, apart from strata."""
+    factors = (each for design in fit.dataset.others.values() for each in design.recipe.factors)
+    return columns_of(*(each for each in factors if each.function != "strata"))
 
 
 def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:
@@ -174,6 +186,7 @@ def _stand_ins(fit: AnsweringFit, values: Values) -> Row:
 def _only_shifts(fit: AnsweringFit, column: str) -> bool:
     """Tell whether a column only shifts or only scales the distribution, keeping its shape."""
     is_shift = isinstance(fit, CategoricalFit) or bool(getattr(fit.family, "centre", ""))
+    is_shift |= bool(fit.family.proportional) and not _varying_columns(fit)
     return is_shift and not any(
         column in each.recipe.columns for each in fit.dataset.others.values()
     )
@@ -184,7 +197,7 @@ def _partners(fit: AnsweringFit, column: str) -> list[str]:
     dataset = fit.dataset
     parts = [columns_of(*term) for term in dataset.mean.recipe.terms]
     parts += [columns_of(offset) for offset in dataset.mean.recipe.offsets]
-    if not _only_shifts(fit, column):
+    if not _only_shifts(fit, column) and not fit.family.proportional:
         designs = dataset.others.values() if getattr(fit.family, "centre", "") else dataset.designs
         parts.append([column, *(name for each in designs for name in each.recipe.columns)])
     return list(

@@ -16,7 +16,7 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
-from coarse_pp.report.plots.effects import horizon
+from coarse_pp.report.plots.effects import has_survivors
 from coarse_pp.report.plots.forests import ENDS, forest_height
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Section
@@ -116,7 +116,7 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     if not fit.dataset.columns and not fit.family.discrete:
         is_life = is_time(fit) or "hazard" in fit.family.ratios
         kinds.append(("quantile", 0.1) if is_life else ("mean", None))
-    if horizon(fit):
+    if has_survivors(fit):
         kinds.insert(0, ("cured", None))
     side = "lower" if fit.uncertainty.is_endless else None
     rows, found = None if fit._has_rows else fit.dataset.frame, []
@@ -125,7 +125,7 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
         with suppress(NoEstimateError, FitWarning), warnings.catch_warnings():
             warnings.simplefilter("error", FitWarning)
             values = fit.average(kind, at, data=rows, side=side)[ENDS].to_numpy()[0]
-            if values[0] == np.inf and not side:  # Too few ever have the event.
+            if not (values[0] < np.inf or side):  # Too few ever have the event.
                 continue
             is_value = kind not in ("mean", "cured")
             is_beyond = is_value and fit._has_rows and _is_beyond(fit, values[0])

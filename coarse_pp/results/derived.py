@@ -1,7 +1,8 @@
 """Any function of the parameters that a user writes, with its uncertainty."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, listing, suggestion
-from coarse_pp.families.family import Restated
+from coarse_pp.families.family import Combined, Restated
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import COLUMNS, Asked, Nature, Propagator
 from coarse_pp.results.uncertainty import Uncertainty
@@ -35,28 +36,36 @@ def restated_rows(
     return pd.concat([summary, rows])
 
 
+def combined_rows(
+    combined: Mapping[str, Combined], known: Uncertainty, prob: float
+) -> pd.DataFrame:
+    """Tabulate the rows that are sums of others, with Wald's intervals or the posterior's."""
+    weights = pd.DataFrame([dict(zip(*row, strict=True)) for row in combined.values()])
+    weights = weights.reindex(columns=known.table.index, fill_value=0).to_numpy()
+    estimates, errors = weights @ known.estimates, np.sum(weights @ known.covariance * weights, 1)
+    rows = {"link": "identity", "free": True, "least": -np.inf, "greatest": np.inf}
+    table = pd.DataFrame(rows | {"estimate": estimates, "std_error": errors**0.5}, list(combined))
+    return replace(known, table=table, values=known.values @ weights.T, profiles={}).summary(prob)
+
+
 class _Named(dict):
     def __missing__(self, name: object) -> NoReturn:
         raise DataError(f"There is no parameter {name!r}. {suggestion(name, self)}")
 
 
 def derive(
-    propagator: Propagator, restated: Mapping[str, Restated], function: Any, asked: Asked
+    propagator: Propagator, further: Callable[[dict], dict], function: Any, asked: Asked
 ) -> pd.DataFrame:
-    """Tabulate what a function makes of the parameters."""
+    """Tabulate what a function makes of the parameters. `further` adds the rows that follow."""
     if not callable(function):
         raise DataError("derive takes a function, such as lambda p: p['b'] / p['a'].")
-    own = list(propagator.uncertainty.table.index)
-    names = [*own, *restated]
 
     @np.errstate(all="ignore")
     def results(draws: Draws) -> list:
         # One draw at a time, so that max(a, b) and np.mean([a, b]) mean what they say.
-        others = [
-            each.function(draws.values[:, own.index(each.source)]) for each in restated.values()
-        ]
-        rows = np.column_stack([draws.values, *others])
-        return [function(_Named(zip(names, row, strict=True))) for row in rows]
+        rows = further(dict(zip(propagator.uncertainty.table.index, draws.values.T, strict=True)))
+        columns = np.reshape([*rows.values()], (len(rows), len(draws.values)))
+        return [function(_Named(zip(rows, row, strict=True))) for row in columns.T]
 
     def quantity(draws: Draws) -> Floats:
         rows = [[*each.values()] if isinstance(each, Mapping) else each for each in results(draws)]

@@ -14,7 +14,7 @@ import xarray as xr
 from coarse_pp.data.counts import Counts, count_lines
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, printable
-from coarse_pp.families.family import Restated
+from coarse_pp.families.family import Combined, Restated
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.names import variable_name
@@ -24,7 +24,7 @@ from coarse_pp.inference.target import Surface
 from coarse_pp.inference.variables import Observation, Variable
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
-from coarse_pp.results.derived import derive, restated_rows
+from coarse_pp.results.derived import combined_rows, derive, restated_rows
 from coarse_pp.results.draws import Draws, blocks, check_size, generator, imputed_rows
 from coarse_pp.results.propagation import Asked, Propagator
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
@@ -75,11 +75,7 @@ class Fit(ABC):
 
         For ``"map"`` and ``"mle"`` they come from the normal approximation.
         """
-        draws = self.uncertainty.draws
-        with np.errstate(over="ignore"):
-            return draws | {
-                name: row.function(draws[row.source]) for name, row in self._restated.items()
-            }
+        return self._with_further_rows(self.uncertainty.draws)
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -135,6 +131,8 @@ class Fit(ABC):
         summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
         if self.fixed:
             summary.loc[list(self.fixed), "interval"] = "fixed"
+        if self._combined:
+            summary = pd.concat([summary, combined_rows(self._combined, self.uncertainty, prob)])
         return restated_rows(summary, self._restated, self.uncertainty)
 
     def derive(
@@ -169,7 +167,7 @@ class Fit(ABC):
             ``estimate``, ``std_error``, ``lower`` and ``upper``, with a row for each number.
         """
         asked = Asked(prob, side, intervals, draws)
-        return derive(self._propagator, self._restated, function, asked)
+        return derive(self._propagator, self._with_further_rows, function, asked)
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -311,6 +309,17 @@ class Fit(ABC):
         return {}
 
     @property
+    def _combined(self) -> dict[str, Combined]:
+        return {}
+
+    @np.errstate(over="ignore")
+    def _with_further_rows(self, values: dict[str, Floats]) -> dict[str, Floats]:
+        """Add to the parameters' values those of the summary's other rows."""
+        sums = {name: row.of(values) for name, row in self._combined.items()}
+        rows = self._restated.items()
+        return values | sums | {name: row.function(values[row.source]) for name, row in rows}
+
+    @property
     def _size(self) -> float:
         """The number of parameters that were estimated."""
         return len(self.uncertainty.table) - len(self.fixed)
@@ -399,7 +408,7 @@ class Fit(ABC):
 
     def _pointwise(self, rows: slice | Indices) -> Floats:
         """Return `_log_likelihood`, which several checks need, from memory if it is one block."""
-        if len(self._weights) * self.uncertainty.values[..., 0].size > BLOCK:
+        if len(self._weights) * len(self.uncertainty.pooled) > BLOCK:
             return self._log_likelihood(rows)
         return self._every_log_likelihood[:, rows].copy()
 
@@ -410,7 +419,7 @@ class Fit(ABC):
     @cached_property
     def _total_log_likelihood(self) -> Floats:
         """The log-likelihood of the whole table at each draw."""
-        weights, total = self._weights, np.zeros(self.uncertainty.values[..., 0].size)
+        weights, total = self._weights, np.zeros(len(self.uncertainty.pooled))
         for rows in blocks(len(weights), len(total), BLOCK):
             total += self._pointwise(rows) @ weights[rows]
         return total

@@ -1,5 +1,6 @@
 """Estimates, draws and intervals in the user's units."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -108,7 +109,7 @@ class Uncertainty:
     @property
     def pooled(self) -> Floats:
         """The draws of every chain end to end, shaped (draws, parameters)."""
-        return self.values.reshape(-1, len(self.table))
+        return self.values.reshape(math.prod(self.values.shape[:2]), len(self.table))
 
     @property
     def free(self) -> list[str]:

@@ -143,7 +143,7 @@ def _read_statistics(saved: Json, arrays: Arrays, chains: int, length: int) -> x
 
 def _read_shared(saved: Json, arrays: Arrays) -> dict[str, Any]:
     values = arrays.take(saved["values"], None, None, None, kind="f")
-    expect(values.size, "the number of draws")
+    expect(all(values.shape[:2]), "the number of draws")
     chains, length, size = values.shape
     sampled = saved["statistics"]
     statistics = sampled and _read_statistics(sampled, arrays, chains, length)

@@ -15,13 +15,15 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import Design, Recipe
+from coarse_pp.formula.design import STRATUM, Design, Recipe
 from coarse_pp.formula.groups import Grouping
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
 from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.hazards.problem import StepRegression
+from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.container import Arrays, Json, expect
@@ -45,7 +47,13 @@ def write(fit: RegressionFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
     """Read what `write` wrote. Every shape is checked, since the kernels trust them."""
-    regression = Regression(get_family(saved["family"]), _read_dataset(saved, arrays))
+    family, dataset = get_family(saved["family"]), _read_dataset(saved, arrays)
+    if family.has_free_baseline:
+        strata = dataset.others[STRATUM].offset
+        expect(np.all((strata >= 0) & (strata < len(strata))), "a row's stratum")
+        steps = StepRegression(family, dataset, fixed=shared["fixed"])
+        return StepFit(**read_formula_fit(saved, arrays, shared, steps))
+    regression = Regression(family, dataset)
     return RegressionFit(**read_formula_fit(saved, arrays, shared, regression))
 
 
@@ -56,7 +64,7 @@ def read_formula_fit(
     uncertainty = shared["uncertainty"]
     expect(list(uncertainty.table.index) == regression.names, "the list of parameters")
     draws, groupings = (
-        uncertainty.values[..., 0].size,
+        len(uncertainty.pooled),
         [each.grouping for each in regression.spreads],
     )
     effects = [

@@ -176,7 +176,11 @@ class Averages:
         if fit.uncertainty.statistics is None:
             for each in parts:
                 question.watch(each.predictors(estimates), is_estimate=True)
-        if not self._resampling or self.members.rows is None:
+        if (
+            not self._resampling
+            or self.members.rows is None
+            or not (is_smooth or fit.family.discrete)
+        ):
             return plan.answer(quantity)
         if is_smooth:
             guides = np.hstack([_guides(each.predictors(estimates), len(rows)) for each in parts])

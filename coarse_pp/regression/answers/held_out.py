@@ -19,6 +19,7 @@ from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.members import weights_in
 from coarse_pp.regression.answers.population import averaged
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.results.draws import blocks
 
 # Of a posterior, about so many draws give each row's predictive probability.
@@ -61,11 +62,16 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         draws = fit._plausible_draws
         draws = draws.take(slice(None, None, max(len(draws.values) // most, 1)))
     found = np.full(len(kept), np.nan)
-    for rows in blocks(len(places), len(draws.values) * family.leads):
-        predictors = cases.take(rows).predictors(draws)
-        logs = _log_masses(fit, predictors, observed[rows])
-        logs -= 0 if window is None else _log_masses(fit, predictors, window[rows])
-        found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
+    if isinstance(fit.regression, StepRegression) and len(places):
+        counts = weights_in(weighted, source)[cases.places].clip(1e-9)
+        own = {"observed": observed, "window": window, "weights": counts, **vars(cases.designs)}
+        found[cases.places] = fit.regression.held_out(draws.values[0], **own)
+    else:
+        for rows in blocks(len(places), len(draws.values) * family.leads):
+            predictors = cases.take(rows).predictors(draws)
+            logs = _log_masses(fit, predictors, observed[rows])
+            logs -= 0 if window is None else _log_masses(fit, predictors, window[rows])
+            found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
     if by_row:
         return pd.Series(found, cases.labels, name="log_score")
     weights = weights_in(weighted, source) * ~np.isnan(found)

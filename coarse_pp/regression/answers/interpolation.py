@@ -11,6 +11,8 @@ from coarse_pp.results.draws import blocks
 
 # Each axis starts with so many nodes, which triple until they would pass the second number.
 FEWEST_NODES, MOST_NODES = 5, 45
+# The nodes with which `along_rows` starts.
+ROW_NODES = 10
 
 # The least and the greatest corner of a box, and a function's series over it.
 type Box = tuple[Floats, Floats, Floats]
@@ -40,6 +42,34 @@ def interpolated(
     if left.any():
         found[left] = _in_box(function, points[:, left], tolerance, boxes)
     return found.reshape(arrays[0].shape)
+
+
+def along_rows(function: Callable[..., Floats], *arguments: Floats, tolerance: float) -> Floats:
+    """Evaluate a function of arrays shaped (draws, rows), interpolating only in the first of them.
+
+    That suits many arguments of which the others vary by draw, and take few values across rows.
+    """
+    first, *others = np.broadcast_arrays(*arguments)
+    if first.ndim != 2 or not first.size:
+        return function(*arguments)
+    found, is_left = np.empty(first.shape), np.ones(first.shape[1], bool)
+    keys = np.vstack([each[[0, -1]] for each in others])
+    _, kinds, counts = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
+    for kind in np.flatnonzero(counts > 2 * ROW_NODES):
+        rows, size = np.flatnonzero(kinds == kind), ROW_NODES
+        low, high = first[:, rows].min(1, keepdims=True), first[:, rows].max(1, keepdims=True)
+        own, radius = [each[:, rows[:1]] for each in others], (high - low) / 2 + 1e-9
+        while is_left[rows[0]] and 2 * size < len(rows):
+            series = dct(function(low + radius * (1 + chebyshev.chebpts1(size)[::-1]), *own)) / size
+            series[:, 0] /= 2
+            if np.abs(series[:, -2:]).max() < tolerance:
+                places = (first[:, rows] - low) / radius - 1
+                found[:, rows] = chebyshev.chebval(places, series.T[..., None], tensor=False)
+                is_left[rows] = False
+            size *= 2
+    if is_left.any():
+        found[:, is_left] = function(*(each[:, is_left] for each in (first, *others)))
+    return found
 
 
 def _in_box(

@@ -14,9 +14,11 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.family import Bounds
 from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.location_scale import LocationScale
+from coarse_pp.families.splines import Spline
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import Box, interpolated
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.transformed import Transformed
 from coarse_pp.results.draws import blocks
 
 # Tolerances of normal scores. The Monte Carlo error of 4,000 draws is far above the second.
@@ -35,6 +37,9 @@ def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = Fal
     What has no closed form is interpolated between cells, as all is if the question `is_slow`.
     """
     family = law.family
+    if isinstance(family, Spline):
+        standard = averaged(Law(family.standard, [law.values[0], np.ones(())]), sd, tolerance)
+        return Transformed(family, [*law.values, sd], standard, tolerance)
     if not sd.any():
         is_quick = family.is_quick and not is_slow
         return law if is_quick else Interpolated(family, law.values, tolerance)

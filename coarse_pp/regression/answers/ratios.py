@@ -1,12 +1,15 @@
 """Coefficients as the ratios that are reported: of hazards, times, odds or means."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, listing
+from coarse_pp.errors import DataError, FitWarning, listing
 from coarse_pp.families.links import Range
 from coarse_pp.formula.design import Design
+from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import Asked, Nature
@@ -40,7 +43,7 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             f"The mean depends on {listing(both)} through {listing(fit.dataset.others)} too, so no "
             "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."
         )
-    levels = _baselines(fit.dataset.mean)
+    levels = _baselines(fit.dataset.mean) | _varying(fit, shaping)
     names = [row for each in leads for at, row in enumerate(each.names) if at not in levels]
     places = pd.Index(regression.names).get_indexer
     slopes, shared = places(names), places([each.names[0] for each in others])
@@ -57,6 +60,24 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             if np.isfinite(score):
                 found[:, end] = np.exp(fit.uncertainty.limits(np.array([score]))[0, slopes])
     return asked.table(found, pd.Index(names), scale=name)
+
+
+def _varying(fit: FormulaFit, shaping: set[str]) -> set[int]:
+    """Return the columns of strata, and of the terms whose ratios change with time."""
+    design, found, changing = fit.dataset.mean, set(), []
+    for term in filter(None, design.recipe.terms if fit.family.proportional else []):
+        label = ":".join(factor.label for factor in term)
+        if shaping.issuperset(columns_of(*term)):
+            found.update(design.terms.get(label, []))
+            changing += [label] * (term[0].function != "strata")
+    if changing:
+        warnings.warn(
+            f"The effect of {listing(changing)} varies with time, so it has no one ratio. Ask "
+            "contrast for it at some times, with kind='hazard' and scale='ratio'.",
+            FitWarning,
+            stacklevel=4,
+        )
+    return found
 
 
 def _baselines(design: Design) -> set[int]:

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
-from coarse_pp.errors import ConvergenceError, NoEstimateError
+from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.hazards.proportionality import plural, proportionality_doubt
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time, response_calls
@@ -35,7 +36,9 @@ WARNING_LEVEL = 0.01
 
 @contents_of.register
 def _contents(fit: RegressionFit) -> Contents:
-    slopes = [name for name in fit.dataset.mean.names if name != "Intercept"]
+    slopes = [
+        name for name in fit.dataset.mean.names if name != fit.regression.predictors[0].intercept
+    ]
     spreads = [name for spread in fit.regression.spreads for name in spread.names]
     pairs = list(zip(fit.family.parameters, fit.regression.predictors, strict=True))[1:]
     shapes = [name for parameter, each in pairs if parameter.power < 1 for name in each.names]
@@ -52,6 +55,13 @@ def _contents(fit: RegressionFit) -> Contents:
             closing=[Section("regression/assumptions")],
             remarks=fit.dataset.notes,
         )
+    # A step function fits any distribution, so those checks would only be of its stand-in.
+    costs, checks = [], _proportionality(fit)
+    if not fit.family.has_free_baseline:
+        costs = [_cost(fit)]
+        checks += [_family(fit), *([_curve(fit)] if has_curve else []), _replicates(fit)]
+    shaping = {name for each in fit.dataset.others.values() for name in each.names}
+    constant = [name for name in slopes if fit.family.proportional and name not in shaping]
     return Contents(
         opening=[findings(fit)],
         overview=[tests(fit), *lifetimes],
@@ -60,12 +70,12 @@ def _contents(fit: RegressionFit) -> Contents:
             Section("regression/effects", effect_pictures(fit, plots.effect)),
             group_pictures(fit),
         ],
-        setup=[_observed(fit), _cost(fit), Section("regression/model")],
-        checks=[_family(fit), *([_curve(fit)] if has_curve else []), _replicates(fit)],
+        setup=[_observed(fit), *costs, Section("regression/model")],
+        checks=checks,
         closing=[Section("regression/assumptions")],
-        ratios=slopes if fit.family.log_link else [],
+        ratios=slopes if fit.family.log_link else constant,
         secondary=[*shapes, *spreads],
-        remarks=fit.dataset.notes,
+        remarks=[*fit.dataset.notes, *(each.finding.answer for each in checks if each.finding)],
     )
 
 
@@ -153,6 +163,20 @@ def _family(fit: RegressionFit) -> Section:
         finding = Finding(question, "passed", check.sentence)
     image = picture(partial(plots.residuals, fit), WIDE, 2.6)
     return Section("regression/family", {"image": image}, finding)
+
+
+def _proportionality(fit: RegressionFit) -> list[Section]:
+    if not fit.family.time_parameter or not len(table := fit.proportionality_check()):
+        return []
+    question = f"Are the {plural(fit.family)} proportional?"
+    if doubt := proportionality_doubt(fit.family, table):
+        finding = Finding(question, "warning", doubt)
+    elif len(unsure := table.index[table["p_value"] < 0.05]):
+        answer = f"The effect of {listing(unsure)} may change with time, but chance could do this."
+        finding = Finding(question, "note", answer)
+    else:
+        finding = Finding(question, "passed", "No term's effect shows a change with time.")
+    return [Section("regression/proportionality", {"table": table}, finding)]
 
 
 def _lifetimes(fit: RegressionFit) -> list[Section]:

@@ -38,7 +38,7 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
     """
     style.require_estimate(fit := style.regression_of(fit))
     rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
-    found = residuals_in(fit, rows, fit.seed if seed is None else seed)
+    found = residuals_in(fit._continuous, rows, fit.seed if seed is None else seed)
     return draw_residuals(found, min(round(weights.sum()), len(rows)), ax)
 
 

@@ -66,7 +66,7 @@ def most_rows(fit: RegressionFit) -> int:
 
 
 def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
-    dataset, counts = fit.dataset, fit.family.discrete
+    fit, dataset, counts = fit._continuous, fit.dataset, fit.family.discrete
     rows, weights = np.arange(len(dataset.weights)), dataset.weights
     if len(rows) > most_rows(fit):
         order = generator(fit.seed).permutation(rows)

@@ -48,7 +48,7 @@ def effect(
         gets one at its lower and one at its upper quartile.
     kind : str, optional
         As in ``predict``. The default is the median, or for counts the mean. If some never have the
-        event, it is survival late in the follow-up.
+        event, or the model is one of hazards or odds, it is survival late in the follow-up.
     at : float, optional
         The one value that `kind` needs, such as the time for ``"survival"``.
     ax : Axes, optional
@@ -71,16 +71,20 @@ def effect(
 
 
 def horizon(fit: FormulaFit) -> float | None:
-    """Return a round time late in the follow-up, if by the fit some never have the event."""
+    """Return a round time late in the follow-up, if a median may be infinite or unknown."""
     family = fit.family
-    if not (getattr(family, "may_never_fail", False) and fit._has_rows):
-        return None
-    if not law_of(fit, fit.parameter_estimates).lacks_mean().any():
+    if not fit._has_rows or not (family.proportional or has_survivors(fit)):
         return None
     sets = fit.dataset.observed
     times = np.where(sets.upper < np.inf, sets.upper, sets.lower.clip(0))
     late = np.quantile(times, 0.9, weights=fit.dataset.weights, method="inverted_cdf")
     return float(f"{late or times.max():.2g}")
+
+
+def has_survivors(fit: FormulaFit) -> bool:
+    """Tell whether, by the fit, some never have the event."""
+    may = getattr(fit.family, "may_never_fail", False) and fit._has_rows
+    return bool(may and law_of(fit, fit.parameter_estimates).lacks_mean().any())
 
 
 def _rows_by(

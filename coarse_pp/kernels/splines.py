@@ -1,0 +1,205 @@
+"""A spline in log time that never falls: wherever its slope is under a floor, it is lifted.
+
+A spline is ``table @ coefficients``. The table has a cubic in the distance from each piece's left
+knot, shaped (pieces, 4, coefficients). The first and the last piece are straight and endless. The
+spline keeps its value at 0, which is where log time is counted from.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coarse_pp.kernels.jit import helper, inlined, kernel
+
+LEAST_SLOPE = 1e-6
+# An interval of log time that is narrower than this has the mass of its density times its width.
+NARROW = 1e-6
+# What an exact time loses for each unit by which the slope is under its floor. Without it, nothing
+# would lead a search back from there.
+FALL_PENALTY = 1e3
+
+
+@inlined
+def _locate(knots: NDArray, z: float) -> tuple[int, float]:
+    piece = 0
+    for knot in knots:
+        piece += z >= knot
+    return piece, z - knots[max(piece - 1, 0)]
+
+
+@inlined
+def _cubic(table: NDArray, piece: int, at: int, x: float) -> float:
+    top = table[piece, 2, at] + x * table[piece, 3, at]
+    return table[piece, 0, at] + x * (table[piece, 1, at] + x * top)
+
+
+@inlined
+def _slope(table: NDArray, piece: int, at: int, x: float) -> float:
+    return table[piece, 1, at] + x * (2 * table[piece, 2, at] + 3 * x * table[piece, 3, at])
+
+
+@helper
+def _prepare(knots: NDArray, table: NDArray, own: NDArray, spline: NDArray, lifted: NDArray) -> int:
+    """Sum the table into `spline`, and list the stretches that are `lifted`. Return their count."""
+    count = 0
+    for piece in range(len(table)):
+        for power in range(4):
+            spline[piece, power, 0] = 0.0
+            for at in range(len(own)):
+                spline[piece, power, 0] += table[piece, power, at] * own[at]
+        origin = knots[max(piece - 1, 0)]
+        start = 0.0 if piece else -math.inf
+        end = knots[piece] - origin if piece < len(knots) else math.inf
+        c, b, a = spline[piece, 1, 0] - LEAST_SLOPE, spline[piece, 2, 0], 3 * spline[piece, 3, 0]
+        first = second = end
+        if b * b > a * c:
+            q = -b - math.copysign(math.sqrt(b * b - a * c), b)
+            first, second = min(q / a, c / q), max(q / a, c / q)
+        for cut in (first, second, end):
+            cut = min(max(cut, start), end)
+            middle = (start + cut) / 2 if cut - start < math.inf else 0.0
+            if cut > start and _slope(spline, piece, 0, middle) < LEAST_SLOPE:
+                lifted[count, 0], lifted[count, 1] = origin + start, origin + cut
+                count += 1
+            start = cut
+    return count
+
+
+@inlined
+def _is_new(coefficients: NDArray, row: int, own: NDArray) -> bool:
+    """Copy a row's coefficients, and tell whether they differ from the last row's."""
+    is_new = False
+    if row < coefficients.shape[1]:
+        for at in range(len(own)):
+            is_new |= own[at] != coefficients[at, row]
+            own[at] = coefficients[at, row]
+    return is_new
+
+
+@inlined
+def _value(
+    knots: NDArray,
+    table: NDArray,
+    at: int,
+    lifted: NDArray,
+    count: int,
+    z: float,
+    piece: int,
+    x: float,
+) -> float:
+    """Return one column of a table at z, less what it gains over the lifted stretches from 0."""
+    total = _cubic(table, piece, at, x)
+    for k in range(count):
+        for sign, end in ((1.0, 0.0), (-1.0, z)):
+            piece, x = _locate(knots, min(max(end, lifted[k, 0]), lifted[k, 1]))
+            total += sign * _cubic(table, piece, at, x)
+    return total
+
+
+@inlined
+def _height(knots: NDArray, spline: NDArray, lifted: NDArray, count: int, z: float) -> float:
+    piece, x = _locate(knots, z)
+    total = _value(knots, spline, 0, lifted, count, z, piece, x)
+    for k in range(count):
+        low, high = lifted[k, 0], lifted[k, 1]
+        total += LEAST_SLOPE * (min(max(z, low), high) - min(max(0.0, low), high))
+    return total
+
+
+@kernel()
+def spline_ends(
+    knots: NDArray,
+    table: NDArray,
+    origin: float,
+    coefficients: NDArray,
+    times: NDArray,
+    eta: NDArray,
+) -> tuple[NDArray, NDArray, NDArray, bool]:
+    """Take each row's two `times` to the spline's scale, and add `eta`.
+
+    Returns those ends and their slopes in eta and the coefficients, which have a column for each
+    row or one for all. For an exact time the second slopes are those of the spline's own slope.
+    The log of the Jacobian that it gives comes next, with its slope and minus its bend. Last is
+    whether any stretch was lifted.
+    """
+    size, rows = len(coefficients), times.shape[1]
+    ends, slopes, jacobians = (
+        np.empty((2, rows)),
+        np.zeros((2, 1 + size, rows)),
+        np.zeros((3, rows)),
+    )
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    own, count, is_lifted = np.full(size, np.nan), 0, False
+    for row in range(rows):
+        if _is_new(coefficients, row, own):
+            count = _prepare(knots, table, own, spline, lifted)
+            is_lifted |= count > 0
+        lower, upper = times[0, row], times[1, row]
+        is_exact = upper - lower < NARROW * lower
+        for side in range(2 - is_exact):
+            time = (lower + upper) / 2 if is_exact else times[side, row]
+            if not 0 < time < math.inf:
+                ends[side, row] = math.inf if time > 0 else -math.inf
+                continue
+            z = math.log(time) - origin
+            piece, x = _locate(knots, z)
+            height = _height(knots, spline, lifted, count, z)
+            ends[side, row], slopes[side, 0, row] = height + eta[min(row, len(eta) - 1)], 1.0
+            for at in range(size):
+                slopes[side, 1 + at, row] = _value(knots, table, at, lifted, count, z, piece, x)
+            if is_exact:
+                raw = _slope(spline, piece, 0, x)
+                slope, length = max(raw, LEAST_SLOPE), (upper - lower or 1.0) / time
+                jacobians[0, row] = math.log(slope * length) - FALL_PENALTY * (slope - raw)
+                jacobians[1, row] = FALL_PENALTY if raw < slope else 1 / slope
+                jacobians[2, row] = 0.0 if raw < slope else slope**-2
+                for at in range(size):
+                    slopes[1, 1 + at, row] = _slope(table, piece, at, x)
+        # Rounding must not make an interval exact.
+        least = ends[0, row] if is_exact else np.nextafter(ends[0, row], math.inf)
+        ends[1, row] = least if is_exact else max(ends[1, row], least)
+    return ends, slopes, jacobians, is_lifted
+
+
+@kernel()
+def spline_heights(
+    knots: NDArray, table: NDArray, coefficients: NDArray, logs: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return each spline and its slope at log times, which have a column for each spline."""
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    own, count = np.full(len(coefficients), np.nan), 0
+    heights, slopes = logs.copy(), np.ones_like(logs)
+    for row in range(logs.shape[1]):
+        if _is_new(coefficients, row, own):
+            count = _prepare(knots, table, own, spline, lifted)
+        for at, z in enumerate(logs[:, row]):
+            if abs(z) < math.inf:
+                piece, x = _locate(knots, z)
+                heights[at, row] = _height(knots, spline, lifted, count, z)
+                slopes[at, row] = max(_slope(spline, piece, 0, x), LEAST_SLOPE)
+    return heights, slopes
+
+
+@kernel()
+def spline_inverse(
+    knots: NDArray, table: NDArray, coefficients: NDArray, heights: NDArray
+) -> NDArray:
+    """Return the log time at which each row's spline has its height."""
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    own, count, found = np.full(len(coefficients), np.nan), 0, np.empty(len(heights))
+    for row, height in enumerate(heights):
+        if _is_new(coefficients, row, own):
+            count = _prepare(knots, table, own, spline, lifted)
+        low, high, z = -math.inf, math.inf, 0.0
+        for _ in range(200):  # Newton's method, kept inside what is known
+            excess = _height(knots, spline, lifted, count, z) - height
+            low, high = (low, z) if excess > 0 else (z, high)
+            piece, x = _locate(knots, z)
+            step = excess / max(_slope(spline, piece, 0, x), LEAST_SLOPE)
+            z -= step
+            if not 1e-13 * (1 + abs(z)) < min(abs(step), high - low) or not abs(z) < math.inf:
+                break
+            z = z if low < z < high else (low + high) / 2
+        found[row] = z
+    return found

@@ -1,0 +1,1 @@
+"""Baselines: strata, step functions and their likelihoods, and the check of proportionality."""

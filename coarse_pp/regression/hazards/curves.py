@@ -1,0 +1,232 @@
+"""The survival curves of a step baseline, and their features.
+
+Where the data do not say when in an interval the events fell, a curve is straight across it. After
+a stratum's follow-up it is unknown.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.errors import NoEstimateError
+from coarse_pp.regression.answers.features import Feature
+from coarse_pp.regression.answers.interpolation import along_rows
+from coarse_pp.regression.hazards.baseline import Baseline
+from coarse_pp.results.draws import blocks
+from coarse_pp.results.propagation import Nature
+
+# An area under a curve of more steps than this merges those whose levels are so close.
+MANY_STEPS, CLOSE = 1000, 0.01
+
+
+class Timeline:
+    """The times at which any stratum's curve has a corner, and the steps that lie at each."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self.baseline, steps = baseline, baseline.steps
+        self.times = np.unique(np.concatenate([[0], steps.lower, steps.upper]))
+        self.keys = steps.strata * len(self.times) + np.searchsorted(self.times, steps.upper)
+        # A step that lies nowhere follows the last, so that every step has a next.
+        self.lower, self.upper = (np.append(each, np.inf) for each in (steps.lower, steps.upper))
+        self.has_widths = bool(np.any(steps.lower < steps.upper))
+
+    def place(self, strata: Indices, at: Floats) -> tuple[Indices, Floats]:
+        """Return the last step that is over by each time, and the share of the next that is."""
+        ranks = np.searchsorted(self.times, at * (1 + 1e-12), "right") - 1
+        done = np.searchsorted(self.keys, strata * len(self.times) + ranks, "right") - 1
+        with np.errstate(all="ignore"):
+            share = (at - self.lower[done + 1]) / (self.upper[done + 1] - self.lower[done + 1])
+        is_inside = (share > 0) & (share < 1) & (done + 1 < self.baseline.firsts[strata + 1])
+        return done, np.where(is_inside, share, 0)
+
+    @cached_property
+    def merged(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """Fewer steps with the same areas: their strata, their last steps, and their ends."""
+        steps, order = self.baseline.steps, np.arange(len(self.keys))
+        if len(order) <= MANY_STEPS:
+            return steps.strata, order, steps.lower, steps.upper
+        levels = steps.levels.clip(-1e3, 1e3)
+        is_new = np.diff(np.floor(levels / CLOSE), prepend=np.inf) != 0
+        # The first of a run may be a large step, so it stays apart.
+        is_new |= np.diff(steps.strata, prepend=-1) != 0
+        firsts = np.flatnonzero(is_new | np.roll(is_new, 1))
+        lasts, rises = np.append(firsts[1:], len(order)) - 1, np.diff(levels, prepend=0).clip(1e-12)
+        middles = np.add.reduceat(rises * (steps.lower + steps.upper) / 2, firsts)
+        middles /= np.add.reduceat(rises, firsts)
+        reach = np.minimum(middles - steps.lower[firsts], steps.upper[lasts] - middles).clip(0)
+        return steps.strata[lasts], lasts, middles - reach, middles + reach
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each row's curve under each draw or, with `shares`, their mixture. It serves as a `Law`."""
+
+    timeline: Timeline
+    eta: Floats
+    strata: Indices
+    values: Floats
+    shares: Floats | None = None
+
+    last_failure = np.inf
+
+    @property
+    def family(self) -> Any:
+        """The family."""
+        return self.timeline.baseline.regression.family
+
+    def linear(self) -> Floats:
+        """Return the predictor."""
+        return self._mixed(self.eta)
+
+    @np.errstate(all="ignore")
+    def log_after(self, at: Any, end: Any = None) -> Floats:
+        """Return the log probability of a time after `at`, as far as `end`."""
+        if end is not None:
+            return self.log_mass(at, end)
+        logs = np.where(np.atleast_2d(at) > self._follow_up, np.nan, self._logs(np.atleast_2d(at)))
+        return logs if self.shares is None else np.log1p(self._mixed(np.expm1(logs)))
+
+    @np.errstate(all="ignore")
+    def log_mass(self, lower: Any, upper: Any) -> Floats:
+        """Return the log probability of a time between two."""
+        before = self.log_after(lower)
+        return before + np.log(-np.expm1(np.minimum(self.log_after(upper) - before, 0)))
+
+    @np.errstate(all="ignore")
+    def quantile(self, share: Any, given: Any = None) -> Floats:
+        """Return the first time at which the share has had the event, or infinity if none shows."""
+        times, start = self.timeline.times, -1.0 if given is None else given
+
+        def survival(at: Any) -> Floats:
+            return self._mixed(np.exp(self._logs(np.atleast_2d(at))))
+
+        target = (1 - np.asarray(share)) * survival(start) * (1 + 1e-12)
+        low, high = np.full(target.shape, -1), np.full(target.shape, len(times))
+        while (is_open := low + 1 < high).any():
+            middle = (low + high) // 2
+            is_reached = (times[middle] >= start) & (survival(times[middle]) <= target)
+            low = np.where(is_open & ~is_reached, middle, low)
+            high = np.where(is_open & is_reached, middle, high)
+        left, found = np.maximum(times[low.clip(0)], start), np.append(times, np.inf)[high]
+        if self.timeline.has_widths:  # The curve is straight, until any jump at the next corner.
+            top, half = survival(left), (found - left) / 2
+            along = left + half * (top - target) / (top - survival(left + half))
+            found = np.where((along > left) & (along < found), along, found)
+        ends = self._follow_up if self.shares is None else self._follow_up.min()
+        return np.where(found > ends, np.inf, found)
+
+    def mean(self) -> Floats:
+        """Return the mean, if the longest time is an event's."""
+        return self.restricted_mean(np.inf)
+
+    @np.errstate(all="ignore")
+    def restricted_mean(self, at: Any, given: Any = None) -> Floats:
+        """Return the mean of the times cut off at `at`, among those after `given`."""
+        if np.all(at == np.inf) and np.any(self._follow_up < np.inf):
+            raise NoEstimateError(
+                f"The mean is unknown, since follow-up ends at {self._follow_up.min():.6g} with "
+                "some still free of the event. Ask for kind='median', 'survival' or "
+                "'restricted_mean', or extrapolate with family='spline_hazard'."
+            )
+        at = np.atleast_2d(at)
+        start = np.zeros((1, 1)) if given is None else np.minimum(np.atleast_2d(given), at)
+        areas = np.where(at > self._follow_up, np.nan, self._areas(start, at))
+        passed = 1 if given is None else self._mixed(np.exp(self._logs(np.atleast_2d(given))))
+        return start + self._mixed(areas) / passed
+
+    @property
+    def _follow_up(self) -> Floats:
+        return self.timeline.baseline.steps.follow_up[self.strata] * (1 + 1e-9)
+
+    def _mixed(self, values: Floats) -> Floats:
+        if self.shares is None:
+            return values
+        return np.sum(self.shares * np.where(self.shares > 0, values, 0), axis=1, keepdims=True)
+
+    @np.errstate(all="ignore")
+    def _logs(self, at: Floats) -> Floats:
+        """Return each row's log survival."""
+
+        def after(steps: Indices) -> Floats:
+            levels = self.timeline.baseline.at(steps, self.strata, self.values)
+            return self.family.scale.log_survival(levels + self.eta)
+
+        done, share = self.timeline.place(self.strata, at)
+        if not share.any():
+            return after(done)
+        return np.logaddexp(
+            after(done) + np.log1p(-share), after(done + (share > 0)) + np.log(share)
+        )
+
+    def _areas(self, start: Floats, end: Floats) -> Floats:
+        """Return the area under each row's curve. Nobody outlives a full curve's last event."""
+        (owners, steps, lower, upper), baseline = self.timeline.merged, self.timeline.baseline
+        eta = np.broadcast_to(self.eta, np.broadcast_shapes(self.eta.shape, self.strata.shape))
+        found, strata = np.empty(eta.shape), np.broadcast_to(self.strata[0], eta.shape[1])
+        for stratum in np.unique(strata):
+            own = slice(*np.searchsorted(owners, [stratum, stratum + 1]))
+            rows, label = np.flatnonzero(strata == stratum), np.full((1, 1), stratum)
+            levels = baseline.at(np.append(-1, steps[own])[None], label, self.values)
+            ends = (each[0, rows if each.size > 1 else slice(1), None] for each in (start, end))
+            times = np.subtract(*(_spent(lower[own], upper[own], at) for at in [*ends][::-1]))
+            area = partial(self._log_areas, levels, times)
+            # Interpolation needs every row to have the same times.
+            own_eta, draws = eta[:, rows], np.arange(len(eta))[:, None]
+            found[:, rows] = np.exp(
+                along_rows(area, own_eta, draws, tolerance=1e-9)
+                if len(times) == 1
+                else area(own_eta)
+            )
+        return found
+
+    def _log_areas(self, levels: Floats, times: Floats, eta: Floats, *_: Any) -> Floats:
+        found = np.empty(eta.shape)
+        for some in blocks(len(eta), eta.shape[1] * times.shape[1], 1_000_000):
+            logs = self.family.scale.log_survival(levels[some, None] + eta[some, :, None])
+            found[some] = np.log(np.sum(np.exp(logs) * times, axis=-1))
+        return found
+
+
+@np.errstate(all="ignore")
+def _spent(lower: Floats, upper: Floats, at: Floats) -> Floats:
+    """Return the time up to each `at` that a curve spends before its steps, and after each one."""
+    at = np.where(at == np.inf, upper.max(initial=0), at)
+    inside = np.clip(at, lower, upper) - lower
+    means = np.minimum(at, lower) + inside - np.nan_to_num(inside**2 / (upper - lower) / 2)
+    return np.diff(np.hstack([0 * at, means, at]))
+
+
+class StepFeature(Feature):
+    """A feature of the curves of a step baseline."""
+
+    def __init__(self, timeline: Timeline, kind: str, at: Any, given: Any) -> None:
+        super().__init__(timeline.baseline.regression.family, kind, at, given)
+        self.timeline = timeline
+
+    def nature(self) -> Nature:
+        """Describe the values. A quantile jumps from step to step."""
+        return super().nature()._replace(is_smooth=not self._is_quantile)
+
+    def of_rows(self, predictors: list[Floats], is_rough: bool, **by_row: Floats) -> Floats:
+        """Evaluate each row's curve."""
+        curves, given = self._curves(predictors), by_row.get("given", self.given)
+        found = (
+            self.kind.of(curves, at, given)
+            for at in ([by_row["at"]] if "at" in by_row else self.at)
+        )  # type: ignore[arg-type]
+        return np.stack(np.broadcast_arrays(*found), axis=-1)
+
+    def of_population(self, predictors: list[Floats], shares: Floats, is_rough: bool) -> Floats:
+        """Evaluate the mixture of the rows' curves."""
+        curves = replace(self._curves(predictors), shares=shares)
+        return np.hstack([self.kind.of(curves, at, self.given) for at in self.at])  # type: ignore[arg-type]
+
+    def watch(self, predictors: list[Floats], is_estimate: bool) -> None:
+        """Do nothing, since whether there is a mean does not depend on the predictors."""
+
+    def _curves(self, predictors: list[Floats]) -> Curves:
+        eta, strata, *values, _ = predictors
+        return Curves(self.timeline, eta, np.rint(strata[:1]).astype(np.intp), np.hstack(values))

@@ -1,0 +1,71 @@
+"""The predictors that a baseline needs. A step function absorbs the intercept and the strata."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coarse_pp.errors import DataError
+from coarse_pp.families.splines import Spline
+from coarse_pp.families.univariate import Univariate
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.design import STRATUM, Design, Recipe
+from coarse_pp.formula.table import Table, select
+from coarse_pp.formula.terms import Term
+
+MOST_SMOOTH_STRATA = 30
+
+
+def takes_steps(dataset: Dataset) -> bool:
+    """Tell whether a baseline can be a step function: nothing varies by group or with time."""
+    return not (dataset.groups or dataset.others.keys() - {STRATUM})
+
+
+def for_steps(dataset: Dataset) -> Dataset:
+    """Leave out the intercept, and give every row a stratum."""
+    mean, strata = dataset.mean, _strata(dataset)
+    terms = [term for term in mean.recipe.terms if term]
+    recipe = replace(mean.recipe, terms=terms, absorbed=[(), *strata])
+    if "Intercept" in mean.terms and all(each.function != "strata" for each in recipe.factors):
+        places = {term: [at - 1 for at in ats] for term, ats in mean.terms.items() if ats != [0]}
+        mean = Design(mean.matrix[:, 1:], mean.offset, mean.names[1:], places, recipe)
+    else:
+        mean = _trained(recipe, dataset)
+    single = Design(mean.matrix[:, :0], np.zeros(len(mean.offset)), [], {}, Recipe([], []))
+    return replace(dataset, mean=mean, others={STRATUM: dataset.others.get(STRATUM, single)})
+
+
+def for_rows(family: Univariate, dataset: Dataset) -> tuple[Univariate, Dataset]:
+    """Settle what the family leaves to the data, and give each stratum a spline of its own."""
+    family = family.adapted(dataset.observed, dataset.weights)
+    if not isinstance(family, Spline):
+        return family, dataset
+    mean, strata = dataset.mean, _strata(dataset)
+    others = {name: each for name, each in dataset.others.items() if name != STRATUM}
+    if strata and (count := dataset.others[STRATUM].offset.max() + 1) > MOST_SMOOTH_STRATA:
+        raise DataError(
+            f"There are {count:,.0f} strata, but at most {MOST_SMOOTH_STRATA} can each have a "
+            "spline for a baseline. Use family='cox' with method='mle', or a frailty, (1 | g)."
+        )
+    if strata or (family.is_free and "Intercept" not in mean.terms):
+        mean = _with_terms(mean.recipe, strata, dataset)
+    for name in (each.name for each in family.parameters[1:] if strata):
+        recipe = others[name].recipe if name in others else Recipe([], [])
+        others[name] = _with_terms(recipe, strata, dataset)
+    if family.is_free:
+        mean = replace(mean, names=["baseline", *mean.names[1:]])
+    return family, replace(dataset, mean=mean, others=others)
+
+
+def _strata(dataset: Dataset) -> list[Term]:
+    design = dataset.others.get(STRATUM)
+    return [(each,) for each in design.recipe.offsets] if design else []
+
+
+def _with_terms(recipe: Recipe, strata: list[Term], dataset: Dataset) -> Design:
+    terms = list(dict.fromkeys([(), *strata, *recipe.terms]))
+    return _trained(replace(recipe, terms=terms, absorbed=[], levels=dict(recipe.levels)), dataset)
+
+
+def _trained(recipe: Recipe, dataset: Dataset) -> Design:
+    table = Table.of(select(dataset.frame, recipe.columns))
+    return recipe.train(table.weighted(dataset.weights))

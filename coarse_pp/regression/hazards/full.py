@@ -1,0 +1,290 @@
+"""The full likelihood of any sets under a step baseline, with that baseline at its maximum.
+
+Without truncation it is concave in the levels and the coefficients together. Each step lets an
+isotonic regression propose new rises, as the iterative convex minorant algorithm does, and is then
+Newton's on those and the present ones, less any that it would make negative.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.errors import ConvergenceError
+from coarse_pp.families.transformation import Scale, Terms
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.regression.hazards.cells import Cells
+from coarse_pp.regression.hazards.network import Links, Network
+from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
+
+MOST_STEPS, MOST_HALVINGS = 200, 30
+# The gain of a step that is taken without being tried, and the most that a search may leave.
+TOLERANCE, UNFINISHED = 1e-8, 1e-4
+# The shares of the windows' curvature to try. With none, the matrix is positive definite.
+DAMPINGS = (1.0, 0.999, 0.99, 0.9, 0.0)
+
+
+class Beside(NamedTuple):
+    """Columns' slopes at each term's two ends, and how they bear on the levels and each other."""
+
+    left: Floats
+    right: Floats
+    drift: Floats
+    information: Floats
+
+
+@dataclass(eq=False)
+class State:
+    """A baseline and the predictors, with the likelihood's value and derivatives there."""
+
+    cells: Cells
+    weights: Floats
+    levels: Floats
+    terms: Terms
+    value: float
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """The slopes in the levels."""
+        return self.at_nodes(self.terms.slope_a, self.terms.slope_b)
+
+    def at_nodes(self, left: Floats, right: Floats) -> Floats:
+        """Sum at each node what the terms have at their two ends, with their weights."""
+        cells, size = self.cells, len(self.levels)
+        found = np.bincount(cells.left, left * self.weights, size)
+        return found + np.bincount(cells.right, right * self.weights, size)
+
+    def links(self, damping: float) -> Links:
+        """Return minus the second derivatives in the levels."""
+        cells, terms = self.cells, self.terms
+        shares = np.where(cells.signs < 0, damping, 1) if damping < 1 else 1
+        grounds = self.at_nodes(terms.bend_a * shares, terms.bend_b * shares)
+        tied, ties = np.flatnonzero(terms.tie), terms.tie * self.weights * shares
+        # An infinite level has no curvature, and neither has one that is on its way there.
+        grounds += np.where(cells.is_inner, 1e-14, 1)
+        return Links(cells.left[tied], cells.right[tied], ties[tied], grounds)
+
+    @cached_property
+    def has_rise(self) -> Mask:
+        """Marks the nodes that differ from the one before."""
+        return self.cells.is_needed | (self.levels != np.roll(self.levels, 1))
+
+    def network(self, blocks: Indices) -> tuple[Network, Links]:
+        """Factor the curvature in some blocks of nodes. Return also that in the nodes."""
+        for damping in DAMPINGS:
+            with suppress(LinAlgError):
+                links = self.links(damping)
+                return Network(links.merged(blocks)), links
+        raise ConvergenceError("The search for the baseline did not converge.")
+
+    def solve(self, values: Floats) -> Floats:
+        """Divide by the curvature, as far as the present rises let the levels move."""
+        blocks, network = self._present
+        return network.solve(np.bincount(blocks, values))[blocks]
+
+    @cached_property
+    def _present(self) -> tuple[Indices, Network]:
+        blocks = np.cumsum(self.has_rise) - 1
+        return blocks, self.network(blocks)[0]
+
+    def moves(self) -> list[tuple[Floats, float]]:
+        """Return Newton's move of the levels and the convex minorant's, each with its gain."""
+        from scipy.optimize import isotonic_regression  # slow to import
+
+        cells, gradient = self.cells, self.gradient
+        levels, heights = np.where(cells.is_inner, self.levels, 0), self.links(0.0).diagonal()
+        aims = (levels + (gradient / heights).clip(-5, 5))[cells.is_inner]
+        apart = (np.ptp(aims) + 1) * cells.strata[cells.is_inner]
+        proposed = levels.copy()
+        found = isotonic_regression(aims + apart, weights=heights[cells.is_inner])
+        proposed[cells.is_inner] = found.x - apart
+        blocks = np.cumsum(self.has_rise | (proposed != np.roll(proposed, 1))) - 1
+        network, links = self.network(blocks)
+        pulls, firsts = np.bincount(blocks, gradient), np.flatnonzero(np.diff(blocks, prepend=-1))
+        own, move = network.links, network.solve(pulls)
+        at, has_rise, is_needed = (
+            levels[firsts],
+            np.ones(len(firsts), bool),
+            cells.is_needed[firsts],
+        )
+        with suppress(LinAlgError):
+            while (falls := has_rise & ~is_needed & (np.diff(at + move, prepend=0) < 0)).any():
+                has_rise &= ~falls
+                merged = np.cumsum(has_rise) - 1
+                move = at[has_rise][merged] - at
+                rest = np.bincount(merged, pulls - own.times(move))
+                move += Network(own.merged(merged)).solve(rest)[merged]
+        pairs = move[blocks], proposed - levels
+        return [(each, float(each @ (gradient - links.times(each) / 2))) for each in pairs]
+
+    @np.errstate(invalid="ignore")
+    def moved(self, move: Floats, is_kept: Mask) -> Floats:
+        """Move the levels. A rise that `is_kept` shrinks as its reciprocal would, never to 0."""
+        cells = self.cells
+        is_gap = cells.is_inner & np.roll(cells.is_inner, 1)
+        gaps, change = (np.where(is_gap, np.diff(x, prepend=0), 0) for x in (self.levels, move))
+        rises = np.where(is_kept & (change < 0), gaps**2 / (gaps - change), gaps + change)
+        rises[~(rises > 1e-9 * gaps) & ~is_kept] = 0
+        lowest = np.roll(self.levels + move, -1)[cells.is_first]
+        return np.where(cells.is_inner, lowest[cells.strata] + cells.running(rises), self.levels)
+
+    def beside(self, left: Floats, right: Floats) -> Beside:
+        """Take columns that move the terms' ends, and let the levels follow them."""
+        terms, pull = self.terms, 0 if right is left else self.terms.tie * (right - left)
+        on_left, on_right = terms.bend_a * left - pull, terms.bend_b * right + pull
+        crossed = np.reshape([*map(self.at_nodes, on_left, on_right)], (-1, len(self.levels)))
+        drift = -np.reshape([*map(self.solve, crossed)], crossed.shape)
+        own = on_left * self.weights @ left.T + on_right * self.weights @ right.T
+        return Beside(left, right, drift, own + crossed @ drift.T)
+
+    def scores(self, columns: Beside) -> Floats:
+        """Return each term's slopes in some columns, as the levels follow them."""
+        left = columns.left + columns.drift[:, self.cells.left]
+        right = columns.right + columns.drift[:, self.cells.right]
+        return self.terms.slope_a * left + self.terms.slope_b * right
+
+
+@dataclass(eq=False)
+class Summit:
+    """The likeliest baseline at a point, and what the search for it left to gain."""
+
+    point: Floats
+    state: State
+    gain: float
+    columns: Beside
+    gradient: Floats
+
+
+class FullLikelihood(StepLikelihood):
+    """The profile likelihood of the coefficients. An exact time counts by the rise at it."""
+
+    def __init__(self, dataset: Dataset, fixed: Mapping[str, float], scale: Scale) -> None:
+        super().__init__(dataset, fixed, np.arange(len(dataset.weights)))
+        self.cells, self.scale = Cells(dataset), scale
+        owners = self.cells.owners
+        self.columns, self.offset = self.basis.columns.T.take(owners, 1), self.basis.offset[owners]
+        self.signed = self.weights[owners] * self.cells.signs
+        self.seconds = 5e-3 + 5e-6 * len(owners)
+        self._best: Summit | None = None
+        self._last: Summit | None = None
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient."""
+        try:
+            top = self._summit(point)
+        except ConvergenceError:
+            return -np.inf, 0 * point
+        return top.state.value + top.gain, top.gradient
+
+    def hessian(self, point: Floats) -> Floats:
+        """Return the matrix of second derivatives."""
+        return -self._summit(point).columns.information
+
+    def by_row(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return each row's log mass, and its efficient score."""
+        top = self._summit(point)
+        return self._of_rows(top.state.terms.logs), self._of_rows(top.state.scores(top.columns))
+
+    def trend(self, point: Floats, by_row: bool) -> Trend:
+        """Let the effects vary with the baseline's distribution function."""
+        state, ends = self._summit(point).state, (self.cells.left, self.cells.right)
+        clock = 0.5 - np.exp(self.scale.log_survival(state.levels + self.offset.mean()))
+        both = state.beside(*(np.vstack([self.columns, self.columns * clock[at]]) for at in ends))
+        scores = state.scores(both)
+        rows = self._of_rows(scores) * self.weights[:, None] if by_row else None
+        return Trend(scores @ self.signed, both.information, rows)
+
+    def steps(self, point: Floats) -> Steps:
+        """Return the cells that have mass, apart from an endless one."""
+        top, cells = self._summit(point), self.cells
+        at, is_endless = self._rises(point), cells.upper[cells.is_last] == np.inf
+        follow_up = np.where(is_endless, cells.lower[cells.is_last], np.inf)
+        levels, drift = top.state.levels[at], top.columns.drift.T[at]
+        typical = np.median(levels[np.isfinite(levels)]) if np.isfinite(levels).any() else 0
+        clock = np.exp((levels - typical).clip(-300, 300))
+        ends = cells.lower[at], cells.upper[at]
+        return Steps(cells.strata[at], *ends, levels, drift, clock, follow_up)
+
+    def covariance(self, point: Floats, chosen: Indices) -> Floats:
+        """Return that of some steps' levels, from the curvature in all of them."""
+        nodes = self._rises(point)[chosen]
+        return np.stack([self._response(point, each)[nodes] for each in chosen.T], axis=1)
+
+    def influence(self, point: Floats, chosen: Indices) -> Floats:
+        """Return how far a person in each row moves the level of their stratum's step."""
+        moves, terms = self._response(point, chosen), self._summit(point).state.terms
+        left, right = moves[self.cells.left], moves[self.cells.right]
+        return self._of_rows(terms.slope_a * left + terms.slope_b * right)
+
+    def _rises(self, point: Floats) -> Indices:
+        has_rise, cells = self._summit(point).state.has_rise, self.cells
+        return np.flatnonzero(has_rise & ~cells.is_first & (cells.upper < np.inf))
+
+    def _response(self, point: Floats, chosen: Indices) -> Floats:
+        """Return how the levels move if some steps are pushed. The strata do not interact."""
+        pushes = np.zeros(len(self.cells.strata))
+        pushes[self._rises(point)[chosen[chosen >= 0]]] = 1
+        return self._summit(point).state.solve(pushes)
+
+    def _of_rows(self, values: Floats) -> Floats:
+        found = np.zeros((self.count, *values.shape[:-1]))
+        np.add.at(found, self.cells.owners, (values * self.cells.signs).T)
+        return found
+
+    def _state(self, levels: Floats, eta: Floats) -> State:
+        a, b = levels[self.cells.left] + eta, levels[self.cells.right] + eta
+        terms = self.scale.terms(a, b)
+        is_possible = np.all(a < b) and np.isfinite(terms.logs).all()
+        value = float(terms.logs @ self.signed) if is_possible else -np.inf
+        return State(self.cells, self.signed, levels, terms, value)
+
+    @np.errstate(all="ignore")
+    def _summit(self, point: Floats) -> Summit:
+        """Search from the best point so far, with its levels moved along their drift."""
+        for known in (self._last, self._best):
+            if known and np.array_equal(known.point, point):
+                return known
+        eta, best = self.offset + point @ self.columns, self._best
+        if best:
+            move = (point - best.point) @ best.columns.drift
+            state = self._state(best.state.moved(move, best.state.has_rise), eta)
+        if not best or state.value == -np.inf:
+            state = self._state(self._first_levels - eta.mean(), eta)
+        state, gain = self._climbed(state, eta)
+        columns = state.beside(self.columns, self.columns)
+        slopes = self.signed * (state.terms.slope_a + state.terms.slope_b)
+        gradient = self.columns @ slopes + columns.drift @ state.gradient
+        self._last = Summit(point.copy(), state, gain, columns, gradient)
+        if not best or state.value > best.state.value - UNFINISHED:
+            self._best = self._last
+        return self._last
+
+    def _climbed(self, state: State, eta: Floats) -> tuple[State, float]:
+        gain = np.inf
+        for _ in range(MOST_STEPS if state.value > -np.inf else 0):
+            moves = state.moves() if self.cells.is_inner.any() else [(eta, 0.0)]
+            if (gain := max(each for _, each in moves)) < TOLERANCE + 1e-15 * abs(state.value):
+                break
+            # Newton's move can fail, if it has dropped a rise that the maximum has.
+            move, gain = max(moves, key=lambda each: each[1])
+            for halvings in range(MOST_HALVINGS):
+                trial = self._state(state.moved(move / 2**halvings, self.cells.is_needed), eta)
+                if trial.value > state.value + 1e-2 * gain / 2**halvings:
+                    state = trial
+                    break
+            else:
+                break
+        if not gain < UNFINISHED:
+            raise ConvergenceError("The search for the baseline did not converge.")
+        return state, max(gain, 0)
+
+    @cached_property
+    def _first_levels(self) -> Floats:
+        shares = self.cells.shares(np.abs(self.signed))
+        tails = np.log(np.minimum(shares, 1 - shares).clip(0))
+        return self.scale.op.standard_quantile(tails, shares > 0.5, 1.0)

@@ -1,0 +1,77 @@
+"""The curvature of a likelihood in the levels of a step function, which is sparse."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.sparse.linalg import LinearOperator, cg
+
+from coarse_pp.data.types import Floats, Indices
+
+# The multiplications that a factor may cost. It takes in as wide a band as that allows.
+BUDGET = 2e7
+
+
+class Links(NamedTuple):
+    """The matrix of the form ``sum(ties * (x[right] - x[left])**2) + sum(grounds * x**2)``."""
+
+    left: Indices
+    right: Indices
+    ties: Floats
+    grounds: Floats
+
+    def times(self, values: Floats) -> Floats:
+        """Multiply a vector. Differences come first, since an exact time's tie is very strong."""
+        pulls, size = self.ties * (values[self.right] - values[self.left]), len(values)
+        both = np.bincount(self.right, pulls, size) - np.bincount(self.left, pulls, size)
+        return self.grounds * values + both
+
+    def diagonal(self) -> Floats:
+        """Return the diagonal."""
+        ends = (np.bincount(each, self.ties, len(self.grounds)) for each in self[:2])
+        return self.grounds + sum(ends)
+
+    def merged(self, blocks: Indices) -> "Links":
+        """Return the matrix for levels that move together, in these rising blocks."""
+        left, right, size = blocks[self.left], blocks[self.right], int(blocks[-1]) + 1
+        kept = left < right
+        links = sparse.coo_array((self.ties[kept], (left[kept], right[kept])), (size, size))
+        links = links.tocsr().tocoo()
+        return Links(links.row, links.col, links.data, np.bincount(blocks, self.grounds))
+
+
+class Network:
+    """Solves with a matrix by conjugate gradients, helped by the Cholesky factor of its band.
+
+    Strong ties join levels that are close, so the band holds nearly all of the matrix.
+
+    Raises
+    ------
+    LinAlgError
+        If the matrix is not positive definite.
+    """
+
+    def __init__(self, links: Links) -> None:
+        self.links, self.size, spans = links, len(links.grounds), links.right - links.left
+        width = min(int(spans.max(initial=0)), max(int((BUDGET / self.size) ** 0.5), 2))
+        band, near = np.zeros((width + 1, self.size), order="F"), spans <= width
+        band[0], band[spans[near], links.left[near]] = links.diagonal(), -links.ties[near]
+        self.factor = cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
+        self.is_exact = bool(near.all())
+
+    def solve(self, values: Floats) -> Floats:
+        """Divide a vector by the matrix."""
+        if self.is_exact:
+            return self._roughly(values)
+        whole, rough = self._operators
+        return cg(whole, values, self._roughly(values), rtol=1e-8, maxiter=100, M=rough)[0]
+
+    def _roughly(self, values: Floats) -> Floats:
+        return cho_solve_banded((self.factor, True), values, check_finite=False)
+
+    @cached_property
+    def _operators(self) -> list[LinearOperator]:
+        shape = self.size, self.size
+        return [LinearOperator(shape, f, dtype=float) for f in (self.links.times, self._roughly)]

@@ -1,0 +1,240 @@
+"""Cox's partial likelihood, for exact and right-censored times with late entry."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.intervals import finite_span, subtraction_error
+from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.design import STRATUM
+from coarse_pp.inference.newton import follow, maximise
+from coarse_pp.kernels.risk_sets import exposures, risk_sums, tied_sums
+from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
+
+# A large table's search starts from that of about so many of its rows.
+PILOT_ROWS = 25_000
+
+
+class RiskSets:
+    """The event times of all strata, and at which of them each of some `rows` is at risk."""
+
+    def __init__(
+        self, times: Floats, is_event: Mask, entries: Floats | None, strata: Indices
+    ) -> None:
+        rows = np.argsort(times)
+        rows = rows[np.argsort(strata[rows], kind="stable")] if strata.any() else rows
+        times, is_event, strata = times[rows], is_event[rows], strata[rows]
+        slack = subtraction_error(times, finite_span(times))
+        is_new = np.append(True, (np.diff(times) > slack[1:]) | (np.diff(strata) > 0))
+        firsts = np.flatnonzero(is_new)
+        has_event = np.logical_or.reduceat(is_event, firsts)
+        stop = np.cumsum(has_event).repeat(np.diff(firsts, append=len(times)))
+        self.times, self.strata = times[firsts[has_event]], strata[firsts[has_event]]
+        lasts = np.searchsorted(strata, every := np.arange(strata[-1] + 1), "right") - 1
+        # If the longest time is an event's, nobody is left whose time is unknown.
+        is_over = np.logical_and.reduceat(is_event, firsts)[firsts.searchsorted(lasts, "right") - 1]
+        self.follow_up = np.where(is_over, np.inf, times[lasts])
+        start = np.searchsorted(self.strata, every)[strata]
+        if entries is not None:  # Complex numbers sort by stratum and then by time.
+            keys = strata + 1j * (entries[rows] + slack).clip(-1)
+            start = np.searchsorted(self.strata + 1j * self.times, keys, "right")
+            start = np.minimum(start, stop - is_event)
+        used = np.flatnonzero(start < stop)
+        self.rows, self.is_event = rows[used], is_event[used]
+        self.start, self.stop, size = start[used], stop[used], len(self.times) + 1
+        self.entries = np.argsort(self.start, kind="stable")
+        changes = np.bincount(self.start + 1, minlength=size) - np.bincount(self.stop, None, size)
+        self.is_fresh = np.cumsum(changes) == 0
+
+    def of_events(self, values: Floats) -> Floats:
+        """Sum some values of the rows over each time's events."""
+        return np.bincount(self.stop - 1, values * self.is_event, len(self.times))
+
+
+class _Sums(NamedTuple):
+    """The sums over the risk sets at a point. `tied` is what `tied_sums` gives."""
+
+    eta: Floats
+    risks: Floats
+    shifts: Floats
+    totals: Floats
+    dying: Floats
+    tied: Floats
+
+    def between(self, first: int) -> Floats:
+        """Weigh the columns' sums by two of `tied`: from 1 for means, or 3 for those over risk."""
+        return self.tied[first] * self.totals[1:] - self.tied[first + 1] * self.dying[1:]
+
+
+class PartialLikelihood(StepLikelihood):
+    """The likelihood of the order of the events. Ties are Efron's, unless they are Breslow's."""
+
+    def __init__(
+        self, dataset: Dataset, fixed: Mapping[str, float], sets: RiskSets, is_efron: bool
+    ) -> None:
+        super().__init__(dataset, fixed, sets.rows)
+        self.is_efron, self.people = is_efron, dataset.counts[sets.rows]
+        self.columns, self.offset = np.ascontiguousarray(self.basis.columns.T), self.basis.offset
+        self.seconds = 3e-4 + len(sets.rows) * (2e-7 + 2e-10 * self.basis.size**2)
+        self._use(sets)
+
+    def _use(self, sets: RiskSets) -> None:
+        self.sets, self.events = sets, sets.of_events(self.weights)
+        self.ties = (
+            np.ceil(sets.of_events(self.people) - 1e-6).clip(1)
+            if self.is_efron
+            else np.ones(len(self.events))
+        )
+        self._last: tuple[Floats, _Sums] | None = None
+
+    def start(self) -> Floats:
+        """In a large table, climb by the curvature of every few of its rows."""
+        origin, sets = super().start(), self.sets
+        if (stride := len(self.rows) // PILOT_ROWS) < 3:
+            return origin
+        few, pilot = slice(None, None, stride), copy(self)
+        own = RiskSets(
+            1.0 * sets.stop[few], sets.is_event[few], sets.start[few], 0 * sets.stop[few]
+        )
+        rows = own.rows * stride
+        if len(rows) < PILOT_ROWS / 10:
+            return origin
+        pilot.columns, pilot.offset = self.columns.take(rows, 1), self.offset[rows]
+        pilot.weights, pilot.people = self.weights[rows], self.people[rows]
+        pilot._use(own)
+        if not (mode := maximise(pilot, origin, 10, 1e-3)).converged:
+            return origin
+        scale = self.events.sum() / pilot.events.sum()
+        return follow(self, type(mode)(mode.point, 0.0, scale * mode.precision, True))
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient."""
+        sums, is_event = self._sums(point, self.columns[:0]), self.sets.is_event
+        value = (self.weights * is_event) @ (sums.eta - sums.shifts[self.sets.stop - 1])
+        residuals = is_event - self._exposures(sums, *sums.tied[1:3])
+        return value - sums.tied[0].sum(), self.columns @ (self.weights * residuals)
+
+    def hessian(self, point: Floats) -> Floats:
+        """Return the matrix of second derivatives."""
+        return -self._informations(self._whole(point), [1.0])[0]
+
+    def by_row(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return each event's log share of its risk set, and each row's score residuals."""
+        sums, last = self._whole(point), self.sets.stop - 1
+        logs = self.sets.is_event * (sums.eta - (sums.shifts + sums.tied[0] / self.events)[last])
+        return self.in_table(logs), self.in_table(self._scores(sums, np.ones(len(self.events))))
+
+    def trend(self, point: Floats, by_row: bool) -> Trend:
+        """Let the effects vary with one minus the Kaplan-Meier curve, as R's cox.zph does."""
+        sums, sets, clock = self._whole(point), self.sets, self._clock()
+        plain, once, twice = self._informations(sums, [1.0, clock, clock**2])
+        seen, score = self.weights * sets.is_event, []
+        for factor in (np.ones_like(clock), clock):
+            score.append(self.columns @ (seen * factor[sets.stop - 1]) - sums.between(1) @ factor)
+        rows = None
+        if by_row:
+            rows = np.hstack([self._scores(sums, each) for each in (clock**0, clock)])
+            rows = self.in_table(rows * self.weights[:, None])
+        return Trend(np.concatenate(score), np.block([[plain, once], [once, twice]]), rows)
+
+    def steps(self, point: Floats) -> Steps:
+        """Return Breslow's estimate of the baselines, corrected for Efron's ties if need be."""
+        sums, sets = self._whole(point), self.sets
+        shifts, scale = self._scales(sums)
+        rises = np.vstack([sums.tied[1], sums.tied[3] * scale, sums.between(3)]) * scale
+        hazard, variance, *pulls = pd.DataFrame(rises.T).groupby(sets.strata).cumsum().to_numpy().T
+        drift = -np.reshape(pulls, (-1, len(hazard))).T / hazard[:, None]
+        levels = np.log(hazard) - shifts
+        return Steps(sets.strata, sets.times, sets.times, levels, drift, variance, sets.follow_up)
+
+    def covariance(self, point: Floats, chosen: Indices) -> Floats:
+        """Return that of some steps' levels. The rises of a cumulative hazard are independent."""
+        steps, (shifts, _) = self.steps(point), self._scales(self._whole(point))
+        variances, hazards = steps.clock[chosen, None], np.exp(steps.levels + shifts)[chosen, None]
+        return np.minimum(variances, variances.mT) / hazards / hazards.mT
+
+    def influence(self, point: Floats, chosen: Indices) -> Floats:
+        """Return how far a person in each row moves the level of their stratum's step."""
+        sums, sets = self._whole(point), self.sets
+        scale = self._scales(sums)[1] * (np.arange(len(sets.times)) <= chosen[sets.strata])
+        hazards = np.bincount(sets.strata, sums.tied[1] * scale)
+        scale = scale / np.where(hazards > 0, hazards, 1)[sets.strata]
+        own = sets.is_event * (sums.tied[1] * scale / self.events)[sets.stop - 1]
+        return self.in_table(own - self._exposures(sums, *sums.tied[3:5] * scale))
+
+    def _sums(self, point: Floats, columns: Floats) -> _Sums:
+        sets, eta = self.sets, self.offset + point @ self.columns
+        places = sets.is_event, sets.start, sets.stop, sets.entries, len(sets.times)
+        risks, shifts, totals, dying = risk_sums(eta, self.weights, columns, *places)
+        tied = tied_sums(totals[0], dying[0], self.ties, self.events)
+        return _Sums(eta, risks, shifts, totals, dying, tied)
+
+    def _whole(self, point: Floats) -> _Sums:
+        """Return the sums with those of the columns, which several results at one point share."""
+        last = self._last
+        if last is None or not np.array_equal(last[0], point):
+            self._last = last = point.copy(), self._sums(point, self.columns)
+        return last[1]
+
+    def _exposures(self, sums: _Sums, rates: Floats, spared: Floats) -> Floats:
+        sets = self.sets
+        return exposures(
+            rates, spared, *sums[:3], sets.is_event, sets.start, sets.stop, sets.is_fresh
+        )
+
+    @np.errstate(all="ignore")
+    def _informations(self, sums: _Sums, factors: list) -> list[Floats]:
+        """Sum over the events the covariance of the columns in the risk set, times each factor."""
+        _, once, spared, plain, first, second = sums.tied
+        means, tied, found = sums.between(3), np.flatnonzero(self.ties > 1), []
+        dying, rest = sums.dying[1:, tied], second - first**2 / plain
+        for factor in factors:
+            expected = self.weights * self._exposures(sums, once * factor, spared * factor)
+            total = self.columns * expected @ self.columns.T - means * (factor / plain) @ means.T
+            found.append(total - dying * (rest * factor)[tied] @ dying.T)
+        return found
+
+    def _scores(self, sums: _Sums, factor: Floats) -> Floats:
+        sets, last = self.sets, self.sets.stop - 1
+        seen, expected = (
+            sets.is_event * factor[last],
+            self._exposures(sums, *sums.tied[1:3] * factor),
+        )
+        found = self.columns * (seen - expected) - seen * (sums.between(1) / self.events)[:, last]
+        for own, *rates in zip(found, sums.between(3), sums.between(4), strict=True):
+            own += self._exposures(sums, *rates * factor)
+        return found.T
+
+    def _scales(self, sums: _Sums) -> tuple[Floats, Floats]:
+        """Return a shift that a stratum's times share, and what brings their sums to it."""
+        shifts = pd.Series(sums.shifts).groupby(self.sets.strata).transform("median").to_numpy()
+        return shifts, np.exp((shifts - sums.shifts).clip(-150, 150))
+
+    def _clock(self) -> Floats:
+        """Return the Kaplan-Meier curve of all strata together just before each time, centred."""
+        sets, size = self.sets, len(self.events) + 1
+        ranks = np.arange(size - 1)
+        if sets.strata[0] != sets.strata[-1]:
+            ranks = np.unique(sets.times, return_inverse=True)[1]
+        changes = np.bincount(ranks[sets.start], self.weights, size)
+        at_risk = np.cumsum(changes - np.bincount(ranks[sets.stop - 1] + 1, self.weights, size))
+        shares = np.bincount(ranks, self.events, size) / at_risk.clip(1e-300)
+        curve = np.append(1, np.cumprod(1 - shares.clip(max=1)))[ranks]
+        return np.average(curve, weights=self.events) - curve
+
+
+def risk_sets(dataset: Dataset) -> RiskSets | None:
+    """Return the table's risk sets, if it has only exact and right-censored times."""
+    observed, window = dataset.observed, dataset.window
+    is_event = observed.is_exact
+    if not np.all(is_event | (observed.upper == np.inf)) or (
+        window is not None and np.any(window.upper < np.inf)
+    ):
+        return None
+    strata, entries = dataset.others[STRATUM].offset.astype(np.intp), window and window.lower
+    return RiskSets(observed.lower.clip(-1), is_event, entries, strata)
