@@ -338,6 +338,30 @@ for kind in ("times", "visits"):
 _plot("survival", "times", 20 * K)
 _plot("probability", "rival", 2 * K, "site", mark=0.1)
 
+# Competing causes.
+add("fit:causes", 100 * K, lambda failures: fit(failures, "surv(y, event, cause=mode) ~ x"))
+add(
+    "fit:causes-visits",
+    5 * K,
+    lambda failures: fit(failures, "interval(lower, upper, cause=mode) ~ x"),
+)
+methods(
+    "CompetingFit",
+    "competing",
+    20 * K,
+    "cause_probabilities",
+    predict=lambda it: it.predict(None, "incidence", 3, intervals="wald"),
+    average=lambda it: it.average("incidence", 3),
+)
+methods(
+    "CompetingCurves",
+    "incidences",
+    20 * K,
+    incidence=lambda it: it.incidence(TIMES),
+    test=lambda it: it.test("a"),
+)
+_plot("incidence", "competing", 20 * K)
+
 # Estimates with no family, label sets and statistical queries.
 add("npmle:intervals", 20 * K, lambda intervals: cp.npmle(intervals))
 add(

@@ -17,6 +17,7 @@ from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.syntax import Expression, parse_expression, tokenize
 from coarse_pp.formula.table import Table, column_names
 from coarse_pp.formula.transforms import STATEFUL, Evaluator, columns_of
+from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.regression.each.result import Fits
 
@@ -28,6 +29,7 @@ _CURVES = {
     "restricted_mean": ("mean", True),
     "survival": ("survival", True),
     "cdf": ("cdf", True),
+    "incidence": ("incidence", True),
 }
 _ONE_ROW = pd.RangeIndex(1)
 
@@ -59,6 +61,7 @@ def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
     subjects = subject if isinstance(subject, list) else [subject]
     start = {"test": "Tests of the terms", "derive": "Estimate"}.get(name, name.capitalize())
     feature = [options.get("kind", "").replace("_", " ")]
+    feature += [f"of {options['cause']}"] if "cause" in options else []
     feature += [f"at {listing(options['at'])}"] if "at" in options else []
     feature += [f"given {options['given']}"] if "given" in options else []
     words = [" ".join(filter(None, feature)), options.get("scale")]
@@ -100,7 +103,11 @@ def shown_in_report(answers: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
 
 def ask_curves(curves: Curves, args: Namespace) -> tuple[str, pd.DataFrame]:
     """Return the title and the table of what was asked of some curves."""
-    typed = given(args, ["kind", "at", "prob", "side"])
+    typed = given(args, ["kind", "at", "cause", "prob", "side"])
+    if args.kind == "incidence" and not isinstance(curves, CompetingCurves):
+        raise DataError("An incidence needs causes, as in 'surv(time, event, cause=mode) ~ arm'.")
+    if args.cause is not None and args.kind != "incidence":
+        raise DataError("With --cause, give --kind incidence and --at.")
     options = with_numbers(typed, pd.DataFrame())
     method, takes_at = _CURVES.get(options.pop("kind", ""), ("summary", False))
     if takes_at and not args.at:

@@ -225,9 +225,9 @@ def _add_curves_arguments(parser: ArgumentParser) -> None:
     _add_sampling_arguments(parser)
     _add_text_arguments(parser)
     add = parser.add_argument_group("answers").add_argument
-    kinds = ["median", "quantile", "mean", "restricted_mean", "survival", "cdf"]
+    kinds = ["median", "quantile", "mean", "restricted_mean", "survival", "cdf", "incidence"]
     add("--kind", type=str.lower, choices=kinds, help="what to give for each group")
-    _add_options(add, ["at", "prob", "side"])
+    _add_options(add, ["at", "cause", "prob", "side"])
     add("--report", metavar="PATH", type=_path, help=_REPORT)
     _add_table_arguments(parser)
 

@@ -4,6 +4,7 @@ import shlex
 import sys
 import warnings
 from argparse import Namespace
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -37,12 +38,14 @@ from coarse_pp.cli.writers import Result, TableWriter
 from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import TotalsWarning
 from coarse_pp.errors import printable
+from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.each.result import Fits
 from coarse_pp.regression.result import RegressionFit
 
-type FormulaFit = RegressionFit | CategoricalFit
+type FormulaFit = RegressionFit | CategoricalFit | CompetingFit
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
 DEMO_STORY = """\
@@ -123,6 +126,10 @@ def curves(args: Namespace) -> Result:
         result = keep(flat(answer, "group"), problems, facts)
     for line in str(found).split("\n") + [said] * bool(said):
         print(with_shell_options(line) if line.startswith("Problem: ") else line)
+    if isinstance(found, CompetingCurves) and len(found.groups) > 1:
+        for cause in found.causes:
+            with suppress(cp.NoEstimateError):
+                print(printable(found.test(cause).sentence))
     if args.kind or args.prob:
         print(f"\n{title}\n{table_text(answer)}")
     print(f"\nReport: {report}")
@@ -172,6 +179,8 @@ def impute(args: Namespace) -> Result:
     path = args.output or (None if args.json else new_name(args.fit, "imputed.csv"))
     with Keeper.open(args, path, [args.fit]) as keep:
         saved = _regression(cp.load(args.fit), args)
+        if isinstance(saved, CompetingFit):
+            raise cp.DataError("impute does not take a fit with competing causes.")
         rows = _input_rows(saved).iloc[saved.imputed_rows]
         keep.check_size(len(rows), rows.shape[1] + (args.draws or 1))
         values = saved.impute(**given(args, ["draws", "seed"])).T
@@ -283,13 +292,18 @@ def _predictions(
     """
     columns = saved.dataset.frame if table is None else table
     options = with_numbers(given(args, [*PREDICT, "date_order"]), columns)
+    if args.cause is not None and not isinstance(saved, CompetingFit):
+        raise cp.DataError("--cause applies only to a fit with competing causes. Leave it out.")
     if isinstance(saved, CategoricalFit):
         if args.at or args.given:
             raise cp.DataError("--at and --given do not apply to a fit of labels. Leave them out.")
         return saved.predict(table, **options), [f"_{label}" for label in saved.labels]
     points = options["at"] if isinstance(options.get("at"), list) else []
     ends = [f"_at_{point!r}".removesuffix(".0") for point in points] if points[1:] else [""]
-    return saved.predict(table, **options), ends
+    found = saved.predict(table, **options)
+    if "cause" in found.index.names[1:]:
+        ends = [f"_{cause}{end}" for cause in found.index.unique("cause") for end in ends]
+    return found, ends
 
 
 def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
@@ -301,7 +315,7 @@ def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
             f"{args.fit} was fitted to a Dask DataFrame, so it does not hold the fitted rows. "
             f"It can only {command} for a file of rows: coarse-pp {command} FIT FILE."
         )
-    if not isinstance(saved, RegressionFit | CategoricalFit):
+    if not isinstance(saved, RegressionFit | CategoricalFit | CompetingFit):
         raise cp.DataError(f"{args.command} needs a regression, which {args.fit} does not hold.")
     return saved
 

@@ -9,7 +9,8 @@ OPTIONS: dict[str, Argument] = {
     "kind": _WORD
     | {
         "help": "mean (default), median, quantile, cdf, survival, hazard, cumulative_hazard, "
-        "restricted_mean, remaining_life, cured or linear; for an average also gini; for ratios, "
+        "restricted_mean, incidence, "
+        "remaining_life, cured or linear; for an average also gini; for ratios, "
         "hazard, time, odds, mean or rate"
     },
     "at": {
@@ -18,6 +19,11 @@ OPTIONS: dict[str, Argument] = {
         "action": "extend",
         "help": "probabilities for a quantile, or else values of the outcome; predict also takes "
         "a column",
+    },
+    "cause": {
+        "metavar": "CAUSE",
+        "help": 'with competing causes, the one that is asked about, or "a|b" for two together '
+        "(default: each, for an incidence)",
     },
     "given": {
         "metavar": "X",
@@ -50,7 +56,7 @@ OPTIONS: dict[str, Argument] = {
     },
 }
 _LIMITS = ["prob", "side", "intervals"]
-PREDICT = ["kind", "at", "given", "groups", *_LIMITS]
+PREDICT = ["kind", "at", "cause", "given", "groups", *_LIMITS]
 
 
 class Question(NamedTuple):

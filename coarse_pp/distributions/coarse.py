@@ -7,12 +7,14 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.causes import Failures
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.boxes import read_boxes
 from coarse_pp.distributions.categorical import is_categorical, read_labels
+from coarse_pp.distributions.causes import read_failures
 from coarse_pp.distributions.intervals import read_intervals
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import read_polytopes
@@ -103,6 +105,8 @@ def Coarse(
         sets = read_boxes(dist, observed, points, model)
     elif points is not None:
         raise DataError("points applies only to boxes and polytopes: other sets are exact.")
+    elif isinstance(observed, Failures):
+        sets = read_failures(dist, observed, weights, truncation, model)
     elif isinstance(observed, LabelSets):
         _refuse(truncation, "Sets of labels take no truncation, since labels have no order.")
         sets = read_labels(dist, observed, model)

@@ -42,6 +42,7 @@ class Truncated(Family):
 
     def __init__(self, base: Family) -> None:
         self.base, self.name, self.parameters = base, base.name, base.parameters
+        self.leads = base.leads
 
     def masses(self, sets: Windowed, values: PerParameter) -> Floats:
         """Divide each row's mass by its window's."""
@@ -78,6 +79,10 @@ class Truncated(Family):
     def widths(self, sets: Windowed, eta: PerParameter, shares: Floats | None = None) -> Any:
         """Return the base family's."""
         return self.base.widths(sets.observed, eta, shares)
+
+    def why_undetermined(self, sets: Windowed, is_free: list[bool]) -> list[tuple[list[int], str]]:
+        """Return the base family's."""
+        return self.base.why_undetermined(sets.observed, is_free)
 
     def why_no_maximum(
         self, sets: Windowed, eta: PerParameter, flat: list[str], far: list[str]

@@ -10,11 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.categories import trimmed_frame, trimmed_index
+from coarse_pp.data.causes import Cause, Failures
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.parsing import Words, blank_out, check_options, listed_words, parse_ends
 from coarse_pp.data.rules import Rule, detection_rule
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
+from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.responses import Response
@@ -56,7 +58,7 @@ class Reader:
 
     If the outcome `counts` something, intervals and windows include both of their ends. If it is
     `positive`, it cannot be below 0. Held-out rows come with the `fitted` ones, whose text
-    settles how theirs is read. Their predictors are not read.
+    settles how theirs is read, and with any competing `causes`. Their predictors are not read.
 
     Attributes
     ----------
@@ -66,6 +68,8 @@ class Reader:
         The name of the response, if it is a column of text.
     columns : list of str
         The columns that a `Table` of the rows holds.
+    notes : list of str
+        What `observe` has to say of the rows that it last read.
     """
 
     formula: str
@@ -83,9 +87,10 @@ class Reader:
     decimal: str | None = None
     date_order: str | None = None
     fitted: pd.DataFrame | None = None
+    causes: list[Cause] | None = None
 
     def __post_init__(self) -> None:
-        names = list(map(str, self.source.columns))
+        names, self.notes = list(map(str, self.source.columns)), list[str]()
         self.response, self.ends = (
             Response(sides(tokenize(self.formula))[0]),
             Truncation.of(self.truncation, names),
@@ -102,6 +107,10 @@ class Reader:
         self.right = RightSide(formula, self.formulas, self.source, taken)
         self.predictors = self.right.columns
         self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
+        if cause := self.response.cause:
+            if self.counts:
+                raise DataError("Competing causes need a family of times, and not one of counts.")
+            self.frame = with_columns(self.frame, {cause: as_typed(self.frame[cause])})
         self.known = self._known_texts()
         as_text = {name: self.frame[name].astype(object) for name in self.known}
         self.frame = with_columns(self.frame, as_text)
@@ -217,6 +226,14 @@ class Reader:
         window = self.response.at_risk(rows.table, self.counts, window)
         options = self.counts, self.positive, window, rows.parsed
         observed, rule = self.response.observe(rows.table, *options)
+        if cause := self.response.cause:
+            # A window gives an upper end to a censored row, whose cell still means nothing.
+            uncut = self.response.observe(rows.table, *options[:2], None, None)[0]
+            column, weights = rows.table.columns[cause], rows.table.weights
+            causes, cells, self.notes = read_causes(
+                column, uncut.upper < np.inf, weights, self.causes
+            )
+            return Failures(observed, causes, cells), window, None
         return observed, window, rule
 
     def dataset(self, rows: Rows) -> Dataset:
@@ -271,7 +288,7 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
         frame=trimmed_frame(_snapshot(rows.frame, data) if kept.all() else rows.frame),
         kept=kept,
         labels=trimmed_index(frame.index),
-        notes=notes + single_level_notes(reader.right.recipes),
+        notes=notes + reader.notes + single_level_notes(reader.right.recipes),
         rule=rule or dataset.rule,
     )
 

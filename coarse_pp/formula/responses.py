@@ -18,7 +18,7 @@ from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.reported import CALLS, Reported
-from coarse_pp.formula.syntax import Expression, Token, bind, parse_expression
+from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 from coarse_pp.formula.truncation import on_scale
@@ -67,7 +67,11 @@ def _interval(
 
 
 def _surv(
-    table: Table, time: Expression, event: Expression, start: Expression | None = None
+    table: Table,
+    cause: str | None,
+    time: Expression,
+    event: Expression,
+    start: Expression | None = None,
 ) -> Intervals:
     evaluator = Evaluator(table)
     flags = evaluator.value(event.tree)
@@ -78,6 +82,8 @@ def _surv(
     meanings = np.array([TRUTHS.get(spelled(fold_level(str(cell))), -1) for cell in cells])
     if (meanings < 0).any():
         advice = _advice(", ".join(each.source for each in (start, time, event) if each), cells)
+        if cause:
+            advice = f"Write {event.source} != ... with the value that means a censored time"
         why = f"an event must be 0 or 1, true or false, or yes or no. {advice}"
         refuse_cells(column, meanings < 0, why)
     times = _numbers(table, time)
@@ -169,6 +175,18 @@ def _rounded(table: Table, counts: bool, y: Expression, step: Expression) -> tup
     return rule.around(values), rule
 
 
+def _cause(call: Expression) -> tuple[Expression, str | None]:
+    """Take ``cause=`` out of a response that may have it. Return the rest, and its column."""
+    tree = call.tree
+    if call.function not in ("surv", "interval") or not isinstance(tree, ast.Call):
+        return call, None
+    given = [each.value for each in tree.keywords if each.arg == "cause"]
+    if given and (len(given) > 1 or column_name(given[0]) is None):
+        raise DataError(f"cause= takes the name of one column, unlike in {call.source}.")
+    rest = ast.Call(tree.func, tree.args, [each for each in tree.keywords if each.arg != "cause"])
+    return Expression.of(rest), column_name(given[0]) if given else None
+
+
 def _arguments(call: Expression) -> dict[str, Expression]:
     """Name the arguments of one of the forms. The stop of a period at risk is its time."""
     assert isinstance(call.tree, ast.Call)
@@ -189,7 +207,7 @@ class Response:
     """A parsed left side."""
 
     def __init__(self, tokens: list[Token]) -> None:
-        whole = parse_expression(tokens)
+        whole, self.cause = _cause(parse_expression(tokens))
         function = whole.function
         self.form = function if function in _FORMS else None
         self.reported = Reported.of(whole)
@@ -208,6 +226,7 @@ class Response:
         self.columns = columns_of(*self.arguments.values())
         if not self.columns:
             raise DataError(f"The response {whole.source} uses no column of the table.")
+        self.columns += [self.cause] if self.cause and self.cause not in self.columns else []
         self.remarks = [
             name for key, each in self.arguments.items() for name in remarks(each, key in _ENDS)
         ] + (columns_of(self.reported.flags.qualifier) if self.reported.flags else [])
@@ -251,7 +270,7 @@ class Response:
         # The ends' names often share one, as age_low and age_high do.
         stems = [
             [w for w in _BREAK.split(name) if w and not _END_WORD.fullmatch(w)]
-            for name in self.columns
+            for name in columns_of(*self.arguments.values())
         ]
         if shared := [word for word in stems[0] if all(word in other for other in stems)]:
             return " ".join(shared)
@@ -329,7 +348,7 @@ class Response:
         elif self.form == "interval":
             observed = _interval(table, **self.arguments)
         elif self.form == "surv":
-            observed = _surv(table, **self.arguments)
+            observed = _surv(table, self.cause, **self.arguments)
         else:
             values = _numbers(table, self.arguments["y"])
             observed = Intervals(values, values, row_labels=table.labels)

@@ -72,6 +72,18 @@ def log_rank(
     else:
         is_flipped = estimator is Estimator.FLIPPED
         columns, variance = _by_risk_sets(sample.flipped() if is_flipped else sample, groups)
+    return chi_squared(_NAMES[estimator], columns, variance, sample, groups, index)
+
+
+def chi_squared(
+    name: str,
+    columns: dict[str, Floats],
+    variance: Floats,
+    sample: Sample,
+    groups: list[Indices],
+    index: pd.Index,
+) -> LogRank:
+    """Test whether the groups' ``excess``, which has this variance, is 0."""
     # On the scale of correlations, a small group is not mistaken for rounding error.
     sizes = np.sqrt(np.diag(variance).clip(0))
     scales = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 1e-7 * max(sizes.max(), 1))
@@ -86,14 +98,14 @@ def log_rank(
     design = sample.design
     columns = {"n": np.array([sample.weights[rows].sum() for rows in groups])} | columns
     p_value = fdtrc(df, design.df, statistic / df) if design else chdtrc(df, statistic)
-    name = _NAMES[estimator] + (f", as an F test with {design.df:,} design df" if design else "")
+    name += f", as an F test with {design.df:,} design df" if design else ""
     return LogRank(name, statistic, df, float(p_value), pd.DataFrame(columns, index))
 
 
 def _by_risk_sets(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
     """Count events against the risk sets, with the hypergeometric variance or the design's."""
     sets = RiskSets(sample)
-    _require_room(groups, len(sample.weights if sample.design else sets.times))
+    require_room(groups, len(sample.weights if sample.design else sets.times))
     events, at_risk = sets.events(), sets.at_risk()
     hazards, shares = events / at_risk, np.array([sets.at_risk(rows) / at_risk for rows in groups])
     observed = np.array([sample.weights[rows] @ sets.is_event[rows] for rows in groups])
@@ -103,7 +115,7 @@ def _by_risk_sets(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floa
         parts = np.column_stack([-sets.residuals(each, hazards) for each in shares])
         for column, rows in enumerate(groups):
             parts[rows, column] += own[rows]
-        variance = _sandwich(sample, parts)
+        variance = sandwich(sample, parts)
     else:
         spread = shares * (events * (at_risk - events) / np.maximum(at_risk - 1, 1))
         variance = np.diag(spread.sum(axis=1)) - spread @ shares.T
@@ -121,16 +133,17 @@ def _by_scores(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats]
     excess -= sizes * excess.sum() / sizes.sum()
     if sample.design or sample.is_truncated:
         # The rows are not exchangeable, so the permutation variance does not hold.
-        _require_room(groups, len(weights))
+        require_room(groups, len(weights))
         parts = -np.outer(scores, sizes / sizes.sum())
         for column, rows in enumerate(groups):
             parts[rows, column] += scores[rows]
-        return {"excess": excess}, _sandwich(sample, parts)
+        return {"excess": excess}, sandwich(sample, parts)
     pairs = np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum()
     return {"excess": excess}, weights @ scores**2 / (sizes.sum() - 1) * pairs
 
 
-def _require_room(groups: list[Indices], values: int) -> None:
+def require_room(groups: list[Indices], values: int) -> None:
+    """Refuse a test that would need too much memory."""
     if len(groups) * values > MOST_CELLS:
         raise DataError(
             f"A test of {len(groups):,} groups on {values:,} values is too large: their product "
@@ -138,7 +151,7 @@ def _require_room(groups: list[Indices], values: int) -> None:
         )
 
 
-def _sandwich(sample: Sample, parts: Floats) -> Floats:
+def sandwich(sample: Sample, parts: Floats) -> Floats:
     """Return the covariance of the weighted totals of the rows' parts."""
     weighted = parts * sample.weights[:, None]
     if not sample.design:

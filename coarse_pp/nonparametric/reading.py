@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.causes import Failures
 from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import Reader
@@ -24,6 +25,7 @@ from coarse_pp.formula.table import (
 )
 from coarse_pp.formula.transforms import Basis, Categories, Evaluator
 from coarse_pp.formula.truncation import End
+from coarse_pp.nonparametric.competing import with_causes
 from coarse_pp.nonparametric.result import Curves, estimate_curves
 from coarse_pp.nonparametric.sample import Sample
 
@@ -64,6 +66,7 @@ def curves(
     -------
     Curves
         With ``survival``, ``cdf``, ``quantile``, ``mean``, ``at_risk``, ``test`` and ``report``.
+        If the response has ``cause=``, it is a `CompetingCurves`, which also has ``incidence``.
 
     Raises
     ------
@@ -112,7 +115,11 @@ def curves(
     sample = Sample.of(observed, window, screening.weights, screening.design)
     _refuse_misspellings(reader, table)
     keys, outcome = _keys(reader.right, table), reader.response.outcome
-    found = estimate_curves(formula, outcome, sample, keys, notes, reader.frame.index)
+    found = estimate_curves(
+        formula, outcome, sample, keys, notes + reader.notes, reader.frame.index
+    )
+    if isinstance(observed, Failures):
+        found = with_causes(found, observed)
     for problem in found.problems:
         warnings.warn(problem, FitWarning, stacklevel=2)
     return found

@@ -100,7 +100,7 @@ class Curves:
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
             `at`. Past the last follow-up, or below the lowest detection limit, the estimate is NaN.
         """
-        points, scores = _numbers("at", at), (asked := Asked(prob, side)).scores
+        points, scores = read_points("at", at), (asked := Asked(prob, side)).scores
         return self._table(lambda curve: curve.survival(points, scores), asked, "survival", at)
 
     def cdf(self, at: ArrayLike, *, prob: float = 0.95, side: str | None = None) -> pd.DataFrame:
@@ -115,7 +115,7 @@ class Curves:
         -------
         DataFrame
         """
-        points, scores = _numbers("at", at), -(asked := Asked(prob, side)).scores[::-1]
+        points, scores = read_points("at", at), -(asked := Asked(prob, side)).scores[::-1]
 
         def answer(curve: Curve) -> Floats:
             estimate, error, lower, upper = curve.survival(points, scores).T
@@ -142,7 +142,7 @@ class Curves:
             `p`. A quantile that the curve never reaches is NaN, and such a limit is infinite. The
             standard error is the one that the width of the 95% interval implies.
         """
-        shares, scores = _numbers("p", p), (asked := Asked(prob, side)).scores
+        shares, scores = read_points("p", p), (asked := Asked(prob, side)).scores
         if not np.all((shares > 0) & (shares < 1)):
             raise DataError(f"p must lie between 0 and 1, not {p!r}.")
         return self._table(
@@ -173,7 +173,7 @@ class Curves:
         FitWarning
             If a mean is NaN, because some of the mass lies in an open end.
         """
-        ends, asked = _numbers("upto", np.inf if upto is None else upto), Asked(prob, side)
+        ends, asked = read_points("upto", np.inf if upto is None else upto), Asked(prob, side)
         kind, scores = "mean" if upto is None else "restricted_mean", asked.scores
         if np.isneginf(ends).any():
             raise DataError("upto cannot be minus infinity.")
@@ -205,7 +205,7 @@ class Curves:
         DataFrame
             A row for each group and a column for each value. Sampling weights are not counted.
         """
-        points = _numbers("at", at)
+        points = read_points("at", at)
         found = [each.sample.at_risk(points) for each in self._curves]
         return pd.DataFrame(np.rint(found).astype(int), self.groups, pd.Index(points, name="at"))
 
@@ -227,6 +227,10 @@ class Curves:
         NoEstimateError
             If the data cannot tell the groups apart, as when there are no events.
         """
+        self._require_groups()
+        return log_rank(self._sample, self._estimator, self._rows, self.groups)
+
+    def _require_groups(self) -> None:
         if len(self.groups) < 2:
             raise DataError("A test needs two or more groups, as in 'surv(time, event) ~ arm'.")
         design = self._sample.design
@@ -234,7 +238,6 @@ class Curves:
             design.df < len(self.groups) - 1 or any(each.is_one_cluster for each in self._curves)
         ):
             raise NoEstimateError("There are too few clusters to compare these groups.")
-        return log_rank(self._sample, self._estimator, self._rows, self.groups)
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write a self-contained HTML report to `path`."""
@@ -281,10 +284,10 @@ class Curves:
         name = {"quantile": "p", "restricted_mean": "upto"}.get(kind, "at")
         index, about = self.groups, dict[str, Any](kind=kind, outcome=self.outcome)
         if np.ndim(given):
-            points = pd.Index(_numbers(name, given), name=name)
-            index = _crossed(index, points) if self.by else points
+            points = pd.Index(read_points(name, given), name=name)
+            index = crossed(index, points) if self.by else points
         elif given is not None:
-            about["at"] = float(_numbers(name, given)[0])
+            about["at"] = float(read_points(name, given)[0])
         return asked.table(np.vstack([answer(each) for each in self._curves]), index, **about)
 
 
@@ -343,7 +346,7 @@ def split_rows(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
     return groups, np.split(order, np.cumsum(sizes.to_numpy())[:-1])
 
 
-def _crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
+def crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
     """Pair each group with each point. Levels keep their order, so that pandas finds it sorted."""
     keys = groups.repeat(len(points))
     outer = (
@@ -359,7 +362,8 @@ def _crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
     )
 
 
-def _numbers(option: str, given: Any) -> Floats:
+def read_points(option: str, given: Any) -> Floats:
+    """Read an option that is a number or a list of numbers."""
     points = np.atleast_1d(as_floats(given, option))
     if points.ndim > 1 or not points.size or np.isnan(points).any():
         raise DataError(f"{option} must be a number or a list of numbers, none of them missing.")

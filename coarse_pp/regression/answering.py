@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coarse_pp.errors import choice
+from coarse_pp.errors import DataError, choice
 from coarse_pp.families.family import Family
 from coarse_pp.regression.answers.averages import SCALES, Averages, contrasted, read_settings
 from coarse_pp.regression.answers.held_out import score
@@ -31,6 +31,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         by: str | Sequence[str] | None = None,
         setting: Mapping[str, Any] | None = None,
         data: Any = None,
+        cause: Any = None,
         given: float | None = None,
         groups: str | None = None,
         prob: float = 0.95,
@@ -48,6 +49,8 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         kind, at, given : optional
             As in `predict`, but with no column for `at` or `given`. The default is the mean, or
             each label's probability. ``"gini"`` is the Gini coefficient.
+        cause : optional
+            With competing causes, as in `CompetingFit.predict`.
         by : str or list of str, optional
             Columns whose values split the rows. For one that the formula does not use, pass `data`.
         setting : dict, optional
@@ -65,7 +68,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by the values of `by`,
             `setting` and a list `at`.
         """
-        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        asked, question = Asked(prob, side, intervals, draws), self._asked(kind, at, given, cause)
         settings = read_settings(self, setting)
         return Averages.of(self, question, by, settings, data, groups, date_order).table(asked)
 
@@ -79,6 +82,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         by: str | Sequence[str] | None = None,
         setting: Mapping[str, Any] | None = None,
         data: Any = None,
+        cause: Any = None,
         given: float | None = None,
         groups: str | None = None,
         prob: float = 0.95,
@@ -93,7 +97,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         ----------
         column : str or dict
             A factor, such as ``"arm"``, or a column with values, such as ``{"age": (50, 60)}``.
-        kind, at : optional
+        kind, at, cause : optional
             As in `average`.
         scale : {"difference", "ratio"}
             How the two averages are compared.
@@ -106,7 +110,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by the values of `by`,
             `setting`, the column (apart from the first) and a list `at`.
         """
-        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        asked, question = Asked(prob, side, intervals, draws), self._asked(kind, at, given, cause)
         compare, ends = SCALES[choice("scale", scale, SCALES)]
         settings = contrasted(self, column, read_settings(self, setting))
         averages = Averages.of(self, question, by, settings, data, groups, date_order)
@@ -170,6 +174,15 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             averaged over the people. Rows with a missing value are left out.
         """
         return score(self, data, by_row, reading)
+
+    def _asked(self, kind: str | None, at: Any, given: Any, cause: Any) -> Question:
+        """Read what is asked, of a fit that has no competing causes."""
+        if cause is not None or str(kind).lower() == "incidence":
+            raise DataError(
+                "cause= and kind='incidence' need a fit with competing causes, such as that of "
+                "surv(time, event, cause=mode)."
+            )
+        return self._question(kind, at, given)
 
     @abstractmethod
     def _question(self, kind: str | None, at: Any, given: Any) -> Question:

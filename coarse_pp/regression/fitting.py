@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.causes import Failures
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
@@ -22,6 +23,7 @@ from coarse_pp.formula.truncation import End, Truncation
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.competing import CompetingFit, competing_regression
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
@@ -61,7 +63,7 @@ def fit(
     cores: int | None = None,
     seed: int | None = None,
     progressbar: bool = True,
-) -> RegressionFit | CategoricalFit | DistributedFit:
+) -> RegressionFit | CategoricalFit | CompetingFit | DistributedFit:
     """Fit a regression to a censored, rounded, binned or partly labelled outcome.
 
     The likelihood assumes coarsening at random: beyond holding the true value, a row's set
@@ -74,6 +76,8 @@ def fit(
         ``surv(time, event)``, ``censored(y, lower=0, upper=4)``, ``rounded(y, 5)``,
         ``flagged(result, qualifier)``, ``dilution(mic)``, ``titre(column)`` and a column of numbers
         or of text such as ``<0.05``. A difference of dates is in days.
+        ``surv(start, stop, event)`` is at risk on (start, stop]. In ``surv`` and ``interval``,
+        ``cause=column`` gives competing causes, of which ``a|b`` is a masked one.
         ``(1 + x | clinic)`` adds group effects.
         ``labels(column)`` is a set of labels, typed as ``a|b`` or held as a list or a set.
     data : DataFrame
@@ -132,9 +136,10 @@ def fit(
 
     Returns
     -------
-    RegressionFit, CategoricalFit or DistributedFit
-        A `CategoricalFit` if the response is ``labels(column)``, a `DistributedFit` if `data` is a
-        Dask DataFrame, and otherwise a `RegressionFit`. Each is a `Fit`.
+    RegressionFit, CategoricalFit, CompetingFit or DistributedFit
+        A `CategoricalFit` if the response is ``labels(column)``, a `CompetingFit` if it has
+        ``cause=``, a `DistributedFit` if `data` is a Dask DataFrame, and otherwise a
+        `RegressionFit`. Each is a `Fit`.
 
     Raises
     ------
@@ -193,6 +198,8 @@ def fit(
     reading["formulas"] = _own_formulas(family, sigma, formulas)
     if not is_dask(data):
         dataset = read_dataset(formula, data, **reading)
+        if isinstance(dataset.observed, Failures):
+            return CompetingFit(**_solved(competing_regression(family, dataset), options))
         if family.has_free_baseline and method == "mle" and takes_steps(dataset):
             return StepFit(**_solved(StepRegression(family, for_steps(dataset)), options))
         return RegressionFit(**_solved(Regression(*for_rows(family, dataset)), options))

@@ -100,7 +100,7 @@ class RegressionFit(AnsweringFit[Univariate]):
         FitWarning
             If the mean does not exist in 1% or more of the draws.
         """
-        asked, question = Asked(prob, side, intervals, draws), self._question(kind, at, given)
+        asked, question = Asked(prob, side, intervals, draws), self._asked(kind, at, given, None)
         if question.name == "gini":
             raise DataError("A Gini coefficient describes a population. Use average('gini').")
         cases = Cases.of(self.regression, data, groups, date_order)

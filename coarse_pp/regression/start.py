@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -194,10 +194,15 @@ def _owners(family: Family) -> list[int]:
 
 
 def _best_constants(
-    regression: Regression, family: Family, offsets: PerParameter, first: list[float], units: list
+    regression: Regression,
+    family: Family,
+    offsets: PerParameter,
+    first: list[float],
+    units: list,
+    sets: Any = None,
 ) -> list[float] | None:
-    """Serve as a sample's `best_constants`."""
-    observed, weights = regression.dataset.observed, regression.dataset.weights
+    """Serve as a sample's `best_constants`. A combinator may give its base other `sets`."""
+    observed, weights = sets or regression.dataset.observed, regression.dataset.weights
     constants = [
         Predictor(["Intercept"], np.ones((len(each), 1)), each, {}, is_shared=len(each) == 1)
         for each in offsets

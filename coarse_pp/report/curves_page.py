@@ -1,8 +1,10 @@
 """The report on a result of `cp.curves`."""
 
 import os
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,13 @@ from matplotlib.ticker import MaxNLocator
 
 from coarse_pp.data.files import atomic_write
 from coarse_pp.errors import DataError, NoEstimateError
+from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.curve import USUAL_SCORES
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.nonparametric.sample import Estimator
 from coarse_pp.report.formatting import WIDE, picture
 from coarse_pp.report.page import _TEMPLATES
+from coarse_pp.report.plots.incidence import incidence
 from coarse_pp.report.plots.style import COLOURS
 from coarse_pp.report.plots.survival import survival
 from coarse_pp.results.propagation import COLUMNS
@@ -72,11 +76,36 @@ def render_report(curves: Curves) -> str:
         at=at,
         test=test,
         no_test=no_test,
+        causes=_causes(curves, at) if isinstance(curves, CompetingCurves) else [],
         image=picture(partial(survival, curves), WIDE, height),
         row_names=RowNames(labels, labels if is_file else pd.RangeIndex(len(labels))),
         is_file=is_file,
         version=version("coarse_pp"),
     )
+
+
+def _causes(curves: CompetingCurves, at: list[float]) -> list[dict[str, Any]]:
+    """Tabulate, plot and test each cause's incidence."""
+    found = []
+    for cause in curves.causes:
+        shares, tests = curves.incidence(at, cause).to_dict("records"), []
+        for kind in ("hazard", "incidence") if len(curves.groups) > 1 else ():
+            with suppress(DataError, NoEstimateError):
+                tests.append(curves.test(cause, kind).sentence)
+        is_few = len(curves.groups) <= len(COLOURS)
+        found.append(
+            {
+                "name": cause,
+                "shares": [
+                    shares[start : start + len(at)] for start in range(0, len(shares), len(at))
+                ],
+                "tests": tests,
+                "image": picture(partial(incidence, curves, cause=cause), WIDE, 2.8)
+                if is_few
+                else None,
+            }
+        )
+    return found
 
 
 def _landmarks(curves: Curves) -> list[float]:

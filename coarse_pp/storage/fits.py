@@ -17,7 +17,15 @@ from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.profile import Profile
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty
-from coarse_pp.storage import categorical, container, distributed, gaussian, mixture, regression
+from coarse_pp.storage import (
+    categorical,
+    competing,
+    container,
+    distributed,
+    gaussian,
+    mixture,
+    regression,
+)
 from coarse_pp.storage.container import Arrays, Json, NotAFit, expect
 from coarse_pp.storage.frames import read_frame, write_frame
 
@@ -26,6 +34,7 @@ from coarse_pp.storage.frames import read_frame, write_frame
 KINDS = {
     "regression": regression,
     "categorical": categorical,
+    "competing": competing,
     "distributed": distributed,
     "gaussian": gaussian,
     "mixture": mixture,

@@ -35,9 +35,13 @@ _RULES: dict[str, type[Rule]] = {"limits": Limits, "rounding": Rounding, "bins":
 
 def write(fit: RegressionFit, arrays: Arrays) -> Json:
     """Describe the fields that a regression adds to a fit."""
+    return write_numeric_fit(fit, arrays) | {"family": spelling_of(fit.family)}
+
+
+def write_numeric_fit(fit: FormulaFit, arrays: Arrays) -> Json:
+    """Describe a fit whose sets are intervals, apart from its family."""
     dataset, includes = fit.dataset, fit.dataset.observed.includes
     return write_formula_fit(fit, arrays) | {
-        "family": _spelling(fit.family),
         "observed": arrays.put(dataset.observed),
         "includes": None if includes.all() else arrays.put(includes),
         "window": None if dataset.window is None else arrays.put(dataset.window),
@@ -47,7 +51,7 @@ def write(fit: RegressionFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
     """Read what `write` wrote. Every shape is checked, since the kernels trust them."""
-    family, dataset = get_family(saved["family"]), _read_dataset(saved, arrays)
+    family, dataset = get_family(saved["family"]), read_dataset(saved, arrays)
     if family.has_free_baseline:
         strata = dataset.others[STRATUM].offset
         expect(np.all((strata >= 0) & (strata < len(strata))), "a row's stratum")
@@ -137,7 +141,7 @@ def _read_survey(saved: list, arrays: Arrays, rows: int) -> SurveyDesign:
     return SurveyDesign(clusters, counts, strata, arrays.take(saved[3], len(strata), kind="f"))
 
 
-def _spelling(family: Univariate) -> str:
+def spelling_of(family: Univariate) -> str:
     """Return the text from which loading will make the family again, or refuse to save it."""
     with suppress(DataError):
         if get_family(family.spelling) == family:
@@ -149,7 +153,8 @@ def _spelling(family: Univariate) -> str:
     )
 
 
-def _read_dataset(saved: Json, arrays: Arrays) -> Dataset:
+def read_dataset(saved: Json, arrays: Arrays) -> Dataset:
+    """Read the rows that `write_numeric_fit` wrote."""
     sample = read_sample(saved, arrays)
     rows = len(sample["weights"])
     ends, strict = arrays.take(saved["observed"], rows, 2).T, saved.get("includes")

@@ -87,9 +87,11 @@ class Averages:
                 found[key].append(self._answer(every, rows, asked, compare, ends))
         question.announce(self.fit.uncertainty.statistics is not None)
         levels = [*outer, last[1:]] if compare else outer
+        points: list[tuple] = [()]
         if question.points is not None:
-            levels, names = [*levels, question.points], [*names, str(question.points.name)]
-        keys = [(*key, *others) for key in found for others in product(*levels)]
+            points = list(question.points.to_frame().itertuples(index=False, name=None))
+            names += map(str, question.points.names)
+        keys = [(*key, *rest, *at) for key in found for rest in product(*levels) for at in points]
         if len(names) > 1:
             index: pd.Index = pd.MultiIndex.from_tuples(keys, names=names)
         else:
@@ -104,6 +106,16 @@ class Averages:
             about |= {"scale": scale, "compared": [[*self.settings][-1], str(last[0])]}
         answers = np.vstack([each for part in found.values() for each in part])
         return asked.table(answers, index, **about)
+
+    def at_estimates(self) -> Floats:
+        """Return each part's averages at the estimates, to a few digits and with no interval."""
+        cases, estimates = self._cases({}), replace(self.fit.parameter_estimates, is_rough=True)
+        found = []
+        for rows in self._parts.values():
+            population = Condensed(cases.take(rows), estimates, self._widths)
+            weights = self.members.weights[self._complete[rows]][None]
+            found.append(self._average(population, estimates, weights))
+        return np.vstack(found)
 
     @cached_property
     def _complete(self) -> Indices:

@@ -9,12 +9,14 @@ from scipy.special import logsumexp
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
+from coarse_pp.families.competing import Competing
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.label_sets import read_label_sets
 from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.table import as_frame, select
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.chances import Chances
+from coarse_pp.regression.answers.incidence import first_event_law, log_masses
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.members import weights_in
 from coarse_pp.regression.answers.population import averaged
@@ -47,6 +49,7 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     observed: Any
     if isinstance(family, Univariate):
         kind = {"counts": family.discrete, "positive": family.floor == 0}
+        reading["causes"] = getattr(family, "causes", None)
         fitted = pd.DataFrame() if options.keys() & SPELLINGS else dataset.frame
         kept, observed, window = read_outcome(dataset.formula, source, fitted, **kind, **reading)
     else:
@@ -88,6 +91,10 @@ def _log_masses(fit: FormulaFit, predictors: list[Floats], sets: Any) -> Floats:
             predictors, len(predictors[0]) > 1
         )
         return np.log(np.sum(chances * sets.mask(), axis=-1))
+    if isinstance(family, Competing):
+        return log_masses(
+            first_event_law(family, predictors), sets.lower, sets.upper, family.cells(sets)
+        )
     *eta, sd = predictors
     law = Law(family, family.natural(eta))
     if not sd.any():

@@ -59,9 +59,10 @@ def predict(
     question.announce(fit.uncertainty.statistics is not None)
     if points is not None:
         codes, rows = pd.factorize(labels.to_flat_index(), use_na_sentinel=False)
-        at, values = pd.factorize(points)
-        codes = [codes.repeat(width), np.tile(at, len(labels))]
-        labels = pd.MultiIndex([rows, values], codes, names=[labels.name or "row", points.name])
+        inner = [pd.factorize(points.get_level_values(at)) for at in range(points.nlevels)]
+        codes = [codes.repeat(width), *(np.tile(at, len(labels)) for at, _ in inner)]
+        levels = [rows, *(values for _, values in inner)]
+        labels = pd.MultiIndex(levels, codes, names=[labels.name or "row", *points.names])
     about = question.about(fit.dataset.outcome) | {"is_by_row": True}
     return asked.table(found.reshape(len(labels), found.shape[-1]), labels, **about)
 

@@ -36,6 +36,8 @@ class PartitionReader(Reader):
                 "Group terms such as (1 | g) need the table in memory. Pass data.compute(), or "
                 "use C(g) for a fixed effect of each group."
             )
+        if self.response.cause:
+            raise DataError("Competing causes need the table in memory. Pass data.compute().")
         if not isinstance(self.weights, str | None):
             raise DataError("With a Dask DataFrame, weights must be the name of a column.")
 

@@ -41,9 +41,8 @@ class GroupedProblem(PooledProblem):
             has_wall=self.start.has_wall,
         )
         if (request.method != "nuts" or not hierarchy.size) and not self.is_integrable:
-            many = " Each label but the first has effects of its own." * (
-                regression.family.leads > 1
-            )
+            owner = "label but the first" if regression.family.discrete else "cause"
+            many = f" Each {owner} has effects of its own." * (regression.family.leads > 1)
             raise DataError(
                 "Only one effect of one grouping, such as (1 | g), can be integrated out, and the "
                 f"joint mode of several would be a wrong answer.{many} Use method='nuts', and "

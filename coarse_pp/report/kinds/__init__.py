@@ -1,5 +1,12 @@
 """A module for each kind of fit, which registers that kind's sections with `contents_of`."""
 
-from coarse_pp.report.kinds import categorical, distributed, gaussian, mixture, regression
+from coarse_pp.report.kinds import (
+    categorical,
+    competing,
+    distributed,
+    gaussian,
+    mixture,
+    regression,
+)
 
-__all__ = ["categorical", "distributed", "gaussian", "mixture", "regression"]
+__all__ = ["categorical", "competing", "distributed", "gaussian", "mixture", "regression"]

@@ -9,6 +9,7 @@ from coarse_pp.report.plots.curves import npmle
 from coarse_pp.report.plots.effects import effect, group_effects
 from coarse_pp.report.plots.forests import forest
 from coarse_pp.report.plots.gaussian import pair
+from coarse_pp.report.plots.incidence import incidence
 from coarse_pp.report.plots.labels import label_probabilities, label_shares
 from coarse_pp.report.plots.mixtures import mixture
 from coarse_pp.report.plots.observations import observed
@@ -23,6 +24,7 @@ __all__ = [
     "estimates",
     "forest",
     "group_effects",
+    "incidence",
     "influence",
     "label_probabilities",
     "label_shares",

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing
 from coarse_pp.formula.table import Table
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.result import group_name, split_rows
 from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.averages import read_settings
-from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
 
 type By = str | Sequence[str] | Mapping[str, Any] | None
@@ -27,9 +27,10 @@ type By = str | Sequence[str] | Mapping[str, Any] | None
 class Group:
     """Some values of the predictors, and the rows that have them, if those are to be shown."""
 
-    fit: RegressionFit
+    fit: AnsweringFit
     setting: dict[str, Any]
     sample: Sample | None
+    rows: Indices | None = None
 
     @property
     def name(self) -> str:
@@ -52,7 +53,7 @@ class Group:
         return None
 
 
-def groups_of(fit: RegressionFit, by: By) -> list[Group]:
+def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
     """Split the rows by some predictors, or by all if that makes few groups.
 
     A dict gives the values themselves, which no row need have.
@@ -79,12 +80,12 @@ def groups_of(fit: RegressionFit, by: By) -> list[Group]:
     sample, (index, rows) = sample_of(fit), split_rows(keys)
     values = index if isinstance(index, pd.MultiIndex) else zip(index)
     return [
-        Group(fit, dict(zip(names, key, strict=False)), sample.take(own))
+        Group(fit, dict(zip(names, key, strict=False)), sample.take(own), own)
         for key, own in zip(values, rows, strict=True)
     ]
 
 
-def sample_of(fit: RegressionFit) -> Sample:
+def sample_of(fit: AnsweringFit) -> Sample:
     """Return the fitted rows."""
     dataset, family = fit.dataset, fit.family
     observed, window = dataset.observed, dataset.window

@@ -139,6 +139,7 @@ def feature_words(outcome: str, kind: str, at: Any = None) -> str:
     return {
         "quantile": f"{'' if at is None else f'{point} '}quantile of {outcome}",
         "cdf": f"share with {outcome} up to {point}",
+        "incidence": f"cumulative incidence by {outcome} {point}",
         "survival": f"share with {outcome} above {point}",
         "hazard": f"hazard at {outcome} {point}",
         "cumulative_hazard": f"cumulative hazard at {outcome} {point}",

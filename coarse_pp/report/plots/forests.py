@@ -108,6 +108,8 @@ def quantity_of(table: pd.DataFrame, kind: str | None = None) -> str:
     if "kind" not in table.attrs or kind != own:
         return SCALES[kind]
     words = start.get(kind, "") + feature_words(*map(table.attrs.get, ["outcome", "kind", "at"]))
+    if (cause := table.attrs.get("cause")) is not None:
+        words += f", for the cause {cause}"
     if (given := table.attrs.get("given")) is not None:
         words += f", among those above {format_value(given)}"
     return words[0].upper() + words[1:]

@@ -13,6 +13,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.by_group import By, Group, groups_of, sample_of
@@ -59,19 +60,22 @@ def survival(
         whole, outcome, names = source._sample, source.outcome, source._names
         samples: list = [each.sample for each in source._curves]
     else:
-        fit = style.of_kind(source, RegressionFit, "a result of cp.curves or of cp.fit")
+        kind: Any = CompetingFit if isinstance(source, CompetingFit) else RegressionFit
+        fit = style.of_kind(source, kind, "a result of cp.curves or of cp.fit")
         whole, outcome, groups = sample_of(fit), fit.dataset.outcome, groups_of(fit, by)
         names, samples = [each.name for each in groups], [each.sample for each in groups]
     ends = np.asarray(whole.observed)
     is_flipped, is_few = whole.estimator is Estimator.FLIPPED, len(names) <= len(style.COLOURS)
     is_log = is_flipped and whole.floor == 0 and bool(np.all(whole.observed.upper > 0))
-    grid = _grid(ends, whole.start, is_log)
+    grid = grid_over(ends, whole.start, is_log)
     colours = style.COLOURS if is_few else [style.BLUE] * len(names)
 
     ax = style.axis_for(ax)
     if isinstance(source, Curves):
         for curve, colour in zip(source._curves, colours, strict=False):
-            _steps(ax, curve, curve.steps.survival, grid, color=colour, lw=1.4 if is_few else 0.5)
+            draw_steps(
+                ax, curve, curve.steps.survival, grid, color=colour, lw=1.4 if is_few else 0.5
+            )
             if is_few:
                 _marks(ax, curve, colour)
             if band and is_few:
@@ -86,7 +90,7 @@ def survival(
             joins = "steps-post" if step else "default"
             ax.plot(grid, estimate, color=colour, linewidth=1.8, drawstyle=joins)
             if own := group.curve():
-                _steps(ax, *own, grid, color=colour, linewidth=0.7, alpha=0.8, zorder=1.5)
+                draw_steps(ax, *own, grid, color=colour, linewidth=0.7, alpha=0.8, zorder=1.5)
 
     if is_log:
         ax.set_xscale("log")
@@ -140,7 +144,7 @@ def _is_lifetime(sample: Sample) -> bool:
     return is_censored and sample.floor == 0
 
 
-def _grid(ends: Floats, start: float, is_log: bool) -> Floats:
+def grid_over(ends: Floats, start: float, is_log: bool) -> Floats:
     """Span the finite ends, from the start unless that is far below them all."""
     ends = ends[np.isfinite(ends)]
     if is_log:
@@ -151,7 +155,7 @@ def _grid(ends: Floats, start: float, is_log: bool) -> Floats:
     return np.linspace(first, most + 0.03 * (most - first or span), CURVE_POINTS)
 
 
-def _steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: Any) -> None:
+def draw_steps(ax: Axes, curve: Curve, shares: Floats, grid: Floats, **line: Any) -> None:
     """Draw the curve where it is determined. It slopes across a cell that has a width."""
     steps = curve.steps
     shown = style.spaced(len(steps.lower), 5 * style.MOST_POINTS)
