@@ -17,7 +17,7 @@ from coarse_pp.families.univariate import Univariate
 CURE = Parameter(
     "cure",
     "logit",
-    "{} is the share that never has the event. The other parameters describe only the rest.",
+    "{} is the share that never has the event.",
     why_unbounded="the data show no one who is cured, or no one who is not. If there is no "
     "plateau, use the family without cured(...). Otherwise simplify the formula for cure, or use "
     "method='map'",
@@ -94,6 +94,11 @@ class Cured(Univariate):
         return f"cured({self.base.spelling})"
 
     spelling = property(__repr__)
+
+    @property
+    def timing(self) -> Univariate:
+        """The family of the uncured."""
+        return self.base
 
     def adapted(self, observed: Intervals, weights: Floats) -> Univariate:
         """Settle what the base family leaves to the data."""

@@ -48,6 +48,11 @@ class Univariate(Family):
         """Whether the values run from 0 without end, and so are best seen on a log scale."""
         return self.floor >= 0 and self.ceiling == np.inf
 
+    @property
+    def timing(self) -> "Univariate":
+        """The family that the main formula describes: this one, or that of its uncured."""
+        return self
+
     def adapted(self, observed: Intervals, weights: Floats) -> "Univariate":
         """Return the family with whatever it leaves to the data settled, such as its knots."""
         return self

@@ -167,6 +167,7 @@ def test_nuts_the_model_loo_saving_and_the_report(name, tmp_path):
     pd.testing.assert_frame_equal(*(each.predict(table[:3], "median") for each in (fit, loaded)))
     page = render_report(best)
     assert ("of the population never have the event" in page) == (name != "generalized_gamma")
+    assert ("ratios describe only those who" in page) == name.startswith("cured")
 
 
 @pytest.mark.slow

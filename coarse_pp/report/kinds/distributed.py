@@ -22,6 +22,6 @@ def _contents(fit: DistributedFit) -> Contents:
         overview=[tests(fit._outline)],
         results=[Section("distributed/reading", values, table)],
         closing=[Section("distributed/assumptions", values, family)],
-        ratios=slopes if fit.family.log_link else [],
+        ratios=slopes if fit.family.timing.log_link else [],
         remarks=dataset.notes,
     )

@@ -61,7 +61,7 @@ def _contents(fit: RegressionFit) -> Contents:
         costs = [_cost(fit)]
         checks += [_family(fit), *([_curve(fit)] if has_curve else []), _replicates(fit)]
     shaping = {name for each in fit.dataset.others.values() for name in each.names}
-    constant = [name for name in slopes if fit.family.proportional and name not in shaping]
+    constant = [name for name in slopes if fit.family.timing.proportional and name not in shaping]
     return Contents(
         opening=[findings(fit)],
         overview=[tests(fit), *lifetimes],
@@ -73,7 +73,7 @@ def _contents(fit: RegressionFit) -> Contents:
         setup=[_observed(fit), *costs, Section("regression/model")],
         checks=checks,
         closing=[Section("regression/assumptions")],
-        ratios=slopes if fit.family.log_link else constant,
+        ratios=slopes if fit.family.timing.log_link else constant,
         secondary=[*shapes, *spreads],
         remarks=[*fit.dataset.notes, *(each.finding.answer for each in checks if each.finding)],
     )
