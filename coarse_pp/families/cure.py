@@ -55,10 +55,10 @@ def cured(family: str | Univariate = "weibull") -> Univariate:
     cured(lognormal)
     """
     base = get_family(family)
-    if getattr(base, "has_free_baseline", False):
+    if base.has_free_baseline:
         raise DataError(
             f"The baseline of {base.name} can level off by itself, so a cured share cannot be told "
-            "from it. Use cured(weibull), or another family with a shape of its own."
+            "from it. Use cured(weibull), or cured(spline_hazard) for a flexible shape."
         )
     if base.discrete or (base.floor, base.ceiling) != (0, np.inf):
         raise DataError(
@@ -88,6 +88,7 @@ class Cured(Univariate):
             allows_outliers=base.allows_outliers,
             ratios={f"uncured_{kind}": each for kind, each in base.ratios.items()},
             restated=base.restated,
+            combined=base.combined,
         )
 
     def __repr__(self) -> str:
@@ -185,18 +186,14 @@ class Cured(Univariate):
             "Report survival or the restricted mean within the follow-up, and not the cured share."
         ]
 
-    @np.errstate(all="ignore")
     def quantile(self, log_tail: Floats, is_upper: Mask, values: PerParameter) -> Floats:
-        """Return the base family's quantile among the uncured, or infinity beyond their share."""
-        *own, cure = values
-        tail = np.exp(log_tail)
-        below = np.where(is_upper, np.log1p(-tail), log_tail) - np.log1p(-cure)
-        above = np.log(np.where(is_upper, tail, 1 - tail) - cure) - np.log1p(-cure)
-        is_reached = above > -np.inf
-        nearer = np.where(is_reached, np.minimum(below, above), -1)
-        found = self.base.quantile(nearer, above < below, own)
-        unknown = np.full(np.broadcast_shapes(*map(np.shape, own)), np.nan)
-        return np.where(is_reached, unknown if found is None else found, np.inf)
+        """Return the quantile. If the base family has no formula, the finite ones are NaN."""
+
+        def of_uncured(*tail: Any) -> Any:
+            found = self.base.quantile(tail[0], tail[1], values[:-1])
+            return np.full(np.broadcast(*values).shape, np.nan) if found is None else found
+
+        return quantile_with_cure(log_tail, is_upper, values[-1], of_uncured)
 
     def mean(self, *values: Floats) -> Floats:
         """Return infinity."""
@@ -205,6 +202,17 @@ class Cured(Univariate):
     def lacks_mean(self, *values: Floats) -> Any:
         """Mark every value."""
         return True
+
+
+@np.errstate(all="ignore")
+def quantile_with_cure(log_tail: Floats, is_upper: Mask, cure: Any, of_uncured: Callable) -> Floats:
+    """Restate a tail as one of the uncured and invert that, or give infinity beyond their share."""
+    tail = np.exp(log_tail)
+    below = np.where(is_upper, np.log1p(-tail), log_tail) - np.log1p(-cure)
+    above = np.log(np.where(is_upper, tail, 1 - tail) - cure) - np.log1p(-cure)
+    is_reached = above > -np.inf
+    nearer = np.where(is_reached, np.minimum(below, above), -1)
+    return np.where(is_reached, of_uncured(nearer, above < below), np.inf)
 
 
 def _open_rows(sets: Bounds, log_masses: Floats, cure: Any) -> tuple[Any, Floats, Floats]:

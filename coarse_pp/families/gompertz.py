@@ -9,6 +9,7 @@ from scipy.special import exp1
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.constants import PRIOR_SD, stand_ins
 from coarse_pp.families.family import Bounds, Guess, Parameter, PerParameter, Sample
+from coarse_pp.families.transformation import HAZARD
 from coarse_pp.families.univariate import Univariate
 
 # Below this product of the shape and a time, the closed forms cancel and series take over.
@@ -20,6 +21,7 @@ class Gompertz(Univariate):
 
     name, floor, is_quick, may_never_fail = "gompertz", 0.0, True, True
     direction, proportional, time_parameter = -1, "hazard", "shape"
+    scale = HAZARD
     why_no_mean = "shape is negative, so that some never have the event"
     parameters = (
         Parameter("log_rate"),
@@ -67,12 +69,21 @@ class Gompertz(Univariate):
         """Start from the best fit without predictors."""
         return _FromExponential(self, sample)
 
-    @np.errstate(all="ignore")
     def quantile(self, log_tail: Floats, is_upper: Mask, values: PerParameter) -> Floats:
-        """Invert the cumulative hazard, which under a negative shape has a limit."""
-        log_rate, shape = values
-        at_first_rate = np.where(is_upper, -log_tail, -np.log1p(-np.exp(log_tail)))
-        at_first_rate = at_first_rate * np.exp(-log_rate)
+        """Invert the cumulative hazard."""
+        heights = self.scale.op.standard_quantile(log_tail, is_upper, 1.0)
+        return self.times(heights - values[0], values[1:])
+
+    @np.errstate(all="ignore")
+    def heights(self, times: Any, shapes: PerParameter) -> tuple[Floats, Floats]:
+        """Return the baseline's log cumulative hazard, and the log of its slope in time."""
+        found = np.where(np.isposinf(times), np.inf, _span(np.maximum(times, 0), shapes[0])[0])
+        return found, shapes[0] * times - found
+
+    @np.errstate(all="ignore")
+    def times(self, heights: Floats, shapes: PerParameter) -> Floats:
+        """Invert `heights`, which under a negative shape have a limit."""
+        at_first_rate, shape = np.exp(heights), shapes[0]
         growth = np.log1p(np.maximum(shape * at_first_rate, -1))
         return np.where(growth == 0, at_first_rate, growth / shape)
 

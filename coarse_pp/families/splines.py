@@ -14,8 +14,6 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.families.constants import stand_ins
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
-from coarse_pp.families.location_scale import LocationScale
-from coarse_pp.families.standard import FAMILIES
 from coarse_pp.families.transformation import HAZARD, ODDS, Scale, Terms
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.kernels.splines import NARROW, spline_ends, spline_heights, spline_inverse
@@ -220,11 +218,6 @@ class Spline(Univariate):
         weights = np.linalg.solve(theirs, np.column_stack([z**0, self._at_knots]))
         rows = ["Intercept", *(each.name for each in self.parameters[1:])]
         return {f"gamma{j}": Combined(rows, each) for j, each in enumerate(weights)}
-
-    @cached_property
-    def standard(self) -> LocationScale:
-        """The family of the spline's value at the event, whose location is minus the predictor."""
-        return replace(FAMILIES["logistic"], name=self.scale.name, op=self.scale.op)  # type: ignore[type-var, return-value, call-arg]
 
     @cached_property
     def origin(self) -> float:

@@ -259,7 +259,8 @@ class FormulaFit[F: Family](ImputingFit):
     @property
     def _has_vague_shape(self) -> bool:
         """Whether normal draws of a shape or a share would reach values that the data rule out."""
-        if profiled_ridge(self.regression, self.uncertainty):
+        has_share = self.family.parameters[-1].link == "logit"
+        if has_share and profiled_ridge(self.regression, self.uncertainty):
             return True
         if self.method != "mle" or not self.regression.limited:
             return False

@@ -192,6 +192,15 @@ def test_answers_are_averaged_over_groups(name):
     if fit.family.may_never_fail:
         assert found("cured") == pytest.approx(survival(1e6), 1e-6)
         assert found("quantile", 0.95) == np.inf
+        shares = 1 - survival(1e6) + np.array([-0.2, -1e-3, 1e-3])
+        *inside, beyond = fit.average("quantile", shares, data=row, intervals="wald").estimate
+        assert_allclose(1 - survival(inside), shares[:2], 1e-6)
+        assert beyond == np.inf
+    later = fit.predict(row, "restricted_mean", 4, given=1, intervals="wald").estimate.item()
+    area = np.trapezoid(survival(grid[1000:]), grid[1000:])
+    assert later == pytest.approx(1 + area / survival(1), 1e-6)
+    slope = np.log(survival(1.9999) / survival(2.0001)) / 2e-4
+    assert found("hazard", 2) == pytest.approx(slope, 1e-5)
     assert fit.information_lost().between(0, 1).all()
 
 
@@ -251,9 +260,28 @@ def test_a_cure_models_curvature_is_that_of_its_slopes(base):
     assert_allclose(found, wanted, 1e-5, 1e-7)
 
 
+@pytest.mark.slow
+def test_a_spline_with_a_cure_fits_better_and_with_no_knots_is_the_weibull(tmp_path):
+    (table, expected), weibull = case("cure"), fitted("cure")
+    options = {"formulas": {"cure": expected["cure_formula"]}, "method": "mle"}
+    line, curved = (
+        cp.fit(expected["formula"], table, family=f"cured(spline_hazard(knots={k}))", **options)
+        for k in (0, 1)
+    )
+    assert line.loglik == pytest.approx(weibull.loglik, abs=1e-6) and curved.loglik > line.loglik
+    for kind, at in [("cured", None), ("quantile", 0.3), ("restricted_mean", 5)]:
+        assert_allclose(
+            *(each.predict(table[:3], kind, at).estimate for each in (line, weibull)), 1e-5
+        )
+    assert_allclose(line.ratios().estimate, weibull.ratios().estimate, 1e-5)
+    curved.save(tmp_path / "fit.nc")
+    assert cp.load(tmp_path / "fit.nc").family == curved.family
+    assert "never have the event" in render_report(curved)
+
+
 @pytest.mark.parametrize(
     ("base", "why"),
-    [("normal", "positive times"), ("poisson", "positive times"), ("cured", "already has")],
+    [("normal", "positive times"), ("cox", "level off"), ("cured", "already has")],
 )
 def test_only_positive_times_can_be_cured(base, why):
     with pytest.raises(cp.DataError, match=why):

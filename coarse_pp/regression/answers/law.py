@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri_exp
+from scipy.special import ndtr, ndtri_exp
 
 from coarse_pp.data.types import FOREVER, Floats, Mask
 from coarse_pp.families.family import Bounds, PerParameter
-from coarse_pp.families.links import LINKS
+from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.ranks import halfway, rank, unrank
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.results.draws import blocks
@@ -20,6 +20,8 @@ from coarse_pp.results.draws import blocks
 _NARROW = -18.0
 # Below this log probability, a tail underflows in SciPy's inverses that take no logarithm.
 _REMOTE = -100.0
+# Among those who ever fail, the normal score up to which a quantile is searched for.
+LAST_SCORE = 5.5
 _LARGEST_COUNT = 2.0**53
 # A range of counts is split into at most this many pieces, and a narrower one is summed exactly.
 COUNT_PIECES = 128
@@ -143,7 +145,7 @@ class Law:
             # From the median, the area of the tail on one side is added and the other taken away.
             shares, top = np.array([[0.5], [0.999]]), self.last_failure
             if top < np.inf:  # That median is of those who fail, whose tail does die away.
-                median, far = law.within(past, top, shares)
+                median, far = law._in_group(0).within(past, top, shares)
             else:
                 median, far = law.quantile(shares, None if given is None else past)
             centre, width = np.minimum(median, at), far - median
@@ -268,6 +270,35 @@ class Law:
         # The least value may have a probability of its own, which reaches the score.
         ranks = np.where(np.isnan(root.x) & (root.f_bracket[0] > 0), low + 1, root.x)
         return np.where(np.isnan(ranks), self._unreached(root), unrank(ranks.astype(np.int64)))
+
+    def around(self, least: Any, greatest: Any) -> tuple[Floats, Floats]:
+        """Return values a little outside those with two normal scores, or the last failures."""
+        low, high = self.quantile(ndtr(least - 0.1)), self.quantile(ndtr(greatest + 0.1))
+        if not self.family.may_never_fail:
+            return low, high
+        last = self._in_group(LAST_SCORE).within(-np.inf, FOREVER, ndtr(LAST_SCORE))
+        return np.minimum(low, last / 2), np.where(high < np.inf, high, last)
+
+    def _in_group(self, score: float) -> "Law":
+        """Return the distribution in one group, if the last value is the sd of group effects."""
+        count = len(self.family.parameters)
+        law, sds = Law(self.family, self.values[:count]), self.values[count:]
+        return law.shifted(self.family.direction * score * sds[0]) if len(sds) else law
+
+    def _search_between(self, low: Floats, high: Floats, scores: Floats) -> Floats:
+        """Find the values with these scores in a bracket, which takes few steps."""
+        from scipy.optimize.elementwise import find_root  # slow to import
+
+        support = Range(self.family.floor, self.family.ceiling)
+        reach = FOREVER if np.isinf(support).all() else 700.0
+
+        def excess(working: Floats, target: Floats, *values: Floats) -> Floats:
+            score = replace(self, values=values).score(support.natural(working))
+            return np.arcsinh((score - target).clip(-1e6, 1e6))
+
+        bracket = tuple(support.working(each).clip(-reach, reach) for each in (low, high))
+        root = find_root(excess, bracket, args=(scores, *self.values), tolerances={"fatol": 1e-11})
+        return np.where(np.isnan(root.x), self._unreached(root), support.natural(root.x))
 
     def _unreached(self, root: Any) -> Floats:
         """Return what a failed search gives: infinity, if too few ever fail."""

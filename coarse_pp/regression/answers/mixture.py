@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
-from coarse_pp.data.types import FOREVER, Floats, Mask
-from coarse_pp.families.links import Range
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.regression.answers.law import Law, nearer_score
 
 
@@ -87,27 +85,8 @@ class Mixture(Law):
     @np.errstate(all="ignore")
     def _search(self, scores: Floats) -> Floats:
         """Search between the least and the greatest of the members' own quantiles."""
-        from scipy.optimize.elementwise import find_root  # slow to import
-
-        support, (members, _) = Range(self.family.floor, self.family.ceiling), self._chosen()
-
-        def excess(working: Floats, target: Floats, draws: Floats) -> Floats:
-            score = replace(self, values=[draws]).score(support.natural(working))
-            return np.arcsinh((score - target).clip(-1e6, 1e6))
-
-        low, high = (
-            support.working(members.quantile(ndtr(each))).clip(-self._reach, self._reach)
-            for each in (np.fmin.reduce(scores) - 0.1, np.fmax.reduce(scores) + 0.1)
-        )
-        bracket, close = (low.min(axis=-1), high.max(axis=-1)), {"fatol": 1e-11}
-        root = find_root(excess, bracket, args=(scores, *self.values), tolerances=close)
-        return np.where(np.isnan(root.x), self._unreached(root), support.natural(root.x))
-
-    @property
-    def _reach(self) -> float:
-        if np.isinf([self.family.floor, self.family.ceiling]).all():
-            return FOREVER
-        return min(700.0, np.log(self.last_failure))
+        low, high = self._chosen()[0].around(np.fmin.reduce(scores), np.fmax.reduce(scores))
+        return self._search_between(low.min(axis=-1), high.max(axis=-1), scores)
 
 
 def _across(values: Any) -> Any:

@@ -1,7 +1,7 @@
 """The marginal distribution of the true value, with normal group effects integrated out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,7 +11,9 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
 from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.families.cure import Cured
 from coarse_pp.families.family import Bounds
+from coarse_pp.families.gompertz import Gompertz
 from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.location_scale import LocationScale
 from coarse_pp.families.splines import Spline
@@ -19,6 +21,7 @@ from coarse_pp.families.standard import FAMILIES
 from coarse_pp.regression.answers.interpolation import Box, interpolated
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.transformed import Transformed
+from coarse_pp.regression.answers.with_cure import WithCure
 from coarse_pp.results.draws import blocks
 
 # Tolerances of normal scores. The Monte Carlo error of 4,000 draws is far above the second.
@@ -37,8 +40,14 @@ def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = Fal
     What has no closed form is interpolated between cells, as all is if the question `is_slow`.
     """
     family = law.family
-    if isinstance(family, Spline):
-        standard = averaged(Law(family.standard, [law.values[0], np.ones(())]), sd, tolerance)
+    if isinstance(family, Cured) and sd.any():
+        uncured = averaged(Law(family.base, law.values[:-1]), sd, tolerance, is_slow)
+        return WithCure(family, [*uncured.values, law.values[-1]], uncured)
+    if isinstance(family, Spline) or (isinstance(family, Gompertz) and sd.any()):
+        # The family of the transformed time, whose location is minus the predictor.
+        noise: Any = FAMILIES["logistic"]
+        noise = replace(noise, name=family.scale.name, op=family.scale.op)
+        standard = averaged(Law(noise, [law.values[0], np.ones(())]), sd, tolerance)
         return Transformed(family, [*law.values, sd], standard, tolerance)
     if not sd.any():
         is_quick = family.is_quick and not is_slow

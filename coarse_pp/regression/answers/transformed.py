@@ -1,4 +1,4 @@
-"""The distribution of a spline family: a standard one, on a transformed scale of time.
+"""A spline or a Gompertz family: a standard distribution, on a transformed scale of time.
 
 Group effects are then averaged on that scale, in three numbers however many the spline has.
 """
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.types import Floats, Mask
+from coarse_pp.families.gompertz import Gompertz
 from coarse_pp.families.splines import Spline
 from coarse_pp.regression.answers.interpolation import along_rows
 from coarse_pp.regression.answers.law import Law
@@ -24,7 +25,7 @@ class Transformed(Law):
         The standard distribution at some values, with any effects averaged.
     """
 
-    family: Spline
+    family: Spline | Gompertz
     template: Law
     tolerance: float
 
