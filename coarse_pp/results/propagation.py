@@ -203,6 +203,7 @@ class Plan:
         else:
             assert drawn is not None
             found = self._quantiles(quantity, drawn, slopes, near)
+            _allow_for_undefined(found, drawn, near, ends)
             if known.bread is not None:
                 stretch = np.outer(stretch, np.where(total != error, total / error, 1))
                 centre = ends.working(estimate)
@@ -257,12 +258,6 @@ class Plan:
         propagator, ends = self.propagator, self.nature.range
         count, cells = drawn.shape[1], np.arange(len(drawn))
         drawn.sort(axis=1)
-        if (undefined := np.isnan(drawn).sum(axis=1)).any():
-            # A draw such as a difference of infinite medians could lie at either end.
-            ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)[:, None]
-            places = np.where(scores[:, None] < 0, ranks - undefined, count - 1 - ranks)
-            found = np.where(ranks < undefined, np.nan, drawn[cells, places.clip(0)])
-            return np.where(np.isnan(found), np.where(scores < 0, *ends)[:, None], found)
         if slopes is None or self.draws.effects or not propagator.uncertainty.is_balanced:
             # Order statistics, since interpolation fails at an infinite draw and between counts.
             ranks = (ndtr(-np.abs(scores)) * count + 1e-9).astype(int)
@@ -322,6 +317,19 @@ def differences(values: Floats) -> Floats:
     """Turn values at steps up and then at steps down into slopes for each standard error."""
     above, below = np.split(values, 2)
     return np.where(above == below, 0, above - below) / (2 * STEP)
+
+
+def _allow_for_undefined(limits: Floats, drawn: Floats, scores: Floats, ends: Range) -> None:
+    """Count against both limits each draw with no value, such as a gap between two infinities.
+
+    Each cell's draws are sorted, so those come last.
+    """
+    cells, count = np.flatnonzero(np.isnan(drawn[:, -1])), drawn.shape[1]
+    undefined = np.isnan(drawn[cells]).sum(axis=1)
+    for limit, score in zip(limits, scores, strict=True):
+        rank = int(ndtr(-abs(score)) * count + 1e-9)
+        places = (rank - undefined).clip(0) if score < 0 else count - 1 - rank
+        limit[cells] = np.where(rank < undefined, ends[int(score >= 0)], drawn[cells, places])
 
 
 def _widened(drawn: Floats, extra_variance: Any, ends: Range) -> Floats:

@@ -6,7 +6,7 @@ All data but the reference cases are simulated.
 import copy
 import pickle
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import mpmath as mp
 import numpy as np
@@ -173,7 +173,7 @@ def test_nuts_the_model_loo_saving_and_the_report(name, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_answers_are_averaged_over_groups(name):
-    fit = fit_visits(name, visits(name, sd=0.4), "x + (1 | g)", draws=25)
+    fit = fit_visits(name, visits(name, sd=0.4), "x + (1 | g)", weights=None, draws=25)
     (*values, sd), row = fit.summary().estimate, {"x": [0.0]}
     assert sd == pytest.approx(0.4, abs=0.2)
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
@@ -264,10 +264,10 @@ def test_a_cure_models_curvature_is_that_of_its_slopes(base):
 def test_a_spline_with_a_cure_fits_better_and_with_no_knots_is_the_weibull(tmp_path):
     (table, expected), weibull = case("cure"), fitted("cure")
     options = {"formulas": {"cure": expected["cure_formula"]}, "method": "mle"}
-    line, curved = (
-        cp.fit(expected["formula"], table, family=f"cured(spline_hazard(knots={k}))", **options)
-        for k in (0, 1)
-    )
+    fit = partial(cp.fit, expected["formula"], table, **options)
+    line = fit(family="cured(spline_hazard(knots=0))")
+    with pytest.warns(cp.FitWarning, match="too short"):  # A spline can have a long tail.
+        curved = fit(family="cured(spline_hazard(knots=1))")
     assert line.loglik == pytest.approx(weibull.loglik, abs=1e-6) and curved.loglik > line.loglik
     for kind, at in [("cured", None), ("quantile", 0.3), ("restricted_mean", 5)]:
         assert_allclose(
@@ -276,7 +276,7 @@ def test_a_spline_with_a_cure_fits_better_and_with_no_knots_is_the_weibull(tmp_p
     assert_allclose(line.ratios().estimate, weibull.ratios().estimate, 1e-5)
     curved.save(tmp_path / "fit.nc")
     assert cp.load(tmp_path / "fit.nc").family == curved.family
-    assert "never have the event" in render_report(curved)
+    assert "too short to tell a cure" in render_report(curved)
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def group_effects(fit: Fit, name: str | None = None, *, ax: Axes | None = None) 
     names = [style.label(levels[at], 20) for at in shown]
     style.forest(ax, names, np.column_stack([means[shown], *ends]))
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
-    family = getattr(fit.family, "timing", fit.family)
+    family: Any = getattr(fit.family, "timing", fit.family)
     link = "log" if family.log_link else family.parameters[0].link
     ax.set_xlabel(f"Departure from the average{f', {link} scale' * (link != 'identity')}")
     ax.set_ylabel(style.label(name), **style.AS_TEXT)
