@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from scipy.optimize import brentq, minimize, minimize_scalar
-from scipy.special import expit, gammaln, logsumexp
+from scipy.special import expit, gammaln, logsumexp, roots_sh_legendre
 from scipy.stats import beta, fisk, gamma, lognorm, norm, t, weibull_min
 
 from coarse_pp import FitWarning
@@ -24,6 +24,7 @@ CHECKS = {
     "partly_known_answers": ("chile_coarse_multinomial", "no:statusquo", "N:statusquo"),
 }
 WHOLE_JOBS = ["income_survey", "life_test", "monitoring_network", "trial"]
+WHOLE_JOBS += ["cox_visits", "cure", "masked_causes"]
 
 
 # Weak priors, skew and sampling error together move a posterior mean a little from the MLE.
@@ -296,6 +297,74 @@ def test_the_trial_prints_rs_ratios_and_differences(run_job):
         wanted = expected["standardised"][key][-1]
         assert found["estimate"].item() == pytest.approx(wanted["difference"], rel=1e-5)
         assert found["std_error"].item() == pytest.approx(wanted["difference_se"], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_cox_model_for_visits_prints_icenregs_ratios_and_finds_that_one_fades(run_job):
+    with pytest.warns(FitWarning, match="effect of decayed"):
+        variables, (ratios, check, over_time), _ = run_job("cox_visits")
+    expected = case("cox_interval")[1]
+    assert variables["fit"].loglik == pytest.approx(expected["loglik"], abs=1e-4)
+    wanted = list(expected["estimates"].values())
+    np.testing.assert_allclose(np.log(ratios["estimate"]), wanted, atol=1e-4)
+    assert check["p_value"]["decayed"] < 0.001
+    assert over_time["upper"].iloc[-1] < ratios["estimate"].iloc[1] < over_time["lower"].iloc[0]
+    assert variables["wider"].problems == []
+
+
+@pytest.mark.slow
+def test_the_cure_model_prints_the_shares_of_scipys_likelihood(run_job):
+    variables, (control, gains), data = run_job("cure")
+    years, many = data["years"].to_numpy(), (data["nodes"] == "many").to_numpy()
+    arms = pd.factorize(data["arm"], sort=True)[0]
+
+    def cured(point, arm):
+        return expit(point[arm] + point[3] * many)
+
+    def minus_loglik(point):
+        share, law = cured(point, arms), fisk(point[4], scale=np.exp(point[5] + point[6] * many))
+        uncured = (1 - share) * np.where(data["recurred"], law.pdf(years), law.sf(years))
+        return -np.log(uncured + share * (1 - data["recurred"])).sum()
+
+    best = minimize(minus_loglik, [0, 0, 0, 0, 1.5, 0, 0])
+    shares = np.array([cured(best.x, arm).mean() for arm in range(3)])
+    assert variables["fit"].loglik == pytest.approx(-best.fun, abs=1e-6)
+    assert control["estimate"].item() == pytest.approx(shares[0], abs=1e-5)
+    np.testing.assert_allclose(gains["estimate"], shares[1:] - shares[0], atol=1e-5)
+    assert variables["fit"].problems == []
+
+
+@pytest.mark.slow
+def test_masked_causes_print_the_incidences_of_a_written_out_likelihood(run_job):
+    variables, (ratios, changes), data = run_job("masked_causes")
+    design = pd.get_dummies(data[["dose", "stage"]], drop_first=True).to_numpy(float)
+    died, lower = data["upper"].notna().to_numpy(), data["lower"].to_numpy()
+    may_be = data["cause"].str.get_dummies("|").to_numpy().T
+    nodes, weights = roots_sh_legendre(24)
+
+    def cumulative_hazards(point, design, times):
+        levels, shapes, slopes = np.split(point.reshape(3, -1, 1), [1, 2], axis=1)
+        return np.exp(levels + design @ slopes) * (times / 30) ** shapes, shapes
+
+    def incidences(point, design, start, width):
+        # The nodes crowd at the start, since a hazard may be infinite at 0.
+        times = np.reshape(start, (-1, 1)) + width * nodes**4
+        sums, shapes = cumulative_hazards(point, design, times)
+        return shapes * sums / times * np.exp(-sums.sum(axis=0)) @ (4 * nodes**3 * weights * width)
+
+    def minus_loglik(point):
+        deaths = incidences(point, design[died], lower[died], 1) * may_be[:, died]
+        alive = cumulative_hazards(point, design[~died], lower[~died, None])[0]
+        return alive.sum() - np.log(deaths.sum(axis=0)).sum()
+
+    best = minimize(minus_loglik, np.tile([-1.5, 1, 0, 0, 0, 0], 3))
+    assert variables["fit"].loglik == pytest.approx(-best.fun, abs=1e-5)
+    slopes = best.x.reshape(3, -1)[:, 2:]
+    np.testing.assert_allclose(np.log(ratios["estimate"]), slopes.ravel(), atol=1e-4)
+    settings = [design * [0, 0, 0, 1] + [*dose, 0] for dose in np.eye(4)[:, 1:]]
+    placebo, *doses = (incidences(best.x, each, 0, 48).mean(axis=1) for each in settings)
+    np.testing.assert_allclose(changes["estimate"], np.ravel(doses - placebo), atol=1e-5)
+    assert variables["fit"].problems == []
 
 
 def test_the_life_test_prints_the_b10_of_scipys_likelihood(run_job):
