@@ -16,6 +16,7 @@ import coarse_pp as cp
 
 BINNED = "interval(lower, upper) ~ x + z + site"
 GROUPED = BINNED + " + (1 | clinic)"
+FOLLOWED = "surv(y, event) ~ x + z + site"
 LABELLED = "labels(answer) ~ x + z + site"
 COV = (np.eye(3) + 1) / 2
 QUESTIONS = [[[0, 1], [2, 3]], [[0, 2], [1, 3]], [[0], [1, 2], [3]]]
@@ -157,11 +158,14 @@ INPUTS: dict[str, Callable] = {
     "regression": lambda table: fit(table),
     "surveyed": surveyed,
     "rival": lambda table: fit(table, family="weibull"),
+    "steps": lambda table: fit(table, FOLLOWED, "cox"),
+    "visit_steps": lambda table: fit(table, family="cox"),
     "posterior": lambda table: fit(table, method="nuts"),
     "grouped": lambda table: fit(table, GROUPED),
     "hierarchy": lambda table: fit(table, GROUPED, method="nuts"),
     "clinics": fit_clinics,
     "binned": lambda table: fit(table, "rounded(whole, 1) ~ x"),
+    "binned_steps": lambda table: fit(table, "rounded(whole, 1) ~ x", "cox"),
     "categorical": lambda poll: fit(poll, LABELLED, None),
     "distributed": lambda partitioned: fit(partitioned),
     "gaussian": lambda pairs: cp.fit_gaussian(pairs, **settings("mle")),

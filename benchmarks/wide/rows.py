@@ -20,6 +20,7 @@ import coarse_pp as cp
 from benchmarks.wide.inputs import (
     BINNED,
     COV,
+    FOLLOWED,
     GROUPED,
     LABELLED,
     QUESTIONS,
@@ -337,6 +338,45 @@ for kind in ("times", "visits"):
     )
 _plot("survival", "times", 20 * K)
 _plot("probability", "rival", 2 * K, "site", mark=0.1)
+
+# Hazard models.
+for name, formula in [
+    ("cox", FOLLOWED),
+    ("proportional_odds", BINNED),
+    ("spline_hazard", FOLLOWED),
+    ("spline_odds", BINNED),
+]:
+    add(
+        f"families.{name}",
+        20 * K,
+        lambda table, name=name, formula=formula: fit(table, formula, getattr(cp.families, name)()),
+    )
+_fit("cox-visits", 20 * K, family="cox")
+_fit("cox-start-stop", 100 * K, "surv(entry, y, event) ~ x + z + strata(site)", family="cox")
+_fit("cox-cluster", 100 * K, FOLLOWED, family="cox", cluster="clinic")
+_fit("cox-frailty", 200, FOLLOWED + " + (1 | clinic)", family="cox")
+_fit("cox-varying", 20 * K, FOLLOWED, family="cox", formulas={"log_time": "~ x"})
+_fit("nuts-cox", K, FOLLOWED, family="cox", method="nuts")
+for owner, it in [("StepFit", "steps"), ("StepFit:visits", "visit_steps")]:
+    methods(
+        owner,
+        it,
+        5 * K,
+        "proportionality_check",
+        predict=lambda it, table: it.predict(table, "survival", 3),
+        average=lambda it: it.average("survival", TIMES),
+        contrast=lambda it: it.contrast("site", "restricted_mean", 3),
+    )
+methods(
+    "StepFit",
+    "steps",
+    5 * K,
+    "family_check information_lost",
+    impute=ANSWERS["impute"],
+    residuals=ANSWERS["residuals"],
+    report=lambda it: it.report("report.html"),
+)
+add("StepFit.replicate", 5 * K, lambda it: it.replicate(5, seed=0), it="binned_steps")
 
 # Competing causes.
 add("fit:causes", 100 * K, lambda failures: fit(failures, "surv(y, event, cause=mode) ~ x"))
