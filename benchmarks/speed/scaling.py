@@ -1,6 +1,5 @@
 """How a fit's cost follows the cores, the rows and the distinct rows."""
 
-import tracemalloc
 from functools import partial
 from time import perf_counter
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 import coarse_pp as cp
 from benchmarks.speed.estimates import mle
-from benchmarks.speed.measure import Measured, timed
+from benchmarks.speed.measure import Measured, check_close, timed, traced
 from benchmarks.speed.workloads import formula_for, workload_a
 
 _nuts = partial(cp.fit, family="normal", chains=4, seed=1, progressbar=False)
@@ -34,7 +33,7 @@ def tenfold_time(rows: int) -> Measured:
     tenth = table[: rows // 10].copy()
     small, (_, rough) = timed(lambda: mle(tenth), runs=3)
     large, (_, precise) = timed(lambda: mle(table), runs=2)
-    _check_close(precise, rough, errors=5)
+    check_close(precise, rough, errors=5)
     return Measured(large, small)
 
 
@@ -42,11 +41,8 @@ def peak_memory(rows: int) -> Measured:
     """Measure the most that is allocated during the MLE, the table included."""
     table = workload_a(rows)
     rough, size = mle(table[: rows // 100])[1], table.memory_usage().sum()
-    tracemalloc.start()
-    precise = mle(table)[1]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    _check_close(precise, rough, errors=5)
+    peak, (_, precise) = traced(lambda: mle(table))
+    check_close(precise, rough, errors=5)
     return Measured((size + peak) / 1e6, size / 1e6, "MB")
 
 
@@ -58,10 +54,5 @@ def repeated_rows(rows: int) -> Measured:
     fit = partial(_nuts, formula_for(distinct), cores=1)
     peer, counted = timed(lambda: fit(distinct, weights=counts).summary(), runs=3)
     ours, repeated = timed(lambda: fit(table).summary(), runs=2)
-    _check_close(repeated, counted, errors=0.15)
+    check_close(repeated, counted, errors=0.15)
     return Measured(ours, peer)
-
-
-def _check_close(found: pd.DataFrame, expected: pd.DataFrame, errors: float) -> None:
-    gap = (found["estimate"] - expected["estimate"]).abs() / expected["std_error"]
-    np.testing.assert_array_less(gap, errors, "The estimates differ.")

@@ -34,6 +34,14 @@ _FAMILIES = {
     "normal": 10, "lognormal": 10, "logistic": 4, "loglogistic": 4, "weibull": 4,
     "student_t": 2, "gamma": 2,
 }
+# The work, the peer, the rows and the ratio to reach.
+_HAZARDS = {
+    "cox": ("Cox, E", "`coxph`", 1_000_000, 10),
+    "visits": ("Cox for visits, F", "`ic_sp`, with no errors", 100_000, 3),
+    "spline": ("Spline hazard, 3 inner knots, E", "`flexsurvspline`", 100_000, 50),
+    "gengamma": ("Generalised gamma, E", "`flexsurvreg`", 100_000, 10),
+    "cure": ("Cured Weibull, G", "`flexsurvcure`, given starts", 100_000, 100),
+}
 BENCHMARKS = [
     *(Benchmark(f"gradient-{family}", "Value and gradient, A", "plain PyMC",
                 "gradient.beside_pymc", 100_000, {"family": family}, faster=ratio)
@@ -60,6 +68,13 @@ BENCHMARKS = [
               "scaling.tenfold_time", 10_000_000, within=12),
     Benchmark("large-memory", "Peak memory of the MLE, A", "the table",
               "scaling.peak_memory", 10_000_000, within=4),
+    *(Benchmark(f"hazards-{model}", work, peer,
+                "hazards.beside_r", rows, {"name": model}, faster=ratio)
+      for model, (work, peer, rows, ratio) in _HAZARDS.items()),
+    *(Benchmark(f"growth-{cost}-{model}", f"{words}{work}", "ourselves on a tenth",
+                f"hazards.tenfold_{cost}", 1_000_000, {"name": model}, within=12)
+      for cost, words in [("time", ""), ("memory", "Peak memory: ")]
+      for model, (work, *_) in _HAZARDS.items()),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

@@ -1,12 +1,14 @@
 """Simulated data that the speed benchmarks share.
 
-A regression's table has four covariates and the columns ``lower`` and ``upper``: an interval whose
-width is U(0.3, 1.5), placed uniformly around a true value with N(0, 1) noise.
+In workloads A and B, a table has four covariates and the columns ``lower`` and ``upper``: an
+interval whose width is U(0.3, 1.5), placed uniformly around a true value with N(0, 1) noise.
 """
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
+from benchmarks.calibration.coarsening import visits
 from benchmarks.npmle import two_visits
 
 ENDS = ["lower", "upper"]
@@ -41,6 +43,29 @@ def workload_d(rows: int, dimension: int, seed: int = 0) -> np.ndarray:
     return np.floor((rng.normal(size=(rows, 1)) + rng.normal(size=(rows, dimension))) / np.sqrt(2))
 
 
+def workload_e(rows: int, seed: int = 0) -> pd.DataFrame:
+    """Weibull times with proportional hazards in ``x1`` to ``x5``, censored at U(0, 3)."""
+    rng = np.random.default_rng(seed)
+    table, times = _weibull_times(rows, rng)
+    return _followed(table, times, rng.uniform(0, 3, rows))
+
+
+def workload_f(rows: int, seed: int = 0) -> pd.DataFrame:
+    """The times of E, seen through a visit at U(0, 1) and another U(0, 1) later."""
+    rng = np.random.default_rng(seed)
+    table, times = _weibull_times(rows, rng)
+    lower, upper = visits(1)(times, rng)
+    return table.assign(lower=lower, upper=upper)
+
+
+def workload_g(rows: int, seed: int = 0) -> pd.DataFrame:
+    """The times of E, censored at U(0, 6), with a cured share that depends on ``x1`` and ``x4``."""
+    rng = np.random.default_rng(seed)
+    table, times = _weibull_times(rows, rng)
+    is_cured = rng.random(rows) < expit(-1 + 0.5 * table["x1"] - 0.5 * table["x4"])
+    return _followed(table, np.where(is_cured, np.inf, times), rng.uniform(0, 6, rows))
+
+
 def workload_groups(rows: int, seed: int = 0) -> pd.DataFrame:
     """Workload A, shifted by an N(0, 0.5²) effect for each ``group`` of 200."""
     table, rng = workload_a(rows, seed), np.random.default_rng([seed, 1])
@@ -63,3 +88,14 @@ def _with_intervals(
     width = rng.uniform(0.3, 1.5, rows)
     lower = true - width * rng.uniform(size=rows)
     return covariates.assign(lower=lower, upper=lower + width)
+
+
+def _weibull_times(rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    covariates = np.column_stack([rng.normal(size=(rows, 3)), rng.integers(2, size=(rows, 2))])
+    rates = np.exp(covariates @ [0.5, -0.5, 0.25, 0.5, -0.25])
+    table = pd.DataFrame(covariates, columns=["x1", "x2", "x3", "x4", "x5"])
+    return table, (rng.exponential(size=rows) / rates) ** (1 / 1.5)
+
+
+def _followed(table: pd.DataFrame, times: np.ndarray, ends: np.ndarray) -> pd.DataFrame:
+    return table.assign(time=np.minimum(times, ends), event=(times <= ends).astype(int))

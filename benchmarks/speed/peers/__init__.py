@@ -44,7 +44,7 @@ def lifelines_script() -> list[str]:
     return [_setting("LIFELINES_PYTHON"), str(HERE / "lifelines_aft.py")]
 
 
-def numbers(command: list[str], *arguments: pd.DataFrame | int) -> np.ndarray:
+def numbers(command: list[str], *arguments: pd.DataFrame | int | str) -> np.ndarray:
     """Run a script, passing tables as files, and return the numbers that it prints."""
     with TemporaryDirectory() as folder:
         words = []
