@@ -1,6 +1,6 @@
 """Competing causes: each has its own hazard, and only the first event is seen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate, pairwise, zip_longest
@@ -12,12 +12,22 @@ from coarse_pp.data.causes import Cause
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
-from coarse_pp.families.competing_masses import Precision, Race, first_event
+from coarse_pp.families.competing_masses import (
+    Precision,
+    Race,
+    first_event,
+    needs_integral,
+    second_derivatives,
+)
 from coarse_pp.families.family import Bounds, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.univariate import Univariate
 
 # A search that ends with a row's cumulative hazard this small was taking it to 0.
 VANISHED = 1e-6
+# Second derivatives are held for at most so many rows times pairs, and found for so many rows.
+MOST_BENDS, ROWS, ROWS_WITH_INTEGRALS = 30_000_000, 10_000, 1_000
+# For each parameter. A spline's profiles reach where it would fall, and are very slow there.
+SECONDS, SECONDS_FOR_AN_INTEGRAL = 4e-7, (1e-5, 5e-4)
 _FEW_EVENTS = "this cause has too few events, or too few different times, to bound it"
 
 
@@ -87,6 +97,29 @@ class Competing(Univariate):
         if self.precision.has_slopes:
             rows[1:] = self.joined(slopes)
         return rows
+
+    def bends(self, sets: Any, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
+        """Combine the bases' own, which takes far fewer passes than differences of the whole."""
+        cells, count, size = self.cells(sets), len(sets.lower), len(eta)
+        if count * size**2 > MOST_BENDS:
+            yield from super().bends(sets, eta, moving)
+            return
+        found, eta = np.empty((size, size, count)), [np.atleast_1d(each) for each in eta]
+        order = np.concatenate(self.by_cause(range(size)))
+        step = ROWS_WITH_INTEGRALS if needs_integral(sets.lower, sets.upper, cells).any() else ROWS
+        for rows in (slice(at, at + step) for at in range(0, count, step)):
+            own = self.by_cause([each[rows] if len(each) > 1 else each for each in eta])
+            ends = sets.lower[rows], sets.upper[rows]
+            found[order[:, None], order, rows] = second_derivatives(
+                self.bases, own, *ends, cells[:, rows]
+            )
+        yield from (found[at] for at in moving)
+
+    def extra_seconds(self, sets: Any) -> float:
+        """Allow for the many parameters, and for the rows that need an integral."""
+        share = needs_integral(sets.lower, sets.upper, self.cells(sets)).mean()
+        is_spline = any(getattr(base, "knots", None) for base in self.bases)
+        return float(SECONDS + share * SECONDS_FOR_AN_INTEGRAL[is_spline]) * len(self.parameters)
 
     def starts(self, sample: Sample) -> Guess:
         """Start each cause as if the others' events were censored, and it had every masked one."""

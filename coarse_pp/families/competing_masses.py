@@ -6,13 +6,15 @@ over those causes. An exact time has the integrand itself, and all causes togeth
 Arrays of logs and slopes are shaped (causes, 1 + parameters, rows), with the log first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy import sparse
 
 from coarse_pp.data.types import FOREVER, Floats, Indices, Mask
 from coarse_pp.families.family import Bounds
@@ -20,10 +22,12 @@ from coarse_pp.families.univariate import Univariate
 
 # So many nodes times causes stay in the processor's cache.
 BLOCK = 40_000
-MOST_HALVINGS, MOST_PIECES = 64, 200
+MOST_HALVINGS, FREE_HALVINGS = 64, 3
 LEAST_TIME = 1e-305
 # From 0, time is a power of the variable, such that no cumulative hazard starts below this power.
 POWER = 4.0
+# From this tolerance up, a spline's knots can be ignored.
+SMOOTH_ENOUGH, NODES_BETWEEN_KNOTS = 1e-5, 12
 # The error of a log survival, as a share of itself.
 ROUNDING = 1e-13
 
@@ -48,6 +52,21 @@ class Race:
     def width(self) -> int:
         """The length of the second axis. A cause with fewer parameters has slopes of 0."""
         return 1 + max(map(len, self.values)) * self.precision.has_slopes
+
+    @property
+    def knots(self) -> Floats:
+        """The times at which a spline's hazard is too rough for the precision."""
+        own = (getattr(base, "knots", None) or () for base in self.bases)
+        return np.unique([*chain(*own)] if self.precision.tolerance < SMOOTH_ENOUGH else [])
+
+    @property
+    def nodes(self) -> int:
+        """The number of nodes in a piece. One between knots is short, and needs fewer."""
+        return (
+            min(self.precision.nodes, NODES_BETWEEN_KNOTS)
+            if len(self.knots)
+            else self.precision.nodes
+        )
 
     def take(self, rows: Indices) -> "Race":
         """Keep some rows."""
@@ -95,8 +114,8 @@ def first_event(race: Race, lower: Floats, upper: Floats, cells: Mask) -> Logs:
         own = race.take(rows)
         ends = before[..., rows], own.each(lower[rows], upper[rows]), own.each(upper[rows])
         value[rows], slopes[..., rows] = _of_any_cause(*ends)
-    hard = np.flatnonzero(~is_exact & ~is_whole)
-    step = max(BLOCK // (race.precision.nodes * len(cells)), 1)
+    hard = np.flatnonzero(needs_integral(lower, upper, cells))
+    step = max(BLOCK // (race.nodes * len(cells)), 1)
     for rows in (hard[at : at + step] for at in range(0, len(hard), step)):
         low, high = lower[rows].clip(0), upper[rows].clip(max=FOREVER)
         value[rows], slopes[..., rows] = _integral(race.take(rows), low, high, cells[:, rows])
@@ -128,42 +147,119 @@ def _of_any_cause(before: Floats, inside: Floats, after: Floats) -> Logs:
 
 
 def _integral(race: Race, low: Floats, high: Floats, cells: Mask) -> Logs:
-    """Split each row's interval until every piece is accurate or too small to matter."""
-    count, tolerance, done = len(low), race.precision.tolerance, list[tuple]()
+    """Add up each row's pieces."""
+    done = [
+        (rows[kept], *(each[..., kept] for each in piece.logs))
+        for rows, piece, kept in _pieces(race, low, high, cells)
+    ]
+    rows, values, slopes = (np.concatenate(each, axis=-1) for each in zip(*done, strict=True))
+    totals, shares = _log_sums(values, rows, len(low))
+    sums = [[np.bincount(rows, shares * each, len(low)) for each in own] for own in slopes]
+    return Logs(totals, np.reshape(sums, (*slopes.shape[:2], len(low))))
+
+
+def _log_sums(logs: Floats, rows: Indices, count: int) -> tuple[Floats, Floats]:
+    """Do as `_log_sum` does, for terms that each belong to one of so many rows."""
+    logs, peaks = np.fmax(logs, -np.inf), np.full(count, -1e300)
+    np.maximum.at(peaks, rows, logs)
+    totals = np.bincount(rows, terms := np.exp(logs - peaks[rows]), count)
+    return peaks + np.log(totals), terms / totals.clip(1e-300)[rows]
+
+
+def _pieces(
+    race: Race, low: Floats, high: Floats, cells: Mask
+) -> Iterator[tuple[Indices, "_Piece", Mask]]:
+    """Split the intervals until every piece is accurate or too small to matter.
+
+    Each round yields the row of each piece, the pieces, and which of them are final.
+    """
+    greatest = np.full(len(low), -np.inf)
     rows, low, high = _between_knots(race, low, high)
-    greatest = np.full(count, -np.inf)
     for halvings in range(MOST_HALVINGS):
         piece = _Piece(race.take(rows), low, high, cells[:, rows])
         sizes = greatest.copy()
-        np.maximum.at(sizes, rows, piece.logs.value)
+        np.maximum.at(sizes, rows, np.fmax(piece.logs.value, piece.least))
         # Until the rule has seen the shape of the integrand, only the bound can be trusted.
         errors = np.where(piece.error < 1e-3, piece.logs.value + np.log(piece.error), piece.most)
-        is_rough = errors > sizes[rows] + np.log(tolerance)
+        is_rough = errors > sizes[rows] + np.log(race.precision.tolerance)
         is_rough &= (piece.error > ROUNDING * piece.depth) & (high > 2 * LEAST_TIME)
-        is_rough &= np.bincount(rows)[rows] < MOST_PIECES * (halvings + 1 < MOST_HALVINGS)
-        if not done and not is_rough.any() and len(rows) == count:
-            return piece.logs
-        done.append((rows[~is_rough], *(each[..., ~is_rough] for each in piece.logs)))
-        np.maximum.at(greatest, done[-1][0], done[-1][1])
+        if halvings >= FREE_HALVINGS:
+            # A peak or a step keeps two pieces rough. Many more mean that a family's density is
+            # not quite the slope of its survival, as where a spline is kept from falling.
+            is_rough &= np.bincount(rows, is_rough)[rows] <= 2 + 2 * len(cells)
+            is_rough &= halvings + 1 < MOST_HALVINGS
+        yield rows, piece, ~is_rough
         if not is_rough.any():
-            break
+            return
+        np.maximum.at(greatest, rows[~is_rough], piece.logs.value[~is_rough])
         # The cuts of a piece from 0 lie ever further down, and so reach any scale quickly.
         steps = piece.reach * np.where(low > 0, 0.5, 2.0**halvings)
         middle = np.exp(np.log(high) - steps).clip(np.maximum(low, LEAST_TIME), high)
         rows, low, middle, high = (each[is_rough] for each in (rows, low, middle, high))
         rows, low, high = np.tile(rows, 2), np.append(low, middle), np.append(middle, high)
-    rows, values, slopes = (np.concatenate(each, axis=-1) for each in zip(*done, strict=True))
-    terms = np.exp(values - greatest.clip(-1e300)[rows])
-    totals = np.bincount(rows, terms, count)
-    shares = terms / totals.clip(1e-300)[rows]
-    sums = [[np.bincount(rows, shares * each, count) for each in own] for own in slopes]
-    return Logs(greatest + np.log(totals), np.reshape(sums, (*slopes.shape[:2], count)))
+
+
+@np.errstate(all="ignore")
+def second_derivatives(
+    bases: Sequence[Univariate],
+    eta: Sequence[Sequence[Floats]],
+    lower: Floats,
+    upper: Floats,
+    cells: Mask,
+) -> Floats:
+    """Return each row's Hessian in the predictors of one cause after another, shaped (k, k, rows).
+
+    Every mass is a sum of terms, each a product of one mass of each cause. So its Hessian is the
+    mean of theirs, plus the covariance of their slopes.
+    """
+    values = [base.natural(own) for base, own in zip(bases, eta, strict=True)]
+    race = Race(bases, values, Precision(has_slopes=False))
+    rows, firsts, low, high, logs = _terms(race, lower, upper, cells)
+    parts, slopes = [], list[Floats]()
+    for k, (base, own) in enumerate(zip(bases, eta, strict=True)):
+        sets = Bounds(np.where(k < firsts, high, low), np.where(k == firsts, high, np.inf))
+        parts.append((sets, [each[rows] if len(each) > 1 else each for each in own]))
+        found = base.rows(*parts[-1])
+        logs, slopes = logs + found[0], [*slopes, *found[1:]]
+    shares = _log_sums(logs, rows, len(lower))[1]
+    # Terms with no share are left out, since their slopes may not be numbers.
+    used = np.flatnonzero(shares > 1e-15)
+    mean = sparse.csr_array((shares[used], (rows[used], used)), (len(lower), len(rows)))
+    gaps = np.column_stack(slopes)
+    gaps -= (mean @ gaps)[rows]
+    hessian, start = np.array([(mean @ (gaps * each[:, None])).T for each in gaps.T]), 0
+    for base, (sets, own) in zip(bases, parts, strict=True):
+        for at, bends in enumerate(base.bends(sets, own, range(len(own))), start):
+            hessian[at, start : start + len(own)] += (mean @ bends.T).T
+        start += len(own)
+    return hessian
+
+
+def _terms(race: Race, lower: Floats, upper: Floats, cells: Mask) -> tuple[Any, ...]:
+    """List each term's row, the cause whose time is inside, the ends, and the log of its weight."""
+    is_hard = needs_integral(lower, upper, cells)
+    easy, hard = np.flatnonzero(~is_hard), np.flatnonzero(is_hard)
+    parts = [(easy, lower[easy], upper[easy], np.zeros(len(easy)))]
+    ends = lower[hard].clip(0), upper[hard].clip(max=FOREVER)
+    for rows, piece, kept in _pieces(race.take(hard), *ends, cells[:, hard]) if len(hard) else ():
+        times, owners = piece.times[kept].ravel(), hard[rows[kept]].repeat(piece.times.shape[1])
+        parts.append((owners, times, times, piece.log_weights[kept].ravel()))
+    rows, low, high, logs = map(np.concatenate, zip(*parts, strict=True))
+    # A censored row is one term.
+    firsts, at = np.nonzero(
+        cells[:, rows] & ((high < np.inf) | (np.arange(len(cells)) == 0)[:, None])
+    )
+    return rows[at], firsts, low[at], high[at], logs[at]
+
+
+def needs_integral(lower: Floats, upper: Floats, cells: Mask) -> Mask:
+    """Mark the rows that have no closed form."""
+    return (lower != upper) & ~cells.all(axis=0)
 
 
 def _between_knots(race: Race, low: Floats, high: Floats) -> tuple[Indices, Floats, Floats]:
-    """Cut the intervals where a spline's hazard is not smooth. Give the row of each piece."""
-    knots = np.unique([each for base in race.bases for each in getattr(base, "knots", None) or ()])
-    if not len(knots):
+    """Cut the intervals at the knots. Give the row of each piece."""
+    if not len(knots := race.knots):
         return np.arange(len(low)), low, high
     edges = np.concatenate([[0], knots, [np.inf]]).clip(low[:, None], high[:, None])
     is_piece = edges[:, :-1] < edges[:, 1:]
@@ -185,8 +281,10 @@ class _Piece:
     Attributes
     ----------
     logs : Logs
-    most : ndarray
-        A bound on the log mass, which needs no nodes.
+    times, log_weights : ndarray
+        The nodes, shaped (rows, nodes).
+    least, most : ndarray
+        Bounds on the log mass, which need no nodes.
     error : ndarray
         The relative error. The rule is tried on two like integrals that have closed forms.
     depth : ndarray
@@ -202,11 +300,15 @@ class _Piece:
         whole = _of_any_cause(*ends).value
         absent = zip(ends, (0, -np.inf, 0), strict=True)
         net = _of_any_cause(*(np.where(cells[:, None], *each) for each in absent)).value
-        self.most, least = (net + np.where(cells, 0, ends[at][:, 0]).sum(axis=0) for at in (0, 2))
+        self.most, self.least = (
+            net + np.where(cells, 0, ends[at][:, 0]).sum(axis=0) for at in (0, 2)
+        )
         self.depth = -ends[0][:, 0].sum(axis=0)
 
-        times, log_weights = self._nodes(plain, low, high, ends[2][:, 0])
-        spread = race.take(np.arange(len(low)).repeat(race.precision.nodes))
+        self.times, self.log_weights = times, log_weights = self._nodes(
+            plain, low, high, ends[2][:, 0]
+        )
+        spread = race.take(np.arange(len(low)).repeat(race.nodes))
         shape = len(cells), -1, *times.shape
         tails = spread.each(times.ravel()).reshape(shape)
         hazards = spread.each(times.ravel(), times.ravel()).reshape(shape) - tails
@@ -222,18 +324,18 @@ class _Piece:
         heights = terms.sum(axis=0)
         slopes = np.einsum("kprn,rn->kpr", tails[:, 1:], heights)
         slopes += np.einsum("kprn,krn->kpr", hazards[:, 1:], terms)
-        value = np.fmin(np.fmax(peak + np.log(total), least), self.most)
+        value = np.fmin(np.where(total > 0, peak + np.log(total), self.least), self.most)
         self.logs = Logs(np.where(self.most > -np.inf, value, -np.inf), slopes)
 
         # Gauss's rule has twice the degree of the series, whose last terms it therefore squares.
-        self.error = np.abs(heights @ _rule(race.precision.nodes)[2]).sum(axis=1) ** 2
+        self.error = np.abs(heights @ _rule(race.nodes)[2]).sum(axis=1) ** 2
         for logs, known in ((rates + survival, whole), (own + own_survival, net)):
             found = np.exp(np.fmax(logs - known[:, None], -np.inf)).sum(axis=(0, 2))
             self.error += np.abs(found - 1)
 
     def _nodes(self, race: Race, low: Floats, high: Floats, after: Floats) -> tuple[Floats, Floats]:
         """Return the times, shaped (rows, nodes), and the logs of their weights."""
-        nodes, weights, _ = _rule(race.precision.nodes)
+        nodes, weights, _ = _rule(race.nodes)
         self.reach = np.where(
             high < 2 * low, np.log1p((high - low) / low), np.log(high) - np.log(low)
         )

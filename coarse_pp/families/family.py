@@ -223,6 +223,10 @@ class Family(ABC):
         """Return roughly the change in each predictor that matters to a row, or to all of them."""
         return [1.0] * len(eta)
 
+    def extra_seconds(self, sets: Any) -> float:
+        """Return the time that a row adds to a Hessian beyond the usual. It limits profiles."""
+        return 0.0
+
     def why_undetermined(self, sets: Any, is_free: list[bool]) -> list[tuple[list[int], str]]:
         """List the predictors that these sets can never determine, each with the reason."""
         return []

@@ -84,7 +84,7 @@ def asked_causes(given: Any, causes: Sequence[Cause]) -> tuple[pd.Index, Mask]:
                 hint = suggestion(part, map(str, causes))
                 raise DataError(f"There is no cause {part!r}. {hint}")
             cell[places[fold_level(part)]] = True
-        own = [causes[at] for at in np.flatnonzero(cell)]
+        own = [causes[at] for at in np.flatnonzero(cell).tolist()]
         labels.append(own[0] if len(own) == 1 else "|".join(map(str, own)))
     if not labels:
         raise DataError("cause= takes a cause, or a list of one or more.")
@@ -97,7 +97,7 @@ def _parts(cell: Any) -> list[str]:
     return [re.sub(r"^0*([0-9]+)(?:[.,]0*)?$", r"\1", each) for each in parts]
 
 
-def _commonest_spellings(parts: list[list[str]], weights: Floats) -> dict[str, str]:
+def _commonest_spellings(parts: list[list[str]], weights: np.ndarray) -> dict[str, str]:
     """Name each cause as most rows do, where they differ in letter case or spacing."""
     totals: Counter = Counter()
     for each, weight in zip(parts, weights, strict=True):

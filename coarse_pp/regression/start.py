@@ -144,6 +144,7 @@ class Start:
         seconds = (
             1e-3 + 2e-7 * size**2 + 2e-5 * pairs + rows * (1e-6 + 1e-10 * size**2 + 2e-8 * pairs)
         )
+        seconds += rows * self.regression.family.extra_seconds(self.regression.dataset.observed)
         if at := likelihood.scale_at:
             direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
             funnel = Funnel(likelihood.parts[0], direction)

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.families.competing import Competing
+from coarse_pp.families.family import Family
 from coarse_pp.families.spelling import get_family
 
 SCIPY = {
@@ -89,3 +90,17 @@ def test_slopes_are_those_of_the_masses(cells):
             masses("weibull", values + s, lower, upper, cells)[0] for s in (step, -step)
         )
         assert_allclose(found[at], (above - below) / 2e-5, rtol=1e-6, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["weibull", "spline_hazard(knots=[0.3, 1, 2.5])"])
+def test_second_derivatives_are_those_of_the_slopes(name):
+    lower, upper = [0, 0.5, 0.2, 2, 2, 1, 0, 3], [0.7, 2, 4, 2, 2, inf, 1, 3 + 1e-9]
+    cells = np.array([[1, 0, 1, 1, 0, 1, 1, 0], [0, 1, 1, 1, 1, 1, 1, 0], [0, 1, 1, 0, 0, 1, 0, 1]])
+    sets = Failures(Intervals(lower, upper), [*"abc"], cells.astype(bool))
+    family = Competing([get_family(name)] * 3, sets.causes)
+    eta = [np.linspace(-1, 1, 8) * k for k in (1, -1, 0.5)] + [0.8, 0.6, 1.1] * (name == "weibull")
+    eta += [1.2, 0.1, 0.7, -0.05, 2.0, 0.0] * (name != "weibull")
+    moving = range(len(eta))
+    assert_allclose(
+        [*family.bends(sets, eta, moving)], [*Family.bends(family, sets, eta, moving)], 1e-5, 1e-6
+    )

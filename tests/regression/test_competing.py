@@ -255,3 +255,12 @@ def test_each_cause_has_its_own_spline(family, tmp_path):
     assert_allclose(
         found.groupby("row").sum(), both.predict(NEW, "cdf", 1.5, **WALD).estimate, 1e-9
     )
+
+
+@pytest.mark.slow
+def test_an_averages_draws_are_close_to_those_of_every_row(data):
+    fit = mle(EXACT, data, draws=50)
+    found = fit.average("incidence", 1, cause="b", draws=True).to_numpy()[0]
+    exact = fit.predict(None, "incidence", 1, cause="b", draws=True).mean().to_numpy()
+    assert np.std(found - exact) < 0.03 * exact.std()
+    assert abs(np.mean(found - exact)) < 0.03 * exact.std()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from math import prod
 from typing import Any
@@ -29,6 +29,8 @@ MAX_ANSWERS = 1_000_000
 # Past so many rows, or masses, for each draw, intervals use fewer draws.
 MANY_CELLS = 5_000
 CELLS = 500_000
+# Under draws, a slow question takes bins this much wider, in the first predictor and the others.
+COARSER, FEW_MEMBERS = (5, 25), 20
 GUIDE_DEGREE = 16
 SCALES = {"difference": (np.subtract, Range()), "ratio": (np.divide, Range(0))}
 
@@ -169,10 +171,26 @@ class Averages:
         populations = [Condensed(each, estimates, self._widths) for each in parts]
         weights = self.members.weights[chosen][None]
 
-        def quantity(draws: Draws, tilts: Floats | float = 0.0) -> Floats:
-            first, *others = (
-                self._average(each, draws, weights * (1 + tilts)) for each in populations
+        @cache
+        def coarsened(at: int) -> tuple[Condensed, Floats]:
+            """Return fewer members, and the factor that corrects their average at the estimates."""
+            widths = np.multiply(
+                self._widths, [COARSER[0]] + [COARSER[1]] * (len(self._widths) - 1)
             )
+            fewer = Condensed(parts[at], estimates, list(widths))
+            fine, rough = (
+                self._average(each, estimates, weights) for each in (populations[at], fewer)
+            )
+            return fewer, np.nan_to_num(fine / rough, nan=1, posinf=1)
+
+        def average(at: int, draws: Draws, weights: Floats) -> Floats:
+            if not (question.is_slow and draws.is_rough and populations[at].size > FEW_MEMBERS):
+                return self._average(populations[at], draws, weights)
+            fewer, factor = coarsened(at)
+            return (self._average(fewer, draws, weights) * factor).clip(*question.nature().range)
+
+        def quantity(draws: Draws, tilts: Floats | float = 0.0) -> Floats:
+            first, *others = (average(at, draws, weights * (1 + tilts)) for at in range(len(parts)))
             return np.hstack([compare(each, first) for each in others]) if compare else first
 
         nature = question.nature()

@@ -91,11 +91,12 @@ class FirstEvent(Feature):
     def __init__(self, family: Competing, kind: str, at: Any, given: Any) -> None:
         super().__init__(family, kind, at, given)
         self.cost *= family.leads
+        self.is_slow = self.kind.range is None or self.kind.cost > 1
 
     def _law(self, predictors: list[Floats], tolerance: float, is_mixed: bool = False) -> Law:
         law = first_event_law(self.family, predictors, tolerance or EXACT)
-        is_slow = self.kind.cost > 1 or self.kind.needs_mean
-        if is_slow and len(law.values) <= MOST_INTERPOLATED:
+        is_integral = self.kind.cost > 1 or self.kind.needs_mean
+        if is_integral and len(law.values) <= MOST_INTERPOLATED:
             return Interpolated(law.family, law.values, tolerance or EXACT)
         return law
 
@@ -126,7 +127,8 @@ class OfCauses(FirstEvent):
             self.points = self.labels
             if times is not None:
                 self.points = pd.MultiIndex.from_product([self.labels, times])
-        self.cost *= 10 if kind == "incidence" else 1
+        self.is_slow = kind == "incidence"
+        self.cost *= 10 if self.is_slow else 1
 
     def about(self, outcome: str) -> dict[str, Any]:
         """Add the cause, if there is only one, and `at`, if that is one number."""

@@ -20,12 +20,14 @@ class Question(ABC):
         The options, such as ``at``, that name a column, with its name.
     cost : int
         About how many masses one value costs.
+    is_slow : bool
+        Whether the values are positive, and too slow to find for every row under every draw.
     """
 
     name: str
     points: pd.Index | None = None
     columns: dict[str, str]
-    cost = 1
+    cost, is_slow = 1, False
 
     @property
     def width(self) -> int:
