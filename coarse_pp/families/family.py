@@ -237,6 +237,10 @@ class Family(ABC):
         """Explain a search that ended at `eta`, with some coefficients `flat` or gone `far`."""
         return None
 
+    def is_strained(self, values: PerParameter) -> Any:
+        """Mark the values that are valid only because the family mends them."""
+        return False
+
     def problems(self, sets: Any, weights: Floats, fitted: Callable[[], PerParameter]) -> list[str]:
         """List the family's own doubts about a fit, whose predictors `fitted` computes."""
         return []

@@ -16,7 +16,13 @@ from coarse_pp.families.constants import stand_ins
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.transformation import HAZARD, ODDS, Scale, Terms
 from coarse_pp.families.univariate import Univariate
-from coarse_pp.kernels.splines import NARROW, spline_ends, spline_heights, spline_inverse
+from coarse_pp.kernels.splines import (
+    LEAST_SLOPE,
+    NARROW,
+    spline_ends,
+    spline_heights,
+    spline_inverse,
+)
 
 type Knots = int | Sequence[float] | None
 
@@ -201,6 +207,15 @@ class Spline(Univariate):
         columns = np.array([each.ravel() for each in others])
         logs = spline_inverse(self._logs, self._table, columns, heights.flatten())
         return np.exp(logs + self.origin).reshape(heights.shape)
+
+    def is_strained(self, values: PerParameter) -> Any:
+        """Mark the values at which the spline is lifted somewhere."""
+        logs = np.interp(
+            np.arange(0, len(self._logs) - 0.9, 0.125), range(len(self._logs)), self._logs
+        )
+        logs = (logs + self.origin).reshape(-1, *[1] * max(map(np.ndim, values[1:])))
+        slopes = self.heights(np.exp(logs), values[1:])[1] + logs
+        return np.any(slopes < math.log(2 * LEAST_SLOPE), axis=0)
 
     def lacks_mean(self, *values: Floats) -> Any:
         """Mark the values at which the last piece is too flat."""

@@ -25,6 +25,8 @@ VAGUE, BIASED = 500**-0.5, 0.15
 URGENT = 0.15
 # Wald's also fail if, two standard errors out, the log-likelihood is this far from its quadratic.
 SKEWED = 0.25
+# They cannot be, if no row's predictors move by more than this on the way.
+STRAIGHT = 0.05
 # The Hessians that one profile costs, and the seconds that all of them may.
 HESSIANS, MOST_SECONDS = 15, 10.0
 # The rise in r from node to node, and the score at which a side ends: that of a 99.7% interval.
@@ -117,8 +119,9 @@ def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict
     is_urgent = is_spread & (errors > units * min(URGENT, 1 / len(mode.point)))
     for at in np.flatnonzero(~needed & (errors > 0) & _is_affordable(surface, 1)):
         # A rare level is vague only in a few rows.
-        drop = mode.value - surface.target(mode.point + root @ (2 * white[at] / errors[at]))[0]
-        needed[at] = not abs(drop - 2) < SKEWED
+        step = root @ (2 * white[at] / errors[at])
+        if not surface.reach or surface.reach(step) > STRAIGHT:
+            needed[at] = not abs(mode.value - surface.target(mode.point + step)[0] - 2) < SKEWED
     choices = [each for each in (needed, needed & is_spread) if _is_affordable(surface, sum(each))]
     chosen = choices[0] if choices else is_urgent & (is_spread.sum() <= 2)
     places = np.flatnonzero(chosen).tolist()

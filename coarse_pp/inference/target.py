@@ -164,6 +164,8 @@ class Surface:
         The coordinates that scale with a sigma, if the model has one.
     has_wall : bool
         Whether an extreme row bounds the estimates on one side, so that no Wald interval is safe.
+    reach : callable or None
+        Gives the most by which a step moves any row's predictors, in internal units.
     """
 
     target: Target
@@ -174,6 +176,7 @@ class Surface:
     correction: float = np.inf
     funnel: Funnel | None = None
     has_wall: bool = False
+    reach: Callable[[Floats], float] | None = None
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

@@ -45,7 +45,8 @@ def risk_sums(
         at_risk -= gone
         if not at_risk:
             sums[:], shift = 0.0, -math.inf
-        for i in entries[entry + 1 : last + 1 if at_risk else 0]:
+        for place in range(entry + 1, last + 1 if at_risk else 0):
+            i = entries[place]
             risk = weights[i] * math.exp(eta[i] - shift)
             sums[0] -= risk
             for j in range(1, width):
@@ -62,7 +63,8 @@ def risk_sums(
             for j in range(width):
                 part = weights[i] * risks[i] * (columns[j - 1, i] if j else 1.0)
                 sums[j] += part
-                dying[j, time] += part * is_event[i]
+                if is_event[i]:
+                    dying[j, time] += part
         at_risk, shifts[time] = at_risk + first - row, shift
         for j in range(width):
             totals[j, time] = sums[j]
@@ -78,13 +80,13 @@ def tied_sums(totals: NDArray, dying: NDArray, ties: NDArray, events: NDArray) -
     """
     out = np.zeros((6, len(ties)))
     for time in range(len(ties)):
-        count, done = ties[time], 0.0
+        count, each, done = ties[time], 1 / ties[time], 0.0
         while done < count:
             size = max(math.floor(BLOCK * (count - done)), 1.0)
-            nodes, reach = 1 if size == 1 else 2, math.sqrt((size * size - 1) / 12)
-            weight = events[time] / count * size / nodes
+            nodes, reach = (1, 0.0) if size == 1 else (2, math.sqrt((size * size - 1) / 12))
+            weight = events[time] * each * (size / 2 if nodes == 2 else 1.0)
             for node in range(nodes):
-                f = (done + (size - 1) / 2 + (2 * node - 1) * reach) / count
+                f = (done + (size - 1) / 2 + (2 * node - 1) * reach) * each
                 inverse = 1 / (totals[time] - f * dying[time])
                 once, twice = weight * inverse, weight * inverse * inverse
                 out[0, time] -= weight * math.log(inverse)

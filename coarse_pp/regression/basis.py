@@ -131,6 +131,10 @@ class Basis:
         resistant = Basis(self.predictor, self._fixed, self.resistant_weights)
         return np.maximum(effects, resistant.unit_effects())
 
+    def reach(self, step: Floats) -> float:
+        """Return the most by which a step moves the predictor, in its unit."""
+        return float(np.abs(self.columns @ step).max()) / self.unit
+
     def pull_back(self, slopes: Floats) -> Floats:
         """Turn weighted slopes in each row's predictor into slopes in the point."""
         return slopes @ self.columns

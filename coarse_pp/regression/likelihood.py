@@ -64,6 +64,12 @@ class Likelihood:
         pairs = zip(self.bases, moves, strict=True)
         return np.concatenate([basis.project(move) for basis, move in pairs])
 
+    def reach(self, step: Floats) -> float:
+        """Return the most by which a step moves any predictor, in that predictor's unit."""
+        return max(
+            basis.reach(step[part]) for basis, part in zip(self.bases, self.parts, strict=True)
+        )
+
     def rows(self, eta: PerParameter) -> Floats:
         """Return each row's log mass and its slopes in the predictors."""
         return self.family.rows(self.sets, eta)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import exprel
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.groups.working_model import WorkingModel
 from coarse_pp.regression.specification import Regression
@@ -29,6 +29,7 @@ def plausible_draws(
     values, free = draws.values.copy(), free_columns(regression, uncertainty)[0]
     if uncertainty.profiles and uncertainty.is_balanced and not regression.spreads:
         values += _skew(regression, uncertainty)
+    _relax(regression, values, estimates)
     if regression.limited:
         _make_reciprocal_normal(uncertainty, values, names.index(regression.limited.name))
     powers = {each.name: each.power for each in family.parameters if each.power}
@@ -71,6 +72,20 @@ def plausible_draws(
     for some in blocks(*effects.shape[:2]):
         effects[some, :, 0] += model.effect_moves(moves[some], beyond[some])
     return Draws(values, [effects])
+
+
+def _relax(regression: Regression, values: Floats, estimates: Draws) -> None:
+    """Pull towards the estimates the draws that strain the family, as a spline that falls does."""
+    family, rows = regression.family, slice(None, None, len(regression.dataset.weights) // 8 + 1)
+
+    def is_strained(some: Floats) -> Mask:
+        found = family.is_strained(family.natural(regression.eta(estimates.at(some), rows)))
+        return np.atleast_2d(found).any(axis=1)
+
+    if not family.proportional or is_strained(estimates.values).any():
+        return
+    while (chosen := is_strained(values)).any():
+        values[chosen] = (values[chosen] + estimates.values) / 2
 
 
 def free_columns(regression: Regression, uncertainty: Uncertainty) -> list[Indices]:

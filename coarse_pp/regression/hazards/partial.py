@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from coarse_pp.formula.design import STRATUM
 from coarse_pp.inference.newton import follow, maximise
 from coarse_pp.kernels.risk_sets import exposures, risk_sums, tied_sums
 from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
+from coarse_pp.results.draws import blocks
 
 # A large table's search starts from that of about so many of its rows.
 PILOT_ROWS = 25_000
@@ -67,7 +69,9 @@ class _Sums(NamedTuple):
 
     def between(self, first: int) -> Floats:
         """Weigh the columns' sums by two of `tied`: from 1 for means, or 3 for those over risk."""
-        return self.tied[first] * self.totals[1:] - self.tied[first + 1] * self.dying[1:]
+        found, tied = self.tied[first] * self.totals[1:], np.flatnonzero(self.tied[first + 1])
+        found[:, tied] -= self.tied[first + 1, tied] * self.dying[1:, tied]
+        return found
 
 
 class PartialLikelihood(StepLikelihood):
@@ -84,6 +88,7 @@ class PartialLikelihood(StepLikelihood):
 
     def _use(self, sets: RiskSets) -> None:
         self.sets, self.events = sets, sets.of_events(self.weights)
+        self.seen = self.weights * sets.is_event
         self.ties = (
             np.ceil(sets.of_events(self.people) - 1e-6).clip(1)
             if self.is_efron
@@ -109,15 +114,15 @@ class PartialLikelihood(StepLikelihood):
         if not (mode := maximise(pilot, origin, 10, 1e-3)).converged:
             return origin
         scale = self.events.sum() / pilot.events.sum()
-        return follow(self, type(mode)(mode.point, 0.0, scale * mode.precision, True))
+        return follow(self, replace(mode, precision=scale * mode.precision), 3)
 
     @np.errstate(all="ignore")
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
-        sums, is_event = self._sums(point, self.columns[:0]), self.sets.is_event
-        value = (self.weights * is_event) @ (sums.eta - sums.shifts[self.sets.stop - 1])
-        residuals = is_event - self._exposures(sums, *sums.tied[1:3])
-        return value - sums.tied[0].sum(), self.columns @ (self.weights * residuals)
+        sums = self._sums(point, self.columns[:0])
+        value = self.seen @ sums.eta - self.events @ sums.shifts - sums.tied[0].sum()
+        expected = self.weights * self._exposures(sums, *sums.tied[1:3])
+        return value, self.columns @ (self.seen - expected)
 
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
@@ -131,11 +136,14 @@ class PartialLikelihood(StepLikelihood):
 
     def trend(self, point: Floats, by_row: bool) -> Trend:
         """Let the effects vary with one minus the Kaplan-Meier curve, as R's cox.zph does."""
-        sums, sets, clock = self._whole(point), self.sets, self._clock()
+        # The test allows for a point that is just off the top, so the search's last will do.
+        sums, sets, clock = self._whole(point, slack=1e-5), self.sets, self._clock()
         plain, once, twice = self._informations(sums, [1.0, clock, clock**2])
-        seen, score = self.weights * sets.is_event, []
-        for factor in (np.ones_like(clock), clock):
-            score.append(self.columns @ (seen * factor[sets.stop - 1]) - sums.between(1) @ factor)
+        seen, means = self.seen, sums.between(1)
+        score = [
+            self.columns @ seen - means.sum(axis=1),
+            self.columns @ (seen * clock[sets.stop - 1]) - means @ clock,
+        ]
         rows = None
         if by_row:
             rows = np.hstack([self._scores(sums, each) for each in (clock**0, clock)])
@@ -174,10 +182,10 @@ class PartialLikelihood(StepLikelihood):
         tied = tied_sums(totals[0], dying[0], self.ties, self.events)
         return _Sums(eta, risks, shifts, totals, dying, tied)
 
-    def _whole(self, point: Floats) -> _Sums:
+    def _whole(self, point: Floats, slack: float = 0.0) -> _Sums:
         """Return the sums with those of the columns, which several results at one point share."""
         last = self._last
-        if last is None or not np.array_equal(last[0], point):
+        if last is None or np.any(np.abs(last[0] - point) > slack):
             self._last = last = point.copy(), self._sums(point, self.columns)
         return last[1]
 
@@ -192,11 +200,11 @@ class PartialLikelihood(StepLikelihood):
         """Sum over the events the covariance of the columns in the risk set, times each factor."""
         _, once, spared, plain, first, second = sums.tied
         means, tied, found = sums.between(3), np.flatnonzero(self.ties > 1), []
-        dying, rest = sums.dying[1:, tied], second - first**2 / plain
+        dying, rest = sums.dying[1:, tied], second[tied] - first[tied] ** 2 / plain[tied]
         for factor in factors:
             expected = self.weights * self._exposures(sums, once * factor, spared * factor)
-            total = self.columns * expected @ self.columns.T - means * (factor / plain) @ means.T
-            found.append(total - dying * (rest * factor)[tied] @ dying.T)
+            total = _squares(self.columns, expected) - _squares(means, factor / plain)
+            found.append(total - _squares(dying, rest * np.broadcast_to(factor, len(once))[tied]))
         return found
 
     def _scores(self, sums: _Sums, factor: Floats) -> Floats:
@@ -226,6 +234,13 @@ class PartialLikelihood(StepLikelihood):
         shares = np.bincount(ranks, self.events, size) / at_risk.clip(1e-300)
         curve = np.append(1, np.cumprod(1 - shares.clip(max=1)))[ranks]
         return np.average(curve, weights=self.events) - curve
+
+
+def _squares(columns: Floats, weights: Floats) -> Floats:
+    """Return the columns' weighted products, in blocks that stay in the processor's cache."""
+    parts = blocks(len(weights), min(len(columns), 16) + 1, 30_000)
+    products = (columns[:, rows] * weights[rows] @ columns[:, rows].T for rows in parts)
+    return sum(products, np.zeros((len(columns),) * 2))
 
 
 def risk_sets(dataset: Dataset) -> RiskSets | None:

@@ -51,8 +51,8 @@ class StepRegression(Regression):
     @cached_property
     def surface(self) -> Surface:
         """All that estimation needs. A profile interval would ignore a survey's design."""
-        seconds = np.inf if self.dataset.design else self.profile.seconds
-        return Surface(self.profile, self.profile.basis.parameters(), seconds=seconds)
+        seconds, basis = np.inf if self.dataset.design else self.profile.seconds, self.profile.basis
+        return Surface(self.profile, basis.parameters(), seconds=seconds, reach=basis.reach)
 
     def weighted_scores(self, values: Floats) -> Floats:
         """Return the slopes of each row's weighted share of the likelihood in the coefficients."""
@@ -70,7 +70,9 @@ class StepRegression(Regression):
 
     def maximum(self) -> Maximum:
         """Maximise the likelihood, or raise `NoEstimateError` with the reason."""
-        mode = maximise(self.profile, self.profile.start(), 100)
+        # In a large table the last step is far too short to change the curvature.
+        tolerance = 1e-11 * len(self.dataset.weights) * (len(self.dataset.weights) > 10_000)
+        mode = maximise(self.profile, self.profile.start(), 100, tolerance)
         if not np.isfinite(mode.value):
             raise ConvergenceError("The search for the baseline did not converge.")
         curvatures, axes = np.linalg.eigh(mode.precision)
