@@ -173,6 +173,8 @@ class Family(ABC):
         The parameter whose formula then lets an effect vary with time.
     has_free_baseline : bool
         Whether the baseline is a step function under maximum likelihood, and a spline otherwise.
+    has_barrier : bool
+        Whether the likelihood falls steeply to 0 at values that a sampler may step on.
     """
 
     name: str
@@ -183,7 +185,7 @@ class Family(ABC):
     restated: Mapping[str, Restated] = {}
     combined: Mapping[str, Combined] = {}
     proportional = time_parameter = ""
-    has_free_baseline = False
+    has_free_baseline = has_barrier = False
     anything = "any value"
     why_flat = "the intervals are too wide, or too much alike, to prefer one value to another"
 

@@ -67,9 +67,6 @@ class FreeBaseline(Univariate):
     def __post_init__(self) -> None:
         vars(self).update(proportional=self.scale.name, ratios={self.scale.name: None})
 
-    def __repr__(self) -> str:
-        return self.spelling
-
     def __reduce__(self) -> tuple:
         return (cox, (self.ties,)) if self.ties else (proportional_odds, ())
 

@@ -74,7 +74,7 @@ class TailWeight(Shape):
         return math.log(10), 1.25
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LocationScale(Univariate):
     """A family whose masses are those of an interval op, with ``mu`` as its first parameter.
 

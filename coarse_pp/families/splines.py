@@ -84,7 +84,7 @@ def read_knots(knots: Any) -> int | tuple[float, ...] | None:
     return tuple(times.tolist())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Spline(Univariate):
     """The predictor, plus a line in log time, plus curves that are ever less smooth.
 
@@ -105,6 +105,7 @@ class Spline(Univariate):
     is_free: bool = False
 
     floor, direction, is_quick, time_parameter = 0.0, -1, True, "log_time"
+    has_barrier = True
     why_no_mean = "last piece rises too slowly"
     why_flat = "the times are too few, or too coarse, for so many knots and terms"
 
@@ -125,9 +126,6 @@ class Spline(Univariate):
 
     def __hash__(self) -> int:
         return hash(self.spelling)
-
-    def __repr__(self) -> str:
-        return self.spelling
 
     def __reduce__(self) -> tuple:
         from coarse_pp.families.spelling import get_family
@@ -210,9 +208,7 @@ class Spline(Univariate):
 
     def is_strained(self, values: PerParameter) -> Any:
         """Mark the values at which the spline is lifted somewhere."""
-        logs = np.interp(
-            np.arange(0, len(self._logs) - 0.9, 0.125), range(len(self._logs)), self._logs
-        )
+        logs = np.linspace(self._logs[:-1], self._logs[1:], 9)
         logs = (logs + self.origin).reshape(-1, *[1] * max(map(np.ndim, values[1:])))
         slopes = self.heights(np.exp(logs), values[1:])[1] + logs
         return np.any(slopes < math.log(2 * LEAST_SLOPE), axis=0)

@@ -38,6 +38,9 @@ class Univariate(Family):
     floor, ceiling, centre, why_no_mean = -np.inf, np.inf, "", "tails are too heavy"
     is_quick = may_never_fail = False
 
+    def __repr__(self) -> str:
+        return self.spelling
+
     @property
     def spelling(self) -> str:
         """The text that stands for the family in a command or a saved file."""

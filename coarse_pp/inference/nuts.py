@@ -16,6 +16,8 @@ MAX_DRAWS = 10_000_000
 # Pairs of (target acceptance, tuning steps). Whitening leaves little to tune, so the first is
 # short. The second takes smaller steps, and runs only if the first diverges.
 ATTEMPTS = ((0.85, 300), (0.99, 1000))
+# Of the slopes in whitened coordinates, where those of a normal distribution are about 1.
+STEEPEST = 8.0
 # Tried before those if the log density is within this of the mode's quadratic, 3 deviations out.
 # Long steps are safe there, and give the most effective draws for each gradient.
 NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, (0.65, 100)
@@ -33,6 +35,7 @@ class Sampling:
     cores: int | None = None
     seed: int | None = None
     progressbar: bool = True
+    has_barrier: bool = False
 
     def __post_init__(self) -> None:
         if self.seed is None or isinstance(self.seed, np.random.Generator):
@@ -66,7 +69,9 @@ def sample(
     def log_density(white: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
             value, gradient = target(mode.point + mixed(white, root.T))
-            return value, mixed(gradient, root)
+            gradient = mixed(gradient, root)
+        # Any force leaves the sampler exact, and a bounded one does not throw it off a barrier.
+        return value, gradient.clip(-STEEPEST, STEEPEST) if sampling.has_barrier else gradient
 
     def first_point(seed: int) -> Floats:
         # Starts spread wider than the posterior, or R-hat could not see a chain that is stuck;

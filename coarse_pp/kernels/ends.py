@@ -6,7 +6,6 @@ from functools import cache
 
 from numpy.typing import NDArray
 
-from coarse_pp.kernels.derivatives import _heights_and_gaps
 from coarse_pp.kernels.interval import Recipe
 from coarse_pp.kernels.jit import kernel
 
@@ -27,16 +26,15 @@ def ends_kernel(recipe: Recipe) -> Callable[..., None]:
                 continue
             if a[i] == b[i]:
                 out[0, i], out[2, i] = -pulls[i], -law.bend(a[i], 0.0)
-            elif b[i] - a[i] < math.inf:
-                found = _heights_and_gaps(law, 0.0, a[i], b[i], b[i] - a[i], logs[i], -pulls[i])
-                if found[0] > 0:
-                    out[0, i], out[2, i] = -found[0], max(-found[0] * found[2], 0.0)
-                if found[1] > 0:
-                    out[1, i], out[3, i] = found[1], max(found[1] * found[3], 0.0)
-                out[4, i] = -out[0, i] * out[1, i]
-            elif pulls[i]:  # With one end open, the other has the whole slope.
-                side = int(b[i] < math.inf)
-                slope = law.density(b[i] if side else a[i], 0.0)[1]
-                out[side, i], out[2 + side, i] = -pulls[i], max(pulls[i] * (pulls[i] + slope), 0.0)
+                continue
+            for side, sign, end in ((0, -1.0, a[i]), (1, 1.0, b[i])):
+                if abs(end) < math.inf:
+                    density, slope, _ = law.density(end, 0.0)
+                    # With one end open, the other has the whole slope.
+                    is_alone = b[i] - a[i] == math.inf
+                    out[side, i] = -pulls[i] if is_alone else sign * math.exp(density - logs[i])
+                    if out[side, i]:
+                        out[2 + side, i] = max(-out[side, i] * (pulls[i] + slope), 0.0)
+            out[4, i] = -out[0, i] * out[1, i]
 
     return fill

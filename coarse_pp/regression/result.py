@@ -12,6 +12,7 @@ from coarse_pp.data.counts import Counts, count_values
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.splines import Spline
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.bounds import bounds
@@ -163,6 +164,7 @@ class RegressionFit(AnsweringFit[Univariate]):
         -------
         DataFrame
             The score test's chi-squared ``statistic``, its ``df`` and the ``p_value``, by term.
+            If there are several terms, the row ``GLOBAL`` tests them together.
         """
         return proportionality(self.regression, self.parameter_estimates, self.fixed)
 
@@ -226,6 +228,13 @@ class RegressionFit(AnsweringFit[Univariate]):
 
     def _question(self, kind: str | None, at: Any, given: Any) -> Feature:
         return Feature(self.family, "mean" if kind is None else kind, at, given)
+
+    def _data_lines(self) -> list[str]:
+        if not isinstance(spline := getattr(self.family, "base", self.family), Spline):
+            return super()._data_lines()
+        knots = ", ".join(f"{each:.4g}" for each in np.ravel(spline.knots or ()))
+        line = f"Spline: knots at {knots}. Log time is 0 at {np.exp(spline.origin):.4g}."
+        return [*super()._data_lines(), line]
 
     def _counts(self) -> dict[str, Counts]:
         dataset, support = self.dataset, (self.family.floor, self.family.ceiling)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from coarse_pp.data.intervals import finite_span, subtraction_error
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import STRATUM
-from coarse_pp.inference.newton import follow, maximise
+from coarse_pp.inference.newton import maximise
 from coarse_pp.kernels.risk_sets import exposures, risk_sums, tied_sums
 from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
 from coarse_pp.results.draws import blocks
@@ -113,8 +112,13 @@ class PartialLikelihood(StepLikelihood):
         pilot._use(own)
         if not (mode := maximise(pilot, origin, 10, 1e-3)).converged:
             return origin
-        scale = self.events.sum() / pilot.events.sum()
-        return follow(self, replace(mode, precision=scale * mode.precision), 3)
+        point, precision = mode.point, mode.precision * self.events.sum() / pilot.events.sum()
+        for _ in range(2):
+            step = np.linalg.solve(precision, self(point)[1])
+            if not self.basis.reach(step) < 1:  # The few rows are no guide, as with a rare level.
+                return origin
+            point = point + step
+        return point
 
     @np.errstate(all="ignore")
     def __call__(self, point: Floats) -> tuple[float, Floats]:
@@ -137,7 +141,7 @@ class PartialLikelihood(StepLikelihood):
     def trend(self, point: Floats, by_row: bool) -> Trend:
         """Let the effects vary with one minus the Kaplan-Meier curve, as R's cox.zph does."""
         # The test allows for a point that is just off the top, so the search's last will do.
-        sums, sets, clock = self._whole(point, slack=1e-5), self.sets, self._clock()
+        sums, sets, clock = self._whole(point, slack=1e-4), self.sets, self._clock()
         plain, once, twice = self._informations(sums, [1.0, clock, clock**2])
         seen, means = self.seen, sums.between(1)
         score = [

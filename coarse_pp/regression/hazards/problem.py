@@ -71,7 +71,7 @@ class StepRegression(Regression):
     def maximum(self) -> Maximum:
         """Maximise the likelihood, or raise `NoEstimateError` with the reason."""
         # In a large table the last step is far too short to change the curvature.
-        tolerance = 1e-11 * len(self.dataset.weights) * (len(self.dataset.weights) > 10_000)
+        tolerance = 1e-9 * len(self.dataset.weights) * (len(self.dataset.weights) > 10_000)
         mode = maximise(self.profile, self.profile.start(), 100, tolerance)
         if not np.isfinite(mode.value):
             raise ConvergenceError("The search for the baseline did not converge.")

@@ -1,5 +1,7 @@
 """A score test of each term, against an effect that varies with time."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
@@ -19,6 +21,7 @@ from coarse_pp.results.uncertainty import p_value
 FALSE_ALARMS = 0.01
 # Directions with less than this share of their information left cannot be tested.
 NEGLIGIBLE = 1e-8
+TOGETHER = "GLOBAL"
 
 
 def proportionality(regression: Regression, estimates: Draws, fixed: dict) -> pd.DataFrame:
@@ -42,7 +45,8 @@ def proportionality(regression: Regression, estimates: Draws, fixed: dict) -> pd
         # A term's own direction moves only its own coefficients.
         directions = np.zeros((matrix.shape[1], len(matrix)))
         directions[:, free] = np.linalg.inv(matrix[free])
-        for term, columns in terms.items():
+        together = {TOGETHER: [*chain(*terms.values())]} if len(terms) > 1 else {}
+        for term, columns in (terms | together).items():
             rows[term] = _test(regression, trend, np.linalg.qr(directions[:, columns])[0])
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})
@@ -58,7 +62,8 @@ def proportionality_problems(regression: Regression, estimates: Draws, fixed: di
 
 def proportionality_doubt(family: Family, table: pd.DataFrame) -> str | None:
     """Word the p-values that are too small for chance, among so many terms."""
-    if not len(found := table["p_value"][table["p_value"] * len(table) < FALSE_ALARMS]):
+    values = table["p_value"].drop(TOGETHER, errors="ignore")
+    if not len(found := values[values * len(values) < FALSE_ALARMS]):
         return None
     shown = listing(f"{term} (p = {value:.1g})" if value else term for term, value in found.items())
     return (

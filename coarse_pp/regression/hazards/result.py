@@ -104,6 +104,14 @@ class StepFit(RegressionFit):
         return isinstance(self.regression.profile, PartialLikelihood)
 
     @property
+    def bic(self) -> float:
+        """The Bayesian information criterion. That of a partial likelihood counts the events."""
+        events = self._weights @ self.dataset.observed.is_exact
+        return (
+            float(np.log(events) * self._size - 2 * self.loglik) if self.is_partial else super().bic
+        )
+
+    @property
     def model(self) -> NoReturn:  # type: ignore[override]
         """A step baseline has no PyMC model."""
         raise DataError("A step baseline has no PyMC model. That of method='map' is a spline.")

@@ -10,7 +10,7 @@ from coarse_pp.data.counts import WORDS
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.hazards.proportionality import plural, proportionality_doubt
+from coarse_pp.regression.hazards.proportionality import TOGETHER, plural, proportionality_doubt
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time, response_calls
@@ -171,7 +171,7 @@ def _proportionality(fit: RegressionFit) -> list[Section]:
     question = f"Are the {plural(fit.family)} proportional?"
     if doubt := proportionality_doubt(fit.family, table):
         finding = Finding(question, "warning", doubt)
-    elif len(unsure := table.index[table["p_value"] < 0.05]):
+    elif len(unsure := table.index[table["p_value"] < 0.05].drop(TOGETHER, "ignore")):
         answer = f"The effect of {listing(unsure)} may change with time, but chance could do this."
         finding = Finding(question, "note", answer)
     else:

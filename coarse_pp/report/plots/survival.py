@@ -82,6 +82,8 @@ def survival(
                 _band(ax, curve, grid, scores, colour)
     else:
         grid = np.unique(grid.round().clip(0)) if fit.family.discrete else grid
+        if fit.family.has_free_baseline:  # Its steps need more points than a smooth curve.
+            grid = np.interp(np.arange(0, len(grid) - 1, 0.125), range(len(grid)), grid)
         step: Any = "post" if fit.family.discrete else None
         for group, colour in zip(groups, colours, strict=False):
             estimate, lower, upper = _adjusted(group, grid, prob, band)
@@ -131,7 +133,11 @@ def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
     if fit.method == "nuts" or fit.uncertainty.is_endless:
         return found(grid)
     curves = found(grid, "wald")
-    if band and len(inner := np.flatnonzero(((curves > 1e-6) & (curves < 1 - 1e-6)).all(axis=0))):
+    if (
+        band
+        and not fit.family.has_free_baseline
+        and len(inner := np.flatnonzero(((curves > 1e-6) & (curves < 1 - 1e-6)).all(axis=0)))
+    ):
         knots = inner[np.unique((np.linspace(0, 1, KNOTS) ** 1.5 * (len(inner) - 1)).astype(int))]
         limits = found(grid[knots])[1:].clip(1e-12, 1 - 1e-12)
         for end, gaps in zip(curves[1:], logit(limits) - logit(curves[1:, knots]), strict=True):
