@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.errors import DataError, choice, suggestion
+from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.spelling import get_family
@@ -28,7 +28,7 @@ from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
-from coarse_pp.regression.hazards.problem import StepRegression
+from coarse_pp.regression.hazards.problem import NO_STEPS, StepRegression
 from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
@@ -201,7 +201,13 @@ def fit(
         if isinstance(dataset.observed, Failures):
             return CompetingFit(**_solved(competing_regression(family, dataset), options))
         if family.has_free_baseline and method == "mle" and takes_steps(dataset):
-            return StepFit(**_solved(StepRegression(family, for_steps(dataset)), options))
+            steps = StepRegression(family, for_steps(dataset))
+            try:
+                return StepFit(**_solved(steps, options))
+            except (NoEstimateError, ConvergenceError):
+                if not steps.may_degenerate:
+                    raise
+            dataset = replace(dataset, notes=[*dataset.notes, NO_STEPS])
         return RegressionFit(**_solved(Regression(*for_rows(family, dataset)), options))
     if family.adapted(Intervals([1.0], [1.0]), np.ones(1)) != family:
         raise DataError(

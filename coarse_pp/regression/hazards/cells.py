@@ -1,4 +1,4 @@
-"""The intervals on which a step baseline can rise: Turnbull's, with Frydman's for truncation."""
+"""The intervals on which a step baseline can rise: Turnbull's, with Frydman's for late entry."""
 
 import numpy as np
 
@@ -14,8 +14,8 @@ FIRST_RISES = 30
 class Cells:
     """The cells of all strata, and the *nodes* between them, at which a baseline has its levels.
 
-    A stratum's first and last nodes are infinite. Each row has a *term* for its set and, if it is
-    truncated, one for its window, each of which runs from a node to a later one.
+    A stratum's first and last nodes are infinite. Each row has a *term* for its set and, if it
+    entered late, one for its window, each of which runs from a node to a later one.
 
     Attributes
     ----------
@@ -29,7 +29,7 @@ class Cells:
 
     def __init__(self, dataset: Dataset) -> None:
         observed, window, count = dataset.observed, dataset.window, len(dataset.weights)
-        ends = [end for each in (observed, window) if each for end in (each.lower, each.upper)]
+        ends = [observed.lower, observed.upper, *([window.lower] if window else [])]
         times, ranks = np.unique(np.concatenate(snap_ties(*ends)), return_inverse=True)
         # Half a rank before an exact time, its set begins. A lower end of 0 is open.
         places, strata = 2 * ranks.reshape(-1, count) + 2, dataset.others[STRATUM].offset
@@ -49,20 +49,28 @@ class Cells:
         self.lower[~self.is_first] = times[(starts % stride + 1) // 2]
         self.upper[~self.is_first] = times[stops % stride // 2]
 
-        left = (np.searchsorted(starts, keys[::2]) + strata).ravel()
-        right = (np.searchsorted(stops, keys[1::2], "right") + strata).ravel()
-        terms = np.flatnonzero(~(self.is_first[left] & self.is_last[right]))
-        self.left, self.right, self.owners = left[terms], right[terms], terms % count
-        self.signs = np.where(terms < count, 1.0, -1.0)
+        left = np.searchsorted(starts, keys[::2]) + strata
+        right = np.searchsorted(stops, keys[1], "right") + strata
+        last = np.flatnonzero(self.is_last)[strata]
+        entry = left[1] if window else last - np.diff(firsts)[strata]
+        # A row whose set is its whole window says nothing.
+        rows = np.flatnonzero((left[0] > entry) | (right < last))
+        late = rows[~self.is_first[entry[rows]]]
+        self.left, self.right = (
+            np.append(left[0, rows], entry[late]),
+            np.append(right[rows], last[late]),
+        )
+        self.owners, self.is_truncated = np.append(rows, late), bool(len(late))
+        self.signs = np.repeat([1.0, -1.0], [len(rows), len(late)])
         self.is_inner = ~(self.is_first | self.is_last)
-        self.is_needed = ~self.is_inner | np.roll(self.is_first, 1)
-        self.is_needed[self.right[self.right == self.left + 1]] = True
+        self.is_needed = ~self.is_inner | (np.roll(self.is_first, 1) & (not self.is_truncated))
+        self.is_needed[right[rows][right[rows] == left[0, rows] + 1]] = True
 
     def shares(self, weights: Floats) -> Floats:
         """Return a rough distribution function, with few rises, that gives every set some mass."""
         size, is_set = len(self.strata), self.signs > 0
         left, right, weights = self.left[is_set], self.right[is_set], weights[is_set]
-        rises = self.is_needed.copy()
+        rises = self.is_needed | np.roll(self.is_first, 1)
         rises[:: max(size // FIRST_RISES, 1)] = True
         while (bare := np.equal(*np.cumsum(rises)[[left, right]])).any():
             rises[np.unique(right[bare])[::4]] = True
@@ -84,8 +92,8 @@ _SIDES = ("prepend", "append")
 
 
 def _cells(keys: Indices, stride: int) -> tuple[Indices, Indices]:
-    """Find where an end that favours later mass is next before one that favours earlier mass."""
-    opening, closing = (np.unique(keys[:4][each[: len(keys) // 2]]) for each in ([0, 3], [1, 2]))
+    """Find where a set begins next before one ends or a row enters."""
+    opening, closing = np.unique(keys[0]), np.unique(keys[1:])
     starts = opening[np.searchsorted(opening, closing) - 1]
     is_cell: Mask = (starts < closing) & (starts // stride == closing // stride)
     is_cell[1:] &= starts[1:] >= closing[:-1]

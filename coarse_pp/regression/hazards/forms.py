@@ -16,8 +16,12 @@ MOST_SMOOTH_STRATA = 30
 
 
 def takes_steps(dataset: Dataset) -> bool:
-    """Tell whether a baseline can be a step function: nothing varies by group or with time."""
-    return not (dataset.groups or dataset.others.keys() - {STRATUM})
+    """Tell whether a baseline can be a step function: nothing varies by group or with time.
+
+    Under right truncation its likelihood is often greatest with all the mass beyond the windows.
+    """
+    is_cut = dataset.window is not None and np.any(dataset.window.upper < np.inf)
+    return not (is_cut or dataset.groups or dataset.others.keys() - {STRATUM})
 
 
 def for_steps(dataset: Dataset) -> Dataset:

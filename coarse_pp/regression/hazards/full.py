@@ -12,21 +12,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.families.transformation import Scale, Terms
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.hazards.cells import Cells
-from coarse_pp.regression.hazards.network import Links, Network
+from coarse_pp.regression.hazards.network import UNSETTLED, Links, Network, rising_move
 from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
 
-MOST_STEPS, MOST_HALVINGS = 200, 30
+MOST_STEPS, MOST_HALVINGS, MOST_FAILURES = 100, 20, 8
 # The gain of a step that is taken without being tried, and the most that a search may leave.
 TOLERANCE, UNFINISHED = 1e-8, 1e-4
-# The shares of the windows' curvature to try. With none, the matrix is positive definite.
-DAMPINGS = (1.0, 0.999, 0.99, 0.9, 0.0)
+# The curvature that holds a level still, and what stands for a cumulative hazard of 0.
+HELD, LEAST = 1e30, 1e-13
 
 
 class Beside(NamedTuple):
@@ -59,28 +58,18 @@ class State:
         found = np.bincount(cells.left, left * self.weights, size)
         return found + np.bincount(cells.right, right * self.weights, size)
 
-    def links(self, damping: float) -> Links:
-        """Return minus the second derivatives in the levels."""
+    @cached_property
+    def links(self) -> Links:
+        """Minus the second derivatives in the levels. An infinite level is held still."""
         cells, terms = self.cells, self.terms
-        shares = np.where(cells.signs < 0, damping, 1) if damping < 1 else 1
-        grounds = self.at_nodes(terms.bend_a * shares, terms.bend_b * shares)
-        tied, ties = np.flatnonzero(terms.tie), terms.tie * self.weights * shares
-        # An infinite level has no curvature, and neither has one that is on its way there.
-        grounds += np.where(cells.is_inner, 1e-14, 1)
-        return Links(cells.left[tied], cells.right[tied], ties[tied], grounds)
+        grounds = np.where(cells.is_inner, self.at_nodes(terms.bend_a, terms.bend_b), HELD)
+        tied = np.flatnonzero(terms.tie)
+        return Links(cells.left[tied], cells.right[tied], (terms.tie * self.weights)[tied], grounds)
 
     @cached_property
     def has_rise(self) -> Mask:
         """Marks the nodes that differ from the one before."""
         return self.cells.is_needed | (self.levels != np.roll(self.levels, 1))
-
-    def network(self, blocks: Indices) -> tuple[Network, Links]:
-        """Factor the curvature in some blocks of nodes. Return also that in the nodes."""
-        for damping in DAMPINGS:
-            with suppress(LinAlgError):
-                links = self.links(damping)
-                return Network(links.merged(blocks)), links
-        raise ConvergenceError("The search for the baseline did not converge.")
 
     def solve(self, values: Floats) -> Floats:
         """Divide by the curvature, as far as the present rises let the levels move."""
@@ -90,48 +79,74 @@ class State:
     @cached_property
     def _present(self) -> tuple[Indices, Network]:
         blocks = np.cumsum(self.has_rise) - 1
-        return blocks, self.network(blocks)[0]
+        return blocks, Network.of(self.links.merged(blocks))
 
-    def moves(self) -> list[tuple[Floats, float]]:
-        """Return Newton's move of the levels and the convex minorant's, each with its gain."""
+    @cached_property
+    def _quadratic(self) -> tuple[Floats, Floats, Links]:
+        """The coordinates of the search, with the slopes and the curvature in them.
+
+        They are the levels or, with late entry, their exponentials. In those a window's curvature
+        cancels its set's under proportional hazards, and the first rises can be 0.
+        """
+        is_inner, links = self.cells.is_inner, self.links
+        if not self.cells.is_truncated:
+            return np.where(is_inner, self.levels, 0), self.gradient, links
+        sizes = np.where(is_inner, np.exp(self.levels), 1)
+        left, right = sizes[links.left], sizes[links.right]
+        ties, rises, count = links.ties / left / right, right - left, len(sizes)
+        grounds = (links.grounds + self.gradient) / sizes**2
+        grounds += np.bincount(links.left, ties * rises / left, count)
+        grounds -= np.bincount(links.right, ties * rises / right, count)
+        return sizes * is_inner, self.gradient / sizes, links._replace(ties=ties, grounds=grounds)
+
+    def move(self) -> tuple[Floats, float]:
+        """Return Newton's move, or else the convex minorant's, with its gain."""
         from scipy.optimize import isotonic_regression  # slow to import
 
-        cells, gradient = self.cells, self.gradient
-        levels, heights = np.where(cells.is_inner, self.levels, 0), self.links(0.0).diagonal()
-        aims = (levels + (gradient / heights).clip(-5, 5))[cells.is_inner]
-        apart = (np.ptp(aims) + 1) * cells.strata[cells.is_inner]
-        proposed = levels.copy()
-        found = isotonic_regression(aims + apart, weights=heights[cells.is_inner])
-        proposed[cells.is_inner] = found.x - apart
+        cells, (levels, gradient, links) = self.cells, self._quadratic
+        reach = 1 + levels if cells.is_truncated else 5
+        heights = np.maximum(links.damped(0).diagonal(), np.abs(gradient) / reach)[cells.is_inner]
+        aims = levels[cells.is_inner] + gradient[cells.is_inner] / heights
+        apart, proposed = (np.ptp(aims) + 1) * cells.strata[cells.is_inner], levels.copy()
+        proposed[cells.is_inner] = isotonic_regression(aims + apart, weights=heights).x - apart
+        proposed = proposed.clip(0) if cells.is_truncated else proposed
         blocks = np.cumsum(self.has_rise | (proposed != np.roll(proposed, 1))) - 1
-        network, links = self.network(blocks)
-        pulls, firsts = np.bincount(blocks, gradient), np.flatnonzero(np.diff(blocks, prepend=-1))
-        own, move = network.links, network.solve(pulls)
-        at, has_rise, is_needed = (
-            levels[firsts],
-            np.ones(len(firsts), bool),
-            cells.is_needed[firsts],
-        )
-        with suppress(LinAlgError):
-            while (falls := has_rise & ~is_needed & (np.diff(at + move, prepend=0) < 0)).any():
-                has_rise &= ~falls
-                merged = np.cumsum(has_rise) - 1
-                move = at[has_rise][merged] - at
-                rest = np.bincount(merged, pulls - own.times(move))
-                move += Network(own.merged(merged)).solve(rest)[merged]
-        pairs = move[blocks], proposed - levels
-        return [(each, float(each @ (gradient - links.times(each) / 2))) for each in pairs]
+        firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
+        own = links.merged(blocks), np.bincount(blocks, gradient), levels[firsts]
 
-    @np.errstate(invalid="ignore")
-    def moved(self, move: Floats, is_kept: Mask) -> Floats:
-        """Move the levels. A rise that `is_kept` shrinks as its reciprocal would, never to 0."""
+        def with_gain(move: Floats) -> tuple[Floats, float]:
+            move = move * cells.is_inner
+            return move, float(move @ (gradient - links.times(move) / 2))
+
+        best = with_gain(proposed - levels)
+        for is_hasty in (True, False):
+            found = with_gain(rising_move(*own, ~cells.is_needed[firsts], is_hasty)[blocks])
+            if found[1] >= best[1]:
+                return found
+        return best
+
+    def moved(self, move: Floats) -> Floats:
+        """Make a `move`."""
+        if not self.cells.is_truncated:
+            return self._shifted(self.levels, move, self.cells.is_needed)
+        found = self._shifted(self._quadratic[0], move, self.cells.is_needed, is_from_zero=True)
+        return np.where(self.cells.is_inner, np.log(found.clip(LEAST)), self.levels)
+
+    def drifted(self, move: Floats) -> Floats:
+        """Add to the levels, without letting any rise vanish."""
+        return self._shifted(self.levels, move, self.has_rise)
+
+    def _shifted(
+        self, levels: Floats, move: Floats, is_kept: Mask, is_from_zero: bool = False
+    ) -> Floats:
+        """Add a move. A rise that `is_kept` shrinks as its reciprocal would, and so never to 0."""
         cells = self.cells
-        is_gap = cells.is_inner & np.roll(cells.is_inner, 1)
-        gaps, change = (np.where(is_gap, np.diff(x, prepend=0), 0) for x in (self.levels, move))
+        is_gap = cells.is_inner & (np.roll(cells.is_inner, 1) | is_from_zero)
+        gaps, change = (np.where(is_gap, np.diff(x, prepend=0), 0) for x in (levels, move))
         rises = np.where(is_kept & (change < 0), gaps**2 / (gaps - change), gaps + change)
         rises[~(rises > 1e-9 * gaps) & ~is_kept] = 0
-        lowest = np.roll(self.levels + move, -1)[cells.is_first]
-        return np.where(cells.is_inner, lowest[cells.strata] + cells.running(rises), self.levels)
+        lowest = 0 if is_from_zero else np.roll(levels + move, -1)[cells.is_first][cells.strata]
+        return np.where(cells.is_inner, lowest + cells.running(rises), levels)
 
     def beside(self, left: Floats, right: Floats) -> Beside:
         """Take columns that move the terms' ends, and let the levels follow them."""
@@ -172,14 +187,16 @@ class FullLikelihood(StepLikelihood):
         self.seconds = 5e-3 + 5e-6 * len(owners)
         self._best: Summit | None = None
         self._last: Summit | None = None
+        self._failures = 0
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
-        try:
-            top = self._summit(point)
-        except ConvergenceError:
-            return -np.inf, 0 * point
-        return top.state.value + top.gain, top.gradient
+        if self._failures < MOST_FAILURES:
+            with suppress(ConvergenceError):
+                top = self._summit(point)
+                return top.state.value + top.gain, top.gradient
+        self._failures += 1
+        return -np.inf, 0 * point
 
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
@@ -252,7 +269,7 @@ class FullLikelihood(StepLikelihood):
         eta, best = self.offset + point @ self.columns, self._best
         if best:
             move = (point - best.point) @ best.columns.drift
-            state = self._state(best.state.moved(move, best.state.has_rise), eta)
+            state = self._state(best.state.drifted(move), eta)
         if not best or state.value == -np.inf:
             state = self._state(self._first_levels - eta.mean(), eta)
         state, gain = self._climbed(state, eta)
@@ -267,20 +284,18 @@ class FullLikelihood(StepLikelihood):
     def _climbed(self, state: State, eta: Floats) -> tuple[State, float]:
         gain = np.inf
         for _ in range(MOST_STEPS if state.value > -np.inf else 0):
-            moves = state.moves() if self.cells.is_inner.any() else [(eta, 0.0)]
-            if (gain := max(each for _, each in moves)) < TOLERANCE + 1e-15 * abs(state.value):
+            move, gain = state.move() if self.cells.is_inner.any() else (eta, 0.0)
+            if gain < TOLERANCE + 1e-15 * abs(state.value):
                 break
-            # Newton's move can fail, if it has dropped a rise that the maximum has.
-            move, gain = max(moves, key=lambda each: each[1])
             for halvings in range(MOST_HALVINGS):
-                trial = self._state(state.moved(move / 2**halvings, self.cells.is_needed), eta)
+                trial = self._state(state.moved(move / 2**halvings), eta)
                 if trial.value > state.value + 1e-2 * gain / 2**halvings:
                     state = trial
                     break
             else:
                 break
         if not gain < UNFINISHED:
-            raise ConvergenceError("The search for the baseline did not converge.")
+            raise ConvergenceError(UNSETTLED)
         return state, max(gain, 0)
 
     @cached_property

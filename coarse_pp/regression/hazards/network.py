@@ -1,17 +1,24 @@
 """The curvature of a likelihood in the levels of a step function, which is sparse."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.sparse.linalg import LinearOperator, cg
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.errors import ConvergenceError
 
 # The multiplications that a factor may cost. It takes in as wide a band as that allows.
 BUDGET = 2e7
+# The shares of a curvature's negative part to try. With none, it is positive definite.
+DAMPINGS = (1.0, 0.999, 0.99, 0.9, 0.5, 0.0)
+MOST_DROPS = 50
+UNSETTLED = "The search for the baseline did not converge."
 
 
 class Links(NamedTuple):
@@ -32,6 +39,10 @@ class Links(NamedTuple):
         """Return the diagonal."""
         ends = (np.bincount(each, self.ties, len(self.grounds)) for each in self[:2])
         return self.grounds + sum(ends)
+
+    def damped(self, share: float) -> "Links":
+        """Keep only a share of the negative grounds."""
+        return self._replace(grounds=np.maximum(self.grounds, share * self.grounds) + 1e-14)
 
     def merged(self, blocks: Indices) -> "Links":
         """Return the matrix for levels that move together, in these rising blocks."""
@@ -61,6 +72,14 @@ class Network:
         self.factor = cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
         self.is_exact = bool(near.all())
 
+    @classmethod
+    def of(cls, links: Links) -> "Network":
+        """Factor a curvature, with as much of its negative part as leaves it positive definite."""
+        for share in DAMPINGS:
+            with suppress(LinAlgError):
+                return cls(links.damped(share))
+        raise ConvergenceError(UNSETTLED)
+
     def solve(self, values: Floats) -> Floats:
         """Divide a vector by the matrix."""
         if self.is_exact:
@@ -75,3 +94,26 @@ class Network:
     def _operators(self) -> list[LinearOperator]:
         shape = self.size, self.size
         return [LinearOperator(shape, f, dtype=float) for f in (self.links.times, self._roughly)]
+
+
+def rising_move(
+    links: Links, slopes: Floats, levels: Floats, may_fall: Mask, is_hasty: bool
+) -> Floats:
+    """Climb a quadratic, while dropping the rises between levels that would turn negative.
+
+    If it `is_hasty` it drops them all at once, which is quick and usually right. Otherwise it drops
+    the first that it meets on the way, and so never goes down.
+    """
+    has_rise, reached = np.ones(len(levels), bool), np.zeros(len(levels))
+    for _ in range(MOST_DROPS):
+        blocks = np.cumsum(has_rise) - 1
+        move = levels[has_rise][blocks] - levels
+        network = Network.of(links if has_rise.all() else links.merged(blocks))
+        move += network.solve(np.bincount(blocks, slopes - links.times(move)))[blocks]
+        before, after = (np.diff(levels + each, prepend=0) for each in (reached, move))
+        if not (falls := has_rise & may_fall & (after < 0)).any():
+            return move
+        shares = np.where(falls, before.clip(0) / (before.clip(0) - after), 1)
+        reached += shares.min() * (move - reached)
+        has_rise &= ~falls if is_hasty else shares > shares.min()
+    return reached

@@ -251,9 +251,7 @@ def risk_sets(dataset: Dataset) -> RiskSets | None:
     """Return the table's risk sets, if it has only exact and right-censored times."""
     observed, window = dataset.observed, dataset.window
     is_event = observed.is_exact
-    if not np.all(is_event | (observed.upper == np.inf)) or (
-        window is not None and np.any(window.upper < np.inf)
-    ):
+    if not np.all(is_event | (observed.upper == np.inf)):
         return None
     strata, entries = dataset.others[STRATUM].offset.astype(np.intp), window and window.lower
     return RiskSets(observed.lower.clip(-1), is_event, entries, strata)

@@ -14,6 +14,7 @@ from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.hazards.full import FullLikelihood
+from coarse_pp.regression.hazards.network import UNSETTLED
 from coarse_pp.regression.hazards.partial import PartialLikelihood, risk_sets
 from coarse_pp.regression.hazards.steps import StepLikelihood
 from coarse_pp.regression.sandwich import design_based, doubts
@@ -26,6 +27,10 @@ from coarse_pp.results.uncertainty import Uncertainty
 FLAT = 1e-5
 # Log-likelihoods this close are equal.
 TIE = 1e-5
+NO_STEPS = (
+    "The baseline is a spline, because a step function has no maximum here. That happens with late "
+    "entry, when at some time so few are at risk that all of them could have had the event."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,11 @@ class StepRegression(Regression):
         if family.ties and (sets := risk_sets(dataset)):
             return PartialLikelihood(dataset, self.fixed, sets, family.ties == "efron")
         return FullLikelihood(dataset, self.fixed, family.scale)
+
+    @property
+    def may_degenerate(self) -> bool:
+        """Whether late entry can leave the full likelihood with no maximum in the baseline."""
+        return isinstance(self.profile, FullLikelihood) and self.profile.cells.is_truncated
 
     @cached_property
     def surface(self) -> Surface:
@@ -74,7 +84,7 @@ class StepRegression(Regression):
         tolerance = 1e-9 * len(self.dataset.weights) * (len(self.dataset.weights) > 10_000)
         mode = maximise(self.profile, self.profile.start(), 100, tolerance)
         if not np.isfinite(mode.value):
-            raise ConvergenceError("The search for the baseline did not converge.")
+            raise ConvergenceError(UNSETTLED)
         curvatures, axes = np.linalg.eigh(mode.precision)
         events = self.dataset.weights @ (self.dataset.observed.upper < np.inf)
         if (flat := axes[:, curvatures < FLAT * events]).size:
