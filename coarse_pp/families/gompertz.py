@@ -20,7 +20,7 @@ class Gompertz(Univariate):
     """The hazard is ``exp(log_rate + shape * t)``. With a negative shape, some never fail."""
 
     name, floor, is_quick, may_never_fail = "gompertz", 0.0, True, True
-    direction, proportional, time_parameter = -1, "hazard", "shape"
+    direction, proportional = -1, "hazard"
     scale = HAZARD
     why_no_mean = "shape is negative, so that some never have the event"
     parameters = (

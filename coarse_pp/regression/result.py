@@ -157,7 +157,7 @@ class RegressionFit(AnsweringFit[Univariate]):
     def proportionality_check(self) -> pd.DataFrame:
         """Test each term against an effect that varies with time, as R's ``cox.zph`` does.
 
-        It checks proportional hazards under ``cox``, ``spline_hazard`` and ``gompertz``, and
+        It checks proportional hazards under ``cox`` and ``spline_hazard``, and
         proportional odds under ``proportional_odds`` and ``spline_odds``.
 
         Returns

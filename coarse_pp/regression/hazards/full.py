@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices, Mask
-from coarse_pp.errors import ConvergenceError
+from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.families.transformation import Scale, Terms
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.hazards.cells import Cells
@@ -181,7 +181,11 @@ class FullLikelihood(StepLikelihood):
     def __init__(self, dataset: Dataset, fixed: Mapping[str, float], scale: Scale) -> None:
         super().__init__(dataset, fixed, np.arange(len(dataset.weights)))
         self.cells, self.scale = Cells(dataset), scale
-        owners = self.cells.owners
+        if not len(owners := self.cells.owners):
+            raise NoEstimateError(
+                f"In each stratum, one value of {dataset.outcome} lies in every row's interval, so "
+                "the data say nothing of the order of the events."
+            )
         self.columns, self.offset = self.basis.columns.T.take(owners, 1), self.basis.offset[owners]
         self.signed = self.weights[owners] * self.cells.signs
         self.seconds = 5e-3 + 5e-6 * len(owners)
@@ -267,12 +271,13 @@ class FullLikelihood(StepLikelihood):
             if known and np.array_equal(known.point, point):
                 return known
         eta, best = self.offset + point @ self.columns, self._best
-        if best:
-            move = (point - best.point) @ best.columns.drift
-            state = self._state(best.state.drifted(move), eta)
-        if not best or state.value == -np.inf:
-            state = self._state(self._first_levels - eta.mean(), eta)
-        state, gain = self._climbed(state, eta)
+        state = None
+        with suppress(ConvergenceError):
+            if best:
+                levels = best.state.drifted((point - best.point) @ best.columns.drift)
+                state, gain = self._climbed(self._state(levels, eta), eta)
+        if state is None:
+            state, gain = self._climbed(self._state(self._first_levels - eta.mean(), eta), eta)
         columns = state.beside(self.columns, self.columns)
         slopes = self.signed * (state.terms.slope_a + state.terms.slope_b)
         gradient = self.columns @ slopes + columns.drift @ state.gradient

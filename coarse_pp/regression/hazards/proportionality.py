@@ -8,6 +8,7 @@ import pandas as pd
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.family import Family
+from coarse_pp.formula.terms import Term
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.hazards.problem import StepRegression
@@ -57,19 +58,22 @@ def proportionality_problems(regression: Regression, estimates: Draws, fixed: di
     if regression.whole or not regression.family.time_parameter:
         return []
     table = proportionality(regression, estimates, fixed)
-    return [*filter(None, [proportionality_doubt(regression.family, table)])]
+    return [*filter(None, [proportionality_doubt(regression, table)])]
 
 
-def proportionality_doubt(family: Family, table: pd.DataFrame) -> str | None:
+def proportionality_doubt(regression: Regression, table: pd.DataFrame) -> str | None:
     """Word the p-values that are too small for chance, among so many terms."""
     values = table["p_value"].drop(TOGETHER, errors="ignore")
     if not len(found := values[values * len(values) < FALSE_ALARMS]):
         return None
+    family, varying = regression.family, _varying_terms(regression)
+    terms = [_label(each) for each in varying if each and each[0].function != "strata"]
+    formula = "~ " + " + ".join([*terms, str(found.idxmin())])
     shown = listing(f"{term} (p = {value:.1g})" if value else term for term, value in found.items())
     return (
         f"The {plural(family)} are not proportional: the effect of {shown} changes with time, so "
         "one ratio is only an average. To let it vary, give "
-        f"formulas={{{family.time_parameter!r}: {f'~ {found.idxmin()}'!r}}}."
+        f"formulas={{{family.time_parameter!r}: {formula!r}}}."
     )
 
 
@@ -78,12 +82,20 @@ def plural(family: Family) -> str:
     return family.proportional.replace("hazard", "hazards")
 
 
+def _label(term: Term) -> str:
+    return ":".join(each.label for each in term)
+
+
+def _varying_terms(regression: Regression) -> list[Term]:
+    varying = regression.dataset.others.get(regression.family.time_parameter)
+    return varying.recipe.terms if varying else []
+
+
 def _constant_terms(regression: Regression, fixed: dict) -> dict[str, list[int]]:
-    mean, others = regression.dataset.mean, regression.dataset.others
-    varying = others.get(regression.family.time_parameter)
-    shaping, found = set(varying.recipe.columns if varying else []), {}
+    mean, found = regression.dataset.mean, {}
+    shaping = set(columns_of(*chain(*_varying_terms(regression))))
     for term in mean.recipe.terms:
-        label = ":".join(each.label for each in term)
+        label = _label(term)
         columns = [at for at in mean.terms.get(label, []) if mean.names[at] not in fixed]
         if columns and not shaping.issuperset(columns_of(*term)):
             found[label] = columns

@@ -169,7 +169,7 @@ def _proportionality(fit: RegressionFit) -> list[Section]:
     if not fit.family.time_parameter or not len(table := fit.proportionality_check()):
         return []
     question = f"Are the {plural(fit.family)} proportional?"
-    if doubt := proportionality_doubt(fit.family, table):
+    if doubt := proportionality_doubt(fit.regression, table):
         finding = Finding(question, "warning", doubt)
     elif len(unsure := table.index[table["p_value"] < 0.05].drop(TOGETHER, "ignore")):
         answer = f"The effect of {listing(unsure)} may change with time, but chance could do this."

@@ -97,7 +97,10 @@ def survival(
     if is_log:
         ax.set_xscale("log")
     ax.set(xlim=(grid[0], grid[-1]), ylim=(-0.02, 1.02))
-    ax.set_ylabel("Survival" if _is_lifetime(whole) else "Share above")
+    is_lifetime = _is_lifetime(whole) or (
+        not isinstance(source, Curves) and fit.family.proportional
+    )
+    ax.set_ylabel("Survival" if is_lifetime else "Share above")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlabel(style.label(outcome), **style.AS_TEXT)
     if is_log:
