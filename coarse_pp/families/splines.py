@@ -208,10 +208,10 @@ class Spline(Univariate):
 
     def is_strained(self, values: PerParameter) -> Any:
         """Mark the values at which the spline is lifted somewhere."""
-        logs = np.linspace(self._logs[:-1], self._logs[1:], 9)
-        logs = (logs + self.origin).reshape(-1, *[1] * max(map(np.ndim, values[1:])))
-        slopes = self.heights(np.exp(logs), values[1:])[1] + logs
-        return np.any(slopes < math.log(2 * LEAST_SLOPE), axis=0)
+        shares, widths = np.linspace(0, 1, 9)[:, None, None], np.diff(self._logs)[:, None]
+        x, (_, line, square, cube) = shares * widths, self._table[1:-1].swapaxes(0, 1)
+        slopes = (line + x * (2 * square + 3 * x * cube)).reshape(-1, len(values) - 1)
+        return np.any(np.stack(np.broadcast_arrays(*values[1:]), -1) @ slopes.T < 0, axis=-1)
 
     def lacks_mean(self, *values: Floats) -> Any:
         """Mark the values at which the last piece is too flat."""

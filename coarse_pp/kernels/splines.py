@@ -1,5 +1,8 @@
 """A spline in log time that never falls: wherever its slope is under a floor, it is lifted.
 
+Beyond the knots it is lifted to the floor. Between them it is lifted twice as far, so that a fall
+turns into a rise. That wastes mass, which keeps a search from ever deeper falls.
+
 A spline is ``table @ coefficients``. The table has a cubic in the distance from each piece's left
 knot, shaped (pieces, 4, coefficients). The first and the last piece are straight and endless. The
 spline keeps its value at 0, which is where log time is counted from.
@@ -61,6 +64,7 @@ def _prepare(knots: NDArray, table: NDArray, own: NDArray, spline: NDArray, lift
             middle = (start + cut) / 2 if cut - start < math.inf else 0.0
             if cut > start and _slope(spline, piece, 0, middle) < LEAST_SLOPE:
                 lifted[count, 0], lifted[count, 1] = origin + start, origin + cut
+                lifted[count, 2] = 2.0 if 0 < piece < len(knots) else 1.0
                 count += 1
             start = cut
     return count
@@ -93,8 +97,15 @@ def _value(
     for k in range(count):
         for sign, end in ((1.0, 0.0), (-1.0, z)):
             piece, x = _locate(knots, min(max(end, lifted[k, 0]), lifted[k, 1]))
-            total += sign * _cubic(table, piece, at, x)
+            total += sign * lifted[k, 2] * _cubic(table, piece, at, x)
     return total
+
+
+@inlined
+def _lifted_slope(knots: NDArray, spline: NDArray, z: float) -> float:
+    piece, x = _locate(knots, z)
+    excess = _slope(spline, piece, 0, x) - LEAST_SLOPE
+    return LEAST_SLOPE + (abs(excess) if 0 < piece < len(knots) else max(excess, 0.0))
 
 
 @inlined
@@ -103,7 +114,7 @@ def _height(knots: NDArray, spline: NDArray, lifted: NDArray, count: int, z: flo
     total = _value(knots, spline, 0, lifted, count, z, piece, x)
     for k in range(count):
         low, high = lifted[k, 0], lifted[k, 1]
-        total += LEAST_SLOPE * (min(max(z, low), high) - min(max(0.0, low), high))
+        total += lifted[k, 2] * LEAST_SLOPE * (min(max(z, low), high) - min(max(0.0, low), high))
     return total
 
 
@@ -129,7 +140,7 @@ def spline_ends(
         np.zeros((2, 1 + size, rows)),
         np.zeros((3, rows)),
     )
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
     own, count, is_lifted = np.full(size, np.nan), 0, False
     for row in range(rows):
         if _is_new(coefficients, row, own):
@@ -167,7 +178,7 @@ def spline_heights(
     knots: NDArray, table: NDArray, coefficients: NDArray, logs: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Return each spline and its slope at log times, which have a column for each spline."""
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
     own, count = np.full(len(coefficients), np.nan), 0
     heights, slopes = logs.copy(), np.ones_like(logs)
     for row in range(logs.shape[1]):
@@ -175,9 +186,8 @@ def spline_heights(
             count = _prepare(knots, table, own, spline, lifted)
         for at, z in enumerate(logs[:, row]):
             if abs(z) < math.inf:
-                piece, x = _locate(knots, z)
                 heights[at, row] = _height(knots, spline, lifted, count, z)
-                slopes[at, row] = max(_slope(spline, piece, 0, x), LEAST_SLOPE)
+                slopes[at, row] = _lifted_slope(knots, spline, z)
     return heights, slopes
 
 
@@ -186,7 +196,7 @@ def spline_inverse(
     knots: NDArray, table: NDArray, coefficients: NDArray, heights: NDArray
 ) -> NDArray:
     """Return the log time at which each row's spline has its height."""
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 2))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
     own, count, found = np.full(len(coefficients), np.nan), 0, np.empty(len(heights))
     for row, height in enumerate(heights):
         if _is_new(coefficients, row, own):
@@ -195,8 +205,7 @@ def spline_inverse(
         for _ in range(200):  # Newton's method, kept inside what is known
             excess = _height(knots, spline, lifted, count, z) - height
             low, high = (low, z) if excess > 0 else (z, high)
-            piece, x = _locate(knots, z)
-            step = excess / max(_slope(spline, piece, 0, x), LEAST_SLOPE)
+            step = excess / _lifted_slope(knots, spline, z)
             z -= step
             if not 1e-13 * (1 + abs(z)) < min(abs(step), high - low) or not abs(z) < math.inf:
                 break

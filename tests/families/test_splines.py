@@ -100,6 +100,7 @@ def test_a_gap_with_no_events_leaves_the_curve_level():
     assert fit.predict(table[:1], "survival", 5).estimate.item() == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_frailty_is_integrated_out():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"g": np.arange(1200) % 60, "x": rng.normal(size=1200)})

@@ -52,7 +52,10 @@ class Baseline:
 
         count, self.influences = len(steps.follow_up), None
         self.groups = min(count, MOST_GROUPS)
-        anchors = self._anchors(int(np.clip(ALL_ANCHORS // self.groups, 2, MOST_ANCHORS)))
+        # A design's errors are rougher between few steps than a bridge is.
+        is_rough = regression.dataset.design and len(self.levels) <= ALL_ANCHORS / 2
+        most = ALL_ANCHORS if is_rough else MOST_ANCHORS
+        anchors = self._anchors(int(np.clip(ALL_ANCHORS // self.groups, 2, most)))
         self.width = (size := anchors.shape[1]) + max(size // 5, 1)
         self.signs = np.random.default_rng(0).choice([-1.0, 1.0], count)
         if regression.dataset.design:

@@ -44,6 +44,8 @@ def _of_curves(method: Callable) -> Any:
         if "estimate" in table:  # A quantile that the curve does not reach is unknown.
             is_quantile = str(kind).lower() in ("median", "quantile", "remaining_life")
             table.loc[is_quantile & np.isinf(table["estimate"]), ["estimate", "std_error"]] = np.nan
+            table.loc[is_quantile & (table["lower"] == np.inf), "lower"] = np.nan
+            table.loc[is_quantile & (table["upper"] == -np.inf), "upper"] = np.nan
         return table
 
     return answer

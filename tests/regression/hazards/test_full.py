@@ -36,7 +36,7 @@ def test_intervals_match_icenreg(name, family, sign, unit):
 def visits(seed, size=60, late=0.0, exact=0.3):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({"x": rng.normal(size=size), "z": rng.integers(0, 2, size)})
-    time = rng.exponential(size=size) * np.exp(-0.5 * table.x - 0.5 * table.z)
+    time = rng.exponential(size=size) * np.exp(-0.5 * (table.x + table.z).to_numpy())
     entry = rng.uniform(0, 0.4, size) * (rng.random(size) < late)
     first, second = entry + np.cumsum(rng.random((2, size)), axis=0)
     is_exact = (rng.random(size) < exact) & (time < second)

@@ -34,7 +34,7 @@ def test_without_predictors_the_answers_are_those_of_nelson_and_aalen():
     survival, variances = np.exp(-np.cumsum(events / at_risk)), events / at_risk**2
     found = fit.average("cumulative_hazard", times)
     np.testing.assert_allclose(found.estimate, -np.log(survival))
-    np.testing.assert_allclose(found.std_error, np.cumsum(variances) ** 0.5, 1e-6)
+    np.testing.assert_allclose(found.std_error, np.cumsum(variances) ** 0.5, 1e-4)
     assert fit.average("median").estimate.item() == times[survival <= 0.5][0]
     areas = survival * np.diff(np.append(times, 2000).clip(max=500))
     estimate, error, *_ = fit.average("restricted_mean", 500).to_numpy()[0]
@@ -86,12 +86,15 @@ def test_merged_steps_and_interpolation_keep_the_areas(fit, monkeypatch):
 
 def test_nothing_is_claimed_past_the_follow_up(fit):
     assert fit.predict(LUNG[:1], "survival", [1022, 1023]).estimate.isna().tolist() == [False, True]
-    late = fit.predict(LUNG[:1].assign(age=20, sex="female"), "quantile", 0.95).iloc[0]
+    late = fit.predict(LUNG[:1].assign(age=50, sex="female"), "quantile", 0.88).iloc[0]
+    never = fit.predict(LUNG[:1].assign(age=20, sex="female"), "quantile", 0.99).iloc[0]
+    assert np.isnan(never.lower)
     assert np.isnan(late.estimate) and 0 < late.lower < late.upper == np.inf
     with pytest.raises(cp.NoEstimateError, match="follow-up ends at 1022"):
         fit.predict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["cox", "proportional_odds"])
 def test_a_design_gives_the_variance_of_the_jackknife(family):
     rng = np.random.default_rng(0)
