@@ -48,7 +48,7 @@ class Combined(NamedTuple):
 
     def of(self, values: Mapping[str, Any]) -> Any:
         """Evaluate it, given the values of the rows."""
-        return sum(map(np.multiply, self.weights, map(values.get, self.sources)))
+        return sum(weight * values[name] for name, weight in zip(*self, strict=True))
 
 
 @dataclass(frozen=True)

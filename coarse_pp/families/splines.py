@@ -17,7 +17,6 @@ from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerPar
 from coarse_pp.families.transformation import HAZARD, ODDS, Scale, Terms
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.kernels.splines import (
-    LEAST_SLOPE,
     NARROW,
     spline_ends,
     spline_heights,
@@ -67,7 +66,7 @@ def spline_odds(knots: Knots = None) -> Univariate:
 def read_knots(knots: Any) -> int | tuple[float, ...] | None:
     """Check the option ``knots``."""
     if knots is None or (isinstance(knots, Integral) and 0 <= int(knots) <= MOST_KNOTS - 2):
-        return knots and int(knots)
+        return None if knots is None else int(knots)
     try:
         times = np.sort(np.array(knots, float, ndmin=1))
     except (TypeError, ValueError):
@@ -238,7 +237,7 @@ class Spline(Univariate):
     @cached_property
     def _shares(self) -> Floats:
         """Each knot's share of the events, if they are at quantiles."""
-        count = np.size(self.knots)
+        count = np.size(self.knots or ())
         return np.r_[0.5, np.ones(count - 2), 0.5] / (count - 1)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Any family of numbers, seen only through each row's window."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -51,6 +52,13 @@ class Truncated(Family):
         rows -= np.where(is_lost, 0, whole)
         rows[0, is_lost], rows[1:, is_lost] = -np.inf, 0
         return rows
+
+    def bends(self, sets: Windowed, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
+        """Take the base family's own second derivatives, if it has any."""
+        if type(self.base).bends is Family.bends:
+            return super().bends(sets, eta, moving)
+        both = (self.base.bends(each, eta, moving) for each in (sets.observed, sets.window))
+        return map(np.subtract, *both)
 
     def starts(self, sample: Sample) -> Guess:
         """Start as without truncation, and also outside the windows."""

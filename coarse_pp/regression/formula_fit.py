@@ -227,7 +227,9 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _posterior_draws(self) -> dict[str, Floats]:
-        values = self._scored_draws.values.T.reshape(np.roll(self.uncertainty.values.shape, 1))
+        values = np.moveaxis(
+            self._scored_draws.values.reshape(self.uncertainty.values.shape), -1, 0
+        )
         # An sd that is estimated at 0 still has draws, under which the effects were drawn.
         sds = {name for spread in self.regression.spreads for name in spread.sd_names}
         free = {*self.uncertainty.free, *sds.difference(self.fixed)}

@@ -6,7 +6,6 @@ its uncertainty from the same machinery as any function of a few parameters.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from coarse_pp.formula.dataset import Designs
 from coarse_pp.formula.design import STRATUM
 from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.regression.hazards.problem import StepRegression
+from coarse_pp.regression.hazards.steps import strata_of
 from coarse_pp.regression.specification import ALL, Regression
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.uncertainty import Uncertainty
@@ -50,7 +50,8 @@ class Baseline:
         self.drift = np.zeros((len(self.levels), len(free))) - profile.means
         self.drift[:, free] += np.linalg.solve(parameters.matrix[free].T, steps.drift.T).T
 
-        count, self.influences = len(steps.follow_up), None
+        count = len(steps.follow_up)
+        self.influences: Floats | None = None
         self.groups = min(count, MOST_GROUPS)
         # A design's errors are rougher between few steps than a bridge is.
         is_rough = regression.dataset.design and len(self.levels) <= ALL_ANCHORS / 2
@@ -63,8 +64,7 @@ class Baseline:
             self.roots = np.broadcast_to(np.eye(size), covariances.shape)
             self.signs[:] = 1
         else:
-            covariances = profile.covariance(point, anchors) if len(self.levels) else None
-            covariances = np.zeros((count, size, size)) if covariances is None else covariances
+            covariances = profile.covariance(point, anchors)
             self.roots = _root(covariances)
             root = block_diag(known.root, np.eye(self.groups * self.width))
         self._bridge(anchors, covariances)
@@ -77,8 +77,6 @@ class Baseline:
         the level is minus infinity.
         """
         count, size = len(self.estimates), self.roots.shape[1]
-        if not len(self.levels):
-            return np.full((1, 1), -np.inf)
         present, places = np.unique(strata, return_inverse=True)
         noise = values[:, count:].reshape(len(values), self.groups, -1)[:, present % self.groups]
         noise *= self.signs[present, None]
@@ -133,7 +131,7 @@ class Baseline:
             )
         self.influences = found = np.zeros((len(dataset.weights), first + count * self.width))
         found[:, :first] = regression.weighted_scores(self.estimates) @ bread @ bread.T
-        starts = first + self.width * dataset.others[STRATUM].offset.astype(np.intp)
+        starts = first + self.width * strata_of(dataset)
         for at, chosen in enumerate(anchors.T):
             moves = regression.profile.influence(point, chosen) * dataset.weights
             found[np.arange(len(found)), starts + at] = moves
@@ -161,11 +159,6 @@ class WithBaseline(Regression):
         """Return the influences, which are the scores if the bread is the identity."""
         assert self.baseline and self.baseline.influences is not None
         return self.baseline.influences
-
-    @cached_property
-    def restated(self) -> dict:
-        """No rows are restated."""
-        return {}
 
 
 def _root(covariances: Floats) -> Floats:

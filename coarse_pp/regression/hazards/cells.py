@@ -5,7 +5,7 @@ import numpy as np
 from coarse_pp.data.intervals import snap_ties
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import STRATUM
+from coarse_pp.regression.hazards.steps import strata_of
 
 # A search starts with about so many rises, beside those that some row needs.
 FIRST_RISES = 30
@@ -32,12 +32,12 @@ class Cells:
         ends = [observed.lower, observed.upper, *([window.lower] if window else [])]
         times, ranks = np.unique(np.concatenate(snap_ties(*ends)), return_inverse=True)
         # Half a rank before an exact time, its set begins. A lower end of 0 is open.
-        places, strata = 2 * ranks.reshape(-1, count) + 2, dataset.others[STRATUM].offset
+        places, strata = 2 * ranks.reshape(-1, count) + 2, strata_of(dataset)
         is_exact = places[0] == places[1]
         places[::2][np.array(ends[::2]) <= 0] = 0
         places[0] = np.where(is_exact, places[1] - 1, places[0])
         places[2:3] = np.minimum(places[2:3], places[0])
-        stride, strata = 2 * len(times) + 2, strata.astype(np.intp)
+        stride = 2 * len(times) + 2
         keys = places + stride * strata
         starts, stops = _cells(keys, stride)
 

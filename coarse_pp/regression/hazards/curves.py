@@ -174,9 +174,9 @@ class Curves:
             times = np.subtract(*(_spent(lower[own], upper[own], at) for at in [*ends][::-1]))
             area = partial(self._log_areas, levels, times)
             # Interpolation needs every row to have the same times.
-            own_eta, draws = eta[:, rows], np.arange(len(eta))[:, None]
+            own_eta, same = eta[:, rows], np.zeros((1, 1))
             found[:, rows] = np.exp(
-                along_rows(area, own_eta, draws, tolerance=1e-9)
+                along_rows(area, own_eta, same, tolerance=1e-9)
                 if len(times) == 1
                 else area(own_eta)
             )
@@ -216,17 +216,17 @@ class StepFeature(Feature):
         found = (
             self.kind.of(curves, at, given)
             for at in ([by_row["at"]] if "at" in by_row else self.at)
-        )  # type: ignore[arg-type]
+        )
         return np.stack(np.broadcast_arrays(*found), axis=-1)
 
     def of_population(self, predictors: list[Floats], shares: Floats, is_rough: bool) -> Floats:
         """Evaluate the mixture of the rows' curves."""
         curves = replace(self._curves(predictors), shares=shares)
-        return np.hstack([self.kind.of(curves, at, self.given) for at in self.at])  # type: ignore[arg-type]
+        return np.hstack([self.kind.of(curves, at, self.given) for at in self.at])
 
     def watch(self, predictors: list[Floats], is_estimate: bool) -> None:
         """Do nothing, since whether there is a mean does not depend on the predictors."""
 
-    def _curves(self, predictors: list[Floats]) -> Curves:
+    def _curves(self, predictors: list[Floats]) -> Any:
         eta, strata, *values, _ = predictors
         return Curves(self.timeline, eta, np.rint(strata[:1]).astype(np.intp), np.hstack(values))

@@ -15,8 +15,8 @@ from coarse_pp.errors import ConvergenceError
 
 # The multiplications that a factor may cost. It takes in as wide a band as that allows.
 BUDGET = 2e7
-# The shares of a curvature's negative part to try. With none, it is positive definite.
-DAMPINGS = (1.0, 0.999, 0.99, 0.9, 0.5, 0.0)
+# The shares of a curvature's negative part to try. Reflected, it is positive definite.
+DAMPINGS = (1.0, 0.999, 0.99, 0.9, 0.5, -0.1, -1.0)
 MOST_DROPS = 50
 UNSETTLED = "The search for the baseline did not converge."
 

@@ -10,10 +10,9 @@ import pandas as pd
 from coarse_pp.data.intervals import finite_span, subtraction_error
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import STRATUM
 from coarse_pp.inference.newton import maximise
 from coarse_pp.kernels.risk_sets import exposures, risk_sums, tied_sums
-from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
+from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend, strata_of
 from coarse_pp.results.draws import blocks
 
 # A large table's search starts from that of about so many of its rows.
@@ -102,7 +101,7 @@ class PartialLikelihood(StepLikelihood):
             return origin
         few, pilot = slice(None, None, stride), copy(self)
         own = RiskSets(
-            1.0 * sets.stop[few], sets.is_event[few], sets.start[few], 0 * sets.stop[few]
+            1.0 * sets.stop[few], sets.is_event[few], 1.0 * sets.start[few], 0 * sets.stop[few]
         )
         rows = own.rows * stride
         if len(rows) < PILOT_ROWS / 10:
@@ -253,5 +252,5 @@ def risk_sets(dataset: Dataset) -> RiskSets | None:
     is_event = observed.is_exact
     if not np.all(is_event | (observed.upper == np.inf)):
         return None
-    strata, entries = dataset.others[STRATUM].offset.astype(np.intp), window and window.lower
-    return RiskSets(observed.lower.clip(-1), is_event, entries, strata)
+    entries = None if window is None else window.lower
+    return RiskSets(observed.lower.clip(-1), is_event, entries, strata_of(dataset))

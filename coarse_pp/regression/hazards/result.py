@@ -83,18 +83,13 @@ class StepFit(RegressionFit):
 
     regression: StepRegression
 
-    predict, average, contrast = map(
-        _of_curves, (RegressionFit.predict, RegressionFit.average, RegressionFit.contrast)
-    )
-    impute, residuals, family_check, replicate = map(
-        _of_smooth,
-        (
-            RegressionFit.impute,
-            RegressionFit.residuals,
-            RegressionFit.family_check,
-            RegressionFit.replicate,
-        ),
-    )
+    predict = _of_curves(RegressionFit.predict)
+    average = _of_curves(RegressionFit.average)
+    contrast = _of_curves(RegressionFit.contrast)
+    impute = _of_smooth(RegressionFit.impute)
+    residuals = _of_smooth(RegressionFit.residuals)
+    family_check = _of_smooth(RegressionFit.family_check)
+    replicate = _of_smooth(RegressionFit.replicate)
 
     def information_lost(self) -> pd.Series:
         """Return the share of each coefficient's information that coarsening took away."""

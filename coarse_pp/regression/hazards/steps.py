@@ -8,7 +8,13 @@ import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.formula.dataset import Dataset
+from coarse_pp.formula.design import STRATUM
 from coarse_pp.regression.basis import Basis, Predictor
+
+
+def strata_of(dataset: Dataset) -> Indices:
+    """Return the number of each row's stratum."""
+    return dataset.others[STRATUM].offset.astype(np.intp)
 
 
 class Steps(NamedTuple):

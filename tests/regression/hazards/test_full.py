@@ -57,29 +57,19 @@ def plain_maximum(table, family):
     def loss(point):
         risks = np.exp(columns @ point[:2])
         sums = ends @ point[2:] * risks
-        survival = np.exp(-sums) if family == "cox" else 1 / (1 + sums)
-        survival[1, is_open] = 0
-        masses, falls = (
-            survival[0] - survival[1] + 1e-300,
-            survival ** (1 if family == "cox" else 2),
-        )
-        slopes = falls * [1 / masses, -1 / masses, -1 / survival[2]]
+        logs, rates = (-sums, 1) if family == "cox" else (-np.log1p(sums), 1 / (1 + sums))
+        drops = np.where(is_open, 1, -np.expm1(logs[1] - logs[0]))
+        slopes = rates * np.array([1 / drops, 1 - 1 / drops, -np.ones_like(drops)])
         in_rises = np.einsum("en,enk->k", slopes * risks, ends)
-        value = -np.log(masses / survival[2]).sum()
+        value = -np.sum(logs[0] + np.log(drops) - logs[2])
         return value, np.append((slopes * sums).sum(axis=0) @ columns, in_rises)
 
-    start, bounds = (
-        np.append([0, 0], np.full(len(times), 2 / len(times))),
-        [(1e-12, 1e7)] * len(times),
-    )
-    found = minimize(
-        loss,
-        start,
-        jac=True,
-        method="SLSQP",
-        bounds=[(-5, 5)] * 2 + bounds,
-        options={"ftol": 1e-12, "maxiter": 2000},
-    )
+    def in_roots(point):
+        value, slopes = loss(np.append(point[:2], point[2:] ** 2))
+        return value, slopes * np.append([1, 1], 2 * point[2:])
+
+    start = np.append([0, 0], np.full(len(times), 0.2))
+    found = minimize(in_roots, start, jac=True, options={"gtol": 1e-8, "maxiter": 3000})
     return -found.fun, found.x[:2]
 
 
