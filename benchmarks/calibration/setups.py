@@ -184,6 +184,7 @@ _ALL = [
         "120 Weibull times in two arms, of which about half end before the study does",
         TwoArms("weibull", 120, end_of_study(1.5), predictors=("x", "arm")),
         {"Intercept": 0.4, "x": 0.4, "arm": 0.4, "sigma": 0.7},
+        effort=4,
     ),
     Setup(
         "one-well",

@@ -75,7 +75,7 @@ def awkward_fit(kind, shape, seed):
 
 def assert_near_the_mle(fit_by, methods=("map", "nuts")):
     mle = fit_by(method="mle")
-    wanted = mle.summary()[(mle.uncertainty.table["link"] == "identity")]
+    wanted = mle.summary().loc[mle.uncertainty.table.query("link == 'identity'").index]
     for method in methods:
         fit = fit_by(method=method, **QUICK)
         gaps = (fit.summary()["estimate"][wanted.index] - wanted["estimate"]) / wanted["std_error"]

@@ -166,6 +166,7 @@ def test_bands_meet_in_a_group_that_has_no_neighbouring_ones(tmp_path):
     fits = cp.fit_each("age ~ 1", frame, "g", gaps="floor", **MLE)
     assert fits["b"].dataset.observed.upper.tolist() == [20, 40, 40, np.inf]
     assert fits["a"].score(frame[:4]) == pytest.approx(fits["a"].loglik / 4)
+    assert fits["b"].score(frame[5:6]) == fits["b"].score(frame[4:8], by_row=True)[5]
     fits["b"].save(tmp_path / "b.nc")
     assert cp.load(tmp_path / "b.nc").loglik == fits["b"].loglik
 

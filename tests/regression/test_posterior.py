@@ -28,7 +28,7 @@ def assert_is_pymc_s_map(fit):
         progressbar=False,
         options={"ftol": 1e-15, "gtol": 1e-10},
     )
-    for name, row in fit.summary().drop(list(fit.fixed)).iterrows():
+    for name, row in fit.summary().loc[fit.vcov.index].iterrows():
         assert found.posterior[name].item() == pytest.approx(row.estimate, abs=1e-4 * row.std_error)
 
 
@@ -76,9 +76,8 @@ def test_map_under_flat_priors_is_the_mle():
 def test_a_mode_on_the_edge_of_a_prior_is_reported():
     with pytest.warns(cp.FitWarning, match="age is on the edge"):
         summary = lung(priors={"age": pm.HalfNormal.dist(1)}).summary()
-    np.testing.assert_allclose(
-        summary.estimate, lung(fixed={"age": 0}).summary().estimate, atol=1e-4
-    )
+    held = lung(fixed={"age": 0}).uncertainty.table.estimate
+    np.testing.assert_allclose(summary.estimate[held.index], held, atol=1e-4)
     assert summary.lower["age"] == 0
 
 
@@ -100,7 +99,7 @@ def test_an_unusable_prior_is_named(prior):
         lung(priors={"age": prior})
 
 
-@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("own", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_posterior_matches_numerical_integration(own):
     priors = {"Intercept": pm.Uniform.dist(0.5, 4), "sigma": pm.HalfNormal.dist(2)} if own else {}
     fit = cp.fit(
@@ -134,7 +133,7 @@ def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores():
 
 def test_idata_serves_arviz():
     fit = lung("nuts", **QUIET)
-    theirs, ours = az.summary(fit.idata, round_to="none"), fit.summary()
+    theirs, ours = az.summary(fit.idata, round_to="none"), fit.summary().loc[fit.vcov.index]
     for column, name in (("estimate", "mean"), ("ess_bulk", "ess_bulk"), ("r_hat", "r_hat")):
         np.testing.assert_allclose(ours[column], theirs.loc[ours.index, name])
     # Four parameters cost about four units of log-likelihood.
@@ -142,8 +141,8 @@ def test_idata_serves_arviz():
 
 
 def test_fractional_weights_leave_no_log_likelihood_to_mislead_loo():
-    weights = np.full(len(SMALL), 1.5)
-    fit = cp.fit("interval(lower, upper) ~ 1", SMALL, family="normal", weights=weights, **QUIET)
+    survey = cp.Survey(weights=np.linspace(1, 2, len(SMALL)))
+    fit = cp.fit("interval(lower, upper) ~ 1", SMALL, family="normal", survey=survey, **QUIET)
     assert "log_likelihood" not in fit.idata.children
 
 

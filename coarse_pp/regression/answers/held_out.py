@@ -39,6 +39,7 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
             raise DataError("weights= names a column here.")
         weighted = replace(dataset, reading={"weights": [*select(source, [name])]})
     reading = {name: each for name, each in dataset.reading.items() if name != "weights"}
+    bands = reading.pop("bands", None)
     reading |= {"date_order": dataset.date_order} | options
     if dataset.window is not None and reading.get("truncation") is None:
         raise DataError("This saved fit does not name its truncation. Pass truncation= again.")
@@ -46,7 +47,8 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     observed: Any
     if isinstance(family, Univariate):
         kind = {"counts": family.discrete, "positive": family.floor == 0}
-        fitted = pd.DataFrame() if options.keys() & SPELLINGS else dataset.frame
+        fitted = pd.DataFrame(bands) if bands else dataset.frame
+        fitted = pd.DataFrame() if options.keys() & SPELLINGS else fitted
         kept, observed, window = read_outcome(dataset.formula, source, fitted, **kind, **reading)
     else:
         for name in options.keys() & {"gaps", "nondetect", "truncation"}:

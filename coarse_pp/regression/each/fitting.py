@@ -82,6 +82,9 @@ def fit_each(
     tasks = (partial(_refuse, slips[k]) if k in slips else task(v) for k, v in split.rows.items())
     attempts = runner("Fitting", tasks, len(split.rows))
     raise_common_mistake(attempts)
+    for each in attempts:
+        if table.bands and each.result:  # Held-out rows must have their gaps closed alike.
+            each.result.dataset.reading["bands"] = table.bands
     by_group = dict(zip(split.rows, attempts, strict=True))
     fits = Fits(formula, split, by_group, notes, runner, options["seed"])
     if warning := fits._warning():

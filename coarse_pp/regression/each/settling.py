@@ -52,6 +52,8 @@ class Settled:
         The columns that are used, and no others, so that no group takes one for ignored flags.
     options : dict
         Those of `fit`, with the decimal mark, the order of dates and the labels that were found.
+    bands : dict
+        The response's distinct cells as they were written, if the gaps between them were closed.
     """
 
     frame: pd.DataFrame
@@ -60,6 +62,7 @@ class Settled:
         self.split, self.options = split, dict(options)
         self.reader: Reader | None = None
         self._unknown: pd.Series | None = None
+        self.bands: dict[str, list[str]] = {}
         if outcome := response_column(formula):
             right = self._read_labels(formula, source, outcome)
         else:
@@ -235,6 +238,7 @@ class Settled:
         for at in np.flatnonzero((np.asarray(closed) != ends).any(axis=1)):
             sides = _SIDES[closed.includes[0][at], closed.includes[1][at]]
             read[places == at] = pd.Interval(closed.lower[at], closed.upper[at], sides)
+        self.bands = {name: list(map(str, cells[~written.is_exact]))}
         self.frame = with_columns(
             self.frame, {name: pd.Series(read, self.frame.index, object, name)}
         )
