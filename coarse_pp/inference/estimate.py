@@ -100,7 +100,7 @@ def _posterior_mode(
         "what the prior allows, where standard errors mislead. Use method='nuts'."
     ]
     # A profile cannot follow an edge or a corner.
-    found = approximate(Surface(posterior, surface.parameters), mode, sampling)
+    found = approximate(Surface(posterior, surface.parameters, surface.reported), mode, sampling)
     return replace(
         found, problems=problems if on_edge.any() else rival_problems(modes, priors.parameters)
     )

@@ -79,7 +79,7 @@ class MixtureProblem(Problem):
         """Find the posterior, and have draws that may swap components reported in one order."""
         found, reported = super().posterior(priors, starts), self.likelihood.reported
         if self.request.method == "nuts" and self.exchangeable:
-            bare = Surface(self.likelihood, self.layout.parameters)
+            bare = Surface(self.likelihood, self.layout.parameters, reported)
             mode = posterior(bare, priors, starts, "map", self.request.sampling).mode
             assert mode
             pivot, relabelled = reported(mode.point), self.layout.relabelled

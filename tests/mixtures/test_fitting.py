@@ -202,3 +202,16 @@ def test_a_prior_for_every_component_keeps_the_labels_and_finds_no_rival():
     fit = faithful(method="map", priors={"mean": pm.Normal.dist(85, 30)})
     assert fit.problems == []
     assert_allclose(fit.means.ravel(), [54.6, 80.1], atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+@pytest.mark.parametrize("method", ["nuts", "map"])
+def test_a_posterior_and_a_mode_under_a_bounded_prior_find_two_components(method):
+    import pymc as pm
+
+    values = np.random.default_rng(0).normal([0, 6], 1, (40, 2)).ravel()
+    priors = {"component0:mean[0]": pm.Uniform.dist(-2, 2)} if method == "map" else None
+    options = {"draws": 100, "chains": 1, "seed": 0, "progressbar": False, "priors": priors}
+    fit = cp.fit_mixture(cp.Intervals(values, values), 2, method=method, **options)
+    means = fit.summary().estimate[["component0:mean[0]", "component1:mean[0]"]]
+    assert means.tolist() == pytest.approx([0, 6], abs=0.5)

@@ -121,4 +121,4 @@ def test_nuts_gives_posterior_means_and_medians():
     law = LAWS["lognormal"](fit.draws["Intercept"], fit.draws["sigma"], None)
     assert fit.predict({"x": [0]}, "cdf", 3).estimate[0] == pytest.approx(law.cdf(3).mean())
     wanted = np.quantile(law.mean(), [0.5, 0.025, 0.975])
-    assert_allclose(fit.predict({"x": [0]}).iloc[0], wanted, rtol=2e-3)
+    assert_allclose(fit.predict({"x": [0]}).iloc[0].drop("std_error"), wanted, rtol=2e-3)
