@@ -73,6 +73,8 @@ class Parameter:
         Whether the others can nearly make up for a change in it, along a curved path.
     spares_ratios : bool
         Whether the family's `ratios` hold whatever its value, and so do not take it.
+    is_nuisance : bool
+        Whether it means nothing alone, so that a profile interval is not worth its cost.
     """
 
     name: str
@@ -83,6 +85,7 @@ class Parameter:
     why_unbounded: str = "the data do not bound it"
     has_ridge: bool = False
     spares_ratios: bool = False
+    is_nuisance: bool = False
 
     @property
     def prefix(self) -> str:

@@ -113,7 +113,10 @@ class Spline(Univariate):
         line = f"{{}} is how steeply the baseline's log {rate} rises with log time."
         curve = "{} and any rows like it bend that line. They mean nothing one by one."
         count = len(self.knots) - 2 if isinstance(self.knots, tuple) else 0
-        curves = (Parameter(f"spline{j + 1}", meaning=curve * (j == 0)) for j in range(count))
+        curves = (
+            Parameter(f"spline{j + 1}", meaning=curve * (j == 0), is_nuisance=True)
+            for j in range(count)
+        )
         vars(self).update(
             parameters=(Parameter("predictor"), Parameter("log_time", meaning=line), *curves),
             proportional=self.scale.name,

@@ -113,6 +113,7 @@ def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict
     units = np.linalg.norm(slopes, axis=1)
     white = slopes @ (root := mode.covariance_root())
     errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
+    errors *= ~np.isin(parameters.names, list(surface.nuisances))
     needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
     needed |= surface.has_wall & (errors > 0)
     # Wald's interval for such a spread misses far too often, so one or two get theirs at any cost.

@@ -4,7 +4,7 @@ Both work on a *point*: a vector of unconstrained internal coordinates, which a 
 that a change of 1 is a large one. `Parameters` maps a point to numbers in the user's units.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -166,6 +166,8 @@ class Surface:
         Whether an extreme row bounds the estimates on one side, so that no Wald interval is safe.
     reach : callable or None
         Gives the most by which a step moves any row's predictors, in internal units.
+    nuisances : collection
+        The rows that need no profile.
     """
 
     target: Target
@@ -177,6 +179,7 @@ class Surface:
     funnel: Funnel | None = None
     has_wall: bool = False
     reach: Callable[[Floats], float] | None = None
+    nuisances: Collection[str] = ()
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

@@ -26,8 +26,8 @@ FALL_PENALTY = 1e3
 @inlined
 def _locate(knots: NDArray, z: float) -> tuple[int, float]:
     piece = 0
-    for knot in knots:
-        piece += z >= knot
+    for at in range(len(knots)):
+        piece += z >= knots[at]
     return piece, z - knots[max(piece - 1, 0)]
 
 
@@ -81,23 +81,17 @@ def _is_new(coefficients: NDArray, row: int, own: NDArray) -> bool:
     return is_new
 
 
-@inlined
-def _value(
-    knots: NDArray,
-    table: NDArray,
-    at: int,
-    lifted: NDArray,
-    count: int,
-    z: float,
-    piece: int,
-    x: float,
+@helper
+def _lift(
+    knots: NDArray, table: NDArray, at: int, lifted: NDArray, count: int, z: float, floor: float
 ) -> float:
-    """Return one column of a table at z, less what it gains over the lifted stretches from 0."""
-    total = _cubic(table, piece, at, x)
+    """Return what the lifted stretches from 0 to z add to one column of a table."""
+    total = 0.0
     for k in range(count):
         for sign, end in ((1.0, 0.0), (-1.0, z)):
-            piece, x = _locate(knots, min(max(end, lifted[k, 0]), lifted[k, 1]))
-            total += sign * lifted[k, 2] * _cubic(table, piece, at, x)
+            place = min(max(end, lifted[k, 0]), lifted[k, 1])
+            piece, x = _locate(knots, place)
+            total += sign * lifted[k, 2] * (_cubic(table, piece, at, x) - floor * place)
     return total
 
 
@@ -111,11 +105,8 @@ def _lifted_slope(knots: NDArray, spline: NDArray, z: float) -> float:
 @inlined
 def _height(knots: NDArray, spline: NDArray, lifted: NDArray, count: int, z: float) -> float:
     piece, x = _locate(knots, z)
-    total = _value(knots, spline, 0, lifted, count, z, piece, x)
-    for k in range(count):
-        low, high = lifted[k, 0], lifted[k, 1]
-        total += lifted[k, 2] * LEAST_SLOPE * (min(max(z, low), high) - min(max(0.0, low), high))
-    return total
+    lift = _lift(knots, spline, 0, lifted, count, z, LEAST_SLOPE) if count else 0.0
+    return _cubic(spline, piece, 0, x) + lift
 
 
 @kernel()
@@ -143,7 +134,7 @@ def spline_ends(
     spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
     own, count, is_lifted = np.full(size, np.nan), 0, False
     for row in range(rows):
-        if _is_new(coefficients, row, own):
+        if row < coefficients.shape[1] and _is_new(coefficients, row, own):
             count = _prepare(knots, table, own, spline, lifted)
             is_lifted |= count > 0
         lower, upper = times[0, row], times[1, row]
@@ -155,21 +146,26 @@ def spline_ends(
                 continue
             z = math.log(time) - origin
             piece, x = _locate(knots, z)
-            height = _height(knots, spline, lifted, count, z)
-            ends[side, row], slopes[side, 0, row] = height + eta[min(row, len(eta) - 1)], 1.0
+            height = _cubic(spline, piece, 0, x)
             for at in range(size):
-                slopes[side, 1 + at, row] = _value(knots, table, at, lifted, count, z, piece, x)
+                slopes[side, 1 + at, row] = _cubic(table, piece, at, x)
+            if count:
+                height += _lift(knots, spline, 0, lifted, count, z, LEAST_SLOPE)
+                for at in range(size):
+                    slopes[side, 1 + at, row] += _lift(knots, table, at, lifted, count, z, 0.0)
+            ends[side, row], slopes[side, 0, row] = height + eta[min(row, len(eta) - 1)], 1.0
             if is_exact:
                 raw = _slope(spline, piece, 0, x)
                 slope, length = max(raw, LEAST_SLOPE), (upper - lower or 1.0) / time
                 jacobians[0, row] = math.log(slope * length) - FALL_PENALTY * (slope - raw)
                 jacobians[1, row] = FALL_PENALTY if raw < slope else 1 / slope
-                jacobians[2, row] = 0.0 if raw < slope else slope**-2
+                jacobians[2, row] = 0.0 if raw < slope else 1 / (slope * slope)
                 for at in range(size):
                     slopes[1, 1 + at, row] = _slope(table, piece, at, x)
-        # Rounding must not make an interval exact.
-        least = ends[0, row] if is_exact else np.nextafter(ends[0, row], math.inf)
-        ends[1, row] = least if is_exact else max(ends[1, row], least)
+        if is_exact:
+            ends[1, row] = ends[0, row]
+        elif ends[1, row] <= ends[0, row]:  # Rounding must not make an interval exact.
+            ends[1, row] = np.nextafter(ends[0, row], math.inf)
     return ends, slopes, jacobians, is_lifted
 
 

@@ -112,6 +112,12 @@ class Regression:
         return limits | ({self.limited.name: np.inf} if self.limited else {})
 
     @property
+    def nuisances(self) -> list[str]:
+        """The rows that mean nothing alone."""
+        pairs = zip(self.family.parameters, self.predictors, strict=True)
+        return [name for each, own in pairs if each.is_nuisance for name in own.names]
+
+    @property
     def terms(self) -> dict[str, list[str]]:
         """The rows of each term. Without a prefix, a term stands for its rows under every one."""
         own = {term: names for each in self.predictors for term, names in each.terms.items()}

@@ -155,6 +155,7 @@ class Start:
             limited=self.regression.limits,
             funnel=funnel,
             has_wall=self.has_wall,
+            nuisances=self.regression.nuisances,
             reach=likelihood.reach if self.regression.whole else None,
         )
 

@@ -39,6 +39,7 @@ class GroupedProblem(PooledProblem):
             seconds=hierarchy.size * (5e-3 + 5e-6 * len(self.weights)),
             limited=regression.limits,
             has_wall=self.start.has_wall,
+            nuisances=regression.nuisances,
         )
         if (request.method != "nuts" or not hierarchy.size) and not self.is_integrable:
             owner = "label but the first" if regression.family.discrete else "cause"
