@@ -3,6 +3,8 @@
 The event times of all strata are numbered in order. A row is at risk at those from its `start` up
 to, but not at, its `stop`. If it has an event, that is at the last of them. Each time's sums are
 divided by the exponential of its `shift`, so that no predictor can overflow.
+
+The kernels fill arrays from NumPy, whose large pages are much quicker to touch than Numba's own.
 """
 
 import math
@@ -27,16 +29,15 @@ def risk_sums(
     start: NDArray,
     stop: NDArray,
     entries: NDArray,
-    count: int,
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """Return each row's risk, and each time's shift and sums over those at risk and its events.
+    out: tuple[NDArray, NDArray, NDArray, NDArray],
+) -> None:
+    """Find each row's risk, and each time's shift and sums over those at risk and its events.
 
     The sums are of the weighted risk, and then of its products with each of the `columns`. Rows
     are sorted by `stop`, and `entries` sorts them by `start`. Each is at risk at some time.
     """
-    width = 1 + len(columns)
-    risks, shifts = np.empty(len(eta)), np.empty(count)
-    totals, dying, sums = np.empty((width, count)), np.zeros((width, count)), np.zeros(width)
+    (risks, shifts, totals, dying), (width, count) = out, out[2].shape
+    sums = np.zeros(width)
     row, entry, at_risk, shift = len(eta) - 1, len(eta) - 1, 0, -math.inf
     for time in range(count - 1, -1, -1):
         last, gone = entry, 0
@@ -68,17 +69,17 @@ def risk_sums(
         at_risk, shifts[time] = at_risk + first - row, shift
         for j in range(width):
             totals[j, time] = sums[j]
-    return risks, shifts, totals, dying
 
 
 @kernel()
-def tied_sums(totals: NDArray, dying: NDArray, ties: NDArray, events: NDArray) -> NDArray:
+def tied_sums(
+    totals: NDArray, dying: NDArray, ties: NDArray, events: NDArray, out: NDArray
+) -> None:
     """Sum over each time's tied events, of which the jth has lost a share f = j / ties of `dying`.
 
     With d for the risk that is left, the sums are of log d, 1 / d and f / d, and of 1, f and f**2
     over d**2. Each event counts by the mean weight.
     """
-    out = np.zeros((6, len(ties)))
     for time in range(len(ties)):
         count, each, done = ties[time], 1 / ties[time], 0.0
         while done < count:
@@ -96,7 +97,6 @@ def tied_sums(totals: NDArray, dying: NDArray, ties: NDArray, events: NDArray) -
                 out[4, time] += twice * f
                 out[5, time] += twice * f * f
             done += size
-    return out
 
 
 @kernel()
@@ -110,14 +110,14 @@ def exposures(
     start: NDArray,
     stop: NDArray,
     is_fresh: NDArray,
-) -> NDArray:
+    out: NDArray,
+) -> None:
     """Sum a rate over each row's times at risk, less what is `spared` at its event, times its risk.
 
-    A time `is_fresh` if nobody who is at risk then was so before.
+    A time `is_fresh` if nobody who is at risk then was so before. The `rates` are overwritten.
     """
-    sums, out = np.empty(len(rates)), np.empty(len(eta))
+    sums = rates
     for time in range(len(rates)):
-        sums[time] = rates[time]
         if not is_fresh[time]:
             fall = shifts[time] - shifts[time - 1]
             sums[time] += sums[time - 1] * (math.exp(fall) if fall else 1.0)
@@ -125,4 +125,3 @@ def exposures(
         out[i] = risks[i] * (sums[stop[i] - 1] - is_event[i] * spared[stop[i] - 1])
         if not is_fresh[start[i]]:
             out[i] -= math.exp(eta[i] - shifts[start[i] - 1]) * sums[start[i] - 1]
-    return out

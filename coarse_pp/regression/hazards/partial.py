@@ -56,7 +56,7 @@ class RiskSets:
 
 
 class _Sums(NamedTuple):
-    """The sums over the risk sets at a point. `tied` is what `tied_sums` gives."""
+    """The sums over the risk sets at a point. `information` is filled when first needed."""
 
     eta: Floats
     risks: Floats
@@ -64,6 +64,7 @@ class _Sums(NamedTuple):
     totals: Floats
     dying: Floats
     tied: Floats
+    information: list[Floats]
 
     def between(self, first: int) -> Floats:
         """Weigh the columns' sums by two of `tied`: from 1 for means, or 3 for those over risk."""
@@ -129,7 +130,7 @@ class PartialLikelihood(StepLikelihood):
 
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
-        return -self._informations(self._whole(point), [1.0])[0]
+        return -self._plain(self._whole(point))
 
     def by_row(self, point: Floats) -> tuple[Floats, Floats]:
         """Return each event's log share of its risk set, and each row's score residuals."""
@@ -141,7 +142,7 @@ class PartialLikelihood(StepLikelihood):
         """Let the effects vary with one minus the Kaplan-Meier curve, as R's cox.zph does."""
         # The test allows for a point that is just off the top, so the search's last will do.
         sums, sets, clock = self._whole(point, slack=1e-4), self.sets, self._clock()
-        plain, once, twice = self._informations(sums, [1.0, clock, clock**2])
+        plain, (once, twice) = self._plain(sums), self._informations(sums, [clock, clock**2])
         seen, means = self.seen, sums.between(1)
         score = [
             self.columns @ seen - means.sum(axis=1),
@@ -179,11 +180,13 @@ class PartialLikelihood(StepLikelihood):
         return self.in_table(own - self._exposures(sums, *sums.tied[3:5] * scale))
 
     def _sums(self, point: Floats, columns: Floats) -> _Sums:
-        sets, eta = self.sets, self.offset + point @ self.columns
-        places = sets.is_event, sets.start, sets.stop, sets.entries, len(sets.times)
-        risks, shifts, totals, dying = risk_sums(eta, self.weights, columns, *places)
-        tied = tied_sums(totals[0], dying[0], self.ties, self.events)
-        return _Sums(eta, risks, shifts, totals, dying, tied)
+        sets, eta, count = self.sets, point @ self.columns, len(self.events)
+        eta += self.offset
+        out = np.empty(len(eta)), np.empty(count), *np.zeros((2, 1 + len(columns), count))
+        places, tied = (sets.is_event, sets.start, sets.stop, sets.entries), np.zeros((6, count))
+        risk_sums(eta, self.weights, columns, *places, out)
+        tied_sums(out[2][0], out[3][0], self.ties, self.events, tied)
+        return _Sums(eta, out[0], out[1], out[2], out[3], tied, [])
 
     def _whole(self, point: Floats, slack: float = 0.0) -> _Sums:
         """Return the sums with those of the columns, which several results at one point share."""
@@ -192,11 +195,16 @@ class PartialLikelihood(StepLikelihood):
             self._last = last = point.copy(), self._sums(point, self.columns)
         return last[1]
 
+    def _plain(self, sums: _Sums) -> Floats:
+        if not sums.information:
+            sums.information.extend(self._informations(sums, [1.0]))
+        return sums.information[0]
+
     def _exposures(self, sums: _Sums, rates: Floats, spared: Floats) -> Floats:
-        sets = self.sets
-        return exposures(
-            rates, spared, *sums[:3], sets.is_event, sets.start, sets.stop, sets.is_fresh
-        )
+        sets, found = self.sets, np.empty(len(sums.eta))
+        places = sets.is_event, sets.start, sets.stop, sets.is_fresh
+        exposures(rates.copy(), spared, *sums[:3], *places, found)
+        return found
 
     @np.errstate(all="ignore")
     def _informations(self, sums: _Sums, factors: list) -> list[Floats]:
