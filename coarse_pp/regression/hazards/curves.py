@@ -4,9 +4,10 @@ Where the data do not say when in an interval the events fell, a curve is straig
 a stratum's follow-up it is unknown.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,25 @@ from coarse_pp.results.propagation import Nature
 MANY_STEPS, CLOSE = 1000, 0.01
 
 
+class Staircase(NamedTuple):
+    """Steps, each of which may stand for a run that it ends, with their strata and their ends."""
+
+    strata: Indices
+    steps: Indices
+    lower: Floats
+    upper: Floats
+
+
+class Part(NamedTuple):
+    """A stratum's rows, their predictors, and its steps' ends and the levels before and after."""
+
+    rows: Indices
+    eta: Floats
+    lower: Floats
+    upper: Floats
+    levels: Floats
+
+
 class Timeline:
     """The times at which any stratum's curve has a corner, and the steps that lie at each."""
 
@@ -31,7 +51,6 @@ class Timeline:
         self.keys = steps.strata * len(self.times) + np.searchsorted(self.times, steps.upper)
         # A step that lies nowhere follows the last, so that every step has a next.
         self.lower, self.upper = (np.append(each, np.inf) for each in (steps.lower, steps.upper))
-        self.has_widths = bool(np.any(steps.lower < steps.upper))
 
     def place(self, strata: Indices, at: Floats) -> tuple[Indices, Floats]:
         """Return the last step that is over by each time, and the share of the next that is."""
@@ -43,11 +62,17 @@ class Timeline:
         return done, np.where(is_inside, share, 0)
 
     @cached_property
-    def merged(self) -> tuple[Indices, Indices, Floats, Floats]:
-        """Fewer steps with the same areas: their strata, their last steps, and their ends."""
-        steps, order = self.baseline.steps, np.arange(len(self.keys))
+    def whole(self) -> Staircase:
+        """Every step."""
+        steps = self.baseline.steps
+        return Staircase(steps.strata, np.arange(len(self.keys)), steps.lower, steps.upper)
+
+    @cached_property
+    def merged(self) -> Staircase:
+        """Fewer steps with the same areas."""
+        steps, order = self.baseline.steps, self.whole.steps
         if len(order) <= MANY_STEPS:
-            return steps.strata, order, steps.lower, steps.upper
+            return self.whole
         levels = steps.levels.clip(-1e3, 1e3)
         is_new = np.diff(np.floor(levels / CLOSE), prepend=np.inf) != 0
         # The first of a run may be a large step, so it stays apart.
@@ -57,7 +82,7 @@ class Timeline:
         middles = np.add.reduceat(rises * (steps.lower + steps.upper) / 2, firsts)
         middles /= np.add.reduceat(rises, firsts)
         reach = np.minimum(middles - steps.lower[firsts], steps.upper[lasts] - middles).clip(0)
-        return steps.strata[lasts], lasts, middles - reach, middles + reach
+        return Staircase(steps.strata[lasts], lasts, middles - reach, middles + reach)
 
 
 @dataclass(frozen=True)
@@ -98,25 +123,11 @@ class Curves:
     @np.errstate(all="ignore")
     def quantile(self, share: Any, given: Any = None) -> Floats:
         """Return the first time at which the share has had the event, or infinity if none shows."""
-        times, start = self.timeline.times, -1.0 if given is None else given
-
-        def survival(at: Any) -> Floats:
-            return self._mixed(np.exp(self._logs(np.atleast_2d(at))))
-
-        target = (1 - np.asarray(share)) * survival(start) * (1 + 1e-12)
-        low, high = np.full(target.shape, -1), np.full(target.shape, len(times))
-        while (is_open := low + 1 < high).any():
-            middle = (low + high) // 2
-            is_reached = (times[middle] >= start) & (survival(times[middle]) <= target)
-            low = np.where(is_open & ~is_reached, middle, low)
-            high = np.where(is_open & is_reached, middle, high)
-        left, found = np.maximum(times[low.clip(0)], start), np.append(times, np.inf)[high]
-        if self.timeline.has_widths:  # The curve is straight, until any jump at the next corner.
-            top, half = survival(left), (found - left) / 2
-            along = left + half * (top - target) / (top - survival(left + half))
-            found = np.where((along > left) & (along < found), along, found)
+        start = -1.0 if given is None else given
+        target = (1 - np.asarray(share)) * self._survival(start) * (1 + 1e-12)
+        found = self._crossings(target) if self.shares is None else self._search(target)
         ends = self._follow_up if self.shares is None else self._follow_up.min()
-        return np.where(found > ends, np.inf, found)
+        return np.where(np.maximum(found, start) > ends, np.inf, np.maximum(found, start))
 
     def mean(self) -> Floats:
         """Return the mean, if the longest time is an event's."""
@@ -133,9 +144,8 @@ class Curves:
             )
         at = np.atleast_2d(at)
         start = np.zeros((1, 1)) if given is None else np.minimum(np.atleast_2d(given), at)
-        areas = np.where(at > self._follow_up, np.nan, self._areas(start, at))
-        passed = 1 if given is None else self._mixed(np.exp(self._logs(np.atleast_2d(given))))
-        return start + self._mixed(areas) / passed
+        areas = self._areas(start, at) + self._mixed(np.where(at > self._follow_up, np.nan, 0))
+        return start + areas / (1 if given is None else self._survival(given))
 
     @property
     def _follow_up(self) -> Floats:
@@ -161,24 +171,79 @@ class Curves:
             after(done) + np.log1p(-share), after(done + (share > 0)) + np.log(share)
         )
 
-    def _areas(self, start: Floats, end: Floats) -> Floats:
-        """Return the area under each row's curve. Nobody outlives a full curve's last event."""
-        (owners, steps, lower, upper), baseline = self.timeline.merged, self.timeline.baseline
-        eta = np.broadcast_to(self.eta, np.broadcast_shapes(self.eta.shape, self.strata.shape))
-        found, strata = np.empty(eta.shape), np.broadcast_to(self.strata[0], eta.shape[1])
+    def _survival(self, at: Any) -> Floats:
+        return self._mixed(np.exp(self._logs(np.atleast_2d(at))))
+
+    def _parts(self, stairs: Staircase) -> Iterator[Part]:
+        strata = np.broadcast_to(self.strata[0], self.eta.shape[1])
         for stratum in np.unique(strata):
-            own = slice(*np.searchsorted(owners, [stratum, stratum + 1]))
-            rows, label = np.flatnonzero(strata == stratum), np.full((1, 1), stratum)
-            levels = baseline.at(np.append(-1, steps[own])[None], label, self.values)
-            ends = (each[0, rows if each.size > 1 else slice(1), None] for each in (start, end))
-            times = np.subtract(*(_spent(lower[own], upper[own], at) for at in [*ends][::-1]))
-            area = partial(self._log_areas, levels, times)
+            own = slice(*np.searchsorted(stairs.strata, [stratum, stratum + 1]))
+            rows, steps = np.flatnonzero(strata == stratum), np.append(-1, stairs.steps[own])
+            levels = self.timeline.baseline.at(steps[None], np.full((1, 1), stratum), self.values)
+            yield Part(rows, self.eta[:, rows], stairs.lower[own], stairs.upper[own], levels)
+
+    def _crossings(self, target: Floats) -> Floats:
+        """Find where each row's curve falls to its target. Draws need only the merged steps."""
+        scale, found = self.family.scale, np.empty(self.eta.shape)
+        heights = scale.op.standard_quantile(
+            np.log(np.minimum(target, 1 - target)), target < 0.5, 1
+        )
+        stairs = self.timeline.whole if len(found) == 1 else self.timeline.merged
+        for rows, eta, lower, upper, levels in self._parts(stairs):
+            levels, draws = np.maximum.accumulate(levels, axis=1), np.arange(len(eta))[:, None]
+            at = np.array(list(map(np.searchsorted, levels, heights[:, rows] - eta)))
+            found[:, rows] = times = np.concatenate([[0], upper, [np.inf]])[at]
+            if np.any(lower < upper):
+                ends = (levels[draws, (at - k).clip(0, len(upper))] + eta for k in (1, 0))
+                top, bottom = (np.exp(scale.log_survival(each)) for each in ends)
+                early = np.nan_to_num((target[:, rows] - bottom) / (top - bottom)).clip(0, 1)
+                found[:, rows] = times - early * np.pad(upper - lower, 1)[at]
+        return found
+
+    def _search(self, target: Floats) -> Floats:
+        """Find where the mixture's curve falls to its target, by bisection among the corners."""
+        times = self.timeline.times
+        low, high = np.full(target.shape, -1), np.full(target.shape, len(times))
+        while (is_open := low + 1 < high).any():
+            is_reached = self._survival(times[middle := (low + high) // 2]) <= target
+            low = np.where(is_open & ~is_reached, middle, low)
+            high = np.where(is_open & is_reached, middle, high)
+        left, found = times[low.clip(0)], np.append(times, np.inf)[high]
+        # The curve is straight, until any jump at the next corner.
+        top, half = self._survival(left), (found - left) / 2
+        along = left + half * (top - target) / (top - self._survival(left + half))
+        return np.where((along > left) & (along < found), along, found)
+
+    def _areas(self, start: Floats, end: Floats) -> Floats:
+        """Return the area under each curve. Nobody outlives a full curve's last event."""
+
+        def times(part: Part) -> Floats:
+            ends = (x[0, part.rows if x.size > 1 else slice(1), None] for x in (end, start))
+            return np.subtract(*(_spent(part.lower, part.upper, at) for at in ends))
+
+        if self.shares is not None:
+            return sum((curve @ times(part).T for part, curve in self._mixtures), np.zeros(1))
+        found = np.empty(self.eta.shape)
+        for part in self._parts(self.timeline.merged):
+            area = partial(self._log_areas, part.levels, spent := times(part))
             # Interpolation needs every row to have the same times.
-            own_eta, same = eta[:, rows], np.zeros((1, 1))
-            found[:, rows] = np.exp(
-                along_rows(area, own_eta, same, tolerance=1e-9)
-                if len(times) == 1
-                else area(own_eta)
+            logs = (
+                along_rows(area, part.eta, np.zeros(1), tolerance=1e-8)
+                if len(spent) == 1
+                else area(part.eta)
+            )
+            found[:, part.rows] = np.exp(logs)
+        return found
+
+    @cached_property
+    def _mixtures(self) -> list[tuple[Part, Floats]]:
+        """Each stratum's share of the mixture's survival, before and after each step."""
+        found, shares = [], np.broadcast_to(self.shares, self.eta.shape)  # type: ignore[arg-type]
+        for part in self._parts(self.timeline.merged):
+            members = zip(part.eta.T[..., None], shares[:, part.rows].T[..., None], strict=True)
+            logs = self.family.scale.log_survival
+            found.append(
+                (part, sum(share * np.exp(logs(part.levels + eta)) for eta, share in members))
             )
         return found
 
@@ -205,6 +270,7 @@ class StepFeature(Feature):
     def __init__(self, timeline: Timeline, kind: str, at: Any, given: Any) -> None:
         super().__init__(timeline.baseline.regression.family, kind, at, given)
         self.timeline = timeline
+        self.cost = max(self.cost, 20 * (self._is_quantile or self.cost > 1))
 
     def nature(self) -> Nature:
         """Describe the values. A quantile jumps from step to step."""
