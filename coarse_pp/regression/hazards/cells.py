@@ -1,6 +1,7 @@
 """The intervals on which a step baseline can rise: Turnbull's, with Frydman's for late entry."""
 
 import numpy as np
+from scipy import sparse
 
 from coarse_pp.data.intervals import snap_ties
 from coarse_pp.data.types import Floats, Indices, Mask
@@ -81,6 +82,23 @@ class Cells:
             masses += 0.01 * weights.mean() * (rises & ~self.is_first)
         totals = self.running(masses)
         return totals / totals[self.is_last][self.strata].clip(1e-300)
+
+    def hats(self, clock: Floats, weights: Floats) -> sparse.csr_array:
+        """Return a basis of the levels that are broken lines in a clock, which spans at most 1.
+
+        A stratum with n events has a corner after each n ** (2 / 3) of them, and at its ends.
+        """
+        size, inner = len(self.strata), np.flatnonzero(self.is_inner)
+        events = self.running(np.bincount(self.right, weights.clip(0), size) * self.is_inner)
+        pieces = np.floor(events / events[self.is_last][self.strata].clip(1) ** (2 / 3))
+        is_corner = (np.diff(pieces, prepend=0) > 0) | np.roll(self.is_first, 1)
+        is_corner |= np.roll(self.is_last, -1)
+        places = (clock + 2 * self.strata)[inner]
+        corners = np.unique(places[is_corner[inner]])
+        along = np.interp(places, corners, np.arange(len(corners))) if len(inner) else places
+        shares, before = along % 1, along.astype(int)
+        entries = np.tile(inner, 2), np.append(before, before + 1)
+        return sparse.csr_array((np.append(1 - shares, shares), entries), (size, len(corners) + 1))
 
     def running(self, rises: Floats) -> Floats:
         """Sum the rises within each stratum."""

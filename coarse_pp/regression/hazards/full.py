@@ -5,7 +5,7 @@ isotonic regression propose new rises, as the iterative convex minorant algorith
 Newton's on those and the present ones, less any that it would make negative.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -148,12 +148,12 @@ class State:
         lowest = 0 if is_from_zero else np.roll(levels + move, -1)[cells.is_first][cells.strata]
         return np.where(cells.is_inner, lowest + cells.running(rises), levels)
 
-    def beside(self, left: Floats, right: Floats) -> Beside:
+    def beside(self, left: Floats, right: Floats, solve: Callable | None = None) -> Beside:
         """Take columns that move the terms' ends, and let the levels follow them."""
         terms, pull = self.terms, 0 if right is left else self.terms.tie * (right - left)
         on_left, on_right = terms.bend_a * left - pull, terms.bend_b * right + pull
         crossed = np.reshape([*map(self.at_nodes, on_left, on_right)], (-1, len(self.levels)))
-        drift = -np.reshape([*map(self.solve, crossed)], crossed.shape)
+        drift = -np.reshape([*map(solve or self.solve, crossed)], crossed.shape)
         own = on_left * self.weights @ left.T + on_right * self.weights @ right.T
         return Beside(left, right, drift, own + crossed @ drift.T)
 
@@ -212,10 +212,15 @@ class FullLikelihood(StepLikelihood):
         return self._of_rows(top.state.terms.logs), self._of_rows(top.state.scores(top.columns))
 
     def trend(self, point: Floats, by_row: bool) -> Trend:
-        """Let the effects vary with the baseline's distribution function."""
+        """Let the effects vary with the baseline's distribution function.
+
+        A rise with one event could cancel that row's added term, and so would hide its information.
+        The levels therefore follow the terms along a broken line, with many events on each piece.
+        """
         state, ends = self._summit(point).state, (self.cells.left, self.cells.right)
         clock = 0.5 - np.exp(self.scale.log_survival(state.levels + self.offset.mean()))
-        both = state.beside(*(np.vstack([self.columns, self.columns * clock[at]]) for at in ends))
+        left, right = (np.vstack([self.columns, self.columns * clock[at]]) for at in ends)
+        both = state.beside(left, right, state.links.solver(self.cells.hats(clock, self.signed)))
         scores = state.scores(both)
         rows = self._of_rows(scores) * self.weights[:, None] if by_row else None
         return Trend(scores @ self.signed, both.information, rows)

@@ -1,5 +1,6 @@
 """The curvature of a likelihood in the levels of a step function, which is sparse."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError
@@ -43,6 +44,13 @@ class Links(NamedTuple):
     def damped(self, share: float) -> "Links":
         """Keep only a share of the negative grounds."""
         return self._replace(grounds=np.maximum(self.grounds, share * self.grounds) + 1e-14)
+
+    def solver(self, basis: sparse.csr_array) -> Callable[[Floats], Floats]:
+        """Return what divides a vector by the matrix, if the levels move only within a basis."""
+        rises = basis[self.right] - basis[self.left]
+        matrix = rises.T * self.ties @ rises + basis.T * self.grounds @ basis
+        factor = splu(sparse.csc_array(matrix + 1e-10 * sparse.eye_array(basis.shape[1])))
+        return lambda values: basis @ factor.solve(values @ basis)
 
     def merged(self, blocks: Indices) -> "Links":
         """Return the matrix for levels that move together, in these rising blocks."""

@@ -154,3 +154,19 @@ def test_the_check_of_proportionality_has_its_level(family, exact):
         for seed in range(200)
     ]
     assert 0.02 < np.mean(np.less(found, 0.05)) < 0.085
+
+
+@pytest.mark.parametrize(("family", "late"), [("cox", 0), ("proportional_odds", 1)])
+def test_exact_times_leave_the_check_of_proportionality_its_variance(family, late):
+    rng = np.random.default_rng(0)
+    x, entry = rng.normal(size=1500), late * rng.random(1500)
+    noise = np.log(rng.exponential(size=1500)) if family == "cox" else rng.logistic(size=1500)
+    time, slack = np.exp(noise - 0.7 * x), 0.1 * (np.arange(1500) % 5 == 0)
+    table = pd.DataFrame({"x": x, "lower": time, "upper": time * (1 + slack), "entry": entry})
+    options = {"family": family, "method": "mle", "truncation": ("entry", None)}
+    table = table[time > entry].rename_axis("id").reset_index()
+    plain, robust = (
+        cp.fit("interval(lower, upper) ~ x", table, cluster=each, **options).proportionality_check()
+        for each in (None, "id")
+    )
+    assert plain.statistic["x"] == pytest.approx(robust.statistic["x"], rel=0.15)
