@@ -28,6 +28,8 @@ type Knots = int | Sequence[float] | None
 MOST_KNOTS = 20
 # The numbers of events from which there is each further inner knot by default.
 EVENTS_FOR_KNOTS = (15, 40, 100, 400, 1600)
+# A lift bends sharply where it begins, so its differences need a short step.
+LIFT_STEP = 1e-8
 
 
 def spline_hazard(knots: Knots = None) -> Univariate:
@@ -166,14 +168,18 @@ class Spline(Univariate):
         return rows
 
     def bends(self, sets: Bounds, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
-        """Yield exact second derivatives, as long as the spline is linear in its parameters."""
+        """Yield the second derivatives. Only a lift makes the spline bend in its parameters."""
         terms, of_a, of_b, is_lifted = self._terms(sets, eta)
-        if is_lifted:
-            yield from super().bends(sets, eta, moving)
-            return
         for at in moving:
             pull = terms.tie * (of_b[at] - of_a[at])
-            yield of_a * (pull - terms.bend_a * of_a[at]) - of_b * (pull + terms.bend_b * of_b[at])
+            found = of_a * (pull - terms.bend_a * of_a[at]) - of_b * (
+                pull + terms.bend_b * of_b[at]
+            )
+            if is_lifted and at:
+                _, moved, *_ = self._ends(sets, [*eta[:at], eta[at] + LIFT_STEP, *eta[at + 1 :]])
+                change = (moved[0] - of_a) * terms.slope_a + (moved[1] - of_b) * terms.slope_b
+                found += change / LIFT_STEP
+            yield found
 
     def starts(self, sample: Sample) -> Guess:
         """Start from a line, which is a Weibull or a log-logistic."""
@@ -269,18 +275,19 @@ class Spline(Univariate):
         )
         return np.ascontiguousarray(table)
 
+    def _ends(self, sets: Bounds, values: PerParameter) -> tuple[Floats, Floats, Floats, bool]:
+        coefficients = np.empty((len(values) - 1, max(map(np.size, values[1:]))))
+        for row, value in zip(coefficients, values[1:], strict=True):
+            row[:] = value
+        times, eta = np.array([sets.lower, sets.upper], float), np.array(values[0], float, ndmin=1)
+        return spline_ends(self._logs, self._table, self.origin, coefficients, times, eta)
+
     def _terms(self, sets: Bounds, values: PerParameter) -> tuple[Terms, Floats, Floats, bool]:
         """Return the terms, the slopes of a and of b in the parameters, and whether any is lifted.
 
         For an exact time, b is the spline's slope.
         """
-        coefficients = np.empty((len(values) - 1, max(map(np.size, values[1:]))))
-        for row, value in zip(coefficients, values[1:], strict=True):
-            row[:] = value
-        times, eta = np.array([sets.lower, sets.upper], float), np.array(values[0], float, ndmin=1)
-        ends, slopes, jacobians, is_lifted = spline_ends(
-            self._logs, self._table, self.origin, coefficients, times, eta
-        )
+        ends, slopes, jacobians, is_lifted = self._ends(sets, values)
         terms = self.scale.terms(*ends)
         for own, extra in zip((terms.logs, terms.slope_b, terms.bend_b), jacobians, strict=True):
             own += extra

@@ -18,6 +18,8 @@ MAX_DRAWS = 10_000_000
 ATTEMPTS = ((0.85, 300), (0.99, 1000))
 # Of the slopes in whitened coordinates, where those of a normal distribution are about 1.
 STEEPEST = 8.0
+# The error in energy that is a divergence, and how much more a step into a barrier may bring.
+DIVERGENCE, BARRIER_DEPTH = 1000.0, 30
 # Tried before those if the log density is within this of the mode's quadratic, 3 deviations out.
 # Long steps are safe there, and give the most effective draws for each gradient.
 NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, (0.65, 100)
@@ -104,6 +106,7 @@ def sample(
             cores=min(sampling.cores or 1, sampling.chains) if is_slow else 1,
             seed=int(np.random.default_rng(sampling.seed).integers(2**63)),
             target_accept=target_accept,
+            max_energy_error=DIVERGENCE * (BARRIER_DEPTH if sampling.has_barrier else 1),
             save_warmup=False,
             progress_bar=sampling.progressbar,
             # A blocking call would answer Ctrl-C with a partial trace that looks complete.

@@ -1,7 +1,8 @@
 """A spline in log time that never falls: wherever its slope is under a floor, it is lifted.
 
-Beyond the knots it is lifted to the floor. Between them it is lifted twice as far, so that a fall
-turns into a rise. That wastes mass, which keeps a search from ever deeper falls.
+Beyond the knots it is lifted to the floor, around a rounded corner at which a search can settle.
+Between them it is lifted twice as far, so that a fall turns into a rise. That wastes mass, which
+keeps a search from ever deeper falls.
 
 A spline is ``table @ coefficients``. The table has a cubic in the distance from each piece's left
 knot, shaped (pieces, 4, coefficients). The first and the last piece are straight and endless. The
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from coarse_pp.kernels.jit import helper, inlined, kernel
 
-LEAST_SLOPE = 1e-6
+LEAST_SLOPE, CORNER = 1e-6, 0.01
 # An interval of log time that is narrower than this has the mass of its density times its width.
 NARROW = 1e-6
 # What an exact time loses for each unit by which the slope is under its floor. Without it, nothing
@@ -44,7 +45,10 @@ def _slope(table: NDArray, piece: int, at: int, x: float) -> float:
 
 @helper
 def _prepare(knots: NDArray, table: NDArray, own: NDArray, spline: NDArray, lifted: NDArray) -> int:
-    """Sum the table into `spline`, and list the stretches that are `lifted`. Return their count."""
+    """Sum the table into `spline`, and list the stretches that are `lifted`. Return their count.
+
+    Each has its ends, a factor and a floor: its slope gains the factor times its gap to the floor.
+    """
     count = 0
     for piece in range(len(table)):
         for power in range(4):
@@ -52,19 +56,26 @@ def _prepare(knots: NDArray, table: NDArray, own: NDArray, spline: NDArray, lift
             for at in range(len(own)):
                 spline[piece, power, 0] += table[piece, power, at] * own[at]
         origin = knots[max(piece - 1, 0)]
-        start = 0.0 if piece else -math.inf
-        end = knots[piece] - origin if piece < len(knots) else math.inf
+        if not 0 < piece < len(knots):
+            slope = max(spline[piece, 1, 0], -CORNER)
+            if slope < CORNER:
+                lifted[count, 0] = origin if piece else -math.inf
+                lifted[count, 1] = math.inf if piece else origin
+                lifted[count, 2] = (CORNER - slope) / (2 * CORNER)
+                lifted[count, 3] = (CORNER + slope) / 2 + LEAST_SLOPE
+                count += 1
+            continue
         c, b, a = spline[piece, 1, 0] - LEAST_SLOPE, spline[piece, 2, 0], 3 * spline[piece, 3, 0]
+        start, end = 0.0, knots[piece] - origin
         first = second = end
         if b * b > a * c:
             q = -b - math.copysign(math.sqrt(b * b - a * c), b)
             first, second = min(q / a, c / q), max(q / a, c / q)
         for cut in (first, second, end):
             cut = min(max(cut, start), end)
-            middle = (start + cut) / 2 if cut - start < math.inf else 0.0
-            if cut > start and _slope(spline, piece, 0, middle) < LEAST_SLOPE:
+            if cut > start and _slope(spline, piece, 0, (start + cut) / 2) < LEAST_SLOPE:
                 lifted[count, 0], lifted[count, 1] = origin + start, origin + cut
-                lifted[count, 2] = 2.0 if 0 < piece < len(knots) else 1.0
+                lifted[count, 2], lifted[count, 3] = 2.0, LEAST_SLOPE
                 count += 1
             start = cut
     return count
@@ -83,29 +94,36 @@ def _is_new(coefficients: NDArray, row: int, own: NDArray) -> bool:
 
 @helper
 def _lift(
-    knots: NDArray, table: NDArray, at: int, lifted: NDArray, count: int, z: float, floor: float
+    knots: NDArray, table: NDArray, at: int, lifted: NDArray, count: int, z: float, is_whole: bool
 ) -> float:
-    """Return what the lifted stretches from 0 to z add to one column of a table."""
+    """Return what the lifted stretches from 0 to z add to a column, or to the whole spline."""
     total = 0.0
     for k in range(count):
         for sign, end in ((1.0, 0.0), (-1.0, z)):
             place = min(max(end, lifted[k, 0]), lifted[k, 1])
             piece, x = _locate(knots, place)
-            total += sign * lifted[k, 2] * (_cubic(table, piece, at, x) - floor * place)
+            total += (
+                sign
+                * lifted[k, 2]
+                * (_cubic(table, piece, at, x) - is_whole * lifted[k, 3] * place)
+            )
     return total
 
 
 @inlined
-def _lifted_slope(knots: NDArray, spline: NDArray, z: float) -> float:
+def _lifted_slope(knots: NDArray, spline: NDArray, lifted: NDArray, count: int, z: float) -> float:
     piece, x = _locate(knots, z)
-    excess = _slope(spline, piece, 0, x) - LEAST_SLOPE
-    return LEAST_SLOPE + (abs(excess) if 0 < piece < len(knots) else max(excess, 0.0))
+    slope = _slope(spline, piece, 0, x)
+    for k in range(count):
+        if lifted[k, 0] <= z < lifted[k, 1]:
+            slope += lifted[k, 2] * (lifted[k, 3] - slope)
+    return max(slope, LEAST_SLOPE)
 
 
 @inlined
 def _height(knots: NDArray, spline: NDArray, lifted: NDArray, count: int, z: float) -> float:
     piece, x = _locate(knots, z)
-    lift = _lift(knots, spline, 0, lifted, count, z, LEAST_SLOPE) if count else 0.0
+    lift = _lift(knots, spline, 0, lifted, count, z, True) if count else 0.0
     return _cubic(spline, piece, 0, x) + lift
 
 
@@ -131,7 +149,7 @@ def spline_ends(
         np.zeros((2, 1 + size, rows)),
         np.zeros((3, rows)),
     )
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 4))
     own, count, is_lifted = np.full(size, np.nan), 0, False
     for row in range(rows):
         if row < coefficients.shape[1] and _is_new(coefficients, row, own):
@@ -150,9 +168,9 @@ def spline_ends(
             for at in range(size):
                 slopes[side, 1 + at, row] = _cubic(table, piece, at, x)
             if count:
-                height += _lift(knots, spline, 0, lifted, count, z, LEAST_SLOPE)
+                height += _lift(knots, spline, 0, lifted, count, z, True)
                 for at in range(size):
-                    slopes[side, 1 + at, row] += _lift(knots, table, at, lifted, count, z, 0.0)
+                    slopes[side, 1 + at, row] += _lift(knots, table, at, lifted, count, z, False)
             ends[side, row], slopes[side, 0, row] = height + eta[min(row, len(eta) - 1)], 1.0
             if is_exact:
                 raw = _slope(spline, piece, 0, x)
@@ -174,7 +192,7 @@ def spline_heights(
     knots: NDArray, table: NDArray, coefficients: NDArray, logs: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Return each spline and its slope at log times, which have a column for each spline."""
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 4))
     own, count = np.full(len(coefficients), np.nan), 0
     heights, slopes = logs.copy(), np.ones_like(logs)
     for row in range(logs.shape[1]):
@@ -183,7 +201,7 @@ def spline_heights(
         for at, z in enumerate(logs[:, row]):
             if abs(z) < math.inf:
                 heights[at, row] = _height(knots, spline, lifted, count, z)
-                slopes[at, row] = _lifted_slope(knots, spline, z)
+                slopes[at, row] = _lifted_slope(knots, spline, lifted, count, z)
     return heights, slopes
 
 
@@ -192,7 +210,7 @@ def spline_inverse(
     knots: NDArray, table: NDArray, coefficients: NDArray, heights: NDArray
 ) -> NDArray:
     """Return the log time at which each row's spline has its height."""
-    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 3))
+    spline, lifted = np.zeros((len(table), 4, 1)), np.zeros((3 * len(table), 4))
     own, count, found = np.full(len(coefficients), np.nan), 0, np.empty(len(heights))
     for row, height in enumerate(heights):
         if _is_new(coefficients, row, own):
@@ -201,7 +219,7 @@ def spline_inverse(
         for _ in range(200):  # Newton's method, kept inside what is known
             excess = _height(knots, spline, lifted, count, z) - height
             low, high = (low, z) if excess > 0 else (z, high)
-            step = excess / _lifted_slope(knots, spline, z)
+            step = excess / _lifted_slope(knots, spline, lifted, count, z)
             z -= step
             if not 1e-13 * (1 + abs(z)) < min(abs(step), high - low) or not abs(z) < math.inf:
                 break

@@ -148,3 +148,15 @@ def test_the_posterior_of_cox_is_clean_and_near_the_partial_likelihood():
 def test_bad_knots_are_refused(knots):
     with pytest.raises(cp.DataError, match="knots takes"):
         cp.families.spline_hazard(knots)
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_tail_that_would_fall_is_level(method):
+    upper = np.repeat([0.5, 1, 1.5, 2, np.inf], [30, 25, 10, 1, 40])
+    table = pd.DataFrame({"lower": np.where(upper < np.inf, upper - 0.5, 30), "upper": upper})
+    fit = cp.fit(
+        "interval(lower, upper) ~ 1", table, family="spline_hazard(knots=1)", method=method
+    )
+    assert fit.problems == []
+    found = fit.predict(table[:1], "survival", [2, 30]).estimate
+    assert found.tolist() == pytest.approx([40 / 106] * 2, abs=0.02)
