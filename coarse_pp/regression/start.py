@@ -148,6 +148,9 @@ class Start:
         if at := likelihood.scale_at:
             direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
             funnel = Funnel(likelihood.parts[0], direction)
+        elif self._hides_height:
+            direction = prior_parameters(likelihood.bases, ()).matrix[0]
+            funnel = Funnel(slice(likelihood.parts[1].start, size), direction)
         return Surface(
             self.target,
             likelihood.parameters,
@@ -158,6 +161,16 @@ class Start:
             nuisances=self.regression.nuisances,
             reach=likelihood.reach if self.regression.whole else None,
         )
+
+    @property
+    def _hides_height(self) -> bool:
+        """Whether late entry may hide how much of a spline's hazard came before.
+
+        The more did, the flatter is its logarithm, so the spline's coefficients shrink together.
+        """
+        regression, (height, *shape) = self.regression, self.likelihood.bases
+        is_late = regression.family.has_barrier and regression.dataset.window is not None
+        return is_late and height.centred and any(each.size for each in shape)
 
     @cached_property
     def points(self) -> list[Floats]:

@@ -160,3 +160,15 @@ def test_a_tail_that_would_fall_is_level(method):
     assert fit.problems == []
     found = fit.predict(table[:1], "survival", [2, 30]).estimate
     assert found.tolist() == pytest.approx([40 / 106] * 2, abs=0.02)
+
+
+def test_the_sampler_straightens_the_funnel_of_age_as_the_time_scale(monkeypatch):
+    def look(target, mode, sampling):
+        # With hardly anyone at risk early, log H = log(C + H0), whose shape shrinks as 1 / C.
+        assert target.power == pytest.approx(-1, abs=0.1)
+        raise InterruptedError
+
+    monkeypatch.setattr("coarse_pp.inference.estimate.sample", look)
+    table = case("channing_weibull")[0]
+    with pytest.raises(InterruptedError):
+        cp.fit("interval(lower, upper) ~ sex", table, family="cox", truncation=("entry", None))
