@@ -11,7 +11,7 @@ import numpy as np
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.families.constants import stand_ins
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.transformation import HAZARD, ODDS, Scale, Terms
@@ -146,7 +146,7 @@ class Spline(Univariate):
         """Put knots at quantiles of the event times, where an interval counts by its ends."""
         if isinstance(self.knots, tuple):
             return self
-        is_event = observed.upper < np.inf
+        is_event = (observed.upper > 0) & (observed.upper < np.inf)
         ends, weights = np.asarray(observed)[is_event].T, weights[is_event]
         times = np.where(ends > 0, ends, ends[1]).ravel()
         count = int(np.searchsorted(EVENTS_FOR_KNOTS, weights.sum() + 1e-6))
@@ -159,6 +159,27 @@ class Spline(Univariate):
         is_apart = np.diff(logs, prepend=-np.inf) > max(1e-3 * np.ptp(logs), 2 * NARROW)
         knots = found[is_apart] if is_apart.sum() > 1 else found[0] * np.array([0.5, 2])
         return replace(self, knots=tuple(knots.tolist()))
+
+    def refuse_impossible(self, sets: Intervals, outcome: str, labels: Any) -> None:
+        """Refuse events at 0, which only a step baseline can have."""
+        why = (
+            f"{outcome} is 0 or less, but a smooth baseline has no event at time 0. Give such an "
+            "event an interval that ends above 0, such as the first day, in interval(lower, upper)"
+        )
+        refuse_rows(self.lies_above(sets.upper), why, labels)
+
+    def why_no_maximum(
+        self, sets: Bounds, eta: PerParameter, flat: list[str], far: list[str]
+    ) -> str | None:
+        """Explain a search that failed because the knots miss the times."""
+        times, knots = np.append(sets.lower, sets.upper), np.ravel(self.knots or ())
+        times = times[(times > 0) & (times < np.inf)]
+        if not len(times) or (knots[0] <= times.max() and times.min() <= knots[-1]):
+            return None
+        return (
+            f"The knots run from {knots[0]:.4g} to {knots[-1]:.4g}, but the times from "
+            f"{times.min():.4g} to {times.max():.4g}. Give knots among the times, in their unit."
+        )
 
     def masses(self, sets: Bounds, values: PerParameter) -> Floats:
         """Take the standard distribution's mass between the spline's values at the ends."""

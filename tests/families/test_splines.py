@@ -172,3 +172,27 @@ def test_the_sampler_straightens_the_funnel_of_age_as_the_time_scale(monkeypatch
     table = case("channing_weibull")[0]
     with pytest.raises(InterruptedError):
         cp.fit("interval(lower, upper) ~ sex", table, family="cox", truncation=("entry", None))
+
+
+def test_the_uncured_of_each_stratum_have_their_own_spline(tmp_path):
+    rng, knots = np.random.default_rng(0), [0.1, 1, 3]
+    life = np.where(rng.random(300) < 0.3, np.inf, rng.weibull(1.5, 300))
+    table = pd.DataFrame({"time": life.clip(max=8), "event": life < 8, "x": rng.normal(size=300)})
+    table["arm"] = table.index % 2
+    options = {"family": cp.families.cured(cp.families.spline_hazard(knots)), "method": "mle"}
+    formula = "surv(time, event) ~ x + strata(arm)"
+    fit = cp.fit(formula, table, formulas={"cure": "~ arm"}, fixed={"x": 0}, **options)
+    apart = cp.fit_each("surv(time, event) ~ 1", table, "arm", **options)
+    assert fit.loglik == pytest.approx(apart[0].loglik + apart[1].loglik)
+    assert list(fit.ratios().index) == ["x"]
+    fit.save(tmp_path / "fit.nc")
+    both = (each.predict(table[:2], "cdf", 1) for each in (fit, cp.load(tmp_path / "fit.nc")))
+    pd.testing.assert_frame_equal(*both)
+    varying = cp.fit("surv(time, event) ~ x + arm", table, formulas={"log_time": "~ x"}, **options)
+    with pytest.warns(cp.FitWarning, match="effect of x varies with time"):
+        assert list(varying.ratios().index) == ["arm"]
+
+
+def test_knots_in_another_unit_are_named_as_the_cause():
+    with pytest.raises(cp.NoEstimateError, match="knots run from 100 to 900, but the times"):
+        cp.fit(FORMULA, TABLE, family="spline_hazard(knots=[100, 300, 900])", method="mle")

@@ -65,7 +65,8 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
 def _varying(fit: FormulaFit, shaping: set[str]) -> set[int]:
     """Return the columns of strata, and of the terms whose ratios change with time."""
     design, found, changing = fit.dataset.mean, set(), []
-    for term in filter(None, design.recipe.terms if fit.family.proportional else []):
+    timing = getattr(fit.family, "timing", fit.family)
+    for term in filter(None, design.recipe.terms if timing.proportional else []):
         label = ":".join(factor.label for factor in term)
         if shaping.issuperset(columns_of(*term)):
             found.update(design.terms.get(label, []))

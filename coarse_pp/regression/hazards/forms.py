@@ -41,21 +41,22 @@ def for_steps(dataset: Dataset) -> Dataset:
 def for_rows(family: Univariate, dataset: Dataset) -> tuple[Univariate, Dataset]:
     """Settle what the family leaves to the data, and give each stratum a spline of its own."""
     family = family.adapted(dataset.observed, dataset.weights)
-    if not isinstance(family, Spline):
+    if not isinstance(spline := family.timing, Spline):
         return family, dataset
     mean, strata = dataset.mean, _strata(dataset)
     others = {name: each for name, each in dataset.others.items() if name != STRATUM}
     if strata and (count := dataset.others[STRATUM].offset.max() + 1) > MOST_SMOOTH_STRATA:
         raise DataError(
             f"There are {count:,.0f} strata, but at most {MOST_SMOOTH_STRATA} can each have a "
-            "spline for a baseline. Use family='cox' with method='mle', or a frailty, (1 | g)."
+            "spline for a baseline. A frailty, (1 | g), takes any number, as does the step "
+            "baseline that method='mle' gives cox."
         )
-    if strata or (family.is_free and "Intercept" not in mean.terms):
+    if strata or (spline.is_free and "Intercept" not in mean.terms):
         mean = _with_terms(mean.recipe, strata, dataset)
-    for name in (each.name for each in family.parameters[1:] if strata):
+    for name in (each.name for each in spline.parameters[1:] if strata):
         recipe = others[name].recipe if name in others else Recipe([], [])
         others[name] = _with_terms(recipe, strata, dataset)
-    if family.is_free:
+    if spline.is_free:
         mean = replace(mean, names=["baseline", *mean.names[1:]])
     return family, replace(dataset, mean=mean, others=others)
 
