@@ -46,6 +46,7 @@ class Scale(NamedTuple):
         return Terms(*self.op.in_ends(a, b))
 
 
+@np.errstate(over="ignore")
 def _less_exp(z: Floats) -> Floats:
     return -np.exp(z)
 

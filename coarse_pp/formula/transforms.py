@@ -54,7 +54,8 @@ _ELSEWHERE = {
         ["ns", "rcs", "s", "pspline"],
         "Write cr(x, df=4) for a natural cubic spline, or bs(x, df=5) for a B-spline.",
     ),
-    **dict.fromkeys(["frailty", "cluster"], "For a random effect of each group, write (1 | g)."),
+    "frailty": "For a random effect of each group, write (1 | g).",
+    "cluster": "For cluster-robust standard errors, give the option cluster='id'.",
     **dict.fromkeys(
         ["flagged", "dilution", "titre", "interval", "surv", "censored", "rounded"],
         "It is a response, so it must be the whole left side.",

@@ -54,8 +54,8 @@ def runaway_reasons(start: Start) -> list[str]:
         bound = "above" if has_lower.any() else "below"
         state = _one_sided(regression, has_lower.any(), has_upper.any())
         return [
-            f"Intercept runs to {sign}infinity: every row is {state}, so the location is "
-            f"unbounded {bound}, and no other parameter is determined either."
+            f"{mean.predictor.intercept} runs to {sign}infinity: every row is {state}, so the "
+            f"location is unbounded {bound}, and no other parameter is determined either."
         ]
     # Row i holds its fitted value if normals[i] @ point <= limits[i] for each of its ends.
     normals, limits = balanced(

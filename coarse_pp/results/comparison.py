@@ -18,6 +18,11 @@ from coarse_pp.results.scores import Scores
 if TYPE_CHECKING:
     import pymc as pm
 
+ADVICE = {
+    "baselines": "A step function compares only with its like, in the same strata. To compare "
+    "cox with any other model, give it a spline, with method='map'."
+}
+
 
 def loo(
     data: Fit | xr.DataTree, var_name: str | None = None, model: "pm.Model | None" = None
@@ -121,10 +126,8 @@ def _refuse_different_data(evidence: dict[str, dict[str, Any]]) -> None:
             )
         for what in wanted | found:
             if not np.array_equal(wanted.get(what, ()), found.get(what, ())):
-                raise DataError(
-                    f"{start} they have different {what}. Fit the same data, in the same order "
-                    "and units."
-                )
+                advice = ADVICE.get(what, "Fit the same data, in the same order and units.")
+                raise DataError(f"{start} they have different {what}. {advice}")
 
 
 def _against(scores: Scores, best: Scores) -> dict[str, Any]:

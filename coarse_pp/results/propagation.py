@@ -229,8 +229,12 @@ class Plan:
             error = np.sqrt(np.einsum("dc,dc->c", slopes, slopes))
             return values[0], np.where(np.isinf(values[0]), np.inf, error), slopes
         assert drawn is not None
-        error = np.where(np.isinf(drawn).any(axis=1), np.inf, drawn.std(axis=1, ddof=1))
+        is_open = np.isinf(drawn).any(axis=1)
+        error = np.where(is_open, np.inf, drawn.std(axis=1, ddof=1))
         if not is_posterior:
+            # A few draws of a median may pass the follow-up. The middle ones still show its error.
+            low, high = np.quantile(drawn[is_open], ndtr([-1, 1]), 1, method="nearest")
+            error[is_open] = np.where(np.isfinite(high - low), (high - low) / 2, np.inf)
             return quantity(propagator.estimates)[0], error, None
         if not self.nature.is_heavy:
             return drawn.mean(axis=1), error, None

@@ -123,7 +123,13 @@ class StepFit(RegressionFit):
 
     @cached_property
     def _continuous(self) -> RegressionFit:
-        regression = Regression(*for_rows(self.family, self.dataset))
+        try:
+            regression = Regression(*for_rows(self.family, self.dataset))
+        except DataError as error:
+            raise DataError(
+                "A step baseline has no density, so this needs a spline in its place, which these "
+                f"data do not allow. {error}"
+            ) from None
         request = Request(self.fixed, {}, "map", Sampling(1000, 4, seed=self.seed))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)
@@ -175,6 +181,4 @@ class StepFit(RegressionFit):
     def _evidence(self) -> dict[str, Any]:
         strata = self.dataset.others[STRATUM].offset
         kind = np.append(strata, [self.is_partial, self.is_partial and self.family.ties == "efron"])  # type: ignore[attr-defined]
-        return super()._evidence() | {
-            "baselines: a step function compares only with its like": kind
-        }
+        return super()._evidence() | {"baselines": kind}

@@ -27,6 +27,7 @@ def observed(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax, dataset = style.axis_for(ax), fit.dataset
     log_scale = fit.family.is_positive and not fit.family.discrete
     observed, family = dataset.observed, fit.family
+    log_scale = log_scale and bool(np.all(observed.upper > 0))  # A step baseline may rise at 0.
     if family.ceiling < np.inf:  # The whole support fits on the axis, so no end needs an arrow.
         observed = Intervals(*np.asarray(observed).clip(family.floor, family.ceiling).T)
     draw_intervals(ax, observed, dataset.weights, log_scale)

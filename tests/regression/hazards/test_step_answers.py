@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import coarse_pp as cp
 from coarse_pp.regression.hazards import curves
@@ -167,3 +168,28 @@ def test_an_effect_that_fades_is_noticed_and_can_be_fitted(family):
     assert np.all(np.abs(found.estimate - 0.6 * times**-0.6) < 3 * found.std_error)
     with pytest.warns(cp.FitWarning, match="arm varies with time"):
         assert list(varying.ratios().index) == ["x"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_event_at_0_is_drawn_but_has_no_density():
+    fit = cox(table=LUNG.assign(time=LUNG.time - LUNG.time.min()))
+    assert cp.plots.observed(fit, ax=Figure().subplots()).get_xscale() == "linear"
+    with pytest.raises(cp.DataError, match=r"needs a spline.*has no event at time 0"):
+        fit.predict(LUNG[:1], "hazard", 100)
+
+
+def test_a_median_with_a_few_draws_past_the_follow_up_has_a_standard_error(fit):
+    row, short = {"age": [60], "sex": [LUNG.sex[0]]}, LUNG.time.clip(upper=365)
+    cut = cox(table=LUNG.assign(time=short, event=LUNG.event * (LUNG.time <= 365)))
+    assert np.isinf(cut.predict(row, "median", draws=True).to_numpy()).any()
+    found, whole = (each.predict(row, "median").std_error.item() for each in (cut, fit))
+    assert found == pytest.approx(whole, rel=0.3)
+
+
+def test_refusals_say_what_to_do(fit):
+    with pytest.raises(cp.DataError, match="give it a spline"):
+        cp.compare({"cox": fit, "weibull": cox(family="weibull")})
+    with pytest.raises(cp.DataError, match="cluster='id'"):
+        cox(FORMULA + " + cluster(age)")
+    with pytest.warns(cp.FitWarning, match="baseline runs to -infinity"):
+        cp.fit(FORMULA, LUNG.assign(event=0), family="cox", method="map")
