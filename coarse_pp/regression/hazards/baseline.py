@@ -34,7 +34,8 @@ class Baseline:
     firsts : ndarray
         The position of each stratum's first step, and last the number of steps.
     uncertainty : Uncertainty
-        That of the coefficients, and then of the normal numbers.
+        That of the coefficients, and then of the normal numbers. The last says how early the events
+        fell within their intervals.
     influences : ndarray or None
         Under a survey design, how far each row moves each of those.
     """
@@ -68,7 +69,7 @@ class Baseline:
             self.roots = _root(covariances)
             root = block_diag(known.root, np.eye(self.groups * self.width))
         self._bridge(anchors, covariances)
-        self.uncertainty = _extended(known, root)
+        self.uncertainty = _extended(known, block_diag(root, 1))
 
     def at(self, steps: Indices, strata: Indices, values: Floats) -> Floats:
         """Return the levels after some steps, shaped (draws, rows), under values of all numbers.
@@ -78,7 +79,7 @@ class Baseline:
         """
         count, size = len(self.estimates), self.roots.shape[1]
         present, places = np.unique(strata, return_inverse=True)
-        noise = values[:, count:].reshape(len(values), self.groups, -1)[:, present % self.groups]
+        noise = values[:, count:-1].reshape(len(values), self.groups, -1)[:, present % self.groups]
         noise *= self.signs[present, None]
         noise[..., :size] = (self.roots[present] @ noise[..., :size].transpose(1, 2, 0)).transpose(
             2, 0, 1
@@ -158,7 +159,7 @@ class WithBaseline(Regression):
     def weighted_scores(self, values: Floats) -> Floats:
         """Return the influences, which are the scores if the bread is the identity."""
         assert self.baseline and self.baseline.influences is not None
-        return self.baseline.influences
+        return np.pad(self.baseline.influences, [(0, 0), (0, 1)])
 
 
 def _root(covariances: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """The survival curves of a step baseline, and their features.
 
-Where the data do not say when in an interval the events fell, a curve is straight across it. After
-a stratum's follow-up it is unknown.
+Where the data do not say when in an interval the events fell, a curve is straight across it, and
+its limits reach about as far as the interval's ends allow. After a stratum's follow-up it is
+unknown.
 """
 
 from collections.abc import Iterator
@@ -21,15 +22,21 @@ from coarse_pp.results.propagation import Nature
 
 # An area under a curve of more steps than this merges those whose levels are so close.
 MANY_STEPS, CLOSE = 1000, 0.01
+# Of the interval in which a mixture has its quantile.
+HALVINGS = 24
 
 
 class Staircase(NamedTuple):
-    """Steps, each of which may stand for a run that it ends, with their strata and their ends."""
+    """Steps, each of which may stand for a run that it ends, with their strata and their ends.
+
+    `slack` is the width within which the data leave a step's place open.
+    """
 
     strata: Indices
     steps: Indices
     lower: Floats
     upper: Floats
+    slack: Floats
 
 
 class Part(NamedTuple):
@@ -39,6 +46,7 @@ class Part(NamedTuple):
     eta: Floats
     lower: Floats
     upper: Floats
+    slack: Floats
     levels: Floats
 
 
@@ -64,8 +72,8 @@ class Timeline:
     @cached_property
     def whole(self) -> Staircase:
         """Every step."""
-        steps = self.baseline.steps
-        return Staircase(steps.strata, np.arange(len(self.keys)), steps.lower, steps.upper)
+        strata, lower, upper, *_ = self.baseline.steps
+        return Staircase(strata, np.arange(len(strata)), lower, upper, upper - lower)
 
     @cached_property
     def merged(self) -> Staircase:
@@ -79,10 +87,10 @@ class Timeline:
         is_new |= np.diff(steps.strata, prepend=-1) != 0
         firsts = np.flatnonzero(is_new | np.roll(is_new, 1))
         lasts, rises = np.append(firsts[1:], len(order)) - 1, np.diff(levels, prepend=0).clip(1e-12)
-        middles = np.add.reduceat(rises * (steps.lower + steps.upper) / 2, firsts)
-        middles /= np.add.reduceat(rises, firsts)
+        sums = np.add.reduceat([rises, rises * steps.lower, rises * steps.upper], firsts, axis=1)
+        middles, slack = (sums[1] + sums[2]) / 2 / sums[0], (sums[2] - sums[1]) / sums[0]
         reach = np.minimum(middles - steps.lower[firsts], steps.upper[lasts] - middles).clip(0)
-        return Staircase(steps.strata[lasts], lasts, middles - reach, middles + reach)
+        return Staircase(steps.strata[lasts], lasts, middles - reach, middles + reach, slack)
 
 
 @dataclass(frozen=True)
@@ -167,9 +175,12 @@ class Curves:
         done, share = self.timeline.place(self.strata, at)
         if not share.any():
             return after(done)
-        return np.logaddexp(
-            after(done) + np.log1p(-share), after(done + (share > 0)) + np.log(share)
-        )
+        later, share = done + (share > 0), self._hastened(share)
+        return np.logaddexp(after(done) + np.log1p(-share), after(later) + np.log(share))
+
+    def _hastened(self, share: Floats) -> Floats:
+        """Move a share of an interval's events. Two standard errors take a half to 0 or to 1."""
+        return (share + self.values[:, -1:] * np.sqrt(share * (1 - share)) / 2).clip(0, 1)
 
     def _survival(self, at: Any) -> Floats:
         return self._mixed(np.exp(self._logs(np.atleast_2d(at))))
@@ -180,7 +191,14 @@ class Curves:
             own = slice(*np.searchsorted(stairs.strata, [stratum, stratum + 1]))
             rows, steps = np.flatnonzero(strata == stratum), np.append(-1, stairs.steps[own])
             levels = self.timeline.baseline.at(steps[None], np.full((1, 1), stratum), self.values)
-            yield Part(rows, self.eta[:, rows], stairs.lower[own], stairs.upper[own], levels)
+            yield Part(
+                rows,
+                self.eta[:, rows],
+                stairs.lower[own],
+                stairs.upper[own],
+                stairs.slack[own],
+                levels,
+            )
 
     def _crossings(self, target: Floats) -> Floats:
         """Find where each row's curve falls to its target. Draws need only the merged steps."""
@@ -189,7 +207,7 @@ class Curves:
             np.log(np.minimum(target, 1 - target)), target < 0.5, 1
         )
         stairs = self.timeline.whole if len(found) == 1 else self.timeline.merged
-        for rows, eta, lower, upper, levels in self._parts(stairs):
+        for rows, eta, lower, upper, slack, levels in self._parts(stairs):
             levels, draws = np.maximum.accumulate(levels, axis=1), np.arange(len(eta))[:, None]
             at = np.array(list(map(np.searchsorted, levels, heights[:, rows] - eta)))
             found[:, rows] = times = np.concatenate([[0], upper, [np.inf]])[at]
@@ -197,7 +215,8 @@ class Curves:
                 ends = (levels[draws, (at - k).clip(0, len(upper))] + eta for k in (1, 0))
                 top, bottom = (np.exp(scale.log_survival(each)) for each in ends)
                 early = np.nan_to_num((target[:, rows] - bottom) / (top - bottom)).clip(0, 1)
-                found[:, rows] = times - early * np.pad(upper - lower, 1)[at]
+                shift = (self._hastened(early) - early) * np.pad(slack, 1)[at]
+                found[:, rows] = times - early * np.pad(upper - lower, 1)[at] - shift
         return found
 
     def _search(self, target: Floats) -> Floats:
@@ -209,27 +228,28 @@ class Curves:
             low = np.where(is_open & ~is_reached, middle, low)
             high = np.where(is_open & is_reached, middle, high)
         left, found = times[low.clip(0)], np.append(times, np.inf)[high]
-        # The curve is straight, until any jump at the next corner.
-        top, half = self._survival(left), (found - left) / 2
-        along = left + half * (top - target) / (top - self._survival(left + half))
-        return np.where((along > left) & (along < found), along, found)
+        for _ in range(HALVINGS if self.timeline.whole.slack.any() else 0):
+            is_reached = self._survival(time := (left + found) / 2) <= target
+            left, found = np.where(is_reached, left, time), np.where(is_reached, time, found)
+        return found
 
     def _areas(self, start: Floats, end: Floats) -> Floats:
         """Return the area under each curve. Nobody outlives a full curve's last event."""
 
         def times(part: Part) -> Floats:
             ends = (x[0, part.rows if x.size > 1 else slice(1), None] for x in (end, start))
-            return np.subtract(*(_spent(part.lower, part.upper, at) for at in ends))
+            return np.subtract(*(_spent(part, at) for at in ends))
 
         if self.shares is not None:
-            return sum((curve @ times(part).T for part, curve in self._mixtures), np.zeros(1))
+            plain, shift = sum(curve @ times(part).mT for part, curve in self._mixtures)  # type: ignore[misc]
+            return plain + shift * self.values[:, -1:]
         found = np.empty(self.eta.shape)
         for part in self._parts(self.timeline.merged):
             area = partial(self._log_areas, part.levels, spent := times(part))
             # Interpolation needs every row to have the same times.
             logs = (
                 along_rows(area, part.eta, np.zeros(1), tolerance=1e-8)
-                if len(spent) == 1
+                if spent.shape[1] == 1
                 else area(part.eta)
             )
             found[:, part.rows] = np.exp(logs)
@@ -249,19 +269,26 @@ class Curves:
 
     def _log_areas(self, levels: Floats, times: Floats, eta: Floats, *_: Any) -> Floats:
         found = np.empty(eta.shape)
-        for some in blocks(len(eta), eta.shape[1] * times.shape[1], 1_000_000):
+        for some in blocks(len(eta), eta.shape[1] * times.shape[-1], 1_000_000):
             logs = self.family.scale.log_survival(levels[some, None] + eta[some, :, None])
-            found[some] = np.log(np.sum(np.exp(logs) * times, axis=-1))
+            spent = times[0] + times[1] * self.values[some, -1:, None].clip(-2.5, 2.5)
+            found[some] = np.log(np.sum(np.exp(logs) * spent, axis=-1))
         return found
 
 
 @np.errstate(all="ignore")
-def _spent(lower: Floats, upper: Floats, at: Floats) -> Floats:
-    """Return the time up to each `at` that a curve spends before its steps, and after each one."""
+def _spent(part: Part, at: Floats) -> Floats:
+    """Return the time up to each `at` that a curve spends before its steps, and after each one.
+
+    Under it is stacked what those times gain when the events come a standard error earlier.
+    """
+    lower, upper = part.lower, part.upper
     at = np.where(at == np.inf, upper.max(initial=0), at)
     inside = np.clip(at, lower, upper) - lower
-    means = np.minimum(at, lower) + inside - np.nan_to_num(inside**2 / (upper - lower) / 2)
-    return np.diff(np.hstack([0 * at, means, at]))
+    share = np.nan_to_num(inside / (upper - lower))
+    means = np.minimum(at, lower) + inside * (1 - share / 2)
+    shifts = -np.pi / 16 * part.slack * share**2 * (3 - 2 * share)
+    return np.diff([np.hstack([0 * at, means, at]), np.hstack([0 * at, shifts, 0 * at])])
 
 
 class StepFeature(Feature):

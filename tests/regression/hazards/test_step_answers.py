@@ -193,3 +193,17 @@ def test_refusals_say_what_to_do(fit):
         cox(FORMULA + " + cluster(age)")
     with pytest.warns(cp.FitWarning, match="baseline runs to -infinity"):
         cp.fit(FORMULA, LUNG.assign(event=0), family="cox", method="map")
+
+
+def test_the_limits_inside_an_interval_allow_for_any_place_of_its_events():
+    table = pd.DataFrame({"lower": [0, 1, 2], "upper": [1, 2, np.inf], "n": [4000, 4000, 2000]})
+    fit = cox("interval(lower, upper) ~ 1", table, weights="n")
+    at_visit, between = fit.average("survival", [1, 1.5]).to_numpy()
+    assert at_visit[[0, 2, 3]] == pytest.approx([0.6, 0.59, 0.61], abs=1e-3)
+    assert between[[0, 2, 3]] == pytest.approx([0.4, 0.2, 0.6], abs=0.03)
+    for answer in (fit.average, lambda *each: fit.predict(table[:1], *each)):
+        # The mean up to 2 is 0.8 if events come first in their intervals, and 1.6 if last.
+        estimate, _, lower, upper = answer("restricted_mean", 2).to_numpy()[0]
+        assert estimate == pytest.approx(1.2) and 0.8 < lower < 1 and 1.4 < upper < 1.6
+        estimate, _, lower, upper = answer("quantile", 0.6).to_numpy()[0]
+        assert estimate == pytest.approx(1.5) and 1 <= lower < 1.2 and 1.8 < upper <= 2
