@@ -139,3 +139,14 @@ def test_interpolated_bounds_are_close_to_the_limits_of_a_small_sample(trial):
     found = np.log([lower.get_xdata(), upper.get_xdata()]).T
     # The paper spans about four powers of ten, of which this is 1%.
     assert_allclose(found, np.log(wanted[["lower", "upper"]]), atol=0.09)
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+@pytest.mark.parametrize("family", ["cox", "cured(weibull)"])
+def test_under_late_entry_the_data_keep_their_own_plateau(family):
+    rng = np.random.default_rng(0)
+    life = np.where(rng.random(200) < 0.4, np.inf, rng.weibull(2, 200))
+    table = {"entry": np.full(200, 1e-3), "time": life.clip(max=5), "event": life < 5}
+    fit = cp.fit("surv(entry, time, event) ~ 1", table, family=family, method="mle")
+    steps = drawn(cp.plots.survival, fit, band=False).lines[1].get_ydata()
+    assert steps[-1] == pytest.approx(np.mean(life > 5), abs=1e-3)

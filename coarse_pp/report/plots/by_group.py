@@ -49,6 +49,7 @@ class Group:
             first, last = 1.0, 0.0
             if ends[0] > self.fit.family.floor or ends[1] < np.inf:
                 first, last = self.fit.average("survival", ends, setting=self.setting)["estimate"]
+                last = last if ends[1] < np.inf else 0.0  # An open window holds the cured too.
             return curve, last + (first - last) * curve.steps.survival
         return None
 
