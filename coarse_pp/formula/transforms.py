@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -127,6 +127,14 @@ class StatefulCall(NamedTuple):
         operand = arguments.pop("x")
         options = {name: _literal(argument) for name, argument in arguments.items()}
         return cls(ast.unparse(node), function, operand, options)
+
+
+def is_covered(term: Iterable[Expression], others: Iterable[Iterable[Expression]]) -> bool:
+    """Tell whether a term reads only columns that other terms do. A stratum covers only itself."""
+    factors = [each for other in others for each in other]
+    read = columns_of(*(each for each in factors if each.function != "strata"))
+    labels = {each.label for each in factors}
+    return set(columns_of(*(each for each in term if each.label not in labels))) <= set(read)
 
 
 def columns_of(*expressions: Expression) -> list[str]:

@@ -196,3 +196,10 @@ def test_the_uncured_of_each_stratum_have_their_own_spline(tmp_path):
 def test_knots_in_another_unit_are_named_as_the_cause():
     with pytest.raises(cp.NoEstimateError, match="knots run from 100 to 900, but the times"):
         cp.fit(FORMULA, TABLE, family="spline_hazard(knots=[100, 300, 900])", method="mle")
+
+
+def test_a_column_that_also_makes_the_strata_keeps_its_ratio_and_its_check(tmp_path):
+    formula, table = "surv(time, event) ~ age + strata(age > 62)", case("cox_right")[0]
+    cp.fit(formula, table, family="spline_hazard(knots=0)", method="mle").save(tmp_path / "fit.nc")
+    fit = cp.load(tmp_path / "fit.nc")
+    assert list(fit.ratios().index) == list(fit.proportionality_check().index) == ["age"]

@@ -9,7 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, listing
 from coarse_pp.families.links import Range
 from coarse_pp.formula.design import Design
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import Asked, Nature
@@ -43,7 +43,7 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             f"The mean depends on {listing(both)} through {listing(fit.dataset.others)} too, so no "
             "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."
         )
-    levels = _baselines(fit.dataset.mean) | _varying(fit, shaping)
+    levels = _baselines(fit.dataset.mean) | _varying(fit, designs)
     names = [row for each in leads for at, row in enumerate(each.names) if at not in levels]
     places = pd.Index(regression.names).get_indexer
     slopes, shared = places(names), places([each.names[0] for each in others])
@@ -62,13 +62,13 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
     return asked.table(found, pd.Index(names), scale=name)
 
 
-def _varying(fit: FormulaFit, shaping: set[str]) -> set[int]:
+def _varying(fit: FormulaFit, others: list[Design]) -> set[int]:
     """Return the columns of strata, and of the terms whose ratios change with time."""
     design, found, changing = fit.dataset.mean, set(), []
     timing = getattr(fit.family, "timing", fit.family)
     for term in filter(None, design.recipe.terms if timing.proportional else []):
         label = ":".join(factor.label for factor in term)
-        if shaping.issuperset(columns_of(*term)):
+        if is_covered(term, [each for own in others for each in own.recipe.terms]):
             found.update(design.terms.get(label, []))
             changing += [label] * (term[0].function != "strata")
     if changing:

@@ -9,7 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.family import Family
 from coarse_pp.formula.terms import Term
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.hazards.steps import Trend
@@ -93,11 +93,10 @@ def _varying_terms(regression: Regression) -> list[Term]:
 
 def _constant_terms(regression: Regression, fixed: dict) -> dict[str, list[int]]:
     mean, found = regression.dataset.mean, {}
-    shaping = set(columns_of(*chain(*_varying_terms(regression))))
     for term in mean.recipe.terms:
         label = _label(term)
         columns = [at for at in mean.terms.get(label, []) if mean.names[at] not in fixed]
-        if columns and not shaping.issuperset(columns_of(*term)):
+        if columns and not is_covered(term, _varying_terms(regression)):
             found[label] = columns
     return found
 
