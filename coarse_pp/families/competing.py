@@ -48,6 +48,7 @@ class Competing(Univariate):
         precision: Precision = Precision(),  # noqa: B008
     ) -> None:
         self.bases, self.causes, self.precision = list(bases), list(causes), precision
+        self.has_barrier = any(base.has_barrier for base in bases)
         self.name, self.leads, self.why_no_mean = bases[0].name, len(bases), bases[0].why_no_mean
         self.proportional = bases[0].proportional
         self.may_never_fail = all(base.may_never_fail for base in bases)

@@ -85,6 +85,7 @@ class Cured(Univariate):
             parameters=(*base.parameters, CURE),
             direction=base.direction,
             is_quick=base.is_quick,
+            has_barrier=base.has_barrier,
             allows_outliers=base.allows_outliers,
             ratios={f"uncured_{kind}": each for kind, each in base.ratios.items()},
             restated=base.restated,

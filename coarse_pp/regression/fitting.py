@@ -224,9 +224,7 @@ def fit(
 def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
     """Fit a regression, and return the fields of its result."""
     fixed, priors, method, sampling = options
-    sampling = replace(
-        sampling, has_barrier=getattr(regression.family, "base", regression.family).has_barrier
-    )
+    sampling = replace(sampling, has_barrier=regression.family.has_barrier)
     links, terms, limits = regression.links, regression.terms, regression.limits
     request = Request.read(
         links, terms, _restored(regression, fixed), priors, method, sampling, limits

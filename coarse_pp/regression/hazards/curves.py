@@ -48,6 +48,7 @@ class Part(NamedTuple):
     upper: Floats
     slack: Floats
     levels: Floats
+    last: float
 
 
 class Timeline:
@@ -57,6 +58,10 @@ class Timeline:
         self.baseline, steps = baseline, baseline.steps
         self.times = np.unique(np.concatenate([[0], steps.lower, steps.upper]))
         self.keys = steps.strata * len(self.times) + np.searchsorted(self.times, steps.upper)
+        # Where no row outlasts a stratum's last event, its curves end there.
+        lasts = np.append(steps.upper, np.inf)[baseline.firsts[1:] - 1]
+        is_over = (steps.follow_up == np.inf) & (np.diff(baseline.firsts) > 0)
+        self.lasts = np.where(is_over, lasts, np.inf)
         # A step that lies nowhere follows the last, so that every step has a next.
         self.lower, self.upper = (np.append(each, np.inf) for each in (steps.lower, steps.upper))
 
@@ -134,7 +139,9 @@ class Curves:
         start = -1.0 if given is None else given
         target = (1 - np.asarray(share)) * self._survival(start) * (1 + 1e-12)
         found = self._crossings(target) if self.shares is None else self._search(target)
-        ends = self._follow_up if self.shares is None else self._follow_up.min()
+        ends, lasts = self._follow_up, self.timeline.lasts[self.strata]
+        ends, lasts = (ends, lasts) if self.shares is None else (ends.min(), lasts.max())
+        found = np.minimum(found, lasts)
         return np.where(np.maximum(found, start) > ends, np.inf, np.maximum(found, start))
 
     def mean(self) -> Floats:
@@ -170,9 +177,11 @@ class Curves:
 
         def after(steps: Indices) -> Floats:
             levels = self.timeline.baseline.at(steps, self.strata, self.values)
-            return self.family.scale.log_survival(levels + self.eta)
+            logs = self.family.scale.log_survival(levels + self.eta)
+            return np.where(is_over, -np.inf, logs) if is_over.any() else logs
 
         done, share = self.timeline.place(self.strata, at)
+        is_over = at > self.timeline.lasts[self.strata] * (1 + 1e-9)
         if not share.any():
             return after(done)
         later, share = done + (share > 0), self._hastened(share)
@@ -198,6 +207,7 @@ class Curves:
                 stairs.upper[own],
                 stairs.slack[own],
                 levels,
+                self.timeline.lasts[stratum],
             )
 
     def _crossings(self, target: Floats) -> Floats:
@@ -207,7 +217,7 @@ class Curves:
             np.log(np.minimum(target, 1 - target)), target < 0.5, 1
         )
         stairs = self.timeline.whole if len(found) == 1 else self.timeline.merged
-        for rows, eta, lower, upper, slack, levels in self._parts(stairs):
+        for rows, eta, lower, upper, slack, levels, _ in self._parts(stairs):
             levels, draws = np.maximum.accumulate(levels, axis=1), np.arange(len(eta))[:, None]
             at = np.array(list(map(np.searchsorted, levels, heights[:, rows] - eta)))
             found[:, rows] = times = np.concatenate([[0], upper, [np.inf]])[at]
@@ -234,7 +244,7 @@ class Curves:
         return found
 
     def _areas(self, start: Floats, end: Floats) -> Floats:
-        """Return the area under each curve. Nobody outlives a full curve's last event."""
+        """Return the area under each curve."""
 
         def times(part: Part) -> Floats:
             ends = (x[0, part.rows if x.size > 1 else slice(1), None] for x in (end, start))
@@ -260,11 +270,11 @@ class Curves:
         """Each stratum's share of the mixture's survival, before and after each step."""
         found, shares = [], np.broadcast_to(self.shares, self.eta.shape)  # type: ignore[arg-type]
         for part in self._parts(self.timeline.merged):
-            members = zip(part.eta.T[..., None], shares[:, part.rows].T[..., None], strict=True)
-            logs = self.family.scale.log_survival
-            found.append(
-                (part, sum(share * np.exp(logs(part.levels + eta)) for eta, share in members))
-            )
+            curve = np.zeros(part.levels.shape)
+            for eta, share in zip(part.eta.T, shares[:, part.rows].T, strict=True):
+                logs = self.family.scale.log_survival(part.levels + eta[:, None])
+                curve += share[:, None] * np.exp(logs)
+            found.append((part, curve))
         return found
 
     def _log_areas(self, levels: Floats, times: Floats, eta: Floats, *_: Any) -> Floats:
@@ -283,7 +293,7 @@ def _spent(part: Part, at: Floats) -> Floats:
     Under it is stacked what those times gain when the events come a standard error earlier.
     """
     lower, upper = part.lower, part.upper
-    at = np.where(at == np.inf, upper.max(initial=0), at)
+    at = np.minimum(at, part.last)
     inside = np.clip(at, lower, upper) - lower
     share = np.nan_to_num(inside / (upper - lower))
     means = np.minimum(at, lower) + inside * (1 - share / 2)

@@ -25,7 +25,7 @@ class RiskSets:
     def __init__(
         self, times: Floats, is_event: Mask, entries: Floats | None, strata: Indices
     ) -> None:
-        rows = np.argsort(times)
+        rows, self._given = np.argsort(times), (times, entries)
         rows = rows[np.argsort(strata[rows], kind="stable")] if strata.any() else rows
         times, is_event, strata = times[rows], is_event[rows], strata[rows]
         slack = subtraction_error(times, finite_span(times))
@@ -49,6 +49,14 @@ class RiskSets:
         self.entries = np.argsort(self.start, kind="stable")
         changes = np.bincount(self.start + 1, minlength=size) - np.bincount(self.stop, None, size)
         self.is_fresh = np.cumsum(changes) == 0
+
+    def at_risk(self, weights: Floats, at: Floats) -> Floats:
+        """Sum the weights of all the table's rows, in any stratum, at risk at some rising times."""
+        total = np.zeros(len(at) + 1)
+        for ends, sign in zip(self._given, (1, -1), strict=True):
+            if ends is not None:
+                total += sign * np.bincount(np.searchsorted(at, ends, "right"), weights, len(total))
+        return np.cumsum(total[::-1])[-2::-1]
 
     def of_events(self, values: Floats) -> Floats:
         """Sum some values of the rows over each time's events."""
@@ -83,6 +91,7 @@ class PartialLikelihood(StepLikelihood):
         self.is_efron, self.people = is_efron, dataset.counts[sets.rows]
         self.columns, self.offset = np.ascontiguousarray(self.basis.columns.T), self.basis.offset
         self.seconds = 3e-4 + len(sets.rows) * (2e-7 + 2e-10 * self.basis.size**2)
+        self._every_weight = dataset.weights
         self._use(sets)
 
     def _use(self, sets: RiskSets) -> None:
@@ -102,7 +111,10 @@ class PartialLikelihood(StepLikelihood):
             return origin
         few, pilot = slice(None, None, stride), copy(self)
         own = RiskSets(
-            1.0 * sets.stop[few], sets.is_event[few], 1.0 * sets.start[few], 0 * sets.stop[few]
+            sets.stop[few].astype(float),
+            sets.is_event[few],
+            sets.start[few].astype(float),
+            0 * sets.stop[few],
         )
         rows = own.rows * stride
         if len(rows) < PILOT_ROWS / 10:
@@ -236,13 +248,16 @@ class PartialLikelihood(StepLikelihood):
 
     def _clock(self) -> Floats:
         """Return the Kaplan-Meier curve of all strata together just before each time, centred."""
-        sets, size = self.sets, len(self.events) + 1
-        ranks = np.arange(size - 1)
-        if sets.strata[0] != sets.strata[-1]:
-            ranks = np.unique(sets.times, return_inverse=True)[1]
-        changes = np.bincount(ranks[sets.start], self.weights, size)
-        at_risk = np.cumsum(changes - np.bincount(ranks[sets.stop - 1] + 1, self.weights, size))
-        shares = np.bincount(ranks, self.events, size) / at_risk.clip(1e-300)
+        sets, ranks = self.sets, np.arange(len(self.events))
+        if sets.strata[0] == sets.strata[-1]:  # The rows are sorted already.
+            starts, stops = (
+                np.bincount(at, self.weights, len(ranks) + 1) for at in (sets.start, sets.stop)
+            )
+            at_risk = np.cumsum(starts - stops)[:-1]
+        else:
+            times, ranks = np.unique(sets.times, return_inverse=True)
+            at_risk = sets.at_risk(self._every_weight, times)
+        shares = np.bincount(ranks, self.events) / at_risk.clip(1e-300)
         curve = np.append(1, np.cumprod(1 - shares.clip(max=1)))[ranks]
         return np.average(curve, weights=self.events) - curve
 

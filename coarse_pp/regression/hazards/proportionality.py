@@ -38,17 +38,19 @@ def proportionality(regression: Regression, estimates: Draws, fixed: dict) -> pd
         if isinstance(regression, StepRegression):
             parameters = regression.surface.parameters
             point = parameters.point_at(estimates.values[0])
-            trend = regression.profile.trend(point, bool(dataset.design))
+            trends = [regression.profile.trend(point, bool(dataset.design))]
             matrix, free = parameters.matrix, parameters.units > 0
         else:
-            trend, matrix = _smooth_trend(regression, estimates, fixed, terms)
+            trends, matrix = _smooth_trends(regression, estimates, fixed, terms)
             free = matrix.any(axis=1)
         # A term's own direction moves only its own coefficients.
         directions = np.zeros((matrix.shape[1], len(matrix)))
         directions[:, free] = np.linalg.inv(matrix[free])
         together = {TOGETHER: [*chain(*terms.values())]} if len(terms) > 1 else {}
         for term, columns in (terms | together).items():
-            rows[term] = _test(regression, trend, np.linalg.qr(directions[:, columns])[0])
+            axes = np.linalg.qr(directions[:, columns])[0]
+            tests = [_test(regression, trend, axes) for trend in trends]
+            rows[term] = max(tests, key=lambda test: np.nan_to_num(test[2], nan=-1))
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})
 
@@ -121,11 +123,13 @@ def _test(regression: Regression, trend: Trend, axes: Floats) -> tuple[float, in
     return statistic, count, p_value(statistic, count, design.df)
 
 
-def _smooth_trend(
+def _smooth_trends(
     regression: Regression, estimates: Draws, fixed: dict, terms: dict[str, list[int]]
-) -> tuple[Trend, Floats]:
+) -> tuple[list[Trend], Floats]:
     """Add the terms to the predictor that varies with time. Any group effects count as known.
 
+    Away from the maximum, as at a posterior's mean, the curvature can be too slight and so raise a
+    false alarm. So the products of the rows' scores give a second test, and the milder one counts.
     Return also the matrix from the added coordinates to the coefficients of the formula's columns.
     """
     dataset, family, whole = regression.dataset, regression.family, regression.likelihood
@@ -136,7 +140,7 @@ def _smooth_trend(
     bases = [*(Basis(each, fixed, whole.weights) for each in regression.predictors), added]
     owners = [*range(len(bases) - 1), at]
     size = sum(each.size for each in bases)
-    score, information, by_row = np.zeros(size), np.zeros((size, size)), []
+    score, (information, products), by_row = np.zeros(size), np.zeros((2, size, size)), []
     for rows in blocks(len(whole.weights), size, 200_000):
         part: Likelihood = whole.take(rows)
         eta = [each[0] for each in regression.eta(estimates, rows)]
@@ -155,8 +159,9 @@ def _smooth_trend(
         for owner, bends in zip(moving, part.family.bends(part.sets, eta, moving), strict=True):
             own = source == owner
             information[own] -= columns[own] @ (columns * (bends * part.weights)[source]).T
-        score += scores.sum(axis=1)
+        score, products = score + scores.sum(axis=1), products + scores / part.weights @ scores.T
         by_row += [scores.T] if dataset.design else []
     matrix = np.zeros((len(dataset.mean.names), len(chosen)))
     matrix[chosen] = added.parameters().matrix
-    return Trend(score, information, np.vstack(by_row) if by_row else None), matrix
+    scores_by_row = np.vstack(by_row) if by_row else None
+    return [Trend(score, each, scores_by_row) for each in (information, products)], matrix

@@ -61,6 +61,8 @@ def test_the_check_of_proportional_hazards_matches_cox_zph():
     found = cox(FORMULA, LUNG[0]).proportionality_check()
     assert found.statistic.tolist() == pytest.approx([0.188, 2.305, 2.054, 4.464], abs=1e-3)
     assert found.df.to_dict() == {"age": 1, "sex": 1, "ph_ecog": 1, "GLOBAL": 3}
+    found = cox(HEART[1]["formula"], HEART[0]).proportionality_check()
+    assert found.statistic.tolist() == pytest.approx([0.8028512, 1.4128013, 0.3018173, 3.1477164])
 
 
 def written_out(table, beta):

@@ -207,3 +207,11 @@ def test_the_limits_inside_an_interval_allow_for_any_place_of_its_events():
         assert estimate == pytest.approx(1.2) and 0.8 < lower < 1 and 1.4 < upper < 1.6
         estimate, _, lower, upper = answer("quantile", 0.6).to_numpy()[0]
         assert estimate == pytest.approx(1.5) and 1 <= lower < 1.2 and 1.8 < upper <= 2
+
+
+def test_nobody_outlives_the_last_of_complete_times():
+    table = LUNG[LUNG.event == 1]
+    fit, rows = cox(table=table), table[:3]
+    assert fit.predict(rows, "survival", [883, 884]).estimate.gt(0).tolist() == [True, False] * 3
+    pd.testing.assert_frame_equal(fit.predict(rows), fit.predict(rows, "restricted_mean", 5000))
+    assert fit.predict(rows, "quantile", 1 - 1e-9).estimate.tolist() == [883] * 3
