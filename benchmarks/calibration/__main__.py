@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from benchmarks.calibration import picture, tables
 from benchmarks.calibration.coverage import COLUMNS, coverage_trials, figures
 from benchmarks.calibration.ranks import Ranking, family_threshold, rank_trial
-from benchmarks.calibration.setups import SETUPS
+from benchmarks.calibration.setups import RANKED_TOGETHER, SETUPS
 from benchmarks.calibration.trials import Trial
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -25,7 +25,10 @@ REPLICATIONS = {"ranks": 210, "midpoints": 70, "nuts": 200, "map": 200, "mle": 4
 def main(arguments: list[str] | None = None) -> int:
     """Return 1 if the ranks fail, those of midpoints pass, or a default method falls short."""
     options = _read_options(arguments)
-    is_sound = options.part == "coverage" or _ranks(options)
+    is_sound = True
+    if options.part != "coverage":
+        for part in RANKED_TOGETHER:
+            is_sound &= _ranks(options, part)
     if options.part != "ranks":
         is_sound &= _coverage(options)
     return int(not is_sound)
@@ -41,7 +44,6 @@ def _read_options(arguments: list[str] | None) -> argparse.Namespace:
     add("--processes", type=_count, default=2, help="2 by default; the results do not depend on it")
     add("--keep", type=Path, metavar="FOLDER", help="keep finished trials here, to resume a run")
     options = parser.parse_args(arguments)
-    options.is_full = not (options.setup or options.method or options.replications)
     options.setup = list(dict.fromkeys(options.setup or SETUPS))
     if options.part == "ranks" and not any(SETUPS[name].priors for name in options.setup):
         parser.error("these set-ups have no priors, so they have only --part coverage")
@@ -57,22 +59,25 @@ def _count(text: str) -> int:
 def _replicate[T](
     options: argparse.Namespace, kind: str, trial: Callable[..., T], name: str, variant: Any
 ) -> list[T]:
-    count = options.replications or REPLICATIONS[kind] * SETUPS[name].effort
-    kept = options.keep and options.keep / f"{kind} {name} {variant} {count}.json"
-    if kept and kept.exists():
-        return json.loads(
-            kept.read_text(), object_hook=lambda d: Trial(**d) if "refusal" in d else d
-        )
-    found = Parallel(options.processes)(delayed(trial)(name, at, variant) for at in range(count))
-    if kept:
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps(found, default=asdict))
+    setup, label = SETUPS[name], f"{kind} {name} {variant}"
+    count = options.replications or setup.fewer.get(kind, REPLICATIONS[kind] * setup.effort)
+    runs = options.keep.glob(f"{label} *.json") if options.keep else []
+    found = max(map(_read_trials, runs), key=len, default=[])[:count]
+    if rest := range(len(found), count):
+        found += Parallel(options.processes)(delayed(trial)(name, at, variant) for at in rest)
+        if options.keep:
+            options.keep.mkdir(parents=True, exist_ok=True)
+            (options.keep / f"{label} {count}.json").write_text(json.dumps(found, default=asdict))
     return found
 
 
-def _ranks(options: argparse.Namespace) -> bool:
-    rankings = []
-    for name in (name for name in options.setup if SETUPS[name].priors):
+def _read_trials(path: Path) -> list:
+    return json.loads(path.read_text(), object_hook=lambda d: Trial(**d) if "refusal" in d else d)
+
+
+def _ranks(options: argparse.Namespace, part: str) -> bool:
+    rankings, names = [], [name for name in RANKED_TOGETHER[part] if name in options.setup]
+    for name in names:
         for substitute in (False, True) if SETUPS[name].substituted else (False,):
             kind = "midpoints" if substitute else "ranks"
             trials = _replicate(options, kind, rank_trial, name, substitute)
@@ -82,12 +87,12 @@ def _ranks(options: argparse.Namespace) -> bool:
         return True
     threshold = family_threshold(rankings)
     print(table := tables.ranks_table(rankings, threshold), end="\n\n", flush=True)
-    if options.is_full:
+    if names == RANKED_TOGETHER[part] and not (options.method or options.replications):
         tables.write(PAGE, "set-ups", tables.setups_table())
-        tables.write(PAGE, "ranks", table)
-        for substitute, file in ((False, "ranks.png"), (True, "ranks-of-midpoints.png")):
-            shown = [each for each in rankings if each.substitute == substitute]
-            picture.draw(shown, threshold, DOCS / "images" / file)
+        tables.write(PAGE, part, table)
+        for substitute, file in ((False, part), (True, "ranks-of-midpoints")):
+            if shown := [each for each in rankings if each.substitute == substitute]:
+                picture.draw(shown, threshold, DOCS / "images" / f"{file}.png")
     return all(each.is_as_expected(threshold) for each in rankings)
 
 

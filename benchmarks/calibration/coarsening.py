@@ -44,9 +44,25 @@ def detection_limit(limit: float) -> Coarsening:
     return lambda values, _: (np.where(values < limit, 0, values), np.maximum(values, limit))
 
 
-def end_of_study(end: float) -> Coarsening:
+def end_of_study(end: float | Floats) -> Coarsening:
     """Report a value exactly, unless it is after the end."""
     return lambda times, _: (np.minimum(times, end), np.where(times > end, np.inf, times))
+
+
+def follow_up(longest: float) -> Coarsening:
+    """Report a time exactly, unless it is after the row's own end, which is uniform."""
+    return lambda times, rng: end_of_study(rng.uniform(0, longest, len(times)))(times, rng)
+
+
+def some_inspected(share: float, gap: float, end: float) -> Coarsening:
+    """Follow every row to the end: a share by inspections at equal gaps, and the rest exactly."""
+
+    def coarsen(times: Floats, rng: Generator) -> tuple[Floats, Floats]:
+        is_inspected = (rng.random(len(times)) < share) & (times < end)
+        ends = np.where(is_inspected, bins(gap)(times, rng), end_of_study(end)(times, rng))
+        return ends[0], ends[1]
+
+    return coarsen
 
 
 def midpoints(table: pd.DataFrame) -> pd.DataFrame:

@@ -25,18 +25,19 @@ def coverage_trials(name: str, replication: int, method: str) -> dict[str, Trial
     model, rng = setup.model, setup.generator("coverage", replication)
     true = setup.truth | model.latent(setup.truth, rng)
     table, seed = model.simulate(true, rng), int(rng.integers(2**31))
+    truth = model.comparable(setup.truth)
     for length in lengths(FIRST_DRAWS) if method == "nuts" else [MODE_DRAWS]:
         fit = trial.fit(model, table, method=method, draws=length, seed=seed)
         if fit is None or method != "nuts":
             break
-        trial.effective = least_effective(fit.draws)
+        trial.effective = least_effective({row: fit.draws[row] for row in truth})
         if trial.effective >= ENOUGH_EFFECTIVE:
             break
     wald = Trial(refusal=trial.refusal, warnings=trial.warnings)
     if fit is not None:
-        _record(trial, _intervals(setup.truth, fit.summary()) | model.predictions(true, fit))
+        _record(trial, _intervals(truth, fit.summary()) | model.predictions(true, fit))
         if method == "mle":
-            _record(wald, _intervals(setup.truth, fit.summary(intervals="wald")))
+            _record(wald, _intervals(truth, fit.summary(intervals="wald")))
     return {method: trial} | ({"wald": wald} if method == "mle" else {})
 
 

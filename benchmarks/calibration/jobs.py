@@ -14,7 +14,8 @@ from benchmarks.calibration.models import Floats, Regression, Values
 type Held = dict[str, tuple[float, float, float]]
 
 
-def _around(answer: pd.DataFrame, truth: float) -> tuple[float, float, float]:
+def around(answer: pd.DataFrame, truth: float) -> tuple[float, float, float]:
+    """Put the true value between the ends of an answer's interval."""
     return answer["lower"].item(), truth, answer["upper"].item()
 
 
@@ -35,14 +36,14 @@ class TwoArms(Regression):
         areas = [np.mean(law.mean() * special.gammainc(sigma, -law.logsf(at))) for law in laws]
         treated = fit.average("restricted_mean", at, setting={"arm": 1})
         return {
-            "hazard ratio": _around(
+            "hazard ratio": around(
                 fit.ratios("hazard").loc[["arm"]], np.exp(-values["arm"] / sigma)
             ),
-            "difference in survival": _around(
+            "difference in survival": around(
                 fit.contrast("arm", "survival", at), survival[1] - survival[0]
             ),
-            "restricted mean": _around(treated, areas[1]),
-            "difference in restricted means": _around(
+            "restricted mean": around(treated, areas[1]),
+            "difference in restricted means": around(
                 fit.contrast("arm", "restricted_mean", at), areas[1] - areas[0]
             ),
         }
@@ -55,7 +56,7 @@ class OneWell(Regression):
     def predictions(self, values: Values, fit: Any) -> Held:
         """Ask for the one-sided upper limit of the mean."""
         mean = np.exp(values["Intercept"] + values["sigma"] ** 2 / 2)
-        return {"upper limit of the mean": _around(fit.average(side="upper"), mean)}
+        return {"upper limit of the mean": around(fit.average(side="upper"), mean)}
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Households(Regression):
         median, sd = np.exp(values["Intercept"]), np.hypot(values["x"], values["sigma"])
         poor = stats.norm.cdf(np.log(0.6) / sd)
         return {
-            "median": _around(fit.average("median"), median),
-            "poverty share": _around(fit.average("cdf", 0.6 * median), poor),
-            "Gini coefficient": _around(fit.average("gini"), special.erf(sd / 2)),
+            "median": around(fit.average("median"), median),
+            "poverty share": around(fit.average("cdf", 0.6 * median), poor),
+            "Gini coefficient": around(fit.average("gini"), special.erf(sd / 2)),
         }

@@ -44,6 +44,14 @@ class Model(ABC):
         """Draw the unknowns that have no prior of the user's."""
         return {}
 
+    def comparable(self, truth: dict[str, float]) -> dict[str, float]:
+        """Return the true values that mean the same in every fit's summary."""
+        return truth
+
+    def given_priors(self) -> "Model":
+        """Return the model as it is fitted with a prior for every parameter."""
+        return self
+
     def draws(self, fit: Any) -> dict[str, Floats]:
         """Return the draws of every unknown, shaped (chains, draws)."""
         return fit.draws

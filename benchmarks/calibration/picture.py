@@ -18,7 +18,7 @@ def draw(rankings: list[Ranking], threshold: float, path: Path) -> None:
     figure = Figure(figsize=(1.7 * width, 1.25 * len(rankings) + 0.3), layout="constrained")
     grid = figure.subplots(len(rankings), width, squeeze=False, gridspec_kw={"hspace": 0.15})
     for row, ranking in zip(grid, rankings, strict=True):
-        row[0].set_ylabel(ranking.name)
+        row[0].set_ylabel(ranking.name.replace("-", "-\n"))
         band = stats.binom.interval(0.99, len(ranking.ranks), 1 / BINS)
         for axes, (quantity, p) in zip(row, ranking.p_values.items(), strict=False):
             counts, edges = np.histogram(ranking.ranks[quantity], BINS, (0, KEPT_DRAWS + 1))

@@ -20,7 +20,7 @@ ENOUGH_EFFECTIVE = 100
 def rank_trial(name: str, replication: int, substitute: bool = False) -> Trial:
     """Draw true values from the priors and a table from them, and rank them in its posterior."""
     setup, trial = SETUPS[name], Trial()
-    model, rng = setup.model, setup.generator("ranks", replication)
+    model, rng = setup.model.given_priors(), setup.generator("ranks", replication)
     true = {row: prior.law.rvs(random_state=rng) for row, prior in setup.priors.items()}
     true |= model.latent(true, rng)
     table, seed = model.simulate(true, rng), int(rng.integers(2**31))

@@ -8,9 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration.coarsening import bins, brackets, detection_limit, end_of_study, visits
+from benchmarks.calibration import lifetimes
+from benchmarks.calibration.coarsening import (
+    bins,
+    brackets,
+    detection_limit,
+    end_of_study,
+    follow_up,
+    some_inspected,
+    visits,
+)
 from benchmarks.calibration.jobs import Households, OneWell, TwoArms
-from benchmarks.calibration.models import Bivariate, Labels, Mixture, Model, Regression
+from benchmarks.calibration.models import Bivariate, Coarsening, Labels, Mixture, Model, Regression
 
 _SCIPY = {
     "Normal": stats.norm,
@@ -38,7 +47,7 @@ class Setup:
     """A model, with true values for coverage and, if it is also ranked, priors.
 
     `substituted` says whether midpoint substitution is ranked too. `effort` multiplies the number
-    of tables.
+    of tables, and `fewer` sets it for the ranks or for a method where those are slow.
     """
 
     name: str
@@ -48,6 +57,7 @@ class Setup:
     priors: dict[str, Prior] = field(default_factory=dict)
     substituted: bool = False
     effort: int = 1
+    fewer: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def pymc_priors(self) -> dict[str, Any]:
@@ -69,7 +79,7 @@ _SLOPE, _SPREAD = _prior("Normal", 0, 0.5), _prior("LogNormal", 0, 0.3)
 _LINE = {"Intercept": 0.0, "x": 0.5, "sigma": 1.0}
 _LABEL_TRUTH = {"b:Intercept": 0.3, "b:x": 0.8, "c:Intercept": -0.3, "c:x": -0.5}
 
-_ALL = [
+_GENERAL = [
     Setup(
         "normal",
         "40 normal rows, in intervals 1 to 4 wide",
@@ -201,4 +211,94 @@ _ALL = [
         {"Intercept": 0.7, "x": 0.3, "sigma": 0.6},
     ),
 ]
-SETUPS = {setup.name: setup for setup in _ALL}
+
+
+def _spline(name: str, data: str, family: str, coarsen: Coarsening, ranks: int = 50) -> Setup:
+    level = "Intercept" if family.startswith("spline") else "baseline"
+    truth = {level: -0.7, "x": 0.5, "log_time": 1.3, "spline1": -0.2}
+    # Under these priors the spline all but surely rises.
+    priors = [
+        _prior("Normal", -0.7, 0.3),
+        _SLOPE,
+        _prior("Gamma", 65, 50),
+        _prior("Normal", 0, 0.1),
+    ]
+    model = lifetimes.Splines(family, 150, coarsen)
+    fewer = {"ranks": ranks, "nuts": 50}
+    return Setup(name, data, model, truth, dict(zip(truth, priors, strict=True)), fewer=fewer)
+
+
+_FOLLOWED, _VISITED = "censored at U(0, 4)", "each seen at two visits"
+_LEVEL, _SCALE = _prior("Normal", 0, 0.3), _prior("Gamma", 28, 40)
+_CAUSES = {"a:Intercept": 0.3, "a:x": 0.4, "a:sigma": 0.6}
+_CAUSES |= {"b:Intercept": 0.6, "b:x": -0.3, "b:sigma": 1.0}
+
+_HAZARDS = [
+    _spline("cox", f"150 times with proportional hazards, {_FOLLOWED}", "cox", follow_up(4)),
+    _spline("cox-visits", f"150 times with proportional hazards, {_VISITED}", "cox", visits(1.5)),
+    _spline(
+        "proportional-odds",
+        f"150 times with proportional odds, {_VISITED}",
+        "proportional_odds",
+        visits(1.5),
+    ),
+    _spline(
+        "spline-hazard",
+        f"150 times with proportional hazards, {_FOLLOWED}",
+        "spline_hazard",
+        follow_up(4),
+        ranks=120,
+    ),
+    _spline(
+        "spline-odds", f"150 times with proportional odds, {_FOLLOWED}", "spline_odds", follow_up(4)
+    ),
+    Setup(
+        "generalized-gamma",
+        f"150 generalised gamma times, {_FOLLOWED}",
+        lifetimes.GeneralizedGamma("generalized_gamma", 150, follow_up(4)),
+        {"Intercept": 0.0, "x": 0.5, "sigma": 0.7, "Q": 0.5},
+        {"Intercept": _LEVEL, "x": _SLOPE, "sigma": _SCALE, "Q": _prior("Normal", 0.3, 0.5)},
+        fewer={"ranks": 150, "nuts": 70},
+    ),
+    Setup(
+        "gompertz",
+        f"100 Gompertz times, {_FOLLOWED}",
+        lifetimes.Gompertz("gompertz", 100, follow_up(4)),
+        {"Intercept": -0.7, "x": 0.5, "shape": 0.5},
+        {
+            "Intercept": _prior("Normal", -0.7, 0.3),
+            "x": _SLOPE,
+            "shape": _prior("Normal", 0.2, 0.4),
+        },
+        fewer={"ranks": 70, "nuts": 70},
+    ),
+    Setup(
+        "cured",
+        "200 Weibull times, of which about 35% are cured, censored at U(0, 8)",
+        lifetimes.Cured("cured(weibull)", 200, follow_up(8)),
+        {"Intercept": 0, "x": 0.3, "sigma": 0.7, "logit_cure:Intercept": -0.6, "logit_cure:x": 0.5},
+        {
+            "Intercept": _LEVEL,
+            "x": _LEVEL,
+            "sigma": _SCALE,
+            "logit_cure:Intercept": _prior("Normal", -0.6, 0.5),
+            "logit_cure:x": _SLOPE,
+        },
+        fewer={"ranks": 70, "nuts": 70},
+    ),
+    Setup(
+        "masked-causes",
+        "120 times to the first of two Weibull causes, up to 2. A quarter are in intervals 0.5 "
+        "wide, and 30% of the causes are masked",
+        lifetimes.MaskedCauses("weibull", 120, some_inspected(0.25, 0.5, 2)),
+        _CAUSES,
+        dict(zip(_CAUSES, [_prior("Normal", 0.5, 0.3), _SLOPE, _SCALE] * 2, strict=True)),
+        fewer={"ranks": 20, "nuts": 20, "map": 100, "mle": 100},
+    ),
+]
+SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS}
+# The ranks of each of these have a table, a picture and a family-wise level of their own.
+RANKED_TOGETHER = {
+    part: [setup.name for setup in setups if setup.priors]
+    for part, setups in [("ranks", _GENERAL), ("ranks-of-hazards", _HAZARDS)]
+}

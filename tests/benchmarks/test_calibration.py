@@ -63,6 +63,20 @@ def test_the_exit_status_needs_sets_to_pass_and_midpoints_to_fail(
     assert command.PAGE.read_bytes() == page
 
 
+def test_a_longer_run_adds_to_the_trials_that_were_kept(tmp_path, monkeypatch):
+    ran = []
+
+    def trial(name, replication, substitute):
+        ran.append(replication)
+        return Trial({"x": replication})
+
+    monkeypatch.setattr(command, "rank_trial", trial)
+    words = ["--part", "ranks", "--setup", "cox", "--processes", "1", "--keep", str(tmp_path)]
+    for count in "352":
+        command.main([*words, "--replications", count])
+    assert ran == [0, 1, 2, 3, 4]
+
+
 def test_refusals_and_warnings_are_counted():
     refused = Trial()
     assert (
@@ -115,7 +129,7 @@ def test_the_data_are_as_censored_as_described():
 
 @pytest.mark.parametrize("name", [name for name in SETUPS if "groups" not in name])
 def test_the_independent_log_likelihood_is_the_librarys(name):
-    model, table = SETUPS[name].model, simulated(name)
+    model, table = SETUPS[name].model.given_priors(), simulated(name)
     fit = model.fit(table, method="mle", draws=4)
     estimates = fit.summary(intervals="wald")["estimate"].to_dict()
     assert model.log_masses(estimates, table).sum() == pytest.approx(fit.loglik, abs=1e-6)
