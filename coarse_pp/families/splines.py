@@ -30,6 +30,8 @@ MOST_KNOTS = 20
 EVENTS_FOR_KNOTS = (15, 40, 100, 400, 1600)
 # A lift bends sharply where it begins, so its differences need a short step.
 LIFT_STEP = 1e-8
+# Under the default priors, each curve typically changes the slope by this share of the line's.
+CURVE_SHARE = 0.3
 
 
 def spline_hazard(knots: Knots = None) -> Univariate:
@@ -155,6 +157,8 @@ class Spline(Univariate):
             times, weights = np.array([observed.lower.max(initial=1e-300)] * 2), np.ones(1)
         shares = np.linspace(0, 1, count + 2)
         found = np.quantile(times, shares, weights=np.tile(weights, 2), method="inverted_cdf")
+        if not np.diff(found).all():  # Many events share a time, as at a visit.
+            found = np.quantile(np.unique(times), shares, method="inverted_cdf")
         logs = np.log(found)
         is_apart = np.diff(logs, prepend=-np.inf) > max(1e-3 * np.ptp(logs), 2 * NARROW)
         knots = found[is_apart] if is_apart.sum() > 1 else found[0] * np.array([0.5, 2])
@@ -237,10 +241,8 @@ class Spline(Univariate):
 
     def is_strained(self, values: PerParameter) -> Any:
         """Mark the values at which the spline is lifted somewhere."""
-        shares, widths = np.linspace(0, 1, 9)[:, None, None], np.diff(self._logs)[:, None]
-        x, (_, line, square, cube) = shares * widths, self._table[1:-1].swapaxes(0, 1)
-        slopes = (line + x * (2 * square + 3 * x * cube)).reshape(-1, len(values) - 1)
-        return np.any(np.stack(np.broadcast_arrays(*values[1:]), -1) @ slopes.T < 0, axis=-1)
+        coefficients = np.stack(np.broadcast_arrays(*values[1:]), -1)
+        return np.any(coefficients @ self._slopes.T < 0, axis=-1)
 
     def lacks_mean(self, *values: Floats) -> Any:
         """Mark the values at which the last piece is too flat."""
@@ -296,6 +298,13 @@ class Spline(Univariate):
         )
         return np.ascontiguousarray(table)
 
+    @cached_property
+    def _slopes(self) -> Floats:
+        """Those of the line and the curves, a column for each, at points between the knots."""
+        x = np.linspace(0, 1, 9)[:, None, None] * np.diff(self._logs)[:, None]
+        _, line, square, cube = self._table[1:-1].swapaxes(0, 1)
+        return np.vstack(line + x * (2 * square + 3 * x * cube))
+
     def _ends(self, sets: Bounds, values: PerParameter) -> tuple[Floats, Floats, Floats, bool]:
         coefficients = np.empty((len(values) - 1, max(map(np.size, values[1:]))))
         for row, value in zip(coefficients, values[1:], strict=True):
@@ -334,6 +343,7 @@ class _Line(Guess):
         exposure = heights.max() + math.log(shares @ np.exp(heights - heights.max()))
         self.level = math.log(max(shares @ has_end, 0.5 / sample.weights.sum())) - exposure
         curves = len(family.parameters) - 2
+        self.steepness = np.sqrt(np.mean(family._slopes[:, 1:] ** 2, axis=0))
         self.levels, self.unit = [self.level, slope, *[0.0] * curves], 1.0
         self.other_units = [self.slope, *[1.0] * curves]
 
@@ -341,5 +351,5 @@ class _Line(Guess):
         return []
 
     def prior_scales(self) -> list[tuple[Any, float]]:
-        curves = [(0.0, 1 / order) for order in range(2, len(self.levels))]
+        curves = [(0.0, CURVE_SHARE * self.slope / each) for each in self.steepness]
         return [(self.level, 1.0), (self.slope, self.slope), *curves]

@@ -1,8 +1,8 @@
 """A spline in log time that never falls: wherever its slope is under a floor, it is lifted.
 
 Beyond the knots it is lifted to the floor, around a rounded corner at which a search can settle.
-Between them it is lifted twice as far, so that a fall turns into a rise. That wastes mass, which
-keeps a search from ever deeper falls.
+Between them it is lifted a little further, so that a fall turns into a slight rise. That wastes
+mass, which keeps a search from ever deeper falls. A full reflection would give it mirrored modes.
 
 A spline is ``table @ coefficients``. The table has a cubic in the distance from each piece's left
 knot, shaped (pieces, 4, coefficients). The first and the last piece are straight and endless. The
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from coarse_pp.kernels.jit import helper, inlined, kernel
 
-LEAST_SLOPE, CORNER = 1e-6, 0.01
+LEAST_SLOPE, CORNER, REBOUND = 1e-6, 0.01, 0.1
 # An interval of log time that is narrower than this has the mass of its density times its width.
 NARROW = 1e-6
 # What an exact time loses for each unit by which the slope is under its floor. Without it, nothing
@@ -75,7 +75,7 @@ def _prepare(knots: NDArray, table: NDArray, own: NDArray, spline: NDArray, lift
             cut = min(max(cut, start), end)
             if cut > start and _slope(spline, piece, 0, (start + cut) / 2) < LEAST_SLOPE:
                 lifted[count, 0], lifted[count, 1] = origin + start, origin + cut
-                lifted[count, 2], lifted[count, 3] = 2.0, LEAST_SLOPE
+                lifted[count, 2], lifted[count, 3] = 1 + REBOUND, LEAST_SLOPE
                 count += 1
             start = cut
     return count

@@ -86,7 +86,10 @@ class PooledProblem(Problem):
     def evidence(self, maximum: Maximum, defaults: Priors) -> Evidence:
         """Read the maximum in its own coordinates, which lack any parameter at its limit."""
         parameters = prior_parameters(self._summit.start.likelihood.bases, self.request.chosen)
-        return Evidence.at(maximum.mode, parameters, self.weights)
+        found = Evidence.at(maximum.mode, parameters, self.weights)
+        # The prior of a nuisance is there to smooth, so a rough maximum must not widen it.
+        kept = found.estimates.keys() - self.regression.nuisances
+        return replace(found, estimates={name: found.estimates[name] for name in kept})
 
     def settled(self, priors: Priors) -> Priors:
         """Refuse flat priors that the data do not make up for, and allow for a ridge."""
