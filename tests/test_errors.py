@@ -2,7 +2,6 @@ import pytest
 
 import coarse_pp as cp
 from coarse_pp.errors import suggestion
-from coarse_pp.formula.reader import read_dataset
 
 KINDS = ["mean", "quantile", "cdf", "survival"]
 
@@ -43,4 +42,4 @@ def test_equally_near_choices_are_all_offered_and_a_long_list_starts_with_the_ne
 )
 def test_functions_of_other_tools_get_their_counterparts(term, advice):
     with pytest.raises(cp.DataError, match=advice):
-        read_dataset(f"y ~ {term}", {"y": [1, 2], "x": [1, 2]})
+        cp.fit(f"y ~ {term}", {"y": [1, 2], "x": [1, 2]}, family="weibull", method="mle")

@@ -110,6 +110,7 @@ def test_intervals_allow_for_lost_degrees_of_freedom_when_profiles_are_too_slow(
     np.testing.assert_allclose(np.diff(found[ENDS][:-1]), np.diff(exact.conf_int()), rtol=0.03)
 
 
+@pytest.mark.slow
 def test_the_intervals_of_a_mode_are_those_of_its_posterior():
     formula, table = normal_table(10, 3)
     options = {"family": "normal", "seed": 0, "draws": 3000, "progressbar": False}

@@ -86,6 +86,7 @@ def assert_near_the_mle(fit_by, methods=("map", "nuts")):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_mode_is_near_the_mle_on_awkward_predictors(kind, shape):
     assert_near_the_mle(awkward_fit(kind, shape, 0), ["map"])
 
@@ -242,11 +243,13 @@ def test_a_conflict_is_a_matter_of_place_and_not_of_strength(name, dist, is_in_c
         ("mixture", "mean", "map"),
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_fit_reports_a_conflict(kind, name, method):
     fit = awkward_fit(kind, "saturating", 0)(method=method, priors={name: TIGHT}, **QUICK)
     assert any(name in problem for problem in conflicts(fit))
 
 
+@pytest.mark.slow
 def test_priors_that_the_truth_came_from_seldom_conflict():
     rng, count = np.random.default_rng(0), 0
     for _ in range(100):

@@ -39,6 +39,7 @@ def test_default_priors_are_weak(name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_posterior_is_clean_and_near_the_mle(name):
     fit, mle = fit_case(name, seed=0, progressbar=False)[0], fit_case(name, method="mle")[0]
     assert fit.problems == []

@@ -50,6 +50,7 @@ def test_a_far_tail_determines_the_mean_only_in_units_of_the_variance():
     assert found.power / SHARE == pytest.approx(2 - rise, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_gaussian_of_one_censored_outcome_has_the_posterior_of_the_regression():
     y = np.maximum(np.random.default_rng(0).normal(size=40), 0.6)
     lower, options = np.where(y > 0.6, y, -np.inf), {"seed": 0, "progressbar": False}

@@ -11,6 +11,7 @@ import coarse_pp as cp
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.report.plots.observations import MOST_LINES, draw_intervals
 from tests.cases import case
+from tests.causes import failures
 
 
 def drawn_ends(observed, **options):
@@ -65,6 +66,12 @@ def mixture():
     return cp.fit_mixture(values, 2, method="mle", draws=100, seed=0)
 
 
+@pytest.fixture(scope="module")
+def causes():
+    formula = "surv(time, event, cause=mode) ~ 1"
+    return cp.fit(formula, failures(60, masked=0.2), family="weibull", method="mle")
+
+
 def axis():
     return Figure().subplots()
 
@@ -77,6 +84,7 @@ def test_a_plot_returns_its_axis_and_changes_no_setting(request, name):
         "label_probabilities": "votes",
         "pair": "gaussian",
         "mixture": "mixture",
+        "incidence": "causes",
     }
     fit = request.getfixturevalue(special.get(name, "income"))
     settings, ax = dict(matplotlib.rcParams.copy()), axis()

@@ -50,6 +50,7 @@ def refitted_total(table):
     return np.sum(logsumexp(whole) - logsumexp(whole[:, None] - given, axis=0))
 
 
+@pytest.mark.slow
 def test_every_method_scores_small_groups_alike(monkeypatch):
     table = pairs()
     fits = {

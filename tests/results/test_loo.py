@@ -27,6 +27,7 @@ def counted(table):
 
 
 @pytest.mark.parametrize("method", ["nuts", "map", "mle"])
+@pytest.mark.slow
 def test_loo_agrees_with_exact_refitting(method):
     # Each refit is a sum over a grid of the mean and log sigma, under flat or the stated priors.
     table = simulated(30)

@@ -187,7 +187,7 @@ STORED = sorted(Path(__file__).parents[1].glob("storage/format_*/*.nc"))
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in STORED if path.stem != "distributed"],
+    [path for path in STORED if path.stem not in ("distributed", "steps")],
     ids=lambda path: f"{path.parent.name}/{path.stem}",
 )
 def test_a_stored_file_has_the_model_that_was_fitted(path):

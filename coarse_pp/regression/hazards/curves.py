@@ -140,7 +140,8 @@ class Curves:
         target = (1 - np.asarray(share)) * self._survival(start) * (1 + 1e-12)
         found = self._crossings(target) if self.shares is None else self._search(target)
         ends, lasts = self._follow_up, self.timeline.lasts[self.strata]
-        ends, lasts = (ends, lasts) if self.shares is None else (ends.min(), lasts.max())
+        if self.shares is not None:
+            ends, lasts = ends.min(keepdims=True), lasts.max(keepdims=True)
         found = np.minimum(found, lasts)
         return np.where(np.maximum(found, start) > ends, np.inf, np.maximum(found, start))
 
@@ -207,7 +208,7 @@ class Curves:
                 stairs.upper[own],
                 stairs.slack[own],
                 levels,
-                self.timeline.lasts[stratum],
+                float(self.timeline.lasts[stratum]),
             )
 
     def _crossings(self, target: Floats) -> Floats:
