@@ -189,7 +189,9 @@ class Spline(Univariate):
         """Take the standard distribution's mass between the spline's values at the ends."""
         terms, of_a, of_b, _ = self._terms(sets, values)
         rows = np.empty((1 + len(of_a), len(terms.logs)))
-        rows[0], rows[1:] = terms.logs, of_a * terms.slope_a + of_b * terms.slope_b
+        rows[0] = terms.logs
+        np.multiply(of_a, terms.slope_a, out=rows[1:])
+        rows[1:] += np.multiply(of_b, terms.slope_b, out=of_b)
         return rows
 
     def bends(self, sets: Bounds, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:

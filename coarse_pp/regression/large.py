@@ -26,7 +26,9 @@ class Blocks:
 
     def __init__(self, regression: Regression, sample: Sequence[Basis]) -> None:
         size, self.parts = len(regression.dataset.weights), []
-        ends = np.linspace(0, size, -(-size // ROWS_PER_BLOCK) + 1).astype(int)
+        # Each further parameter has arrays of its own, which must fit in the cache too.
+        most = ROWS_PER_BLOCK // int(np.clip(len(sample) - 1, 1, 4))
+        ends = np.linspace(0, size, -(-size // most) + 1).astype(int)
         for rows in map(slice, ends[:-1], ends[1:]):
             bases = [
                 basis.on(each, rows)
