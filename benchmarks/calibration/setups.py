@@ -224,7 +224,7 @@ def _spline(name: str, data: str, family: str, coarsen: Coarsening, ranks: int =
         _prior("Normal", 0, 0.1),
     ]
     model = lifetimes.Splines(family, 150, coarsen)
-    fewer = {"ranks": ranks, "nuts": 50}
+    fewer = {"ranks": ranks} | ({} if family.startswith("spline") else {"nuts": 50})
     return Setup(name, data, model, truth, dict(zip(truth, priors, strict=True)), fewer=fewer)
 
 
