@@ -23,7 +23,7 @@ from coarse_pp.formula.syntax import (
     tokenize,
 )
 from coarse_pp.formula.table import Table, as_frame, select
-from coarse_pp.formula.terms import Term, parse_terms
+from coarse_pp.formula.terms import Term, parse_terms, term_label
 from coarse_pp.formula.transforms import Evaluator, columns_of
 
 # Among the designs of other parameters, the one whose offset numbers each row's stratum.
@@ -178,7 +178,7 @@ class Recipe:
         spanned = set(map(frozenset, self.absorbed))
         blocks = []
         for term in self.terms:
-            label = ":".join(factor.label for factor in term) if term else "Intercept"
+            label = term_label(term) if term else "Intercept"
             for factor in term:
                 if factor not in factors:
                     factors[factor] = evaluate_factor(factor, evaluator, self.levels)

@@ -18,6 +18,11 @@ type _Terms = dict[frozenset[Expression], Term]
 _END = Token("end", "the end")
 
 
+def term_label(term: Term) -> str:
+    """Name a term as a formula spells it, such as ``age:sex``."""
+    return ":".join(factor.label for factor in term)
+
+
 def parse_terms(tokens: list[Token], unused_columns: list[str]) -> list[Term]:
     """Expand a right side into terms, ordered by degree. A dot stands for the unused columns."""
     parser = _Parser(tokens, unused_columns)
@@ -81,7 +86,7 @@ class _Parser:
                 if not is_outermost and frozenset() in operand and not self.has_bar():
                     raise DataError("Write the formula's 0 or - 1 outside any brackets.")
                 if all(operand) and operand and not operand.keys() & terms.keys():
-                    label = ":".join(factor.label for factor in next(iter(operand.values())))
+                    label = term_label(next(iter(operand.values())))
                     raise DataError(
                         f"The formula removes {label}, which is not among the terms before it. "
                         "For a difference, write I(a - b)."

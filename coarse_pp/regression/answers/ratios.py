@@ -9,6 +9,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, listing
 from coarse_pp.families.links import Range
 from coarse_pp.formula.design import Design
+from coarse_pp.formula.terms import term_label
 from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws
@@ -67,7 +68,7 @@ def _varying(fit: FormulaFit, others: list[Design]) -> set[int]:
     design, found, changing = fit.dataset.mean, set(), []
     timing = getattr(fit.family, "timing", fit.family)
     for term in filter(None, design.recipe.terms if timing.proportional else []):
-        label = ":".join(factor.label for factor in term)
+        label = term_label(term)
         if is_covered(term, [each for own in others for each in own.recipe.terms]):
             found.update(design.terms.get(label, []))
             changing += [label] * (term[0].function != "strata")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.errors import ConvergenceError, NoEstimateError
+from coarse_pp.formula.terms import term_label
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.results.uncertainty import p_value
@@ -25,11 +26,7 @@ def term_tests(fit: FormulaFit) -> pd.DataFrame:
     for prefix, design in [next(designs), *list(designs)[fit.family.leads - 1 :]]:
         if design is None:
             continue
-        factors = {
-            prefix + ":".join(f.label for f in term): set(term)
-            for term in design.recipe.terms
-            if term
-        }
+        factors = {prefix + term_label(term): set(term) for term in design.recipe.terms if term}
         names = {term: free.intersection(fit.regression.terms.get(term, [])) for term in factors}
         for term in filter(names.get, factors):
             wider = frozenset().union(

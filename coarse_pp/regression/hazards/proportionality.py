@@ -8,7 +8,7 @@ import pandas as pd
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.family import Family
-from coarse_pp.formula.terms import Term
+from coarse_pp.formula.terms import Term, term_label
 from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.hazards.problem import StepRegression
@@ -69,7 +69,7 @@ def proportionality_doubt(regression: Regression, table: pd.DataFrame) -> str | 
     if not len(found := values[values * len(values) < FALSE_ALARMS]):
         return None
     family, varying = regression.family, _varying_terms(regression)
-    terms = [_label(each) for each in varying if each and each[0].function != "strata"]
+    terms = [term_label(each) for each in varying if each and each[0].function != "strata"]
     formula = "~ " + " + ".join([*terms, str(found.idxmin())])
     shown = listing(f"{term} (p = {value:.1g})" if value else term for term, value in found.items())
     return (
@@ -84,10 +84,6 @@ def plural(family: Family) -> str:
     return family.proportional.replace("hazard", "hazards")
 
 
-def _label(term: Term) -> str:
-    return ":".join(each.label for each in term)
-
-
 def _varying_terms(regression: Regression) -> list[Term]:
     varying = regression.dataset.others.get(regression.family.time_parameter)
     return varying.recipe.terms if varying else []
@@ -96,7 +92,7 @@ def _varying_terms(regression: Regression) -> list[Term]:
 def _constant_terms(regression: Regression, fixed: dict) -> dict[str, list[int]]:
     mean, found = regression.dataset.mean, {}
     for term in mean.recipe.terms:
-        label = _label(term)
+        label = term_label(term)
         columns = [at for at in mean.terms.get(label, []) if mean.names[at] not in fixed]
         if columns and not is_covered(term, _varying_terms(regression)):
             found[label] = columns

@@ -62,7 +62,7 @@ class _CurvesFit(RegressionFit):
 
     _timeline: Timeline
 
-    def _question(self, kind: str | None, at: Any, given: Any, *_: Any) -> Feature:
+    def _question(self, kind: str | None, at: Any, given: Any) -> Feature:
         return StepFeature(self._timeline, "mean" if kind is None else kind, at, given)
 
     @cached_property
