@@ -25,6 +25,17 @@ class Bounds(NamedTuple):
     upper: Floats
 
 
+class Layers(NamedTuple):
+    """Plain intervals of the true value, whose masses times their shares sum to a row's own.
+
+    Each array is shaped (layers, rows). A layer that does not apply to a row has a share of 0.
+    """
+
+    lower: Floats
+    upper: Floats
+    log_shares: Floats
+
+
 class Limit(NamedTuple):
     """The family that is left when the last parameter is infinite, and what that tells the user."""
 
@@ -223,6 +234,13 @@ class Family(ABC):
     def ends(self, sets: Any) -> tuple[Floats, Floats] | None:
         """Return the sets' ends on the scale of the first predictor, if that shifts the outcome."""
         return None
+
+    def layers(self, sets: Any, values: PerParameter) -> Layers:
+        """Split each row by what is unknown of how its set arose, such as the time of exposure.
+
+        A layer of a truncation window belongs with the same layer of the row's set.
+        """
+        return Layers(sets.lower[None], sets.upper[None], np.zeros((1, len(sets.lower))))
 
     def widths(self, sets: Any, eta: PerParameter, shares: Floats | None = None) -> Any:
         """Return roughly the change in each predictor that matters to a row, or to all of them."""
