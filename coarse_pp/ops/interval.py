@@ -61,13 +61,18 @@ def interval_logp(
     >>> cp.ops.interval_logp("normal", [0, 11], [1, np.inf], mu=0, sigma=1).eval().round(3)
     array([ -1.075, -63.825])
     """
+    op, parameters = op_and_parameters(family, mu, sigma, shape)
+    return op(lower, upper, *parameters)[0]
+
+
+def op_and_parameters(family: str, mu: Any, sigma: Any, shape: Any) -> tuple["IntervalLogp", list]:
+    """Find a family's op, and check that it has just these parameters. An absent one is 1."""
     op = INTERVAL_OPS[family_name(family, INTERVAL_OPS)]
     for name, value, needed in [("sigma", sigma, op.has_sigma), ("shape", shape, op.has_shape)]:
         if (value is None) == needed:
             verb = "needs" if value is None else "takes no"
             raise DataError(f"The {family} family {verb} `{name}`.")
-    others = [1.0 if value is None else value for value in (sigma, shape)]
-    return op(lower, upper, mu, *others)[0]
+    return op, [mu, *(1.0 if value is None else value for value in (sigma, shape))]
 
 
 def family_name(given: object, names: Collection[str]) -> str:

@@ -1,0 +1,96 @@
+"""The response ``delay(...)``: two events on one calendar, each known to a window."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.delays import Delays
+from coarse_pp.data.types import Mask
+from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.formula.calendar import is_date
+from coarse_pp.formula.syntax import Expression, bind
+from coarse_pp.formula.table import Table
+from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.truncation import Truncation
+
+DATES = ("exposure_date", "onset_date")
+ENDS = ("exposure_lower", "exposure_upper", "onset_lower", "onset_upper")
+
+type Arguments = Mapping[str, Expression]
+
+
+def delay_arguments(call: ast.Call) -> dict[str, Expression]:
+    """Name the arguments of either form of the call."""
+    named = {keyword.arg for keyword in call.keywords}
+    times = ENDS if len(call.args) > 2 or named & {*ENDS} else DATES
+    try:
+        given = bind(call, (*times, "growth"), len(times))
+    except DataError:
+        forms = " and ".join(f"delay({', '.join(each)}, growth=0)" for each in (ENDS, DATES))
+        why = f"{ast.unparse(call)} has the wrong arguments. The forms are {forms}."
+        raise DataError(why) from None
+    return {
+        name: Expression.of(tree)
+        for name, tree in given.items()
+        if not (name in ENDS[2:] and ast.unparse(tree) == "None")
+    }
+
+
+def missing_delays(arguments: Arguments, table: Table) -> dict[str, Mask]:
+    """Mark the rows that lack something, under its name. One blank end of the onset is open."""
+    needed = [each for key, each in arguments.items() if key not in ENDS[2:]]
+    absent = {name: table.missing([name]) for name in columns_of(*needed)}
+    if blanks := [
+        table.missing(columns_of(arguments[key])) for key in ENDS[2:] if key in arguments
+    ]:
+        absent["each end of the onset"] = np.logical_and.reduce(blanks)
+    return absent
+
+
+def read_delays(
+    arguments: Arguments, ends: Truncation, table: Table, counts: bool, positive: bool
+) -> tuple[Delays, Delays | None]:
+    """Return each row's delay within its truncation window, and that window."""
+    if counts:
+        raise DataError(
+            "A delay is a length of time, even between whole days, so it needs a continuous family "
+            "such as lognormal, gamma or weibull, and not one of counts."
+        )
+    names = DATES if DATES[0] in arguments else ENDS
+    times: Any = [_times(table, arguments[key]) if key in arguments else np.nan for key in names]
+    growth = Evaluator(table).numbers(arguments["growth"].tree) if "growth" in arguments else 0.0
+    times[0] = times[0] if np.ndim(times[0]) else np.repeat(times[0], len(table))
+    observed = Delays(*times, growth=growth, row_labels=table.labels)
+    if positive:
+        why = (
+            "the onset is no later than the exposure, but the family has only positive delays. "
+            "Correct the times, or for delays that may be negative use the normal, logistic or "
+            "student_t family"
+        )
+        refuse_rows(observed.upper <= 0, why, table.labels)
+    if ends.low is None and ends.high is None:
+        return observed, None
+    low, high = (
+        _times(table, end) if isinstance(end, Expression) else end for end in (ends.low, ends.high)
+    )
+    window = observed.window(low, high, table.labels)
+    return observed.cut(window, row_labels=table.labels), window
+
+
+def _times(table: Table, expression: Expression) -> Any:
+    """Evaluate numbers, dates or one typed date, with blanks where a column has them."""
+    names = columns_of(expression)
+    if len(table) and not (is_known := ~table.missing(names)).all():
+        if not is_known.any():
+            return np.full(len(table), np.nan)
+        own = replace(table, columns={name: table.columns[name] for name in names})
+        found = pd.Series(_times(own.rows(is_known), expression))
+        return found.set_axis(np.flatnonzero(is_known)).reindex(range(len(table)))
+    evaluator = Evaluator(table)
+    value = evaluator.value(expression.tree)
+    is_dated = is_date(value) or isinstance(value, str)
+    return value if is_dated else evaluator.as_numbers(value, expression.tree)
