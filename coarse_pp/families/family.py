@@ -1,9 +1,9 @@
 """What a family is: named parameters, and each row's log mass with its slopes in them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,14 +52,27 @@ class Restated(NamedTuple):
 
 
 class Combined(NamedTuple):
-    """A sum of some rows of the summary, its `sources`, each times a weight."""
+    """A smooth function of some parameters, its `sources`, which takes an array for each.
+
+    The `link` gives its range, and the scale on which its Wald interval is symmetric.
+    """
 
     sources: list[str]
-    weights: Floats
+    function: Callable[..., Any]
+    link: str = "identity"
+
+    @classmethod
+    def weighted(cls, sources: list[str], weights: Floats) -> "Combined":
+        """Make the sum of the sources, each times its weight."""
+        return cls(sources, partial(_weighted_sum, weights))
 
     def of(self, values: Mapping[str, Any]) -> Any:
         """Evaluate it, given the values of the rows."""
-        return sum(weight * values[name] for name, weight in zip(*self, strict=True))
+        return self.function(*(values[name] for name in self.sources))
+
+
+def _weighted_sum(weights: Floats, *values: Any) -> Any:
+    return sum(weight * value for weight, value in zip(weights, values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -181,6 +194,8 @@ class Family(ABC):
         parameters to the log ratio, or None if the coefficient is that itself.
     restated, combined : mapping
         Further rows of the summary, in the terms that the family's users know.
+    hidden : collection of str
+        The rows that users do not see, because the `combined` ones stand in their place.
     proportional : str
         "hazard" or "odds", if the first predictor is the log of a factor on that at every time.
     time_parameter : str
@@ -198,6 +213,7 @@ class Family(ABC):
     ratios: Mapping[str, Callable | None] = {}
     restated: Mapping[str, Restated] = {}
     combined: Mapping[str, Combined] = {}
+    hidden: Collection[str] = ()
     proportional = time_parameter = ""
     has_free_baseline = has_barrier = False
     anything = "any value"

@@ -261,7 +261,7 @@ class Spline(Univariate):
         theirs = np.column_stack([z**0, z, cubes[:, 1:-1] - cubes[:, :1] * shares])
         weights = np.linalg.solve(theirs, np.column_stack([z**0, self._at_knots]))
         rows = ["Intercept", *(each.name for each in self.parameters[1:])]
-        return {f"gamma{j}": Combined(rows, each) for j, each in enumerate(weights)}
+        return {f"gamma{j}": Combined.weighted(rows, each) for j, each in enumerate(weights)}
 
     @cached_property
     def origin(self) -> float:

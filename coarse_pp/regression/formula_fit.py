@@ -130,7 +130,15 @@ class FormulaFit[F: Family](ImputingFit):
     def _combined(self) -> dict[str, Combined]:
         names = set(self.regression.names)
         rows = self.family.combined.items()
-        return {name: row for name, row in rows if names >= {*row.sources} and name not in names}
+        return {
+            name: row
+            for name, row in rows
+            if names >= {*row.sources} and (name not in names or row.sources == [name])
+        }
+
+    @property
+    def _hidden(self) -> list[str]:
+        return [name for name in self.regression.names if name in self.family.hidden]
 
     @cached_property
     def _size(self) -> float:

@@ -49,7 +49,7 @@ def estimates(fit: Fit, ratios: list[str]) -> Section:
         extra: dict[str, Any] = {"name": name, "ratio": list(ratio) if name in ratios else None}
         source = fit._restated[name].source if name in fit._restated else name
         extra["fixed"] = source in fit.fixed
-        extra["at_limit"] = source not in fit.fixed and source not in fit.uncertainty.free
+        extra["at_limit"] = source not in fit.fixed and source not in fit._shown.free
         rows.append(row.to_dict() | extra)
     return Section("estimates", {"rows": rows})
 

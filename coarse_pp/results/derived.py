@@ -1,7 +1,7 @@
 """Any function of the parameters that a user writes, with its uncertainty."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -11,9 +11,13 @@ import pandas as pd
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, listing, suggestion
 from coarse_pp.families.family import Combined, Restated
+from coarse_pp.families.links import LINKS
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import COLUMNS, Asked, Nature, Propagator
 from coarse_pp.results.uncertainty import Uncertainty
+
+# In standard errors, for the slopes of a combined row.
+STEP = 1e-4
 
 
 @np.errstate(all="ignore")
@@ -36,16 +40,53 @@ def restated_rows(
     return pd.concat([summary, rows])
 
 
-def combined_rows(
-    combined: Mapping[str, Combined], known: Uncertainty, prob: float
-) -> pd.DataFrame:
-    """Tabulate the rows that are sums of others, with Wald's intervals or the posterior's."""
-    weights = pd.DataFrame([dict(zip(*row, strict=True)) for row in combined.values()])
-    weights = weights.reindex(columns=known.table.index, fill_value=0).to_numpy()
-    estimates, errors = weights @ known.estimates, np.sum(weights @ known.covariance * weights, 1)
-    rows = {"link": "identity", "free": True, "least": -np.inf, "greatest": np.inf}
-    table = pd.DataFrame(rows | {"estimate": estimates, "std_error": errors**0.5}, list(combined))
-    return replace(known, table=table, values=known.values @ weights.T, profiles={}).summary(prob)
+@np.errstate(all="ignore")
+def with_combined(
+    known: Uncertainty, combined: Mapping[str, Combined], hidden: Collection[str]
+) -> Uncertainty:
+    """Put the combined rows where the hidden ones began, or else last.
+
+    Around a mode their errors come from the delta method. A row that is there already only moves.
+    """
+    if not (combined or hidden):
+        return known
+    names = list(known.table.index)
+    new = {name: row for name, row in combined.items() if name not in names}
+    place = next((at for at, name in enumerate(names) if name in hidden), len(names))
+    before, after = (
+        [name for name in part if name not in hidden and name not in combined]
+        for part in (names[:place], names[place:])
+    )
+
+    def evaluated(values: Floats) -> Floats:
+        columns = dict(zip(names, np.moveaxis(values, -1, 0), strict=True))
+        return np.stack([*columns.values(), *(row.of(columns) for row in new.values())], -1)
+
+    free = set(known.free)
+    rows = {
+        name: (row.link, not free.isdisjoint(row.sources), *LINKS[row.link].ends)
+        for name, row in new.items()
+    }
+    table = pd.DataFrame([*rows.values()], [*new], ["link", "free", "least", "greatest"])
+    values, added = evaluated(known.values), slice(len(names), None)
+    working, steps = known.linked.unlinked(known.estimates), STEP * known.root.T
+    above, below = (evaluated(known.linked.natural(working + each)) for each in (steps, -steps))
+    root = (above - below).T[added] / (2 * STEP)
+    if known.statistics is None:
+        table["estimate"] = evaluated(known.estimates)[added]
+        table["std_error"] = np.linalg.norm(root, axis=1)
+    else:
+        table["estimate"] = values[..., added].mean(axis=(0, 1))
+        table["std_error"] = values[..., added].std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
+    table = pd.concat([known.table, table]) if new else known.table
+    order = table.index.get_indexer(pd.Index([*before, *combined, *after]))
+    return replace(
+        known,
+        table=table.iloc[order],
+        values=values[..., order],
+        root=np.vstack([known.root, root])[order],
+        profiles={name: each for name, each in known.profiles.items() if name not in hidden},
+    )
 
 
 class _Named(dict):

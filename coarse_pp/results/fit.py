@@ -24,7 +24,7 @@ from coarse_pp.inference.target import Surface
 from coarse_pp.inference.variables import Observation, Variable
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
-from coarse_pp.results.derived import combined_rows, derive, restated_rows
+from coarse_pp.results.derived import derive, restated_rows, with_combined
 from coarse_pp.results.draws import Draws, blocks, check_size, generator, imputed_rows
 from coarse_pp.results.propagation import Asked, Propagator
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
@@ -80,7 +80,8 @@ class Fit(ABC):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the estimates, for the parameters that are not fixed."""
-        known, held = self.uncertainty, [*self.fixed]
+        known = self._shown if self._hidden else self.uncertainty
+        held = known.table.index.intersection([*self.fixed])
         covariance, names = np.nan if known.is_endless else known.covariance, known.table.index
         return pd.DataFrame(covariance, names, names).drop(index=held, columns=held)
 
@@ -97,7 +98,7 @@ class Fit(ABC):
     @property
     def diagnostics(self) -> Diagnostics | None:
         """The convergence checks of a NUTS fit, and None for the other methods."""
-        return self.uncertainty.diagnostics
+        return (self._shown if self._hidden else self.uncertainty).diagnostics
 
     def summary(self, prob: float = 0.95, intervals: str = "profile") -> pd.DataFrame:
         """Tabulate the parameters, in the data's units.
@@ -123,16 +124,13 @@ class Fit(ABC):
             NUTS adds ``ess_bulk``, ``ess_tail`` and ``r_hat``. A Weibull has two more rows: its
             ``shape`` and its ``characteristic_life``.
         """
-        summary = self.uncertainty.summary(prob, intervals)
+        summary = self._shown.summary(prob, intervals)
         # A row that ran to 0 or infinity has no standard error, which does not make it certain.
         is_unmeasured = summary["estimate"].isin([0, np.inf]) & (
             summary["lower"] == summary["upper"]
         )
         summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
-        if self.fixed:
-            summary.loc[list(self.fixed), "interval"] = "fixed"
-        if self._combined:
-            summary = pd.concat([summary, combined_rows(self._combined, self.uncertainty, prob)])
+        summary.loc[summary.index.isin(self.fixed), "interval"] = "fixed"
         return restated_rows(summary, self._restated, self.uncertainty)
 
     def derive(
@@ -235,7 +233,8 @@ class Fit(ABC):
         DataError
             If the method was ``"mle"``, which has no priors.
         """
-        return prior_sensitivity(self.uncertainty, lambda: self._total_log_likelihood)
+        known = self._shown if self._hidden else self.uncertainty
+        return prior_sensitivity(known, lambda: self._total_log_likelihood)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and ArviZ open. It holds the fitted data too."""
@@ -274,8 +273,8 @@ class Fit(ABC):
             "",
             f"95% intervals. Log-likelihood {self.loglik:.3f}.",
         ]
-        if self.fixed:
-            lines.append(f"Held fixed: {', '.join(self.fixed)}.")
+        if held := [name for name in self.fixed if name in summary.index]:
+            lines.append(f"Held fixed: {', '.join(held)}.")
         lines += [f"Problem: {problem}" for problem in self.problems]
         return "\n".join(map(printable, "\n".join(lines).split("\n")))
 
@@ -312,12 +311,22 @@ class Fit(ABC):
     def _combined(self) -> dict[str, Combined]:
         return {}
 
+    @property
+    def _hidden(self) -> list[str]:
+        return []
+
+    @cached_property
+    def _shown(self) -> Uncertainty:
+        """What is known of the rows that users see, apart from the restated ones."""
+        return with_combined(self.uncertainty, self._combined, self._hidden)
+
     @np.errstate(over="ignore")
     def _with_further_rows(self, values: dict[str, Floats]) -> dict[str, Floats]:
-        """Add to the parameters' values those of the summary's other rows."""
-        sums = {name: row.of(values) for name, row in self._combined.items()}
-        rows = self._restated.items()
-        return values | sums | {name: row.function(values[row.source]) for name, row in rows}
+        """Turn the parameters' values into those of the summary's rows."""
+        every = values | {name: row.of(values) for name, row in self._combined.items()}
+        shown, rows = self._shown.table.index, self._restated.items()
+        restated = {name: row.function(values[row.source]) for name, row in rows}
+        return {name: every[name] for name in shown} | restated
 
     @property
     def _size(self) -> float:
@@ -345,13 +354,13 @@ class Fit(ABC):
     @property
     def _posterior_draws(self) -> dict[str, Floats]:
         """The draws in `idata` of the summary's rows, apart from those that the model holds."""
-        draws = self.draws
+        draws = self.uncertainty.draws
         return {name: draws[name] for name in self.uncertainty.free}
 
     @cached_property
     def _variables(self) -> dict[str, Variable]:
         """The free variables of the PyMC model, apart from group effects."""
-        draws = self.draws | self._posterior_draws
+        draws = self.uncertainty.draws | self._posterior_draws
         return {name: each for part in self._parts for name, each in part.variables(draws).items()}
 
     def _groups(self) -> dict[str, xr.Dataset]:
@@ -359,6 +368,9 @@ class Fit(ABC):
         uncertainty = self.uncertainty
         draws = self._posterior_draws
         draws |= {name: each.draws for name, each in self._variables.items() if name not in draws}
+        if self._hidden:
+            every, free = uncertainty.draws | draws, self._shown.free
+            draws |= {name: row.of(every) for name, row in self._combined.items() if name in free}
         chains, length, _ = uncertainty.values.shape
         dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(length)}
         posterior = {variable_name(name): (dims, each) for name, each in draws.items()}

@@ -13,7 +13,7 @@ from coarse_pp.data.counts import Counts
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.families.family import Restated
+from coarse_pp.families.family import Combined, Restated
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.dataset import Dataset
@@ -144,6 +144,14 @@ class DistributedFit(Fit):
     @property
     def _restated(self) -> dict[str, Restated]:
         return self._outline._restated
+
+    @property
+    def _combined(self) -> dict[str, Combined]:
+        return self._outline._combined
+
+    @property
+    def _hidden(self) -> list[str]:
+        return self._outline._hidden
 
     @property
     def _origins(self) -> dict[str, str]:

@@ -26,7 +26,7 @@ def estimates(fit: Fit, names: Sequence[str] | None = None, *, ax: Axes | None =
     """
     summary = fit.summary()
     if names is None:
-        names = fit.uncertainty.free or list(fit.uncertainty.profiles)  # An open bound is not free.
+        names = fit._shown.free or list(fit.uncertainty.profiles)  # An open bound is not free.
     names = [names] if isinstance(names, str) else names
     rows = [style.choose(name, list(summary.index), "parameter") for name in names]
     ax = style.axis_for(ax)
