@@ -1,6 +1,7 @@
 from . import families as families
 from . import ops as ops
 from .data.boxes import Boxes as Boxes
+from .data.delays import Delays as Delays
 from .data.intervals import Intervals as Intervals
 from .data.labels import LabelSets as LabelSets
 from .data.partitions import ByAxis as ByAxis

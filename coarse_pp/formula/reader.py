@@ -19,6 +19,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
+from coarse_pp.formula.delays import read_delays
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import RightSide, sides
 from coarse_pp.formula.screening import (
@@ -222,6 +223,9 @@ class Reader:
 
     def observe(self, rows: Rows) -> tuple[Intervals, Intervals | None, Rule | None]:
         """Return the sets of complete rows, their windows, and any rule that made them."""
+        if self.response.form == "delay":
+            support = self.counts, self.positive
+            return *read_delays(self.response.arguments, self.ends, rows.table, *support), None
         window = self.ends.window(rows.table, self.counts, self.response.times)
         window = self.response.at_risk(rows.table, self.counts, window)
         options = self.counts, self.positive, window, rows.parsed

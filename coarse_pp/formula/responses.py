@@ -16,6 +16,7 @@ from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggest
 from coarse_pp.formula.blanks import remarks, value_columns
 from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
 from coarse_pp.formula.conversion import Use, uses_in
+from coarse_pp.formula.delays import ENDS, delay_arguments, missing_delays
 from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression
@@ -36,6 +37,7 @@ _FORMS = {
     "surv": (("time", "event"), 2),
     "censored": (("y", "lower", "upper"), 1),
     "rounded": (("y", "step"), 2),
+    "delay": (ENDS, 4),
 }
 # In steps: wide enough for values that were stored in single precision.
 _GRID_TOLERANCE = 0.01
@@ -190,6 +192,8 @@ def _cause(call: Expression) -> tuple[Expression, str | None]:
 def _arguments(call: Expression) -> dict[str, Expression]:
     """Name the arguments of one of the forms. The stop of a period at risk is its time."""
     assert isinstance(call.tree, ast.Call)
+    if call.function == "delay":
+        return delay_arguments(call.tree)
     parameters, required = _FORMS[str(call.function)]
     named = {keyword.arg for keyword in call.tree.keywords}
     count = len(call.tree.args) + len(named & {"time", "event"})
@@ -265,6 +269,8 @@ class Response:
     @property
     def outcome(self) -> str:
         """A short name for the true value."""
+        if self.form == "delay":
+            return "delay"
         if self.form != "interval":
             return self.arguments["time" if self.form == "surv" else "y"].label
         # The ends' names often share one, as age_low and age_high do.
@@ -287,6 +293,8 @@ class Response:
 
     def missing(self, table: Table) -> dict[str, Mask]:
         """Mark the rows that say nothing of the outcome, under the name of what is missing."""
+        if self.form == "delay":
+            return missing_delays(self.arguments, table)
         needed, blank_ends = [], []
         for key, each in self.arguments.items():
             beside = self.arguments.get("y") or self.arguments.get(_ENDS.get(key, ""))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.families.family import Combined, Family, Restated
@@ -231,6 +232,7 @@ class FormulaFit[F: Family](ImputingFit):
         if shape and shape.limit and self.uncertainty.table["estimate"][shape.name] == np.inf:
             family, values = FAMILIES[shape.limit.family], values[:-1]
         options = {} if window is None else {"truncation": (window.lower, window.upper)}
+        options = {"truncation": window} if isinstance(window, Delays) else options
         return family.to_pymc(*values), self.dataset.observed, options
 
     @property

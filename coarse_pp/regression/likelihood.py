@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats, Rows
+from coarse_pp.families.delayed import Delayed
 from coarse_pp.families.family import Family, PerParameter
 from coarse_pp.families.truncated import Truncated, Windowed
 from coarse_pp.inference.coordinates import slices
@@ -134,6 +136,7 @@ class Likelihood:
 
 def likelihood_of(family: Family, observed: Any, window: Any, weights: Floats) -> Likelihood:
     """Return the likelihood of some sets, truncated if they have windows."""
+    family = Delayed(family) if isinstance(observed, Delays) else family
     if window is None:
         return Likelihood(family, observed, weights)
     return Likelihood(Truncated(family), Windowed(observed, window), weights)

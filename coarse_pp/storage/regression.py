@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.dates import check_order
+from coarse_pp.data.delays import Delays, refuse_invalid
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.errors import DataError
@@ -41,11 +42,13 @@ def write(fit: RegressionFit, arrays: Arrays) -> Json:
 def write_numeric_fit(fit: FormulaFit, arrays: Arrays) -> Json:
     """Describe a fit whose sets are intervals, apart from its family."""
     dataset, includes = fit.dataset, fit.dataset.observed.includes
+    sets = dataset.observed, dataset.window
     return write_formula_fit(fit, arrays) | {
         "observed": arrays.put(dataset.observed),
         "includes": None if includes.all() else arrays.put(includes),
         "window": None if dataset.window is None else arrays.put(dataset.window),
         "rule": dataset.rule and _write_rule(dataset.rule, arrays),
+        "delays": [arrays.put(each.windows) for each in sets if isinstance(each, Delays)],
     }
 
 
@@ -157,6 +160,8 @@ def read_dataset(saved: Json, arrays: Arrays) -> Dataset:
     """Read the rows that `write_numeric_fit` wrote."""
     sample = read_sample(saved, arrays)
     rows = len(sample["weights"])
+    if delays := [_read_delays(each, arrays, rows) for each in saved.get("delays", [])]:
+        return Dataset(**sample, observed=delays[0], window=delays[1] if delays[1:] else None)
     ends, strict = arrays.take(saved["observed"], rows, 2).T, saved.get("includes")
     low, high = arrays.take(strict, 2, rows, kind="b") if strict else (True, True)
     return Dataset(
@@ -165,6 +170,11 @@ def read_dataset(saved: Json, arrays: Arrays) -> Dataset:
         window=saved["window"] and Intervals(*arrays.take(saved["window"], rows, 2).T),
         rule=saved["rule"] and _read_rule(saved["rule"], arrays),
     )
+
+
+def _read_delays(saved: Json, arrays: Arrays, rows: int) -> Delays:
+    refuse_invalid(windows := arrays.take(saved, rows, 5, kind="f"))
+    return Delays.of(windows)
 
 
 def _write_rule(rule: Rule, arrays: Arrays) -> Json:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.errors import DataError
 from coarse_pp.families.splines import Spline
 from coarse_pp.families.univariate import Univariate
@@ -19,7 +20,10 @@ def takes_steps(dataset: Dataset) -> bool:
     """Tell whether a baseline can be a step function: nothing varies by group or with time.
 
     Under right truncation its likelihood is often greatest with all the mass beyond the windows.
+    Delays need a density, to be averaged over the exposure.
     """
+    if isinstance(dataset.observed, Delays):
+        return False
     is_cut = dataset.window is not None and np.any(dataset.window.upper < np.inf)
     return not (is_cut or dataset.groups or dataset.others.keys() - {STRATUM})
 
