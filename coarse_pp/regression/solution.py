@@ -55,9 +55,12 @@ def with_family_problems(regression: Regression, solution: Solution, fixed: dict
 class PooledProblem(Problem):
     """A regression with any group effects at 0."""
 
-    def __init__(self, regression: Regression, request: Request) -> None:
+    def __init__(
+        self, regression: Regression, request: Request, start: Start | None = None
+    ) -> None:
         self.regression, self.request = regression, request
-        self.start, self.weights = Start.of(regression, request.fixed), regression.dataset.weights
+        self.start = start or Start.of(regression, request.fixed)
+        self.weights = regression.dataset.weights
         self.surface = self.start.surface
         if regression.dataset.design:  # A profile would ignore the design, so none is found.
             self.surface = replace(self.surface, seconds=np.inf)
