@@ -71,11 +71,15 @@ def sampled(regression: Regression) -> Regression:
     size, least_rows = sample_sizes(len(regression.names))
     if len(regression.dataset.weights) < least_rows:
         return regression
+    return replace(sample_of(regression, size, least_rows), whole=partial(Blocks, regression))
+
+
+def sample_of(regression: Regression, size: int, least_rows: int) -> Regression:
+    """Return about so many rows, with weights that stand for all."""
     part = Part(regression)
     summary = part.summary()
     keys = part.keys(summary)
-    sample = regression.take(*part.sample(keys, summary, part.tally(keys, size), least_rows))
-    return replace(sample, whole=partial(Blocks, regression))
+    return regression.take(*part.sample(keys, summary, part.tally(keys, size), least_rows))
 
 
 def _columns(regression: Regression) -> list[Floats]:
