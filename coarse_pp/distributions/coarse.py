@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.causes import Failures
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
@@ -15,6 +16,7 @@ from coarse_pp.distributions import arguments
 from coarse_pp.distributions.boxes import read_boxes
 from coarse_pp.distributions.categorical import is_categorical, read_labels
 from coarse_pp.distributions.causes import read_failures
+from coarse_pp.distributions.delays import read_delays
 from coarse_pp.distributions.intervals import read_intervals
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import read_polytopes
@@ -52,7 +54,7 @@ def Coarse(
         in the order of ``observed.labels``. For boxes and polytopes it is ``pm.MvNormal.dist``.
         For intervals and boxes it may be a ``pm.Mixture.dist`` of such distributions. A
         continuous one with no logcdf is integrated numerically.
-    observed : Intervals, LabelSets, Boxes, Polytopes, array_like, pm.Data or pm.Minibatch
+    observed : Intervals, Delays, LabelSets, Boxes, Polytopes, array_like, pm.Data or pm.Minibatch
         The sets, or the bounds of intervals in the shape (..., 2), or of boxes in (n, d, 2).
     bounds : tuple, optional
         In place of `observed`, the ends ``(lower, upper)``, which broadcast to any shape. Each is
@@ -64,7 +66,8 @@ def Coarse(
         time. For fractional or very large weights, use `coarse_pp.loo` with ``model=``.
     truncation : tuple, optional
         The window ``(low, high)`` outside which a row would never have been recorded. Each end
-        is None, a number, an array or a tensor.
+        is None, a number, an array or a tensor. For `Delays` it bounds the onset, in numbers or
+        dates on their calendar.
     dims : str or sequence of str, optional
         A dimension for each axis of the sets, and optionally for a box's coordinates and the ends.
     total_size : int, optional
@@ -107,6 +110,8 @@ def Coarse(
         raise DataError("points applies only to boxes and polytopes: other sets are exact.")
     elif isinstance(observed, Failures):
         sets = read_failures(dist, observed, weights, truncation, model)
+    elif isinstance(observed, Delays):
+        sets = read_delays(dist, observed, weights, truncation, model)
     elif isinstance(observed, LabelSets):
         _refuse(truncation, "Sets of labels take no truncation, since labels have no order.")
         sets = read_labels(dist, observed, model)

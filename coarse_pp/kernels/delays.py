@@ -157,24 +157,23 @@ def _chance_at(panel: NDArray, place: float) -> float:
 def _weigh(panel: NDArray, found: NDArray, at: int, nodes: NDArray) -> tuple[float, float]:
     """Return a panel's mean chance and the doubt in it, and add its slopes to the mass's."""
     first, last = _chance_at(panel, 0.0), _chance_at(panel, 1.0)
-    width, total, mean, slope, size = panel[_DELAY + 1] - panel[_DELAY], 0.0, 0.0, 0.0, 1e-300
+    width, total, mean = panel[_DELAY + 1] - panel[_DELAY], 0.0, 0.0
     for k in range(_COUNT):
         weight = _WEIGHTS[k] * width * math.exp(found[0, at + 1 + k] - found[0, at])
         nodes[0, k], nodes[1, k] = weight, _chance_at(panel, _NODES[k])
         total += weight
         mean += weight * nodes[1, k]
-        slope += weight * found[1, at + 1 + k]
-        size += weight * abs(found[1, at + 1 + k])
-    if not abs(total - 1) < 0.5:
+    miss, mean = abs(total - 1), mean / total
+    if not miss < 0.5:
         return (first + last) / 2, abs(last - first)
-    # The first error passes through 0 by luck, but not where the second does.
-    miss = abs(total - 1) + 0.1 * abs(slope - found[1, at]) / size
-    mean /= total
-    for k in range(_COUNT):
-        pull = nodes[0, k] / total * (nodes[1, k] / mean - 1)
-        if pull:
-            for parameter in range(1, len(found)):
-                found[parameter, at] += pull * found[parameter, at + 1 + k]
+    # The slopes are checked too: they may be rougher, and the mass can come out right by luck.
+    for parameter in range(1, len(found)):
+        plain, tilted, size = 0.0, 0.0, 1e-300
+        for k in range(_COUNT):
+            term = nodes[0, k] * found[parameter, at + 1 + k] if nodes[0, k] else 0.0
+            plain, tilted, size = plain + term, tilted + term * nodes[1, k], size + abs(term)
+        miss += 0.1 * abs(plain - found[parameter, at]) / size
+        found[parameter, at] += (tilted / mean - plain) / total
     # The check does not cover the chance, which under fast growth is far from a polynomial too.
     reach = max(abs(panel[_GAP + 1] - panel[_GAP]), abs(panel[_SHARE + 1] - panel[_SHARE]))
     is_curved = panel[_TILT] * reach > 1
