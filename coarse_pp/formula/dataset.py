@@ -10,6 +10,7 @@ import pandas as pd
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.rules import Rule
 from coarse_pp.data.types import Floats, Mask, Rows
+from coarse_pp.formula.coarse_predictor import CoarsePredictor
 from coarse_pp.formula.conversion import Conversion, recipe_uses
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.groups import Grouping
@@ -75,6 +76,7 @@ class Dataset(Designs):
     have been in the table at all, and `observed` is already cut to it. `rule` is how true values
     become sets, if that is known. Under a survey `design`, the `weights` include the sampling
     weights. `reading` has the options that read the response, and lists the columns of weights.
+    For the `coarse` predictors, the frame and the designs hold only stand-ins.
     """
 
     formula: str
@@ -90,6 +92,7 @@ class Dataset(Designs):
     rule: Rule | None = None
     design: SurveyDesign | None = None
     reading: dict[str, Any] = field(default_factory=dict)
+    coarse: list[CoarsePredictor] = field(default_factory=list)
 
     @property
     def counts(self) -> Floats:

@@ -141,25 +141,29 @@ class Recipe:
             raise DataError(f"The saved formula is damaged or not allowed: {error}") from None
         return recipe
 
+    def products(self, evaluator: Evaluator) -> list[tuple[str, list[tuple[Coding, int]]]]:
+        """List each column's term, and the columns of codings whose product it is."""
+        return [
+            (label, list(zip(block, reversed(choice), strict=True)))
+            for label, block in self._blocks(evaluator)
+            # The first factor varies fastest.
+            for choice in product(*(range(len(coding.names)) for coding in reversed(block)))
+        ]
+
     def _build(self, evaluator: Evaluator) -> Design:
-        rows = len(evaluator.table)
-        blocks = self._blocks(evaluator)
-        widths = [prod(len(coding.names) for coding in block) for _, block in blocks]
-        matrix = np.empty((rows, sum(widths)), order="F")
+        rows, products = len(evaluator.table), self.products(evaluator)
+        matrix = np.empty((rows, len(products)), order="F")
         names: list[str] = []
         terms: dict[str, list[int]] = {}
-        for label, block in blocks:
-            # The first factor varies fastest.
-            for choice in product(*(range(len(coding.names)) for coding in reversed(block))):
-                parts = list(zip(block, reversed(choice), strict=True))
-                column = matrix[:, len(names)]
-                column[:] = parts[0][0].column(parts[0][1]) if parts else 1.0
-                for coding, position in parts[1:]:
-                    with np.errstate(all="ignore"):
-                        column *= coding.column(position)
-                    refuse_rows(np.isinf(column), f"{label} overflows", evaluator.table.labels)
-                terms.setdefault(label, []).append(len(names))
-                names.append(":".join(coding.names[i] for coding, i in parts) or label)
+        for label, parts in products:
+            column = matrix[:, len(names)]
+            column[:] = parts[0][0].column(parts[0][1]) if parts else 1.0
+            for coding, position in parts[1:]:
+                with np.errstate(all="ignore"):
+                    column *= coding.column(position)
+                refuse_rows(np.isinf(column), f"{label} overflows", evaluator.table.labels)
+            terms.setdefault(label, []).append(len(names))
+            names.append(":".join(coding.names[i] for coding, i in parts) or label)
         for name, count in Counter(names).items():
             if count > 1:
                 raise DataError(f"Two coefficients would be named {name!r}. Rename the column.")

@@ -193,7 +193,7 @@ class _Borrowed(Basis):
 
     def __init__(self, basis: Basis, predictor: Predictor, rows: slice) -> None:
         self.predictor, self.hidden, self._origin = predictor, basis.hidden, basis._origin
-        self._to_coefficients = basis._to_coefficients * ~basis.hidden
+        self._to_coefficients, self._lender = basis._to_coefficients * ~basis.hidden, basis
         self._matrix, self.offset, self.means = (
             predictor.matrix[rows],
             predictor.offset[rows],
@@ -210,6 +210,9 @@ class _Borrowed(Basis):
     @property
     def columns(self) -> Floats:  # type: ignore[override]
         return (self._to_coefficients.T @ (self._matrix - self.means).T).T
+
+    def parameters(self) -> Parameters:
+        return self._lender.parameters()
 
     def __call__(self, point: Floats) -> Floats:
         coefficients = self._origin + self._to_coefficients @ point

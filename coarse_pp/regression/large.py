@@ -32,7 +32,7 @@ class Blocks:
         for rows in map(slice, ends[:-1], ends[1:]):
             bases = [
                 basis.on(each, rows)
-                for basis, each in zip(sample, regression.predictors, strict=True)
+                for basis, each in zip(sample, regression.every_predictor, strict=True)
             ]
             self.parts.append(regression.likelihood.take(rows, bases))
 
@@ -89,6 +89,7 @@ def _columns(regression: Regression) -> list[Floats]:
         regression.likelihood.family.columns(regression.likelihood.sets),
         dataset.designs,
     )
+    ends += regression.joining.columns() if regression.joining else []
     return [*ends, *(column for each in designs for column in (each.offset, *each.matrix.T))]
 
 

@@ -26,7 +26,14 @@ def default_priors(
     An intercept's prior is on its value at the columns' means, so that it does not depend on
     their origins, unless it is among `chosen`, the rows for which the user has a prior.
     """
-    family, scales, parts = start.likelihood.family, start.guess.prior_scales(), []
+    scales = (start.parts or [start])[0].prior_scales
+    parts = [part for each in start.parts or [start] for part in _of_predictors(each, chosen)]
+    parts += [_between_groups(each, scales[each.spread.at][1], method) for each in groups]
+    return Priors.join(parts)
+
+
+def _of_predictors(start: Start, chosen: Collection[str]) -> list[Priors]:
+    family, scales, parts = start.likelihood.family, start.prior_scales, []
     for at, (basis, (level, size)) in enumerate(zip(start.likelihood.bases, scales, strict=True)):
         if at < family.leads:
             parts.append(around(basis, level, INTERCEPT_SPREAD * size, SLOPE_SPREAD * size, chosen))
@@ -34,8 +41,7 @@ def default_priors(
             is_linked = family.parameters[at].link != "identity"
             slope = LINKED_SLOPE_SPREAD if is_linked else size
             parts.append(around(basis, level, size, slope, chosen, is_linked))
-    parts += [_between_groups(each, scales[each.spread.at][1], method) for each in groups]
-    return Priors.join(parts)
+    return parts
 
 
 def around(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -17,6 +17,7 @@ from coarse_pp.formula.design import STRATUM, Design
 from coarse_pp.inference.target import Target
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.groups.spread import Spread
+from coarse_pp.regression.joint import Joining, Loading, loadings_of, own_predictors
 from coarse_pp.regression.likelihood import Likelihood, likelihood_of
 from coarse_pp.results.draws import Draws, blocks
 
@@ -28,6 +29,8 @@ class Regression:
     """A family and a dataset, with a linear predictor for each of the family's parameters.
 
     If the dataset is only a sample, `whole` gives the whole table's likelihood in its bases.
+    With coarse predictors, `predictors` and `eta` are the outcome's at their stand-ins, while the
+    `likelihood` is the joint one, and takes `every_eta`.
     """
 
     family: Family
@@ -68,6 +71,41 @@ class Regression:
         ]
 
     @cached_property
+    def joining(self) -> Joining | None:
+        """What any coarse predictors add."""
+        dataset = self.dataset
+        designs = self.designs_in(dataset)
+        return Joining(dataset.coarse, designs, dataset.frame) if dataset.coarse else None
+
+    @cached_property
+    def models(self) -> list["Regression"]:
+        """The model of each coarse predictor alone, with the earlier ones at their stand-ins."""
+        found, dataset = list[Regression](), self.dataset
+        taken = {name for each in self.predictors for name in [*each.names, *each.terms]}
+        plain = {"others": {}, "groups": [], "coarse": [], "window": None, "rule": None}
+        for each in dataset.coarse:
+            own = {"mean": each.design, "observed": each.sets, "outcome": each.reading.name}
+            rows, predictors = replace(dataset, **plain, **own), own_predictors(each, taken)  # type: ignore[arg-type]
+            found.append(_Named(each.reading.family, rows, given=predictors))
+            taken |= {name for each in predictors for name in [*each.names, *each.terms]}
+        return found
+
+    @cached_property
+    def at_stand_ins(self) -> "Regression":
+        """The model of the outcome alone, as if the stand-ins were the predictors' values."""
+        return Regression(self.family, replace(self.dataset, coarse=[]))
+
+    @cached_property
+    def every_predictor(self) -> list[Predictor]:
+        """The outcome's predictors, and then those of each coarse predictor's model."""
+        return [predictor for each in (self, *self.models) for predictor in each.predictors]
+
+    @cached_property
+    def loadings(self) -> list[Loading]:
+        """Each linear predictor that the likelihood takes, without any group effects."""
+        return loadings_of(self.predictors) + (self.joining.loadings if self.joining else [])
+
+    @cached_property
     def spreads(self) -> list[Spread]:
         """How each grouping's effects vary, in each predictor of the main formula."""
         leads = enumerate(self.family.prefixes[: self.family.leads])
@@ -76,15 +114,15 @@ class Regression:
     @property
     def links(self) -> dict[str, str]:
         """The link of each row of the summary."""
-        links = [predictor.link for predictor in self.predictors for _ in predictor.names]
+        links = [predictor.link for predictor in self.every_predictor for _ in predictor.names]
         links += [link for spread in self.spreads for link in spread.links]
         return dict(zip(self.names, links, strict=True))
 
     @property
     def names(self) -> list[str]:
         """The rows of the summary."""
-        names = [each.names for each in self.predictors] + [each.names for each in self.spreads]
-        return list(chain(*names))
+        names = [each.names for each in self.every_predictor]
+        return list(chain(*names, *(each.names for each in self.spreads)))
 
     @cached_property
     def restated(self) -> dict[str, Restated]:
@@ -120,7 +158,7 @@ class Regression:
     @property
     def terms(self) -> dict[str, list[str]]:
         """The rows of each term. Without a prefix, a term stands for its rows under every one."""
-        own = {term: names for each in self.predictors for term, names in each.terms.items()}
+        own = {term: names for each in self.every_predictor for term, names in each.terms.items()}
         return own | {
             term: [
                 each.names[at] for each in self.predictors[: self.family.leads] for at in columns
@@ -132,7 +170,8 @@ class Regression:
     def likelihood(self) -> Likelihood:
         """The rows' log masses as a function of the predictors, truncated if they have windows."""
         dataset = self.dataset
-        return likelihood_of(self.family, dataset.observed, dataset.window, dataset.weights)
+        found = likelihood_of(self.family, dataset.observed, dataset.window, dataset.weights)
+        return self.joining.likelihood(found) if self.joining else found
 
     @cached_property
     def sides(self) -> Mask:
@@ -147,7 +186,8 @@ class Regression:
         rows = dataset.with_rows(
             lambda _, each: each.take(positions), observed, window, weights, frame
         )
-        return Regression(self.family, rows)
+        coarse = [each.take(positions) for each in dataset.coarse]
+        return Regression(self.family, replace(rows, coarse=coarse))
 
     def name_rows(self, chosen: Mask) -> str:
         """Name some rows for a message, unless they are only a sample of those that are meant."""
@@ -178,16 +218,23 @@ class Regression:
                 eta[spread.at] += effects[:, grouping.index[rows], at] * column
         return eta
 
+    def every_eta(self, draws: Draws, rows: Rows = ALL) -> list[Floats]:
+        """Return `eta` for fitted rows, and then the further predictors of a joint likelihood."""
+        further = self.joining.loadings if self.joining else []
+        return self.eta(draws, rows) + [each.at(draws.values, rows) for each in further]
+
     def weighted_scores(self, values: Floats) -> Floats:
         """Return the slopes of each row's weighted log mass in the parameters' working values."""
-        eta = [each[0] for each in self.eta(Draws(values[None], []))]
+        eta = [each[0] for each in self.every_eta(Draws(values[None], []))]
         slopes = self.likelihood.rows(eta)[1:] * self.dataset.weights
-        pairs = zip(self.predictors, slopes, strict=True)
-        return np.hstack([predictor.matrix * slope[:, None] for predictor, slope in pairs])
+        found = np.zeros((slopes.shape[1], len(values)))
+        for each, slope in zip(self.loadings, slopes, strict=True):
+            found[:, each.places] += each.matrix * slope[:, None]
+        return found
 
     def tiled(self, draws: Draws, rows: Indices) -> tuple[Likelihood, list[Floats]]:
         """Lay some rows end to end for each draw, and return their likelihood and predictors."""
-        eta = [each.ravel() for each in np.broadcast_arrays(*self.eta(draws, rows))]
+        eta = [each.ravel() for each in np.broadcast_arrays(*self.every_eta(draws, rows))]
         return self.likelihood.take(np.tile(rows, len(draws.values))), eta
 
     @np.errstate(all="ignore")
@@ -196,7 +243,18 @@ class Regression:
         own = self.likelihood.take(rows)
         found = np.empty((len(draws.values), len(own.weights)))
         for some in blocks(len(found), found.shape[1] * self.family.leads):
-            values = zip(*self.family.natural(self.eta(draws.take(some), rows)), strict=True)
+            values = zip(*own.family.natural(self.every_eta(draws.take(some), rows)), strict=True)
             for row, draw in zip(found[some], values, strict=True):
                 row[:] = own.family.masses(own.sets, draw)[0]
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Named(Regression):
+    """A regression that is part of a larger one, which has `given` its predictors their names."""
+
+    given: Sequence[Predictor] = ()
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        return list(self.given)

@@ -1,6 +1,6 @@
 """Placing and scaling a regression's internal coordinates, from its family's starting values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ UNEQUAL_WIDTHS = 100
 # An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
 WALL = 10
 TRUST_ROUNDS = 4
+SECONDS_FOR_A_NODE = 1e-6
 # With fewer rows, a share's formula and the main one may each explain the same effect.
 ROWS_TO_SETTLE_A_SHARE = 5_000
 
@@ -36,6 +37,8 @@ class Start:
         Where the search ended that settled how far to trust extreme rows, if one was needed.
     has_wall : bool
         Whether that end rests against the limit of an extreme row that is open on its other side.
+    parts : sequence of Start
+        With coarse predictors, those of the outcome at their stand-ins and of each one's own model.
     """
 
     regression: Regression
@@ -43,11 +46,17 @@ class Start:
     guess: Guess
     pilot: Floats | None = None
     has_wall: bool = False
+    parts: Sequence["Start"] = ()
 
     @classmethod
     def of(cls, regression: Regression, fixed: Mapping[str, float]) -> "Start":
         """Place and scale the internal coordinates of a regression."""
         dataset, family = regression.dataset, regression.family
+        if regression.models:
+            parts = [cls.of(each, fixed) for each in (regression.at_stand_ins, *regression.models)]
+            bases = [basis for each in parts for basis in each.likelihood.bases]
+            likelihood = replace(regression.likelihood, bases=bases)
+            return cls(regression, likelihood, parts[0].guess, None, parts[0].has_wall, parts)
         if not (weights := dataset.weights * regression.sides.any(axis=0)).any():
             raise NoEstimateError(
                 f"Every row allows {family.anything} of {dataset.outcome}"
@@ -129,6 +138,11 @@ class Start:
         return cls(regression, replace(rows, bases=placed), guess)
 
     @cached_property
+    def prior_scales(self) -> list[tuple[Any, float]]:
+        """The level of each predictor's default prior, and its scale."""
+        return self.guess.prior_scales()
+
+    @cached_property
     def target(self) -> Target:
         """The likelihood of the whole table, of which `likelihood` may hold only a sample."""
         whole = self.regression.whole
@@ -145,12 +159,16 @@ class Start:
             1e-3 + 2e-7 * size**2 + 2e-5 * pairs + rows * (1e-6 + 1e-10 * size**2 + 2e-8 * pairs)
         )
         seconds += rows * self.regression.family.extra_seconds(self.regression.dataset.observed)
+        if self.parts:
+            nodes = likelihood.family.cost(likelihood.sets) / len(likelihood.weights)  # type: ignore[attr-defined]
+            seconds = 3 * seconds + rows * nodes * SECONDS_FOR_A_NODE
         if at := likelihood.scale_at:
             direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]
             funnel = Funnel(likelihood.parts[0], direction)
         elif self._hides_height:
             direction = prior_parameters(likelihood.bases, ()).matrix[0]
-            funnel = Funnel(slice(likelihood.parts[1].start, size), direction)
+            last = likelihood.parts[len(self.regression.predictors) - 1]
+            funnel = Funnel(slice(likelihood.parts[1].start, last.stop), direction)
         return Surface(
             self.target,
             likelihood.parameters,
@@ -184,6 +202,13 @@ class Start:
     @cached_property
     def _guesses(self) -> list[Floats]:
         likelihood = self.likelihood
+        if self.parts:  # The other starts of each part, with the rest at their first.
+            firsts = [each._guesses[0] for each in self.parts]
+            return [np.concatenate(firsts)] + [
+                np.concatenate([*firsts[:at], other, *firsts[at + 1 :]])
+                for at, each in enumerate(self.parts)
+                for other in each._guesses[1:]
+            ]
         starts = [np.zeros(likelihood.size) if self.pilot is None else self.pilot]
         for at in range(likelihood.family.leads, len(likelihood.bases)):
             is_share = likelihood.family.parameters[at].link == "logit"
