@@ -1,7 +1,7 @@
 """Mixture cure models: a share never has the event, and the rest follow another family."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import logit
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError
+from coarse_pp.families.extended import Extended
 from coarse_pp.families.family import Bounds, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
@@ -70,26 +71,17 @@ def cured(family: str | Univariate = "weibull") -> Univariate:
 
 
 @dataclass(frozen=True, repr=False)
-class Cured(Univariate):
+class Cured(Extended):
     """A `base` family, with a share of its mass moved to infinity."""
-
-    base: Univariate
 
     floor, may_never_fail = 0.0, True
     why_no_mean = "cured share never has the event"
 
     def __post_init__(self) -> None:
-        base = self.base
-        vars(self).update(
-            name=f"cured({base.name})",
-            parameters=(*base.parameters, CURE),
-            direction=base.direction,
-            is_quick=base.is_quick,
-            has_barrier=base.has_barrier,
-            allows_outliers=base.allows_outliers,
-            ratios={f"uncured_{kind}": each for kind, each in base.ratios.items()},
-            restated=base.restated,
-            combined=base.combined,
+        self.extend(
+            [CURE],
+            name=f"cured({self.base.name})",
+            ratios={f"uncured_{kind}": each for kind, each in self.base.ratios.items()},
         )
 
     def __repr__(self) -> str:
@@ -145,12 +137,7 @@ class Cured(Univariate):
 
     def starts(self, sample: Sample) -> Guess:
         """Start as the base family does, with half of the right-censored cured."""
-        own = replace(sample, offsets=sample.offsets[:-1], columns=sample.columns[:-1])
-        return _WithCure(self.base.starts(own), sample)
-
-    def widths(self, sets: Bounds, eta: PerParameter, shares: Floats | None = None) -> Any:
-        """Return the base family's, and 1 for the logit."""
-        return [*self.base.widths(sets, eta[:-1], shares), 1.0]
+        return _WithCure(self.base_starts(sample), sample)
 
     def why_no_maximum(
         self, sets: Bounds, eta: PerParameter, flat: list[str], far: list[str]
