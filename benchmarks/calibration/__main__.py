@@ -11,7 +11,7 @@ from typing import Any
 from joblib import Parallel, delayed
 
 from benchmarks.calibration import picture, tables
-from benchmarks.calibration.coverage import COLUMNS, coverage_trials, figures
+from benchmarks.calibration.coverage import COLUMNS, COMPARED, coverage_trials, figures
 from benchmarks.calibration.ranks import Ranking, family_threshold, rank_trial
 from benchmarks.calibration.setups import RANKED_TOGETHER, SETUPS
 from benchmarks.calibration.trials import Trial
@@ -23,7 +23,7 @@ REPLICATIONS = {"ranks": 210, "midpoints": 70, "nuts": 200, "map": 200, "mle": 4
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Return 1 if the ranks fail, those of midpoints pass, or a default method falls short."""
+    """Return 1 if the ranks fail, a shortcut passes, or a default method falls short."""
     options = _read_options(arguments)
     is_sound = True
     if options.part != "coverage":
@@ -107,9 +107,13 @@ def _coverage(options: argparse.Namespace) -> bool:
     if is_whole := not (options.method or options.replications):
         tables.write(PAGE, "set-ups", tables.setups_table())
         tables.write(PAGE, "coverage", tables.with_other_setups(PAGE, table))
-    found = (each for columns in coverage.values() for each in figures(columns).items())
-    defaults = (figure for column, own in found if column != "wald" for figure in own.values())
-    return not (is_whole and any(figure.falls_short for figure in defaults))
+    found = [each for columns in coverage.values() for each in figures(columns).items()]
+    defaults = (
+        figure for column, own in found if column not in COMPARED for figure in own.values()
+    )
+    shortcuts = (own.values() for column, own in found if column == "shortcut")
+    is_sound = all(any(figure.misses for figure in own) for own in shortcuts)
+    return not is_whole or (is_sound and not any(figure.falls_short for figure in defaults))
 
 
 def _tell(label: str, trials: list) -> None:

@@ -1,14 +1,20 @@
 """How often each method's 95% intervals hold fixed true values, under the default priors."""
 
+import warnings
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+import coarse_pp as cp
+from benchmarks.calibration.models import Model
 from benchmarks.calibration.setups import SETUPS
 from benchmarks.calibration.trials import Trial, least_effective, lengths
 
-COLUMNS = {"nuts": "NUTS", "map": "MAP", "mle": "MLE", "wald": "MLE, Wald"}
+COLUMNS = {"nuts": "NUTS", "map": "MAP", "mle": "MLE", "wald": "MLE, Wald", "shortcut": "Shortcut"}
+# The columns that are only there for comparison.
+COMPARED = ("wald", "shortcut")
 FIRST_DRAWS, ENOUGH_EFFECTIVE = 500, 200
 # For MAP and the MLE, which make the intervals of predictions from draws.
 MODE_DRAWS = 1000
@@ -30,7 +36,7 @@ def coverage_trials(name: str, replication: int, method: str) -> dict[str, Trial
         fit = trial.fit(model, table, method=method, draws=length, seed=seed)
         if fit is None or method != "nuts":
             break
-        trial.effective = least_effective({row: fit.draws[row] for row in truth})
+        trial.effective = least_effective({row: fit.draws[row] for row in truth or setup.truth})
         if trial.effective >= ENOUGH_EFFECTIVE:
             break
     wald = Trial(refusal=trial.refusal, warnings=trial.warnings)
@@ -38,7 +44,14 @@ def coverage_trials(name: str, replication: int, method: str) -> dict[str, Trial
         _record(trial, _intervals(truth, fit.summary()) | model.predictions(true, fit))
         if method == "mle":
             _record(wald, _intervals(truth, fit.summary(intervals="wald")))
-    return {method: trial} | ({"wald": wald} if method == "mle" else {})
+    if method != "mle":
+        return {method: trial}
+    shortcut = Trial()
+    with warnings.catch_warnings(), suppress(cp.NoEstimateError):
+        warnings.simplefilter("ignore", cp.FitWarning)
+        _record(shortcut, model.shortcut(true, table))
+    has_shortcut = type(model).shortcut is not Model.shortcut
+    return {method: trial, "wald": wald} | ({"shortcut": shortcut} if has_shortcut else {})
 
 
 class Figure(NamedTuple):
@@ -63,9 +76,14 @@ class Figure(NamedTuple):
         return cls(share, np.sqrt(share * (1 - share) / len(held)), pd.Series(ratios).median())
 
     @property
+    def misses(self) -> bool:
+        """Whether the intervals miss too often for chance to explain."""
+        return self.share + 2 * self.error < LEAST_COVERAGE
+
+    @property
     def falls_short(self) -> bool:
-        """Whether the intervals miss too often for chance to explain, or are too wide."""
-        return self.share + 2 * self.error < LEAST_COVERAGE or self.width > MOST_WIDTH
+        """Whether the intervals miss too often, or are too wide."""
+        return self.misses or self.width > MOST_WIDTH
 
 
 def figures(columns: dict[str, list[Trial]]) -> dict[str, dict[str, Figure]]:

@@ -60,6 +60,12 @@ class Model(ABC):
         """Return the lower end, true value and upper end of each prediction."""
         return {}
 
+    def shortcut(
+        self, values: Values, table: pd.DataFrame
+    ) -> dict[str, tuple[float, float, float]]:
+        """Return the same for some quantities, as the usual shortcut would estimate them."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Regression(Model):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import lifetimes
+from benchmarks.calibration import lifetimes, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -296,7 +296,18 @@ _HAZARDS = [
         fewer={"ranks": 20, "nuts": 20, "map": 100, "mle": 100},
     ),
 ]
-SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS}
+
+# Each of these has a usual shortcut, which must fail.
+_KINDS = [
+    Setup(
+        "not-at-random",
+        "200 normal rows, exact or in bins 2 wide. High values in a bin are the likelier to be "
+        "binned, by a tilt of 2. The shortcut takes the coarsening for random",
+        tilts.NotAtRandom("normal", 200, bins(2)),
+        _LINE,
+    ),
+]
+SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}
 # The ranks of each of these have a table, a picture and a family-wise level of their own.
 RANKED_TOGETHER = {
     part: [setup.name for setup in setups if setup.priors]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.coverage import COLUMNS, Figure, figures
+from benchmarks.calibration.coverage import COLUMNS, COMPARED, Figure, figures
 from benchmarks.calibration.ranks import Ranking
 from benchmarks.calibration.setups import SETUPS
 from benchmarks.calibration.trials import Trial
@@ -114,7 +114,8 @@ def _cell(figure: Figure | None, column: str) -> str:
     text = f"{100 * figure.share:.1f} ± {100 * figure.error:.1f}"
     if column in ("nuts", "map") and not np.isnan(figure.width):
         text += f" (×{figure.width:.2f})"
-    return f"**{text}**" if figure.falls_short else text
+    is_short = figure.misses if column == "shortcut" else figure.falls_short
+    return f"**{text}**" if is_short else text
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
