@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
@@ -17,6 +18,7 @@ from coarse_pp.distributions.boxes import read_boxes
 from coarse_pp.distributions.categorical import is_categorical, read_labels
 from coarse_pp.distributions.causes import read_failures
 from coarse_pp.distributions.delays import read_delays
+from coarse_pp.distributions.heaps import read_heaps
 from coarse_pp.distributions.intervals import read_intervals
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import read_polytopes
@@ -112,6 +114,8 @@ def Coarse(
         sets = read_failures(dist, observed, weights, truncation, model)
     elif isinstance(observed, Delays):
         sets = read_delays(dist, observed, weights, truncation, model)
+    elif isinstance(observed, Heaps):
+        sets = read_heaps(dist, observed, weights, truncation, model)
     elif isinstance(observed, LabelSets):
         _refuse(truncation, "Sets of labels take no truncation, since labels have no order.")
         sets = read_labels(dist, observed, model)

@@ -37,7 +37,7 @@ class Layers(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """The family that is left when the last parameter is infinite, and what that tells the user."""
+    """The family that is left when a parameter is infinite, and what that tells the user."""
 
     family: str
     note: str
@@ -99,6 +99,8 @@ class Parameter:
         Whether the family's `ratios` hold whatever its value, and so do not take it.
     is_nuisance : bool
         Whether it means nothing alone, so that a profile interval is not worth its cost.
+    may_vanish : bool
+        Whether it is a share for which 0 is a proper estimate.
     """
 
     name: str
@@ -110,6 +112,7 @@ class Parameter:
     has_ridge: bool = False
     spares_ratios: bool = False
     is_nuisance: bool = False
+    may_vanish: bool = False
 
     @property
     def prefix(self) -> str:

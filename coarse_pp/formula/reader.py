@@ -20,6 +20,7 @@ from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.delays import read_delays
+from coarse_pp.formula.heaps import read_heaps
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import RightSide, sides
 from coarse_pp.formula.screening import (
@@ -227,6 +228,8 @@ class Reader:
             support = self.counts, self.positive
             return *read_delays(self.response.arguments, self.ends, rows.table, *support), None
         window = self.ends.window(rows.table, self.counts, self.response.times)
+        if self.response.form == "heaped":
+            return *read_heaps(self.response.arguments, rows.table, self.counts, window), None
         window = self.response.at_risk(rows.table, self.counts, window)
         options = self.counts, self.positive, window, rows.parsed
         observed, rule = self.response.observe(rows.table, *options)

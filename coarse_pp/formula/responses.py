@@ -18,6 +18,7 @@ from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.delays import ENDS, delay_arguments, missing_delays
 from coarse_pp.formula.flags import TRUTHS
+from coarse_pp.formula.heaps import heaped_arguments
 from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
@@ -38,6 +39,7 @@ _FORMS = {
     "censored": (("y", "lower", "upper"), 1),
     "rounded": (("y", "step"), 2),
     "delay": (ENDS, 4),
+    "heaped": (("y",), 1),
 }
 # In steps: wide enough for values that were stored in single precision.
 _GRID_TOLERANCE = 0.01
@@ -194,6 +196,8 @@ def _arguments(call: Expression) -> dict[str, Expression]:
     assert isinstance(call.tree, ast.Call)
     if call.function == "delay":
         return delay_arguments(call.tree)
+    if call.function == "heaped":
+        return heaped_arguments(call.tree)
     parameters, required = _FORMS[str(call.function)]
     named = {keyword.arg for keyword in call.tree.keywords}
     count = len(call.tree.args) + len(named & {"time", "event"})

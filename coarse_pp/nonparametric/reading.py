@@ -105,6 +105,11 @@ def curves(
             "Curves take no offsets or group terms. List the columns that make the groups, as in "
             "~ arm + sex, and pass cluster= for rows that are alike."
         )
+    if reader.response.form == "heaped":
+        raise DataError(
+            "A curve of no set form would follow the heaps, so they cannot be told from it. Use "
+            "cp.fit, with a flexible family such as 'spline_hazard'."
+        )
     rows = reader.screen(reader.frame, is_labelled=isinstance(data, pd.DataFrame))
     reader.refuse_stray_flags(reader.source, rows)
     notes = rows.screening.notes(reader.frame.index)

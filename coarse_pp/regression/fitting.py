@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.causes import Failures
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
@@ -30,6 +31,7 @@ from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
 from coarse_pp.regression.hazards.problem import NO_STEPS, StepRegression
 from coarse_pp.regression.hazards.result import StepFit
+from coarse_pp.regression.heaping import HeapedFit, heaped_regression
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
@@ -74,6 +76,7 @@ def fit(
     formula : str
         Such as ``"interval(lower, upper) ~ age + sex"``. The other responses are
         ``surv(time, event)``, ``censored(y, lower=0, upper=4)``, ``rounded(y, 5)``,
+        ``heaped(y, 1, 5, 10)``, where each person rounded to one of those steps,
         ``flagged(result, qualifier)``, ``dilution(mic)``, ``titre(column)`` and a column of numbers
         or of text such as ``<0.05``. A difference of dates is in days.
         ``surv(start, stop, event)`` is at risk on (start, stop]. In ``surv`` and ``interval``,
@@ -200,6 +203,9 @@ def fit(
         dataset = read_dataset(formula, data, **reading)
         if isinstance(dataset.observed, Failures):
             return CompetingFit(**_solved(competing_regression(family, dataset), options))
+        if isinstance(dataset.observed, Heaps):
+            regression, fixed = heaped_regression(family, dataset, fixed, priors)
+            return HeapedFit.of(_solved(regression, (fixed, *options[1:])))
         if family.has_free_baseline and method == "mle" and takes_steps(dataset):
             steps = StepRegression(family, for_steps(dataset))
             try:

@@ -13,6 +13,7 @@ from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.families.family import Combined, Family, Restated
+from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.dataset import Dataset
@@ -230,7 +231,9 @@ class FormulaFit[F: Family](ImputingFit):
                 values[at] if each.is_shared else LINKS[parameter.link].natural(values[at], pt)
             )
         if shape and shape.limit and self.uncertainty.table["estimate"][shape.name] == np.inf:
-            family, values = FAMILIES[shape.limit.family], values[:-1]
+            simpler = FAMILIES[shape.limit.family]
+            family = replace(family, base=simpler) if isinstance(family, Heaped) else simpler
+            del values[regression.limited_at]
         options = {} if window is None else {"truncation": (window.lower, window.upper)}
         options = {"truncation": window} if isinstance(window, Delays) else options
         return family.to_pymc(*values), self.dataset.observed, options

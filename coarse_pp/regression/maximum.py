@@ -13,6 +13,7 @@ from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.existence import runaway_reasons, undetermined_reasons
 from coarse_pp.regression.start import Start
+from coarse_pp.regression.vanishing import vanished
 from coarse_pp.results.route import Maximum
 
 # Curvature per person, in internal units. Below the first, the exact tests are worth their cost;
@@ -34,6 +35,12 @@ def maximum_likelihood(start: Start, fixed: Mapping[str, float]) -> Summit:
     regression, likelihood = start.regression, start.likelihood
     if reasons := undetermined_reasons(likelihood):
         raise NoEstimateError(" ".join(reasons + runaway_reasons(start)))
+
+    def maximum_with(held: Mapping[str, float]) -> Summit:
+        return maximum_likelihood(Start.of(regression, {**fixed, **held}), {**fixed, **held})
+
+    if top := vanished(start, start.surface, maximum_with):
+        return top
     modes = [_measured(mode, start) for mode in distinct_modes(start.target, start.points)]
     sound = [mode for mode in modes if mode.converged and _curvature(mode, start) > FLAT]
     # A sample may run away where the whole table does not, so it can only explain a failure.
@@ -77,13 +84,13 @@ def _limit(
         found,
         surface=Surface(found.surface.target, found.surface.parameters),
         problems=[f"{shape.name} runs to infinity: {shape.limit.note}", *found.problems],
-        limits={shape.name: np.inf},
+        limits=found.limits | {shape.name: np.inf},
     )
 
 
 def _ties(mode: Mode, limit: Mode, start: Start) -> bool:
     """Whether a small shape fits just as well as the limit, so that the data prefer neither."""
-    log_shape = start.likelihood.predictors(mode.point)[-1][0]
+    log_shape = start.likelihood.predictors(mode.point)[start.regression.limited_at][0]
     return abs(mode.value - limit.value) < 1e-9 and log_shape < np.log(10)
 
 
@@ -96,9 +103,14 @@ def _measured(mode: Mode, start: Start) -> Mode:
 
 def _curvature(mode: Mode, start: Start) -> float:
     """Return the least curvature per person, or relative to the greatest if that is huge."""
-    curvatures = np.linalg.eigvalsh(mode.precision)
-    if not len(curvatures):
+    if not len(mode.point):
         return np.inf
+    # The logit of a small share is vague even if the share is well known.
+    parameters = start.likelihood.parameters
+    shares = np.isin(parameters.names, start.regression.vanishing)
+    slopes = np.exp(parameters.stretch(parameters.working(mode.point))[0, shares].clip(-20))
+    units = np.exp(np.log(4 * slopes) @ (parameters.matrix[shares] != 0))
+    curvatures = np.linalg.eigvalsh(mode.precision / units / units[:, None])
     least = curvatures[0] / start.likelihood.weights.sum()
     return min(least, max(curvatures[0] / curvatures[-1], 2 * FLAT))
 

@@ -101,8 +101,9 @@ class PooledProblem(Problem):
             values = zip(likelihood.parameters.names, self.start.surface.values(first), strict=True)
             others = {name: value for name, value in values if name not in priors.improper}
             for name in maximum_likelihood(Start.of(self.regression, others), others).limits:
+                end = "0" if name in self.regression.vanishing else "infinity"
                 raise NoEstimateError(
-                    f"{name} runs to infinity under a flat prior. Give it a proper one."
+                    f"{name} runs to {end} under a flat prior. Give it a proper one."
                 )
         if self.request.method != "nuts":
             return priors
@@ -111,9 +112,10 @@ class PooledProblem(Problem):
     def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
         """Tabulate the estimates, with the log-likelihood there."""
         surface, held, problems = self.surface, self.request.fixed, found.problems
+        shape = self.regression.limited
         if maximum and not priors:
             surface, held = maximum.surface, held | maximum.limits
-        elif maximum and maximum.limits and (shape := self.regression.limited) and shape.limit:
+        elif maximum and shape and shape.limit and shape.name in maximum.limits:
             problems = [
                 f"Only the prior bounds {shape.name} from above: the data show no more spread or "
                 f"heavier tails than the {shape.limit.family} family has.",

@@ -138,15 +138,26 @@ class Regression:
         }
 
     @property
+    def limited_at(self) -> int:
+        """The position of the last parameter, apart from the shares that may be 0."""
+        return len(self.family.parameters) - len(self.vanishing) - 1
+
+    @property
     def limited(self) -> Parameter | None:
         """The parameter that may be infinite, which gives a simpler family."""
-        last = self.family.parameters[-1]
-        return last if last.limit and self.predictors[-1].is_shared else None
+        last = self.family.parameters[self.limited_at]
+        return last if last.limit and self.predictors[self.limited_at].is_shared else None
+
+    @property
+    def vanishing(self) -> list[str]:
+        """The shares that may be 0, which come after the other parameters."""
+        return [each.name for each in self.family.parameters if each.may_vanish]
 
     @property
     def limits(self) -> dict[str, float]:
         """The ends of their ranges at which some rows give a simpler model, and may be held."""
         limits = {name: 0.0 for spread in self.spreads for name in spread.sd_names}
+        limits |= dict.fromkeys(self.vanishing, 0.0)
         return limits | ({self.limited.name: np.inf} if self.limited else {})
 
     @property

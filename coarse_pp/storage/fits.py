@@ -23,6 +23,7 @@ from coarse_pp.storage import (
     container,
     distributed,
     gaussian,
+    heaped,
     mixture,
     regression,
 )
@@ -30,8 +31,9 @@ from coarse_pp.storage.container import Arrays, Json, NotAFit, expect
 from coarse_pp.storage.frames import read_frame, write_frame
 
 # A module for each kind of fit, with its `TYPE`, `write(fit, arrays)` and
-# `read(saved, arrays, shared)`, where `shared` holds the fields of `Fit`.
+# `read(saved, arrays, shared)`, where `shared` holds the fields of `Fit`. A subclass goes first.
 KINDS = {
+    "heaped": heaped,
     "regression": regression,
     "categorical": categorical,
     "competing": competing,
@@ -43,7 +45,7 @@ KINDS = {
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write a fit to one netCDF file."""
-    [kind] = (name for name, module in KINDS.items() if isinstance(fit, module.TYPE))
+    kind = next(name for name, module in KINDS.items() if isinstance(fit, module.TYPE))
     arrays = Arrays()
     contents = {
         "kind": kind,

@@ -14,6 +14,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.cure import Cured
 from coarse_pp.families.family import Bounds
 from coarse_pp.families.gompertz import Gompertz
+from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.links import LINKS, Range
 from coarse_pp.families.location_scale import LocationScale
 from coarse_pp.families.splines import Spline
@@ -40,6 +41,8 @@ def averaged(law: Law, sd: Floats, tolerance: float = EXACT, is_slow: bool = Fal
     What has no closed form is interpolated between cells, as all is if the question `is_slow`.
     """
     family = law.family
+    if isinstance(family, Heaped):
+        return averaged(Law(family.base, family.of_base(law.values)), sd, tolerance, is_slow)
     if isinstance(family, Cured) and sd.any():
         uncured = averaged(Law(family.base, law.values[:-1]), sd, tolerance, is_slow)
         return WithCure(family, [*uncured.values, law.values[-1]], uncured)

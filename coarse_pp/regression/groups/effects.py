@@ -48,7 +48,7 @@ def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats) 
     trend = np.linalg.lstsq(scores[:, None], moves)[0][0]
     if hierarchy.start.regression.limited:
         # Such a shape can be so vague that its normal draws reach values that the data rule out.
-        trend[hierarchy.likelihood.parts[-1]] = 0
+        trend[hierarchy.likelihood.parts[hierarchy.start.regression.limited_at]] = 0
     nearest = np.abs(scores[:, None] - SD_SCORES * (np.ptp(sds) > 0)).argmin(axis=1)
     for chosen in (nearest == each for each in np.unique(nearest)):
         shift, sd = trend * scores[chosen].mean(), float(np.sqrt(np.mean(sds[chosen] ** 2)))

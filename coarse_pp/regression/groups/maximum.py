@@ -61,9 +61,8 @@ def marginal_maximum(pooled: Summit, inner: Hierarchy, fixed: Mapping[str, float
     at, mode, limits = next(
         each for each in ends if each.is_sound and each.mode.value > height - TIE
     )
-    return Maximum(
-        Surface(Marginal(at), at.parameters), mode, [*map(notes.__getitem__, limits)], limits
-    )
+    problems = [notes[name] for name in limits if name in notes]
+    return Maximum(Surface(Marginal(at), at.parameters), mode, problems, limits)
 
 
 def _refuse_unless_near_a_limit(end: _End, any_sound: bool) -> None:
@@ -73,8 +72,9 @@ def _refuse_unless_near_a_limit(end: _End, any_sound: bool) -> None:
         end.hierarchy.bases,
         end.hierarchy.start.regression.limited,
     )
-    *_, last, sd = np.append(np.nan, hierarchy.reported(end.mode.point))
-    is_near_limit = shape and shape.name not in end.limits and last > 1e3
+    *_, sd = values = hierarchy.reported(end.mode.point)
+    rows = dict(zip(hierarchy.parameters.names, values, strict=True))
+    is_near_limit = shape and shape.name not in end.limits and rows[shape.name] > 1e3
     if any_sound and (sd * basis.sizes[0] / hierarchy.start.guess.unit < 1e-2 or is_near_limit):
         return
     names = hierarchy.parameters.moved_by(end.flat_directions, 1e-2)

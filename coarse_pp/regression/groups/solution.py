@@ -1,5 +1,6 @@
 """A regression with group terms, whose effects are sampled or else integrated out."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.vanishing import vanished
 from coarse_pp.results.route import Maximum
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -59,7 +61,14 @@ class GroupedProblem(PooledProblem):
 
     def maximum(self) -> Maximum:
         """Maximise the marginal likelihood. What runs away without the groups does so with them."""
-        top = marginal_maximum(self._summit, self.hierarchy, self.request.fixed)
+        fixed = self.request.fixed
+
+        def maximum_with(held: Mapping[str, float]) -> Maximum:
+            request = self.request._replace(fixed={**fixed, **held})
+            return GroupedProblem(self.regression, request).maximum()
+
+        top = vanished(self.start, self.surface, maximum_with)
+        top = top or marginal_maximum(self._summit, self.hierarchy, fixed)
         return top if top.limits else replace(top, surface=self.surface)
 
     def starts(self, maximum: Maximum | None) -> list[Floats]:
