@@ -39,6 +39,13 @@ def undetermined_reasons(likelihood: Likelihood) -> list[str]:
 
 def runaway_reasons(start: Start) -> list[str]:
     """Return a sentence for each way in which the likelihood rises without end."""
+    if start.parts:
+        outcome, *models = start.parts
+        return runaway_reasons(outcome) + [
+            f"In the model of {each.regression.dataset.outcome}, {reason}"
+            for each in models
+            for reason in runaway_reasons(each)
+        ]
     regression, likelihood, unit = start.regression, start.likelihood, start.guess.unit
     ends, rise = likelihood.family.ends(likelihood.sets), regression.family.direction
     if ends is None and not rise:

@@ -15,6 +15,7 @@ from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
+from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import STRATUM
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
@@ -47,6 +48,7 @@ def fit(
     method: str = "nuts",
     sigma: str | None = None,
     formulas: Mapping[str, str] | None = None,
+    coarse: Mapping[str, Any] | None = None,
     weights: str | ArrayLike | None = None,
     survey: Survey | None = None,
     cluster: str | Sequence[str] | None = None,
@@ -102,6 +104,11 @@ def fit(
     formulas : dict, optional
         A formula for any of the family's other parameters, such as ``{"nu": "~ site"}``. Its
         coefficients are named by the link, as in ``log_nu:site[T.b]``.
+    coarse : dict, optional
+        Predictors that are themselves typed as ``<18`` or ``10-20``, each with a family, as in
+        ``{"ozone": "lognormal"}``. Each is modelled on the other predictors, jointly with the
+        outcome. A pair such as ``("lognormal", "interval(low, high) ~ wind")`` also gives the
+        columns that hold its intervals, or its own terms, or both.
     weights : str or array_like, optional
         Frequency weights: how many people each row holds, in whole numbers.
     survey : Survey, optional
@@ -167,6 +174,9 @@ def fit(
         "decimal": decimal,
         "date_order": date_order,
     }
+    typed = {"gaps": gaps, "nondetect": nondetect, "missing": missing, "decimal": decimal}
+    columns = CoarseColumns.read(coarse, formula, data, **typed)
+    data = columns.table
     if response_column(formula) is not None or str(family).lower() == "categorical":
         if is_dask(data):
             raise DataError("labels(...) needs the table in memory. Pass data.compute().")
@@ -176,11 +186,12 @@ def fit(
         numeric = {
             "sigma": sigma,
             "formulas": formulas or None,
-            "gaps": gaps,
-            "nondetect": nondetect,
+            "gaps": None if coarse else gaps,
+            "nondetect": None if coarse else nondetect,
         }
         _refuse_options("a numeric outcome", truncation=window, **numeric)
         dataset = read_label_dataset(formula, data, labels=labels, taxonomy=taxonomy, **reading)
+        dataset = columns.attached(dataset)
         regression = Regression(Categorical(dataset.observed.labels), dataset)
         return CategoricalFit(**_solved(regression, options))
 
@@ -200,7 +211,7 @@ def fit(
     reading |= {"gaps": gaps, "counts": family.discrete, "positive": family.floor == 0}
     reading["formulas"] = _own_formulas(family, sigma, formulas)
     if not is_dask(data):
-        dataset = read_dataset(formula, data, **reading)
+        dataset = columns.attached(read_dataset(formula, data, **reading))
         if isinstance(dataset.observed, Failures):
             return CompetingFit(**_solved(competing_regression(family, dataset), options))
         if isinstance(dataset.observed, Heaps):

@@ -53,11 +53,10 @@ def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
     """Score each row with its cluster left out, by one Newton step from the estimates."""
     design, weights, bread = _design(regression), regression.dataset.weights, known.bread
     assert bread is not None
-    eta = [each[0] for each in regression.eta(Draws(known.estimates[None], []))]
+    eta = [each[0] for each in regression.every_eta(Draws(known.estimates[None], []))]
     moves = design.jackknifed(regression.weighted_scores(known.estimates) @ bread) @ bread.T
-    ends = np.cumsum([len(each.names) for each in regression.predictors])
-    parts = zip(eta, regression.predictors, np.split(moves, ends, axis=1), strict=False)
-    moved = [own - np.sum(predictor.matrix * move, axis=1) for own, predictor, move in parts]
+    parts = zip(eta, regression.loadings, strict=True)
+    moved = [own - np.sum(each.matrix * moves[:, each.places], axis=1) for own, each in parts]
     inside, outside = (regression.likelihood.rows(each)[0] for each in (eta, moved))
     rows, unknown = np.arange(len(weights)), np.full(len(weights), np.nan)
     return Scores(

@@ -34,7 +34,7 @@ class WorkingModel:
     def of(cls, regression: Regression, estimates: Draws, columns: Indices) -> "WorkingModel":
         """Take the curvatures at the estimates, for the coefficients of `columns`."""
         dataset, (spread,) = regression.dataset, regression.spreads
-        eta = [each[0] for each in regression.eta(estimates)]
+        eta = [each[0] for each in regression.every_eta(estimates)]
         weights = dataset.weights * np.fmax(regression.likelihood.curvatures(eta), 0)
         design, matrix = (
             spread.design(spread.grouping.design.matrix),

@@ -20,9 +20,9 @@ def takes_steps(dataset: Dataset) -> bool:
     """Tell whether a baseline can be a step function: nothing varies by group or with time.
 
     Under right truncation its likelihood is often greatest with all the mass beyond the windows.
-    Delays need a density, to be averaged over the exposure.
+    Delays need a density, to be averaged over the exposure, and so do rows with a coarse predictor.
     """
-    if isinstance(dataset.observed, Delays):
+    if isinstance(dataset.observed, Delays) or dataset.coarse:
         return False
     is_cut = dataset.window is not None and np.any(dataset.window.upper < np.inf)
     return not (is_cut or dataset.groups or dataset.others.keys() - {STRATUM})
