@@ -1,3 +1,4 @@
+from .cumulative import ordinal
 from .cure import cured
 from .family import Parameter
 from .free_baseline import cox, proportional_odds
@@ -11,6 +12,7 @@ __all__ = [
     "cox",
     "cured",
     "from_pymc",
+    "ordinal",
     "proportional_odds",
     "spline_hazard",
     "spline_odds",

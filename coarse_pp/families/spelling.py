@@ -10,7 +10,7 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import family_name
 
 # The functions of `cp.families` that text may call. A name alone calls one with its defaults.
-MAKERS = ["cox", "cured", "proportional_odds", "spline_hazard", "spline_odds"]
+MAKERS = ["cox", "cured", "ordinal", "proportional_odds", "spline_hazard", "spline_odds"]
 LONGEST = 10_000
 
 

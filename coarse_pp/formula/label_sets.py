@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,49 +71,83 @@ def read_label_dataset(
             "The categorical family needs the response labels(column), as in "
             "'labels(vote) ~ age', with a set typed as a|b."
         )
-    source, weighing = as_frame(data), weight_columns(weights, survey)
-    options, missing = [*weighing, *(survey or Survey()).columns], listed_words(missing)
-    right = RightSide(formula, None, source, [outcome, *options])
-    if outcome in [*right.columns, *options]:
-        raise DataError(f"{outcome} is the response, so it cannot also be a predictor or a weight.")
-    frame = select(source, [outcome, *right.columns, *options])
-    uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weighing)]
-    conversion = Conversion.of(frame, uses, source, date_order, decimal)
-    frame = conversion(frame)
-    table = Table.of(frame.drop(columns=outcome))
-    cells = blank_out(frame[outcome].astype(object).map(_hashable), missing)
-
-    absent, is_labelled = {outcome: cells.isna().to_numpy()}, isinstance(data, pd.DataFrame)
-    screening = screen(table, absent, right.columns, weights, is_labelled, survey)
-    kept, notes = screening.kept, screening.notes(table.labels)
-    notes += text_factor_notes(right.every_recipe, table, frame)
-    observed = _read_sets(cells[kept], outcome, labels, taxonomy)
-    if labels is None and is_categorical(frame[outcome]):
-        order = [each for each in frame[outcome].cat.categories if each in observed.labels]
+    missing = listed_words(missing)
+    rows = LabelledRows(formula, data, [outcome], None, weights, survey, decimal, date_order)
+    column = rows.frame[outcome]
+    cells = blank_out(column.astype(object).map(_hashable), missing)
+    cells = cells[rows.keep({outcome: cells.isna().to_numpy()})]
+    observed = _read_sets(cells, outcome, labels, taxonomy)
+    if labels is None and is_categorical(column):
+        order = [each for each in column.cat.categories if each in observed.labels]
         if len(order) == len(observed.labels):
-            observed = _read_sets(cells[kept], outcome, order, taxonomy)
-    designs = right.train(table.rows(kept).weighted(screening.weights), screening.weights, True)
-    if not (columns := len(designs.mean.names)):
+            observed = _read_sets(cells, outcome, order, taxonomy)
+    dataset = rows.dataset(outcome, observed, {"missing": missing, "taxonomy": _plain(taxonomy)})
+    if not (columns := len(dataset.mean.names)):
         raise DataError("The formula has no terms. For no predictors, write ~ 1.")
     if (len(observed.labels) - 1) * columns > MAX_PARAMETERS:
         raise DataError(
             f"{outcome} has {len(observed.labels):,} labels, for a design of {columns:,} columns. "
             f"The limit is {MAX_PARAMETERS:,} parameters."
         )
-    return Dataset(
-        **vars(designs),
-        formula=formula,
-        outcome=outcome,
-        weights=screening.weights,
-        frame=trimmed_frame(frame[kept].assign(**{outcome: cells[kept].map(_typed).to_numpy()})),
-        kept=kept,
-        labels=trimmed_index(frame.index),
-        notes=notes + single_level_notes(right.recipes),
-        date_order=conversion.usual_order,
-        observed=observed,
-        design=screening.design,
-        reading={"weights": weighing, "missing": missing, "taxonomy": _plain(taxonomy)},
-    )
+    typed = {outcome: cells.map(_typed).to_numpy()}
+    return replace(dataset, frame=dataset.frame.assign(**typed))
+
+
+class LabelledRows:
+    """A table's predictors and weights, beside some columns of labels that the caller reads."""
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        responses: list[str],
+        formulas: Mapping[str, str] | None,
+        weights: str | ArrayLike | None,
+        survey: Survey | None,
+        decimal: str | None,
+        date_order: str | None,
+    ) -> None:
+        source, self.weighing = as_frame(data), weight_columns(weights, survey)
+        options = [*self.weighing, *(survey or Survey()).columns]
+        self.formula, self.right = (
+            formula,
+            RightSide(formula, formulas, source, responses + options),
+        )
+        if responses[0] in (others := [*self.right.columns, *options]):
+            raise DataError(
+                f"{responses[0]} is the response, so it cannot also be a predictor or a weight."
+            )
+        frame = select(source, responses + others)
+        uses = [*recipe_uses(self.right.every_recipe), *((n, Use.NUMBER) for n in self.weighing)]
+        self.conversion = Conversion.of(frame, uses, source, date_order, decimal)
+        self.frame = self.conversion(frame)
+        self.table = Table.of(self.frame.drop(columns=list({*responses} - {*others})))
+        self._options = weights, isinstance(data, pd.DataFrame), survey
+
+    def keep(self, absent: dict[str, Mask]) -> Mask:
+        """Mark the rows that can be used, given those that lack each of some labels."""
+        self.screening = screen(self.table, absent, self.right.columns, *self._options)
+        self.notes = self.screening.notes(self.table.labels)
+        self.notes += text_factor_notes(self.right.every_recipe, self.table, self.frame)
+        return self.screening.kept
+
+    def dataset(self, outcome: str, observed: Any, reading: dict[str, Any]) -> Dataset:
+        """Evaluate the right side on the rows that were kept."""
+        kept, weights = self.screening.kept, self.screening.weights
+        return Dataset(
+            **vars(self.right.train(self.table.rows(kept).weighted(weights), weights, True)),
+            formula=self.formula,
+            outcome=outcome,
+            weights=weights,
+            frame=trimmed_frame(self.frame.copy() if kept.all() else self.frame[kept]),
+            kept=kept,
+            labels=trimmed_index(self.frame.index),
+            notes=self.notes + single_level_notes(self.right.recipes),
+            date_order=self.conversion.usual_order,
+            observed=observed,
+            design=self.screening.design,
+            reading={"weights": self.weighing} | reading,
+        )
 
 
 def read_label_sets(
