@@ -13,6 +13,7 @@ from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, suggestion
 from coarse_pp.families.cumulative import VANISHED, Ordinal, level_counts, ordinal, smoothed_counts
 from coarse_pp.families.spelling import get_family
+from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.ordered import read_ordered_dataset
 from coarse_pp.inference.newton import maximise
@@ -36,19 +37,20 @@ def ordinal_asked(family: Any, labels: Any) -> Ordinal | None:
 def ordinal_regression(
     asked: Ordinal,
     formula: str,
-    data: Any,
+    columns: CoarseColumns,
     options: tuple,
     formulas: dict[str, str],
     **reading: Any,
 ) -> Regression:
     """Read the answers, and settle the family on them. `options` begin as those of a `Request`."""
-    if is_dask(data):
+    if is_dask(columns.table):
         raise DataError("The ordinal family needs the table in memory. Pass data.compute().")
     fixed, priors = (each if isinstance(each, Mapping) else {} for each in options[:2])
     stated = [name for name in [*fixed, *priors] if str(name).startswith("cut[")]
     dataset, levels = read_ordered_dataset(
-        formula, data, asked.levels, not stated, formulas, **reading
+        formula, columns.table, asked.levels, not stated, formulas, **reading
     )
+    dataset = columns.attached(dataset)
     family = Ordinal(asked.link, levels, has_sigma="sigma" in dataset.others)
     notes = [] if asked.levels else _jumps(family, dataset.outcome)
     family, dataset = _joined(family, replace(dataset, notes=dataset.notes + notes), stated)
@@ -149,7 +151,9 @@ def _settled(family: Ordinal, dataset: Dataset, is_empty: Mask, stated: list[str
 
 def _vanishing(family: Ordinal, dataset: Dataset) -> Mask:
     """Mark the levels whose probability a search for the maximum takes to 0 in every row."""
-    start = Start.of(sampled(merged(Regression(family, replace(dataset, groups=[])))), {})
+    start = Start.of(
+        sampled(merged(Regression(family, replace(dataset, groups=[], coarse=[])))), {}
+    )
     with np.errstate(all="ignore"):
         eta = start.likelihood.predictors(maximise(start.target, start.points[0]).point)
         return family.each_level(family.natural(eta)).max(axis=0) < VANISHED
