@@ -133,8 +133,9 @@ def _failure(start: Start, mode: Mode) -> Exception:
     with np.errstate(all="ignore"):
         far, eta = np.array(parameters.names)[is_far].tolist(), likelihood.predictors(mode.point)
         reason = likelihood.family.why_no_maximum(likelihood.sets, eta, names, far)
-    others = [at for at in range(family.leads, len(eta)) if not family.parameters[at].limit]
-    suspects = [family.scale_at, *others] if family.scale_at else range(family.leads, len(eta))
+    rest = range(family.leads, len(family.parameters))
+    others = [at for at in rest if not family.parameters[at].limit]
+    suspects = [family.scale_at, *others] if family.scale_at else rest
     # Without a link, the main formula's coefficients are better named as flat.
     for at in [*suspects, *[0] * (family.parameters[0].link != "identity")]:
         reason = reason or _runaway_parameter(start, at, mode.point, flat)
