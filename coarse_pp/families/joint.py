@@ -7,7 +7,7 @@ are further linear predictors, so the whole is a family like any other.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -116,10 +116,15 @@ class Paired:
     @cached_property
     def sides(self) -> tuple["Paired", "Paired"]:
         """For `Windowed` sets: the observed ones, and the windows with any value of a predictor."""
+        windows = replace(self.unbounded, source=self.source.window)
+        return replace(self, source=self.source.observed), windows
+
+    @property
+    def unbounded(self) -> "Paired":
+        """The same entries, with every value of each predictor."""
         supports = np.array([LINKS[axis.link].ends for axis in self.axes], float).T[..., None]
         lower, upper = np.broadcast_to(supports, (2, *self.lower.shape))
-        windows = replace(self, source=self.source.window, lower=lower, upper=upper)
-        return replace(self, source=self.source.observed), windows
+        return replace(self, lower=lower, upper=upper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +154,7 @@ class Branch:
 
         def function(panels: Panels) -> Floats:
             owner, sets = self._first if panels is self.panels else self._at(panels)
-            return averaged(sets, _taken(eta, self.places[owner]), leaf, tolerance)
+            return averaged(sets, taken(eta, self.places[owner]), leaf, tolerance)
 
         return integrate(self.panels, function, len(self.places), tolerance)
 
@@ -169,7 +174,7 @@ def averaged(sets: Paired, eta: PerParameter, leaf: Leaf, tolerance: float = TOL
     found = np.empty(0)
     for branch in sets.branches:
         if branch.predictor is None:
-            own = leaf(branch.sets, _taken(eta, branch.places))
+            own = leaf(branch.sets, taken(eta, branch.places))
         else:
             integral = branch.integral(eta, leaf, tolerance)
             own = np.vstack([integral.totals, integral.means])
@@ -192,7 +197,7 @@ def nodes_of(
         kept = np.nonzero(shares > NEGLIGIBLE)
         inner = branch.sets.at(panels.owner[kept[0]], branch.predictor, panels.nodes[0][kept])
         owner, shares = branch.places[panels.owner[kept[0]]], shares[kept]
-        for each in nodes_of(inner, _taken(eta, owner), leaf, tolerance):
+        for each in nodes_of(inner, taken(eta, owner), leaf, tolerance):
             yield Nodes(owner[each.owner], each.sets, each.log_shares + shares[each.owner])
 
 
@@ -215,9 +220,13 @@ class Joint(Family):
 
     def moved(self, sets: Paired, eta: PerParameter) -> list[Floats]:
         """Return the linear predictors at exact values, in place of those at the stand-ins."""
+        return self.moved_by(sets.moves, eta)
+
+    def moved_by(self, moves: Floats, eta: PerParameter) -> list[Floats]:
+        """Return the linear predictors, given the change in each function."""
         found = list(eta[: self.size])
         for (at, function), slope in zip(self.slopes, eta[self.size :], strict=True):
-            found[at] = found[at] + slope * sets.moves[function]
+            found[at] = found[at] + slope * moves[function]
         return found
 
     def exact_rows(self, sets: Paired, eta: PerParameter, with_outcome: bool = True) -> Floats:
@@ -227,7 +236,7 @@ class Joint(Family):
             rows = family.rows(own, moved[part])
             found[0] += rows[0]
             found[1:][part] = rows[1:]
-        self._chain(sets, found[1:])
+        self.chain(sets, found[1:])
         return found
 
     @np.errstate(all="ignore")
@@ -237,7 +246,7 @@ class Joint(Family):
             return averaged(sets, eta, self.exact_rows)
         rows, (cut, windows) = averaged(sets.sides[0], eta, self.exact_rows), self.windows(sets)
         if len(cut):
-            whole = averaged(windows, _taken(eta, cut), self.exact_rows)
+            whole = averaged(windows, taken(eta, cut), self.exact_rows)
             rows[:, cut] -= whole
             lost = cut[whole[0] < LEAST_WINDOW]
             rows[0, lost], rows[1:, lost] = -np.inf, 0
@@ -263,7 +272,7 @@ class Joint(Family):
         found = self._bends(self.seen(sets), eta, moving)
         if self.base is not self.inner:
             cut, windows = self.windows(sets)
-            found[..., cut] -= self._bends(windows, _taken(eta, cut), moving)
+            found[..., cut] -= self._bends(windows, taken(eta, cut), moving)
         return iter(found)
 
     def _bends(self, sets: Paired, eta: PerParameter, moving: list[int]) -> Floats:
@@ -272,7 +281,7 @@ class Joint(Family):
             np.zeros((len(eta), len(sets))),
         )
         for owner, exact, log_shares in nodes_of(sets, eta, self.exact_rows):
-            own, shares = _taken(eta, owner), np.exp(log_shares)
+            own, shares = taken(eta, owner), np.exp(log_shares)
             firsts = np.flatnonzero(np.diff(owner, prepend=-1))
             slopes, rows = self.exact_rows(exact, own)[1:], owner[firsts]
             weighted = slopes * shares
@@ -293,7 +302,7 @@ class Joint(Family):
             for at, bends in zip(wanted, every_bend, strict=False):
                 known[at] = np.zeros((len(eta), len(sets)))
                 known[at][part] = bends
-                self._chain(sets, known[at])
+                self.chain(sets, known[at])
         for at, target in zip(moving, targets, strict=True):
             function = None if at == target else self.slopes[at - self.size].function
             yield known[target] if function is None else known[target] * sets.moves[function]
@@ -338,7 +347,7 @@ class Joint(Family):
         for family, values, part in zip(self.models, sets.lower, self.parts[1:], strict=True):
             yield family, Bounds(values, values), part
 
-    def _chain(self, sets: Paired, derivatives: Floats) -> None:
+    def chain(self, sets: Paired, derivatives: Floats) -> None:
         """Fill in the derivatives in the slopes, from those in what they move."""
         for row, (at, function) in zip(derivatives[self.size :], self.slopes, strict=True):
             np.multiply(derivatives[at], sets.moves[function], out=row)
@@ -377,13 +386,8 @@ class Joint(Family):
         """Return the outcome's."""
         return self.inner.why_no_maximum(sets.outcome, eta[self.parts[0]], flat, far)
 
-    @property
-    def predictors_alone(self) -> Leaf:
-        """Gives `exact_rows` for the predictors' own models, as if the outcome were unknown."""
-        return partial(self.exact_rows, with_outcome=False)
 
-
-def _taken(eta: PerParameter, rows: Indices) -> list[Floats]:
+def taken(eta: PerParameter, rows: Indices) -> list[Floats]:
     """Keep some rows of each linear predictor. The first has them all, even if it had only one."""
     first, *others = eta
     found = [each if len(each) == 1 else each[rows] for each in others]

@@ -18,12 +18,13 @@ from coarse_pp.families.links import LINKS
 
 NODES = 32
 # A panel is split if the estimate of its error is this share of the row's integral. The estimate
-# is cautious: the true error is mostly under 1e-8.
-TOLERANCE = 1e-5
+# is cautious: the true error is mostly under 1e-8, and seldom over 1e-6.
+TOLERANCE = 1e-4
 # Only a function that is mostly rounding error, far from any estimate, reaches these.
 MOST_ROUNDS, MOST_PANELS = 40, 64
-# In spreads: the first half of an open interval's nodes, and how far a panel may hide the centre.
-REACH, MARGIN = 3.0, 1.5
+# In spreads: how far the first half of an open interval's nodes reach, and how far inside an
+# interval the centre must lie to get panels on both of its sides.
+REACH, MARGIN = 5.0, 1.5
 # A peak may be far above a node whose log exceeds a neighbour's by more than this.
 STEEP = 4.0
 # Beyond these working values the density is taken for 0, since floats run out.

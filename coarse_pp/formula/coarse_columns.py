@@ -24,7 +24,7 @@ from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
 from coarse_pp.formula.syntax import Expression, quote, tokenize
-from coarse_pp.formula.table import Table, as_frame, column_names, select
+from coarse_pp.formula.table import Table, as_frame, column_names, select, with_columns
 from coarse_pp.formula.terms import Term
 from coarse_pp.formula.transforms import columns_of
 
@@ -56,7 +56,7 @@ class CoarseColumns:
         if hasattr(data, "npartitions"):
             raise DataError("coarse= needs the table in memory. Pass data.compute().")
         source, options = as_frame(data), options | {"missing": listed_words(options["missing"])}
-        readings, formulas = zip(*(_stated(*each, options) for each in coarse.items()), strict=True)
+        readings, formulas = zip(*(stated(*each, options) for each in coarse.items()), strict=True)
         outcome = {each.text for each in sides(tokenize(formula))[0]}
         for name in (name for each in readings for name in (each.name, *each.columns)):
             if name in outcome:
@@ -64,6 +64,13 @@ class CoarseColumns:
         ends = [_typed_ends(each, source) for each in readings]
         readings = [_settled(*each, source) for each in zip(readings, ends, strict=True)]
         return cls(with_stand_ins(source, readings, ends), readings, ends, list(formulas))
+
+    def restored(self, frame: pd.DataFrame, source: Any) -> pd.DataFrame:
+        """Put back into some columns of `table` those of `source` that the intervals came from."""
+        names = [name for each in self.readings for name in each.columns]
+        names += [c for each in self.readings if isinstance(c := each.options["nondetect"], str)]
+        kept = frame.drop(columns=[each.name for each in self.readings], errors="ignore")
+        return with_columns(kept, dict(select(source, names).items()))
 
     def attached(self, dataset: Dataset) -> Dataset:
         """Give the rows that were read from `table` their intervals, and each predictor a model."""
@@ -86,7 +93,7 @@ class CoarseColumns:
         return replace(dataset, coarse=found)
 
 
-def refuse_deep(sets: Sequence[Intervals], labels: pd.Index) -> None:
+def refuse_deep(sets: Sequence[Intervals], labels: Any) -> None:
     """Refuse the rows whose integral would take too long."""
     why = (
         f"more than {MOST_IN_A_ROW} predictors are coarse at once, which is too many to integrate "
@@ -98,7 +105,7 @@ def refuse_deep(sets: Sequence[Intervals], labels: pd.Index) -> None:
 def new_ends(reading: Reading, source: Any) -> Floats:
     """Read a predictor in new rows, as the fit read it. Numbers in its own column are exact."""
     present = column_names(source, [reading.name, *reading.columns])
-    if reading.name in present and not {*reading.columns} <= {*present}:
+    if reading.name in present and (reading.is_new or not {*reading.columns} <= {*present}):
         reading = replace(reading, response=quote(reading.name), columns=[reading.name])
     if reading.response == quote(reading.name):
         cells = select(source, [reading.name])[reading.name]
@@ -111,6 +118,8 @@ def new_ends(reading: Reading, source: Any) -> Floats:
 
 def with_stand_ins(source: Any, readings: Sequence[Reading], ends: Sequence[Floats]) -> Any:
     """Return a table with a number for each interval, or a blank."""
+    if not readings:
+        return source
     names = column_names(source, [each.name for each in readings])
     spelled = dict(zip(names, source.columns, strict=True))
     is_pandas = isinstance(source, pd.DataFrame)
@@ -124,7 +133,7 @@ def with_stand_ins(source: Any, readings: Sequence[Reading], ends: Sequence[Floa
     return found
 
 
-def _stated(name: Any, given: Any, options: dict[str, Any]) -> tuple[Reading, str]:
+def stated(name: Any, given: Any, options: dict[str, Any]) -> tuple[Reading, str]:
     """Read one entry of ``coarse=``. Return also the right side of its formula, if it has one."""
     family, formula = given if isinstance(given, tuple | list) and len(given) == 2 else (given, "")
     if not (isinstance(name, str) and isinstance(family, str | Univariate)):
@@ -180,7 +189,9 @@ def _settled(reading: Reading, ends: Floats, source: Any) -> Reading:
         texts = {name: sorted(typed)[:MOST_TEXTS]} if typed else {}
     values = np.unique(reading.stand_ins(*ends))
     values = values[~np.isnan(values)]
-    return replace(reading, texts=texts, typical=float(values[len(values) // 2 :][:1].sum() or 1))
+    typical = float(values[len(values) // 2]) if len(values) else 0.5
+    is_new = reading.name not in column_names(source, [reading.name])
+    return replace(reading, texts=texts, typical=typical, is_new=is_new)
 
 
 def _refuse_misuse(dataset: Dataset, names: list[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.counts import Counts, count_values
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
@@ -19,7 +20,7 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.design import Design, Recipe
 from coarse_pp.formula.factors import evaluate_factor
 from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.table import Table, select
+from coarse_pp.formula.table import Table, column_names, select
 from coarse_pp.formula.transforms import Evaluator, columns_of, stateful_calls
 
 _WITH_CORNERS = ("minimum", "maximum", "abs", "np.minimum", "np.maximum", "np.abs")
@@ -47,6 +48,8 @@ class Reading:
         The typed bands of the fitted rows, which show new rows the gaps between bands.
     typical : float
         Stands in where a row allows every value.
+    is_new : bool
+        Whether the fitted table had no column of this name. One in new rows then counts first.
     """
 
     name: str
@@ -56,6 +59,12 @@ class Reading:
     options: dict[str, Any]
     texts: dict[str, list[str]] = field(default_factory=dict)
     typical: float = np.nan
+    is_new: bool = False
+
+    def is_in(self, source: Any) -> bool:
+        """Tell whether a table has the predictor, under its name or in the response's columns."""
+        present = column_names(source, [self.name, *self.columns])
+        return self.name in present or {*self.columns} <= {*present}
 
     @property
     def label(self) -> str:
@@ -83,6 +92,29 @@ class CoarsePredictor:
     def take(self, rows: Rows) -> "CoarsePredictor":
         """Keep some of the rows."""
         return replace(self, sets=self.sets[rows], design=self.design.take(rows))
+
+    def counts(self, weights: Floats) -> Counts:
+        """Count the kinds of interval."""
+        return count_values(
+            self.sets, weights, self.reading.family.floor, self.reading.family.ceiling
+        )
+
+    @property
+    def cells(self) -> list[Any]:
+        """Each row's number, or its interval as it could have been typed."""
+        family = self.reading.family
+        equal = "=" * family.discrete
+
+        def typed(lower: float, upper: float) -> Any:
+            if lower == upper:
+                return lower
+            if upper == family.ceiling:
+                return f">{equal}{lower:.10g}"
+            if lower == family.floor:
+                return f"<{equal}{upper:.10g}"
+            return f"{lower:.10g} to {upper:.10g}"
+
+        return list(map(typed, self.sets.lower, self.sets.upper))
 
     @np.errstate(all="ignore")
     def axis(self, recipes: Sequence[Recipe]) -> Axis:

@@ -22,6 +22,7 @@ from coarse_pp.formula.table import (
     with_columns,
 )
 from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.typed_predictors import refuse_typed_predictor
 
 _FEW_CODES = 5
 
@@ -29,6 +30,7 @@ _FEW_CODES = 5
 class Use(IntEnum):
     """What a formula does with a column. Of several uses, the highest counts."""
 
+    PREDICTOR = -1  # beside another use, marks a column that coarse= could name
     LABEL = 0
     TYPED = 1  # a response that may hold ranges
     TERM = 2  # a number or a factor, as its cells decide
@@ -66,6 +68,7 @@ def recipe_uses(recipes: Iterable[Recipe]) -> Iterator[tuple[str, Use]]:
         for expressions, use in ((recipe.factors, Use.TERM), (recipe.offsets, Use.NUMBER)):
             for expression in expressions:
                 yield from uses_in(expression.tree, use)
+        yield from ((name, Use.PREDICTOR) for name in columns_of(*recipe.factors))
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,13 @@ class Conversion:
     """The columns to read as dates and as numbers, and what settles their spellings.
 
     `usual_order` is the order of day, month and year that the table has shown, and `terms` are
-    the columns that could be meant as factors.
+    the columns that could be meant as factors, and `predictors` all those in any term.
     """
 
     dates: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
+    predictors: list[str] = field(default_factory=list)
     date_order: str | None = None
     usual_order: str | None = None
     decimal: str | None = None
@@ -94,7 +98,8 @@ class Conversion:
         decimal: str | None,
     ) -> "Conversion":
         """Decide from the cells. The frame's `source` may know its file's decimal mark."""
-        found = cls._empty(source, date_order, decimal)
+        found, uses = cls._empty(source, date_order, decimal), list(uses)
+        found.predictors.extend(name for name, use in uses if use == Use.PREDICTOR)
         for name, use in _highest(uses).items():
             column = frame[name]
             if use < Use.NUMBER and is_categorical(column):
@@ -105,6 +110,8 @@ class Conversion:
                 found.dates.append(name)
             elif _is_text(column) and _is_quantity(column, use):
                 found.numbers.append(name)
+            elif use == Use.NUMBER and name in found.predictors and _kind(column) == "interval":
+                refuse_typed_predictor(column)
             if use == Use.TERM:
                 found.terms.append(name)
         return found.settled_by(frame)
@@ -162,6 +169,8 @@ class Conversion:
                 return dates.read_durations(cells)
             numbers = exact_numbers(cells, decimal=self.decimal, file_decimal=self.file_decimal)
         except DataError as error:
+            if cells.name in self.predictors and cells.name in self.numbers:
+                refuse_typed_predictor(cells)
             if cells.name not in self.terms:
                 raise
             raise DataError(f"{error} For a factor, write C({quote(str(cells.name))}).") from None
@@ -170,7 +179,7 @@ class Conversion:
 
 def _highest(uses: Uses) -> dict[str, Use]:
     """Give each column its highest use, and leave out those that are only labels."""
-    return {name: use for name, use in sorted(uses, key=lambda each: each[1]) if use}
+    return {name: use for name, use in sorted(uses, key=lambda each: each[1]) if use > 0}
 
 
 def _refuse_codes(column: pd.Series) -> None:
@@ -184,9 +193,12 @@ def _refuse_codes(column: pd.Series) -> None:
         )
 
 
+def _kind(column: pd.Series) -> str:
+    return infer_dtype(column.cat.categories if is_categorical(column) else column, skipna=True)
+
+
 def _is_text(column: pd.Series) -> bool:
-    cells = column.cat.categories if is_categorical(column) else column
-    return infer_dtype(cells, skipna=True) in ("string", "mixed", "mixed-integer")
+    return _kind(column) in ("string", "mixed", "mixed-integer")
 
 
 def _is_quantity(column: pd.Series, use: Use) -> bool:

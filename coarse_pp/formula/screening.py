@@ -12,6 +12,7 @@ from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.survey import Survey, SurveyDesign
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import Table, check_text_factor, is_categorical, numbers_in
+from coarse_pp.formula.typed_predictors import refuse_typed_predictor
 
 
 class Census(NamedTuple):
@@ -137,7 +138,9 @@ def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) 
     notes = []
     for name in dict.fromkeys(factor.column for each in recipes for factor in each.factors):
         if name and is_categorical(table.columns[name]) and not is_categorical(frame[name]):
-            notes += check_text_factor(table.columns[name], f"C({quote(name)})")
+            remedy = f"C({quote(name)})"
+            refuse_typed_predictor(table.columns[name], f"To use it as a factor, write {remedy}")
+            notes += check_text_factor(table.columns[name], remedy)
     return notes
 
 

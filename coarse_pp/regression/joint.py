@@ -1,6 +1,6 @@
 """What coarse predictors add to a regression: their own models, and one likelihood of all."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -167,14 +167,21 @@ class JointLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
-        every = [(part, basis.columns) for part, basis in zip(self.parts, self.bases, strict=True)]
-        every += [each[:2] for each in self._slopes]
-        moving = [at for at, (_, columns) in enumerate(every) if columns.size]
-        hessian = np.zeros((self.size, self.size))
-        every_bend = self.family.bends(self.sets, self.predictors(point), moving)
+        moving = [at for at, basis in enumerate(self.bases) if basis.size]
+        moving += range(len(self.bases), len(self.bases) + len(self.moving))
+        return self.summed(self.family.bends(self.sets, self.predictors(point), moving), moving)
+
+    def summed(self, every_bend: Iterable[Floats], moving: Sequence[int]) -> Floats:
+        """Turn each row's second derivatives in the `moving` predictors into a Hessian."""
+        hessian, every = np.zeros((self.size, self.size)), self._columns
         for first, bends in zip(moving, every_bend, strict=True):
             for second in (at for at in moving if at >= first):
                 (rows, left), (columns, right) = every[first], every[second]
                 block = _weighted_product(left, bends[second] * self.weights, right)
                 hessian[rows, columns] += block / (1 + (first == second))
         return hessian + hessian.T
+
+    @property
+    def _columns(self) -> list[tuple[slice, Floats]]:
+        own = [(part, basis.columns) for part, basis in zip(self.parts, self.bases, strict=True)]
+        return own + [each[:2] for each in self._slopes]

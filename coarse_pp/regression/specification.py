@@ -234,6 +234,12 @@ class Regression:
         further = self.joining.loadings if self.joining else []
         return self.eta(draws, rows) + [each.at(draws.values, rows) for each in further]
 
+    def widths(self, estimates: Draws) -> list[float]:
+        """Return a change that matters in each of the outcome's predictors, for every row."""
+        family, eta = self.family, [each[0] for each in self.eta(estimates)]
+        widths = [float(np.min(each)) for each in family.widths(self.dataset.observed, eta)]
+        return [min(widths[0], 1) if family.log_link else widths[0], *widths[1:]]
+
     def weighted_scores(self, values: Floats) -> Floats:
         """Return the slopes of each row's weighted log mass in the parameters' working values."""
         eta = [each[0] for each in self.every_eta(Draws(values[None], []))]

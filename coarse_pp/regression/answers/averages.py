@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from coarse_pp.formula.table import Table, column_names, is_categorical
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.condensing import Condensed
 from coarse_pp.regression.answers.members import Members, read_members
+from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.sandwich import Resampling
@@ -114,7 +115,8 @@ class Averages:
         cases, estimates = self._cases({}), replace(self.fit.parameter_estimates, is_rough=True)
         found = []
         for rows in self._parts.values():
-            population = Condensed(cases.take(rows), estimates, self._widths)
+            mixed = MixedRows.of(cases.take(rows), estimates, self.question, is_population=True)
+            population = _Population(mixed, Condensed(mixed.members, estimates, self._widths))
             weights = self.members.weights[self._complete[rows]][None]
             found.append(self._average(population, estimates, weights))
         return np.vstack(found)
@@ -168,16 +170,19 @@ class Averages:
         fit, question, propagator = self.fit, self.question, self.fit._propagator
         chosen, estimates = self._complete[rows], propagator.estimates
         parts = [cases.take(rows) if len(rows) < len(cases.places) else cases for cases in every]
-        populations = [Condensed(each, estimates, self._widths) for each in parts]
+        mixed = [MixedRows.of(each, estimates, question, is_population=True) for each in parts]
+        populations = [
+            _Population(each, Condensed(each.members, estimates, self._widths)) for each in mixed
+        ]
         weights = self.members.weights[chosen][None]
 
         @cache
-        def coarsened(at: int) -> tuple[Condensed, Floats]:
+        def coarsened(at: int) -> tuple[_Population, Floats]:
             """Return fewer members, and the factor that corrects their average at the estimates."""
             widths = np.multiply(
                 self._widths, [COARSER[0]] + [COARSER[1]] * (len(self._widths) - 1)
             )
-            fewer = Condensed(parts[at], estimates, list(widths))
+            fewer = _Population(mixed[at], Condensed(mixed[at].members, estimates, list(widths)))
             fine, rough = (
                 self._average(each, estimates, weights) for each in (populations[at], fewer)
             )
@@ -202,7 +207,9 @@ class Averages:
         nature = nature._replace(is_heavy=nature.is_heavy or compare is np.divide)
         masses = sum(each.size for each in populations) * question.width * question.cost
         cells = max(len(every) - 1, 1) * question.width
-        plan = propagator.plan(nature, asked, cells, max(masses, len(rows)) > MANY_CELLS)
+        plan = propagator.plan(
+            nature, asked, cells, max(masses, *(len(each.owner) for each in mixed)) > MANY_CELLS
+        )
         if fit.uncertainty.statistics is None:
             for each in parts:
                 question.watch(each.predictors(estimates), is_estimate=True)
@@ -230,9 +237,9 @@ class Averages:
             found[:, 3:] = np.maximum(found[:, 3:], estimate)
         return found
 
-    def _average(self, population: Condensed, draws: Draws, weights: Floats) -> Floats:
+    def _average(self, population: "_Population", draws: Draws, weights: Floats) -> Floats:
         found = []
-        for some in blocks(len(draws.values), population.size * self.fit.family.leads, CELLS):
+        for some in blocks(len(draws.values), population.cells * self.fit.family.leads, CELLS):
             own = weights[some] if len(weights) > 1 else weights
             predictors, shares = population.members(draws.take(some), own)
             if draws.is_rough:
@@ -252,11 +259,29 @@ class Averages:
     @cached_property
     def _widths(self) -> list[float]:
         """A change that matters in each predictor, and in the sd of unknown effects."""
-        regression, family = self.fit.regression, self.fit.family
-        eta = [each[0] for each in regression.eta(self.fit.parameter_estimates)]
-        widths = [float(np.min(each)) for each in family.widths(self.fit.dataset.observed, eta)]
-        widths[0] = min(widths[0], 1) if family.log_link else widths[0]
-        return widths + widths[: family.leads]
+        widths = self.fit.regression.widths(self.fit.parameter_estimates)
+        return widths + widths[: self.fit.family.leads]
+
+
+class _Population(NamedTuple):
+    """Some rows as exact ones, and the few of those that have the same averages."""
+
+    mixed: MixedRows
+    condensed: Condensed
+
+    @property
+    def size(self) -> int:
+        return self.condensed.size
+
+    @property
+    def cells(self) -> int:
+        """How many numbers a draw takes at once."""
+        return len(self.mixed.owner) if self.mixed.is_mixed else self.size
+
+    def members(self, draws: Draws, weights: Floats) -> tuple[list[Floats], Floats]:
+        if self.mixed.is_mixed:
+            weights = weights[:, self.mixed.owner] * self.mixed.shares(draws)
+        return self.condensed.members(draws, weights)
 
 
 def _guides(predictors: list[Floats], count: int) -> Floats:
@@ -321,7 +346,8 @@ def _levels(fit: FormulaFit, name: str) -> list:
             return levels
     column = Table.of(dataset.frame[[name]]).columns[name]
     values = column.drop_duplicates().sort_values().tolist()
-    if len(values) == 2 or is_categorical(column) or any(name in g.by for g in dataset.groups):
+    is_pair = len(values) == 2 and all(each.reading.name != name for each in dataset.coarse)
+    if is_pair or is_categorical(column) or any(name in g.by for g in dataset.groups):
         return values
     raise DataError(
         f"{name} is a number. Say which values to contrast, as in {{{name!r}: (1, 2)}}."

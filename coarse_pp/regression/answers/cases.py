@@ -2,19 +2,32 @@
 
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import choice
-from coarse_pp.formula.dataset import Dataset, Designs
+from coarse_pp.families.joint import Joint, Paired
+from coarse_pp.formula.coarse_columns import new_ends, refuse_deep, with_stand_ins
+from coarse_pp.formula.coarse_predictor import CoarsePredictor
+from coarse_pp.formula.dataset import Designs
 from coarse_pp.formula.table import Table, as_frame, column_names, select
+from coarse_pp.regression.joint import Joining, Loading
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, normal_scores
 
 GROUPS = ("average", "zero", "new")
+
+
+class CoarseRows(NamedTuple):
+    """The `sets` of some rows' coarse predictors, and the further linear predictors of `family`."""
+
+    family: Joint
+    loadings: list[Loading]
+    sets: Paired
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class Cases:
         Their predictors, with an effect of 0 for a group that is unseen or set aside.
     unknown : list of ndarray
         The columns of those effects, for each grouping.
+    coarse : CoarseRows or None
+        What the fit's coarse predictors are in these rows. See `MixedRows` for their answers.
     """
 
     regression: Regression
@@ -35,6 +50,7 @@ class Cases:
     designs: Designs | None
     unknown: list[Floats]
     groups: str | None
+    coarse: CoarseRows | None = None
 
     @classmethod
     def of(
@@ -45,9 +61,12 @@ class Cases:
         dataset = regression.dataset
         designs: Designs | None = dataset
         if data is None:
-            labels, complete = dataset.labels, dataset.kept
+            labels, complete, joining = dataset.labels, dataset.kept, regression.joining
         else:
-            labels, complete, designs = _new_rows(dataset, data, date_order, grouped=not groups)
+            labels, complete, designs, joining = _new_rows(regression, data, date_order, not groups)
+        coarse = joining and CoarseRows(
+            joining.family(regression.family), joining.loadings, joining.paired(None)
+        )
         known, unknown = [], []
         for grouping, fitted in zip(
             designs.groups if designs else [], dataset.groups, strict=False
@@ -57,7 +76,7 @@ class Cases:
             known.append(replace(grouping, index=grouping.index * is_known, design=design))
             unknown.append(grouping.design.matrix - design.matrix)
         designs = designs and Designs(designs.mean, designs.others, known)
-        return cls(regression, labels, np.flatnonzero(complete), designs, unknown, groups)
+        return cls(regression, labels, np.flatnonzero(complete), designs, unknown, groups, coarse)
 
     def take(self, rows: Rows) -> "Cases":
         """Keep some of the complete rows."""
@@ -67,6 +86,7 @@ class Cases:
             places=self.places[rows],
             designs=designs,
             unknown=[each[rows] for each in unknown],
+            coarse=self.coarse and self.coarse._replace(sets=self.coarse.sets[rows]),
         )
 
     @property
@@ -79,13 +99,29 @@ class Cases:
         """Marks the rows that have an effect which is not known."""
         return self._any(self.unknown)
 
+    @property
+    def is_coarse(self) -> Mask:
+        """Marks the rows that have a predictor which is known only to an interval."""
+        return self.coarse.sets.depths > 0 if self.coarse else np.zeros(len(self.places), bool)
+
+    def every_eta(self, draws: Draws) -> list[Floats]:
+        """Return the predictors at the stand-ins, and then those that the `coarse` family adds."""
+        eta, coarse = self.regression.eta(draws, designs=self.designs), self.coarse
+        further = (
+            [each.at(draws.values, coarse.sets.rows) for each in coarse.loadings] if coarse else []
+        )
+        return eta + further
+
     def predictors(self, draws: Draws) -> list[Floats]:
         """Return each predictor, then the sd of the unknown effects on each one that has effects.
 
-        They are shaped (draws, rows or 1).
+        They are shaped (draws, rows or 1). While any row is coarse, they are at the stand-ins.
         """
         regression, leads = self.regression, self.regression.family.leads
-        eta = regression.eta(draws, designs=self.designs)
+        eta = self.every_eta(draws)
+        if self.coarse and not self.is_coarse.any():
+            eta = self.coarse.family.moved(self.coarse.sets, eta)
+        eta = eta[: len(regression.predictors)]
         if self.groups == "zero" or not self.unknown:
             return eta + [np.zeros((1, 1))] * leads
         sds = [self._sd(draws, at) for at in range(leads)]
@@ -111,22 +147,34 @@ class Cases:
 
 
 def _new_rows(
-    dataset: Dataset, data: Any, date_order: str | None, grouped: bool
-) -> tuple[pd.Index, Mask, Designs | None]:
+    regression: Regression, data: Any, date_order: str | None, grouped: bool
+) -> tuple[pd.Index, Mask, Designs | None, Joining | None]:
     """Return the rows' labels, which rows are complete, and the predictors of those.
 
     Unless they are `grouped`, columns that only name groups are not read.
     """
     if _has_no_rows(data):
-        return getattr(data, "index", pd.RangeIndex(0)), np.zeros(0, bool), None
-    source = as_frame(data)
+        return getattr(data, "index", pd.RangeIndex(0)), np.zeros(0, bool), None, None
+    dataset, source = regression.dataset, as_frame(data)
+    ends = [new_ends(each.reading, source) for each in dataset.coarse]
+    source = with_stand_ins(source, [each.reading for each in dataset.coarse], ends)
     present = set(column_names(source, dataset.columns)) if grouped else set()
     unread = {name for each in dataset.groups for name in each.by} - present
     unread -= {name for recipe in dataset.recipes for name in recipe.columns}
     names = [name for name in dataset.columns if name not in unread]
     frame = dataset.converted(select(source, names), source, date_order)
     complete = ~Table.of(frame).missing(names)
-    return frame.index, complete, dataset.apply(frame[complete]) if complete.any() else None
+    rows = frame[complete]
+    designs = dataset.apply(rows) if complete.any() else None
+    if not (designs and regression.joining):
+        return frame.index, complete, designs, None
+    coarse = [
+        CoarsePredictor(each.reading, Intervals(*own[:, complete]), each.design.recipe.apply(rows))
+        for each, own in zip(dataset.coarse, ends, strict=True)
+    ]
+    refuse_deep([each.sets for each in coarse], rows.index)
+    joining = Joining(coarse, regression.designs_in(designs), rows, regression.joining.axes)
+    return frame.index, complete, designs, joining
 
 
 def _has_no_rows(data: Any) -> bool:

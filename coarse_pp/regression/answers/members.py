@@ -7,9 +7,17 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, listing
+from coarse_pp.formula.coarse_columns import new_ends, with_stand_ins
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.screening import weight_of_each_row
-from coarse_pp.formula.table import Table, as_frame, column_names, is_categorical, select
+from coarse_pp.formula.table import (
+    Table,
+    as_frame,
+    column_names,
+    is_categorical,
+    select,
+    with_columns,
+)
 
 
 class Members(NamedTuple):
@@ -21,7 +29,39 @@ class Members(NamedTuple):
 
 
 def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[str]) -> Members:
-    """Take the fitted rows, or read a table and any of the fit's weights that it has."""
+    """Take the fitted rows, or read a table and any of the fit's weights that it has.
+
+    A coarse predictor's column holds its intervals, with both ends closed.
+    """
+    coarse = [each for each in dataset.coarse if each.reading.name not in set_columns]
+    if data is None:
+        members, ends = (
+            _read(dataset, None, by, set_columns)[0],
+            [np.transpose(c.sets) for c in coarse],
+        )
+    else:
+        source, readings = as_frame(data), [each.reading for each in dataset.coarse]
+        # A column that is set need not be there. If it is, it helps to recognise the fitted rows.
+        readings = [each for each in readings if each.name not in set_columns or each.is_in(source)]
+        read = {each.name: new_ends(each, source) for each in readings}
+        source = with_stand_ins(source, readings, list(read.values()))
+        members, places = _read(dataset, source, by, set_columns)
+        ends = [read[each.reading.name][:, places] for each in coarse]
+    columns = {
+        each.reading.name: pd.Series(
+            pd.arrays.IntervalArray.from_arrays(*own, closed="both"), members.frame.index
+        )
+        for each, own in zip(coarse, ends, strict=True)
+    }
+    frame = with_columns(members.frame, columns)
+    frame.attrs = members.frame.attrs
+    return members._replace(frame=frame)
+
+
+def _read(
+    dataset: Dataset, data: Any, by: list[str], set_columns: list[str]
+) -> tuple[Members, Any]:
+    """Return the members, and which rows of the table they are."""
     if data is None:
         if absent := set(by) - set(column_names(dataset.frame, by)):
             raise DataError(
@@ -29,7 +69,7 @@ def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[s
                 "pass the table as data=."
             )
         frame = select(dataset.frame, [*dataset.columns, *by])
-        return Members(frame, dataset.weights, np.arange(len(frame)))
+        return Members(frame, dataset.weights, np.arange(len(frame))), slice(None)
     source = as_frame(data)
     present = column_names(source, dataset.columns)
     needed = {name for recipe in dataset.recipes for name in recipe.columns} - set(set_columns)
@@ -40,11 +80,12 @@ def read_members(dataset: Dataset, data: Any, by: list[str], set_columns: list[s
     has_array = not dataset.reading.get("weights") and np.any(dataset.weights != 1)
     if dataset.design or has_array:
         if _is_the_fitted_table(dataset, frame, weights):
-            return Members(frame[dataset.kept], dataset.weights, np.arange(len(dataset.weights)))
+            rows = np.arange(len(dataset.weights))
+            return Members(frame[dataset.kept], dataset.weights, rows), dataset.kept
         if len((matches := _matches(dataset, source))[0]):
             rows, places = matches
-            return Members(frame.iloc[places], dataset.weights[rows], rows)
-    return Members(frame[weights > 0], weights[weights > 0], None)
+            return Members(frame.iloc[places], dataset.weights[rows], rows), places
+    return Members(frame[weights > 0], weights[weights > 0], None), weights > 0
 
 
 def weights_in(dataset: Dataset, source: Any) -> Floats:
