@@ -164,7 +164,8 @@ class Regression:
     def nuisances(self) -> list[str]:
         """The rows that mean nothing alone."""
         pairs = zip(self.family.parameters, self.predictors, strict=True)
-        return [name for each, own in pairs if each.is_nuisance for name in own.names]
+        named = [name for each, own in pairs if each.is_nuisance for name in own.names]
+        return [*named, *self.family.hidden]
 
     @property
     def terms(self) -> dict[str, list[str]]:
