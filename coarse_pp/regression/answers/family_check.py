@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 
 from coarse_pp.data.types import Floats
 from coarse_pp.regression.answers.fitted import law_of, reference_draw
-from coarse_pp.regression.answers.residuals import log_thirds
+from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.plausible import free_columns
 from coarse_pp.results.draws import Draws, blocks
@@ -92,12 +92,14 @@ def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
             strict=True,
         )
     ]
-    below, inside, _ = np.exp(log_thirds(fit, law, rows))
+    choices = Choices.of(fit.regression, law, rows)
+    chances = np.exp(choices.log_chances)
+    below, inside, _ = np.where(chances > 0, np.exp(choices.log_thirds(law)), 0)
     means = sum(
         weight / 2 * legendre.legvander(2 * below - 1 + inside * (node + 1), DEGREE)
         for node, weight in zip(*legendre.leggauss(DEGREE // 2 + 1), strict=True)
     )
-    means = means * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
+    means = np.einsum("lr,lrd->rd", chances, means) * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
     return np.hstack([*scores, means[:, 1:], means[:, :1]])
 
 

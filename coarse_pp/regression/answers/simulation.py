@@ -1,6 +1,8 @@
 """True values drawn inside their sets, and whole tables drawn from the model."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import FOREVER, Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.regression.answers.fitted import law_of, window_ends
+from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import blocks, people, shares, spaced_people
 
@@ -21,7 +25,17 @@ def impute(fit: FormulaFit, draws: int, seed: int | None) -> Floats:
     dataset, columns = fit.dataset, fit.imputed_rows
     chosen, rng = fit._choose_draws(draws, len(columns), seed)
     found, rows = np.full((draws, len(columns)), np.nan), people(dataset.counts)
-    ends = dataset.observed.lower[rows], dataset.observed.upper[rows]
+
+    def ends(law: Law, part: slice) -> Any:
+        found = []
+        for values in zip(*np.broadcast_arrays(*law.values), strict=True):
+            choices = Choices.of(fit.regression, Law(law.family, values), rows[part])
+            at = choices.drawn(np.arange(len(rows[part])), rng)
+            found.append([choices.lower[at], choices.upper[at]])
+            if len(choices.lower) == 1:  # Then every draw has the same.
+                break
+        return np.swapaxes(found, 0, 1)
+
     _fill(found, np.flatnonzero(dataset.kept[columns]), fit, rows, ends, chosen, rng)
     return found
 
@@ -41,7 +55,7 @@ def replicate(fit: FormulaFit, draws: int, seed: int | None) -> list[Intervals]:
         raise DataError(f"draws may be at most {MAX_REPLICATES:,}.")
     start, end = (np.broadcast_to(each, len(rows)) for each in window_ends(fit, rows))
     values = np.empty((draws, len(rows)))
-    _fill(values, np.arange(len(rows)), fit, rows, (start, end), chosen, rng)
+    _fill(values, np.arange(len(rows)), fit, rows, lambda _, at: (start[at], end[at]), chosen, rng)
     tables = map(fit.dataset.rule.rows(rows).coarsen, values.clip(max=FOREVER))
     if fit.family.may_never_fail:
         tables = map(partial(_with_survivors, fit.dataset.observed), tables)
@@ -60,7 +74,7 @@ def _fill(
     columns: Indices,
     fit: FormulaFit,
     rows: Indices,
-    ends: tuple[Floats, Floats],
+    ends: Callable[[Law, slice], Any],
     chosen: Indices,
     rng: np.random.Generator,
 ) -> None:
@@ -69,5 +83,6 @@ def _fill(
         parameters = fit._plausible_draws.take(chosen[some])
         for part in blocks(len(rows)):
             law = law_of(fit, parameters, rows[part])
-            values = law.within(ends[0][part], ends[1][part], shares(rng, law.shape))
+            lower, upper = ends(law, part)
+            values = law.within(lower, upper, shares(rng, law.shape))
             out[some, columns[part]] = values
