@@ -31,6 +31,9 @@ class Failures(Intervals):
     def __getitem__(self, rows: Any) -> "Failures":
         return Failures(super().__getitem__(rows), self.causes, self.cells[:, rows])
 
+    def _narrowed(self, lower: Floats, upper: Floats) -> "Failures":
+        return Failures(Intervals(lower, upper), self.causes, self.cells)
+
     @property
     def is_event(self) -> Mask:
         """Marks the rows whose event is known to have happened."""

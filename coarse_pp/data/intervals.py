@@ -198,6 +198,10 @@ class Intervals(Ends):
         low, high = self.includes | [lower != self.lower, upper != self.upper]
         return Intervals(lower, upper, includes_lower=low, includes_upper=high)
 
+    def _narrowed(self, lower: Floats, upper: Floats) -> "Intervals":
+        """Return other ends, with whatever else was seen of the true values."""
+        return Intervals(lower, upper)
+
     def kinds(self, floor: float = -np.inf, ceiling: float = np.inf) -> dict[str, Mask]:
         """Sort the rows by what they say about the true value.
 

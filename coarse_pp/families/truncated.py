@@ -1,7 +1,7 @@
 """Any family of numbers, seen only through each row's window."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
 from coarse_pp.families.family import Bounds, Family, Guess, PerParameter, Sample
+from coarse_pp.families.relay import Relay
 
 # Below this log-mass of a window, a row's share of it is lost to rounding.
 LEAST_WINDOW = -1e8
@@ -38,12 +39,8 @@ class Windowed:
         )
 
 
-class Truncated(Family):
+class Truncated(Relay):
     """A family of `Windowed` sets, each of whose masses is a share of its window's."""
-
-    def __init__(self, base: Family) -> None:
-        self.base, self.name, self.parameters = base, base.name, base.parameters
-        self.leads = base.leads
 
     def masses(self, sets: Windowed, values: PerParameter) -> Floats:
         """Divide each row's mass by its window's."""
@@ -62,7 +59,7 @@ class Truncated(Family):
 
     def starts(self, sample: Sample) -> Guess:
         """Start as without truncation, and also outside the windows."""
-        return _Outwards(self.base.starts(replace(sample, sets=sample.sets.observed)), self)
+        return _Outwards(super().starts(sample), self)
 
     def sides(self, sets: Windowed) -> Mask:
         """Mark the rows that rule out more than their windows do."""
@@ -72,25 +69,9 @@ class Truncated(Family):
         """Tell the windows apart too."""
         return self.base.columns(sets.observed) + self.base.columns(sets.window)
 
-    def kinds(self, sets: Windowed) -> list[Mask]:
-        """Return the base family's."""
-        return self.base.kinds(sets.observed)
-
-    def refuse_impossible(self, sets: Windowed, outcome: str, labels: Any) -> None:
-        """Refuse what the base family does."""
-        self.base.refuse_impossible(sets.observed, outcome, labels)
-
     def ends(self, sets: Windowed) -> tuple[Floats, Floats] | None:
         """Return the ends that rule out more than their windows do."""
         return self.base.ends(sets.opened)
-
-    def widths(self, sets: Windowed, eta: PerParameter, shares: Floats | None = None) -> Any:
-        """Return the base family's."""
-        return self.base.widths(sets.observed, eta, shares)
-
-    def why_undetermined(self, sets: Windowed, is_free: list[bool]) -> list[tuple[list[int], str]]:
-        """Return the base family's."""
-        return self.base.why_undetermined(sets.observed, is_free)
 
     def why_no_maximum(
         self, sets: Windowed, eta: PerParameter, flat: list[str], far: list[str]

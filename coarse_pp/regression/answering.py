@@ -1,7 +1,7 @@
 """The questions that every fit of a formula answers, whether its outcome is a number or a label."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.answers.ratios import ratios
 from coarse_pp.regression.answers.terms import term_tests
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.tilts.pieces import cutter
+from coarse_pp.regression.tilts.sensitivity import CoarseningSensitivity, coarsening_sensitivity
 from coarse_pp.results.propagation import Asked
 
 
@@ -174,6 +176,49 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             averaged over the people. Rows with a missing value are left out.
         """
         return score(self, data, by_row, reading)
+
+    def coarsening_sensitivity(
+        self,
+        of: str | Sequence[str] | Callable[[Any], pd.DataFrame] | None = None,
+        tilts: ArrayLike | None = None,
+        *,
+        where: Mapping[str, Any] | ArrayLike | None = None,
+        label: Any = None,
+        null: float | None = None,
+        prob: float = 0.95,
+    ) -> CoarseningSensitivity:
+        """Show how far estimates move if the coarsening was not at random, and where they tip.
+
+        The model is fitted again as if the highest value in each coarse set had been ``exp(tilt)``
+        times as likely to be reported as that set as the lowest. So a positive tilt moves the true
+        values up inside their sets, and no tilt gives the fit itself.
+
+        Parameters
+        ----------
+        of : str, list of str or callable, optional
+            Rows of the summary, or a function from a fit to a table of answers, such as
+            ``lambda fit: fit.contrast("arm", "survival", at=365)``. By default, every row, and
+            the ``sample mean`` of the true values if every set is bounded.
+        tilts : sequence of float, optional
+            By default from -8 to 8. A tilt of 1,000 puts the values at the ends of their sets.
+        where : dict or array of bool, optional
+            The rows to tilt, such as ``{"arm": "treated"}``. By default, all.
+        label : optional
+            For a fit of labels, the one that a positive tilt favours in each set that holds it.
+        null : float, optional
+            The value that stands for no effect. By default 1 for a ratio, and otherwise 0.
+        prob : float
+            The probability that each interval of the summary holds.
+
+        Returns
+        -------
+        CoarseningSensitivity
+            A ``table`` by quantity and tilt, and the ``tipping_points``: the tilt at which each
+            interval reaches `null`.
+        """
+        return coarsening_sensitivity(
+            self, cutter(self.family, label), of, tilts, where, null, prob
+        )
 
     def _asked(self, kind: str | None, at: Any, given: Any, cause: Any) -> Question:
         """Read what is asked, of a fit that has no competing causes."""

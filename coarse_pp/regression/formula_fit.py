@@ -117,6 +117,11 @@ class FormulaFit[F: Family](ImputingFit):
         )
 
     @property
+    def _continuous(self) -> Any:
+        """The fit that gives each row a density."""
+        return self
+
+    @property
     def _weights(self) -> Floats:
         return self.dataset.weights
 

@@ -221,11 +221,6 @@ class RegressionFit(AnsweringFit[Univariate]):
         dataset, floor, ceiling = self.dataset, self.family.floor, self.family.ceiling
         return bounds(dataset.observed, dataset.weights, quantiles, floor=floor, ceiling=ceiling)
 
-    @property
-    def _continuous(self) -> "RegressionFit":
-        """The fit that gives each row a density."""
-        return self
-
     def _question(self, kind: str | None, at: Any, given: Any) -> Feature:
         return Feature(self.family, "mean" if kind is None else kind, at, given)
 

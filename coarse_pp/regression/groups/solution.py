@@ -19,6 +19,7 @@ from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.start import Start
 from coarse_pp.regression.vanishing import vanished
 from coarse_pp.results.route import Maximum
 from coarse_pp.results.solution import Request, Solution
@@ -30,8 +31,10 @@ MAX_EFFECT_DRAWS = 250_000_000
 class GroupedProblem(PooledProblem):
     """Its surface is the marginal likelihood, which can be evaluated only for a single effect."""
 
-    def __init__(self, regression: Regression, request: Request) -> None:
-        super().__init__(regression, request)
+    def __init__(
+        self, regression: Regression, request: Request, start: Start | None = None
+    ) -> None:
+        super().__init__(regression, request, start)
         self.hierarchy = hierarchy = Hierarchy.of(self.start, request.fixed, request.chosen)
         self.is_integrable = sum(basis.shape[1] for basis in hierarchy.bases) == 1
         self.sampler = HierarchySampler(hierarchy)

@@ -16,6 +16,7 @@ from coarse_pp.report.kinds.regression import group_pictures, table_finding
 from coarse_pp.report.plots.effects import compared_values, predictors
 from coarse_pp.report.plots.forests import ENDS, MOST_NAMED, forest_height
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
+from coarse_pp.report.tilts import tilts
 
 # Each contrast is an integral for each row, draw and cause.
 MOST_CONTRASTS = 8
@@ -38,6 +39,7 @@ def _contents(fit: CompetingFit) -> Contents:
         overview=[tests(fit), Section("competing/incidence", {"image": image}, unchecked)],
         results=[Section("competing/reading"), group_pictures(fit)],
         setup=[_events(fit), Section("competing/model", {}, table_finding(fit.dataset))],
+        checks=tilts(fit),
         closing=[Section("competing/assumptions")],
         secondary=[*others, *(name for spread in regression.spreads for name in spread.names)],
         remarks=fit.dataset.notes,

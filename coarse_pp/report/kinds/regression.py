@@ -27,6 +27,7 @@ from coarse_pp.report.plots.effects import (
 from coarse_pp.report.plots.observations import MOST_LINES
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
+from coarse_pp.report.tilts import tilts
 
 MOST_EFFECTS, MOST_CURVES = 12, 4
 MOST_REPLICATED = 100_000
@@ -71,7 +72,7 @@ def _contents(fit: RegressionFit) -> Contents:
             group_pictures(fit),
         ],
         setup=[_observed(fit), *costs, Section("regression/model")],
-        checks=checks,
+        checks=[*checks, *tilts(fit)],
         closing=[Section("regression/assumptions")],
         ratios=slopes if fit.family.timing.log_link else constant,
         secondary=[*shapes, *spreads],

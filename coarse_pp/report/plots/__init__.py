@@ -17,8 +17,10 @@ from coarse_pp.report.plots.parameters import density, estimates, trace
 from coarse_pp.report.plots.predictive import ppc
 from coarse_pp.report.plots.probability import probability
 from coarse_pp.report.plots.survival import survival
+from coarse_pp.report.plots.tilts import coarsening_sensitivity
 
 __all__ = [
+    "coarsening_sensitivity",
     "density",
     "effect",
     "estimates",

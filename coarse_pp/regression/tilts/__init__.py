@@ -1,0 +1,1 @@
+"""How much a regression depends on coarsening at random."""
