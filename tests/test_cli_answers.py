@@ -217,3 +217,13 @@ def test_a_title_names_the_defaults_and_what_is_compared(run, saved):
 def test_a_column_that_is_set_twice_takes_both_values(run, saved, fit):
     found = document(run, "average", saved, "--setting", "arm=a", "--setting", "arm=b")
     assert_same(found["table"], fit.average(setting={"arm": ["a", "b"]}))
+
+
+def test_sensitivity_writes_the_table_with_its_tipping_points(run, fit, saved):
+    words = ["age", "--tilts", "-2", "3", "--where", "arm=b", "--null", "-1", "--output", "t.csv"]
+    assert run("sensitivity", saved, *words)[0] == 0
+    found = fit.coarsening_sensitivity("age", [-2, 3], where={"arm": "b"}, null=-1)
+    written = pd.read_csv("t.csv")
+    np.testing.assert_allclose(written[NUMBERS], found.table)
+    assert list(written["tilt"]) == [-2, 0, 3]
+    assert written["tipping_point"].isna().all()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.coverage import COLUMNS, COMPARED, Figure, figures
+from benchmarks.calibration.coverage import COLUMNS, Figure, figures
 from benchmarks.calibration.ranks import Ranking
 from benchmarks.calibration.setups import SETUPS
 from benchmarks.calibration.trials import Trial

@@ -228,6 +228,7 @@ ANSWERS = {
     "predict": lambda it, table: it.predict(table),
 }
 methods("RegressionFit", "regression", 20 * K, "family_check information_lost bounds", **ANSWERS)
+methods("RegressionFit", "regression", 2 * K, "coarsening_sensitivity")
 methods("RegressionFit:groups", "grouped", K, "group_effects family_check", **ANSWERS)
 methods("RegressionFit:nuts", "posterior", 5 * K, **ANSWERS)
 methods("RegressionFit", "binned", 20 * K, replicate=lambda it: it.replicate(5, seed=0))
@@ -303,6 +304,7 @@ for name in ("estimates", "influence", "prior_sensitivity"):
     _plot(name, "posterior", 5 * K)
 for name in ("density", "trace"):
     _plot(name, "posterior", 5 * K, "x")
+_plot("coarsening_sensitivity", "regression", 2 * K, "x")
 _plot("effect", "regression", 20 * K, "x")
 _plot("forest", "regression", 20 * K)
 _plot("observed", "regression", 20 * K)
@@ -584,6 +586,7 @@ _command("fit:by", K, lambda csv: [csv, "typed ~ x", *FIT[1:], "--by", "site", "
 _command("curves", 20 * K, lambda csv: [csv, "typed ~ site", "--json"])
 _command("average", 20 * K, lambda file: [file, "--by", "site"])
 _command("contrast", 20 * K, lambda file: [file, "site"])
+_command("sensitivity", 2 * K, lambda file: [file, "x"])
 _command("ratios", 20 * K, lambda file: [file])
 _command("test", 20 * K, lambda file: [file])
 _command("score", 20 * K, lambda file, csv: [file, csv])

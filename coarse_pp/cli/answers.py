@@ -74,6 +74,8 @@ def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
 
 def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, pd.DataFrame]:
     """Call the method `name` of one fit or of many, and return the answer with its title."""
+    if name == "sensitivity":
+        return "Estimates under each tilt of the coarse sets", _tilted(fit, subject, typed)
     options, first = with_numbers(typed, pd.DataFrame()), []
     if "setting" in options:
         options["setting"] = {}
@@ -94,6 +96,18 @@ def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, 
         word = "ratio to" if about["scale"] == "ratio" else "difference from"
         said["scale"] = f"{word} {compared[1]}"
     return title_of(name, subject, said), found
+
+
+def _tilted(fit: Any, names: list[str], typed: dict[str, Any]) -> pd.DataFrame:
+    """Return the table of a sensitivity analysis, with each quantity's tipping point beside it."""
+    options = dict(typed)
+    if "where" in typed:
+        options["where"] = dict(_column_values(fit, each) for each in typed["where"])
+    if "label" in typed:
+        labels = {str(each): each for each in getattr(fit, "labels", [])}
+        options["label"] = labels.get(typed["label"], typed["label"])
+    found = fit.coarsening_sensitivity(names or None, **options)
+    return found.table.join(found.tipping_points, on="quantity")
 
 
 def shown_in_report(answers: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from coarse_pp.cli.questions import ON_FIT, OPTIONS, PREDICT, QUESTIONS, Question
+from coarse_pp.cli.questions import ON_FIT, OPTIONS, PREDICT, QUESTIONS, TILTING, Question
 
 _TABLE = (
     "CSV or TSV (compressed or not), a workbook, Parquet (a file or a folder), SPSS, Stata or SAS"
@@ -197,7 +197,7 @@ def _add_text_arguments(parser: ArgumentParser) -> None:
 
 def _add_options(add: Callable, names: Iterable[str], **changes: Any) -> None:
     for name in names:
-        add(f"--{name}", **OPTIONS[name] | changes)
+        add(f"--{name}", **(OPTIONS | TILTING)[name] | changes)
 
 
 def _add_questions(parser: ArgumentParser) -> None:

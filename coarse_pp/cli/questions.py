@@ -55,6 +55,18 @@ OPTIONS: dict[str, Argument] = {
         "help": "the plain likelihood-ratio interval, or the delta method's",
     },
 }
+# Only the command `sensitivity` takes these.
+TILTING: dict[str, Argument] = {
+    "tilts": {"metavar": "X", "type": float, "nargs": "+", "help": "default: from -8 to 8"},
+    "where": {
+        "metavar": "COLUMN=A|B",
+        "action": "append",
+        "help": 'tilt only the rows with these values, as in "arm=treated"; may be repeated',
+    },
+    "column": {"metavar": "COLUMN", "help": "a coarse predictor to tilt, in place of the outcome"},
+    "label": {"metavar": "LABEL", "help": "in a fit of labels, the one that a tilt favours"},
+    "null": {"metavar": "X", "type": float, "help": "the value of no effect (default: 0)"},
+}
 _LIMITS = ["prob", "side", "intervals"]
 PREDICT = ["kind", "at", "cause", "given", "groups", *_LIMITS]
 
@@ -65,7 +77,7 @@ class Question(NamedTuple):
     Attributes
     ----------
     options : list of str
-        Those of the `OPTIONS` that it takes.
+        Those of the `OPTIONS` and of `TILTING` that it takes.
     subject : dict or None
         What is typed after the fit.
     rows : str or None
@@ -102,6 +114,11 @@ QUESTIONS = {
     ),
     "test": Question("test each term, and give the AIC and BIC", []),
     "score": Question("give the mean log score of held-out rows", [], rows="needed"),
+    "sensitivity": Question(
+        "show how far estimates move if the coarsening was not at random",
+        [*TILTING, "prob"],
+        {"metavar": "PARAMETER", "nargs": "*", "help": "rows of the summary (default: all)"},
+    ),
 }
 
 # The questions that `fit` takes as options.

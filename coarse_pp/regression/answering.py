@@ -183,6 +183,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         tilts: ArrayLike | None = None,
         *,
         where: Mapping[str, Any] | ArrayLike | None = None,
+        column: str | None = None,
         label: Any = None,
         null: float | None = None,
         prob: float = 0.95,
@@ -203,6 +204,8 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             By default from -8 to 8. A tilt of 1,000 puts the values at the ends of their sets.
         where : dict or array of bool, optional
             The rows to tilt, such as ``{"arm": "treated"}``. By default, all.
+        column : str, optional
+            A coarse predictor to tilt. By default, the outcome, unless all its values are exact.
         label : optional
             For a fit of labels, the one that a positive tilt favours in each set that holds it.
         null : float, optional
@@ -217,7 +220,7 @@ class AnsweringFit[F: Family](FormulaFit[F]):
             interval reaches `null`.
         """
         return coarsening_sensitivity(
-            self, cutter(self.family, label), of, tilts, where, null, prob
+            self, cutter(self.regression, label, column), of, tilts, where, null, prob
         )
 
     def _asked(self, kind: str | None, at: Any, given: Any, cause: Any) -> Question:

@@ -58,7 +58,7 @@ def family_check(fit: FormulaFit) -> FamilyCheck:
     width = sum(map(len, free_columns(fit.regression, fit.uncertainty))) + DEGREE + 1
     # The triangle of a QR factorisation keeps every sum of products, without squaring their errors.
     triangle = np.zeros((0, width))
-    for rows in blocks(len(weights), min(width, 50)):
+    for rows in blocks(len(weights), max(min(width, 50), Choices.count(fit.regression))):
         terms = _terms(fit, draw, rows) * np.sqrt(weights[rows, None])
         triangle = np.linalg.qr(np.vstack([triangle, terms]), mode="r")
     scores, polynomials, ones = np.split(triangle, [-DEGREE - 1, -1], axis=1)

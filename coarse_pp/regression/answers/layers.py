@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from coarse_pp.data.types import Floats, Indices, Rows
+from coarse_pp.families.family import Family
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.likelihood import likelihood_of
 from coarse_pp.regression.specification import Regression
@@ -25,12 +26,18 @@ class Choices(NamedTuple):
     end: Floats
     log_chances: Floats
 
+    @staticmethod
+    def count(regression: Regression) -> int:
+        """Return about how many layers a row has, which sets the size of a block of rows."""
+        values = regression.family.natural([np.zeros(1)] * len(regression.family.parameters))
+        return len(_plain(regression).layers(regression.dataset.observed[:1], values).lower)
+
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, regression: Regression, law: Law, rows: Rows) -> "Choices":
         """Weigh each layer of some rows by what was seen, under one draw of the parameters."""
         dataset, values = regression.dataset, [np.ravel(each) for each in law.values]
-        plain = likelihood_of(regression.family, dataset.observed, None, dataset.weights).family
+        plain = _plain(regression)
         lower, upper, log_shares = plain.layers(dataset.observed[rows], values)
         window = (-np.inf, np.inf)
         if dataset.window is not None:
@@ -59,3 +66,9 @@ class Choices(NamedTuple):
         ]
         is_cut = np.isfinite(start).any() or np.isfinite(end).any()
         return np.array(parts) - (law.log_mass(start, end) if is_cut else 0)
+
+
+def _plain(regression: Regression) -> Family:
+    """Return the family that takes the observed sets, without their windows."""
+    dataset = regression.dataset
+    return likelihood_of(regression.family, dataset.observed, None, dataset.weights).family

@@ -22,7 +22,7 @@ def residuals(fit: FormulaFit, seed: int | None) -> pd.Series:
 def residuals_in(fit: FormulaFit, rows: Indices, seed: int | None) -> Floats:
     """Return randomised quantile residuals (Dunn and Smyth, 1996) of people in these rows."""
     rng, draw, found = generator(seed), reference_draw(fit), np.empty(len(rows))
-    for part in blocks(len(rows)):
+    for part in blocks(len(rows), Choices.count(fit.regression)):
         distinct, places = np.unique(rows[part], return_inverse=True)
         choices = Choices.of(fit.regression, law := law_of(fit, draw, distinct), distinct)
         below, inside, above = choices.log_thirds(law)[:, *choices.drawn(places, rng)]

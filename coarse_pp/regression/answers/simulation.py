@@ -81,7 +81,7 @@ def _fill(
     """Draw values between the ends, under the chosen parameters for each row of `out`."""
     for some in blocks(len(out), len(rows)):
         parameters = fit._plausible_draws.take(chosen[some])
-        for part in blocks(len(rows)):
+        for part in blocks(len(rows), Choices.count(fit.regression)):
             law = law_of(fit, parameters, rows[part])
             lower, upper = ends(law, part)
             values = law.within(lower, upper, shares(rng, law.shape))

@@ -125,6 +125,7 @@ class DistributedFit(Fit):
     replicate = _refusal("replicate")
     family_check = _refusal("family_check")
     information_lost = _refusal("information_lost")
+    coarsening_sensitivity = _refusal("coarsening_sensitivity")
     bounds = _refusal("bounds")
     model = property(_refusal("The PyMC model"))
     dataset = property(_refusal("This"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,68 +13,117 @@ from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.family import Family
 from coarse_pp.families.tilted import Pieces, Tilted, summed
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.layers import Choices
+from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
+from coarse_pp.results.draws import Draws, blocks
 
 # The quantiles at which a set is cut, under the fitted distribution inside it.
 CUTS = np.array([0.003, 0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97, 0.997])[:, None]
 # A set is also cut this share of its width from each end, so that a great tilt can reach the end.
 SLIVER = 1e-4
+# The mean of these two quantiles of a piece is close to its own.
+GAUSS = 0.5 + np.array([-1, 1])[:, None, None] / 12**0.5
 
 
 class Cut(NamedTuple):
-    """Sets in pieces. If every set is bounded, `typical` has a value for each piece and row."""
+    """Sets in pieces, with the family that gives the pieces their masses.
+
+    If every set is bounded, `typical` has a value in each piece, and that of each uncut row.
+    """
 
     pieces: Pieces
+    plain: Family
     typical: tuple[Floats, Floats] | None
 
 
-def cutter(family: Family, label: Any = None) -> Callable[[Regression, list[Floats], Mask], Cut]:
-    """Return the function that cuts a family's sets. Labels are cut into one and the rest."""
+type Cutter = Callable[[Regression, Draws, Mask], Cut]
+
+
+def cutter(regression: Regression, label: Any = None, column: str | None = None) -> Cutter:
+    """Return the function that cuts the outcome's sets, or those of a coarse predictor.
+
+    It takes a regression on any rows, the estimates, and a mask of the rows to cut.
+    """
+    family, dataset = regression.family, regression.dataset
+    names, labels = [each.reading.name for each in dataset.coarse], getattr(family, "labels", [])
+    if label is not None and (column is not None or not isinstance(family, Categorical)):
+        raise DataError("label= applies only to the outcome of a fit of labels. Leave it out.")
+    if column is None and names and label is None and not has_coarse_outcome(regression):
+        column = names[0]
+    if column in names:
+        return partial(_cut_predictor, names.index(column))
+    if column not in (None, dataset.outcome):
+        hint = suggestion(column, [dataset.outcome, *names])
+        raise DataError(f"{column!r} is neither the outcome nor a coarse predictor. {hint}")
     if not isinstance(family, Categorical):
-        if label is not None:
-            raise DataError("label= applies only to a fit of labels. Leave it out.")
-        return _cut_intervals
-    if label not in family.labels:
+        return _cut_outcome
+    if label not in labels:
         raise DataError(
             "Labels have no up and down, so name the one that a tilt favours, as in "
-            f"label={family.labels[-1]!r}. {suggestion(label or '', map(str, family.labels))}"
+            f"label={labels[-1]!r}. {suggestion(label or '', map(str, labels))}"
         )
-    return partial(_cut_labels, family.labels.index(label))
+    return partial(_cut_labels, labels.index(label))
+
+
+def has_coarse_outcome(regression: Regression) -> bool:
+    """Tell whether the set of some row's outcome holds more than one value."""
+    observed = regression.dataset.observed
+    return bool(
+        np.any(observed.sizes > 1 if isinstance(observed, LabelSets) else ~observed.is_exact)
+    )
+
+
+class _Split(NamedTuple):
+    """The pieces of the rows that are cut. The other arrays are shaped (cut rows, pieces)."""
+
+    is_cut: Mask
+    sets: Any
+    log_chances: Floats
+    positions: Floats
+    typical: tuple[Floats, Floats] | None
+
+
+def _cut_outcome(regression: Regression, estimates: Draws, chosen: Mask) -> Cut:
+    return _scored(regression, estimates, _split(regression.at_stand_ins, estimates, chosen))
+
+
+def _cut_predictor(at: int, regression: Regression, estimates: Draws, chosen: Mask) -> Cut:
+    model = regression.models[at]
+    own = Draws(estimates.values[:, list(map(regression.names.index, model.names))], [])
+    return _scored(regression, estimates, _split(model, own, chosen), at)
+
+
+def _cut_labels(label: int, regression: Regression, estimates: Draws, chosen: Mask) -> Cut:
+    """Cut into the label at this position and the rest, the chosen sets that hold both."""
+    mask = regression.dataset.observed.mask()
+    is_cut = chosen & mask[:, label] & (mask.sum(axis=1) > 1)
+    is_label = np.arange(mask.shape[1]) == label
+    parts = mask[is_cut, None] & np.array([~is_label, is_label])
+    sets, zeros = LabelSets.from_mask(parts.reshape(-1, mask.shape[1])), np.zeros(parts.shape[:2])
+    typical = (positions := zeros + np.arange(2)), mask[:, label] * 1.0
+    split = _Split(is_cut, sets, zeros, positions, typical if chosen.all() else None)
+    return _scored(regression, estimates, split)
 
 
 @np.errstate(all="ignore")
-def _cut_intervals(regression: Regression, values: list[Floats], chosen: Mask) -> Cut:
-    """Cut the chosen rows that are not exact, given the rows' parameters."""
-    observed, family = regression.dataset.observed, regression.family
-    whole = Law(family, values)  # type: ignore[arg-type]
-    floor, ceiling = whole.family.floor, whole.family.ceiling
-    lower, upper = observed.lower.clip(floor), observed.upper.clip(max=ceiling)
-    is_cut = chosen & (lower < upper)
-    law, rows = whole.cells(is_cut), np.flatnonzero(is_cut)
+def _split(regression: Regression, estimates: Draws, chosen: Mask) -> _Split:
+    """Cut the chosen intervals that are not exact, at quantiles of the fitted distribution."""
+    observed, family = regression.dataset.observed, cast(Univariate, regression.family)
+    lower, upper = observed.lower.clip(family.floor), observed.upper.clip(max=family.ceiling)
+    rows = np.flatnonzero(is_cut := chosen & (lower < upper))
+    law = Law(family, family.natural([each[0] for each in regression.eta(estimates)])).cells(is_cut)
     first, last = _ends(law, lower[rows], upper[rows])
     is_piece = (first <= last if family.discrete else first < last) & (first < np.inf)
     first, last = np.where(is_piece, first, lower[rows]), np.where(is_piece, last, upper[rows])
     log_chances = np.where(is_piece, _log_chances(regression, law, rows, first, last), -np.inf)
-    parts = observed[rows.repeat(len(first))]._narrowed(first.T.ravel(), last.T.ravel())
+    sets = observed[rows.repeat(len(first))]._narrowed(first.T.ravel(), last.T.ravel())
     positions = ((first + last) / 2 - lower[rows]) / (upper - lower)[rows]
-    pieces = _scored(regression, values, is_cut, parts, log_chances.T, positions.T)
-    if not (chosen.all() and np.isfinite(upper - lower).all()):
-        return Cut(pieces, None)
-    return Cut(pieces, (law.within(first, last, 0.5).T, upper))
-
-
-def _cut_labels(label: int, regression: Regression, values: list[Floats], chosen: Mask) -> Cut:
-    """Cut into the label at this position and the rest, the chosen sets that hold both."""
-    mask = regression.dataset.observed.mask()
-    is_cut, is_label = chosen & mask[:, label] & (mask.sum(axis=1) > 1), np.arange(mask.shape[1])
-    is_label = is_label == label
-    parts = mask[is_cut, None] & np.array([~is_label, is_label])
-    sets, zeros = LabelSets.from_mask(parts.reshape(-1, mask.shape[1])), np.zeros(parts.shape[:2])
-    typical = zeros + np.arange(2), mask[:, label] * 1.0
-    pieces = _scored(regression, values, is_cut, sets, zeros, typical[0])
-    return Cut(pieces, typical if chosen.all() else None)
+    is_bounded = chosen.all() and np.isfinite(upper - lower).all()
+    typical = (law.within(first, last, GAUSS).mean(axis=0).T, upper) if is_bounded else None
+    return _Split(is_cut, sets, log_chances.T, positions.T, typical)
 
 
 def _ends(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
@@ -82,7 +131,10 @@ def _ends(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     margin = SLIVER * (upper - lower)
     near = np.where(np.isfinite(margin), [lower + margin, upper - margin], upper)
     cuts = np.sort(np.vstack([law.within(lower, upper, CUTS), near]), axis=0)
-    cuts = np.floor(cuts) if law.family.discrete else np.minimum(cuts, law.last_failure)
+    cuts = np.minimum(cuts, law.last_failure)
+    if law.family.discrete:  # Each count of a short range is a piece.
+        each = lower + np.arange(len(cuts))[:, None]
+        cuts = np.where(upper - lower <= len(cuts), each, np.floor(cuts))
     return np.vstack([lower, cuts + law.family.discrete]), np.vstack([cuts.clip(max=upper), upper])
 
 
@@ -93,44 +145,55 @@ def _log_chances(
 
     It is the same throughout a plain interval, but falls towards the ends of a delay's.
     """
-    choices = Choices.of(regression, law, rows)
-    if len(choices.lower) == 1:
+    if (count := Choices.count(regression)) == 1:
         return 0.0
-    total = np.full(first.shape, -np.inf)
-    for lower, upper, _, _, log_chance in zip(*choices, strict=True):
-        shared = law.log_mass(np.maximum(first, lower), np.minimum(last, upper))
-        share = np.where(lower == upper, np.log((first < upper) & (upper <= last)), 0)
-        share = np.where(
-            (lower < upper) | law.family.discrete, shared - law.log_mass(lower, upper), share
+    found = np.empty(first.shape)
+    for part in blocks(len(rows), count * len(first)):
+        own = Law(law.family, [each[part] for each in law.values])
+        lower, upper, _, _, logs = (
+            each[:, None] for each in Choices.of(regression, own, rows[part])
         )
-        total = np.logaddexp(total, np.where(log_chance > -np.inf, log_chance + share, -np.inf))
-    return np.nan_to_num(total - law.log_mass(first, last), nan=-np.inf, neginf=-np.inf)
+        start, end = first[:, part], last[:, part]
+        shares = own.log_mass(np.maximum(start, lower), np.minimum(end, upper))
+        shares -= own.log_mass(lower, upper)
+        if not law.family.discrete:  # An exact value lies in one piece.
+            shares = np.where(lower == upper, np.log((start < upper) & (upper <= end)), shares)
+        found[:, part] = np.logaddexp.reduce(np.fmax(logs + shares, -np.inf))
+    return np.fmax(found - law.log_mass(first, last), -np.inf)
 
 
 @np.errstate(all="ignore")
-def _scored(
-    regression: Regression,
-    values: list[Floats],
-    is_cut: Mask,
-    parts: Any,
-    log_chances: Floats,
-    positions: Floats,
-) -> Pieces:
+def _scored(regression: Regression, estimates: Draws, split: _Split, at: int | None = None) -> Cut:
     """Score the pieces from 0 for the lowest to 1 for the highest.
 
     A score averages the piece's rank under the fit with its position in the set. An open set has
     only ranks, and ranks alone would never reach an end that the fit thinks remote.
     """
-    likelihood = regression.likelihood
-    pieces = Pieces(likelihood.sets, is_cut, parts, log_chances, positions)
+    is_cut, sets, log_chances, positions, typical = split
+    likelihood, plain = regression.likelihood, regression.family
+    if regression.joining and is_cut.any():
+        joint = _narrowed(regression, np.flatnonzero(is_cut).repeat(positions.shape[1]), sets, at)
+        plain, sets, typical = joint.family, joint.sets, None
+    pieces = Pieces(likelihood.sets, is_cut, sets, log_chances, positions)
     if not is_cut.any():
-        return pieces
-    untilted = Tilted(likelihood.family, regression.family, 0)
-    logs = untilted.of_pieces(pieces, values, slice(0, None))[0]
+        return Cut(pieces, plain, None)
+    values = likelihood.family.natural([each[0] for each in regression.every_eta(estimates)])
+    logs = Tilted(likelihood.family, plain, 0).of_pieces(pieces, values, slice(0, None))[0]
     chances, is_possible = summed(logs)[1], logs > -np.inf
     scores = chances.cumsum(axis=1) - chances / 2
     scores += np.where(np.isfinite(positions).all(axis=1, keepdims=True), positions, 0)
     scores -= scores.min(axis=1, keepdims=True, where=is_possible, initial=2)
     scores /= scores.max(axis=1, keepdims=True, where=is_possible, initial=1e-300)
     log_chances = np.where(is_possible, log_chances, -np.inf)
-    return replace(pieces, log_chances=log_chances, scores=np.where(is_possible, scores, 0))
+    pieces = replace(pieces, log_chances=log_chances, scores=np.where(is_possible, scores, 0))
+    return Cut(pieces, plain, typical)
+
+
+def _narrowed(regression: Regression, rows: Indices, sets: Any, at: int | None) -> Likelihood:
+    """Return the joint likelihood of some rows, with other sets of the outcome or a predictor."""
+    dataset = regression.take(rows, np.ones(len(rows))).dataset
+    if at is None:
+        dataset = replace(dataset, observed=sets)
+    else:
+        dataset.coarse[at] = replace(dataset.coarse[at], sets=sets)
+    return Regression(regression.family, replace(dataset, window=None)).likelihood

@@ -98,10 +98,11 @@ class Refits:
 
     def _problem(self, tilt: float) -> PooledProblem:
         start, regression = self.untilted.start, copy(self.regression)
-        own = {"family": Tilted(start.likelihood.family, regression.family, tilt)}
+        own = {"family": Tilted(start.likelihood.family, self.cut.plain, tilt)}
         own["sets"] = self.cut.pieces
         vars(regression)["likelihood"] = replace(regression.likelihood, **own)
-        start = replace(start, likelihood=replace(start.likelihood, **own))
+        surface, start = start.surface, replace(start, likelihood=replace(start.likelihood, **own))
+        vars(start)["surface"] = replace(surface, target=start.likelihood)
         problem = self.kind(regression, self.request, start)
         problem.surface = replace(problem.surface, seconds=np.inf, has_wall=False)  # No profiles
         return problem

@@ -15,7 +15,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, printable, suggestion
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.large import merged, sample_of
-from coarse_pp.regression.tilts.pieces import Cut
+from coarse_pp.regression.tilts.pieces import Cutter
 from coarse_pp.regression.tilts.refits import Refits
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import COLUMNS
@@ -63,7 +63,7 @@ class CoarseningSensitivity:
 
 def coarsening_sensitivity(
     fit: FormulaFit,
-    cut: Callable[..., Cut],
+    cut: Cutter,
     of: Any = None,
     tilts: ArrayLike | None = None,
     where: Mapping[str, Any] | None = None,
@@ -140,7 +140,7 @@ def _measure(fit: FormulaFit, of: Any, prob: float) -> Callable[[FormulaFit], pd
 
 
 def _refits(
-    fit: FormulaFit, cut: Callable[..., Cut], where: Mapping[str, Any] | None, rows: int | None
+    fit: FormulaFit, cut: Cutter, where: Mapping[str, Any] | None, rows: int | None
 ) -> Refits:
     regression, estimates = fit.regression, fit.parameter_estimates
     if where is None and not (regression.spreads or (fit.dataset.design and not rows)):
@@ -148,10 +148,8 @@ def _refits(
         if rows and len(regression.dataset.weights) > 2 * rows:
             regression = sample_of(regression, rows, rows)
     size = len(regression.dataset.weights)
-    values = regression.family.natural([each[0] for each in regression.eta(estimates)])
-    values = [np.broadcast_to(each, size) for each in values]
     chosen = np.ones(size, bool) if where is None else _chosen(fit, where)
-    return Refits(fit, regression, cut(regression, values, chosen))
+    return Refits(fit, regression, cut(regression, estimates, chosen))
 
 
 def _chosen(fit: FormulaFit, where: Any) -> Mask:

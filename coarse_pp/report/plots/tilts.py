@@ -38,6 +38,6 @@ def coarsening_sensitivity(
         ax.plot(tip, result.null, "D", color=style.ORANGE, markersize=5)
     ax.margins(x=0)
     ax.locator_params(nbins=5)
-    ax.set_xlabel("← lower values     Tilt     higher values →")
+    ax.set_xlabel("Tilt of the values in their sets")
     ax.set_ylabel(style.label(name, 24), **style.AS_TEXT)
     return ax

@@ -113,23 +113,33 @@ def test_an_extreme_tilt_is_the_fit_to_the_ends():
     np.testing.assert_allclose(found.loc[ends.index, COLUMNS[:2]], ends, atol=2e-4)
 
 
-def test_the_sample_mean_is_that_of_the_imputed_values():
-    fit = binned()
-    means = fit.impute(1000, seed=0).mean(axis=1)
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [
+        ("interval(lower, upper)", "normal"),
+        ("heaped(heap, 1, 5)", "poisson"),
+        ("delay(0 * g, 1 + g % 4, most + 2, most + 3)", "gamma"),
+    ],
+)
+def test_the_sample_mean_is_that_of_the_imputed_values(response, family):
+    data = table(60).eval("heap = most + 3")
+    data["heap"] = data["heap"].where(data.arm == "a", (data["heap"] + 2) // 5 * 5)
+    fit = cp.fit(f"{response} ~ 1", data, family=family, method="mle")
+    means = fit.impute(400, seed=0).mean(axis=1)
     row = fit.coarsening_sensitivity(tilts=[]).table.loc[("sample mean", 0)]
-    assert row["estimate"] == pytest.approx(means.mean(), abs=4 * means.std() / 1000**0.5)
-    assert row["std_error"] == pytest.approx(means.std(), rel=0.1)
+    assert row["estimate"] == pytest.approx(means.mean(), abs=4 * means.std() / 400**0.5)
+    assert row["std_error"] == pytest.approx(means.std(), rel=0.15)
 
 
 def test_an_interval_ends_at_the_null_under_its_tipping_point():
     fit = cp.fit("surv(time, event) ~ arm + g", table(), family="weibull", method="mle")
     options = {"of": lambda each: each.ratios("hazard"), "where": {"arm": "b"}}
     found = fit.coarsening_sensitivity(**options)
-    tip = found.tipping_points["arm[T.b]"]
     assert (found.null, found.tipping_points["g"]) == (1, 0)
-    assert tip < 0  # Shorter lives in the better arm wipe its gain out.
+    tip = fit.coarsening_sensitivity(null=0.6, **options).tipping_points["arm[T.b]"]
+    assert tip < 0  # Shorter lives in the better arm shrink its gain.
     there = fit.coarsening_sensitivity(tilts=[tip], **options).table.loc[("arm[T.b]", tip)]
-    assert there["upper"] == pytest.approx(1, abs=1e-3)
+    assert there["upper"] == pytest.approx(0.6, abs=1e-3)
     assert np.isnan(binned().coarsening_sensitivity("sigma").tipping_points["sigma"])
 
 
@@ -151,6 +161,17 @@ def test_exact_values_do_not_move():
     assert len(found.drop_duplicates()) == 1
 
 
+def test_a_coarse_predictor_is_tilted_to_its_limit():
+    data = table(60)
+    dose = np.exp(data.x).clip(0.7)
+    data = data.assign(dose=dose, typed=dose.astype(str).where(dose > 0.7, "<0.7"))
+    options = {"family": "normal", "method": "mle"}
+    fit = cp.fit("lower ~ log(typed)", data, coarse={"typed": "lognormal"}, **options)
+    found = fit.coarsening_sensitivity("log(typed)", [1e4]).table.iloc[-1]
+    limit = cp.fit("lower ~ log(dose)", data, **options).summary().loc["log(dose)"]
+    np.testing.assert_allclose(found[COLUMNS[:2]], limit[COLUMNS[:2]].astype(float), rtol=2e-3)
+
+
 def test_a_favoured_label_reaches_the_bounds_of_its_share():
     fit = cp.fit("labels(label) ~ x", table(), method="mle")
     found = fit.coarsening_sensitivity(tilts=[-50, 50], label="q").table.loc["sample mean"]
@@ -169,7 +190,8 @@ def test_a_favoured_label_reaches_the_bounds_of_its_share():
         ({"where": {"arm": "c"}}, "No fitted row has arm = 'c'"),
         ({"where": {"g": 1}}, "does not use a column 'g'"),
         ({"where": [True]}, "for each row"),
-        ({"label": "a"}, "only to a fit of labels"),
+        ({"label": "a"}, "of a fit of labels"),
+        ({"column": "x"}, "neither the outcome nor a coarse predictor"),
     ],
 )
 def test_bad_options_are_refused(options, message):
