@@ -12,6 +12,7 @@ from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
+from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
@@ -26,6 +27,7 @@ from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.competing import CompetingFit, competing_regression
+from coarse_pp.regression.cut_points import ordinal_asked, ordinal_regression
 from coarse_pp.regression.distributed.result import DistributedFit, is_dask
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
@@ -33,6 +35,7 @@ from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
 from coarse_pp.regression.hazards.problem import NO_STEPS, StepRegression
 from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.heaping import HeapedFit, heaped_regression
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
@@ -96,6 +99,7 @@ def fit(
         Under ``cox`` and ``spline_hazard`` it gives log hazard ratios, and under
         ``proportional_odds`` and ``spline_odds`` log odds ratios. These take ``strata(g)``.
         ``"cured(weibull)"`` adds a share that never has the event.
+        ``ordinal`` takes a column of ordered answers, in which ``2|3`` is a range.
         For ``labels(...)`` it is ``categorical``, and may be left out.
     method : {"nuts", "map", "mle"}
         Draw from the posterior, find its mode, or maximise the likelihood.
@@ -177,6 +181,12 @@ def fit(
     typed = {"gaps": gaps, "nondetect": nondetect, "missing": missing, "decimal": decimal}
     columns = CoarseColumns.read(coarse, formula, data, **typed)
     data = columns.table
+    if asked := ordinal_asked(family, labels):
+        numbers = {} if coarse else {"gaps": gaps, "nondetect": nondetect}
+        _refuse_options("other families", taxonomy=taxonomy, **numbers)
+        reading |= {"formulas": _own_formulas(Ordinal(), sigma, formulas), "truncation": truncation}
+        regression = ordinal_regression(asked, formula, columns, options, **reading)
+        return OrdinalFit(**_solved(regression, options))
     if response_column(formula) is not None or str(family).lower() == "categorical":
         if is_dask(data):
             raise DataError("labels(...) needs the table in memory. Pass data.compute().")

@@ -25,6 +25,7 @@ from coarse_pp.storage import (
     gaussian,
     heaped,
     mixture,
+    ordinal,
     regression,
 )
 from coarse_pp.storage.container import Arrays, Json, NotAFit, expect
@@ -34,6 +35,7 @@ from coarse_pp.storage.frames import read_frame, write_frame
 # `read(saved, arrays, shared)`, where `shared` holds the fields of `Fit`. A subclass goes first.
 KINDS = {
     "heaped": heaped,
+    "ordinal": ordinal,
     "regression": regression,
     "categorical": categorical,
     "competing": competing,

@@ -10,8 +10,10 @@ from scipy.special import logsumexp
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.competing import Competing
+from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.label_sets import read_label_sets
+from coarse_pp.formula.ordered import read_held_out
 from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.table import as_frame, select
 from coarse_pp.regression.answers.cases import Cases
@@ -48,7 +50,9 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         raise DataError("This saved fit does not name its truncation. Pass truncation= again.")
     cases = Cases.of(fit.regression, source, None, reading["date_order"])
     observed: Any
-    if isinstance(family, Univariate):
+    if isinstance(family, Ordinal):
+        kept, observed, window = read_held_out(family, dataset.formula, source, reading)
+    elif isinstance(family, Univariate):
         kind = {"counts": family.discrete, "positive": family.floor == 0}
         reading["causes"] = getattr(family, "causes", None)
         fitted = pd.DataFrame(bands) if bands else dataset.frame
