@@ -16,13 +16,14 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.families.family import Bounds, Family, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.links import LINKS
-from coarse_pp.families.panels import NODES, TOLERANCE, Axis, Integral, Panels, integrate
+from coarse_pp.families.panels import NODES, TOLERANCE, Axis, Integral, Outer, Panels, integrate
 from coarse_pp.families.truncated import LEAST_WINDOW, Truncated
 from coarse_pp.families.univariate import Univariate
 
 # So many nodes are evaluated at once, which stay in the cache. Sets that have at most so many in
 # all keep them for the next evaluation.
 NODES_IN_A_BLOCK, MOST_KEPT = 32_768, 400_000
+FEW_NODES = 4_000
 # A node with this log share of its row counts for nothing.
 NEGLIGIBLE = -32.0
 # Draws are spread evenly about a node, so theirs must lie closer than an integral's.
@@ -139,7 +140,9 @@ class Branch:
     def panels(self) -> Panels:
         """The panels that are tried first."""
         ends = self.sets.lower[self.predictor], self.sets.upper[self.predictor]
-        return self.sets.axes[self.predictor].panels(*ends)
+        axis, is_few = self.sets.axes[self.predictor], self.sets.cost <= FEW_NODES
+        # With few rows, a second round would cost more than finer panels that are kept.
+        return axis.panels(*ends).halved() if is_few and not axis.is_whole else axis.panels(*ends)
 
     @cached_property
     def _first(self) -> tuple[Indices, Paired]:
@@ -149,14 +152,19 @@ class Branch:
         owner = panels.owner.repeat(NODES)
         return owner, self.sets.at(owner, self.predictor, panels.nodes[0].ravel())
 
-    def integral(self, eta: PerParameter, leaf: Leaf, tolerance: float) -> Integral:
+    def integral(
+        self, eta: PerParameter, leaf: Leaf, tolerance: float, outer: Outer | None = None
+    ) -> Integral:
         """Integrate over the predictor, and inside that over any later ones."""
 
         def function(panels: Panels) -> Floats:
             owner, sets = self._first if panels is self.panels else self._at(panels)
-            return averaged(sets, taken(eta, self.places[owner]), leaf, tolerance)
+            own, logs = taken(eta, self.places[owner]), panels.nodes[1].ravel()
+            if outer:
+                owner, logs = outer.integral[owner], outer.log_weights[owner] + logs
+            return averaged(sets, own, leaf, tolerance, Outer(owner, logs))
 
-        return integrate(self.panels, function, len(self.places), tolerance)
+        return integrate(self.panels, function, len(self.places), tolerance, outer)
 
 
 class Nodes(NamedTuple):
@@ -167,7 +175,13 @@ class Nodes(NamedTuple):
     log_shares: Floats
 
 
-def averaged(sets: Paired, eta: PerParameter, leaf: Leaf, tolerance: float = TOLERANCE) -> Floats:
+def averaged(
+    sets: Paired,
+    eta: PerParameter,
+    leaf: Leaf,
+    tolerance: float = TOLERANCE,
+    outer: Outer | None = None,
+) -> Floats:
     """Integrate the exponential of the first row that `leaf` gives, and average its others."""
     if sets.cost == len(sets):
         return leaf(sets, eta)
@@ -176,7 +190,8 @@ def averaged(sets: Paired, eta: PerParameter, leaf: Leaf, tolerance: float = TOL
         if branch.predictor is None:
             own = leaf(branch.sets, taken(eta, branch.places))
         else:
-            integral = branch.integral(eta, leaf, tolerance)
+            within = outer and Outer(*(each[branch.places] for each in outer))
+            integral = branch.integral(eta, leaf, tolerance, within)
             own = np.vstack([integral.totals, integral.means])
         found = found if found.size else np.empty((len(own), len(sets)))
         found[:, branch.places] = own

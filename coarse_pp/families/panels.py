@@ -18,14 +18,14 @@ from coarse_pp.families.links import LINKS
 
 NODES = 32
 # A panel is split if the estimate of its error is this share of the row's integral. The estimate
-# is cautious: the true error is mostly under 1e-8, and seldom over 1e-6.
-TOLERANCE = 1e-4
+# is cautious: the true error is mostly under 1e-8.
+TOLERANCE = 1e-5
 # Only a function that is mostly rounding error, far from any estimate, reaches these.
 MOST_ROUNDS, MOST_PANELS = 40, 64
 # In spreads: how far the first half of an open interval's nodes reach, and how far inside an
 # interval the centre must lie to get panels on both of its sides.
 REACH, MARGIN = 5.0, 1.5
-# A peak may be far above a node whose log exceeds a neighbour's by more than this.
+# Where the logs at three nodes bend by more than this, the nodes do not show what lies between.
 STEEP = 4.0
 # Beyond these working values the density is taken for 0, since floats run out.
 _RANGES = {"identity": (-1e150, 1e150), "log": (-600, 150), "logit": (-600, 36)}
@@ -127,11 +127,11 @@ class Panels:
     def doubt(self, logs: Floats, mass: Floats, sums: Floats) -> Floats:
         """Return the log of each panel's likely error."""
         rough = np.fmin(np.hypot(sums[:, 1], sums[:, 2]) / sums[:, 0], 1)
-        # A second peak that is narrower than the nodes' spacing shows only in the logs.
+        # A slight peak or cliff that is narrower than the nodes' spacing shows only in the logs.
         middle, sides = logs[:, 1:-1], (logs[:, :-2], logs[:, 2:])
-        drop = middle - np.minimum(*sides)
-        is_peak = (drop > STEEP) & (middle >= np.maximum(*sides))
-        hidden = np.max(middle + drop / 2, axis=1, where=is_peak, initial=-np.inf)
+        bend = 2 * middle - sides[0] - sides[1]
+        most = np.where(middle >= np.maximum(*sides), middle + bend / 2, middle - 2)
+        hidden = np.max(most, axis=1, where=bend > STEEP, initial=-np.inf)
         return np.maximum(mass + 1.5 * np.log(rough), hidden)
 
     @np.errstate(all="ignore")
@@ -185,6 +185,19 @@ class Runs(Panels):
         return np.where(self.width > NODES, most, -np.inf)
 
 
+class Outer(NamedTuple):
+    """For each of some inner integrals, the outer one's number and the log of its weight there."""
+
+    integral: Indices
+    log_weights: Floats
+
+    def sizes(self, totals: Floats) -> Floats:
+        """Return the log that each inner integral would need, to be the greatest of its fellows."""
+        greatest = np.full(self.integral.max() + 1, -np.inf)
+        np.fmax.at(greatest, self.integral, totals + self.log_weights)
+        return greatest[self.integral] - self.log_weights
+
+
 class Integral(NamedTuple):
     """The panels that were enough, in no order.
 
@@ -211,18 +224,24 @@ class Integral(NamedTuple):
 
 @np.errstate(all="ignore")
 def integrate(
-    panels: Panels, function: Callable[[Panels], Floats], count: int, tolerance: float = TOLERANCE
+    panels: Panels,
+    function: Callable[[Panels], Floats],
+    count: int,
+    tolerance: float = TOLERANCE,
+    outer: Outer | None = None,
 ) -> Integral:
     """Integrate for `count` owners, and split the panels until their errors are slight.
 
     `function` gives its log and any further values at the nodes, shaped (1 + others, all nodes).
+    If the owners are the nodes of `outer` integrals, their errors are judged against those.
     """
     logs, mass, doubt, means = _measured(panels, function)
     for left in reversed(range(MOST_ROUNDS)):
         totals = np.full(count, -np.inf)
         np.logaddexp.at(totals, panels.owner, mass)
+        sizes = totals if outer is None else outer.sizes(totals)
         # An early total may be far too large, so every panel is judged again in each round.
-        is_split = doubt > totals[panels.owner] + np.log(tolerance)
+        is_split = doubt > sizes[panels.owner] + np.log(tolerance)
         if is_split.any():
             is_split &= np.bincount(panels.owner)[panels.owner] < MOST_PANELS
         if not (left and is_split.any()):

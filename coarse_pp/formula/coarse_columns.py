@@ -67,6 +67,8 @@ class CoarseColumns:
 
     def restored(self, frame: pd.DataFrame, source: Any) -> pd.DataFrame:
         """Put back into some columns of `table` those of `source` that the intervals came from."""
+        if not self.readings:
+            return frame
         names = [name for each in self.readings for name in each.columns]
         names += [c for each in self.readings if isinstance(c := each.options["nondetect"], str)]
         kept = frame.drop(columns=[each.name for each in self.readings], errors="ignore")

@@ -18,7 +18,7 @@ from coarse_pp.families.links import LINKS
 from coarse_pp.families.panels import Axis
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.design import Design, Recipe
-from coarse_pp.formula.factors import evaluate_factor
+from coarse_pp.formula.factors import Factor, evaluate_factor
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import Table, column_names, select
 from coarse_pp.formula.transforms import Evaluator, columns_of, stateful_calls
@@ -178,7 +178,7 @@ class Functions:
         self.names, self.size = names, len(frame)
         # A function is a product of named columns of factors, each as some recipe evaluates it.
         self.products: dict[tuple[str, ...], int] = {}
-        self.factors: dict[Expression, Recipe] = {}
+        self.factors: dict[Expression, tuple[Recipe, Factor]] = {}
         table = Table.of(select(frame, [*names, *(n for each in recipes for n in each.columns)]))
         self.moving = [self._split(recipe, table) for recipe in recipes]
         read = columns_of(*self.factors)
@@ -188,9 +188,10 @@ class Functions:
     def _split(self, recipe: Recipe, table: Table) -> list[Moving]:
         if not (own := [each for each in recipe.factors if {*columns_of(each)} & {*self.names}]):
             return []
-        self.factors |= dict.fromkeys(own, recipe)
         evaluator = Evaluator(table, recipe.state, is_training=False)
-        coarse = {name for each in own for name in _named_columns(each, evaluator, recipe)}
+        coded = {each: evaluate_factor(each, evaluator, recipe.levels) for each in own}
+        self.factors |= {factor: (recipe, each) for factor, each in coded.items()}
+        coarse = {name for each in coded.values() for name in _named_columns(each)}
         found: dict[int, dict[int, Floats]] = {}
         for at, (_, parts) in enumerate(recipe.products(evaluator)):
             if key := tuple(sorted(c.names[i] for c, i in parts if c.names[i] in coarse)):
@@ -229,12 +230,18 @@ class Functions:
         columns: dict[str, Any] = dict(zip(self.names, values, strict=True))
         columns |= {name: each.iloc[rows].set_axis(labels) for name, each in self.inputs.items()}
         table, named = Table(columns, labels), dict[str, Floats]()
-        for factor, recipe in self.factors.items():
-            named |= _named_columns(factor, _Lenient(table, recipe.state, False), recipe)
+        for factor, (recipe, coded) in self.factors.items():
+            evaluator = _Lenient(table, recipe.state, is_training=False)
+            if factor.source not in recipe.levels:
+                named |= _named_columns(evaluate_factor(factor, evaluator, {}))
+                continue
+            # A comparison is a factor, whose coding is slow to find and already known.
+            is_level = evaluator.numbers(factor.tree)[:, None] == recipe.levels[factor.source]
+            for coding in filter(None, [coded.full, coded.reduced]):
+                named |= zip(coding.names, map(is_level.dot, coding.columns), strict=True)
         return np.array([prod(map(named.get, each)) for each in self.products], float)  # type: ignore[arg-type]
 
 
-def _named_columns(factor: Expression, evaluator: Evaluator, recipe: Recipe) -> dict[str, Floats]:
-    coded = evaluate_factor(factor, evaluator, recipe.levels)
+def _named_columns(coded: Factor) -> dict[str, Floats]:
     codings = filter(None, [coded.full, coded.reduced])
     return {name: each.column(at) for each in codings for at, name in enumerate(each.names)}

@@ -22,6 +22,8 @@ from coarse_pp.regression.likelihood import Likelihood, likelihood_of
 from coarse_pp.results.draws import Draws, blocks
 
 ALL = slice(None)
+# A weight at which a row counts for nothing, but keeps its place in groups and clusters.
+UNMEASURED = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,14 @@ class Regression:
     def at_stand_ins(self) -> "Regression":
         """The model of the outcome alone, as if the stand-ins were the predictors' values."""
         return Regression(self.family, replace(self.dataset, coarse=[]))
+
+    @property
+    def where_measured(self) -> "Regression":
+        """The model of the outcome alone, in the rows whose predictors are all exact."""
+        dataset = self.dataset
+        is_exact = np.all([each.sets.is_exact for each in dataset.coarse], axis=0)
+        weights = np.where(is_exact, dataset.weights, UNMEASURED)
+        return Regression(self.family, replace(dataset, coarse=[], weights=weights))
 
     @cached_property
     def every_predictor(self) -> list[Predictor]:
@@ -243,11 +253,15 @@ class Regression:
 
     def weighted_scores(self, values: Floats) -> Floats:
         """Return the slopes of each row's weighted log mass in the parameters' working values."""
-        eta = [each[0] for each in self.every_eta(Draws(values[None], []))]
-        slopes = self.likelihood.rows(eta)[1:] * self.dataset.weights
-        found = np.zeros((slopes.shape[1], len(values)))
-        for each, slope in zip(self.loadings, slopes, strict=True):
-            found[:, each.places] += each.matrix * slope[:, None]
+        return self.scores(Draws(values[None], [])) * self.dataset.weights[:, None]
+
+    def scores(self, draw: Draws, rows: Rows = ALL) -> Floats:
+        """Return the slopes of one person's log mass in each row, shaped (rows, parameters)."""
+        eta = [each[0] for each in self.every_eta(draw, rows)]
+        slopes = self.likelihood.take(rows).rows(eta)[1:]
+        found = np.zeros((slopes.shape[1], draw.values.shape[1]), order="F")
+        for (places, matrix, *_), slope in zip(self.loadings, slopes, strict=True):
+            found[:, places] += (matrix if len(matrix) == 1 else matrix[rows]) * slope[:, None]
         return found
 
     def tiled(self, draws: Draws, rows: Indices) -> tuple[Likelihood, list[Floats]]:

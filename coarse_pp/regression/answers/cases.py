@@ -104,6 +104,11 @@ class Cases:
         """Marks the rows that have a predictor which is known only to an interval."""
         return self.coarse.sets.depths > 0 if self.coarse else np.zeros(len(self.places), bool)
 
+    @property
+    def members(self) -> int:
+        """About how many exact rows stand for these."""
+        return int(self.coarse.sets.cost) if self.coarse else len(self.places)
+
     def every_eta(self, draws: Draws) -> list[Floats]:
         """Return the predictors at the stand-ins, and then those that the `coarse` family adds."""
         eta, coarse = self.regression.eta(draws, designs=self.designs), self.coarse

@@ -1,16 +1,16 @@
 """Values for the coarse predictors of fitted rows, given all that each row shows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
-from coarse_pp.families.joint import nodes_of
+from coarse_pp.families.joint import nodes_of, taken
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import Draws, blocks, people
+from coarse_pp.results.draws import Draws, blocks, generator, people
 
 CELLS = 20_000
 
@@ -46,28 +46,38 @@ def drawn_values(
     return found
 
 
-def eta_given(regression: Regression, draws: Draws, rows: Rows, values: Floats) -> list[Floats]:
-    """Return the outcome's linear predictors where the coarse ones have these values."""
-    if not len(values):
+def eta_given(
+    regression: Regression, draws: Draws, rows: Rows, values: Floats | None = None
+) -> list[Floats]:
+    """Return the outcome's linear predictors at these values of the coarse ones, or drawn ones."""
+    if not regression.joining:
         return regression.eta(draws, rows)
     likelihood: Any = regression.likelihood
     eta, sets = regression.every_eta(draws, rows), likelihood.sets
+    if values is None:
+        every = np.arange(len(draws.values))
+        values = drawn_values(regression, draws, every, sets.rows[rows], generator(0))
     places = np.tile(sets.rows[rows], len(draws.values))
     moves = sets.changes(places, values.reshape(len(values), -1))
     moved = likelihood.family.moved_by(moves.reshape(len(moves), *values.shape[1:]), eta)
     return moved[: len(regression.predictors)]
 
 
-def weighted_rows(
-    regression: Regression, draw: Draws, rows: Rows
-) -> Iterator[tuple[Indices, list[Floats], Floats]]:
-    """Yield exact rows that stand for these: their owners among them, predictors and shares."""
-    eta, own = regression.every_eta(draw, rows), regression.likelihood.take(rows)
+def mean_over_values(
+    regression: Regression,
+    draw: Draws,
+    rows: Rows,
+    function: Callable[[list[Floats], Rows], Floats],
+) -> Floats:
+    """Average over any coarse predictors some columns, a `function` of `eta` and of fitted rows."""
     if not regression.joining:
-        yield np.arange(len(own.weights)), eta, np.ones(len(own.weights))
-        return
-    joint: Any = own.family
-    first = [each[0] for each in eta]
-    for owner, exact, logs in nodes_of(joint.seen(own.sets), first, joint.exact_rows):
-        taken = [each if each.shape[1] == 1 else each[:, owner] for each in eta]
-        yield owner, joint.moved(exact, taken)[: len(regression.predictors)], np.exp(logs)
+        return function(regression.eta(draw, rows), rows)
+    joint: Any = regression.likelihood.family
+    sets, eta = regression.likelihood.sets[rows], [e[0] for e in regression.every_eta(draw, rows)]
+    found = np.zeros(0)
+    for owner, exact, logs in nodes_of(joint.seen(sets), eta, joint.exact_rows):
+        moved = joint.moved(exact, taken(eta, owner))[: len(regression.predictors)]
+        columns = function([each[None] for each in moved], exact.rows)
+        found = found if found.size else np.zeros((len(sets), columns.shape[1]))
+        np.add.at(found, owner, np.nan_to_num(columns) * np.exp(logs)[:, None])
+    return found

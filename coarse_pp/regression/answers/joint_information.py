@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
 from coarse_pp.families.joint import averaged, nodes_of, taken
 from coarse_pp.regression.answers.group_information import covariance
@@ -20,13 +21,14 @@ ROWS = 2_000
 LEAST_LOG_SHARE = -12.0
 
 
-def joint_variances(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats] | None) -> list:
-    """Return each parameter's variance with these data and with exact data, unless it has groups.
+@np.errstate(all="ignore")
+def jointly_lost(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats] | None) -> pd.Series:
+    """Return the share of each parameter's information that is lost. With groups it is NaN.
 
     `missing` gives the information that the outcome's sets hide, where the predictors are exact.
     """
     if fit.dataset.groups:
-        return [pd.Series(dtype=float)] * 2
+        return pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
     regression, table = merged(fit.regression), fit.uncertainty.table
     if len(regression.dataset.weights) > 2 * ROWS:
         regression = sample_of(regression, ROWS, 2 * ROWS)
@@ -50,8 +52,16 @@ def joint_variances(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats
             joint.chain(nodes, inner.swapaxes(0, 1))
             hidden += inner
         np.add.at(exact.T, owner, (hidden * shares).T)
-    matrix = likelihood.parameters.matrix
-    return [
-        pd.Series(np.sum(matrix @ covariance(total) * matrix, axis=1), table.index)
-        for total in (likelihood.summed(each, every) for each in (observed, exact))
-    ]
+    matrix = likelihood.parameters.matrix[table["free"]]
+    now, ideal = (
+        np.sum(matrix @ covariance(likelihood.summed(each, every)) * matrix, axis=1)
+        for each in (observed, exact)
+    )
+    return pd.Series(1 - ideal / now, fit.uncertainty.free, name="information_lost").clip(0, 1)
+
+
+def hidden_by_labels(fit: FormulaFit, law: Law) -> Floats:
+    """Return the information that sets of labels hide. Any exact label has the same curvature."""
+    sets, every = fit.dataset.observed, range(len(law.values))
+    firsts = LabelSets.from_mask(np.eye(1, len(sets.labels), dtype=bool).repeat(len(sets), axis=0))
+    return np.subtract(*([*fit.family.bends(each, law.values, every)] for each in (sets, firsts)))
