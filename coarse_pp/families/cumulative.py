@@ -1,12 +1,13 @@
 """Ordinal answers: a hidden number, and the cut points that part its range into levels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.levels import Level, checked_levels
@@ -14,15 +15,32 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import choice, listing, refuse_rows
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.univariate import Univariate
-from coarse_pp.kernels.cuts import cut_ends, cut_slopes
+from coarse_pp.kernels.cuts import cut_ends, cut_slopes, standardise
 from coarse_pp.ops.interval import IntervalLogp
 
-# Each link's distribution of the hidden number, and its standard deviation against the logistic's.
+
+class Noise(NamedTuple):
+    """The standard distribution of the hidden number.
+
+    Attributes
+    ----------
+    slope : callable
+        Gives the slope of its log density.
+    unit : float
+        Its standard deviation, as a share of the logistic's.
+    """
+
+    op: IntervalLogp
+    slope: Callable[[Floats], Floats]
+    unit: float
+
+
 NOISES = {
-    "logit": (IntervalLogp("logistic"), 1.0),
-    "probit": (IntervalLogp("normal"), 0.55),
-    "cloglog": (IntervalLogp("extreme_value"), 0.7),
+    "logit": Noise(IntervalLogp("logistic"), lambda z: np.tanh(z * -0.5), 1.0),
+    "probit": Noise(IntervalLogp("normal"), np.negative, 0.55),
+    "cloglog": Noise(IntervalLogp("extreme_value"), lambda z: -np.expm1(z.clip(max=700)), 0.7),
 }
+_ONE, _BOTH_WAYS = np.ones(1), np.array([[1.0], [-1.0]])
 # The standard deviation of the default prior of a level's log width.
 WIDTH_SPREAD = 1.5
 # A search that ends with a probability this small was taking it to 0.
@@ -131,7 +149,7 @@ class Ordinal(Univariate):
     @property
     def op(self) -> IntervalLogp:
         """The op of the hidden number."""
-        return NOISES[self.link][0]
+        return NOISES[self.link].op
 
     @property
     def has_mass(self) -> Mask:
@@ -148,81 +166,72 @@ class Ordinal(Univariate):
 
     def edges(self, values: PerParameter) -> Floats:
         """Return the ends of the levels on the hidden scale, along a first axis."""
-        own = np.broadcast_arrays(*values[1 : 1 + self._weights.shape[1]]) or np.empty((0, 1))
-        return (np.tensordot(self._weights, own, 1).T + self._open).T
+        own = values[1 : 1 + self._weights.shape[1]]
+        is_ragged = len({np.shape(each) for each in own}) > 1
+        stacked = np.array(np.broadcast_arrays(*own) if is_ragged else own or np.empty((0, 1)))
+        return (stacked.T @ self._weights.T + self._open).T
 
     def sigma(self, values: PerParameter) -> Any:
         """Return the scale of the hidden number."""
-        return values[-1] if self.has_sigma else np.ones(1)
+        return values[-1] if self.has_sigma else _ONE
 
-    @np.errstate(all="ignore")
     def masses(self, sets: Bounds, values: PerParameter) -> Floats:
         """Take the hidden number's mass between each row's two cuts."""
-        (lower, upper), mu, sigma = self._ends(sets, values), values[0], self.sigma(values)
-        logs, in_mu, in_sigma, _ = self.op.evaluate(lower, upper, mu, sigma)
-        # Moving both ends is moving mu, and stretching both is changing sigma.
-        in_upper = ((lower - mu) * in_mu - sigma * in_sigma) / (upper - lower)
-        in_upper = np.where(lower == -np.inf, -in_mu, in_upper)
-        rows = np.empty((1 + len(self.parameters), len(logs)))
-        rows[0], rows[-1] = logs, in_sigma
-        rows[1] = in_mu
-        self._spread(sets, -in_mu - in_upper, in_upper, rows[2:])
+        places, _, slopes, found = self._terms(sets, values)
+        rows = np.empty((1 + len(values), found.shape[1]))
+        rows[-1], rows[:2] = found[2], found[:2]
+        if self.has_sigma:
+            slopes /= values[-1]
+        cut_slopes(places, self._weights, slopes, rows[2 : len(rows) - self.has_sigma])
         return rows
 
     def bends(self, sets: Bounds, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield exact second derivatives, from those in each row's two ends."""
         values = self.natural(eta)
-        sigma, count = self.sigma(values), self._weights.shape[1]
-        with np.errstate(all="ignore"):
-            ends = (self._ends(sets, values) - values[0]) / sigma
-            _, *slopes, bend_a, bend_b, tie = self.op.in_ends(*ends)
-        ends[np.isinf(ends)] = 0
-        is_width = [each.link == "log" for each in self.parameters[1 : 1 + count]]
-        stretches = [own if is_log else 1.0 for own, is_log in zip(values[1:], is_width)]  # noqa: B905
+        places, ends, slopes, _ = self._terms(sets, values)
+        tie, count = -slopes[0] * slopes[1], self._weights.shape[1]
+        bends = slopes * (slopes[0] + slopes[1] - NOISES[self.link].slope(ends))
+        # How far each parameter's predictor moves a standardised end that it moves at all.
+        scale, is_width = 1 / self.sigma(values), [each.is_nuisance for each in self.parameters]
+        rates = [-scale, *(scale * values[at] ** is_width[at] for at in range(1, count + 1))]
 
-        def chained(in_a: Floats, in_b: Floats) -> Floats:
-            """Turn slopes in the standardised ends into slopes in the predictors."""
-            found = np.empty((len(values), len(in_a)))
-            found[0] = -in_a - in_b
-            self._spread(sets, in_a, in_b, found[1:])
-            for row, stretch in zip(found[1:], stretches, strict=False):
-                row *= stretch
+        def chained(in_ends: Floats) -> Floats:
+            found = np.empty((len(values), in_ends.shape[1]))
+            np.add(*in_ends, out=found[0])
+            cut_slopes(places, self._weights, in_ends, found[1 : count + 1])
+            for row, rate in zip(found, rates, strict=False):
+                row *= rate
             if self.has_sigma:
-                found[:-1] /= sigma
-                found[-1] = -ends[0] * in_a - ends[1] * in_b
+                found[-1] = -np.sum(ends * in_ends, axis=0)
             return found
 
-        own = chained(*slopes)
+        own = cache(lambda: chained(slopes))
         for at in moving:
             if at == 0:
-                of_a = of_b = -1 / sigma
-            elif at <= count:
-                places = np.clip([sets.lower, sets.upper + 1], 0, len(self.levels)).astype(np.intp)
-                of_a, of_b = self._weights[:, at - 1].take(places) * (stretches[at - 1] / sigma)
+                found = chained(bends * scale)
             else:
-                of_a, of_b = -ends
-            pull = tie * (of_b - of_a)
-            found = chained(pull - bend_a * of_a, -pull - bend_b * of_b)
+                moves = -ends if at > count else self._weights[:, at - 1].take(places) * rates[at]
+                found = chained(_BOTH_WAYS * (tie * (moves[1] - moves[0])) - bends * moves)
             if at > count:
-                found -= own
+                found -= own()
             elif self.has_sigma:
-                found[-1] -= own[at]
-            if 0 < at <= count and is_width[at - 1]:
-                found[at] += own[at]
+                found[-1] -= own()[at]
+            if is_width[at]:
+                found[at] += own()[at]
             yield found
 
-    def _ends(self, sets: Bounds, values: PerParameter) -> Floats:
-        edges, ends = (
-            self.edges(values).reshape(len(self._open), -1),
-            np.empty((2, len(sets.lower))),
-        )
+    def _terms(self, sets: Bounds, values: PerParameter) -> tuple[NDArray, Floats, Floats, Floats]:
+        """Return each row's edges, its standardised ends, the slopes in those, and its mass."""
+        edges, size = self.edges(values).reshape(len(self._open), -1), (2, len(sets.lower))
         if self.has_barrier:  # Cuts that are out of order allow no answer.
             edges[:, np.any(edges[1:] < edges[:-1], axis=0)] = 0
-        cut_ends(*_flat(sets), np.ascontiguousarray(edges), ends)
-        return ends
-
-    def _spread(self, sets: Bounds, in_lower: Floats, in_upper: Floats, out: Floats) -> None:
-        cut_slopes(*_flat(sets), self._weights, in_lower, in_upper, out[: self._weights.shape[1]])
+        given = sets.lower, sets.upper, edges, values[0], self.sigma(values)
+        lower, upper, edges, mu, sigma = (np.ascontiguousarray(each, float) for each in given)
+        places, ends, slopes = np.empty(size, np.uint8), np.empty(size), np.empty(size)
+        cut_ends(lower, upper, edges, places, ends)
+        found = self.op.evaluate(ends[0], ends[1], mu, sigma)
+        standardise(ends, mu, sigma, found, slopes)
+        return places, ends, slopes, found
 
     def chances(self, first: Any, last: Any, values: PerParameter) -> Floats:
         """Return the probabilities of some runs of levels, on a last axis. The values broadcast."""
@@ -303,14 +312,6 @@ def smoothed_counts(sets: Bounds, weights: Floats, size: int) -> Floats:
     return steps.cumsum()[:-1].clip(0) + 0.5
 
 
-def _flat(sets: Bounds) -> list[Floats]:
-    # Read-only, so that one compiled kernel serves every caller.
-    found = [np.ascontiguousarray(each, float).view() for each in (sets.lower, sets.upper)]
-    for each in found:
-        each.flags.writeable = False
-    return found
-
-
 def _cut_name(below: Level, above: Level) -> str:
     return f"cut[{str(below).rpartition('|')[2]}|{str(above).partition('|')[0]}]"
 
@@ -348,7 +349,7 @@ class _Shares(Guess):
             np.log(v) if each.link == "log" else v for each, v in zip(own, values, strict=True)
         ]
         self.levels = [location, *working, *[0.0] * family.has_sigma]
-        self.unit, self.family = NOISES[family.link][1], family
+        self.unit, self.family = NOISES[family.link].unit, family
 
     def moves(self) -> list[PerParameter]:
         return []
