@@ -15,7 +15,6 @@ from coarse_pp.results.uncertainty import Uncertainty
 SD_SCORES = np.linspace(-3, 3, 9)
 # Rows times draws that are integrated together.
 CELLS = 20_000
-_STEP = 1e-3
 
 
 def effect_estimates(regression: Regression, values: Floats) -> Floats:
@@ -43,7 +42,6 @@ def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats) 
     """
     rng, scores = np.random.default_rng([0, 1]), normal_scores(sds)
     size, found = hierarchy.likelihood.size, np.zeros((len(points), hierarchy.bases[0].shape[0]))
-    steps = _STEP * np.linalg.norm(mode.covariance_root(), axis=1)[:size]
     moves = (points - mode.point)[:, :size]
     trend = np.linalg.lstsq(scores[:, None], moves)[0][0]
     if hierarchy.start.regression.limited:
@@ -55,11 +53,11 @@ def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats) 
         centre = mode.point[:size] + shift
         groups = Groups.at(hierarchy, centre, sd)
         mean, spread = groups.integrate()[1]
-        slopes = np.empty((2, size, len(mean)))
-        for at, step in enumerate(np.diag(steps)):
-            moved, stretched = Groups.at(hierarchy, centre + step, sd).integrate()[1]
-            slopes[:, at] = moved - mean, np.log(stretched / spread)
-        drift, widening = (moves[chosen] - shift) / steps @ slopes
+        # The slope of a mean given the data is its covariance with the scores.
+        gaps, weights = groups.rule[0] - mean, groups.rule[1]
+        moments = weights * np.array([gaps, ((gaps / spread) ** 2 - 1) / 2])
+        slopes = np.einsum("mng,ngc->mcg", moments, groups.scores()[..., :size])
+        drift, widening = (moves[chosen] - shift) @ slopes
         noise = groups.quantiles(shares(rng, drift.shape)) - mean
         found[chosen] = sd * (mean + drift + noise * np.exp(widening.clip(-1, 1)))
     return found[..., None]
