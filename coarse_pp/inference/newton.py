@@ -93,7 +93,7 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
     return Mode(point, value, precision, False)
 
 
-def follow(target: Target, mode: Mode, steps: int = 8) -> Floats:
+def follow(target: Target, mode: Mode, steps: int = 8, tolerance: float = 0) -> Floats:
     """Climb from the mode of a similar target, by its curvature, which saves the Hessians."""
     point, root = mode.point, mode.covariance_root()
     best, height = point, -np.inf
@@ -103,7 +103,7 @@ def follow(target: Target, mode: Mode, steps: int = 8) -> Floats:
             return best
         step = root @ (root.T @ gradient)
         best, height, point = point, value, point + step
-        if gradient @ step < 1e-13 * abs(value):
+        if gradient @ step < max(1e-13 * abs(value), tolerance):
             return point
     return best
 

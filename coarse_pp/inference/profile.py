@@ -251,7 +251,7 @@ class _Walk:
         # The added curvature keeps the first steps from throwing a coordinate far towards a limit.
         curvature = last.precision + np.diag(~self.regular) - spring.hessian(start)
         guess = Mode(start, np.nan, curvature, False)
-        found = maximise(pulled, follow(pulled, guess, 3), 30, TOLERANCE)
+        found = maximise(pulled, follow(pulled, guess, 3, 30 * TOLERANCE), 30, TOLERANCE)
         drop = self.mode.value - (found.value - spring(found.point)[0])
         if not (found.converged and np.isfinite(drop)):
             return None
