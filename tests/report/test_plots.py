@@ -89,7 +89,7 @@ def test_a_plot_returns_its_axis_and_changes_no_setting(request, name):
     fit = request.getfixturevalue(special.get(name, "income"))
     settings, ax = dict(matplotlib.rcParams.copy()), axis()
     arguments = {"effect": ["gender"], "density": [r"gender[T.Female]"]}
-    arguments["label_probabilities"] = ["statusquo"]
+    arguments |= {"label_probabilities": ["statusquo"], "coarsening_sensitivity": ["age"]}
     assert getattr(cp.plots, name)(fit, *arguments.get(name, []), ax=ax) is ax
     ax.figure.draw_without_rendering()
     assert ax.has_data()
