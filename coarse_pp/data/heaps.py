@@ -92,14 +92,13 @@ class Grids(NamedTuple):
 class Readings(NamedTuple):
     """The intervals that rows may stand for, one row's after another's.
 
-    Each has its row and the position of its step. `starts` has where each row's begin, and the end.
+    Each has its row and the position of its step.
     """
 
     lower: Floats
     upper: Floats
     rows: Indices
     steps: Indices
-    starts: Indices
 
 
 class Heaps(Intervals):
@@ -141,18 +140,27 @@ class Heaps(Intervals):
         """What was reported in each observed row."""
         return self.least
 
-    def windows(self, limits: Intervals, labels: Any = None, is_closed: bool = False) -> "Heaps":
+    def windows(self, limits: Intervals, labels: Any = None) -> "Heaps":
         """Return the truncation windows of these reports, and refuse a report outside its own.
 
-        A continuous window is (low, high], unless it `is_closed` or some report is at its low end.
+        A continuous window is (low, high], unless some report is at its low end.
         """
         grids, lower, upper = self.grids, limits.lower, limits.upper
-        slack = grids.slack(self.reports)
+        closed = Heaps(limits, grids, lower, upper)
         why = "the report lies outside the truncation window, so it could not have been observed"
-        refuse_rows((self.reports < lower - slack) | (self.reports > upper + slack), why, labels)
-        if grids.counts or is_closed or np.any(self.reports <= lower + slack):
-            return Heaps(limits, grids, lower, upper)
-        return Heaps(limits, grids, lower + 2 * grids.slack(lower), upper)
+        refuse_rows(~closed.admit(self.reports), why, labels)
+        opened = Heaps(limits, grids, lower + 2 * grids.slack(lower), upper)
+        return opened if opened.admit(self.reports).all() else closed
+
+    def closed_like(self, fitted: Any) -> "Heaps":
+        """Let these windows hold their low ends, if the `fitted` ones do."""
+        is_closed = fitted is not None and np.array_equal(fitted.least, fitted.lower)
+        return Heaps(self, self.grids, self.lower, self.upper) if is_closed else self
+
+    def admit(self, reports: Floats) -> Mask:
+        """Mark the rows whose range holds the given report."""
+        slack = self.grids.slack(reports)
+        return (self.least <= reports + slack) & (reports - slack <= self.greatest)
 
     def finest(self) -> Intervals:
         """Return the sets that the reports would be, had all used the finest step."""
@@ -167,15 +175,19 @@ class Heaps(Intervals):
     def readings(self) -> Readings:
         """The intervals of the steps that apply, laid flat."""
         lower, upper, applies = self.behind()
-        rows, steps = map(np.ascontiguousarray, np.nonzero(applies.T))
-        starts = np.append(0, np.cumsum(applies.sum(axis=0)))
-        return Readings(lower[steps, rows], upper[steps, rows], rows, steps, starts)
+        rows, steps = np.divmod(np.flatnonzero(applies.T), len(applies))
+        places = steps * len(self) + rows
+        return Readings(lower.take(places), upper.take(places), rows, steps)
+
+    @cached_property
+    def patterns(self) -> Indices:
+        """The steps that apply to each row, as the bits of a number."""
+        return sum(applies.astype(np.uint8) << at for at, applies in enumerate(self.behind()[2]))
 
     def rough_shares(self, weights: Floats) -> Floats:
         """Estimate the share of each step, as if the true values were spread evenly."""
         size, spacings = len(self.grids.steps), self.grids.spacings
-        codes = np.add.reduceat(1 << self.readings.steps, self.readings.starts[:-1])
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(self.patterns, weights)
         (seen,) = np.nonzero(totals)
         masses = (seen >> np.arange(size)[:, None] & 1) * np.where(spacings, spacings, 1)[:, None]
         shares = np.full(size, 1 / size)

@@ -34,8 +34,8 @@ KEPT = (
     *("may_never_fail", "proportional", "time_parameter", "why_flat"),
 )
 MEANING = (
-    "Each row share[...] is the share of people who round to that step. "
-    "The other rows describe the true values."
+    "A row such as {} is the share of people who round to that step. "
+    "All other rows describe the true values."
 )
 # The least share that a search starts from.
 LEAST_START = 0.01
@@ -125,9 +125,9 @@ class Heaped(Extended):
             slopes[at, self.order[max(at + 1, self.stated) :]] = falls[at]
         return np.log(self.shares(list(added))), slopes, added
 
-    def _in_readings(self, sets: Heaps, values: PerParameter) -> tuple[Bounds, list[Any]]:
+    def in_readings(self, sets: Heaps, values: PerParameter) -> tuple[Bounds, list[Any]]:
         """Return the intervals that the rows may stand for, and the base's values in each."""
-        lower, upper, rows, *_ = sets.readings
+        lower, upper, rows, _ = sets.readings
         own = [each[rows] if np.size(each) > 1 else each for each in self.of_base(values)]
         return Bounds(lower, upper), own
 
@@ -136,23 +136,29 @@ class Heaped(Extended):
         if not isinstance(sets, Heaps):
             own = self.base.masses(sets, self.of_base(values))
             return np.vstack([own, np.zeros((len(self.order) - 1, own.shape[1]))])
-        own = np.ascontiguousarray(self.base.masses(*self._in_readings(sets, values)))
-        return mix(own, sets.readings.steps, sets.readings.starts, *self._log_shares(values)[:2])[0]
+        own = np.ascontiguousarray(self.base.masses(*self.in_readings(sets, values)))
+        return mix(own, sets.readings.rows, sets.readings.steps, *self._log_shares(values)[:2])[0]
 
     def bends(self, sets: Any, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield the base family's, mixed by each step's chance given the report."""
         if not isinstance(sets, Heaps):
             yield from super().bends(sets, eta, moving)
             return
-        (bounds, own_eta), moving = self._in_readings(sets, eta), list(moving)
-        log_shares, slopes, added = self._log_shares(self.natural(eta))
-        slopes *= (added * (1 - added))[:, None]
-        own, places = np.ascontiguousarray(self.base.rows(bounds, own_eta)), sets.readings[3:]
-        means, chances = mix(own, *places, log_shares, slopes)
+        (bounds, own_eta), moving = self.in_readings(sets, eta), list(moving)
+        log_shares, of_shares, added = self._log_shares(self.natural(eta))
+        of_shares *= (added * (1 - added))[:, None]
+        own, (*_, rows, steps) = (
+            np.ascontiguousarray(self.base.rows(bounds, own_eta)),
+            sets.readings,
+        )
+        means, chances = mix(own, rows, steps, log_shares, of_shares)
+        slopes = np.vstack([own[1:], of_shares[:, steps, rows if added.shape[1] > 1 else 0]])
         of_base = self.base.bends(bounds, own_eta, [at for at in moving if at < len(own_eta)])
         for at in moving:
-            bends = np.ascontiguousarray(next(of_base) if at < len(own_eta) else own[:0])
-            yield bend(own[1:], bends, *places, slopes, chances, means[1:], at)
+            # A free logit's slope is 1 - v or -v, and either falls at the rate v (1 - v).
+            size = np.abs(slopes[at, None])
+            bends = next(of_base) if at < len(own_eta) else size * (size - 1)
+            yield bend(slopes, np.ascontiguousarray(bends), rows, chances, means[1:], at)
 
     def layers(self, sets: Any, values: PerParameter) -> Layers:
         """Give each step a layer."""
@@ -180,8 +186,7 @@ class Heaped(Extended):
 
     def kinds(self, sets: Any) -> list[Mask]:
         """Sort the rows by the coarsest step that could have given them."""
-        coarsest = sets.readings.steps[sets.readings.starts[1:] - 1]
-        return [coarsest == step for step in range(len(self.order))]
+        return [sets.patterns >> step == 1 for step in range(len(self.order))]
 
     def refuse_impossible(self, sets: Intervals, outcome: str, labels: Any) -> None:
         """Refuse what the base family does."""

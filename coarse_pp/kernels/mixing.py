@@ -1,7 +1,8 @@
 """Each row as a mixture of a few intervals: its log mass and derivatives, from theirs.
 
-The intervals lie flat, and those of a row run from its entry of `starts` to the next. Each belongs
-to one of the `components`. Arrays of the components' shares end in an axis of rows, or of length 1.
+The intervals lie flat, each with its entry of `rows`, which rise, and of `components`. Arrays of
+the components' shares end in an axis of rows, or of length 1. No loop runs over a row's intervals,
+since the processor could not predict its end.
 """
 
 import math
@@ -9,75 +10,77 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from coarse_pp.kernels.jit import kernel
+from coarse_pp.kernels.jit import helper, kernel
+from coarse_pp.kernels.special import exp_and_expm1, log
+
+
+@helper
+def _spread(shares: NDArray, rows: NDArray, components: NDArray, out: NDArray) -> NDArray:
+    """Give each interval its entry of an array shaped (components, rows or 1)."""
+    stride = np.uintp(shares.shape[1] > 1)
+    for at in range(len(rows)):
+        out[at] = shares[np.uintp(components[at]), stride * np.uintp(rows[at])]
+    return out
+
+
+@helper
+def _add(out: NDArray, rows: NDArray, weights: NDArray, values: NDArray) -> None:
+    """Add weighted values to their rows. An impossible interval has no weight, and may have NaN."""
+    for at in range(len(rows)):
+        term = weights[at] * values[at]
+        out[np.uintp(rows[at])] += term if weights[at] != 0 else 0.0
 
 
 @kernel()
 def mix(
-    own: NDArray, components: NDArray, starts: NDArray, log_shares: NDArray, share_slopes: NDArray
+    own: NDArray, rows: NDArray, components: NDArray, log_shares: NDArray, share_slopes: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Return the rows' log masses and slopes, and the chance of each interval given its row.
 
     `own` has the intervals' log masses and slopes. `share_slopes` has those of the log shares in
     further parameters, shaped (parameters, components, rows or 1).
     """
-    size, further = len(own), len(share_slopes)
-    rows, chances = np.zeros((size + further, len(starts) - 1)), np.zeros(own.shape[1])
-    for row in range(len(starts) - 1):
-        first, end = starts[row], starts[row + 1]
-        column = row if log_shares.shape[1] > 1 else 0
-        top, total = -math.inf, 0.0
-        for at in range(first, end):
-            chances[at] = own[0, at] + log_shares[components[at], column]
-            top = top if chances[at] <= top or math.isnan(top) else chances[at]
-        for at in range(first, end):
-            chances[at] = 1.0 if chances[at] == top else math.exp(chances[at] - top)
-            total += chances[at]
-        rows[0, row] = top if total == 1 else top + math.log(total)
-        for at in range(first, end):
-            chances[at] /= total
-            if chances[at] > 0:  # An impossible interval may have no slopes.
-                for j in range(1, size):
-                    rows[j, row] += chances[at] * own[j, at]
-                for j in range(further):
-                    rows[size + j, row] += chances[at] * share_slopes[j, components[at], column]
-    return rows, chances
+    size, count = len(rows), rows[-1] + 1 if len(rows) else 0
+    found, totals = np.zeros((len(own) + len(share_slopes), count)), np.zeros(count)
+    tops, spare = np.full(count, -math.inf), np.empty(size)
+    chances = _spread(log_shares, rows, components, np.empty(size))
+    for at in range(size):
+        chances[at] += own[0, at]
+        row = np.uintp(rows[at])
+        tops[row] = chances[at] if chances[at] > tops[row] else tops[row]
+    for at in range(size):
+        chances[at] -= tops[np.uintp(rows[at])]
+    for at in range(size):
+        chances[at] = exp_and_expm1(chances[at])[0]
+    for at in range(size):
+        totals[np.uintp(rows[at])] += chances[at]
+    for row in range(count):
+        total = max(totals[row], 1.0)
+        found[0, row], totals[row] = tops[row] + log(total), 1 / total
+    for at in range(size):
+        chances[at] *= totals[np.uintp(rows[at])]
+    for j in range(1, len(own)):
+        _add(found[j], rows, chances, own[j])
+    for j in range(len(share_slopes)):
+        _add(found[len(own) + j], rows, chances, _spread(share_slopes[j], rows, components, spare))
+    return found, chances
 
 
 @kernel()
 def bend(
-    own: NDArray,
-    own_bends: NDArray,
-    components: NDArray,
-    starts: NDArray,
-    share_slopes: NDArray,
-    chances: NDArray,
-    means: NDArray,
-    moving: int,
+    slopes: NDArray, own: NDArray, rows: NDArray, chances: NDArray, means: NDArray, moving: int
 ) -> NDArray:
-    """Return the derivatives of the rows' slopes, `means`, in one parameter.
+    """Return the derivatives of the rows' slopes, `means`, in the `moving` parameter.
 
-    They are the mean of the intervals' own, plus the covariance of the intervals' slopes. Each
-    further parameter must be the logit of a factor of the shares, or of 1 minus that factor.
+    They are the covariance of the intervals' `slopes`, plus the mean of the intervals' `own`
+    derivatives. Those are of the first slopes if it is among them, and otherwise only of its own.
     """
-    size, further = len(own), len(share_slopes)
-    rows = np.zeros((size + further, len(starts) - 1))
-    for row in range(len(starts) - 1):
-        column = row if share_slopes.shape[2] > 1 else 0
-        for at in range(starts[row], starts[row + 1]):
-            chance, component = chances[at], components[at]
-            if not chance > 0:
-                continue
-            if moving < size:
-                slope = own[moving, at]
-                for j in range(size):
-                    rows[j, row] += chance * own_bends[j, at]
-            else:
-                slope = share_slopes[moving - size, component, column]
-                rows[moving, row] -= chance * abs(slope) * (1 - abs(slope))
-            gap = chance * (slope - means[moving, row])
-            for j in range(size):
-                rows[j, row] += gap * own[j, at]
-            for j in range(further):
-                rows[size + j, row] += gap * share_slopes[j, component, column]
-    return rows
+    found, gaps = np.zeros(means.shape), np.empty(len(rows))
+    for at in range(len(rows)):
+        gap = chances[at] * (slopes[moving, at] - means[moving, np.uintp(rows[at])])
+        gaps[at] = gap if chances[at] != 0 else 0.0
+    for j in range(len(slopes)):
+        _add(found[j], rows, gaps, slopes[j])
+    for j in range(len(own)):
+        _add(found[j if moving < len(own) else moving], rows, chances, own[j])
+    return found

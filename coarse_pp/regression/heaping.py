@@ -1,23 +1,34 @@
 """A regression on heaped reports: how it is posed, and its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import logit
 
-from coarse_pp.data.heaps import Heaps
+from coarse_pp.data.heaps import MOST_STEPS, Heaps
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.families.heaped import Heaped, share_names
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
+from coarse_pp.regression.answers.information import information_lost
+from coarse_pp.regression.answers.reports import replicate_reports
 from coarse_pp.regression.hazards.forms import for_rows
+from coarse_pp.regression.heap_shares import share_profiles
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
+from coarse_pp.results.uncertainty import Uncertainty
 
 # Fixed shares whose sum is this close to 1 leave nothing for the others.
 WHOLE = 1e-6
+# The standard error of a logit, past which its normal draws stray too far.
+VAGUE_LOGIT = 0.5
 
 
 def heaped_regression(
@@ -69,10 +80,77 @@ class HeapedFit(RegressionFit):
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "HeapedFit":
-        """Make the result of a fit."""
-        return cls(**fields)
+        """Make the result of a fit, with the draws of each vague share normal on its own scale.
+
+        On the logit scale, half of the draws of a share near 0 would be near 1.
+        """
+        fit = cls(**fields)
+        known, values = fit.uncertainty, fit.uncertainty.values.copy()
+        for at in fit._vague_shares:
+            share = known.estimates[at]
+            steps = logit(values[..., at].clip(1e-300, 1 - 1e-16)) - logit(share)
+            if known.is_balanced:  # These have not been rounded to 0 or 1.
+                steps = (known.white() @ known.root[at]).reshape(steps.shape)
+            drawn = np.abs(share + share * (1 - share) * steps)
+            values[..., at] = np.abs((drawn + 1) % 2 - 1)  # reflected at both ends
+        return replace(fit, uncertainty=replace(known, values=values))
 
     @property
     def family(self) -> Heaped:
         """The distribution of the true value, with the shares."""
         return self.regression.family  # type: ignore[return-value]
+
+    def replicate(self, draws: int = 1, seed: int | None = None) -> list[Intervals]:
+        """Simulate the table again, heaped and truncated as the data were.
+
+        Parameters
+        ----------
+        draws : int
+            How many tables to simulate, each under one draw of the parameters.
+        seed : int, optional
+            The same seed gives the same tables.
+
+        Returns
+        -------
+        list of Intervals
+            Each has an entry for each person, in the order of the fitted rows. Its ``reports`` are
+            the rounded numbers, and its ends hold every true value that may be behind them.
+        """
+        return replicate_reports(self, draws, seed)
+
+    def information_lost(self) -> pd.Series:
+        """Return the share of each parameter's information that heaping took away.
+
+        The shares of the steps are taken as known, since exact data would have none.
+        """
+        table = self.uncertainty.table
+        free = table["free"] & ~table.index.isin(self.regression.vanishing)
+        known = replace(self.uncertainty, table=table.assign(free=free))
+        return information_lost(replace(self, uncertainty=known))
+
+    @cached_property
+    def _shown(self) -> Uncertainty:
+        shown = super()._shown
+        # A profile of the likelihood would ignore what the user's own prior says of a share.
+        if self.method == "nuts" or {*self._prior_record.chosen} & {*self.regression.vanishing}:
+            return shown
+        return replace(shown, profiles=shown.profiles | share_profiles(self, shown))
+
+    @property
+    def _vague_shares(self) -> Indices:
+        """The places of the shares whose logits are far from normal around a mode."""
+        known = self.uncertainty
+        is_vague = np.linalg.norm(known.root, axis=1) > VAGUE_LOGIT
+        return np.flatnonzero(is_vague & known.table.index.isin(self.regression.vanishing))
+
+    @property
+    def _has_normal_draws(self) -> bool:
+        return super()._has_normal_draws and not len(self._vague_shares)
+
+    def _data_lines(self) -> list[str]:
+        steps = listing(self.family.grids.labels, MOST_STEPS).replace(" and ", " or ")
+        return [*super()._data_lines(), f"Heaps: each value was rounded to a step of {steps}."]
+
+    def _evidence(self) -> dict[str, Any]:
+        # The likelihood is that of the reports, as it is for a fit that ignores the heaps.
+        return super()._evidence() | {"observed sets": np.asarray(self.dataset.observed.finest())}

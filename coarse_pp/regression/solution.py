@@ -8,6 +8,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
+from coarse_pp.formula.stray_heaps import heaping_problems
 from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.priors import Priors
@@ -40,7 +41,7 @@ def solve_pooled(regression: Regression, request: Request) -> Solution:
 
 
 def with_family_problems(regression: Regression, solution: Solution, fixed: dict) -> Solution:
-    """Add the family's own doubts about the estimates."""
+    """Add the doubts about how the family suits the data."""
     effects = [each.mean(axis=0, keepdims=True) for each in solution.effects]
     estimates, dataset = Draws(solution.uncertainty.estimates[None], effects), regression.dataset
 
@@ -49,6 +50,7 @@ def with_family_problems(regression: Regression, solution: Solution, fixed: dict
 
     own = regression.family.problems(dataset.observed, dataset.weights, fitted)
     own += proportionality_problems(regression, estimates, fixed)
+    own += [] if regression.whole else heaping_problems(dataset)
     return solution._replace(problems=[*solution.problems, *own])
 
 
@@ -71,7 +73,10 @@ class PooledProblem(Problem):
 
     def maximum(self) -> Maximum:
         """Maximise the likelihood."""
-        return self._summit if self._summit.limits else replace(self._summit, surface=self.surface)
+        top = self._summit
+        if top.limits and self.regression.dataset.design:
+            return replace(top, surface=replace(top.surface, seconds=np.inf))
+        return top if top.limits else replace(top, surface=self.surface)
 
     def guide(self) -> Maximum:
         """Return the maximum, with any group effects at 0."""

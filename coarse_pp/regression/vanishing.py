@@ -28,8 +28,7 @@ def vanished[M: Maximum](
             top = maximum_with({name: 0.0})
             point = parameters.point_at(top.surface.values(top.mode.point), FAR)
             if parameters.matrix[parameters.names.index(name)] @ surface.target(point)[1] <= 0:
-                held = Surface(top.surface.target, top.surface.parameters)
-                return replace(top, surface=held, limits=top.limits | {name: 0.0})
+                return replace(top, limits=top.limits | {name: 0.0})
     return None
 
 
