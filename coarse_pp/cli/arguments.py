@@ -130,6 +130,15 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         help='a model for any other parameter, such as "nu ~ site"; may be repeated',
     )
     add(
+        "--coarse",
+        metavar="COLUMN=FAMILY",
+        type=_coarse,
+        action="append",
+        default=[],
+        help="model a predictor that is typed as <18 or 10-20, as in ozone=lognormal, or in "
+        '"ozone=lognormal: flagged(ozone, flag)"; may be repeated',
+    )
+    add(
         "--fixed",
         metavar="NAME=VALUE",
         type=_assignment,
@@ -286,6 +295,14 @@ def _own_formula(text: str) -> tuple[str, str]:
     if not (tilde and (name := name.strip(" ="))):
         raise ArgumentTypeError(f'write a parameter and its terms, as in "nu ~ site", not {text!r}')
     return name, terms
+
+
+def _coarse(text: str) -> tuple[str, tuple[str, str]]:
+    name, _, model = text.partition("=")
+    family, _, formula = model.partition(":")
+    if not (name.strip() and family.strip()):
+        raise ArgumentTypeError(f"write a column and a family, as in ozone=lognormal, not {text!r}")
+    return name.strip(), (family.strip(), formula)
 
 
 def _assignment(text: str) -> tuple[str, float]:

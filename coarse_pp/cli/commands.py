@@ -1,5 +1,6 @@
 """What each command does."""
 
+import secrets
 import shlex
 import sys
 import warnings
@@ -182,9 +183,14 @@ def impute(args: Namespace) -> Result:
         if isinstance(saved, CompetingFit):
             raise cp.DataError("impute does not take a fit with competing causes.")
         rows = _input_rows(saved).iloc[saved.imputed_rows]
-        keep.check_size(len(rows), rows.shape[1] + (args.draws or 1))
-        values = saved.impute(**given(args, ["draws", "seed"])).T
+        coarse = saved.dataset.coarse
+        keep.check_size(len(rows), rows.shape[1] + (args.draws or 1) * (1 + len(coarse)))
+        # One seed makes the outcomes go with the predictors.
+        options = {"seed": secrets.randbits(32)} | given(args, ["draws", "seed"])
+        values = saved.impute(**options).T
         names = [f"draw_{number + 1}" for number in range(values.shape[1])]
+        for name, own in saved.impute_predictors(**options).items() if coarse else ():
+            rows = beside(rows, own.T, [f"{name}_{each}" for each in names], "imputed_")
         result = keep(beside(rows, values, names, "imputed_"), saved.problems)
     _say_written("Imputed values", path, values, saved)
     return result
@@ -238,6 +244,7 @@ def _fitted(args: Namespace) -> Any:
     options |= given(args, [*FIT_OPTIONS, "by", "labels"]) | {
         "family": args.family,
         "formulas": dict(args.formulas),
+        "coarse": dict(args.coarse),
         "fixed": dict(args.fixed) or None,
         "taxonomy": args.taxonomy and dict(args.taxonomy),
         "progressbar": not args.quiet and sys.stderr.isatty(),
@@ -323,6 +330,7 @@ def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
 def _input_rows(saved: FormulaFit) -> pd.DataFrame:
     """Return the fitted columns with a row for each input row, blank if it was left out."""
     kept, frame = saved.dataset.kept, saved.dataset.frame
+    frame = frame.assign(**{each.reading.name: each.cells for each in saved.dataset.coarse})
     nullable = frame.convert_dtypes(convert_string=False, convert_floating=False)
     return nullable.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
 

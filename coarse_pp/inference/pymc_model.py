@@ -47,16 +47,16 @@ def build_model(
     parts: Sequence[Part],
     variables: Mapping[str, Variable],
     record: PriorRecord,
-    observation: Callable[[list[TensorVariable]], Observation],
+    observation: Callable[[list[TensorVariable]], Observation | None],
     rows: Any,
     weights: Floats,
 ) -> pm.Model:
     """Return a model of these `rows`. `observation` is given a tensor for each of the parts."""
     with pm.Model(coords={"row": rows}, model=None) as model:
         tensors = _add_priors(variables, record)
-        dist, observed, options = observation([_TENSORS[type(p)](p, tensors) for p in parts])
-        counts = None if np.all(weights == 1) else weights
-        Coarse("observed", dist, observed=observed, weights=counts, dims="row", **options)
+        if found := observation([_TENSORS[type(p)](p, tensors) for p in parts]):
+            (dist, observed, options), counts = found, None if np.all(weights == 1) else weights
+            Coarse("observed", dist, observed=observed, weights=counts, dims="row", **options)
     return model
 
 

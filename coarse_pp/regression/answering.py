@@ -8,9 +8,11 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, choice
 from coarse_pp.families.family import Family
 from coarse_pp.regression.answers.averages import SCALES, Averages, contrasted, read_settings
+from coarse_pp.regression.answers.completion import impute_predictors
 from coarse_pp.regression.answers.held_out import score
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.answers.ratios import ratios
@@ -222,6 +224,23 @@ class AnsweringFit[F: Family](FormulaFit[F]):
         return coarsening_sensitivity(
             self, cutter(self.regression, label, column), of, tilts, where, null, prob
         )
+
+    def impute_predictors(self, draws: int = 1, seed: int | None = None) -> dict[str, Floats]:
+        """Draw each person's coarse predictors inside their intervals, given the outcome too.
+
+        Parameters
+        ----------
+        draws : int
+            How many completed tables to draw, each under one draw of the parameters.
+        seed : int, optional
+            With the same `draws` and `seed`, ``impute`` gives the outcomes that go with them.
+
+        Returns
+        -------
+        dict
+            For each column of ``coarse=``, an array shaped (draws, people), as in ``impute``.
+        """
+        return impute_predictors(self, draws, seed)
 
     def _asked(self, kind: str | None, at: Any, given: Any, cause: Any) -> Question:
         """Read what is asked, of a fit that has no competing causes."""

@@ -113,14 +113,14 @@ class CompetingFit(AnsweringFit[Competing]):
         """
         dataset, family = self.dataset, self.family
         rows = np.flatnonzero(dataset.observed.is_event)
-        sets, eta = dataset.observed[rows], self.regression.eta(self.parameter_estimates, rows)
-        values, logs = family.natural([each[0] for each in eta]), []
+        sets, logs = dataset.observed, []
         for cells in np.eye(family.leads, dtype=bool):
-            own = Failures(sets, sets.causes, np.tile(cells[:, None], len(rows)))
-            logs.append(family.masses(own, values)[0])
+            own = Failures(sets, sets.causes, np.tile(cells[:, None], len(sets)))
+            regression = Regression(family, replace(dataset, observed=own, window=None))
+            logs.append(regression.log_likelihood(self.parameter_estimates, rows)[0])
         found = np.full((len(dataset.kept), family.leads), np.nan)
         found[np.flatnonzero(dataset.kept)[rows]] = softmax(
-            np.where(sets.cells, logs, -np.inf), 0
+            np.where(sets.cells[:, rows], logs, -np.inf), 0
         ).T
         return pd.DataFrame(found, dataset.labels, pd.Index(self.causes, name="cause"))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from coarse_pp.data.counts import in_words
 from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError
@@ -32,6 +33,7 @@ from coarse_pp.inference.variables import (
 from coarse_pp.regression.groups.effects import effect_estimates, left_out
 from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.groups.spread import Spread
+from coarse_pp.regression.joint_model import further_parts, observe_jointly
 from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
@@ -48,6 +50,7 @@ SCORED_CELLS, SCORED_DRAWS = 400_000, (200, 2_000)
 VAGUE_SHAPE = 0.5
 # A shape that is this many times its estimate is as good as infinite.
 FAR = 1e4
+COARSE_EVIDENCE = "coarse predictors, whose own likelihood is part of the score"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -179,7 +182,16 @@ class FormulaFit[F: Family](ImputingFit):
     def _evidence(self) -> dict[str, Any]:
         design = self.dataset.design
         places = [design.clusters, design.strata[design.clusters]] if design else ()
-        return super()._evidence() | {"survey designs": places}
+        coarse = {each.reading.name: each.sets for each in self.dataset.coarse}
+        sets = [np.asarray(coarse[name]) for name in sorted(coarse)]
+        return super()._evidence() | {"survey designs": places, COARSE_EVIDENCE: sets}
+
+    def _data_lines(self) -> list[str]:
+        return super()._data_lines() + [
+            f"Predictor {each.reading.name} ({each.reading.family.name}): "
+            f"{in_words(each.counts(self._people))}."
+            for each in self.dataset.coarse
+        ]
 
     @property
     def _kept(self) -> Mask:
@@ -194,7 +206,7 @@ class FormulaFit[F: Family](ImputingFit):
 
     @cached_property
     def _parts(self) -> list[Part]:
-        """Each predictor, then the covariance of each spread."""
+        """Each predictor of the likelihood, then the covariance of each spread."""
         regression, parts = self.regression, list[Part]()
         held = self.uncertainty.table["estimate"].drop(list(self._posterior_draws)).to_dict()
         telling = self._weights * regression.sides.any(axis=0)
@@ -206,6 +218,7 @@ class FormulaFit[F: Family](ImputingFit):
                 parts.append(Scalar(each.names[0], each.link, held))
             else:
                 parts.append(part.centred(self._prior_record, telling) if each.intercept else part)
+        parts += further_parts(regression, held, self._prior_record)
         return parts + [self._covariance(each, held) for each in regression.spreads]
 
     def _covariance(self, spread: Spread, held: Mapping[str, float]) -> Covariance:
@@ -216,7 +229,7 @@ class FormulaFit[F: Family](ImputingFit):
         means = self._weights / self._weights.sum() @ spread.grouping.design.matrix
         return Covariance(coordinates, np.append(0, means[1:]))
 
-    def _observation(self, tensors: list[Any]) -> Observation:
+    def _observation(self, tensors: list[Any]) -> Observation | None:
         import pytensor.tensor as pt
 
         from coarse_pp.regression.groups.pymc_effects import add_effects
@@ -227,7 +240,9 @@ class FormulaFit[F: Family](ImputingFit):
             len(self.family.parameters),
         )
         values, window, shape = tensors[:count], self.dataset.window, regression.limited
-        for spread, cov in zip(regression.spreads, tensors[count:], strict=True):
+        for spread, cov in zip(
+            regression.spreads, tensors[len(regression.loadings) :], strict=True
+        ):
             values[spread.at] += add_effects(spread, cov)
         for at, (each, parameter) in enumerate(
             zip(regression.predictors, family.parameters, strict=True)
@@ -235,6 +250,8 @@ class FormulaFit[F: Family](ImputingFit):
             values[at] = (
                 values[at] if each.is_shared else LINKS[parameter.link].natural(values[at], pt)
             )
+        if regression.joining:
+            return observe_jointly(regression, values, tensors[count : len(regression.loadings)])
         if shape and shape.limit and self.uncertainty.table["estimate"][shape.name] == np.inf:
             simpler = FAMILIES[shape.limit.family]
             family = replace(family, base=simpler) if isinstance(family, Heaped) else simpler

@@ -13,6 +13,7 @@ import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sect
 from coarse_pp.data.files import atomic_write
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import shared
+from coarse_pp.report.coarse_predictors import coarse_predictors
 from coarse_pp.report.formatting import format_number, format_value
 from coarse_pp.report.requested import requested
 from coarse_pp.report.sections import Section, contents_of
@@ -63,6 +64,7 @@ def render_report(fit: Fit, contrasts: Any = None) -> str:
         shared.estimates(fit, own.ratios),
         *own.results,
         *own.setup,
+        *coarse_predictors(fit),
         Section("priors"),
         shared.diagnostics(fit, own.remarks),
         shared.posterior(fit),

@@ -27,6 +27,7 @@ from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
+from coarse_pp.storage.coarse_predictors import read_coarse, write_coarse
 from coarse_pp.storage.container import Arrays, Json, expect
 from coarse_pp.storage.frames import read_frame, write_frame
 
@@ -99,6 +100,12 @@ def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
         "frame": write_frame(dataset.frame, arrays),
         "reading": dataset.reading,
         "design": dataset.design and [arrays.put(each) for each in astuple(dataset.design)],
+        "coarse": [
+            write_coarse(
+                each, spelling_of(each.reading.family), _write_design(each.design, arrays), arrays
+            )
+            for each in dataset.coarse
+        ],
     }
 
 
@@ -110,7 +117,9 @@ def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
     expect(rows and np.all(np.isfinite(weights) & (weights > 0)), "a weight")
     limits.refuse_over(len(saved["groups"]), limits.GROUP_TERMS, "group terms")
     formulas = saved["formulas"] if "formulas" in saved else {"sigma": saved["scale"]}  # format 1
+    designs = [_read_design(each["design"], arrays, rows) for each in saved.get("coarse", [])]
     return {
+        "coarse": read_coarse(saved.get("coarse", []), designs, arrays),
         "formula": str(saved["formula"]),
         "outcome": _outcome(saved),
         "notes": [str(note) for note in saved["notes"]],

@@ -6,15 +6,17 @@ The part that the parameters' scores explain is removed, which allows for their 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from coarse_pp.data.types import Floats
-from coarse_pp.regression.answers.fitted import law_of, reference_draw
+from coarse_pp.data.types import Floats, Indices, Rows
+from coarse_pp.regression.answers.completion import mean_over_values
+from coarse_pp.regression.answers.fitted import reference_draw
+from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.plausible import free_columns
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.uncertainty import p_value as chance
 
@@ -55,7 +57,7 @@ class FamilyCheck:
 def family_check(fit: FormulaFit) -> FamilyCheck:
     """Test the family against smooth departures from it."""
     draw, weights = reference_draw(fit), fit.dataset.weights
-    width = sum(map(len, free_columns(fit.regression, fit.uncertainty))) + DEGREE + 1
+    width = len(_free(fit)) + DEGREE + 1
     # The triangle of a QR factorisation keeps every sum of products, without squaring their errors.
     triangle = np.zeros((0, width))
     for rows in blocks(len(weights), max(min(width, 50), Choices.count(fit.regression))):
@@ -81,17 +83,19 @@ def family_check(fit: FormulaFit) -> FamilyCheck:
 
 def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
     """Return columns of each row's scores, its mean polynomials, and 1."""
-    law, likelihood = law_of(fit, draw, rows), fit.regression.likelihood.take(rows)
-    slopes = likelihood.family.rows_at(likelihood.sets, [each[0] for each in law.values])[1:]
-    scores = [
-        (each.matrix[rows] if len(each.matrix) > 1 else each.matrix)[:, free] * slope[:, None]
-        for each, free, slope in zip(
-            fit.regression.predictors,
-            free_columns(fit.regression, fit.uncertainty),
-            slopes,
-            strict=True,
-        )
-    ]
+    scores = fit.regression.scores(draw, rows)[:, _free(fit)]
+    means = mean_over_values(fit.regression, draw, rows, partial(_polynomials, fit))
+    return np.hstack([scores, means[:, 1:], means[:, :1]])
+
+
+def _free(fit: FormulaFit) -> Indices:
+    """Return the places of the coefficients that were estimated."""
+    count = sum(len(each.names) for each in fit.regression.every_predictor)
+    return np.flatnonzero(fit.uncertainty.table["free"].iloc[:count])
+
+
+def _polynomials(fit: FormulaFit, eta: list[Floats], rows: Rows) -> Floats:
+    law = Law(fit.family, fit.family.natural(eta))
     choices = Choices.of(fit.regression, law, rows)
     chances = np.exp(choices.log_chances)
     below, inside, _ = np.where(chances > 0, np.exp(choices.log_thirds(law)), 0)
@@ -99,8 +103,7 @@ def _terms(fit: FormulaFit, draw: Draws, rows: slice) -> Floats:
         weight / 2 * legendre.legvander(2 * below - 1 + inside * (node + 1), DEGREE)
         for node, weight in zip(*legendre.leggauss(DEGREE // 2 + 1), strict=True)
     )
-    means = np.einsum("lr,lrd->rd", chances, means) * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
-    return np.hstack([*scores, means[:, 1:], means[:, :1]])
+    return np.einsum("lr,lrd->rd", chances, means) * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
 
 
 def _sentence(family: str, p_value: float, testable: bool) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.formula.dataset import Designs
+from coarse_pp.regression.answers.completion import eta_given
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.groups.effects import effects_given
@@ -11,9 +12,20 @@ from coarse_pp.regression.specification import ALL
 from coarse_pp.results.draws import Draws, generator, shares
 
 
-def law_of(fit: FormulaFit, draws: Draws, rows: Rows = ALL, designs: Designs | None = None) -> Law:
-    """Return the distribution of each row under each draw, shaped (draws, rows)."""
-    return Law(fit.family, fit.family.natural(fit.regression.eta(draws, rows, designs)))
+def law_of(
+    fit: FormulaFit,
+    draws: Draws,
+    rows: Rows = ALL,
+    designs: Designs | None = None,
+    values: Floats | None = None,
+) -> Law:
+    """Return the distribution of each row under each draw, shaped (draws, rows).
+
+    Any coarse predictors have these `values`, or else are drawn.
+    """
+    if designs or not fit.dataset.coarse:
+        return Law(fit.family, fit.family.natural(fit.regression.eta(draws, rows, designs)))
+    return Law(fit.family, fit.family.natural(eta_given(fit.regression, draws, rows, values)))
 
 
 def reference_draw(fit: FormulaFit) -> Draws:

@@ -1,6 +1,7 @@
 """How well a fit predicts the sets of rows that it has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from coarse_pp.regression.answers.chances import Chances
 from coarse_pp.regression.answers.incidence import first_event_law, log_masses
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.members import weights_in
+from coarse_pp.regression.answers.mixed_rows import log_masses_over
 from coarse_pp.regression.answers.population import averaged
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.hazards.problem import StepRegression
@@ -77,9 +79,9 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         found[cases.places] = fit.regression.held_out(draws.values[0], **own)
     else:
         for rows in blocks(len(places), len(draws.values) * family.leads):
-            predictors = cases.take(rows).predictors(draws)
-            logs = _log_masses(fit, predictors, observed[rows])
-            logs -= 0 if window is None else _log_masses(fit, predictors, window[rows])
+            over = partial(log_masses_over, cases.take(rows), fit.parameter_estimates, draws)
+            logs = over(observed[rows], partial(_log_masses, fit))
+            logs -= 0 if window is None else over(window[rows], partial(_log_masses, fit), True)
             found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
     if by_row:
         return pd.Series(found, cases.labels, name="log_score")

@@ -17,6 +17,7 @@ from coarse_pp.regression.answers.group_information import (
     covariance,
     values_per_effect,
 )
+from coarse_pp.regression.answers.joint_information import jointly_lost
 from coarse_pp.regression.answers.law import COUNT_PIECES, Law
 from coarse_pp.regression.answers.marginal_information import marginal_variances
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -36,7 +37,10 @@ _WEIGHTS = np.cosh(_STEPS) * _NODES * (1 - _NODES)
 def information_lost(fit: FormulaFit) -> pd.Series:
     """Return 1 - (variance with exact data) / (variance with these data) for each free row."""
     lost = pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
-    if fit.dataset.observed.is_exact.all() or lost.empty:
+    is_exact = fit.dataset.observed.is_exact.all()
+    if fit.dataset.coarse and not lost.empty:
+        return jointly_lost(fit, None if is_exact else _missing)
+    if is_exact or lost.empty:
         return lost.fillna(0.0)
     has_one_effect = sum(len(each.sd_names) for each in fit.regression.spreads) == 1
     with np.errstate(all="ignore"):

@@ -12,6 +12,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, as_frame, column_names, numbers_in, select
 from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws, blocks
@@ -41,6 +42,7 @@ def predict(
     is_costly = (
         cells * max(question.cost, AVERAGING_COST if is_averaged.any() else 1) > MANY_PREDICTIONS
     )
+    is_costly |= cases.members * width > MANY_PREDICTIONS and cases.is_coarse.any()
     is_drawn = cases.has_own | (cases.has_unknown & (cases.groups == "new"))
     found = np.full((len(labels), width, len(COLUMNS)), np.nan)
     for chosen, is_smooth, cost in _alike(usable, is_drawn, is_averaged):
@@ -51,6 +53,7 @@ def predict(
             found = np.full((len(labels), width, plan.columns), np.nan)
         # Rows that share an interpolation have larger blocks, and each profile is a search.
         size = plan.width * width // max(cost, question.cost) + 1
+        size *= -(-cases.members // len(usable))
         for part in blocks(len(chosen), size, 1 if plan.method == "profile" else 200_000):
             rows = chosen[part]
             own = {option: values[rows] for option, values in by_row.items()}
@@ -76,20 +79,19 @@ def _alike(usable: Mask, is_drawn: Mask, is_averaged: Mask) -> Iterator[tuple[In
 
 
 def _answer(plan: Plan, question: Question, cases: Cases, by_row: dict[str, Floats]) -> Floats:
-    def quantity(cases: Cases, draws: Draws) -> Floats:
-        predictors = cases.predictors(draws)
-        if draws.is_rough:
-            question.watch(predictors, is_estimate=False)
-        values = question.of_rows(predictors, draws.is_rough, **by_row)
+    def quantity(mixed: MixedRows, draws: Draws) -> Floats:
+        values = mixed.answers(question, draws, by_row)
         shape = len(draws.values), len(cases.places), question.width
         return np.broadcast_to(values, shape).reshape(shape[0], -1)
 
     is_posterior = plan.propagator.uncertainty.statistics is not None
     if not is_posterior:
         question.watch(cases.predictors(plan.propagator.estimates), is_estimate=True)
-    found = plan.answer(partial(quantity, cases))
+    mixed = MixedRows.of(cases, plan.propagator.estimates, question)
+    found = plan.answer(partial(quantity, mixed))
     if cases.groups == "new" and is_posterior and not plan.asked.draws:
-        found[:, 0] = plan.answer(partial(quantity, replace(cases, groups="zero")))[:, 0]
+        typical = replace(mixed, members=replace(mixed.members, groups="zero"))
+        found[:, 0] = plan.answer(partial(quantity, typical))[:, 0]
     return found
 
 

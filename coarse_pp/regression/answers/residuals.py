@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import ndtri_exp
 
 from coarse_pp.data.types import Floats, Indices
+from coarse_pp.regression.answers.completion import drawn_values
 from coarse_pp.regression.answers.fitted import law_of, reference_draw
 from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -24,7 +25,11 @@ def residuals_in(fit: FormulaFit, rows: Indices, seed: int | None) -> Floats:
     rng, draw, found = generator(seed), reference_draw(fit), np.empty(len(rows))
     for part in blocks(len(rows), Choices.count(fit.regression)):
         distinct, places = np.unique(rows[part], return_inverse=True)
-        choices = Choices.of(fit.regression, law := law_of(fit, draw, distinct), distinct)
+        if fit.dataset.coarse:  # Each person has values of their own.
+            distinct, places = rows[part], np.arange(len(places))
+        values = drawn_values(fit.regression, draw, np.arange(1), distinct, rng)
+        law = law_of(fit, draw, distinct, values=values)
+        choices = Choices.of(fit.regression, law, distinct)
         below, inside, above = choices.log_thirds(law)[:, *choices.drawn(places, rng)]
         share = shares(rng, len(inside))
         below = np.logaddexp(below, inside + np.log(share))

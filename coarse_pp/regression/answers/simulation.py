@@ -9,6 +9,7 @@ import numpy as np
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import FOREVER, Floats, Indices
 from coarse_pp.errors import DataError
+from coarse_pp.regression.answers.completion import drawn_values
 from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.layers import Choices
@@ -79,10 +80,11 @@ def _fill(
     rng: np.random.Generator,
 ) -> None:
     """Draw values between the ends, under the chosen parameters for each row of `out`."""
+    predictors = drawn_values(fit.regression, fit._plausible_draws, chosen, rows, rng)
     for some in blocks(len(out), len(rows)):
         parameters = fit._plausible_draws.take(chosen[some])
         for part in blocks(len(rows), Choices.count(fit.regression)):
-            law = law_of(fit, parameters, rows[part])
+            law = law_of(fit, parameters, rows[part], values=predictors[:, some, part])
             lower, upper = ends(law, part)
             values = law.within(lower, upper, shares(rng, law.shape))
             out[some, columns[part]] = values

@@ -13,6 +13,7 @@ import pandas as pd
 from coarse_pp.data.categories import trimmed_index
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, FitWarning, choice, suggestion
+from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.screening import weight_of_each_row
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.table import Table, as_frame, with_columns
@@ -75,7 +76,10 @@ def fit_each(
         raise DataError("fit_each needs the table in memory. Pass data.compute().")
     source, options = as_frame(data), _checked(options, is_parallel=n_jobs not in (None, 1))
     split = Split.of(source, by)
-    notes, table = split.notes, Settled(formula, source, split, options)
+    typed = {name: options[name] for name in ("gaps", "nondetect", "missing", "decimal")}
+    columns = CoarseColumns.read(options["coarse"], formula, source, **typed)
+    notes, table = split.notes, Settled(formula, columns.table, split, options)
+    table.frame = columns.restored(table.frame, source)
     task = _Tasks(formula, table, is_labelled=isinstance(data, pd.DataFrame))
     runner = Runner(n_jobs, progressbar)
     slips = split.slips(source)

@@ -14,7 +14,7 @@ from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.hazards.steps import Trend
 from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.specification import UNMEASURED, Regression
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.uncertainty import p_value
 
@@ -34,6 +34,9 @@ def proportionality(regression: Regression, estimates: Draws, fixed: dict) -> pd
             "family='cox', or 'proportional_odds'."
         )
     terms = _constant_terms(regression, fixed)
+    if dataset.coarse:  # Choosing rows by their predictors leaves the outcome's model as it is.
+        regression = regression.where_measured
+        terms = terms if regression.dataset.weights.max() > UNMEASURED else {}
     if terms:
         if isinstance(regression, StepRegression):
             parameters = regression.surface.parameters

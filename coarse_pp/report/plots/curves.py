@@ -12,6 +12,7 @@ from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.population import FOR_DRAWS, averaged
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
@@ -111,7 +112,9 @@ def _model_curve(fit: RegressionFit, rows: NDArray, weights: Floats, grid: Float
         rows = rows[order[chosen]]
     # Estimated effects are shrunken, and would make the curve too steep.
     cases = Cases.of(fit.regression, None, "average", None).take(rows)
-    *eta, sd = cases.predictors(fit.parameter_estimates)
+    mixed = MixedRows.of(cases, fit.parameter_estimates, None, is_population=True)
+    people = people[mixed.owner] * mixed.shares(fit.parameter_estimates)[0]
+    *eta, sd = mixed.members.predictors(fit.parameter_estimates)
     population = averaged(Law(fit.family, fit.family.natural(eta)), sd, FOR_DRAWS)
     below = np.vstack([population.log_mass(least, end) for end in np.minimum(grid, greatest)])
     return np.exp(below - population.log_mass(least, greatest)) @ people / people.sum()
