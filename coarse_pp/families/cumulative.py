@@ -1,4 +1,4 @@
-"""Ordinal answers: a hidden number, and the cut points that part its range into levels."""
+"""Ordinal answers: a latent number, and the cut points that part its range into levels."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from coarse_pp.ops.interval import IntervalLogp
 
 
 class Noise(NamedTuple):
-    """The standard distribution of the hidden number.
+    """The standard distribution of the latent number.
 
     Attributes
     ----------
@@ -94,7 +94,7 @@ class Ordinal(Univariate):
     is_anchored: bool = False
     has_sigma: bool = True
 
-    name, anything, centre = "ordinal", "every level", "hidden number"
+    name, anything, centre = "ordinal", "every level", "latent"
     discrete, floor, is_quick = True, 0.0, True
     _to_cuts = _weights = _open = np.empty(0)
     why_flat = "the answers are too few, or their ranges too wide, for so many cut points and terms"
@@ -148,7 +148,7 @@ class Ordinal(Univariate):
 
     @property
     def op(self) -> IntervalLogp:
-        """The op of the hidden number."""
+        """The op of the latent number."""
         return NOISES[self.link].op
 
     @property
@@ -165,18 +165,18 @@ class Ordinal(Univariate):
         return np.arange(1.0, len(self.levels) + 1)
 
     def edges(self, values: PerParameter) -> Floats:
-        """Return the ends of the levels on the hidden scale, along a first axis."""
+        """Return the ends of the levels on the latent scale, along a first axis."""
         own = values[1 : 1 + self._weights.shape[1]]
         is_ragged = len({np.shape(each) for each in own}) > 1
         stacked = np.array(np.broadcast_arrays(*own) if is_ragged else own or np.empty((0, 1)))
         return (stacked.T @ self._weights.T + self._open).T
 
     def sigma(self, values: PerParameter) -> Any:
-        """Return the scale of the hidden number."""
+        """Return the scale of the latent number."""
         return values[-1] if self.has_sigma else _ONE
 
     def masses(self, sets: Bounds, values: PerParameter) -> Floats:
-        """Take the hidden number's mass between each row's two cuts."""
+        """Take the latent number's mass between each row's two cuts."""
         places, _, slopes, found = self._terms(sets, values)
         rows = np.empty((1 + len(values), found.shape[1]))
         rows[-1], rows[:2] = found[2], found[:2]
@@ -249,11 +249,11 @@ class Ordinal(Univariate):
         return self.chances(every := np.arange(len(self.levels)), every, values)
 
     def inverse(self, share: Floats, values: PerParameter) -> Floats:
-        """Count the cuts below a quantile of the hidden number."""
+        """Count the cuts below a quantile of the latent number."""
         with np.errstate(divide="ignore"):
             noise = self.op.standard_quantile(np.log(np.minimum(share, 1 - share)), share > 0.5, 1)
-        hidden = values[0] + self.sigma(values) * noise
-        return np.sum(self.edges(values)[1:-1] < hidden, axis=0, dtype=float)
+        latent = values[0] + self.sigma(values) * noise
+        return np.sum(self.edges(values)[1:-1] < latent, axis=0, dtype=float)
 
     def starts(self, sample: Sample) -> Guess:
         """Start from the cuts that give each level its share of the answers."""

@@ -12,6 +12,7 @@ from coarse_pp.errors import listing
 from coarse_pp.families.cumulative import Ordinal, level_counts
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.levels import LevelChances
+from coarse_pp.regression.answers.parallel import parallel_check
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.propagation import Asked
@@ -129,6 +130,32 @@ class OrdinalFit(RegressionFit):
         lower = level_counts(sets.lower, size, shares * sets.is_exact)
         upper = np.clip(np.cumsum(starts - ends) + ends, lower, 1)
         return pd.DataFrame({"lower": lower, "upper": upper}, pd.Index(self.levels, name="level"))
+
+    def proportionality_check(self) -> pd.DataFrame:
+        """Test each term against a separate effect at each cut point, as Brant's test does.
+
+        Under the logit link, this checks proportional odds. It takes no group terms, coarse
+        predictors or truncation.
+
+        Returns
+        -------
+        DataFrame
+            The score test's chi-squared ``statistic``, its ``df`` and the ``p_value``, by term.
+            If there are several terms, the row ``GLOBAL`` tests them together.
+        """
+        return parallel_check(self)
+
+    def information_lost(self) -> pd.Series:
+        """Return the share of each coefficient's information that the ranges took away.
+
+        Returns
+        -------
+        Series
+            As in `RegressionFit.information_lost`, against answers that are single levels. The
+            cut points are left out.
+        """
+        lost = super().information_lost()
+        return lost.drop([*self.family.hidden, *self.family.combined], errors="ignore")
 
     def _question(self, kind: str | None, at: Any, given: Any) -> Any:
         return LevelChances(self.family, kind or "probability", at, given)
