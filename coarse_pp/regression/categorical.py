@@ -14,7 +14,9 @@ from coarse_pp.families.categorical import Categorical
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.chances import Chances
+from coarse_pp.regression.answers.completion import drawn_values, eta_given
 from coarse_pp.regression.answers.group_information import covariance
+from coarse_pp.regression.answers.joint_information import hidden_by_labels, jointly_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.large import merged
 from coarse_pp.regression.start import Start
@@ -89,12 +91,13 @@ class CategoricalFit(AnsweringFit[Categorical]):
         found, rows = np.full((draws, len(columns)), None), people(dataset.counts)
         labels, mask = np.array(self.labels, object), dataset.observed.mask()
         places = np.flatnonzero(dataset.kept[columns])
+        values = drawn_values(self.regression, self._plausible_draws, chosen, rows, rng)
         for some in blocks(draws, len(rows) * len(labels)):
-            eta = self.regression.eta(self._plausible_draws.take(chosen[some]))
-            logits = np.where(mask, self.family.logits(eta), -np.inf)
+            parameters = self._plausible_draws.take(chosen[some])
             for part in blocks(len(rows), len(labels)):
+                eta = eta_given(self.regression, parameters, rows[part], values[:, some, part])
+                own = np.where(mask[rows[part]], self.family.logits(eta), -np.inf)
                 # The greatest of the logits plus Gumbel noise is a draw from their softmax.
-                own = logits[:, rows[part]]
                 found[some, places[part]] = labels[
                     (own + rng.gumbel(size=own.shape)).argmax(axis=-1)
                 ]
@@ -138,6 +141,8 @@ class CategoricalFit(AnsweringFit[Categorical]):
             and with group effects.
         """
         lost = pd.Series(0.0, self.uncertainty.free, name="information_lost")
+        if self.dataset.coarse and not lost.empty:
+            return jointly_lost(self, hidden_by_labels)
         if lost.empty or np.all(self.dataset.observed.sizes == 1):
             return lost
         if self._effects:

@@ -447,8 +447,8 @@ class Fit(ABC):
         return {"observed sets": sets, "weights": self._weights}
 
     @abstractmethod
-    def _observation(self, tensors: list[Any]) -> Observation:
-        """Say what the PyMC model observes, given a tensor for each of the `_parts`."""
+    def _observation(self, tensors: list[Any]) -> Observation | None:
+        """Say what the PyMC model observes, given a tensor for each of the `_parts`, or add it."""
 
     @property
     @abstractmethod
