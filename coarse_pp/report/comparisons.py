@@ -20,6 +20,7 @@ from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report.plots.effects import compared_values, horizon, predictors, typical_values
 from coarse_pp.report.plots.forests import ENDS
 
@@ -92,6 +93,8 @@ def measure_of(fit: AnsweringFit) -> Measure:
     family = fit.family
     if isinstance(fit, CategoricalFit):
         return Measure("odds", True)
+    if isinstance(fit, OrdinalFit):
+        return Measure("odds", True) if "odds" in family.ratios else Measure("latent", False)
     if family.proportional and not _varying_columns(fit):
         return Measure(family.proportional, True)
     if "hazard" in family.ratios and is_time(fit) and not fit.dataset.others:

@@ -13,6 +13,7 @@ from coarse_pp.data.files import atomic_write
 from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.each.result import Fits
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
@@ -67,6 +68,8 @@ def _usual_answers(fits: Fits) -> dict[str, pd.DataFrame]:
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # The page lists them.
         if isinstance(one, CategoricalFit):
             return {"The share of each label": fits.average()}
+        if isinstance(one, OrdinalFit):
+            return {"The share of each level": fits.average()}
         if not one.dataset.mean.recipe.columns:
             kind = "mean" if one.family.discrete else "median"
             return {f"The {kind} of {one.dataset.outcome}": fits.average(kind)}

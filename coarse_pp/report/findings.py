@@ -13,6 +13,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
@@ -104,7 +105,7 @@ def _name(effect: Effect) -> str:
 
 def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     """Describe all the rows together. Without predictors that is the whole finding, so say more."""
-    if isinstance(fit, CategoricalFit):
+    if isinstance(fit, CategoricalFit | OrdinalFit):
         shares = 100 * fit.shares().nlargest(3, "estimate")[ENDS]
         return [
             {"kind": "share", "label": label, "texts": format_answer(*row), "is_beyond": False}

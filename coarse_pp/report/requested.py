@@ -106,7 +106,7 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
 
 def rows_and_points(index: pd.Index) -> tuple[pd.Index, list[pd.Index]]:
     """Split a prediction's index into the rows' own labels and the levels that points add."""
-    if index.names[1:] in (["at"], ["label"], ["cause"], ["cause", "at"]):
+    if index.names[1:] in (["at"], ["label"], ["level"], ["cause"], ["cause", "at"]):
         rows, *points = map(index.get_level_values, range(index.nlevels))
         return rows, points
     return index.to_flat_index(), []

@@ -11,6 +11,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.categorical import Categorical
+from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.family import Family
 from coarse_pp.families.tilted import Pieces, Tilted, summed
 from coarse_pp.families.univariate import Univariate
@@ -123,6 +124,11 @@ def _split(regression: Regression, estimates: Draws, chosen: Mask) -> _Split:
     positions = ((first + last) / 2 - lower[rows]) / (upper - lower)[rows]
     is_bounded = chosen.all() and np.isfinite(upper - lower).all()
     typical = (law.within(first, last, GAUSS).mean(axis=0).T, upper) if is_bounded else None
+    if typical and isinstance(family, Ordinal):  # Its sets count the levels from 0.
+        inner, exact = (
+            np.interp(each, range(len(family.levels)), family.scores) for each in typical
+        )
+        typical = inner, exact
     return _Split(is_cut, sets, log_chances.T, positions.T, typical)
 
 

@@ -6,7 +6,16 @@ from coarse_pp.report.kinds import (
     distributed,
     gaussian,
     mixture,
+    ordinal,
     regression,
 )
 
-__all__ = ["categorical", "competing", "distributed", "gaussian", "mixture", "regression"]
+__all__ = [
+    "categorical",
+    "competing",
+    "distributed",
+    "gaussian",
+    "mixture",
+    "ordinal",
+    "regression",
+]

@@ -11,6 +11,7 @@ from coarse_pp.report.plots.forests import forest
 from coarse_pp.report.plots.gaussian import pair
 from coarse_pp.report.plots.incidence import incidence
 from coarse_pp.report.plots.labels import label_probabilities, label_shares
+from coarse_pp.report.plots.levels import level_shares
 from coarse_pp.report.plots.mixtures import mixture
 from coarse_pp.report.plots.observations import observed
 from coarse_pp.report.plots.parameters import density, estimates, trace
@@ -30,6 +31,7 @@ __all__ = [
     "influence",
     "label_probabilities",
     "label_shares",
+    "level_shares",
     "mixture",
     "npmle",
     "observed",

@@ -36,7 +36,7 @@ def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> A
         For the residuals' random part. By default, the fit's seed.
     ax : Axes, optional
     """
-    style.require_estimate(fit := style.regression_of(fit))
+    style.require_estimate(fit := style.regression_of(fit, takes_levels=True))
     rows = spaced_people(weights := fit.dataset.weights, max(MAX_PEOPLE, len(weights)))
     found = residuals_in(fit._continuous, rows, fit.seed if seed is None else seed)
     return draw_residuals(found, min(round(weights.sum()), len(rows)), ax)

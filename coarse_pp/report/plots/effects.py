@@ -53,9 +53,9 @@ def effect(
         The one value that `kind` needs, such as the time for ``"survival"``.
     ax : Axes, optional
     """
-    fit = style.regression_of(fit)
+    fit = style.regression_of(fit, takes_levels=True)
     column = style.choose(column, predictors(fit), "predictor")
-    if isinstance(at, str) or np.asarray(at, object).ndim:
+    if (isinstance(at, str) and not hasattr(fit, "levels")) or np.asarray(at, object).ndim:
         raise DataError("This plot takes one number for at=.")
     if kind is None and (end := horizon(fit)):
         kind, at = "survival", end if at is None else at
@@ -64,6 +64,8 @@ def effect(
     levels, every = ([], rows) if by is None else _rows_by(fit, rows, column, by)
     is_group = any(by in grouping.by for grouping in fit.dataset.groups)
     found = fit.predict(every, kind, at, groups=None if is_group else "average")
+    if len(found) > len(every):
+        raise DataError("This plot takes one level for at=.")
     values = found[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(rows), 3)
     words = feature_words(style.label(fit.dataset.outcome, 24), kind.lower(), at)
     keys = [f"{style.label(by, 14)} = {style.label(format_value(each), 14)}" for each in levels]
@@ -139,6 +141,7 @@ def feature_words(outcome: str, kind: str, at: Any = None) -> str:
     return {
         "quantile": f"{'' if at is None else f'{point} '}quantile of {outcome}",
         "cdf": f"share with {outcome} up to {point}",
+        "at_least": f"share with {outcome} at or above {point}",
         "incidence": f"cumulative incidence by {outcome} {point}",
         "survival": f"share with {outcome} above {point}",
         "hazard": f"hazard at {outcome} {point}",
@@ -148,7 +151,9 @@ def feature_words(outcome: str, kind: str, at: Any = None) -> str:
         "cured": "cured share",
         "linear": f"linear predictor of {outcome}",
         "gini": f"Gini coefficient of {outcome}",
-        "probability": f"share of each {outcome}",
+        "probability": f"share of each {outcome}"
+        if at is None
+        else f"share with {outcome} {point}",
     }.get(kind, f"{kind} {outcome}")
 
 

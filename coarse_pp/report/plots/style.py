@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, NoEstimateError, suggestion
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import Fit
 
@@ -41,8 +42,10 @@ def of_kind[Kind: Fit](fit: Fit, kind: type[Kind], described: str) -> Kind:
     return fit
 
 
-def regression_of(fit: Fit) -> RegressionFit:
+def regression_of(fit: Fit, takes_levels: bool = False) -> RegressionFit:
     """Refuse a fit that has no numeric outcome and predictors."""
+    if isinstance(fit, OrdinalFit) and not takes_levels:
+        raise DataError("This plot needs a numeric outcome. Use cp.plots.level_shares(fit).")
     return of_kind(fit, RegressionFit, "a regression from cp.fit")
 
 

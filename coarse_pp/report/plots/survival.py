@@ -61,6 +61,7 @@ def survival(
         samples: list = [each.sample for each in source._curves]
     else:
         kind: Any = CompetingFit if isinstance(source, CompetingFit) else RegressionFit
+        source = style.regression_of(source) if isinstance(source, RegressionFit) else source
         fit = style.of_kind(source, kind, "a result of cp.curves or of cp.fit")
         whole, outcome, groups = sample_of(fit), fit.dataset.outcome, groups_of(fit, by)
         names, samples = [each.name for each in groups], [each.sample for each in groups]
