@@ -91,7 +91,7 @@ class Delays(Intervals):
 
     @staticmethod
     def of(windows: Floats, calendar: "Calendar | None" = None) -> "Delays":
-        """Make delays of `windows` that have been checked."""
+        """Make delays from the `windows` of others, without checking them again."""
         made, (early, late, opens, closes, _) = object.__new__(Delays), windows.T
         Intervals.__init__(made, opens - late, closes - early)
         made.windows, made.calendar = np.array(windows, float, order="C"), calendar or Calendar()
@@ -108,32 +108,42 @@ class Delays(Intervals):
         """The growth rate in each exposure window."""
         return self.windows[:, 4]
 
-    def with_onset(self, lower: ArrayLike, upper: ArrayLike) -> "Delays":
+    def _with_onset(self, lower: ArrayLike, upper: ArrayLike) -> "Delays":
         """Return the same exposures with other onset windows, whose ends are numbers."""
         windows = self.windows.copy()
         windows[:, 2], windows[:, 3] = lower, upper
         return Delays.of(windows, self.calendar)
 
-    def window(self, low: Any, high: Any, row_labels: Any = None) -> "Delays":
+    def _window(self, low: Any, high: Any, row_labels: Any = None) -> "Delays":
         """Return the truncation windows, given the first and last moment or day of any onset."""
         ends = [
             None if end is None else self.calendar.limit(_times(end), is_last)
             for end, is_last in [(low, False), (high, True)]
         ]
         window = read_window(ends, len(self), False, row_labels)
-        return self.with_onset(window.lower, window.upper)
+        return self._with_onset(window.lower, window.upper)
 
-    def cut(self, window: Any, counts: bool = False, row_labels: Any = None) -> "Delays":
+    def _within(self, window: "Delays", row_labels: Any = None) -> "Delays":
         """Return the part of each onset that lies in its truncation `window`."""
         onset, allowed = (Intervals(*each.windows.T[2:4]) for each in (self, window))
-        onset = onset.cut(allowed, counts, row_labels)
-        return self.with_onset(onset.lower, onset.upper)
+        onset = onset.cut(allowed, False, row_labels)
+        return self._with_onset(onset.lower, onset.upper)
 
     def __getitem__(self, rows: Any) -> "Delays":
         return Delays.of(np.atleast_2d(self.windows[rows]), self.calendar)
 
     def __repr__(self) -> str:
         return f"Delays({len(self):,} rows)"
+
+
+def refuse_delays(observed: Any, task: str) -> None:
+    """Refuse delays in a task that would take them for the intervals between their ends."""
+    if isinstance(observed, Delays):
+        raise DataError(
+            f"{task} cannot average over a delay's exposure window, and the plain interval from "
+            "the least delay to the greatest would be biased. Use cp.fit with the response "
+            "delay(...). Its family 'spline_hazard' assumes little about the distribution."
+        )
 
 
 def refuse_invalid(windows: Floats, row_labels: Any = None) -> None:

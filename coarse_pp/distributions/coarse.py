@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.boxes import Boxes
@@ -127,7 +128,10 @@ def Coarse(
         )
     else:
         sets = read_intervals(dist, observed, weights, truncation, model)
-    return add_variable(name, dist, sets, weights, dims, total_size, model)
+    variable = add_variable(name, dist, sets, weights, dims, total_size, model)
+    if isinstance(observed, Delays):  # The observed value holds only the least and greatest delay.
+        model.register_data_var(pt.constant(observed.windows, model.name_for(f"{name}_windows")))
+    return variable
 
 
 def _refuse(argument: Any, why: str) -> None:

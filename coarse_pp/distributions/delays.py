@@ -32,9 +32,9 @@ PARTS = 8
 def read_delays(
     dist: TensorVariable, observed: Delays, weights: Any, truncation: Any, model: pm.Model
 ) -> Observation:
-    """Check the delays' ends as intervals. The log masses have the windows, and draws are delays."""
+    """Check the ends as intervals. The log masses have the windows, and the draws are delays."""
     window = _read_window(truncation, observed)
-    observed = observed if window is None else observed.cut(window)
+    observed = observed if window is None else observed._within(window)
     found = read_intervals(dist, observed, weights, None, model)
     if is_discrete(dist):
         raise DataError("A delay is a length of time, so dist must be continuous.")
@@ -52,7 +52,7 @@ def _read_window(truncation: Any, observed: Delays) -> Delays | None:
         raise DataError("truncation must be a pair (low, high), with None for an open end.")
     if any(isinstance(end, TensorVariable) for end in truncation):
         raise DataError("The truncation of Delays takes numbers or dates, but not tensors.")
-    return None if all(end is None for end in truncation) else observed.window(*truncation)
+    return None if all(end is None for end in truncation) else observed._window(*truncation)
 
 
 def _log_mass(sets: list, bounds: TensorVariable, dist: Any, *_: Any) -> TensorVariable:

@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.shape import SpecifyShape
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions.variable import CoarseRV
@@ -23,6 +24,10 @@ from coarse_pp.ops.general.graphs import op_of
 # Together the draws hold about so many values. There are no fewer and no more of them than these.
 VALUES, FEWEST_DRAWS, MOST_DRAWS = 4_000_000, 200, 20_000
 MOST_SETS = VALUES // FEWEST_DRAWS
+NO_DELAYS = (
+    "This check would take delays for plain intervals. Fit them with cp.fit and the response "
+    "delay(...), and check that fit."
+)
 
 
 class Predictions(NamedTuple):
@@ -53,6 +58,8 @@ def stored_predictions(idata: xr.DataTree, name: str, rng: np.random.Generator) 
     if not is_pairs or bounds.shape != draws.shape[2:] or np.isnan(bounds).any():
         raise DataError(f"The draws alone do not describe the sets of {name!r}. Give model=.")
     constants = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
+    if f"{name}_windows" in constants:
+        raise DataError(NO_DELAYS)
     weights = np.broadcast_to(constants.get(f"{name}_weights", 1.0), len(bounds))
     chosen = _choose(weights, False, rng)
     values = draws[:, :, chosen, 0].reshape(-1, chosen.sum())
@@ -74,6 +81,8 @@ def draw_predictions(
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op.sets, Polytopes):
         raise DataError("A predictive check takes intervals, boxes or labels, but not polytopes.")
+    if isinstance(op.sets, Delays):
+        raise DataError(NO_DELAYS)
     if missing := [rv.name for rv in model.free_RVs if rv.name not in posterior]:
         raise DataError(f"The posterior lacks {missing[0]!r}, so it is not this model's.")
     others = [rv for rv in model.observed_RVs if rv.name != name]

@@ -35,7 +35,8 @@ class Delayed(Family):
         *own, own_widths = (each[few] for each in np.broadcast_arrays(*values, widths))
         with np.errstate(all="ignore"):
             low, high = (self.base.inverse(np.full(len(own_widths), p), own) for p in (0.25, 0.75))
-            needed = np.nan_to_num(own_widths / (PART * (high - low))).max(initial=0)
+            spread = np.where(high < np.inf, high - low, low)  # Some never have the onset.
+            needed = np.nan_to_num(own_widths / (PART * spread)).max(initial=0)
         return exposure_layers(sets, int(np.clip(needed, FEWEST_PARTS, MOST_PARTS)))
 
     def starts(self, sample: Sample) -> Guess:
