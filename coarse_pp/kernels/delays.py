@@ -26,7 +26,7 @@ MOST_TILT = 500.0
 _COUNT = 8
 _NODES, _WEIGHTS = gauss_legendre(_COUNT)
 # The error that a panel may add, as a share of its row's mass.
-_TOLERANCE = 1e-11
+TOLERANCE = 1e-11
 # A pole takes about 40 halvings. This bounds the work on a family whose masses are noisy.
 _MOST_HALVINGS = 250
 # The nodes of this many rows stay in the processor's cache.
@@ -40,21 +40,21 @@ _DELAY, _GAP, _SHARE, _ROW, _LOG_FACTOR, _TILT, _FIELDS = 0, 2, 4, 6, 7, 8, 9
 
 @helper
 def integrate(
-    masses: Callable, family: Any, windows: NDArray, floor: float, ceiling: float, slopes: int
+    masses: Callable, family: Any, windows: NDArray, support: tuple, slopes: int, tolerance: float
 ) -> NDArray:
     """Return each row's log mass and its slopes. This runs in Python, or compiled by Numba.
 
     A row of `windows` has the exposure's ends, the onset's ends and the growth rate.
     ``masses(family, lower, upper, rows)`` gives the log masses of plain intervals and their slopes,
-    under those rows' parameters. The delay lies between `floor` and `ceiling`.
+    under those rows' parameters. The delay lies between the two ends of its `support`.
     """
     out, halvings = np.zeros((1 + slopes, len(windows))), np.zeros(len(windows), np.int64)
     out[0] = -np.inf
     for first in range(0, len(windows), _BLOCK):
-        panels = _first_panels(windows[first : first + _BLOCK], first, floor, ceiling)
+        panels = _first_panels(windows[first : first + _BLOCK], first, *support)
         while len(panels):
             lower, upper, rows = _questions(panels)
-            panels = _settle(panels, masses(family, lower, upper, rows), out, halvings)
+            panels = _settle(panels, masses(family, lower, upper, rows), out, halvings, tolerance)
     return out
 
 
@@ -181,7 +181,9 @@ def _weigh(panel: NDArray, found: NDArray, at: int, nodes: NDArray) -> tuple[flo
 
 
 @kernel()
-def _settle(panels: NDArray, found: NDArray, out: NDArray, halvings: NDArray) -> NDArray:
+def _settle(
+    panels: NDArray, found: NDArray, out: NDArray, halvings: NDArray, tolerance: float
+) -> NDArray:
     """Add to `out` the panels that are accurate enough, and return the halves of the others."""
     halves, count, nodes = np.empty((2 * len(panels), _FIELDS)), 0, np.empty((2, _COUNT))
     places, sizes = np.empty(len(panels), np.int64), np.empty(len(panels))
@@ -205,7 +207,7 @@ def _settle(panels: NDArray, found: NDArray, out: NDArray, halvings: NDArray) ->
             for j in range(begin, end):
                 sizes[j] = math.exp(sizes[j] - top)
                 surely += sizes[j] * max(means[j] - doubts[j], 0.0)
-            allowed = surely * _TOLERANCE * (1 + 0.01 * abs(top))  # A large log has fewer digits.
+            allowed = surely * tolerance * (1 + 0.01 * abs(top))  # A large log has fewer digits.
             for j in range(begin, end):
                 start, stop, mass = panels[j, _DELAY], panels[j, _DELAY + 1], sizes[j] * means[j]
                 may_split = start < (start + stop) / 2 < stop and halvings[row] < _MOST_HALVINGS

@@ -12,13 +12,16 @@ from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.errors import DataError
-from coarse_pp.kernels.delays import integrate
+from coarse_pp.kernels.delays import TOLERANCE, integrate
 from coarse_pp.kernels.interval import Recipe, family_kernel
 from coarse_pp.kernels.jit import helper
 from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.family import FamilyLogp
 from coarse_pp.ops.interval import IntervalLogp, op_and_parameters
 from coarse_pp.ops.tensors import as_float64
+
+# A density from an interval that reaches this share of its value either way is about this accurate.
+NARROW, ROUGH_TOLERANCE = 1e-5, 1e-8
 
 
 def delay_logp(
@@ -73,8 +76,11 @@ def delay_logp(
 
 def delay_masses(family: Any, windows: NDArray, values: Sequence[Any]) -> NDArray:
     """Return the log masses and slopes of rows of windows, under a `Univariate`, with no graph."""
-    support, values = map(float, (family.floor, family.ceiling)), list(map(np.asarray, values))
-    return integrate(_family_masses, (family, values), windows, *support, len(values))
+    support, values = (float(family.floor), float(family.ceiling)), list(map(np.asarray, values))
+    masses, tolerance = _family_masses, TOLERANCE
+    if np.any(family.timing.is_strained(values[: len(family.timing.parameters)])):
+        masses, tolerance = _without_densities, ROUGH_TOLERANCE
+    return integrate(masses, (family, values), windows, support, len(values), tolerance)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,14 @@ def _family_masses(model: tuple, lower: NDArray, upper: NDArray, rows: NDArray) 
     family, values = model
     own = [each[rows] if each.size > 1 else each for each in values]
     return np.ascontiguousarray(family.masses(_Intervals(lower, upper), own))
+
+
+def _without_densities(model: tuple, lower: NDArray, upper: NDArray, rows: NDArray) -> NDArray:
+    """Take densities from narrow intervals. A strained family's own carry a penalty."""
+    reach = np.where(lower == upper, NARROW * np.abs(lower), 0)
+    found = _family_masses(model, lower - reach, upper + reach, rows)
+    found[0] -= np.log(np.where(reach > 0, 2 * reach, 1))
+    return found
 
 
 class FamilyDelayLogp(FamilyLogp):
@@ -126,7 +140,9 @@ class DelayLogp(KernelOp):
             values = np.stack((mu.ravel(), sigma.ravel(), shape.ravel()))
             if values.shape[1] != len(windows):
                 raise ValueError("The windows and the parameters have different shapes.")
-            out = integrate(masses, values, np.ascontiguousarray(windows), floor, np.inf, 3)
+            out = integrate(
+                masses, values, np.ascontiguousarray(windows), (floor, np.inf), 3, TOLERANCE
+            )
             a, b, c, d = out[0], out[1], out[2], out[3]
             return a.reshape(size), b.reshape(size), c.reshape(size), d.reshape(size)
 

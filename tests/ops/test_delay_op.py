@@ -149,6 +149,18 @@ def test_the_onset_windows_of_a_calendar_hold_all_the_mass(family, values):
     assert rows[1:] @ np.exp(rows[0]) == pytest.approx(0, abs=1e-9)
 
 
+def test_a_spline_that_is_lifted_keeps_its_masses():
+    family, values = get_family("spline_hazard(knots=[1, 3, 9])"), [-0.5, 0.4, -0.5]
+    assert family.is_strained(values)
+    opens, times = np.arange(1.0, 14), (np.arange(4000)[:, None] + 0.5) / 2000
+    plain = family.masses(
+        cp.Intervals((opens - times).ravel(), (opens + 1 - times).ravel()), values
+    )
+    expected = np.exp(plain[0]).reshape(4000, -1).mean(axis=0)
+    found = delay_masses(family, cp.Delays(0, 2, opens, opens + 1).windows, values)
+    np.testing.assert_allclose(np.exp(found[0]), expected, rtol=1e-4)
+
+
 def test_invalid_rows_have_no_mass_and_no_slope():
     windows = [(1, 0, 3, 4), (0, 1, 4, 3), (-np.inf, 1, 3, 4), (np.nan, 1, 3, 4), (5, 6, 1, 5)]
     for ends in [*windows, (0, 1, np.inf, np.inf)]:
