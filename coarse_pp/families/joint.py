@@ -17,7 +17,6 @@ from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.families.family import Bounds, Family, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.panels import NODES, TOLERANCE, Axis, Integral, Outer, Panels, integrate
-from coarse_pp.families.truncated import LEAST_WINDOW, Truncated
 from coarse_pp.families.univariate import Univariate
 
 # So many nodes are evaluated at once, which stay in the cache. Sets that have at most so many in
@@ -114,19 +113,6 @@ class Paired:
             for some in np.array_split(places, -(-len(places) // max(size, 1))):
                 yield Branch(some, self[some], first if depth else None)
 
-    @cached_property
-    def sides(self) -> tuple["Paired", "Paired"]:
-        """For `Windowed` sets: the observed ones, and the windows with any value of a predictor."""
-        windows = replace(self.unbounded, source=self.source.window)
-        return replace(self, source=self.source.observed), windows
-
-    @property
-    def unbounded(self) -> "Paired":
-        """The same entries, with every value of each predictor."""
-        supports = np.array([LINKS[axis.link].ends for axis in self.axes], float).T[..., None]
-        lower, upper = np.broadcast_to(supports, (2, *self.lower.shape))
-        return replace(self, lower=lower, upper=upper)
-
 
 @dataclass(frozen=True, eq=False)
 class Branch:
@@ -219,12 +205,12 @@ def nodes_of(
 class Joint(Family):
     """A family of `Paired` sets: the `inner` one of the outcome, and one for each predictor.
 
-    The linear predictors are the outcome's, each predictor's own, and then the `slopes`.
+    The linear predictors are the outcome's, each predictor's own, and then the `slopes`. Any
+    truncation is the outcome's own, so the predictors' models describe the rows that were seen.
     """
 
     def __init__(self, inner: Family, models: Sequence[Univariate], slopes: list[Slope]) -> None:
         self.inner, self.models, self.slopes = inner, list(models), slopes
-        self.base = inner.base if isinstance(inner, Truncated) else inner
         self.name, self.leads = inner.name, inner.leads
         # Only the outcome's own parameters set its width, or lead to a limit of it.
         further = [Parameter(each.name, each.link) for own in models for each in own.parameters]
@@ -245,7 +231,7 @@ class Joint(Family):
         return found
 
     def exact_rows(self, sets: Paired, eta: PerParameter, with_outcome: bool = True) -> Floats:
-        """Return `rows` where every predictor is exact, before any truncation."""
+        """Return `rows` where every predictor is exact."""
         found, moved = np.zeros((1 + len(eta), len(sets))), self.moved(sets, eta)
         for family, own, part in self._factors(sets, with_outcome):
             rows = family.rows(own, moved[part])
@@ -256,16 +242,8 @@ class Joint(Family):
 
     @np.errstate(all="ignore")
     def rows(self, sets: Paired, eta: PerParameter) -> Floats:
-        """Integrate over the coarse predictors. A window's mass is that over their every value."""
-        if self.base is self.inner:
-            return averaged(sets, eta, self.exact_rows)
-        rows, (cut, windows) = averaged(sets.sides[0], eta, self.exact_rows), self.windows(sets)
-        if len(cut):
-            whole = averaged(windows, taken(eta, cut), self.exact_rows)
-            rows[:, cut] -= whole
-            lost = cut[whole[0] < LEAST_WINDOW]
-            rows[0, lost], rows[1:, lost] = -np.inf, 0
-        return rows
+        """Integrate over the coarse predictors."""
+        return averaged(sets, eta, self.exact_rows)
 
     @np.errstate(all="ignore")
     def rows_at(self, sets: Paired, values: PerParameter) -> Floats:
@@ -283,14 +261,8 @@ class Joint(Family):
     @np.errstate(all="ignore")
     def bends(self, sets: Paired, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Add the covariance of the scores inside a set to their mean slopes (Louis, 1982)."""
-        moving = list(moving)
-        found = self._bends(self.seen(sets), eta, moving)
-        if self.base is not self.inner:
-            cut, windows = self.windows(sets)
-            found[..., cut] -= self._bends(windows, taken(eta, cut), moving)
-        return iter(found)
-
-    def _bends(self, sets: Paired, eta: PerParameter, moving: list[int]) -> Floats:
+        if (moving := list(moving)) == [0]:  # Group effects ask for this often, and only roughly.
+            return super().bends(sets, eta, moving)
         found, scores = (
             np.zeros((len(moving), len(eta), len(sets))),
             np.zeros((len(eta), len(sets))),
@@ -305,10 +277,10 @@ class Joint(Family):
             for total, at, bends in zip(found, moving, every_bend, strict=True):
                 total[:, rows] += np.add.reduceat(bends * shares + weighted * slopes[at], firsts, 1)
         found -= scores[moving, None] * scores
-        return found
+        return iter(found)
 
     def exact_bends(self, sets: Paired, eta: PerParameter, moving: list[int]) -> Iterator[Floats]:
-        """Yield `bends` where every predictor is exact, before any truncation."""
+        """Yield `bends` where every predictor is exact."""
         moved, known = self.moved(sets, eta), {}
         targets = [at if at < self.size else self.slopes[at - self.size].at for at in moving]
         for family, own, part in self._factors(sets, True):
@@ -325,7 +297,6 @@ class Joint(Family):
     @np.errstate(all="ignore")
     def drawn(self, sets: Paired, eta: PerParameter, rng: np.random.Generator) -> Paired:
         """Draw each coarse predictor inside its interval, given all that its row shows."""
-        sets = self.seen(sets)
         while sets.depths.any():
             lower, upper = sets.lower.copy(), sets.upper.copy()
             for branch in (each for each in sets.branches if each.predictor is not None):
@@ -341,24 +312,9 @@ class Joint(Family):
             sets = replace(sets, lower=lower, upper=upper)
         return sets
 
-    def cost(self, sets: Paired) -> float:
-        """Return the least number of nodes that `rows` takes."""
-        return self.seen(sets).cost + (self.base is not self.inner and self.windows(sets)[1].cost)
-
-    def seen(self, sets: Paired) -> Paired:
-        """Return the sets without any windows."""
-        return sets if self.base is self.inner else sets.sides[0]
-
-    def windows(self, sets: Paired) -> tuple[Indices, Paired]:
-        """Return the rows whose windows rule something out, and those windows."""
-        if "cut" not in vars(windows := sets.sides[1]):
-            rows = np.flatnonzero(self.base.sides(windows.outcome).any(axis=0))
-            vars(windows)["cut"] = rows, windows[rows]
-        return vars(windows)["cut"]
-
     def _factors(self, sets: Paired, with_outcome: bool) -> Iterator[tuple[Family, Any, slice]]:
         if with_outcome:
-            yield self.base, sets.outcome, self.parts[0]
+            yield self.inner, sets.outcome, self.parts[0]
         for family, values, part in zip(self.models, sets.lower, self.parts[1:], strict=True):
             yield family, Bounds(values, values), part
 
@@ -390,6 +346,11 @@ class Joint(Family):
     def ends(self, sets: Paired) -> tuple[Floats, Floats] | None:
         """Return the outcome's."""
         return self.inner.ends(sets.outcome)
+
+    def widths(self, sets: Paired, eta: PerParameter, shares: Floats | None = None) -> Any:
+        """Return the outcome's, and 1 for the others, whose derivatives need no differences."""
+        own = self.inner.widths(sets.outcome, eta[self.parts[0]], shares)
+        return [*own, *[1.0] * (len(eta) - len(own))]
 
     def why_undetermined(self, sets: Paired, is_free: list[bool]) -> list[tuple[list[int], str]]:
         """Return the outcome's."""

@@ -87,11 +87,6 @@ class CoarseColumns:
             recipe = _own_recipe(dataset, names[at:], formula)
             found.append(CoarsePredictor(reading, Intervals(lower, upper), recipe.train(table)))
         refuse_deep([each.sets for each in found], table.labels)
-        if dataset.window is not None and len(found) > MOST_IN_A_ROW:
-            raise DataError(
-                "Under truncation every row is integrated over every coarse predictor, so there "
-                f"may be at most {MOST_IN_A_ROW} of them."
-            )
         return replace(dataset, coarse=found)
 
 

@@ -144,11 +144,11 @@ class JointLikelihood(Likelihood):
         """Each slope's coordinates, its columns in them, and its value at their origin."""
         found = []
         for at, (_, columns, matrix) in self.moving:
-            own = self.bases[at].parameters()
+            # A group's effect may have added a column to the basis, which no slope has.
+            own, start = self.bases[at].parameters(), self.parts[at].start
+            part = slice(start, start + own.matrix.shape[1])
             matrix = matrix if len(matrix) == 1 else matrix[self.sets.rows]
-            found.append(
-                (self.parts[at], matrix @ own.matrix[columns], matrix @ own.shift[columns])
-            )
+            found.append((part, matrix @ own.matrix[columns], matrix @ own.shift[columns]))
         return found
 
     def predictors(self, point: Floats) -> list[Floats]:
@@ -163,6 +163,13 @@ class JointLikelihood(Likelihood):
             own = own[None] @ self.weights if len(columns) == 1 else own * self.weights
             gradient[part] += own @ columns
         return gradient
+
+    def row_gradients(self, slopes: Floats) -> Floats:
+        """Return one person's gradient in each row, shaped (coordinates, rows)."""
+        found = super().row_gradients(slopes[: len(self.bases)])
+        for (part, columns, _), own in zip(self._slopes, slopes[len(self.bases) :], strict=True):
+            found[part] += columns.T * own
+        return found
 
     @np.errstate(all="ignore")
     def hessian(self, point: Floats) -> Floats:

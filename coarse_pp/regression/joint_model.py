@@ -27,7 +27,9 @@ def further_parts(
         found += [Scalar(each.names[0], each.link, held) for each in others]
     for each in regression.loadings[len(regression.every_predictor) :]:
         names = [regression.names[at] for at in each.places]
-        found.append(Coefficients(names, each.matrix, each.offset, held, None, f"{names[0]} slope"))
+        zeros = np.zeros(len(regression.dataset.weights))
+        matrix = each.matrix + zeros[:, None]
+        found.append(Coefficients(names, matrix, zeros, held, label=f"slope {names[0]}"))
     return found
 
 

@@ -22,7 +22,7 @@ UNEQUAL_WIDTHS = 100
 # An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
 WALL = 10
 TRUST_ROUNDS = 4
-SECONDS_FOR_A_NODE = 1e-6
+SECONDS_FOR_A_NODE = 1.5e-6
 # With fewer rows, a share's formula and the main one may each explain the same effect.
 ROWS_TO_SETTLE_A_SHARE = 5_000
 
@@ -160,7 +160,7 @@ class Start:
         )
         seconds += rows * self.regression.family.extra_seconds(self.regression.dataset.observed)
         if self.parts:
-            nodes = likelihood.family.cost(likelihood.sets) / len(likelihood.weights)  # type: ignore[attr-defined]
+            nodes = likelihood.sets.cost / len(likelihood.weights)
             seconds = 3 * seconds + rows * nodes * SECONDS_FOR_A_NODE
         if at := likelihood.scale_at:
             direction = prior_parameters(likelihood.bases, ()).matrix[likelihood.parts[at].start]

@@ -75,7 +75,7 @@ def mean_over_values(
     joint: Any = regression.likelihood.family
     sets, eta = regression.likelihood.sets[rows], [e[0] for e in regression.every_eta(draw, rows)]
     found = np.zeros(0)
-    for owner, exact, logs in nodes_of(joint.seen(sets), eta, joint.exact_rows):
+    for owner, exact, logs in nodes_of(sets, eta, joint.exact_rows):
         moved = joint.moved(exact, taken(eta, owner))[: len(regression.predictors)]
         columns = function([each[None] for each in moved], exact.rows)
         found = found if found.size else np.zeros((len(sets), columns.shape[1]))

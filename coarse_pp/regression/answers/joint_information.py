@@ -36,7 +36,7 @@ def jointly_lost(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats] |
     joint, every = likelihood.family, range(len(likelihood.family.parameters))
     eta = [each[0] for each in regression.every_eta(fit.parameter_estimates)]
     observed, own = -np.array([*joint.bends(likelihood.sets, eta, every)]), joint.parts[0]
-    sets = joint.seen(likelihood.sets)
+    sets = likelihood.sets
     means, exact = averaged(sets, eta, joint.exact_rows)[1:], observed.copy()
     for owner, nodes, logs in nodes_of(sets, eta, joint.exact_rows):
         owner, nodes, shares = (each[logs > LEAST_LOG_SHARE] for each in (owner, nodes, logs))
