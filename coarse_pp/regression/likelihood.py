@@ -100,6 +100,11 @@ class Likelihood:
             gradient[self.parts[at]] = basis.pull_back(own)
         return gradient
 
+    def row_gradients(self, slopes: Floats) -> Floats:
+        """Return one person's gradient in each row, shaped (coordinates, rows)."""
+        pairs = zip(self.bases, slopes, strict=True)
+        return np.vstack([basis.columns.T * slope for basis, slope in pairs])
+
     @np.errstate(all="ignore")
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives.

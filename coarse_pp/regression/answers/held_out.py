@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.competing import Competing
 from coarse_pp.families.cumulative import Ordinal
@@ -79,9 +79,8 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         found[cases.places] = fit.regression.held_out(draws.values[0], **own)
     else:
         for rows in blocks(len(places), len(draws.values) * family.leads):
-            over = partial(log_masses_over, cases.take(rows), fit.parameter_estimates, draws)
-            logs = over(observed[rows], partial(_log_masses, fit))
-            logs -= 0 if window is None else over(window[rows], partial(_log_masses, fit), True)
+            masses = partial(_in_windows, fit, observed[rows], window and window[rows])
+            logs = log_masses_over(cases.take(rows), fit.parameter_estimates, draws, masses)
             found[cases.places[rows]] = logsumexp(logs, axis=0) - np.log(len(logs))
     if by_row:
         return pd.Series(found, cases.labels, name="log_score")
@@ -89,6 +88,13 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     if not weights.any():
         raise DataError("No row has its outcome and every predictor, so there is nothing to score.")
     return float(np.average(found[weights > 0], weights=weights[weights > 0]))
+
+
+def _in_windows(
+    fit: FormulaFit, observed: Any, window: Any, predictors: list[Floats], rows: Rows
+) -> Floats:
+    logs = _log_masses(fit, predictors, observed[rows])
+    return logs if window is None else logs - _log_masses(fit, predictors, window[rows])
 
 
 @np.errstate(divide="ignore")

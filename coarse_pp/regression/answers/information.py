@@ -88,7 +88,8 @@ def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, F
     """Return scores at points across each set, shaped (k, points, rows), and their weights."""
     if law.family.may_never_fail:  # Those who never do are a point of their own.
         top = np.minimum(upper, law.last_failure)
-        values = law.within(lower, top, _NODES)
+        # Nearer to 1, rounding would take a node to the last of all times.
+        values = law.within(lower, top, _NODES.clip(max=1 - 1e-9))
         rows = np.hstack([law.rows(values, values), law.rows(top, np.inf)[:, None]])
         logs = np.array([law.log_mass(lower, top), law.log_mass(top, upper)])
         fails, never = np.exp(logs - logs.max(axis=0))

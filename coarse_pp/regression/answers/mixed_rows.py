@@ -159,23 +159,21 @@ class MixedRows:
 
 
 def log_masses_over(
-    cases: Cases, fitted: Draws, draws: Draws, sets: Any, masses: Callable, is_window: bool = False
+    cases: Cases, fitted: Draws, draws: Draws, masses: Callable[[list[Floats], Rows], Floats]
 ) -> Floats:
-    """Return the log mass of each row's set and its predictors' intervals, shaped (draws, rows).
+    """Return the log mass of each row's outcome and predictors, shaped (draws, rows).
 
-    `masses` takes exact rows' predictors and sets. A window allows every value of a predictor.
+    `masses` gives that of the outcome, from exact predictors and the rows that they belong to.
     """
     if cases.coarse is None:
-        return masses(cases.predictors(draws), sets)
-    if is_window:
-        cases = replace(cases, coarse=cases.coarse._replace(sets=cases.coarse.sets.unbounded))
+        return masses(cases.predictors(draws), slice(None))
     found = np.empty((len(draws.values), len(cases.places)))
-    depth = cases.coarse.sets.depths.max()  # type: ignore[union-attr]
+    depth = cases.coarse.sets.depths.max()
     for rows in blocks(found.shape[1], len(found) * NODES**depth, CELLS):
         mixed = MixedRows.of(cases.take(rows), fitted, None)
         for some in blocks(len(found), len(mixed.owner), 4 * CELLS):
             own = draws.take(some)
-            logs = masses(mixed.members.predictors(own), sets[rows][mixed.owner])
+            logs = masses(mixed.members.predictors(own), mixed.owner + rows.start)
             found[some, rows] = mixed.log_sums(np.fmax(logs + mixed.log_parts(own), -np.inf))
     return found
 

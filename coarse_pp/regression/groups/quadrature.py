@@ -224,11 +224,10 @@ class Groups:
         """Return each group's slopes in the coordinates and in log sd, at the `rule`'s nodes."""
         likelihood, size, found = self.likelihood, len(self.index), []
         totals = csc_array((likelihood.weights, self.index, np.arange(size + 1)), (self.size, size))
-        columns = [*(basis.columns.T for basis in likelihood.bases), self.loadings[None]]
         for effects in self.rule[0]:
             slopes = likelihood.rows(self._predictors(effects))[1:]
-            parts = map(np.multiply, columns, [*slopes, slopes[0] * effects[self.index]])
-            found.append(totals @ np.vstack([*parts]).T)
+            in_sd = self.loadings * slopes[0] * effects[self.index]
+            found.append(totals @ np.vstack([likelihood.row_gradients(slopes), in_sd]).T)
         return np.array(found)
 
     @np.errstate(all="ignore")

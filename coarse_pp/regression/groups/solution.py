@@ -26,6 +26,8 @@ from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 MAX_EFFECT_DRAWS = 250_000_000
+# With coarse predictors, a Hessian costs about so many of those without groups.
+JOINT_PASSES = 40
 
 
 class GroupedProblem(PooledProblem):
@@ -41,7 +43,8 @@ class GroupedProblem(PooledProblem):
         self.surface = Surface(
             Marginal(hierarchy),
             hierarchy.parameters,
-            seconds=hierarchy.size * (5e-3 + 5e-6 * len(self.weights)),
+            seconds=hierarchy.size * (5e-3 + 5e-6 * len(self.weights))
+            + JOINT_PASSES * self.start.surface.seconds * bool(regression.joining),
             limited=regression.limits,
             has_wall=self.start.has_wall,
             nuisances=regression.nuisances,

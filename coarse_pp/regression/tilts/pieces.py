@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, suggestion
@@ -202,4 +203,7 @@ def _narrowed(regression: Regression, rows: Indices, sets: Any, at: int | None) 
         dataset = replace(dataset, observed=sets)
     else:
         dataset.coarse[at] = replace(dataset.coarse[at], sets=sets)
-    return Regression(regression.family, replace(dataset, window=None)).likelihood
+    # A window's mass changes with the predictors. That of a delay does not suit plain pieces.
+    is_alike = at is not None or type(dataset.window) is Intervals
+    window = dataset.window if is_alike else None
+    return Regression(regression.family, replace(dataset, window=window)).likelihood
