@@ -59,6 +59,9 @@ class LevelChances(Question):
                 f"levels are {listing(map(repr, levels), 12)}."
             )
         first, last = np.array(runs).T
+        self.at = [
+            each if a < b else levels[a] for each, a, b in zip(self.at, first, last, strict=True)
+        ]
         least, greatest = 0 * first, 0 * last + len(levels) - 1
         self.first, self.last = {
             "probability": (first, last),
