@@ -20,6 +20,7 @@ from coarse_pp.formula.transforms import STATEFUL, Evaluator, columns_of
 from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.regression.each.result import Fits
+from coarse_pp.regression.ordinal import OrdinalFit
 
 # Each kind's method, and whether it takes --at.
 _CURVES = {
@@ -76,7 +77,7 @@ def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, 
     """Call the method `name` of one fit or of many, and return the answer with its title."""
     if name == "sensitivity":
         return "Estimates under each tilt of the coarse sets", _tilted(fit, subject, typed)
-    options, first = with_numbers(typed, pd.DataFrame()), []
+    options, first = with_numbers(typed, pd.DataFrame(), fit), []
     if "setting" in options:
         options["setting"] = {}
         for column, values in (_column_values(fit, each) for each in typed["setting"]):
@@ -135,12 +136,13 @@ def ask_curves(curves: Curves, args: Namespace) -> tuple[str, pd.DataFrame]:
     return title_of("estimates", None, typed), getattr(curves, method)(*points, **options)
 
 
-def with_numbers(options: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
-    """Read ``--at`` and ``--given``, which hold numbers or name one of a table's columns."""
+def with_numbers(options: dict[str, Any], table: pd.DataFrame, fit: Any = None) -> dict[str, Any]:
+    """Read ``--at`` and ``--given``, which hold numbers, a table's column, or a fit's levels."""
     found = dict(options)
     if "given" in found:
         found["given"] = number_or_column(found["given"], table)
-    if "at" in found:
+    one = next(iter(fit.values()), None) if isinstance(fit, Fits) else fit
+    if "at" in found and (found.get("kind") == "quantile" or not isinstance(one, OrdinalFit)):
         points = list(dict.fromkeys(number_or_column(each, table) for each in found["at"]))
         is_numbers = all(isinstance(each, float) for each in points)
         if points[1:] and not is_numbers:

@@ -298,7 +298,7 @@ def _predictions(
     Those go side by side, so that the rows stay those of the input.
     """
     columns = saved.dataset.frame if table is None else table
-    options = with_numbers(given(args, [*PREDICT, "date_order"]), columns)
+    options = with_numbers(given(args, [*PREDICT, "date_order"]), columns, saved)
     if args.cause is not None and not isinstance(saved, CompetingFit):
         raise cp.DataError("--cause applies only to a fit with competing causes. Leave it out.")
     if isinstance(saved, CategoricalFit):
@@ -308,6 +308,8 @@ def _predictions(
     points = options["at"] if isinstance(options.get("at"), list) else []
     ends = [f"_at_{point!r}".removesuffix(".0") for point in points] if points[1:] else [""]
     found = saved.predict(table, **options)
+    if "level" in found.index.names[1:]:
+        ends = [f"_{level}" for level in found.index.unique("level")]
     if "cause" in found.index.names[1:]:
         ends = [f"_{cause}{end}" for cause in found.index.unique("cause") for end in ends]
     return found, ends

@@ -10,7 +10,8 @@ OPTIONS: dict[str, Argument] = {
     | {
         "help": "mean (default), median, quantile, cdf, survival, hazard, cumulative_hazard, "
         "restricted_mean, incidence, "
-        "remaining_life, cured or linear; for an average also gini; for ratios, "
+        "remaining_life, cured or linear; for an average also gini; for ordered answers "
+        "also probability (default) and at_least; for ratios, "
         "hazard, time, odds, mean or rate"
     },
     "at": {

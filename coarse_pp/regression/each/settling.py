@@ -16,10 +16,12 @@ from coarse_pp.data.parsing import parse_ends
 from coarse_pp.data.spellings import spelled
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, listing, refuse_rows
+from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.flags import TRUTHS, read_signs
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
+from coarse_pp.formula.ordered import Answers
 from coarse_pp.formula.reader import Reader
 from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.screening import text_factor_notes, weight_columns
@@ -35,6 +37,7 @@ from coarse_pp.formula.table import (
     with_columns,
 )
 from coarse_pp.formula.transforms import columns_of
+from coarse_pp.regression.cut_points import ordinal_asked
 from coarse_pp.regression.each.attempts import attempt
 from coarse_pp.regression.each.grouping import Split, take
 from coarse_pp.regression.fitting import _own_formulas
@@ -63,7 +66,9 @@ class Settled:
         self.reader: Reader | None = None
         self._unknown: pd.Series | None = None
         self.bands: dict[str, list[str]] = {}
-        if outcome := response_column(formula):
+        if asked := ordinal_asked(options["family"], options["labels"]):
+            right = self._read_answers(formula, source, asked)
+        elif outcome := response_column(formula):
             right = self._read_labels(formula, source, outcome)
         else:
             right = self._read_numbers(formula, source)
@@ -109,18 +114,34 @@ class Settled:
 
     def _read_labels(self, formula: str, source: Any, outcome: str) -> RightSide:
         given, self._formulas = self.options, {}
-        weighing = weight_columns(given["weights"], given["survey"])
-        taken = [outcome, *weighing, *(given["survey"] or Survey()).columns]
-        right = RightSide(formula, None, source, taken)
-        self.frame = select(source, [*taken, *right.columns])
-        uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weighing)]
-        spellings = given["date_order"], given["decimal"]
-        self.conversion = Conversion.of(self.frame, uses, source, *spellings)
+        right = self._read_beside(formula, source, [outcome])
         # Every group has the table's labels, and so the same base.
         reading = {name: given[name] for name in ("labels", "taxonomy", "missing")}
         read = partial(read_label_dataset, f"labels({quote(outcome)}) ~ 1", **reading)
         if given["labels"] is None and (found := self._of_most_rows(read)):
             given["labels"] = list(found[1].observed.labels)
+        return right
+
+    def _read_answers(self, formula: str, source: Any, asked: Ordinal) -> RightSide:
+        given = self.options
+        self._formulas = _own_formulas(Ordinal(), given["sigma"], given["formulas"])
+        read = partial(Answers, formula, missing=given["missing"], truncation=given["truncation"])
+        right = self._read_beside(formula, source, read(source).columns)
+        # Every group has the table's levels.
+        if not asked.levels and (found := self._of_most_rows(lambda rows: read(rows).levels())):
+            given["labels"] = found[1]
+        return right
+
+    def _read_beside(self, formula: str, source: Any, responses: list[str]) -> RightSide:
+        """Take the columns of a formula whose responses are labels."""
+        given = self.options
+        weighing = weight_columns(given["weights"], given["survey"])
+        taken = [*responses, *weighing, *(given["survey"] or Survey()).columns]
+        right = RightSide(formula, self._formulas, source, taken)
+        self.frame = select(source, [*taken, *right.columns])
+        uses = [*recipe_uses(right.every_recipe), *((name, Use.NUMBER) for name in weighing)]
+        spellings = given["date_order"], given["decimal"]
+        self.conversion = Conversion.of(self.frame, uses, source, *spellings)
         return right
 
     def _settle_terms(self, right: RightSide) -> None:
