@@ -51,7 +51,7 @@ FILES = {
     ),
     "field/mic_dilutions.csv": "'dilution(flagged(value, sign)) ~ 1' --family lognormal",
     "field/exposure_dates.csv": (
-        "'interval(onset - exposed_to, onset - exposed_from) ~ 1' --family lognormal"
+        "'delay(exposed_from, exposed_to, onset, onset) ~ 1' --family lognormal"
     ),
     "field/failed_suspended.csv": """'surv(hours, state == "F") ~ 1' --family weibull""",
 }

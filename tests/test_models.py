@@ -24,7 +24,7 @@ CHECKS = {
     "partly_known_answers": ("chile_coarse_multinomial", "no:statusquo", "N:statusquo"),
 }
 WHOLE_JOBS = ["income_survey", "life_test", "monitoring_network", "trial"]
-WHOLE_JOBS += ["cox_visits", "cure", "masked_causes"]
+WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period"]
 
 
 # Weak priors, skew and sampling error together move a posterior mean a little from the MLE.
@@ -310,6 +310,15 @@ def test_the_cox_model_for_visits_prints_icenregs_ratios_and_finds_that_one_fade
     assert check["p_value"]["decayed"] < 0.001
     assert over_time["upper"].iloc[-1] < ratios["estimate"].iloc[1] < over_time["lower"].iloc[0]
     assert variables["wider"].problems == []
+
+
+@pytest.mark.slow
+def test_the_incubation_period_is_that_of_coarsedatatools(run_job):
+    variables, (quantiles,), data = run_job("incubation_period")
+    # From dic.fit in version 0.7.2, which does not divide by the exposure's width.
+    widths = np.log(data["exposed_to"] - data["exposed_from"]).sum()
+    assert variables["fit"].loglik + widths == pytest.approx(-11.12648, abs=1e-4)
+    np.testing.assert_allclose(quantiles["estimate"], [1.425, 2.160], atol=1e-3)
 
 
 @pytest.mark.slow

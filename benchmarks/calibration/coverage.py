@@ -70,7 +70,7 @@ class Figure(NamedTuple):
         ratios = [
             np.divide(a.widths[quantity], b.widths[quantity])
             for a, b in pairs
-            if a.widths and b.widths
+            if a.widths and quantity in b.widths
         ]
         share = float(np.mean(held))
         return cls(share, np.sqrt(share * (1 - share) / len(held)), pd.Series(ratios).median())

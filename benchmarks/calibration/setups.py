@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import lifetimes, tilts
+from benchmarks.calibration import delays, lifetimes, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -305,6 +305,19 @@ _KINDS = [
         "binned, by a tilt of 2. The shortcut takes the coarsening for random",
         tilts.NotAtRandom("normal", 200, bins(2)),
         _LINE,
+    ),
+    Setup(
+        "delays",
+        "500 lognormal delays, from exposure windows of 1 to 10 days to a day of onset",
+        delays.Incubation(500, 10),
+        {"Intercept": 1.6, "sigma": 0.5},
+    ),
+    Setup(
+        "delays-growing",
+        "300 such delays with windows of 1 to 4 days, in an epidemic that grows by 15% a day. "
+        "Onsets after the last day are not seen",
+        delays.Incubation(300, 4, growth=0.15),
+        {"Intercept": 1.6, "sigma": 0.5},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}

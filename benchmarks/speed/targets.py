@@ -75,6 +75,12 @@ BENCHMARKS = [
                 f"hazards.tenfold_{cost}", 1_000_000, {"name": model}, within=12)
       for cost, words in [("time", ""), ("memory", "Peak memory: ")]
       for model, (work, *_) in _HAZARDS.items()),
+    Benchmark("delays-dic", "MLE with standard errors, K", "`dic.fit`",
+              "delays.beside_r", 1000, faster=100),
+    Benchmark("delays-daily", "MLE, daily delays as dates", "ourselves on the rounded difference",
+              "delays.daily", 1_000_000),
+    Benchmark("delays-covariate", "MLE, daily delays with a covariate", "ourselves on a tenth",
+              "delays.with_covariate", 1_000_000, within=12),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

@@ -126,6 +126,7 @@ add(
     lambda intervals, table: intervals.cut(cp.Intervals(table.entry, table.y)),
 )
 methods("Intervals", "intervals", 100 * K, "included_ends kinds")
+add("Delays", 100 * K, lambda table: cp.Delays(table.start, table.end))
 add("Boxes", 100 * K, lambda points: cp.Boxes(points, points + 1))
 add("Boxes.of", 100 * K, lambda intervals: cp.Boxes.of(intervals))
 methods("Boxes", "boxes", 100 * K, "merged")
@@ -183,6 +184,9 @@ _fit("weights", 100 * K, weights="people")
 _fit("fixed", 100 * K, fixed={"sigma": 0.6})
 _fit("splines", 20 * K, "interval(lower, upper) ~ bs(x, df=6) + z * site + offset(0.1 * z)")
 _fit("flagged", 100 * K, "flagged(y, flag) ~ x + z + site", "flags")
+_fit("delay", 100 * K, "delay(start, end) ~ site", truncation=(None, "2030-01-01"))
+_fit("delay-windows", 10 * K, "delay(-entry, 0, lower, upper, growth=0.1) ~ x")
+_fit("nuts-delay", K, "delay(start, end) ~ site", method="nuts")
 _fit("dask", 100 * K, it="partitioned")
 for variant, response in {
     "exact": "y",
@@ -554,6 +558,14 @@ _gradient(
     "table",
     lambda it, t: cp.ops.interval_logp(
         "weibull", data(it.lower), data(it.upper), t[0] + t[2] * data(it.x), pt.exp(t[1])
+    ),
+)
+_gradient(
+    "ops.delay_logp",
+    20 * K,
+    "table",
+    lambda it, t: cp.ops.delay_logp(
+        "weibull", -1, 0, data(it.lower), data(it.upper), t[0] + t[2] * data(it.x), pt.exp(t[1])
     ),
 )
 _gradient(

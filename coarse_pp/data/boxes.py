@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.delays import refuse_delays
 from coarse_pp.data.intervals import Ends, Intervals
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices, Mask
@@ -50,6 +51,7 @@ class Boxes(Ends):
     @classmethod
     def of(cls, intervals: Intervals) -> "Boxes":
         """Return intervals as boxes of one coordinate."""
+        refuse_delays(intervals, "This model")
         return cls(intervals.lower[:, None], intervals.upper[:, None])
 
     @property

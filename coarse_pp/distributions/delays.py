@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -35,9 +36,10 @@ def read_delays(
     """Check the ends as intervals. The log masses have the windows, and the draws are delays."""
     window = _read_window(truncation, observed)
     observed = observed if window is None else observed._within(window)
-    found = read_intervals(dist, observed, weights, None, model)
+    arguments.check_dist(dist, (len(observed),), model)
     if is_discrete(dist):
         raise DataError("A delay is a length of time, so dist must be continuous.")
+    found = read_intervals(dist, observed, weights, None, model)
     sets = [list(map(as_data, each.windows.T.copy())) for each in (observed, window) if each]
     sized = with_shape(dist, found.shape, model.root.basic_RVs)
     _log_mass(sets, found.value, sized)  # Any refusal comes before the model changes.
@@ -99,8 +101,10 @@ class _Draw:
     __name__: str
 
     def dist(self, **values: Any) -> TensorVariable:
-        build = self.op if isinstance(self.op, RandomVariable) else self.op.rv_op
-        return build(*(values[f"p{at}"] for at in range(self.count)))
+        given = [values[f"p{at}"] for at in range(self.count)]
+        if not isinstance(self.op, RandomVariable):
+            return self.op.rv_op(*given)
+        return self.op.make_node(normalize_rng_param(None), None, *given).outputs[-1]
 
 
 @cache

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.delays import Delays
-from coarse_pp.data.types import Floats, Mask
-from coarse_pp.families.family import Family, Guess, Layers, PerParameter, Sample
+from coarse_pp.data.types import Floats
+from coarse_pp.families.family import Layers, PerParameter
+from coarse_pp.families.relay import Relay
 from coarse_pp.ops.delays import delay_masses
 
 # The layers are Gauss-Legendre nodes in equal parts of the exposure window.
@@ -15,14 +16,17 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(4)
 PART, FEWEST_PARTS, MOST_PARTS = 0.5, 4, 64
 
 
-class Delayed(Family):
+class Delayed(Relay):
     """A family of `Delays`, whose masses are the `base` family's, averaged over the exposure.
 
     Starts and checks take a row as the interval of the delays that it allows.
     """
 
-    def __init__(self, base: Any) -> None:
-        self.base, self.name, self.parameters = base, base.name, base.parameters
+    base: Any
+
+    def inner(self, sets: Any) -> Any:
+        """Return the sets themselves, which are also intervals."""
+        return sets
 
     def masses(self, sets: Delays, values: PerParameter) -> Floats:
         """Integrate over the exposure."""
@@ -39,33 +43,13 @@ class Delayed(Family):
             needed = np.nan_to_num(own_widths / (PART * spread)).max(initial=0)
         return exposure_layers(sets, int(np.clip(needed, FEWEST_PARTS, MOST_PARTS)))
 
-    def starts(self, sample: Sample) -> Guess:
-        """Start as the base family does."""
-        return self.base.starts(sample)
-
-    def sides(self, sets: Any) -> Mask:
-        """Return the base family's."""
-        return self.base.sides(sets)
-
     def columns(self, sets: Delays) -> list[Floats]:
         """Leave out the place on the calendar, which says nothing of the delay."""
         return [sets.lower, sets.upper, sets.exposure_width, sets.growth]
 
-    def kinds(self, sets: Delays) -> list[Mask]:
-        """Return the base family's."""
-        return self.base.kinds(sets)
-
-    def refuse_impossible(self, sets: Delays, outcome: str, labels: Any) -> None:
-        """Refuse what the base family does."""
-        self.base.refuse_impossible(sets, outcome, labels)
-
     def ends(self, sets: Any) -> tuple[Floats, Floats] | None:
         """Return the base family's."""
         return self.base.ends(sets)
-
-    def widths(self, sets: Delays, eta: PerParameter, shares: Floats | None = None) -> Any:
-        """Return the base family's."""
-        return self.base.widths(sets, eta, shares)
 
     def why_no_maximum(
         self, sets: Delays, eta: PerParameter, flat: list[str], far: list[str]

@@ -14,30 +14,34 @@ class Relay(Family):
         self.base, self.name, self.parameters = base, base.name, base.parameters
         self.leads = base.leads
 
+    def inner(self, sets: Any) -> Any:
+        """Return the sets that the base family reads."""
+        return sets.observed
+
     def starts(self, sample: Sample) -> Guess:
         """Start as the base family does."""
-        return self.base.starts(replace(sample, sets=sample.sets.observed))
+        return self.base.starts(replace(sample, sets=self.inner(sample.sets)))
 
     def sides(self, sets: Any) -> Mask:
         """Return the base family's."""
-        return self.base.sides(sets.observed)
+        return self.base.sides(self.inner(sets))
 
     def columns(self, sets: Any) -> list[Floats]:
         """Return the base family's."""
-        return self.base.columns(sets.observed)
+        return self.base.columns(self.inner(sets))
 
     def kinds(self, sets: Any) -> list[Mask]:
         """Return the base family's."""
-        return self.base.kinds(sets.observed)
+        return self.base.kinds(self.inner(sets))
 
     def refuse_impossible(self, sets: Any, outcome: str, labels: Any) -> None:
         """Refuse what the base family does."""
-        self.base.refuse_impossible(sets.observed, outcome, labels)
+        self.base.refuse_impossible(self.inner(sets), outcome, labels)
 
     def widths(self, sets: Any, eta: PerParameter, shares: Floats | None = None) -> Any:
         """Return the base family's."""
-        return self.base.widths(sets.observed, eta, shares)
+        return self.base.widths(self.inner(sets), eta, shares)
 
     def why_undetermined(self, sets: Any, is_free: list[bool]) -> list[tuple[list[int], str]]:
         """Return the base family's."""
-        return self.base.why_undetermined(sets.observed, is_free)
+        return self.base.why_undetermined(self.inner(sets), is_free)

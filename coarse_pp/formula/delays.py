@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.rules import Rounding, Rule
 from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula.calendar import is_date
@@ -53,8 +54,8 @@ def missing_delays(arguments: Arguments, table: Table) -> dict[str, Mask]:
 
 def read_delays(
     arguments: Arguments, ends: Truncation, table: Table, counts: bool, positive: bool
-) -> tuple[Delays, Delays | None]:
-    """Return each row's delay within its truncation window, and that window."""
+) -> tuple[Delays, Delays | None, Rule | None]:
+    """Return each row's delay within its truncation window, that window, and the onsets' rule."""
     if counts:
         raise DataError(
             "A delay is a length of time, even between whole days, so it needs a continuous family "
@@ -64,7 +65,8 @@ def read_delays(
     times: Any = [_times(table, arguments[key]) if key in arguments else np.nan for key in names]
     growth = Evaluator(table).numbers(arguments["growth"].tree) if "growth" in arguments else 0.0
     times[0] = times[0] if np.ndim(times[0]) else np.repeat(times[0], len(table))
-    observed = Delays(*times, growth=growth, row_labels=table.labels)
+    options: dict[str, Any] = {"growth": growth, "row_labels": table.labels}
+    observed = Delays(*times, **options)
     if positive:
         why = (
             "the onset is no later than the exposure, but the family has only positive delays. "
@@ -73,12 +75,23 @@ def read_delays(
         )
         refuse_rows(observed.upper <= 0, why, table.labels)
     if ends.low is None and ends.high is None:
-        return observed, None
+        return observed, None, _onset_rule(observed)
     low, high = (
         _times(table, end) if isinstance(end, Expression) else end for end in (ends.low, ends.high)
     )
-    window = observed.window(low, high, table.labels)
-    return observed.cut(window, row_labels=table.labels), window
+    window = observed._window(low, high, table.labels)
+    return observed._within(window, table.labels), window, _onset_rule(observed)
+
+
+def _onset_rule(observed: Delays) -> Rule | None:
+    """Return how another onset would have been recorded, if all are exact or equally coarse."""
+    early, late, opens, closes, _ = observed.windows.T
+    if not (len(observed) and np.isfinite(spans := closes - opens).all()):
+        return None
+    # An exposure that lasted until the onset would have had another window too.
+    if np.ptp(spans) > 1e-6 * spans[0] or np.mean((early < opens) & (late == closes)) > 0.25:
+        return None
+    return Rounding(spans[0], (opens + spans[0] / 2) % spans[0] if spans[0] else 0)
 
 
 def _times(table: Table, expression: Expression) -> Any:

@@ -226,7 +226,7 @@ class Reader:
         """Return the sets of complete rows, their windows, and any rule that made them."""
         if self.response.form == "delay":
             support = self.counts, self.positive
-            return *read_delays(self.response.arguments, self.ends, rows.table, *support), None
+            return read_delays(self.response.arguments, self.ends, rows.table, *support)
         window = self.ends.window(rows.table, self.counts, self.response.times)
         if self.response.form == "heaped":
             return *read_heaps(self.response.arguments, rows.table, self.counts, window), None

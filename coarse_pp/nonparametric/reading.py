@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.causes import Failures
+from coarse_pp.data.delays import refuse_delays
 from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import Reader
@@ -117,6 +118,7 @@ def curves(
     rows, screening = rows.complete(), rows.screening
     table = rows.table.weighted(screening.weights)
     observed, window, _ = reader.observe(rows._replace(table=table))
+    refuse_delays(observed, "cp.curves")
     sample = Sample.of(observed, window, screening.weights, screening.design)
     _refuse_misspellings(reader, table)
     keys, outcome = _keys(reader.right, table), reader.response.outcome

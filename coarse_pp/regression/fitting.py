@@ -84,6 +84,8 @@ def fit(
         ``heaped(y, 1, 5, 10)``, where each person rounded to one of those steps,
         ``flagged(result, qualifier)``, ``dilution(mic)``, ``titre(column)`` and a column of numbers
         or of text such as ``<0.05``. A difference of dates is in days.
+        ``delay(exposure_lower, exposure_upper, onset_lower, onset_upper, growth=0)`` and
+        ``delay(exposure_date, onset_date)`` are the time between two windows: see `Delays`.
         ``surv(start, stop, event)`` is at risk on (start, stop]. In ``surv`` and ``interval``,
         ``cause=column`` gives competing causes, of which ``a|b`` is a masked one.
         ``(1 + x | clinic)`` adds group effects.
@@ -122,7 +124,7 @@ def fit(
     truncation : tuple, optional
         The window ``(low, high)`` outside which a row would never have been in the table, such
         as ``("entry", None)``. Each end is a column, an expression such as
-        ``"entry - birth"``, a number, a date or None.
+        ``"entry - birth"``, a number, a date or None. For ``delay(...)`` it bounds the onset.
     priors : dict, optional
         Unnamed PyMC distributions in the data's units, keyed by rows of the summary or by whole
         terms. The others keep weak defaults that are scaled to the data. A prior that conflicts

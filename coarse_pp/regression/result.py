@@ -248,4 +248,5 @@ class RegressionFit(AnsweringFit[Univariate]):
         return {
             "kinds of outcome: a count's probability is not a density": counts,
             "truncation": np.asarray(window) if is_cut else (),
+            "exposure windows": getattr(self.dataset.observed, "exposure_width", ()),
         } | super()._evidence()

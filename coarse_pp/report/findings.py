@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError
 from coarse_pp.regression.answering import AnsweringFit
@@ -116,7 +117,9 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     kinds: list[tuple[str, Any]] = [("mean" if fit.family.discrete else "median", None)]
     if not fit.dataset.columns and not fit.family.discrete:
         is_life = is_time(fit) or "hazard" in fit.family.ratios
-        kinds.append(("quantile", 0.1) if is_life else ("mean", None))
+        is_delay = isinstance(fit.dataset.observed, Delays)
+        kinds.append(("quantile", 0.1) if is_life and not is_delay else ("mean", None))
+        kinds += [("quantile", 0.95)] * (is_delay and not fit.uncertainty.is_endless)
     if has_survivors(fit):
         kinds.insert(0, ("cured", None))
     side = "lower" if fit.uncertainty.is_endless else None
@@ -131,7 +134,9 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
             is_value = kind not in ("mean", "cured")
             is_beyond = is_value and fit._has_rows and _is_beyond(fit, values[0])
             values = 100 * values if kind == "cured" else values
-            found.append({"kind": kind, "texts": format_answer(*values), "is_beyond": is_beyond})
+            found.append(
+                {"kind": kind, "at": at, "texts": format_answer(*values), "is_beyond": is_beyond}
+            )
     return found
 
 

@@ -169,15 +169,16 @@ def read_dataset(saved: Json, arrays: Arrays) -> Dataset:
     """Read the rows that `write_numeric_fit` wrote."""
     sample = read_sample(saved, arrays)
     rows = len(sample["weights"])
+    rule = saved["rule"] and _read_rule(saved["rule"], arrays)
     if delays := [_read_delays(each, arrays, rows) for each in saved.get("delays", [])]:
-        return Dataset(**sample, observed=delays[0], window=delays[1] if delays[1:] else None)
+        return Dataset(**sample, observed=delays[0], window=[*delays, None][1], rule=rule)
     ends, strict = arrays.take(saved["observed"], rows, 2).T, saved.get("includes")
     low, high = arrays.take(strict, 2, rows, kind="b") if strict else (True, True)
     return Dataset(
         **sample,
         observed=Intervals(*ends, includes_lower=low, includes_upper=high),
         window=saved["window"] and Intervals(*arrays.take(saved["window"], rows, 2).T),
-        rule=saved["rule"] and _read_rule(saved["rule"], arrays),
+        rule=rule,
     )
 
 

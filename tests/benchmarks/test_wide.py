@@ -24,6 +24,7 @@ RECORDS = {"Fit", "hardness.Samples", "sq.Answer", "sq.Budget", "sq.Descent", "s
 PROTOCOL = (cp.families.Parameter, cp.families.Univariate)
 # Methods that only the library calls.
 INTERNAL = {"Bins.arguments", "Bins.rows", "DistributedFit.of", "Survey.of"}
+INTERNAL |= {"Delays.of"}
 INTERNAL |= {"Failures.inseparable", "Failures.of_cause", "Failures.tally"}
 
 

@@ -1,9 +1,9 @@
 """The responses that a table's columns seem to offer. `trials` finds out which of them work."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,8 @@ def coarse_guesses(table: pd.DataFrame, columns: list[Column]) -> Iterator[Choic
     events = [each for each in columns if each.is_named(_EVENT) and len(each.levels) == 2]
     is_stacked = bool(measurands(columns))
     yield from _flagged(table, columns, limits)
+    windows = [pair[:2] for pair in _pairs(of[Kind.NUMBERS])][:_MOST_PARTNERS]
+    yield [_delay(*pair) for pair in permutations(windows, 2) if _is_incubation(*pair)]
     for low, high, is_stay in _pairs(numeric):
         ends = Guess(f"interval({quote(low.name)}, {quote(high.name)})", (low, high))
         stays = _survival(quote(high.name), (low, high), events if is_stay else [])
@@ -304,15 +306,28 @@ def _delays(dates: list[Column], events: list[Column]) -> Iterator[Choices]:
     if not windows:  # Follow-up runs from the first date to the last.
         pairs.sort(key=lambda pair: -moments.index(pair[1]))
     for first, second in pairs + [pair[::-1] for pair in pairs]:
-        early, late, soonest, last = (quote(each.name) for each in (*first, *second))
-        if first in windows or second in windows:
-            call = f"interval({soonest} - {late}, {last} - {early})"
-            sentence = f"the outcome is the days from {first[0].name} to {second[0].name}"
-            sentence += ", each anywhere in its window"
-            ways.append(Guess(call, (*first, *second)).assuming(sentence))
+        if first in windows or second in windows or _is_incubation(first, second):
+            ways.append(_delay(first, second))
         else:
-            ways += _survival(f"{last} - {early}", (*first, *second), events)
+            ways += _survival(
+                f"{quote(second[1].name)} - {quote(first[0].name)}", (*first, *second), events
+            )
     yield [replace(each, is_plain=False, is_delay=True) for each in ways]
+
+
+def _is_incubation(first: Sequence[Column], second: Sequence[Column]) -> bool:
+    return first[0].is_named("expos(ure|ed)|infect(ion|ed)|el") and second[0].is_named(
+        "onset|symptoms?|sl"
+    )
+
+
+def _delay(first: Sequence[Column], second: Sequence[Column]) -> Guess:
+    """Offer the delay between two events, given the two ends of each."""
+    ends = (*first, *second)
+    given = ends[::2] if len(set(ends)) == 2 else ends
+    call = f"delay({', '.join(quote(each.name) for each in given)})"
+    sentence = f"the outcome is the time from {first[0].name} to {second[0].name}"
+    return Guess(call, ends, is_delay=True).assuming(f"{sentence}, each anywhere in its window")
 
 
 def _piles(column: Column) -> Choices:

@@ -5,6 +5,7 @@ from typing import overload
 
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.delays import refuse_delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.weights import read_weights
@@ -71,6 +72,7 @@ def npmle(
     >>> cp.npmle(cp.LabelSets(["a", "b", "b", "b", ["a", "b"]])).table["mass"].round(2).tolist()
     [0.25, 0.75]
     """
+    refuse_delays(observed, "cp.npmle")
     if not isinstance(observed, LabelSets | Intervals):
         raise DataError(
             f"observed must be cp.LabelSets or cp.Intervals, not {type(observed).__name__}."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.competing import Competing
@@ -19,6 +20,7 @@ from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.table import as_frame, select
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.chances import Chances
+from coarse_pp.regression.answers.delays import delay_log_masses
 from coarse_pp.regression.answers.incidence import first_event_law, log_masses
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.members import weights_in
@@ -111,6 +113,8 @@ def _log_masses(fit: FormulaFit, predictors: list[Floats], sets: Any) -> Floats:
         )
     *eta, sd = predictors
     law = Law(family, family.natural(eta))
+    if isinstance(sets, Delays):
+        return delay_log_masses(law, sd, sets)
     if not sd.any():
         return law.rows(sets.lower, sets.upper)[0]
     law = averaged(law, sd, 1e-6)

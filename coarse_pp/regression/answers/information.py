@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats
+from coarse_pp.regression.answers.delays import missing_information
 from coarse_pp.regression.answers.group_information import (
     LEAST_VALUES,
     LEAST_VALUES_FOR_SPREADS,
@@ -63,6 +65,8 @@ def _variances_by_row(fit: FormulaFit) -> list[pd.Series]:
 def _missing(fit: FormulaFit, law: Law) -> Floats:
     """Return the covariance of the exact-data score in each row's set, shaped (k, k, rows)."""
     observed, rng = fit.dataset.observed, generator(0)
+    if isinstance(observed, Delays):
+        return missing_information(fit, law)
     coarse = rng.permutation(np.flatnonzero(~observed.is_exact))
     coarse = coarse[np.argsort(-fit.dataset.weights[coarse], kind="stable")]
     found = np.zeros((len(law.values), len(law.values), len(observed)))

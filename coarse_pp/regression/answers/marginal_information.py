@@ -15,6 +15,7 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.answers.group_information import covariance
 from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.quadrature import Groups, Marginal
@@ -76,11 +77,12 @@ class _Completed:
         index = np.add.outer(groups.size * np.arange(tables), groups.index[people]).ravel()
         mu, *others = (_in_rows(each, rows) for each in groups.predictors)
         mu = mu + groups.loadings[rows] * effects.ravel()[index]
-        sets = fitted.observed[rows]
         law = Law(family, family.natural([mu, *others]))
-        values = law.within(sets.lower, sets.upper, chances.ravel())
+        choices = Choices.of(regression, law, rows)
+        at = choices.drawn(np.arange(len(rows)), rng)
+        values = law.within(choices.lower[at], choices.upper[at], chances.ravel())
         exact = Intervals(np.minimum(values, law.last_failure), values)
-        window = None if fitted.window is None else fitted.window[rows]
+        window = None if fitted.window is None else Intervals(choices.start[at], choices.end[at])
         likelihood = likelihood_of(family, exact, window, (fitted.weights / copies)[rows])
         return cls(hierarchy, likelihood, rows, index, tables)
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import FOREVER, Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.regression.answers.completion import drawn_values
+from coarse_pp.regression.answers.delays import replicate_delays
 from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.layers import Choices
@@ -54,6 +56,8 @@ def replicate(fit: FormulaFit, draws: int, seed: int | None) -> list[Intervals]:
     chosen, rng = fit._choose_draws(draws, len(rows), seed)
     if draws > MAX_REPLICATES:
         raise DataError(f"draws may be at most {MAX_REPLICATES:,}.")
+    if isinstance(fit.dataset.observed, Delays):
+        return list(replicate_delays(fit, rows, chosen, rng))
     start, end = (np.broadcast_to(each, len(rows)) for each in window_ends(fit, rows))
     values = np.empty((draws, len(rows)))
     _fill(values, np.arange(len(rows)), fit, rows, lambda _, at: (start[at], end[at]), chosen, rng)

@@ -38,8 +38,8 @@ class PartitionReader(Reader):
             )
         if self.response.cause:
             raise DataError("Competing causes need the table in memory. Pass data.compute().")
-        if self.response.form == "heaped":
-            raise DataError("heaped(...) needs the table in memory. Pass data.compute().")
+        if (form := self.response.form) in ("delay", "heaped"):
+            raise DataError(f"{form}(...) needs the table in memory. Pass data.compute().")
         if not isinstance(self.weights, str | None):
             raise DataError("With a Dask DataFrame, weights must be the name of a column.")
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
+from coarse_pp.data.delays import Delays
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -47,6 +48,7 @@ def _contents(fit: RegressionFit) -> Contents:
     lifetimes = _lifetimes(fit)
     # Those plots show the same curve, but do not say why truncation can leave it undetermined.
     has_curve = not lifetimes or fit.dataset.window is not None
+    has_curve &= not isinstance(fit.dataset.observed, Delays)
     if fit.uncertainty.is_endless:
         return Contents(
             opening=[findings(fit)],
@@ -183,12 +185,13 @@ def _proportionality(fit: RegressionFit) -> list[Section]:
 def _lifetimes(fit: RegressionFit) -> list[Section]:
     """Plot a life test on its paper, and other times as survival curves. Both take every row."""
     is_paper = "hazard" in fit.family.ratios and fit.family.log_link and not fit.dataset.columns
-    if len(fit.dataset.weights) > most_rows(fit):
+    is_delay = isinstance(fit.dataset.observed, Delays)
+    if len(fit.dataset.weights) > most_rows(fit) and not is_delay:
         return []
-    if is_paper:
+    if is_paper and not is_delay:
         image = picture(partial(plots.probability, fit, mark=0.1), WIDE, 3.6)
         return [Section("regression/survival", {"paper": image, "survival": None})]
-    if not is_time(fit) or fit.uncertainty.is_endless:
+    if not (is_time(fit) or is_delay) or fit.uncertainty.is_endless:
         return []
     values = {name: compared_values(fit, name) for name in predictors(fit)}
     sizes = {name: len(own) for name, (own, is_factor) in values.items() if is_factor}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing
@@ -80,8 +81,11 @@ def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
         names, keys = [], keys[[]]
     sample, (index, rows) = sample_of(fit), split_rows(keys)
     values = index if isinstance(index, pd.MultiIndex) else zip(index)
+    has_curve = not isinstance(fit.dataset.observed, Delays)  # Their plain intervals would mislead.
     return [
-        Group(fit, dict(zip(names, key, strict=False)), sample.take(own), own)
+        Group(
+            fit, dict(zip(names, key, strict=False)), sample.take(own) if has_curve else None, own
+        )
         for key, own in zip(values, rows, strict=True)
     ]
 

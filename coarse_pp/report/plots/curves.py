@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from coarse_pp.data.delays import refuse_delays
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
@@ -68,6 +69,7 @@ def most_rows(fit: RegressionFit) -> int:
 
 def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
     fit, dataset, counts = fit._continuous, fit.dataset, fit.family.discrete
+    refuse_delays(dataset.observed, "The curve that assumes no family")
     rows, weights = np.arange(len(dataset.weights)), dataset.weights
     if len(rows) > most_rows(fit):
         order = generator(fit.seed).permutation(rows)

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from scipy.special import expit, logit
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.nonparametric.curve import Curve
@@ -68,6 +69,10 @@ def survival(
     ends = np.asarray(whole.observed)
     is_flipped, is_few = whole.estimator is Estimator.FLIPPED, len(names) <= len(style.COLOURS)
     is_log = is_flipped and whole.floor == 0 and bool(np.all(whole.observed.upper > 0))
+    if not isinstance(source, Curves) and isinstance(fit.dataset.observed, Delays):
+        # A wide exposure window allows delays that are far longer than any real one.
+        last = fit.average("quantile", 0.999, intervals="wald")["estimate"].item()
+        ends, is_flipped, is_log = ends.clip(max=last), False, False
     grid = grid_over(ends, whole.start, is_log)
     colours = style.COLOURS if is_few else [style.BLUE] * len(names)
 
@@ -146,6 +151,9 @@ def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
         limits = found(grid[knots])[1:].clip(1e-12, 1 - 1e-12)
         for end, gaps in zip(curves[1:], logit(limits) - logit(curves[1:, knots]), strict=True):
             end[:] = expit(logit(end) + np.interp(grid, grid[knots], gaps))
+        # Beyond the knots the delta method may run wild, but survival never rises.
+        curves[1] = np.fmax.accumulate(curves[1, ::-1])[::-1]
+        curves[2] = np.fmin.accumulate(curves[2])
     return curves
 
 
