@@ -60,7 +60,8 @@ class Ridge(NamedTuple):
     def of(cls, likelihood: Likelihood, priors: Priors, start: Floats) -> "Ridge | None":
         """Measure the ridge at the posterior's mode, if there can be one."""
         family, sets, at = likelihood.family, likelihood.sets, likelihood.scale_at
-        if at is None or (family.sides(sets).all() and not isinstance(sets, Windowed)):
+        outcome = getattr(sets, "outcome", sets)  # Coarse predictors are paired with it.
+        if at is None or (family.sides(sets).all() and not isinstance(outcome, Windowed)):
             return None
         columns, sign = likelihood.bases[0].columns, np.sign(family.parameters[at].power)
         posterior = Sum(likelihood, replace(priors, jacobian=True))
