@@ -100,14 +100,14 @@ class CoarsePredictor:
         )
 
     @property
-    def cells(self) -> list[Any]:
-        """Each row's number, or its interval as it could have been typed."""
+    def cells(self) -> list[str]:
+        """Each row's number or interval, as it could have been typed."""
         family = self.reading.family
         equal = "=" * family.discrete
 
-        def typed(lower: float, upper: float) -> Any:
+        def typed(lower: float, upper: float) -> str:
             if lower == upper:
-                return lower
+                return str(lower).removesuffix(".0")
             if upper == family.ceiling:
                 return f">{equal}{lower:.10g}"
             if lower == family.floor:

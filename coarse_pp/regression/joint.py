@@ -1,7 +1,7 @@
 """What coarse predictors add to a regression: their own models, and one likelihood of all."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from coarse_pp.families.panels import Axis
 from coarse_pp.formula.coarse_predictor import CoarsePredictor, Functions, Moving
 from coarse_pp.formula.design import Design
 from coarse_pp.inference.coordinates import slices
-from coarse_pp.regression.basis import Predictor
+from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.likelihood import Likelihood, _weighted_product
 
 
@@ -139,6 +139,14 @@ class JointLikelihood(Likelihood):
 
     moving: list[tuple[int, Moving]] = field(default_factory=list)
 
+    def take(self, rows: Rows, bases: Sequence[Basis] = ()) -> Likelihood:
+        """Keep some of the rows."""
+        moving = [
+            (at, each if len(each.matrix) == 1 else each._replace(matrix=each.matrix[rows]))
+            for at, each in self.moving
+        ]
+        return replace(super().take(rows, bases), moving=moving)  # type: ignore[call-arg]
+
     @cached_property
     def _slopes(self) -> list[tuple[slice, Floats, Floats]]:
         """Each slope's coordinates, its columns in them, and its value at their origin."""
@@ -147,7 +155,6 @@ class JointLikelihood(Likelihood):
             # A group's effect may have added a column to the basis, which no slope has.
             own, start = self.bases[at].parameters(), self.parts[at].start
             part = slice(start, start + own.matrix.shape[1])
-            matrix = matrix if len(matrix) == 1 else matrix[self.sets.rows]
             found.append((part, matrix @ own.matrix[columns], matrix @ own.shift[columns]))
         return found
 
