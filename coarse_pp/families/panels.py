@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from coarse_pp.data.types import Floats, Indices, Rows
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.families.links import LINKS
 
 NODES = 32
@@ -100,7 +100,7 @@ class Panels:
     def _arrays(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)[1:]]
 
-    def __getitem__(self, rows: Rows) -> "Panels":
+    def __getitem__(self, rows: Any) -> "Panels":
         return type(self)(self.axis, *(each[rows] for each in self._arrays))
 
     def joined(self, other: "Panels") -> "Panels":

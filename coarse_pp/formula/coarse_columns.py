@@ -62,8 +62,8 @@ class CoarseColumns:
             if name in outcome:
                 raise DataError(f"{name} is in the response, so it cannot be a coarse predictor.")
         ends = [_typed_ends(each, source) for each in readings]
-        readings = [_settled(*each, source) for each in zip(readings, ends, strict=True)]
-        return cls(with_stand_ins(source, readings, ends), readings, ends, list(formulas))
+        settled = [_settled(*each, source) for each in zip(readings, ends, strict=True)]
+        return cls(with_stand_ins(source, settled, ends), settled, ends, list(formulas))
 
     def restored(self, frame: pd.DataFrame, source: Any) -> pd.DataFrame:
         """Put back into some columns of `table` those of `source` that the intervals came from."""
@@ -96,7 +96,7 @@ def refuse_deep(sets: Sequence[Intervals], labels: Any) -> None:
         f"more than {MOST_IN_A_ROW} predictors are coarse at once, which is too many to integrate "
         "over. Use C(...) for a predictor that is always in bands, or leave one out"
     )
-    refuse_rows(sum(~each.is_exact for each in sets) > MOST_IN_A_ROW, why, labels)
+    refuse_rows(np.sum([~each.is_exact for each in sets], axis=0) > MOST_IN_A_ROW, why, labels)
 
 
 def new_ends(reading: Reading, source: Any) -> Floats:

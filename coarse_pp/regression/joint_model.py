@@ -33,7 +33,7 @@ def further_parts(
     return found
 
 
-def observe_jointly(regression: Regression, outcome: list[Any], further: list[Any]) -> None:
+def observe_jointly(regression: Regression, outcome: list[Any], further: list[Any]) -> Any:
     """Add the rows to the current model, given the outcome's parameters and the `further_parts`.
 
     The observed value is each row's position, by which the likelihood finds its sets.

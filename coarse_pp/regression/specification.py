@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -84,10 +85,16 @@ class Regression:
         """The model of each coarse predictor alone, with the earlier ones at their stand-ins."""
         found, dataset = list[Regression](), self.dataset
         taken = {name for each in self.predictors for name in [*each.names, *each.terms]}
-        plain = {"others": {}, "groups": [], "coarse": [], "window": None, "rule": None}
+        plain: dict[str, Any] = {
+            "others": {},
+            "groups": [],
+            "coarse": [],
+            "window": None,
+            "rule": None,
+        }
         for each in dataset.coarse:
-            own = {"mean": each.design, "observed": each.sets, "outcome": each.reading.name}
-            rows, predictors = replace(dataset, **plain, **own), own_predictors(each, taken)  # type: ignore[arg-type]
+            own: dict = {"mean": each.design, "observed": each.sets, "outcome": each.reading.name}
+            rows, predictors = replace(dataset, **plain, **own), own_predictors(each, taken)
             found.append(_Named(each.reading.family, rows, given=predictors))
             taken |= {name for each in predictors for name in [*each.names, *each.terms]}
         return found

@@ -56,7 +56,9 @@ def _histogram(coarse: CoarsePredictor, rows: Indices, values: Floats, ax: Axes)
     parts = [values[is_exact], values[~is_exact]]
     weights = [np.full(len(each), 100 / len(values)) for each in parts]
     labels = ["measured", "drawn inside its interval"]
-    ax.hist(parts, edges, weights=weights, stacked=True, label=labels, color=[BLUE, PALE_BLUE])
+    ax.hist(
+        parts, edges.tolist(), weights=weights, stacked=True, label=labels, color=[BLUE, PALE_BLUE]
+    )
     if ax.get_xscale() == "log":
         plain_log_ticks(ax.xaxis)
     ax.set_xlabel(label(coarse.reading.name), **AS_TEXT)

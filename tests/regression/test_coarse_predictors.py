@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import coarse_pp as cp
+from coarse_pp.cli import main
 from coarse_pp.families.panels import Axis
 from coarse_pp.families.panels import integrate as integrate_panels
 from coarse_pp.regression.refitting import likeliest
@@ -135,7 +136,7 @@ def test_an_outcome_that_pins_the_predictor_down_has_the_closed_form(sigma):
     data = table(40)
     noise = np.random.default_rng(1).normal(size=len(data))
     data["y"] = 3 * np.log(data["true"]) + data["z"] + sigma * noise
-    fit = fit_to(data)
+    fit = fit_to(data, cluster="g")  # which spares the profiles
     p, (lower, upper) = estimates(fit), ends(fit).T
     assert p["sigma"] == pytest.approx(sigma, rel=0.4)
     centre, sd, slope = p["log(x):Intercept"] + p["log(x):z"] * data["z"], p.iloc[-1], p["log(x)"]
@@ -221,6 +222,7 @@ def test_imputed_predictors_follow_the_closed_form(air, fit):
     assert stats.kstest(shares.ravel(), "uniform").statistic < 0.03
 
 
+@pytest.mark.slow
 def test_saving_and_pickling(air, fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     new = air[0].iloc[:4]
@@ -514,3 +516,27 @@ def test_the_report_comparisons_and_many_fits(air, fit, tmp_path):
     with warnings.catch_warnings(action="error"):
         fits = cp.fit_each(FORMULA, both, by="site", **OZONE)
     assert fits["b"].loglik == pytest.approx(fit.loglik)
+
+
+@pytest.mark.slow
+def test_two_predictors_by_nuts():
+    data, formula = wider(60), "y ~ log(x) + log(w)"
+    options = {"coarse": {"x": "lognormal", "w": "lognormal"}}
+    posterior = fit_to(data, formula, **options, method="nuts", draws=150, chains=2, seed=0)
+    best = fit_to(data, formula, **options, cluster="g")
+    gaps = (estimates(posterior) - estimates(best)) / posterior.summary()["std_error"]
+    assert gaps.abs().max() < 0.8
+
+
+@pytest.mark.slow
+def test_the_command_line(air, fit, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    air[0].to_csv("air.csv", index=False)
+    command = ["fit", "air.csv", FORMULA, "--family", "normal", "--method", "mle"]
+    assert main(command) != 0
+    assert "--coarse ozone=lognormal" in capsys.readouterr().err
+    assert main([*command, "--coarse", "ozone=lognormal", "--save", "fit.nc"]) == 0
+    assert cp.load("fit.nc").loglik == pytest.approx(fit.loglik)
+    assert main(["impute", "fit.nc", "--output", "out.parquet"]) == 0
+    rows = pd.read_parquet("out.parquet")
+    assert (rows["ozone"] == "<22").equals(rows["ozone_draw_1"] < 22)

@@ -64,9 +64,10 @@ class Cases:
             labels, complete, joining = dataset.labels, dataset.kept, regression.joining
         else:
             labels, complete, designs, joining = _new_rows(regression, data, date_order, not groups)
-        coarse = joining and CoarseRows(
-            joining.family(regression.family), joining.loadings, joining.paired(None)
-        )
+        coarse = None
+        if joining:
+            family = joining.family(regression.family)
+            coarse = CoarseRows(family, joining.loadings, joining.paired(None))
         known, unknown = [], []
         for grouping, fitted in zip(
             designs.groups if designs else [], dataset.groups, strict=False

@@ -39,8 +39,9 @@ def jointly_lost(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats] |
     sets = likelihood.sets
     means, exact = averaged(sets, eta, joint.exact_rows)[1:], observed.copy()
     for owner, nodes, logs in nodes_of(sets, eta, joint.exact_rows):
-        owner, nodes, shares = (each[logs > LEAST_LOG_SHARE] for each in (owner, nodes, logs))
-        shares, at_nodes = np.exp(shares), taken(eta, owner)
+        kept = np.flatnonzero(logs > LEAST_LOG_SHARE)
+        owner, nodes, shares = owner[kept], nodes[kept], np.exp(logs[kept])
+        at_nodes = taken(eta, owner)
         gaps = joint.exact_rows(nodes, at_nodes)[1:] - means[:, owner]
         hidden = gaps[:, None] * gaps
         if missing:
@@ -64,4 +65,5 @@ def hidden_by_labels(fit: FormulaFit, law: Law) -> Floats:
     """Return the information that sets of labels hide. Any exact label has the same curvature."""
     sets, every = fit.dataset.observed, range(len(law.values))
     firsts = LabelSets.from_mask(np.eye(1, len(sets.labels), dtype=bool).repeat(len(sets), axis=0))
-    return np.subtract(*([*fit.family.bends(each, law.values, every)] for each in (sets, firsts)))
+    coarse, exact = ([*fit.family.bends(each, law.values, every)] for each in (sets, firsts))
+    return np.subtract(coarse, exact)

@@ -55,7 +55,7 @@ class MixedRows:
         joint, sets, family = cases.coarse.family, cases.coarse.sets, cases.regression.family
         has_tail = family.log_link and getattr(getattr(question, "kind", 0), "needs_mean", False)
         leaf = partial(_resolving, joint, cases.regression.widths(estimates), has_tail)
-        most = max(MEMBERS // max(np.count_nonzero(sets.depths), 1), FEWEST)
+        most = max(MEMBERS // int(np.count_nonzero(sets.depths)), FEWEST)
         found = []
         for rows in blocks(count, int(sets.cost / count), CELLS):
             eta = [each[0] for each in cases.take(rows).every_eta(estimates)]
@@ -168,7 +168,7 @@ def log_masses_over(
     if cases.coarse is None:
         return masses(cases.predictors(draws), slice(None))
     found = np.empty((len(draws.values), len(cases.places)))
-    depth = cases.coarse.sets.depths.max()
+    depth = int(cases.coarse.sets.depths.max())
     for rows in blocks(found.shape[1], len(found) * NODES**depth, CELLS):
         mixed = MixedRows.of(cases.take(rows), fitted, None)
         for some in blocks(len(found), len(mixed.owner), 4 * CELLS):
