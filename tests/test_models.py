@@ -179,6 +179,7 @@ def assert_near_the_maximum(draws, minus_loglik, start):
 @pytest.mark.slow
 def test_the_censored_predictor_agrees_with_the_integrated_likelihood(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["model.py"])
     result = runpy.run_path(str(ROOT / "models/censored_predictor/model.py"))
     text = result["data"][["copper", "zinc"]].to_numpy(str).T[:, :, None]
     x_below, y_below = np.char.startswith(text, "<")
@@ -194,9 +195,10 @@ def test_the_censored_predictor_agrees_with_the_integrated_likelihood(tmp_path, 
         joint += np.where(y_below, zinc.logcdf(y), zinc.logpdf(y))
         return -logsumexp(joint, b=weights, axis=1).sum()
 
-    draws = [result["draws"][name] for name in ("mean", "sd", "intercept", "slope", "sigma")]
+    names = ["log(copper):Intercept", "log(copper):sigma", "Intercept", "log(copper)", "sigma"]
+    draws = [result["fit"].draws[name].ravel() for name in names]
     assert_near_the_maximum(draws, minus_loglik, [1, 1, 2, 0, 1])
-    assert (result["draws"]["latent"].values < x[x_below][:, None]).all()
+    assert (np.log(result["placed"])[x_below[:, 0]] < x[x_below]).all()
     assert (tmp_path / "censored_predictor.png").exists()
 
 

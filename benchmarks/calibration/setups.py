@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import delays, lifetimes, tilts
+from benchmarks.calibration import delays, lifetimes, predictors, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -318,6 +318,15 @@ _KINDS = [
         "Onsets after the last day are not seen",
         delays.Incubation(300, 4, growth=0.15),
         {"Intercept": 1.6, "sigma": 0.5},
+    ),
+    Setup(
+        "coarse-predictor",
+        "150 normal rows, with a lognormal exposure that is below its limit in about half. The "
+        "shortcut puts half the limit there",
+        predictors.BelowALimit(150, 1.0),
+        {"Intercept": 0, "log(x)": 0.8, "z": -0.5, "sigma": 0.6}
+        | {"log(x):Intercept": 0, "log(x):z": 0.8, "log(x):sigma": 1.2},
+        fewer={"nuts": 40},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}

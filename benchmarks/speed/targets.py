@@ -81,6 +81,12 @@ BENCHMARKS = [
               "delays.daily", 1_000_000),
     Benchmark("delays-covariate", "MLE, daily delays with a covariate", "ourselves on a tenth",
               "delays.with_covariate", 1_000_000, within=12),
+    *(Benchmark(f"predictor-{name}", f"{words}, a predictor 30% below its limit",
+                "ourselves, with half the limit", "predictors.beside_half_the_limit", rows,
+                {"method": method}, within=ratio)
+      for name, words, method, rows, ratio in [("small", "MLE", "mle", 300, 20),
+                                               ("large", "MLE", "mle", 100_000, 40),
+                                               ("nuts", "NUTS", "nuts", 300, 40)]),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

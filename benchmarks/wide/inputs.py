@@ -77,6 +77,12 @@ def surveyed(table: pd.DataFrame) -> Any:
     return fit(table, survey=cp.Survey(weights=1 + table.z**2, cluster="clinic"))
 
 
+def exposed(table: pd.DataFrame) -> Any:
+    """A fit with a predictor that is sometimes below its limit."""
+    options = {"family": "normal", "method": "mle", "coarse": {"typed": "lognormal"}}
+    return cp.fit("x ~ log(typed) + z", table, **options)
+
+
 def partitioned(table: pd.DataFrame) -> Any:
     """The table's numbers as a Dask DataFrame."""
     import dask.dataframe as dd

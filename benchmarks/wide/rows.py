@@ -234,6 +234,9 @@ ANSWERS = {
 methods("RegressionFit", "regression", 20 * K, "family_check information_lost bounds", **ANSWERS)
 methods("RegressionFit", "regression", 2 * K, "coarsening_sensitivity")
 methods("RegressionFit:groups", "grouped", K, "group_effects family_check", **ANSWERS)
+methods("RegressionFit:coarse", "exposed", 2 * K, "average", **ANSWERS)
+methods("RegressionFit", "exposed", 2 * K, "impute_predictors")
+_fit("coarse", 20 * K, "x ~ log(typed) + z", family="normal", coarse={"typed": "lognormal"})
 methods("RegressionFit:nuts", "posterior", 5 * K, **ANSWERS)
 methods("RegressionFit", "binned", 20 * K, replicate=lambda it: it.replicate(5, seed=0))
 for kind, at in {"quantile": 0.9, "cdf": 3, "survival": 3}.items():
