@@ -125,9 +125,9 @@ class Cases:
         """
         regression, leads = self.regression, self.regression.family.leads
         eta = self.every_eta(draws)
-        if self.coarse and not self.is_coarse.any():
-            eta = self.coarse.family.moved(self.coarse.sets, eta)
-        eta = eta[: len(regression.predictors)]
+        if self.coarse:
+            eta = eta if self.is_coarse.any() else self.coarse.family.moved(self.coarse.sets, eta)
+            eta = eta[: len(regression.predictors)]
         if self.groups == "zero" or not self.unknown:
             return eta + [np.zeros((1, 1))] * leads
         sds = [self._sd(draws, at) for at in range(leads)]
