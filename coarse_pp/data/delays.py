@@ -19,6 +19,8 @@ from coarse_pp.errors import DataError, refuse_rows
 
 # The most that growth times an exposure's width may be. No epidemic comes near it.
 MOST_TILT = 100
+# A column with more than this share of whole numbers is meant as days, if it has so many rows.
+MOSTLY, ENOUGH_ROWS = 0.8, 10
 _DAY = pd.Timedelta(days=1)
 
 type Times = pd.Series | Floats
@@ -28,13 +30,13 @@ class Delays(Intervals):
     """Immutable observations of the time from an exposure to an onset, both known to windows.
 
     ``Delays(exposure_date, onset_date)`` gives each event one day. Two columns of whole numbers
-    are days too, and with any fraction they are exact times.
+    are days too, and with fractions throughout they are exact times.
 
     Parameters
     ----------
     exposure_lower, exposure_upper : array_like
         The first event's window, in numbers or dates. Equal numbers are a known time. A date is
-        its whole day, unless the event's columns have times of day.
+        its whole day, unless the event's other rows show that it is the moment of midnight.
     onset_lower, onset_upper : array_like
         The second event's, on the same calendar. An open end is infinite or missing.
     growth : float or array_like
@@ -53,7 +55,8 @@ class Delays(Intervals):
     Raises
     ------
     DataError
-        If a window is reversed, an exposure has an open end, or dates are mixed with numbers.
+        If a window is reversed, an exposure has an open end, or dates or day numbers are mixed
+        with other numbers.
 
     Examples
     --------
@@ -81,6 +84,8 @@ class Delays(Intervals):
         if len(lengths := {len(each) for each in [*times, rates]} - {1}) > 1:
             raise DataError(f"The ends and the growth have different lengths: {sorted(lengths)}.")
         calendar = Calendar.of(times)
+        if is_short and not (calendar.is_dated or calendar.numbers_days):
+            _refuse_stray_fractions(times, row_labels)
         events = [times[:1], times[1:]] if is_short else [times[:2], times[2:]]
         (early, late), (opens, closes) = (calendar.window(*each) for each in events)
         opens = np.where(np.isnan(opens), -np.inf, opens)
@@ -198,9 +203,10 @@ class Calendar:
         if upper is None:
             return start, start + is_day
         end, ends_day = self._read(upper)
-        are_days = self.is_dated and bool(is_day.all() and ends_day.all())
+        are_days = self.is_dated and _are_bare(end, is_day & ends_day)
         # A reversed window must not pass for an empty one.
-        return start, np.where(end < start, end, end + are_days)
+        is_reversed = np.where(are_days & ends_day & ~is_day, end + 1 <= start, end < start)
+        return start, end + (are_days & ends_day & ~is_reversed)
 
     def limit(self, times: Times, is_last: bool) -> Floats:
         """Return an end of truncation. A last day is observed to its end."""
@@ -224,6 +230,32 @@ class Calendar:
         if times.dt.tz is None:
             times = times.dt.tz_localize(self.zone, np.ones(len(times), bool), "shift_forward")
         return _on_clock(times.dt.tz_convert("UTC")), is_day
+
+
+def _refuse_stray_fractions(times: list[Any], row_labels: Any) -> None:
+    """Refuse day numbers that some fractions would turn into exact times."""
+    for each in times:
+        known = each[np.isfinite(each)]
+        if len(known) >= ENOUGH_ROWS and np.ptp(known) and _is_whole(known).mean() > MOSTLY:
+            why = (
+                "a time has a fraction, but others look like whole days, so it is unclear which "
+                "are exact. Give all four ends: delay(a, a + 1, b, b + 1) for days, "
+                "delay(a, a, b, b) for exact times, or columns that mix them"
+            )
+            is_whole = np.broadcast_arrays(*map(_is_whole, times))
+            refuse_rows(~(is_whole[0] & is_whole[1]), why, row_labels)
+
+
+def _are_bare(ends: Floats, is_midnight: Mask) -> bool:
+    """Tell whether midnight is so much commoner than any other time that it stands for none."""
+    ends, is_midnight = np.broadcast_arrays(ends, is_midnight)
+    if is_midnight.all():
+        return True
+    is_known = np.isfinite(ends)
+    minutes = np.rint(ends[is_known & ~is_midnight] % 1 * 24 * 60).astype(int)
+    rival = np.bincount(minutes).max(initial=0)
+    # The margin is what chance would seldom give the one time of day over another.
+    return bool(np.sum(is_known & is_midnight) > rival + 3 * np.sqrt(2 * rival))
 
 
 def _times(given: Any) -> Times:

@@ -283,3 +283,27 @@ def test_posteriors_and_their_pymc_model(truncated, method):
         fit.idata.isel(draw=[0, 1]), model=fit.model, extend_inferencedata=False, progressbar=False
     )
     np.testing.assert_allclose(found["observed"][0, 0], fit._log_likelihood(slice(None))[0])
+
+
+def test_one_time_of_day_leaves_the_other_dates_whole_days():
+    days = ["2024-03-04"] * 9
+    found = windows_of("2024-03-01", "2024-03-01", *[["2024-03-04 06:00", *days]] * 2)
+    assert found == [[0, 1, 3.25, 3.25]] + [[0, 1, 3, 4]] * 9
+    evening = windows_of(["2024-03-04 18:00", *days], ["2024-03-04"] * 10, *["2024-03-09"] * 2)
+    assert evening[:2] == [[0, 0.25, 4.25, 5.25], [0, 1, 5, 6]]
+
+
+def test_midnight_is_a_moment_among_times_that_are_as_common():
+    starts = pd.Series(pd.date_range("2024-03-01", periods=40, freq="12h"))
+    delays = cp.Delays(starts, starts + pd.Timedelta(days=1), *["2024-04-01"] * 2)
+    assert delays.exposure_width.tolist() == [1] * 40
+
+
+def test_a_stray_fraction_among_day_numbers_is_refused():
+    table = simulated(30)
+    table.loc[3, "onset_lower"] += 0.5
+    with pytest.raises(cp.DataError, match="row 3, a time has a fraction"):
+        fitted("delay(exposure_lower, onset_lower) ~ 1", table)
+    assert fitted("delay(0, true) ~ 1", table).loglik == pytest.approx(
+        fitted("true ~ 1", table).loglik
+    )
