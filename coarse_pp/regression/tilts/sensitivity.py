@@ -23,8 +23,12 @@ from coarse_pp.results.uncertainty import interval_tails
 
 TILTS = (-8, -4, -2, -1, 0, 1, 2, 4, 8)
 MOST_TILTS, GREATEST_TILT = 200, 1e6
-# Each of so many tipping points, the nearest first, is checked by a fit of its own.
-CHECKED = 5
+# Each of so many tipping points, the nearest first, is checked by fits of its own, so many at most.
+CHECKED, MOST_CHECKS = 5, 6
+# A check stands once the interval ends within this share of a standard error of the null.
+NEAR = 0.01
+# Estimates have made about half of their whole move at this tilt.
+BEND = 4
 SAMPLE_MEAN = "sample mean"
 
 
@@ -50,7 +54,9 @@ class CoarseningSensitivity:
 
     def __repr__(self) -> str:
         names = self.tipping_points.index
-        estimates = self.table["estimate"].unstack().loc[names].rename(columns="{:g}".format)
+        tilts = self.table.index.unique("tilt").map("{:g}".format)
+        numbers = self.table["estimate"].to_numpy().reshape(len(names), len(tilts))
+        estimates = pd.DataFrame(numbers, names, tilts)
         tips = self.tipping_points.map("{:.3g}".format).replace("nan", "none")
         table = estimates.assign(**{"tipping point": tips}).rename(index=printable)
         return (
@@ -77,11 +83,9 @@ def coarsening_sensitivity(
     grid, measure = _read_tilts(tilts), _measure(fit, of, prob)
     own = measure(fit)
     is_ratio = own.attrs.get("scale", "difference") != "difference"
-    null = float(is_ratio) if null is None else as_floats(null, "null").item()
+    null = float(is_ratio) if null is None else _read_null(null)
     refits = _refits(fit._continuous, cut, where, quick_rows)
-    names = [
-        ", ".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in own.index
-    ]
+    names = _names(own.index)
     has_mean = of is None and refits.cut.typical and not (fit.dataset.groups or quick_rows)
     links = fit._shown.table["link"].reindex(names, fill_value="log")
     is_positive = is_ratio | (links.isin(["log", "logit"]).to_numpy() & (not callable(of)))
@@ -99,9 +103,9 @@ def coarsening_sensitivity(
         return _anchored(moved[tilt], moved.get(0, np.nan * numbers), numbers, is_positive)
 
     found = {tilt: under(tilt) for tilt in sorted(grid, key=abs)}
-    tips = _tipping_points(found, null)
-    for tip in [] if quick_rows else sorted(set(tips[np.abs(tips) > 0]), key=abs)[:CHECKED]:
-        found[tip] = under(tip)
+    if not quick_rows:
+        # More checks would only chase a sampler's noise.
+        _check_tips(found, under, null, 1 if refits.request.method == "nuts" else MOST_CHECKS)
     tips, rows = _tipping_points(found, null), np.stack([found[tilt] for tilt in grid], axis=1)
     if has_mean and moved:
         means = {tilt: _sample_mean(refits, tilt, prob) for tilt in grid}
@@ -122,6 +126,21 @@ def _read_tilts(tilts: ArrayLike | None) -> Floats:
     return np.union1d(given, 0) + 0.0
 
 
+def _read_null(null: Any) -> float:
+    if (given := as_floats(null, "null")).size != 1 or not np.isfinite(given).all():
+        raise DataError("null= takes one finite number, the value that stands for no effect.")
+    return given.item()
+
+
+def _names(index: pd.Index) -> list[str]:
+    """Name each row of a table, and number those that share a name."""
+    names = pd.Series(
+        [", ".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in index]
+    )
+    counts = (names.groupby(names).cumcount() + 1).astype(str)
+    return names.mask(names.duplicated(keep=False), names + " (" + counts + ")").tolist()
+
+
 def _measure(fit: FormulaFit, of: Any, prob: float) -> Callable[[FormulaFit], pd.DataFrame]:
     """Return the function that takes a fit to the table that is asked about."""
     if callable(of):
@@ -133,7 +152,13 @@ def _measure(fit: FormulaFit, of: Any, prob: float) -> Callable[[FormulaFit], pd
             )
         return lambda each: table if each is fit else of(each)
     summary = fit.summary(prob)
-    names = [of] if isinstance(of, str) else list(summary.index if of is None else of)
+    asked = [of] if isinstance(of, str) else summary.index if of is None else of
+    is_list = pd.api.types.is_list_like(asked) and not isinstance(asked, pd.DataFrame)
+    if not (names := list(asked) if is_list else []):
+        raise DataError(
+            "of= takes names from the summary, or a function that makes a table of answers from "
+            "each new fit, as lambda fit: fit.contrast('arm') does."
+        )
     for name in (name for name in names if name not in summary.index):
         raise DataError(f"There is no parameter {name!r}. {suggestion(name, summary.index)}")
     return lambda each: each.summary(prob).reindex(list(dict.fromkeys(names)))
@@ -161,6 +186,11 @@ def _chosen(fit: FormulaFit, where: Any) -> Mask:
                 "where= takes columns and their values, as in {'arm': 'treated'}, or True or "
                 "False for each row of the table."
             )
+        if isinstance(where, pd.Series) and _is_shuffled(where.index, dataset.labels):
+            raise DataError(
+                "The rows of where= are in another order than those of the fitted table. Pass "
+                "mask.reindex(data.index) to match them by label, or mask.to_numpy() by position."
+            )
         chosen = mask[dataset.kept]
     else:
         chosen = np.ones(len(dataset.frame), bool)
@@ -183,6 +213,10 @@ def _chosen(fit: FormulaFit, where: Any) -> Mask:
     return chosen
 
 
+def _is_shuffled(given: pd.Index, labels: pd.Index) -> bool:
+    return not given.equals(labels) and set(given) == set(labels)
+
+
 @np.errstate(all="ignore")
 def _anchored(moved: Floats, unmoved: Floats, own: Floats, is_positive: Mask) -> Floats:
     """Add to a refit's table what sets the fit's own apart from the refit with no tilt.
@@ -200,15 +234,34 @@ def _sample_mean(refits: Refits, tilt: float, prob: float) -> Floats:
     return np.array([[mean, error, *(mean + error * ndtri(interval_tails(prob)))]])
 
 
+def _check_tips(
+    found: dict[float, Floats], under: Callable[[float], Floats], null: float, checks: int
+) -> None:
+    """Add fits at the nearest tipping points, until those fits bear them out."""
+    tips = np.abs(_tipping_points(found, null))
+    for at in [each for each in np.argsort(tips) if tips[each] > 0][:CHECKED]:
+        for _ in range(checks):
+            own = {tilt: table[[at]] for tilt, table in found.items()}
+            if np.isnan(tip := _tipping_points(own, null).item()):
+                break
+            if tip not in found:
+                found[tip] = under(tip)
+            _, error, *limits = found[tip][at]
+            if not np.abs(np.subtract(limits, null)).min() > NEAR * error:
+                break
+
+
 def _tipping_points(found: Mapping[float, Floats], null: float) -> Floats:
     """Interpolate the tilt nearest to 0 at which each interval reaches the null."""
     from scipy.interpolate import PchipInterpolator  # slow to import
 
     tilts, tips = np.array(sorted(found)), []
+    # Estimates level off under great tilts, and are nearly straight on this scale.
+    places = np.arctan(tilts / BEND)
     for own, limits in zip(found[0], np.stack([found[each] for each in tilts], 1), strict=True):
         gaps = limits[:, 2 if own[2] > null else 3] - null
         is_known, roots = np.isfinite(gaps), np.zeros(int(own[2] <= null <= own[3]))
         if not len(roots) and is_known.sum() > 1:
-            roots = PchipInterpolator(tilts[is_known], gaps[is_known]).roots(extrapolate=False)
+            roots = PchipInterpolator(places[is_known], gaps[is_known]).roots(extrapolate=False)
         tips.append(min(roots[np.isfinite(roots)], key=abs, default=np.nan))
-    return np.array(tips)
+    return BEND * np.tan(tips)

@@ -191,6 +191,12 @@ def test_a_favoured_label_reaches_the_bounds_of_its_share():
         ({"where": {"g": 1}}, "does not use a column 'g'"),
         ({"where": [True]}, "for each row"),
         ({"label": "a"}, "of a fit of labels"),
+        ({"where": (table().arm == "a").sort_values()}, "in another order"),
+        ({"null": [0, 1]}, "one finite number"),
+        ({"null": np.nan}, "one finite number"),
+        ({"of": 3}, "of= takes"),
+        ({"of": []}, "of= takes"),
+        ({"of": table()}, "of= takes"),
         ({"column": "x"}, "neither the outcome nor a coarse predictor"),
     ],
 )
@@ -222,3 +228,21 @@ def test_groups_are_tilted_too(term, method):
     found = fit.coarsening_sensitivity(lambda each: each.average(), [1e4]).table["estimate"]
     ends = binned(data.assign(lower=data.upper), f"x + {term}", method, seed=0).average().iloc[0]
     assert found.iloc[-1] == pytest.approx(ends["estimate"], abs=0.25 * ends["std_error"])
+
+
+def test_a_tipping_point_does_not_depend_on_the_tilts_that_were_asked_for():
+    fit = binned()
+    options = {"of": "arm[T.b]", "where": {"arm": "b"}}
+    options["null"] = fit.summary().at["arm[T.b]", "lower"] - 0.15
+    close, far = (
+        fit.coarsening_sensitivity(tilts=tilts, **options).tipping_points.item()
+        for tilts in (np.linspace(-3, 0, 7), [-1000, 1000])
+    )
+    assert far == pytest.approx(close, abs=0.03)
+
+
+def test_answers_that_share_a_name_are_told_apart():
+    rows = table().iloc[[0, 0, 1]]
+    found = binned().coarsening_sensitivity(lambda each: each.predict(rows), [1])
+    assert found.tipping_points.index.tolist() == ["0 (1)", "0 (2)", "1"]
+    assert "0 (2)" in repr(found)
