@@ -46,21 +46,21 @@ class HeapedCounts(Model):
         return cp.fit(formula, table, family="negative_binomial", truncation=(1, None), **options)
 
     def predictions(self, values: Values, fit: Any) -> Held:
-        """Predict the share above a threshold that lies on a heap."""
-        row = fit.predict({"x": [0.0]}, "survival", self.threshold).iloc[0]
-        true = float(self._law(values, 0).sf(self.threshold))
-        return {f"share above {self.threshold}": (row["lower"], true, row["upper"])}
+        """Estimate the share of the rows above a threshold that lies on a heap."""
+        row = fit.average("survival", self.threshold).iloc[0]
+        return self._above(values, fit.dataset.frame, row["lower"], row["upper"])
 
     def shortcut(self, values: Values, table: pd.DataFrame) -> Held:
         """Take the reports as exact: fit the same family, and count those above the threshold."""
         with warnings.catch_warnings(action="ignore", category=cp.FitWarning):
-            fit = self.fit(table, "y", method="mle")
-        rows = fit.summary().loc[["Intercept", "shape"]].itertuples()
-        found = {row.Index: (row.lower, values[row.Index], row.upper) for row in rows}
+            rows = self.fit(table, "y", method="mle").summary().itertuples()
         above = stats.binomtest(int(np.sum(table["y"] > self.threshold)), self.rows).proportion_ci()
+        found = {row.Index: (row.lower, values[row.Index], row.upper) for row in rows}
+        return found | self._above(values, table, *above)
+
+    def _above(self, values: Values, table: pd.DataFrame, lower: float, upper: float) -> Held:
         true = self._law(values, table["x"].to_numpy()).sf(self.threshold).mean()
-        counted = {f"counted share above {self.threshold}": (above.low, true, above.high)}
-        return found | self.predictions(values, fit) | counted
+        return {f"share above {self.threshold}": (lower, true, upper)}
 
     def _shares(self, values: Values) -> list:
         return [values[f"share[{step}]"] for step in self.steps]
