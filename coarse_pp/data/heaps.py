@@ -10,7 +10,7 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing, refuse_rows
 
-MOST_STEPS = 8
+MOST_STEPS = 8  # A row's steps are the bits of a byte.
 # How far from a multiple a report may be, in finest steps: enough for single precision.
 SLACK = 0.01
 # Beside exact values, only the error of single precision is forgiven, within this range of steps.
@@ -182,7 +182,7 @@ class Heaps(Intervals):
     @cached_property
     def patterns(self) -> Indices:
         """The steps that apply to each row, as the bits of a number."""
-        return sum(applies.astype(np.uint8) << at for at, applies in enumerate(self.behind()[2]))
+        return np.packbits(self.behind()[2], axis=0, bitorder="little")[0].astype(np.intp)
 
     def rough_shares(self, weights: Floats) -> Floats:
         """Estimate the share of each step, as if the true values were spread evenly."""

@@ -4,14 +4,14 @@ Each multiple of a step is compared with the commonest other value within half a
 needs no model, and neither a slope, a grid nor a few piles can put most multiples ahead.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
 from coarse_pp.data.heaps import MOST_STEPS
-from coarse_pp.data.types import Floats, Mask, Rows
+from coarse_pp.data.types import Floats, Indices, Mask
 
 # Beside the powers of 10 and their halves: weeks in days, years in months, and months in days.
 CALENDAR = (7.0, 12.0, 30.0)
@@ -34,7 +34,7 @@ class _Tally(NamedTuple):
     values: Floats
     people: Floats
 
-    def where(self, chosen: Rows) -> "_Tally":
+    def where(self, chosen: Mask | Indices) -> "_Tally":
         return _Tally(self.values[chosen], self.people[chosen])
 
     def offsets(self, step: float) -> Floats:
@@ -59,6 +59,7 @@ class _Tally(NamedTuple):
 
 def evident_steps(values: Floats, weights: Floats) -> list[float]:
     """Return rising steps that account for all the values, or none unless heaps are plain."""
+    people: Any
     if np.all(weights == 1):
         distinct, people = np.unique(values, return_counts=True)
     else:
@@ -86,7 +87,7 @@ def evident_steps(values: Floats, weights: Floats) -> list[float]:
         if (is_on := left.is_on(step)).all():
             found.append(step)
             break
-        if len(found) < MOST_STEPS - 1 and _stand_out(*left.contest(step), *NAMED):
+        if len(found) < MOST_STEPS - 1 and _stand_out(*left.contest(step), NAMED):
             found, left = [*found, step], left.where(~is_on)
     else:
         found.append(0.0)
@@ -101,11 +102,12 @@ def _is_plain(tally: _Tally, step: float) -> bool:
         return False
     heaps, rivals = (both := np.array(tally.contest(step)))[:, both[1] > 0]
     wins, losses = np.sum(heaps > rivals), np.sum(heaps < rivals)
-    return wins >= max(LEAST_HEAPS, 2 * losses) and _stand_out(heaps, rivals, *PLAIN)
+    return wins >= max(LEAST_HEAPS, 2 * losses) and _stand_out(heaps, rivals, PLAIN)
 
 
-def _stand_out(heaps: Floats, rivals: Floats, ratio: float, level: float, spared: int) -> bool:
+def _stand_out(heaps: Floats, rivals: Floats, bar: tuple[float, float, int]) -> bool:
     """Tell whether the heaps beat their rivals, even without the few that lead by most."""
+    ratio, level, spared = bar
     kept = np.argsort(heaps - rivals, kind="stable")[: len(heaps) - spared]
     own, other = heaps[kept].sum(), rivals[kept].sum()
     is_spread = np.sum(heaps > rivals) > 1

@@ -54,9 +54,9 @@ def mix(
         chances[at] = exp_and_expm1(chances[at])[0]
     for at in range(size):
         totals[np.uintp(rows[at])] += chances[at]
-    for row in range(count):
-        total = max(totals[row], 1.0)
-        found[0, row], totals[row] = tops[row] + log(total), 1 / total
+    for at in range(count):
+        total = max(totals[at], 1.0)
+        found[0, at], totals[at] = tops[at] + log(total), 1 / total
     for at in range(size):
         chances[at] *= totals[np.uintp(rows[at])]
     for j in range(1, len(own)):

@@ -90,14 +90,14 @@ def share_profiles(fit: FormulaFit, shown: Uncertainty) -> dict[str, Profile]:
     values = family.natural([each[0] for each in fit.regression.eta(fit.parameter_estimates)])
     weights = dataset.weights * dataset.counts.sum() / dataset.weights.sum()
     parts = [_pooled(family, dataset.observed, values, weights)]
-    if dataset.window is not None:
+    if isinstance(dataset.window, Heaps):
         parts.append(_pooled(family, dataset.window, values, -weights))
     likelihood = _Likelihood(*map(np.hstack, zip(*parts, strict=True)))
     stretches = errors / likelihood.errors(estimates, free[estimates[free] > 0])
     is_measured = np.isfinite(stretches) & (errors > 0)
     stretches = np.where(is_measured, stretches, stretches[is_measured].max(initial=1))
     top, found = likelihood.climbed(estimates[None], free)[0], {}
-    for at in free:
+    for at in free.tolist():
         angles, roots = likelihood.profile(top, at, free)
         roots /= stretches[at] if dataset.design else max(stretches[at], 1)
         if shown.df < np.inf:

@@ -7,6 +7,7 @@ from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.heaped import Heaped
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.population import averaged
@@ -32,8 +33,9 @@ def replicate_reports(fit: FormulaFit, draws: int, seed: int | None) -> list[Int
             shape = reports[some, part].shape
             with np.errstate(divide="ignore"):
                 logs = np.log(family.shares(law.values))
-            law, ends = Law(family.base, family.of_base(law.values)), [-np.inf, np.inf]
-            if dataset.window is not None:
+            law = Law(family.base, family.of_base(law.values))
+            ends: list = [-np.inf, np.inf]
+            if isinstance(dataset.window, Heaps):
                 # A step is as likely as its share times the chance that it gives such a report.
                 *ends, applies = (each[:, None] for each in dataset.window[rows[part]].behind())
                 logs = np.where(applies, logs + law.log_mass(*ends), -np.inf)
@@ -46,6 +48,7 @@ def replicate_reports(fit: FormulaFit, draws: int, seed: int | None) -> list[Int
 @np.errstate(all="ignore")
 def report_log_masses(law: Law, sd: Floats, sets: Heaps) -> Floats:
     """Return the log probability of each row's reports, with group effects of this sd averaged."""
+    assert isinstance(law.family, Heaped)
     true, log_shares = averaged(law, sd, 1e-6), np.log(law.family.shares(law.values))
     logs = []
     for log_share, lower, upper, applies in zip(log_shares, *sets.behind(), strict=True):
@@ -65,7 +68,7 @@ def expected_shares(fit: FormulaFit, reports: Floats) -> Floats:
     )
     sets = Heaps.of(reports.repeat(len(rows)), family.grids)
     logs = family.masses(sets, values)[0]
-    if dataset.window is not None:
+    if isinstance(dataset.window, Heaps):
         window = dataset.window[np.tile(rows, len(reports))]
         logs = np.where(
             window.admit(sets.reports), logs - family.masses(window, values)[0], -np.inf

@@ -20,5 +20,6 @@ def _contents(fit: HeapedFit) -> Contents:
     return replace(
         contents,
         results=[*contents.results, Section("regression/heaps", values)],
+        checks=[each for each in contents.checks if each.anchor != "replicates"],
         secondary=[*contents.secondary, *names],
     )
