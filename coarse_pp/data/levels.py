@@ -24,9 +24,14 @@ _LONGEST_RANGE = 500
 def key(cell: Any) -> float | str:
     """Give a cell the same value whatever its letter case, spacing and type: ``" 2.0"`` is 2."""
     if isinstance(cell, Real) and not isinstance(cell, bool):
-        return float(cell)
+        return _tidy(float(cell))
     text = " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split()).replace("−", "-")
-    return float(text) if _NUMBER.fullmatch(text) else text
+    return _tidy(float(text)) if _NUMBER.fullmatch(text) else text
+
+
+def _tidy(number: float) -> float:
+    """Drop the rounding that arithmetic or single precision leaves in a fraction."""
+    return float(f"{number:.7g}") if abs(number) < 1e4 else number
 
 
 def parts(cell: Any) -> list[float | str]:

@@ -152,6 +152,11 @@ class Ordinal(Univariate):
         return NOISES[self.link].op
 
     @property
+    def _count(self) -> int:
+        """The number of parameters that give the cuts."""
+        return len(self.parameters) - 1 - self.has_sigma
+
+    @property
     def has_mass(self) -> Mask:
         """Marks the levels that are not `empty`."""
         return ~np.isin(np.arange(len(self.levels)), self.empty)
@@ -166,7 +171,7 @@ class Ordinal(Univariate):
 
     def edges(self, values: PerParameter) -> Floats:
         """Return the ends of the levels on the latent scale, along a first axis."""
-        own = values[1 : 1 + self._weights.shape[1]]
+        own = values[1 : 1 + self._count]
         is_ragged = len({np.shape(each) for each in own}) > 1
         stacked = np.array(np.broadcast_arrays(*own) if is_ragged else own or np.empty((0, 1)))
         return (stacked.T @ self._weights.T + self._open).T
@@ -189,7 +194,7 @@ class Ordinal(Univariate):
         """Yield exact second derivatives, from those in each row's two ends."""
         values = self.natural(eta)
         places, ends, slopes, _ = self._terms(sets, values)
-        tie, count = -slopes[0] * slopes[1], self._weights.shape[1]
+        tie, count = -slopes[0] * slopes[1], self._count
         bends = slopes * (slopes[0] + slopes[1] - NOISES[self.link].slope(ends))
         # How far each parameter's predictor moves a standardised end that it moves at all.
         scale, is_width = 1 / self.sigma(values), [each.is_nuisance for each in self.parameters]
@@ -197,7 +202,7 @@ class Ordinal(Univariate):
 
         def chained(in_ends: Floats) -> Floats:
             found = np.empty((len(values), in_ends.shape[1]))
-            np.add(*in_ends, out=found[0])
+            np.add(in_ends[0], in_ends[1], out=found[0])
             cut_slopes(places, self._weights, in_ends, found[1 : count + 1])
             for row, rate in zip(found, rates, strict=False):
                 row *= rate
@@ -286,12 +291,11 @@ class Ordinal(Univariate):
                 "explained without a level that is never seen alone."
             )
         terms = [name for name in flat if name not in self.hidden and name not in self.combined]
-        if terms and (ruled_out := self.has_mass & (chances.min(axis=0) < VANISHED)).any():
+        if terms and np.any(self.has_mass & (chances.min(axis=0) < VANISHED)):
             return (
                 f"There is no finite estimate of {listing(terms, 12)}: the predictors separate the "
-                "answers, so the fit keeps improving as the probability of "
-                f"{self.named(ruled_out)} runs to 0 in some rows. Merge rare levels, or leave a "
-                "term out."
+                "answers, so the fit keeps improving as it rules some levels out in some rows. "
+                "Merge rare levels, or leave a term out."
             )
         return None
 
@@ -302,7 +306,7 @@ class Ordinal(Univariate):
 
 def level_counts(codes: Floats, size: int, weights: Floats | None = None) -> Floats:
     """Count the rows at each position."""
-    return np.bincount(codes.astype(np.intp), weights, size)
+    return np.bincount(codes.astype(np.intp), weights, size).astype(float)
 
 
 def smoothed_counts(sets: Bounds, weights: Floats, size: int) -> Floats:
@@ -333,7 +337,7 @@ class _Shares(Guess):
         below = counts.cumsum()[:-1] / counts.sum()
         cuts = family.op.standard_quantile(np.log(np.minimum(below, 1 - below)), below > 0.5, 1)
         cuts += sample.shares @ np.broadcast_to(sample.offsets[0], len(sample.shares))
-        own: Sequence[Parameter] = family.parameters[1 : len(family.parameters) - family.has_sigma]
+        own: Sequence[Parameter] = family.parameters[1 : 1 + family._count]
         names = list(family.combined)
         held = {
             names.index(each.name): sample.offsets[at].item()

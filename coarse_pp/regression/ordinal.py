@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from coarse_pp.data.counts import Counts
 from coarse_pp.errors import listing
 from coarse_pp.families.cumulative import Ordinal, level_counts
+from coarse_pp.inference.names import variable_name
+from coarse_pp.inference.variables import Observation
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.levels import LevelChances
 from coarse_pp.regression.answers.parallel import parallel_check
@@ -160,6 +162,18 @@ class OrdinalFit(RegressionFit):
     def _question(self, kind: str | None, at: Any, given: Any) -> Any:
         return LevelChances(self.family, kind or "probability", at, given)
 
+    def _observation(self, tensors: list[Any]) -> Observation | None:
+        import pymc as pm
+
+        variables, estimates = pm.modelcontext(None).named_vars, self.uncertainty.table["estimate"]
+        values = {
+            name: variables.get(variable_name(name), each) for name, each in estimates.items()
+        }
+        for name, cut in self.family.combined.items():
+            if name in self._shown.free and name not in values:
+                pm.Deterministic(variable_name(name), cut.of(values))
+        return super()._observation(tensors)
+
     def _counts(self) -> dict[str, Counts]:
         sets, people = self.dataset.observed, self.dataset.counts
         is_all = sets.upper - sets.lower == self.family.ceiling
@@ -167,7 +181,7 @@ class OrdinalFit(RegressionFit):
         return {self.dataset.outcome: {n: float(people[rows].sum()) for n, rows in kinds.items()}}
 
     def _data_lines(self) -> list[str]:
-        return [*super()._data_lines(), f"Levels, lowest first: {listing(self.levels, 12)}."]
+        return [f"Levels, lowest first: {listing(self.levels, 12)}.", *super()._data_lines()]
 
     def _description(self) -> list[str]:
         formula, family, extent = super()._description()

@@ -28,6 +28,6 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> OrdinalFit:
     is_inside = {*empty} <= {*range(size)} and {*anchors} <= {*range(size - len(empty) - 1)}
     expect(anchors and is_inside, "the list of cut points")
     expect(np.all(np.asarray(dataset.observed) % 1 == 0), "a row's level")
-    switches = {name: bool(own[name]) for name in ("is_anchored", "has_sigma")}
+    switches: dict[str, Any] = {name: bool(own[name]) for name in ("is_anchored", "has_sigma")}
     regression = Regression(replace(family, empty=empty, anchors=anchors, **switches), dataset)
     return OrdinalFit(**numeric.read_formula_fit(saved, arrays, shared, regression))

@@ -1,6 +1,7 @@
 """The probabilities of an ordinal answer's levels, and what follows from them."""
 
 from copy import copy
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -121,10 +122,11 @@ class LevelChances(Question):
         count = min(int(2 * reach * ratio / STEPS[is_rough]) + 2, MOST_NODES[is_rough])
         nodes = np.linspace(-reach, reach, count)
         weights = np.exp(-(nodes**2) / 2)
-        return sum(
+        terms = (
             weight * self.family.chances(self.first, self.last, [mu + sd * node, *others])
             for node, weight in zip(nodes, weights / weights.sum(), strict=True)
         )
+        return reduce(np.add, terms)
 
     def _feature(self, chances: Floats) -> Floats:
         scores = self.family.scores

@@ -7,7 +7,6 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.family import Bounds
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.hazards.proportionality import TOGETHER
@@ -20,7 +19,7 @@ MOST_COEFFICIENTS, MOST_PRODUCTS = 1_000, 1e11
 UNSEEN = 1e-9
 
 
-def parallel_check(fit: FormulaFit[Ordinal]) -> pd.DataFrame:
+def parallel_check(fit: FormulaFit) -> pd.DataFrame:
     """Test each term against letting it change the width of every inner level."""
     dataset, family = fit.dataset, fit.family
     if dataset.groups or dataset.coarse or dataset.window is not None:
@@ -52,7 +51,7 @@ def parallel_check(fit: FormulaFit[Ordinal]) -> pd.DataFrame:
     return table.astype({"statistic": float, "df": int, "p_value": float})
 
 
-def _efficient_scores(fit: FormulaFit[Ordinal], tested: list[int]) -> tuple[Floats, Floats]:
+def _efficient_scores(fit: FormulaFit, tested: list[int]) -> tuple[Floats, Floats]:
     """Return the new coefficients' scores, less what the fitted ones explain, and their variance.
 
     The information is that which exact answers are expected to carry, less what the ranges hide.
