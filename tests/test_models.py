@@ -8,7 +8,7 @@ import pytest
 from matplotlib import pyplot as plt
 from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import expit, gammaln, logsumexp, roots_sh_legendre
-from scipy.stats import beta, fisk, gamma, lognorm, norm, t, weibull_min
+from scipy.stats import beta, fisk, gamma, lognorm, nbinom, norm, t, weibull_min
 
 from coarse_pp import FitWarning
 from tests.cases import case
@@ -25,6 +25,7 @@ CHECKS = {
 }
 WHOLE_JOBS = ["income_survey", "life_test", "monitoring_network", "trial"]
 WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period"]
+WHOLE_JOBS += ["heaped_counts"]
 
 
 # Weak priors, skew and sampling error together move a posterior mean a little from the MLE.
@@ -321,6 +322,22 @@ def test_the_incubation_period_is_that_of_coarsedatatools(run_job):
     widths = np.log(data["exposed_to"] - data["exposed_from"]).sum()
     assert variables["fit"].loglik + widths == pytest.approx(-11.12648, abs=1e-4)
     np.testing.assert_allclose(quantiles["estimate"], [1.425, 2.160], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_heaped_counts_have_scipys_likelihood(run_job):
+    variables, (above,), data = run_job("heaped_counts")
+    intercept, educ, age, ban, shape, *shares = variables["fit"].summary()["estimate"]
+    logs = intercept + educ * data.educ + age * data.age + ban * (data.restaurant_ban == "yes")
+    law, counts = nbinom(shape, shape / (shape + np.exp(logs))), np.arange(1000)[:, None]
+    reports = [step * np.floor(counts / step + 0.5) for step in (1, 5, 10, 20)]
+    masses = np.multiply.outer(shares, law.pmf(counts))
+    same, seen = (
+        np.sum(masses * chosen, axis=(0, 1))
+        for chosen in (np.equal(reports, data.cigs.to_numpy()), np.greater(reports, 0))
+    )
+    assert variables["fit"].loglik == pytest.approx(np.log(same / seen).sum())
+    np.testing.assert_allclose(above["estimate"], law.sf([[19], [20]]).mean(axis=1))
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import delays, lifetimes, predictors, tilts
+from benchmarks.calibration import delays, heaps, lifetimes, predictors, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -297,6 +297,7 @@ _HAZARDS = [
     ),
 ]
 
+_HEAPED = {"Intercept": 2.7, "x": 0.3, "shape": 2.5}
 # Each of these has a usual shortcut, which must fail.
 _KINDS = [
     Setup(
@@ -327,6 +328,19 @@ _KINDS = [
         {"Intercept": 0, "log(x)": 0.8, "z": -0.5, "sigma": 0.6}
         | {"log(x):Intercept": 0, "log(x):z": 0.8, "log(x):sigma": 1.2},
         fewer={"nuts": 40},
+    ),
+    Setup(
+        "heaped",
+        "300 negative binomial counts, which 20%, 20% and 60% round to 1, 5 and 10. Only positive "
+        "reports are kept. The shortcut takes them as exact",
+        heaps.HeapedCounts(300),
+        _HEAPED | {"share[1]": 0.2, "share[5]": 0.2, "share[10]": 0.6},
+    ),
+    Setup(
+        "heaped-rarely",
+        "100 such counts, which 5%, 92% and 3% round to 1, 5 and 10",
+        heaps.HeapedCounts(100),
+        _HEAPED | {"share[1]": 0.05, "share[5]": 0.92, "share[10]": 0.03},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}

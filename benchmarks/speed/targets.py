@@ -87,6 +87,9 @@ BENCHMARKS = [
       for name, words, method, rows, ratio in [("small", "MLE", "mle", 300, 20),
                                                ("large", "MLE", "mle", 100_000, 40),
                                                ("nuts", "NUTS", "nuts", 300, 40)]),
+    *(Benchmark(f"heaps-{size}", "MLE of heaped values", "ourselves, ignoring the heaps",
+                "heaps.beside_rounded", rows, within=5)
+      for size, rows in [("small", 1000), ("large", 1_000_000)]),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

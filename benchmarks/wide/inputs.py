@@ -158,6 +158,10 @@ INPUTS: dict[str, Callable] = {
     "failures": lambda table: table.assign(mode=np.array(["a", "b", "a", "a|b"])[table.index % 4]),
     "competing": lambda failures: fit(failures, "surv(y, event, cause=mode) ~ x + site", "weibull"),
     "incidences": lambda failures: cp.curves("surv(y, event, cause=mode) ~ site", failures),
+    "reports": lambda table: table.assign(
+        y=(step := np.array([0.1, 0.5, 1])[table.index % 3]) * (table.y / step).round()
+    ),
+    "heaped": lambda reports: fit(reports, "heaped(y, 0.1, 0.5, 1) ~ x + site"),
     "shares": lambda sets: cp.npmle(sets),
     "winner": lambda candidates, values: cp.tournament(candidates, values, seed=0),
     "guarantee": lambda winner: winner.guarantee(),

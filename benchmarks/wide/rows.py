@@ -387,6 +387,11 @@ methods(
 )
 add("StepFit.replicate", 5 * K, lambda it: it.replicate(5, seed=0), it="binned_steps")
 
+# Heaped values.
+add("fit:heaped", 100 * K, lambda reports: fit(reports, "heaped(y, 0.1, 0.5, 1) ~ x + site"))
+methods("HeapedFit", "heaped", 20 * K, "information_lost", replicate=lambda it: it.replicate(5, 0))
+_plot("heaps", "heaped", 20 * K)
+
 # Competing causes.
 add("fit:causes", 100 * K, lambda failures: fit(failures, "surv(y, event, cause=mode) ~ x"))
 add(

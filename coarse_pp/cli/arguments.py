@@ -110,7 +110,7 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         metavar="FORMULA",
         help='such as "interval(lower, upper) ~ age + sex"; the left side may also be '
         "surv(time, event), surv(start, stop, event), censored(y, lower=0), rounded(y, 5), "
-        "delay(exposure_date, onset_date), "
+        "heaped(y, 1, 5, 10), delay(exposure_date, onset_date), "
         "flagged(result, qualifier), "
         "dilution(mic), titre(column), labels(column) for sets such as a|b, or a column with cells "
         "such as <0.05; coarse-pp inspect FILE suggests one",

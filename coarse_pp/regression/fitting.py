@@ -13,6 +13,7 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.cumulative import Ordinal
+from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.links import check_fixed
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
@@ -219,7 +220,7 @@ def fit(
     if family is None:
         dataset = read_dataset(formula, data, gaps="keep", **reading)
         raise DataError(f"Choose a family. {_family_advice(dataset)}")
-    family = get_family(family)
+    family = family.base if isinstance(family, Heaped) else get_family(family)
     reading |= {"gaps": gaps, "counts": family.discrete, "positive": family.floor == 0}
     reading["formulas"] = _own_formulas(family, sigma, formulas)
     if not is_dask(data):
@@ -319,7 +320,7 @@ def _refuse_options(scope: str, **options: object) -> None:
 
 
 def _family_advice(dataset: Dataset) -> str:
-    ends = np.asarray(dataset.observed)
+    ends = np.asarray(getattr(dataset.observed, "reports", dataset.observed))
     ends = ends[np.isfinite(ends)]
     could_be_counts = np.all((ends >= 0) & (ends == np.floor(ends)))
     counts = " If it is a count, try 'poisson' or 'negative_binomial'." if could_be_counts else ""

@@ -92,7 +92,8 @@ def solve(problem: Problem) -> Solution:
     if request.method == "mle" or not problem.surface.parameters.matrix.shape[1]:
         top = problem.maximum()
         found = approximate(top.surface, top.mode, request.sampling)
-        if top.limits:
+        # A share at 0 is simply held there, so its surface has the usual profiles.
+        if top.limits and top.surface.seconds == float("inf"):
             estimates = top.surface.values(top.mode.point)
             found = replace(found, profiles=profiles_at_limit(problem.surface, estimates))
         return problem.solution(replace(found, problems=top.problems), top, None)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.competing import Competing
@@ -26,6 +27,7 @@ from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.members import weights_in
 from coarse_pp.regression.answers.mixed_rows import log_masses_over
 from coarse_pp.regression.answers.population import averaged
+from coarse_pp.regression.answers.reports import report_log_masses
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.results.draws import blocks
@@ -66,6 +68,8 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
         for name in options.keys() & {"gaps", "nondetect", "truncation"}:
             raise DataError(f"{name}= applies only to a numeric outcome. Leave it out.")
         (kept, observed), window = read_label_sets(dataset, source, **reading), None
+    if isinstance(window, Heaps):
+        window = window.closed_like(dataset.window)
     cases = cases.take(np.flatnonzero(kept[cases.places]))
     places = (np.cumsum(kept) - 1)[cases.places]
     observed, window = observed[places], window and window[places]
@@ -113,6 +117,8 @@ def _log_masses(fit: FormulaFit, predictors: list[Floats], sets: Any) -> Floats:
         )
     *eta, sd = predictors
     law = Law(family, family.natural(eta))
+    if isinstance(sets, Heaps):
+        return report_log_masses(law, sd, sets)
     if isinstance(sets, Delays):
         return delay_log_masses(law, sd, sets)
     if not sd.any():

@@ -10,7 +10,9 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.types import Floats
+from coarse_pp.families.family import Bounds
 from coarse_pp.regression.answers.delays import missing_information
 from coarse_pp.regression.answers.group_information import (
     LEAST_VALUES,
@@ -21,6 +23,7 @@ from coarse_pp.regression.answers.group_information import (
 )
 from coarse_pp.regression.answers.joint_information import jointly_lost
 from coarse_pp.regression.answers.law import COUNT_PIECES, Law
+from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.answers.marginal_information import marginal_variances
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.plausible import free_columns
@@ -64,12 +67,28 @@ def _variances_by_row(fit: FormulaFit) -> list[pd.Series]:
 
 def _missing(fit: FormulaFit, law: Law) -> Floats:
     """Return the covariance of the exact-data score in each row's set, shaped (k, k, rows)."""
-    observed, rng = fit.dataset.observed, generator(0)
+    observed = fit.dataset.observed
     if isinstance(observed, Delays):
         return missing_information(fit, law)
-    coarse = rng.permutation(np.flatnonzero(~observed.is_exact))
+    if not isinstance(observed, Heaps):
+        return _within(fit, law, observed)
+    # The score varies between the intervals of the steps, and within each.
+    choices = Choices.of(fit.regression, law, slice(None))
+    chances = np.exp(choices.log_chances)
+    slopes = np.where(chances > 0, law.rows(choices.lower, choices.upper)[1:], 0)
+    slopes -= np.sum(chances * slopes, axis=1, keepdims=True)
+    found = np.einsum("ilr,jlr->ijr", chances * slopes, slopes)
+    for lower, upper, chance in zip(choices.lower, choices.upper, chances, strict=True):
+        found += chance * _within(fit, law, Bounds(np.where(chance > 0, lower, upper), upper))
+    return found
+
+
+def _within(fit: FormulaFit, law: Law, observed: Bounds) -> Floats:
+    """Return that covariance for one interval in each row."""
+    rng = generator(0)
+    coarse = rng.permutation(np.flatnonzero(observed.lower < observed.upper))
     coarse = coarse[np.argsort(-fit.dataset.weights[coarse], kind="stable")]
-    found = np.zeros((len(law.values), len(law.values), len(observed)))
+    found = np.zeros((len(law.values), len(law.values), len(observed.lower)))
     for rows, size in zip(np.split(coarse, [MAX_INTEGRATED_ROWS]), (0, RANDOM_POINTS), strict=True):
         for block in blocks(len(rows), size or COUNT_PIECES):
             at = rows[block]

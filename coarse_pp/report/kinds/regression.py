@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -48,7 +49,7 @@ def _contents(fit: RegressionFit) -> Contents:
     lifetimes = _lifetimes(fit)
     # Those plots show the same curve, but do not say why truncation can leave it undetermined.
     has_curve = not lifetimes or fit.dataset.window is not None
-    has_curve &= not isinstance(fit.dataset.observed, Delays)
+    has_curve &= not isinstance(fit.dataset.observed, Delays | Heaps)
     if fit.uncertainty.is_endless:
         return Contents(
             opening=[findings(fit)],
@@ -184,6 +185,8 @@ def _proportionality(fit: RegressionFit) -> list[Section]:
 
 def _lifetimes(fit: RegressionFit) -> list[Section]:
     """Plot a life test on its paper, and other times as survival curves. Both take every row."""
+    if isinstance(fit.dataset.observed, Heaps):  # They have a plot of their own.
+        return []
     is_paper = "hazard" in fit.family.ratios and fit.family.log_link and not fit.dataset.columns
     is_delay = isinstance(fit.dataset.observed, Delays)
     if len(fit.dataset.weights) > most_rows(fit) and not is_delay:

@@ -9,6 +9,7 @@ from coarse_pp.report.plots.curves import npmle
 from coarse_pp.report.plots.effects import effect, group_effects
 from coarse_pp.report.plots.forests import forest
 from coarse_pp.report.plots.gaussian import pair
+from coarse_pp.report.plots.heaps import heaps
 from coarse_pp.report.plots.incidence import incidence
 from coarse_pp.report.plots.labels import label_probabilities, label_shares
 from coarse_pp.report.plots.levels import level_shares
@@ -27,6 +28,7 @@ __all__ = [
     "estimates",
     "forest",
     "group_effects",
+    "heaps",
     "incidence",
     "influence",
     "label_probabilities",

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing
@@ -81,7 +82,8 @@ def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
         names, keys = [], keys[[]]
     sample, (index, rows) = sample_of(fit), split_rows(keys)
     values = index if isinstance(index, pd.MultiIndex) else zip(index)
-    has_curve = not isinstance(fit.dataset.observed, Delays)  # Their plain intervals would mislead.
+    # Their plain intervals would mislead.
+    has_curve = not isinstance(fit.dataset.observed, Delays | Heaps)
     return [
         Group(
             fit, dict(zip(names, key, strict=False)), sample.take(own) if has_curve else None, own

@@ -6,8 +6,9 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from coarse_pp.data.delays import refuse_delays
+from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.errors import NoEstimateError
+from coarse_pp.errors import DataError, NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
 from coarse_pp.regression.answers.cases import Cases
@@ -70,6 +71,8 @@ def most_rows(fit: RegressionFit) -> int:
 def _draw_fit(fit: RegressionFit, band: bool, ax: Axes | None) -> Axes:
     fit, dataset, counts = fit._continuous, fit.dataset, fit.family.discrete
     refuse_delays(dataset.observed, "The curve that assumes no family")
+    if isinstance(dataset.observed, Heaps):
+        raise DataError("A curve of no set form would follow the heaps. Use cp.plots.heaps.")
     rows, weights = np.arange(len(dataset.weights)), dataset.weights
     if len(rows) > most_rows(fit):
         order = generator(fit.seed).permutation(rows)

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, require_shares
+from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.location_scale import LocationScale
 from coarse_pp.nonparametric.sample import Estimator
 from coarse_pp.regression.answers.fitted import law_of
@@ -112,6 +113,8 @@ def probability(
 def _paper(fit: RegressionFit) -> Callable[[Floats], Floats]:
     """Return the family's standard quantile function, at a typical fitted shape."""
     family = fit.family
+    if isinstance(family, Heaped):
+        raise DataError("Points on probability paper would follow the heaps. Use cp.plots.heaps.")
     if not isinstance(family, LocationScale) or family.discrete:
         raise DataError(
             f"The {family.name} family has no probability paper. Use cp.plots.survival(fit)."
