@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import delays, heaps, lifetimes, predictors, tilts
+from benchmarks.calibration import delays, heaps, lifetimes, ordinal, predictors, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -341,6 +341,20 @@ _KINDS = [
         "100 such counts, which 5%, 92% and 3% round to 1, 5 and 10",
         heaps.HeapedCounts(100),
         _HEAPED | {"share[1]": 0.05, "share[5]": 0.92, "share[10]": 0.03},
+    ),
+    Setup(
+        "ordinal-ranges",
+        "300 answers at 5 levels, from three forms of which two merge some levels. The shortcut "
+        "takes the middle of each range",
+        ordinal.Ratings(300),
+        dict(zip([*ordinal.CUTS, "x"], [-2.5, -0.8, 0.4, 1.8, 0.8], strict=True)),
+    ),
+    Setup(
+        "ordinal-groups",
+        "200 answers at 5 levels, in 20 groups. The shortcut is a linear regression of the levels",
+        ordinal.ScoredRatings(200, forms=1, groups=20),
+        dict(zip([*ordinal.CUTS, "x", "sd(group)"], [-3, -1.5, 0, 3, 0.8, 0.8], strict=True)),
+        fewer={"nuts": 70},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}

@@ -90,6 +90,9 @@ BENCHMARKS = [
     *(Benchmark(f"heaps-{size}", "MLE of heaped values", "ourselves, ignoring the heaps",
                 "heaps.beside_rounded", rows, within=5)
       for size, rows in [("small", 1000), ("large", 1_000_000)]),
+    Benchmark("ordinal-clm", "Ordinal MLE, H", "`clm`", "ordinal.beside_r", 1_000_000, faster=15),
+    Benchmark("ordinal-clmm", "Ordinal MLE, H with 200 groups", "`clmm`",
+              "ordinal.beside_r", 10_000, {"groups": 200}, faster=20),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

@@ -129,6 +129,9 @@ def data(values: Any) -> Any:
 INPUTS: dict[str, Callable] = {
     "table": table,
     "poll": poll,
+    "rated": lambda table: table.assign(
+        rating=table.whole.clip(1, 5).astype(str).mask(table.y.between(2, 3), "2|3")
+    ),
     "flags": lambda table: table.assign(y=table.y.clip(1.5), flag=np.where(table.y < 1.5, "<", "")),
     "partitioned": partitioned,
     **{each: partial(written, each) for each in ("csv", "xlsx", "parquet", "dta")},
@@ -176,6 +179,7 @@ INPUTS: dict[str, Callable] = {
     "clinics": fit_clinics,
     "binned": lambda table: fit(table, "rounded(whole, 1) ~ x"),
     "binned_steps": lambda table: fit(table, "rounded(whole, 1) ~ x", "cox"),
+    "ordinal": lambda rated: fit(rated, "rating ~ x + z + site", "ordinal"),
     "categorical": lambda poll: fit(poll, LABELLED, None),
     "distributed": lambda partitioned: fit(partitioned),
     "gaussian": lambda pairs: cp.fit_gaussian(pairs, **settings("mle")),
