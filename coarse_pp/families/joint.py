@@ -176,7 +176,7 @@ def averaged(
         if branch.predictor is None:
             own = leaf(branch.sets, taken(eta, branch.places))
         else:
-            within = outer and outer._make(each[branch.places] for each in outer)
+            within = outer and Outer(outer[0][branch.places], outer[1][branch.places])
             integral = branch.integral(eta, leaf, tolerance, within)
             own = np.vstack([integral.totals, integral.means])
         found = found if found.size else np.empty((len(own), len(sets)))
