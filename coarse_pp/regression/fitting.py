@@ -4,39 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.causes import Failures
-from coarse_pp.data.heaps import Heaps
-from coarse_pp.data.intervals import Intervals
-from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice, suggestion
-from coarse_pp.families.categorical import Categorical
-from coarse_pp.families.cumulative import Ordinal
-from coarse_pp.families.heaped import Heaped
+from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, choice
 from coarse_pp.families.links import check_fixed
-from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.coarse_columns import CoarseColumns
-from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import STRATUM
-from coarse_pp.formula.label_sets import read_label_dataset, response_column
-from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.survey import Survey
-from coarse_pp.formula.truncation import End, Truncation
+from coarse_pp.formula.truncation import End
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.categorical import CategoricalFit
-from coarse_pp.regression.competing import CompetingFit, competing_regression
-from coarse_pp.regression.cut_points import ordinal_asked, ordinal_regression
-from coarse_pp.regression.distributed.result import DistributedFit, is_dask
+from coarse_pp.regression.competing import CompetingFit
+from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.endless import is_endless, solve_endless
 from coarse_pp.regression.groups.solution import GroupedProblem
-from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
-from coarse_pp.regression.hazards.problem import NO_STEPS, StepRegression
-from coarse_pp.regression.hazards.result import StepFit
-from coarse_pp.regression.heaping import HeapedFit, heaped_regression
-from coarse_pp.regression.ordinal import OrdinalFit
+from coarse_pp.regression.hazards.problem import StepRegression
+from coarse_pp.regression.posing import Call, Posed
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
@@ -173,87 +157,35 @@ def fit(
         For each entry of the result's ``problems``.
     """
     method = choice("method", method, METHODS)
-    options = fixed, priors, method, Sampling(draws, chains, cores, seed, progressbar)
-    reading: dict[str, Any] = {
-        "weights": weights,
-        "survey": Survey.of(survey, cluster),
-        "missing": missing,
-        "decimal": decimal,
-        "date_order": date_order,
-    }
-    typed = {"gaps": gaps, "nondetect": nondetect, "missing": missing, "decimal": decimal}
-    columns = CoarseColumns.read(coarse, formula, data, **typed)
-    data = columns.table
-    if asked := ordinal_asked(family, labels):
-        numbers = {} if coarse else {"gaps": gaps, "nondetect": nondetect}
-        _refuse_options("other families", taxonomy=taxonomy, **numbers)
-        reading |= {"formulas": _own_formulas(Ordinal(), sigma, formulas), "truncation": truncation}
-        regression = ordinal_regression(asked, formula, columns, options, **reading)
-        return OrdinalFit(**_solved(regression, options))
-    if response_column(formula) is not None or str(family).lower() == "categorical":
-        if is_dask(data):
-            raise DataError("labels(...) needs the table in memory. Pass data.compute().")
-        if str(family or "categorical").lower() != "categorical":
-            raise DataError(f"labels(...) takes only the categorical family, not {family!r}.")
-        window = None if Truncation.of(truncation) == Truncation.of(None) else truncation
-        numeric = {
-            "sigma": sigma,
-            "formulas": formulas or None,
-            "gaps": None if coarse else gaps,
-            "nondetect": None if coarse else nondetect,
-        }
-        _refuse_options("a numeric outcome", truncation=window, **numeric)
-        dataset = read_label_dataset(formula, data, labels=labels, taxonomy=taxonomy, **reading)
-        dataset = columns.attached(dataset)
-        regression = Regression(Categorical(dataset.observed.labels), dataset)
-        return CategoricalFit(**_solved(regression, options))
-
-    _refuse_options("the response labels(column)", labels=labels, taxonomy=taxonomy)
-    reading |= {"truncation": truncation, "nondetect": nondetect}
-    if is_dask(data) and reading["survey"]:
-        raise DataError("A survey design needs the table in memory. Pass data.compute().")
-    if is_dask(data) and (method == "nuts" or family is None):
-        raise DataError(
-            "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
-            "pass over the table thousands of times: for that, pass data.compute()."
-        )
-    if family is None:
-        dataset = read_dataset(formula, data, gaps="keep", **reading)
-        raise DataError(f"Choose a family. {_family_advice(dataset)}")
-    family = family.base if isinstance(family, Heaped) else get_family(family)
-    reading |= {"gaps": gaps, "counts": family.discrete, "positive": family.floor == 0}
-    reading["formulas"] = _own_formulas(family, sigma, formulas)
-    if not is_dask(data):
-        dataset = columns.attached(read_dataset(formula, data, **reading))
-        if isinstance(dataset.observed, Failures):
-            return CompetingFit(**_solved(competing_regression(family, dataset), options))
-        if isinstance(dataset.observed, Heaps):
-            regression, fixed = heaped_regression(family, dataset, fixed, priors)
-            return HeapedFit.of(_solved(regression, (fixed, *options[1:])))
-        if family.has_free_baseline and method == "mle" and takes_steps(dataset):
-            steps = StepRegression(family, for_steps(dataset))
-            try:
-                return StepFit(**_solved(steps, options))
-            except (NoEstimateError, ConvergenceError):
-                if not steps.may_degenerate:
-                    raise
-            dataset = replace(dataset, notes=[*dataset.notes, NO_STEPS])
-        return RegressionFit(**_solved(Regression(*for_rows(family, dataset)), options))
-    if family.adapted(Intervals([1.0], [1.0]), np.ones(1)) != family:
-        raise DataError(
-            "With a Dask DataFrame, give the baseline's knots, as in "
-            "cp.families.spline_hazard(knots=[1, 5, 20]), or pass data.compute()."
-        )
-    from coarse_pp.regression.distributed.table import read_partitions
-
-    sample, census, weight, counts = read_partitions(formula, data, family, **reading)
-    solved = RegressionFit(**_solved(sample, options))
-    return DistributedFit.of(solved, census.used, census.total - census.used, weight, counts)
+    sampling = Sampling(draws, chains, cores, seed, progressbar)
+    typed = {"gaps": gaps, "nondetect": nondetect}
+    spelled = {"missing": missing, "decimal": decimal}
+    reading = {"weights": weights, "survey": Survey.of(survey, cluster), "date_order": date_order}
+    posed = Call(
+        formula,
+        CoarseColumns.read(coarse, formula, data, **typed, **spelled),
+        family,
+        method,
+        sigma,
+        formulas,
+        truncation,
+        fixed,
+        priors,
+        reading | spelled,
+        typed,
+        {"labels": labels, "taxonomy": taxonomy},
+    ).pose()
+    try:
+        return _solved(posed, priors, method, sampling)
+    except (NoEstimateError, ConvergenceError):
+        if not (other := posed.fallback()):
+            raise
+    return _solved(other, priors, method, sampling)
 
 
-def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
-    """Fit a regression, and return the fields of its result."""
-    fixed, priors, method, sampling = options
+def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
+    """Solve a regression, and return its result."""
+    regression, result, fixed, _ = posed
     sampling = replace(sampling, has_barrier=regression.family.has_barrier)
     links, terms, limits = regression.links, regression.terms, regression.limits
     request = Request.read(
@@ -275,7 +207,7 @@ def _solved(regression: Regression, options: tuple) -> dict[str, Any]:
         solution = solve_pooled(regression, request)
     solution = with_family_problems(regression, solution, request.fixed)
     shared = solution.announce(request, regression.dataset.notes, depth=2)
-    return shared | {"regression": regression, "_effects": list(solution.effects)}
+    return result(**shared, regression=regression, _effects=list(solution.effects))
 
 
 def _restored(regression: Regression, fixed: Any) -> Any:
@@ -290,47 +222,3 @@ def _restored(regression: Regression, fixed: Any) -> Any:
             (value,) = check_fixed({name: found.pop(name)}, {name: "log"}, {}).values()
             found[row.source] = row.inverse(value)
     return found
-
-
-def _own_formulas(
-    family: Univariate, sigma: str | None, formulas: Mapping[str, str] | None
-) -> dict[str, str]:
-    """Check the formulas of the parameters after the first, and put them in the family's order."""
-    if not isinstance(formulas, Mapping | None):
-        raise DataError("formulas= takes a dict keyed by parameters, such as {'sigma': '~ sex'}.")
-    given, (first, *others) = dict(formulas or {}), [each.name for each in family.parameters]
-    others = [name for name in others if name != STRATUM] or [
-        *filter(None, [family.time_parameter])
-    ]
-    if sigma is not None and given.setdefault("sigma", sigma) is not sigma:
-        raise DataError("sigma has two formulas. Give either sigma= or formulas=.")
-    for name in given.keys() - others:
-        hint = suggestion(name, others) if others else "It has no other parameter."
-        hint = f"The main formula is that of {first}." if name == first else hint
-        raise DataError(
-            f"A formula for {name!r} does not apply to the {family.name} family. {hint}"
-        )
-    return {name: given[name] for name in others if name in given}
-
-
-def _refuse_options(scope: str, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise DataError(f"{name}= applies only to {scope}. Leave it out.")
-
-
-def _family_advice(dataset: Dataset) -> str:
-    ends = np.asarray(getattr(dataset.observed, "reports", dataset.observed))
-    ends = ends[np.isfinite(ends)]
-    could_be_counts = np.all((ends >= 0) & (ends == np.floor(ends)))
-    counts = " If it is a count, try 'poisson' or 'negative_binomial'." if could_be_counts else ""
-    if np.all(dataset.observed.upper > 0):
-        return (
-            f"Every row allows a positive {dataset.outcome}. If it cannot be negative, try "
-            "'lognormal' or 'gamma' (amounts, concentrations) or 'weibull' (times to an event); "
-            f"otherwise 'normal', or 'student_t' if it has outliers.{counts}"
-        )
-    return (
-        f"Some values of {dataset.outcome} are 0 or less, so try 'normal', or 'logistic' or "
-        f"'student_t' if it has outliers.{counts}"
-    )

@@ -79,7 +79,7 @@ class HeapedFit(RegressionFit):
     """A `RegressionFit` of ``heaped(y, 1, 5, 10)``. Its answers describe the true value."""
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> "HeapedFit":
+    def of(cls, **fields: Any) -> "HeapedFit":
         """Make the result of a fit, with the draws of each vague share normal on its own scale.
 
         On the logit scale, half of the draws of a share near 0 would be near 1.

@@ -40,7 +40,7 @@ from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.cut_points import ordinal_asked
 from coarse_pp.regression.each.attempts import attempt
 from coarse_pp.regression.each.grouping import Split, take
-from coarse_pp.regression.fitting import _own_formulas
+from coarse_pp.regression.posing import own_formulas
 
 _READING = ["weights", "survey", "truncation", "gaps", "nondetect", "missing", "decimal"]
 _SIDES: dict = {(1, 1): "both", (1, 0): "left", (0, 1): "right", (0, 0): "neither"}
@@ -99,7 +99,7 @@ class Settled:
     def _read_numbers(self, formula: str, source: Any) -> RightSide:
         given = self.options
         family = get_family("normal" if given["family"] is None else given["family"])
-        self._formulas = _own_formulas(family, given["sigma"], given["formulas"])
+        self._formulas = own_formulas(family, given["sigma"], given["formulas"])
         self.reader = Reader(
             formula,
             source,
@@ -124,7 +124,7 @@ class Settled:
 
     def _read_answers(self, formula: str, source: Any, asked: Ordinal) -> RightSide:
         given = self.options
-        self._formulas = _own_formulas(Ordinal(), given["sigma"], given["formulas"])
+        self._formulas = own_formulas(Ordinal(), given["sigma"], given["formulas"])
         read = partial(Answers, formula, missing=given["missing"], truncation=given["truncation"])
         right = self._read_beside(formula, source, read(source).columns)
         # Every group has the table's levels.
