@@ -39,6 +39,8 @@ MEANING = (
 )
 # The least share that a search starts from.
 LEAST_START = 0.01
+# Of the shares' default prior. At 1, which is flat, it leaves too little room for a rare step.
+CONCENTRATION = 0.75
 
 
 def share_names(grids: Grids) -> list[str]:
@@ -241,7 +243,8 @@ class _WithShares(Guess):
         return [[*each, *[0.0] * len(self.offsets)] for each in self.inner.moves()]
 
     def prior_scales(self) -> list[tuple[Any, float]]:
-        # The moments of the logits if all sets of shares are equally likely.
-        later = np.arange(len(self.offsets), 0, -1)
-        means, sds = digamma(1) - digamma(later), np.sqrt(polygamma(1, 1) + polygamma(1, later))
+        # The moments of the logits under a Dirichlet distribution.
+        later = CONCENTRATION * np.arange(len(self.offsets), 0, -1)
+        means = digamma(CONCENTRATION) - digamma(later)
+        sds = np.sqrt(polygamma(1, CONCENTRATION) + polygamma(1, later))
         return [*self.inner.prior_scales(), *zip(means[:, None] - self.offsets, sds, strict=True)]
