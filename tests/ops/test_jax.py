@@ -33,6 +33,7 @@ GRAPHS = {
     "logits": lambda x: cp.ops.set_logp(SETS, logits=x),
     "p_by_row": lambda x: cp.ops.set_logp(SETS, p=(x + np.arange(4)[:, None]) / 20),
     "boxes": lambda x: cp.ops.box_logp([[0, -inf], [1, 1]], [[1, 0], [1, 2]], x[:2], covariance(x)),
+    "delays": lambda x: cp.ops.delay_logp("gamma", 0, 1, [5, 1], [6, 2], x[1], shape=x[2]),
     "polytopes": lambda x: cp.ops.polytope_logp(WEDGES, x[:2], covariance(x)),
 }
 GRAPHS["both"] = lambda x: GRAPHS["normal"](x)[0] + GRAPHS["logits"](x)
