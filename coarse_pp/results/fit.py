@@ -129,7 +129,9 @@ class Fit(ABC):
         is_unmeasured = summary["estimate"].isin([0, np.inf]) & (
             summary["lower"] == summary["upper"]
         )
-        summary.loc[is_unmeasured & ~summary.index.isin(self.fixed), ["lower", "upper"]] = 0, np.inf
+        is_unmeasured &= ~summary.index.isin(self.fixed)
+        summary.loc[is_unmeasured, ["lower", "upper"]] = 0, np.inf
+        summary.loc[is_unmeasured & (self._shown.table["link"] == "logit"), "upper"] = 1
         summary.loc[summary.index.isin(self.fixed), "interval"] = "fixed"
         return restated_rows(summary, self._restated, self.uncertainty)
 
