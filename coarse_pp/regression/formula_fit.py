@@ -34,6 +34,7 @@ from coarse_pp.regression.groups.effects import effect_estimates, left_out
 from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.joint_model import further_parts, observe_jointly
+from coarse_pp.regression.large import first_equals
 from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
@@ -284,7 +285,14 @@ class FormulaFit[F: Family](ImputingFit):
         return groups
 
     def _log_likelihood(self, rows: Rows) -> Floats:
-        return self.regression.log_likelihood(self._scored_draws, rows)
+        firsts, places = np.unique(self._first_equals[rows], return_inverse=True)
+        if len(firsts) == len(places):
+            return self.regression.log_likelihood(self._scored_draws, rows)
+        return self.regression.log_likelihood(self._scored_draws, firsts).take(places, axis=1)
+
+    @cached_property
+    def _first_equals(self) -> Indices:
+        return first_equals(self.regression)
 
     def _log_likelihood_at_estimates(self) -> Floats:
         return self.regression.log_likelihood(self.parameter_estimates)[0]

@@ -56,8 +56,19 @@ def merged(regression: Regression) -> Regression:
     if kinds_of_row([column[few] for column in columns]).max() > 0.95 * len(few):
         return regression
     kinds = kinds_of_row(columns)
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
-    return regression.take(firsts, np.bincount(kinds, weights))
+    return regression.take(_firsts(kinds), np.bincount(kinds, weights))
+
+
+def first_equals(regression: Regression) -> Indices:
+    """Return for each row the first one that has the same likelihood under any parameters."""
+    if regression.spreads:
+        return np.arange(len(regression.dataset.weights))
+    kinds = kinds_of_row(_columns(regression))
+    return _firsts(kinds)[kinds]
+
+
+def _firsts(kinds: Indices) -> Indices:
+    return np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
 
 
 def sample_sizes(parameters: int) -> tuple[int, int]:

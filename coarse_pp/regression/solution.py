@@ -8,6 +8,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
+from coarse_pp.formula.stray_delays import delay_problems
 from coarse_pp.formula.stray_heaps import heaping_problems
 from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.evidence import Evidence
@@ -51,6 +52,7 @@ def with_family_problems(regression: Regression, solution: Solution, fixed: dict
     own = regression.family.problems(dataset.observed, dataset.weights, fitted)
     own += proportionality_problems(regression, estimates, fixed)
     own += [] if regression.whole else heaping_problems(dataset)
+    own += delay_problems(dataset)
     return solution._replace(problems=[*solution.problems, *own])
 
 

@@ -1,6 +1,7 @@
 """The response delay(...), from the table to the report."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -249,8 +250,10 @@ def test_what_would_take_delays_for_intervals_refuses(truncated):
         with pytest.raises(cp.DataError, match="exposure window"):
             call()
     plain = "interval(onset_lower - exposure_upper, onset_upper - exposure_lower) ~ 1"
+    with pytest.warns(cp.FitWarning, match=re.escape(RESPONSE)):
+        biased = fitted(plain, table)
     with pytest.raises(cp.DataError, match="exposure windows"):
-        cp.compare({"delay": fitted(WINDOWS, table), "plain": fitted(plain, table)})
+        cp.compare({"delay": fitted(WINDOWS, table), "plain": biased})
 
 
 @pytest.mark.slow
@@ -307,3 +310,20 @@ def test_a_stray_fraction_among_day_numbers_is_refused():
     assert fitted("delay(0, true) ~ 1", table).loglik == pytest.approx(
         fitted("true ~ 1", table).loglik
     )
+
+
+def test_a_plain_interval_is_queried_only_where_it_is_biased():
+    table, formula = simulated(40), "interval(onset_upper - exposure_upper, onset_upper - {}) ~ 1"
+    assert not fitted(formula.format("exposure_lower"), table).problems
+    assert not fitted(formula.format("exposure_upper"), table, "normal").problems
+    for name in ENDS:
+        table[name] = (pd.Timestamp("2024-03-01") + pd.to_timedelta(table[name], "D")).astype(str)
+    with pytest.warns(cp.FitWarning, match="exposure_upper, onset_upper, onset_upper"):
+        fitted(formula.format("exposure_lower"), table)
+
+
+def test_equal_rows_share_their_log_likelihood():
+    fit = fitted(f"{RESPONSE} ~ x", simulated(40, widest=1), truncation=(None, 60))
+    rows = np.array([30, 2, 17, 2, *range(20)])
+    direct = fit.regression.log_likelihood(fit._scored_draws, rows)
+    np.testing.assert_allclose(fit._log_likelihood(rows), direct, rtol=1e-12)
