@@ -257,7 +257,7 @@ class FormulaFit[F: Family](ImputingFit):
             simpler = FAMILIES[shape.limit.family]
             family = replace(family, base=simpler) if isinstance(family, Heaped) else simpler
             del values[regression.limited_at]
-        options = {} if window is None else {"truncation": (window.lower, window.upper)}
+        options: Any = {} if window is None else {"truncation": (window.lower, window.upper)}
         options = {"truncation": window} if isinstance(window, Delays) else options
         return family.to_pymc(*values), self.dataset.observed, options
 

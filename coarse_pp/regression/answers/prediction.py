@@ -42,7 +42,7 @@ def predict(
     is_costly = (
         cells * max(question.cost, AVERAGING_COST if is_averaged.any() else 1) > MANY_PREDICTIONS
     )
-    is_costly |= cases.members * width > MANY_PREDICTIONS and cases.is_coarse.any()
+    is_costly |= cases.members * width > MANY_PREDICTIONS and bool(cases.is_coarse.any())
     is_drawn = cases.has_own | (cases.has_unknown & (cases.groups == "new"))
     found = np.full((len(labels), width, len(COLUMNS)), np.nan)
     for chosen, is_smooth, cost in _alike(usable, is_drawn, is_averaged):
