@@ -105,7 +105,7 @@ def _cut_labels(label: int, regression: Regression, estimates: Draws, chosen: Ma
     is_label = np.arange(mask.shape[1]) == label
     parts = mask[is_cut, None] & np.array([~is_label, is_label])
     sets, zeros = LabelSets.from_mask(parts.reshape(-1, mask.shape[1])), np.zeros(parts.shape[:2])
-    typical = (positions := zeros + np.arange(2)), mask[:, label] * 1.0
+    typical = (positions := zeros + np.arange(2.0)), mask[:, label] * 1.0
     split = _Split(is_cut, sets, zeros, positions, typical if chosen.all() else None)
     return _scored(regression, estimates, split)
 

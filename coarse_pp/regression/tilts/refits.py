@@ -3,6 +3,7 @@
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Refits:
         )
 
     @np.errstate(all="ignore")
-    def sample_mean(self, tilt: float) -> tuple[float, float]:
+    def sample_mean(self, tilt: float) -> tuple[Any, Any]:
         """Return the mean of the sample's true values under a fitted tilt, and its error."""
         assert self.cut.typical
         pieces, (typical, exact) = self.cut.pieces, self.cut.typical
@@ -98,7 +99,7 @@ class Refits:
 
     def _problem(self, tilt: float) -> PooledProblem:
         start, regression = self.untilted.start, copy(self.regression)
-        own = {"family": Tilted(start.likelihood.family, self.cut.plain, tilt)}
+        own: dict[str, Any] = {"family": Tilted(start.likelihood.family, self.cut.plain, tilt)}
         own["sets"] = self.cut.pieces
         vars(regression)["likelihood"] = replace(regression.likelihood, **own)
         surface, start = start.surface, replace(start, likelihood=replace(start.likelihood, **own))

@@ -72,7 +72,7 @@ def coarsening_sensitivity(
     cut: Cutter,
     of: Any = None,
     tilts: ArrayLike | None = None,
-    where: Mapping[str, Any] | None = None,
+    where: Any = None,
     null: float | None = None,
     prob: float = 0.95,
     quick_rows: int | None = None,
@@ -164,9 +164,7 @@ def _measure(fit: FormulaFit, of: Any, prob: float) -> Callable[[FormulaFit], pd
     return lambda each: each.summary(prob).reindex(list(dict.fromkeys(names)))
 
 
-def _refits(
-    fit: FormulaFit, cut: Cutter, where: Mapping[str, Any] | None, rows: int | None
-) -> Refits:
+def _refits(fit: FormulaFit, cut: Cutter, where: Any, rows: int | None) -> Refits:
     regression, estimates = fit.regression, fit.parameter_estimates
     if where is None and not (regression.spreads or (fit.dataset.design and not rows)):
         regression, estimates = merged(regression), Draws(estimates.values, [])
