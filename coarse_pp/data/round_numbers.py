@@ -4,6 +4,7 @@ Each multiple of a step is compared with the commonest other value within half a
 needs no model, and neither a slope, a grid nor a few piles can put most multiples ahead.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from coarse_pp.data.types import Floats, Indices, Mask
 
 # Beside the powers of 10 and their halves: weeks in days, years in months, and months in days.
 CALENDAR = (7.0, 12.0, 30.0)
+# A quarter of an hour, and a pack. Heaps on 5 and 10 mimic these, so they are named only if plain.
+BUNDLES = (15.0, 20.0)
+# So many different values are not all even, or all in quarters, by chance.
+LEAST_ON_SCALE = 8
 # In ranges of the middle 80% of the values: the least step that matters, and the least to name.
 MATERIAL, FINEST = 0.02, 1e-5
 # Heaps are plain if the multiples hold this many times what their rivals do, with such a p-value,
@@ -45,8 +50,11 @@ class _Tally(NamedTuple):
         # Single precision is forgiven, but never so much that every large value is a multiple.
         return self.offsets(step) <= np.minimum(2e-7 * np.abs(self.values / step), 1e-4)
 
-    def contest(self, step: float) -> tuple[Floats, Floats]:
-        """Count the people at each multiple but 0, and those at its commonest neighbour."""
+    def contest(self, step: float, taken: Sequence[float] = ()) -> tuple[Floats, Floats]:
+        """Count the people at each multiple, and those at its commonest neighbour.
+
+        This leaves out 0, and the multiples of steps whose people have been `taken` away.
+        """
         is_on, multiples = self.is_on(step), self.values / step
         nearest = np.rint(multiples)
         firsts = np.flatnonzero(np.diff(nearest, prepend=-np.inf))
@@ -54,7 +62,13 @@ class _Tally(NamedTuple):
         # A value that lies halfway is a neighbour of both.
         ends = np.searchsorted(multiples, places[:, None] + [-0.500001, 0.500001]).ravel()
         rivals = np.maximum.reduceat(np.append(self.people * ~is_on, 0), ends)[::2]
-        return heaps[places != 0], rivals[places != 0]
+        is_taken = np.any([places == 0, *map(_Tally(places * step, heaps).is_on, taken)], axis=0)
+        return heaps[~is_taken], rivals[~is_taken]
+
+    def scale(self, step: float) -> float:
+        """Widen a step that divides every value, if they are all even or all in quarters."""
+        wider = [5 * step, 2 * step] if len(self.values) >= LEAST_ON_SCALE else []
+        return next((each for each in wider if self.is_on(each).all()), step)
 
 
 def evident_steps(values: Floats, weights: Floats) -> list[float]:
@@ -79,19 +93,20 @@ def evident_steps(values: Floats, weights: Floats) -> list[float]:
     span = np.ptp(inner.values[np.searchsorted(shares, [0.1, 0.9])]) or np.ptp(inner.values)
     powers = range(int(np.log10(span * FINEST)), int(np.log10(span)) + 2)
     steps = [float(f"{digit}e{power}") for power in powers for digit in (1, 5)]
-    steps = sorted([*steps, *CALENDAR], reverse=True)
+    steps = sorted([*steps, *CALENDAR, *BUNDLES], reverse=True)
     if not any(_is_plain(inner, step) for step in steps if MATERIAL * span <= step <= 2 * span):
         return []
     found, left = [], tally
     for step in steps:
         if (is_on := left.is_on(step)).all():
-            found.append(step)
+            found.append(left.scale(step))
             break
-        if len(found) < MOST_STEPS - 1 and _stand_out(*left.contest(step), NAMED):
+        bar = PLAIN if step in BUNDLES else NAMED
+        if len(found) < MOST_STEPS - 1 and _stand_out(*left.contest(step, found), bar):
             found, left = [*found, step], left.where(~is_on)
     else:
         found.append(0.0)
-    return found[::-1] if len(found) > 1 else []
+    return sorted(found) if len(found) > 1 else []
 
 
 def _is_plain(tally: _Tally, step: float) -> bool:
@@ -101,7 +116,8 @@ def _is_plain(tally: _Tally, step: float) -> bool:
     if len(others.values) < LEAST_OTHER_VALUES or far < EVENNESS * (others.people.sum() - far):
         return False
     heaps, rivals = (both := np.array(tally.contest(step)))[:, both[1] > 0]
-    wins, losses = np.sum(heaps > rivals), np.sum(heaps < rivals)
+    # A win takes two people, and so does a loss: a long tail has many values of one person each.
+    wins, losses = np.sum(heaps > rivals), np.sum(np.maximum(heaps, 1) < rivals)
     return wins >= max(LEAST_HEAPS, 2 * losses) and _stand_out(heaps, rivals, PLAIN)
 
 

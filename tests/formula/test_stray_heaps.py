@@ -45,6 +45,10 @@ def test_false_alarms_are_rare(tables):
         ((0.1, 0.5, 1), 5),
         ((0, 0.5, 1), 5),
         ((1, 7, 30), 60),
+        ((2, 10), 130),
+        ((0.25, 0.5, 1), 7),
+        ((5, 15), 45),
+        ((1, 20), 30),
         ((1, 1000, 5000, 10000), 40000),
     ],
 )
@@ -71,6 +75,17 @@ def test_the_problem_shows_a_call_that_works(response, family, call):
         fit = cp.fit(f"{response} ~ 1", table, family=family, **QUICK)
     assert len(fit.problems) == 1
     assert cp.fit(f"{call} ~ 1", table, family=family, **QUICK).problems == []
+
+
+def test_mild_heaps_on_5_are_named_beside_those_on_10():
+    ages = heap(np.random.default_rng(1).uniform(18, 80, 4000), (1, 5, 10), (0.7, 0.15, 0.15))
+    assert evident_steps(ages, np.ones(len(ages))) == [1, 5, 10]
+
+
+def test_a_long_tail_does_not_hide_the_heaps():
+    heaped = heap(np.random.default_rng(1).gamma(4, 10, 2000), (1, 5), (0.5, 0.5))
+    values = np.append(heaped, np.arange(152, 400, 5))
+    assert evident_steps(values, np.ones(len(values))) == [1, 5]
 
 
 def test_sampling_weights_are_not_people():
