@@ -39,6 +39,13 @@ def parts(cell: Any) -> list[float | str]:
     return [key(each) for each in (cell.split("|") if isinstance(cell, str) else [cell])]
 
 
+def number(level: Level) -> float:
+    """Return the number that a level names, the middle of one such as ``2|3``, or else NaN."""
+    if not isinstance(level, str):
+        return float(level)
+    return float(np.mean([math.nan if isinstance(each, str) else each for each in parts(level)]))
+
+
 def _spans(cell: Any) -> list[tuple[float | str, float | str]]:
     """List the ways in which a cell can be read as two ends, as ``2-4`` can."""
     text = cell.casefold() if isinstance(cell, str) and len(cell) < _LONGEST_RANGE else ""
@@ -99,7 +106,7 @@ def numeric_levels(name: str, values: Sequence) -> list[Level]:
             f"{name} holds text, such as {listing(map(repr, texts[:3]))}, whose order is not "
             "known. List its levels from the lowest to the highest, as in "
             "family=\"ordinal(levels=['low', 'medium', 'high'])\", or make it an ordered "
-            "Categorical. List a word for no answer in missing=."
+            "Categorical. Write a range as 2|3, and list a word for no answer in missing=."
         )
     refuse_many(name, len(found))
     numbers = sorted(each for each in map(float, found) if math.isfinite(each))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.levels import Level, checked_levels
+from coarse_pp.data.levels import Level, checked_levels, number
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import choice, listing, refuse_rows
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
@@ -164,8 +164,7 @@ class Ordinal(Univariate):
     @cached_property
     def scores(self) -> Floats:
         """The levels if they are rising numbers, and otherwise their positions from 1."""
-        is_numeric = not any(isinstance(each, str) for each in self.levels)
-        if is_numeric and np.all(np.diff(numbers := np.array(self.levels, float)) > 0):
+        if np.all(np.diff(numbers := np.array([*map(number, self.levels)])) > 0):
             return numbers
         return np.arange(1.0, len(self.levels) + 1)
 

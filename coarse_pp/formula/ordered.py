@@ -118,6 +118,17 @@ class Answers:
         return DistinctCells(cells.column, places[cells.codes], values)
 
 
+def holds_ratings(formula: str, source: Any) -> bool:
+    """Tell whether a response that is not numeric has mostly words, or ranges such as ``2|3``."""
+    try:
+        answers = Answers(formula, as_frame(source), None, None)
+    except DataError:
+        return False
+    cells = [str(each) for column in answers.cells.values() for each in column.values]
+    words = sum(any(map(str.isalpha, each)) for each in cells)
+    return 2 * words > len(cells) or any("|" in each for each in cells)
+
+
 def _joined(cell: Any) -> Any:
     return "|".join(sorted(map(str, cell))) if is_collection(cell) else cell
 

@@ -46,6 +46,11 @@ def ordinal_regression(
     if is_dask(columns.table):
         raise DataError("The ordinal family needs the table in memory. Pass data.compute().")
     fixed, priors = (each if isinstance(each, Mapping) else {} for each in options[:2])
+    if "Intercept" in fixed:  # It would hold still whichever cut is nearest the median answer.
+        raise DataError(
+            "An ordinal fit has cut points in the place of an Intercept. Fix one of those, as in "
+            "fixed={'cut[1|2]': 0}."
+        )
     stated = [name for name in [*fixed, *priors] if str(name).startswith("cut[")]
     dataset, levels = read_ordered_dataset(
         formula, columns.table, asked.levels, not stated, formulas, **reading

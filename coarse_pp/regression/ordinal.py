@@ -57,8 +57,8 @@ class OrdinalFit(RegressionFit):
         kind : str
             ``"probability"``, of a level; ``"cdf"`` or ``"cumulative"``, of that level or a lower
             one; ``"survival"``, of a higher one; ``"at_least"``, of that level or a higher one;
-            ``"mean"``, ``"median"`` or ``"quantile"``, of the levels if they are numbers, and
-            otherwise of their positions from 1; or ``"linear"``, the predictor without any cut.
+            ``"mean"``, ``"median"`` or ``"quantile"``, of the levels if they are rising numbers,
+            and otherwise of their positions from 1; or ``"linear"``, the predictor without any cut.
         at : optional
             A level, a range such as ``"4|5"``, or a list of those. By default, every level. For a
             quantile, a probability or a list of them.

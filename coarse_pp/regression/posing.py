@@ -19,6 +19,7 @@ from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import STRATUM
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
+from coarse_pp.formula.ordered import holds_ratings
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.truncation import Truncation
 from coarse_pp.regression.categorical import CategoricalFit
@@ -32,6 +33,8 @@ from coarse_pp.regression.heaping import HeapedFit, heaped_regression
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
+
+_LONGEST_RATING_SCALE = 11  # from 0 to 10
 
 
 class Posed(NamedTuple):
@@ -162,11 +165,23 @@ class Call:
         """Return the family of a numeric outcome, and the options that read the table for it."""
         reading, family = self.reading | self.typed | {"truncation": self.truncation}, self.family
         if family is None:
-            dataset = read_dataset(self.formula, self.columns.table, **reading | {"gaps": "keep"})
-            raise DataError(f"Choose a family. {_family_advice(dataset)}")
+            raise DataError(f"Choose a family. {self._advice(reading)}")
         family = family.base if isinstance(family, Heaped) else get_family(family)
         reading["formulas"] = own_formulas(family, self.sigma, self.formulas)
         return family, reading | {"counts": family.discrete, "positive": family.floor == 0}
+
+    def _advice(self, reading: dict[str, Any]) -> str:
+        """Suggest families that suit the response."""
+        try:
+            dataset = read_dataset(self.formula, self.columns.table, **reading | {"gaps": "keep"})
+        except DataError:
+            if not holds_ratings(self.formula, self.columns.table):
+                raise
+            return (
+                "The response holds text. If its answers have an order, try 'ordinal'; otherwise "
+                "write it as labels(column)."
+            )
+        return _family_advice(dataset)
 
 
 def own_formulas(
@@ -199,15 +214,19 @@ def _refuse_options(scope: str, **options: object) -> None:
 def _family_advice(dataset: Dataset) -> str:
     ends = np.asarray(getattr(dataset.observed, "reports", dataset.observed))
     ends = ends[np.isfinite(ends)]
-    could_be_counts = np.all((ends >= 0) & (ends == np.floor(ends)))
-    counts = " If it is a count, try 'poisson' or 'negative_binomial'." if could_be_counts else ""
+    others = ""
+    if np.all(ends == np.floor(ends)):
+        if np.all(ends >= 0):
+            others += " If it is a count, try 'poisson' or 'negative_binomial'."
+        if len(np.unique(ends)) <= _LONGEST_RATING_SCALE:
+            others += " If it is a rating or a grade, try 'ordinal'."
     if np.all(dataset.observed.upper > 0):
         return (
             f"Every row allows a positive {dataset.outcome}. If it cannot be negative, try "
             "'lognormal' or 'gamma' (amounts, concentrations) or 'weibull' (times to an event); "
-            f"otherwise 'normal', or 'student_t' if it has outliers.{counts}"
+            f"otherwise 'normal', or 'student_t' if it has outliers.{others}"
         )
     return (
         f"Some values of {dataset.outcome} are 0 or less, so try 'normal', or 'logistic' or "
-        f"'student_t' if it has outliers.{counts}"
+        f"'student_t' if it has outliers.{others}"
     )

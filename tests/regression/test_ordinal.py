@@ -545,3 +545,29 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     np.testing.assert_allclose(shares.sum(axis=1), 1)
     assert {*pd.read_csv("imputed.csv").iloc[:, -1]} == {*WORDS}
     assert "cut[so-so|bad]" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
+def test_levels_that_name_numbers_are_averaged_as_those_numbers():
+    table = WINE.assign(rating=WINE["rating"].astype(int) * 10)
+    mean = fit(table).average("mean")["estimate"].item()
+    typed = fit(table, labels=["10", "20", "30", "40", "50"])
+    assert typed.average("mean")["estimate"].item() == pytest.approx(mean)
+    joined = fit(pd.DataFrame({"rating": ["0", "1|2", "1|2", "3"]}), "rating ~ 1")
+    assert joined.average("mean")["estimate"].item() == pytest.approx(1.5)
+
+
+def test_there_is_no_intercept_to_fix():
+    with pytest.raises(cp.DataError, match="cut points in the place of an Intercept"):
+        fit(fixed={"Intercept": 0})
+
+
+@pytest.mark.parametrize("answers", [[-1, 0, 1], WORDS, ["1", "2|3", "4"]])
+def test_the_family_is_suggested_for_ratings(answers):
+    with pytest.raises(cp.DataError, match=r"Choose a family.*try 'ordinal'"):
+        cp.fit("rating ~ 1", pd.DataFrame({"rating": answers}))
+
+
+def test_a_range_in_other_words_is_shown_how_to_be_written():
+    with pytest.raises(cp.DataError, match=r"'2 or 3'.*Write a range as 2\|3"):
+        fit(pd.DataFrame({"rating": ["1", "2", "3", "2 or 3"]}), "rating ~ 1")
