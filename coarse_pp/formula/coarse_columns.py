@@ -62,8 +62,9 @@ class CoarseColumns:
             if name in outcome:
                 raise DataError(f"{name} is in the response, so it cannot be a coarse predictor.")
         ends = [_typed_ends(each, source) for each in readings]
-        settled = [_settled(*each, source) for each in zip(readings, ends, strict=True)]
-        return cls(with_stand_ins(source, settled, ends), settled, ends, list(formulas))
+        usable = list(map(_widened, readings, ends))
+        settled = [_settled(*each, source) for each in zip(readings, usable, strict=True)]
+        return cls(with_stand_ins(source, settled, usable), settled, ends, list(formulas))
 
     def restored(self, frame: pd.DataFrame, source: Any) -> pd.DataFrame:
         """Put back into some columns of `table` those of `source` that the intervals came from."""
@@ -82,7 +83,7 @@ class CoarseColumns:
         _refuse_misuse(dataset, names)
         table = Table.of(select(dataset.frame, dataset.columns)).weighted(dataset.weights)
         for at, (reading, formula) in enumerate(zip(self.readings, self.formulas, strict=True)):
-            lower, upper = self.ends[at][:, dataset.kept]
+            lower, upper = _inside(reading, self.ends[at][:, dataset.kept], dataset.frame)
             _refuse_alike(reading, table.columns[reading.name].to_numpy(), lower < upper)
             recipe = _own_recipe(dataset, names[at:], formula)
             found.append(CoarsePredictor(reading, Intervals(lower, upper), recipe.train(table)))
@@ -110,7 +111,15 @@ def new_ends(reading: Reading, source: Any) -> Floats:
             return _inside(reading, np.tile(cells.to_numpy(float, na_value=np.nan), (2, 1)), source)
         if isinstance(cells.dtype, pd.IntervalDtype) and cells.dtype.closed == "both":
             return _inside(reading, np.array([cells.array.left, cells.array.right], float), source)
-    return _typed_ends(reading, source)
+    limits = reading.options["nondetect"]
+    if isinstance(limits, str) and limits not in column_names(source, [limits]):
+        # Fitted words such as ND would still ask for their limits, and show no gaps anyway.
+        texts = {
+            name: [each for each in cells if any(map(str.isdigit, each))]
+            for name, cells in reading.texts.items()
+        }
+        reading = replace(reading, options=reading.options | {"nondetect": None}, texts=texts)
+    return _inside(reading, _typed_ends(reading, source), source)
 
 
 def with_stand_ins(source: Any, readings: Sequence[Reading], ends: Sequence[Floats]) -> Any:
@@ -165,7 +174,15 @@ def _typed_ends(reading: Reading, source: Any) -> Floats:
         f"{reading.response} ~ 1", source, fitted, **kind, **reading.options
     )
     ends[:, kept] = sets.lower, sets.upper
-    return _inside(reading, ends, source)
+    return ends
+
+
+def _widened(reading: Reading, ends: Floats) -> Floats:
+    """Give impossible rows the whole support, since they are refused only if they are used."""
+    family = reading.family
+    is_outside = family.lies_above(ends[1]) | (ends[0] >= family.ceiling)
+    support = np.array([[family.floor], [family.ceiling]])
+    return np.where(is_outside, support, ends.clip(*support))
 
 
 def _inside(reading: Reading, ends: Floats, source: Any) -> Floats:

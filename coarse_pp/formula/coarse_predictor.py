@@ -1,6 +1,7 @@
 """A coarse predictor as a dataset holds it, and how a design's columns change with its value."""
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -209,7 +210,8 @@ class Functions:
         try:
             return self._at(rows, values) - self._at_stand_ins[:, rows]
         except DataError as error:
-            why = str(error).partition(", ")[2].rstrip(".")
+            # The rows that the error names are nodes, which the user has never seen.
+            why = re.sub(r"^In rows? (?:[\d, ]|and|more)+, ", "", str(error)).rstrip(".")
             advice = (
                 "Use cr(...), which goes on beyond the fitted values"
                 if "outside the range" in why

@@ -12,7 +12,7 @@ from coarse_pp.formula.design import Recipe
 from coarse_pp.formula.survey import Survey, SurveyDesign
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import Table, check_text_factor, is_categorical, numbers_in
-from coarse_pp.formula.typed_predictors import refuse_typed_predictor
+from coarse_pp.formula.typed_predictors import holds_measurements, refuse_typed_predictor
 
 
 class Census(NamedTuple):
@@ -137,10 +137,13 @@ def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) 
     """Check each column of text that is used as a factor, and return notes on doubts."""
     notes = []
     for name in dict.fromkeys(factor.column for each in recipes for factor in each.factors):
-        if name and is_categorical(table.columns[name]) and not is_categorical(frame[name]):
-            remedy = f"C({quote(name)})"
-            refuse_typed_predictor(table.columns[name], f"To use it as a factor, write {remedy}")
-            notes += check_text_factor(table.columns[name], remedy)
+        if not (name and is_categorical(column := table.columns[name])):
+            continue
+        remedy, is_text = f"C({quote(name)})", not is_categorical(frame[name])
+        if is_text or holds_measurements(column):
+            refuse_typed_predictor(column, f"To use it as a factor, write {remedy}")
+        if is_text:
+            notes += check_text_factor(column, remedy)
     return notes
 
 

@@ -18,6 +18,9 @@ from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.likelihood import Likelihood, _weighted_product
 
+# No outcome's spread is so small a share of its first guess.
+COLLAPSED = 1e-7
+
 
 class Loading(NamedTuple):
     """A linear predictor as a `matrix` times the parameters at some `places`, through a `link`."""
@@ -162,6 +165,18 @@ class JointLikelihood(Likelihood):
         """Return the predictor of each parameter, and then each slope."""
         slopes = [origin + columns @ point[part] for part, columns, origin in self._slopes]
         return super().predictors(point) + slopes
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient, or minus infinity if the outcome has no spread left.
+
+        A fit may pass through every row, for some values of the predictors. A search would follow
+        it down to where the integrals are slow, and rounding error looks like a maximum.
+        """
+        if at := self.family.scale_at:
+            change = self.bases[at].columns @ point[self.parts[at]]
+            if np.min(change * self.family.parameters[at].power) < np.log(COLLAPSED):
+                return -np.inf, np.zeros(self.size)
+        return super().__call__(point)
 
     def pull_back(self, slopes: Floats) -> Floats:
         """Turn each row's derivatives in the predictors into the gradient."""

@@ -249,6 +249,8 @@ def test_columns_of_ends_and_flags_are_the_same_intervals(air, fit):
     [
         ("x", ["<18", "20", "31.5", "44"]),
         ("x", ["<18", "<18", "<18", "44"]),
+        ("x", ["BDL", "BDL", "BDL", "4.5"]),
+        ("x", ["Not detected", "Not detected", "TNTC", "4.5"]),
         ("x", ["10-20", "10-20", "10-20", "4.5"]),
         ("log(x)", ["<18", "18-34", "35+", "35+"]),
         ("log(x)", pd.cut([1, 2, 3, 4], 2)),
@@ -261,7 +263,12 @@ def test_a_typed_predictor_shows_the_option(term, cells):
 
 @pytest.mark.parametrize(
     ("term", "cells"),
-    [("x", ["<18", "18-34", "35+"]), ("x", ["0", "1-2", "3+"]), ("C(x)", ["<18", "20", "31.5"])],
+    [
+        ("x", ["<18", "18-34", "35+"]),
+        ("x", ["0", "1-2", "3+"]),
+        ("x", ["absent", "1", "2+"]),
+        ("C(x)", ["<18", "20", "31.5"]),
+    ],
 )
 def test_bands_alone_stay_a_factor(term, cells):
     data = {"y": [1, 2, 4, 3, 7, 5], "x": cells * 2}
@@ -437,12 +444,48 @@ def test_bands_alone_and_pandas_intervals_recover_the_slope():
     ("cells", "message"),
     [
         (["<1", "<2", "<5"], r"In the model of x, log\(x\):Intercept runs to -infinity"),
-        (["<1", ">1", ">1"], "In the model of x, sigma cannot be told"),
+        (["<1", ">1", ">1"], r"In the model of x, sigma cannot be told"),
     ],
 )
 def test_limits_alone_have_no_estimate(cells, message):
     with pytest.raises(cp.NoEstimateError, match=message):
         fit_to(table(30).assign(x=cells * 10))
+
+
+@pytest.mark.slow
+def test_a_line_through_every_row_has_no_estimate():
+    data = {"y": [4.515295, 2.966661, 2.329233], "x": ["67", "<18", "<18"]}
+    with pytest.raises(cp.NoEstimateError, match="sigma runs to 0"):
+        fit_to(data, "y ~ log(x)")
+
+
+def test_measurements_stored_as_categories_show_the_option():
+    data = table(60).astype({"x": "category"})
+    with pytest.raises(cp.DataError, match=r"coarse=\{'x': 'lognormal'\}"):
+        fit_to(data, "y ~ x", coarse=None)
+    ages = pd.Categorical([*map(str, range(29)), "29+"] * 2)
+    assert len(fit_to(data.assign(x=ages), "y ~ x", coarse=None).summary(intervals="wald")) == 31
+
+
+def test_an_undefined_function_names_no_nodes():
+    with pytest.raises(cp.DataError, match=r"may have, log\(x\) is undefined"):
+        fit_to(table(30), coarse={"x": "normal"})
+
+
+def test_an_impossible_value_matters_only_in_a_row_that_is_used():
+    data = table(30).assign(n=np.arange(30).clip(0, 1))
+    data.loc[0, "x"] = "0"
+    data.index += 100
+    assert fit_to(data, weights="n").loglik == pytest.approx(fit_to(data[1:]).loglik)
+    with pytest.raises(cp.DataError, match="In row 100, x is 0 or less"):
+        fit_to(data)
+
+
+def test_new_rows_need_no_column_of_limits():
+    data, new = table(30), {"x": ["2", "<0.7"], "z": [0, 0]}
+    worded = data.assign(x=data["x"].replace("<0.7", "ND"), lod=0.7)
+    fits = fit_to(worded, nondetect="lod"), fit_to(data)
+    assert np.allclose(*(each.predict(new, intervals="wald") for each in fits))
 
 
 @pytest.mark.slow
