@@ -85,11 +85,12 @@ def runaway_reasons(start: Start) -> list[str]:
     spread = _vanishing_spread(likelihood)
     if ends and spread and (point := common_point(normals, limits)) is not None:
         if len(limits) == len(np.unique(rows)) and np.allclose(normals @ point, limits):
-            name = spread.split()[0]
+            name, own = spread.split()[0], likelihood.bases[likelihood.family.scale_at or 0]
+            held = own.predictor.names[0] if own.predictor.is_shared else name
             return [
                 *reasons,
                 f"{name} cannot be told from the size of the coefficients: every row says only on "
-                f"which side of one limit it lies. Hold it still, as with fixed={{'{name}': 1}}.",
+                f"which side of one limit it lies. Hold it still, as with fixed={{{held!r}: 1}}.",
             ]
         where = "one fitted line lies"
         if not mean.means.any() and len(point) == 1 and mean.centred and not mean.offset.any():

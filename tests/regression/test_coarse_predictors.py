@@ -444,7 +444,7 @@ def test_bands_alone_and_pandas_intervals_recover_the_slope():
     ("cells", "message"),
     [
         (["<1", "<2", "<5"], r"In the model of x, log\(x\):Intercept runs to -infinity"),
-        (["<1", ">1", ">1"], r"In the model of x, sigma cannot be told"),
+        (["<1", ">1", ">1"], r"In the model of x, sigma cannot be told.*'log\(x\):sigma': 1"),
     ],
 )
 def test_limits_alone_have_no_estimate(cells, message):
@@ -486,6 +486,16 @@ def test_new_rows_need_no_column_of_limits():
     worded = data.assign(x=data["x"].replace("<0.7", "ND"), lod=0.7)
     fits = fit_to(worded, nondetect="lod"), fit_to(data)
     assert np.allclose(*(each.predict(new, intervals="wald") for each in fits))
+
+
+def test_a_thinned_average_does_not_depend_on_the_order_of_rows(monkeypatch):
+    data = table(60).assign(n=np.arange(60) % 7 + 1, z=lambda rows: rows["z"].round())
+    fits = [fit_to(each, weights="n") for each in (data, data.sample(frac=1, random_state=0))]
+    whole = fits[0].average(intervals="wald")
+    monkeypatch.setattr("coarse_pp.regression.answers.mixed_rows.MEMBERS", 100)
+    first, second = (each.average(intervals="wald") for each in fits)
+    assert np.allclose(first, second, rtol=0, atol=1e-7)
+    assert 0 < np.abs(first - whole).max(axis=None) < 0.02
 
 
 @pytest.mark.slow

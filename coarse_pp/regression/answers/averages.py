@@ -115,10 +115,10 @@ class Averages:
         cases, estimates = self._cases({}), replace(self.fit.parameter_estimates, is_rough=True)
         found = []
         for rows in self._parts.values():
-            mixed = MixedRows.of(cases.take(rows), estimates, self.question, is_population=True)
+            weights = self.members.weights[self._complete[rows]]
+            mixed = MixedRows.of(cases.take(rows), estimates, self.question, weights)
             population = _Population(mixed, Condensed(mixed.members, estimates, self._widths))
-            weights = self.members.weights[self._complete[rows]][None]
-            found.append(self._average(population, estimates, weights))
+            found.append(self._average(population, estimates, weights[None]))
         return np.vstack(found)
 
     @cached_property
@@ -170,11 +170,11 @@ class Averages:
         fit, question, propagator = self.fit, self.question, self.fit._propagator
         chosen, estimates = self._complete[rows], propagator.estimates
         parts = [cases.take(rows) if len(rows) < len(cases.places) else cases for cases in every]
-        mixed = [MixedRows.of(each, estimates, question, is_population=True) for each in parts]
+        weights = self.members.weights[chosen][None]
+        mixed = [MixedRows.of(each, estimates, question, weights[0]) for each in parts]
         populations = [
             _Population(each, Condensed(each.members, estimates, self._widths)) for each in mixed
         ]
-        weights = self.members.weights[chosen][None]
 
         @cache
         def coarsened(at: int) -> tuple[_Population, Floats]:

@@ -46,9 +46,12 @@ class MixedRows:
 
     @classmethod
     def of(
-        cls, cases: Cases, estimates: Draws, question: Question | None, is_population: bool = False
+        cls, cases: Cases, estimates: Draws, question: Question | None, people: Floats | None = None
     ) -> "MixedRows":
-        """Choose the members. Those of a large population are fewer, since its errors cancel."""
+        """Choose the members. Those of a large population are fewer, since its errors cancel.
+
+        The cases are a population if the `people` in each are given.
+        """
         count = len(cases.places)
         if cases.coarse is None or not cases.coarse.sets.depths.any():
             return cls(cases, np.arange(count), np.zeros(count))
@@ -56,15 +59,19 @@ class MixedRows:
         has_tail = family.log_link and getattr(getattr(question, "kind", 0), "needs_mean", False)
         leaf = partial(_resolving, joint, cases.regression.widths(estimates), has_tail)
         most = max(MEMBERS // int(np.count_nonzero(sets.depths)), FEWEST)
+        order = np.arange(count) if people is None else _by_content(cases, sets, estimates, people)
         found = []
-        for rows in blocks(count, int(sets.cost / count), CELLS):
+        for block in blocks(count, int(sets.cost / count), CELLS):
+            rows = order[block]
             eta = [each[0] for each in cases.take(rows).every_eta(estimates)]
             owner, values, logs, densities = _nodes(joint, sets[rows], eta, leaf, has_tail)
-            if is_population:
+            if people is not None:
                 kept, logs = _thinned(owner, logs, most)
                 owner, values, densities = owner[kept], values[:, kept], densities[kept]
-            found.append((owner + rows.start, values, logs - densities))
-        owner, values, logs = (np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
+            found.append((rows[owner], values, logs - densities))
+        arrays = [np.concatenate(each, axis=-1) for each in zip(*found, strict=True)]
+        back = np.argsort(arrays[0], kind="stable")
+        owner, values, logs = (each[..., back] for each in arrays)
         exact = replace(sets[owner], lower=values, upper=values)
         members = replace(cases.take(owner), coarse=cases.coarse._replace(sets=exact))
         return cls(members, owner, logs)
@@ -221,6 +228,14 @@ def _nodes(
     if len(np.unique(owner)) < len(sets):
         raise NoEstimateError("Some row's coarse predictor has probability 0 under its own model.")
     return owner, values, logs, densities
+
+
+def _by_content(cases: Cases, sets: Paired, estimates: Draws, people: Floats) -> Indices:
+    """Sort rows by what they hold, so that the members that each keeps owe nothing to its place."""
+    varying = (each[0] for each in cases.every_eta(estimates) if np.ptp(each) > 0)
+    # Rounding error must not tell equal rows apart.
+    keys = [((each - each.min()) / np.ptp(each)).round(8) for each in varying]
+    return np.lexsort([people, *keys, *sets.lower, *sets.upper])
 
 
 def _thinned(owner: Indices, logs: Floats, most: int) -> tuple[Indices, Floats]:

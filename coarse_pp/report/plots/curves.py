@@ -117,7 +117,7 @@ def _model_curve(fit: RegressionFit, rows: NDArray, weights: Floats, grid: Float
         rows = rows[order[chosen]]
     # Estimated effects are shrunken, and would make the curve too steep.
     cases = Cases.of(fit.regression, None, "average", None).take(rows)
-    mixed = MixedRows.of(cases, fit.parameter_estimates, None, is_population=True)
+    mixed = MixedRows.of(cases, fit.parameter_estimates, None, people)
     people = people[mixed.owner] * mixed.shares(fit.parameter_estimates)[0]
     *eta, sd = mixed.members.predictors(fit.parameter_estimates)
     population = averaged(Law(fit.family, fit.family.natural(eta)), sd, FOR_DRAWS)
