@@ -559,6 +559,14 @@ def test_the_posterior_and_the_pymc_model(air, fit):
 
 
 @pytest.mark.slow
+def test_the_report_says_what_a_predictor_cost_an_exact_outcome(tmp_path):
+    fit_to(table(30), "y ~ log(x)").report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "every value is exact" not in page
+    assert "Information lost" in page
+
+
+@pytest.mark.slow
 def test_the_report_comparisons_and_many_fits(air, fit, tmp_path):
     fit.report(tmp_path / "report.html")
     assert "75 exact, 41 below a limit" in (tmp_path / "report.html").read_text()
