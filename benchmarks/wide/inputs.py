@@ -129,6 +129,7 @@ def data(values: Any) -> Any:
 INPUTS: dict[str, Callable] = {
     "table": table,
     "poll": poll,
+    "exposed": exposed,
     "rated": lambda table: table.assign(
         rating=table.whole.clip(1, 5).astype(str).mask(table.y.between(2, 3), "2|3")
     ),

@@ -204,6 +204,7 @@ for variant, response in {
     _fit(variant, 100 * K, f"{response} ~ x + z + site")
 for method, size in {"mle": 5 * K, "nuts": 500}.items():
     add(f"families.from_pymc:{method}", size, lambda table, m=method: _fit_beta(table, m))
+add("families.ordinal", None, lambda: cp.families.ordinal("probit", ["low", "fair", "high"]))
 add("families.cured", 20 * K, lambda table: _fit_cured(table))
 
 # What every fit can do.

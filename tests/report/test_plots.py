@@ -72,6 +72,16 @@ def causes():
     return cp.fit(formula, failures(60, masked=0.2), family="weibull", method="mle")
 
 
+@pytest.fixture(scope="module")
+def smokers():
+    return cp.fit("heaped(cigs, 1, 5, 10) ~ 1", case("heaping")[0], family="poisson", method="mle")
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    return cp.fit("rating ~ temp", case("ordinal")[0], family="ordinal", method="mle")
+
+
 def axis():
     return Figure().subplots()
 
@@ -85,6 +95,8 @@ def test_a_plot_returns_its_axis_and_changes_no_setting(request, name):
         "pair": "gaussian",
         "mixture": "mixture",
         "incidence": "causes",
+        "heaps": "smokers",
+        "level_shares": "ratings",
     }
     fit = request.getfixturevalue(special.get(name, "income"))
     settings, ax = dict(matplotlib.rcParams.copy()), axis()
