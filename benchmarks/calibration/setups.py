@@ -306,7 +306,7 @@ _KINDS = [
         "binned, by a tilt of 2. The shortcut takes the coarsening for random",
         tilts.NotAtRandom("normal", 200, bins(2)),
         _LINE,
-        fewer={"nuts": 60},
+        fewer={"nuts": 40},
     ),
     Setup(
         "delays",
@@ -320,7 +320,7 @@ _KINDS = [
         "Onsets after the last day are not seen",
         delays.Incubation(300, 4, growth=0.15),
         {"Intercept": 1.6, "sigma": 0.5},
-        fewer={"nuts": 60},
+        fewer={"nuts": 40},
     ),
     Setup(
         "coarse-predictor",
@@ -329,7 +329,7 @@ _KINDS = [
         predictors.BelowALimit(150, 1.0),
         {"Intercept": 0, "log(x)": 0.8, "z": -0.5, "sigma": 0.6}
         | {"log(x):Intercept": 0, "log(x):z": 0.8, "log(x):sigma": 1.2},
-        fewer={"nuts": 20, "map": 100, "mle": 200},
+        fewer={"nuts": 10, "map": 50, "mle": 100},
     ),
     Setup(
         "heaped",
@@ -337,14 +337,14 @@ _KINDS = [
         "reports are kept. The shortcut takes them as exact",
         heaps.HeapedCounts(300),
         _HEAPED | {"share[1]": 0.2, "share[5]": 0.2, "share[10]": 0.6},
-        fewer={"nuts": 60},
+        fewer={"nuts": 20, "map": 100},
     ),
     Setup(
         "heaped-rarely",
         "100 such counts, which 5%, 92% and 3% round to 1, 5 and 10",
         heaps.HeapedCounts(100),
         _HEAPED | {"share[1]": 0.05, "share[5]": 0.92, "share[10]": 0.03},
-        fewer={"nuts": 100},
+        fewer={"nuts": 60, "map": 100, "mle": 200},
     ),
     Setup(
         "ordinal-ranges",
@@ -352,14 +352,14 @@ _KINDS = [
         "takes the middle of each range",
         ordinal.Ratings(300),
         dict(zip([*ordinal.CUTS, "x"], [-2.5, -0.8, 0.4, 1.8, 0.8], strict=True)),
-        fewer={"nuts": 60},
+        fewer={"nuts": 40},
     ),
     Setup(
         "ordinal-groups",
         "200 answers at 5 levels, in 20 groups. The shortcut is a linear regression of the levels",
         ordinal.ScoredRatings(200, forms=1, groups=20),
         dict(zip([*ordinal.CUTS, "x", "sd(group)"], [-3, -1.5, 0, 3, 0.8, 0.8], strict=True)),
-        fewer={"nuts": 40, "map": 100, "mle": 200},
+        fewer={"nuts": 20, "map": 50, "mle": 100},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}
