@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from coarse_pp.errors import DataError, listing
+from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, listing
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.tilts.pieces import cutter, has_coarse_outcome
 from coarse_pp.regression.tilts.sensitivity import coarsening_sensitivity
@@ -36,7 +36,7 @@ def tilts(fit: AnsweringFit) -> list[Section]:
         found = coarsening_sensitivity(
             fit, cutter(regression), slopes or shown, quick_rows=QUICK_ROWS
         )
-    except DataError as error:
+    except (DataError, NoEstimateError, ConvergenceError) as error:
         return _not_made(str(error))
     tips = found.tipping_points
     # Those that tip come first, then those that hold, and last those whose interval has 0 already.

@@ -80,6 +80,11 @@ def coarsening_sensitivity(
     """Fit under each tilt. With `quick_rows`, about so many rows show how the estimates move."""
     if fit.uncertainty.is_endless:
         raise NoEstimateError("With no failure there is only a bound, and no estimate to move.")
+    if isinstance(of, str) and of == SAMPLE_MEAN:
+        every = coarsening_sensitivity(fit, cut, None, tilts, where, null, prob)
+        if of not in every.tipping_points:
+            raise DataError("A sample mean needs bounded sets, all tilted, and no group effects.")
+        return CoarseningSensitivity(every.table.loc[[of]], every.tipping_points[[of]], every.null)
     grid, measure = _read_tilts(tilts), _measure(fit, of, prob)
     own = measure(fit)
     is_ratio = own.attrs.get("scale", "difference") != "difference"

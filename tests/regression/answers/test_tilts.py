@@ -126,7 +126,7 @@ def test_the_sample_mean_is_that_of_the_imputed_values(response, family):
     data["heap"] = data["heap"].where(data.arm == "a", (data["heap"] + 2) // 5 * 5)
     fit = cp.fit(f"{response} ~ 1", data, family=family, method="mle")
     means = fit.impute(400, seed=0).mean(axis=1)
-    row = fit.coarsening_sensitivity(tilts=[]).table.loc[("sample mean", 0)]
+    row = fit.coarsening_sensitivity("sample mean", []).table.loc[("sample mean", 0)]
     assert row["estimate"] == pytest.approx(means.mean(), abs=4 * means.std() / 400**0.5)
     assert row["std_error"] == pytest.approx(means.std(), rel=0.15)
 
