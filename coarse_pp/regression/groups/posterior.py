@@ -16,7 +16,7 @@ from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.tails import ShortTails
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.transport import Quadratic, Transport
+from coarse_pp.regression.groups.transport import Quadratic, Transport, with_effects
 
 PILOT_ROUNDS, PILOT_GAIN = 40, 0.05
 # Crossed groupings leave the earlier ones' scores entangled with the intercept. Up to this many
@@ -60,25 +60,28 @@ class _Bound:
 
     def quadratic_at(self, point: Floats) -> Quadratic:
         """Expand each row's log-likelihood about the effects that the scores give."""
-        likelihood, leads = self.transport.hierarchy.likelihood, self.transport.hierarchy.leads
-        moves, slopes, curvatures = np.zeros((3, leads.stop, len(likelihood.weights)))
+        hierarchy = self.transport.hierarchy
+        likelihood, moved = hierarchy.likelihood, with_effects(hierarchy)
+        moves, slopes, curvatures = np.zeros((3, len(moved), len(likelihood.weights)))
         for side in (1, -1):
             eta = self.transport.predictors(point, self.transport.effects(point, side * self.signs))
-            moves += np.subtract(eta[leads], [basis.base for basis in likelihood.bases[leads]]) / 2
-            slopes += likelihood.rows(eta)[1:][leads] / 2
+            moves += np.array([eta[at] - likelihood.bases[at].base for at in moved]) / 2
+            slopes += likelihood.rows(eta)[1:][moved] / 2
             curvatures += self._curvatures(eta) / 2
-        tilt = np.zeros(len(point))
-        for at, basis in list(enumerate(likelihood.bases))[leads.stop :]:
+        # Only the main formula's predictors, such as mu, are measured against the others.
+        leads, tilts = likelihood.family.leads, np.zeros((len(moved), len(point)))
+        is_lead = np.less(moved, leads)
+        for at, basis in list(enumerate(likelihood.bases))[leads:] if is_lead.any() else []:
             stretched = [each + 0.1 * (k == at) for k, each in enumerate(eta)]
-            before, after = (self._curvatures(each).sum() for each in (eta, stretched))
+            before, after = (self._curvatures(each)[is_lead].sum() for each in (eta, stretched))
             slope = np.nan_to_num(np.log(after / before) / 0.1).clip(-2, 2)
-            tilt[likelihood.parts[at]] = slope * basis.shares @ basis.columns
+            tilts[is_lead, likelihood.parts[at]] = slope * basis.shares @ basis.columns
         pulls = slopes * likelihood.weights + curvatures * moves
-        return Quadratic(pulls.ravel(), curvatures.ravel(), point, tilt)
+        return Quadratic(pulls, curvatures, point, tilts)
 
     def _curvatures(self, eta: list[Floats]) -> Floats:
         likelihood = self.transport.hierarchy.likelihood
-        own = [likelihood.curvatures(eta, at) for at in range(likelihood.family.leads)]
+        own = [likelihood.curvatures(eta, at) for at in with_effects(self.transport.hierarchy)]
         return np.fmax(own, 0) * likelihood.weights
 
 
@@ -127,10 +130,9 @@ class HierarchySampler:
     def _first(self) -> tuple[Transport, Floats]:
         hierarchy, point = self.hierarchy, self.hierarchy.starts()[0]
         # The first quadratic holds the effects near 0, where the likelihood is known to be usable.
-        stiff = np.tile(
-            100 * hierarchy.likelihood.weights / hierarchy.start.guess.unit**2, hierarchy.leads.stop
-        )
-        return Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * point)), point
+        units = np.array([[hierarchy.likelihood.bases[at].unit] for at in with_effects(hierarchy)])
+        stiff = 100 * hierarchy.likelihood.weights / units**2
+        return Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * units * point)), point
 
 
 def _draw(
@@ -172,7 +174,7 @@ def estimate_marginal(transport: Transport, point: Floats) -> float:
 
 def _with_better_quadratic(bound: _Bound, point: Floats) -> _Bound:
     old, new, height = bound.transport.quadratic, bound.quadratic_at(point), bound(point)[0]
-    strength = old.strength(point)
+    strength = old.strengths(point)[:, None]
     for share in 4.0 ** -np.arange(6):
         mixed = new._replace(
             pulls=share * new.pulls + (1 - share) * strength * old.pulls,

@@ -66,15 +66,11 @@ class Spread:
         """The link of each name."""
         return ["log"] * len(self.sd_names) + ["atanh"] * len(self.pairs)
 
-    def design(self, columns: Floats, predictors: int = 1) -> sparse.csr_array:
-        """Map the effects of all levels to rows with these columns, in each of some predictors.
-
-        The levels' effects are laid end to end, and so are the predictors' rows.
-        """
+    def design(self, columns: Floats, _: int = 1) -> sparse.csr_array:
+        """Map the effects of all levels, laid end to end, to rows with these columns."""
         (rows, size), grouping = columns.shape, self.grouping
         places = grouping.index[:, None] * size + np.arange(size)
-        starts = np.arange(-self.at * rows, (predictors - self.at) * rows + 1).clip(0, rows) * size
-        shape = predictors * rows, len(grouping.levels) * size
+        starts, shape = np.arange(rows + 1) * size, (rows, len(grouping.levels) * size)
         return sparse.csr_array((columns.ravel(), places.ravel(), starts), shape)
 
     def root_of(self, values: Mapping[str, Floats]) -> Floats:

@@ -2,9 +2,9 @@
 
 Neither the centred nor the non-centred form suits every group: one has a funnel where a group has
 little data, and the other where it has much. Here the likelihood is first replaced by a quadratic
-in mu. That gives each group's effects a normal distribution given the parameters, and the new
-coordinates are standard scores in that distribution. The exact density is then written in those
-coordinates, so the quadratic affects only the speed of sampling.
+in each predictor. That gives each group's effects a normal distribution given the parameters, and
+the new coordinates are standard scores in that distribution. The exact density is then written in
+those coordinates, so the quadratic affects only the speed of sampling.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.effects import place, pull_back_placing
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 
@@ -22,25 +22,34 @@ from coarse_pp.regression.groups.hierarchy import Hierarchy
 class Quadratic(NamedTuple):
     """Each row's log-likelihood as ``pulls * x - curvatures * x**2 / 2``.
 
-    Here x is a leading predictor less its value at the zero point. Those of several lie end to
-    end. Away from `point`, both are multiplied by ``exp(tilt @ (other - point))``, as a smaller
-    sigma makes every row more telling.
+    Here x is a predictor less its value at the zero point. Each array has a row for each predictor
+    that has effects. Away from `point`, both are multiplied by ``exp(tilts @ (other - point))``,
+    as a smaller sigma makes every row more telling.
     """
 
     pulls: Floats
     curvatures: Floats
     point: Floats
-    tilt: Floats
+    tilts: Floats
 
-    def strength(self, other: Floats) -> float:
-        """Return that multiplier."""
-        return float(np.exp(self.tilt @ (other - self.point)))
+    def strengths(self, other: Floats) -> Floats:
+        """Return those multipliers."""
+        return np.exp(self.tilts @ (other - self.point))
+
+
+def with_effects(hierarchy: Hierarchy) -> list[int]:
+    """Return the positions of the predictors that have effects."""
+    return sorted({basis.spread.at for basis in hierarchy.bases})
 
 
 class _Stage(NamedTuple):
-    """One grouping's quadratic. Its pull is ``pulls - coupling @ (everything placed before)``."""
+    """One grouping's quadratic. Its pull is ``pulls - coupling @ (everything placed before)``.
+
+    It is basis `at`, and has row `predictor` of the `Quadratic`.
+    """
 
     at: int
+    predictor: int
     blocks: Floats
     pulls: Floats
     coupling: Floats | sparse.csr_array
@@ -62,26 +71,32 @@ class Transport:
     """The joint density of data and effects, over a point and the effects' scores.
 
     Groupings are placed in turn, the one with most effects last. Each is conditioned on those
-    before it, with those after it integrated out of the quadratic.
+    before it, with those after it integrated out of the quadratic. Before them all come the
+    `fixed` coordinates: those of the predictors that have effects.
     """
 
     hierarchy: Hierarchy
     quadratic: Quadratic
     stages: list[_Stage]
+    fixed: Indices
+    designs: list[tuple[sparse.csr_array, sparse.csc_array]]
 
     @classmethod
     def of(cls, hierarchy: Hierarchy, quadratic: Quadratic) -> "Transport":
         """Build the stages by block elimination."""
-        bases, leading = hierarchy.bases, hierarchy.likelihood.bases[hierarchy.leads]
-        columns = sparse.block_diag([sparse.csr_array(each.columns) for each in leading], "csr")
+        bases, likelihood, moved = hierarchy.bases, hierarchy.likelihood, with_effects(hierarchy)
+        columns = sparse.block_diag([sparse.csr_array(likelihood.bases[k].columns) for k in moved])
+        designs = [basis.spread.design(basis.columns) for basis in bases]
+        owners = [moved.index(basis.spread.at) for basis in bases]
         order = sorted(range(len(bases)), key=lambda at: np.prod(bases[at].shape))
-        design = sparse.hstack([columns, *(bases[at].matrix for at in order)])
-        precision = sparse.csr_array(design.T @ (design * quadratic.curvatures[:, None]))
+        stacked = [sparse.kron(np.eye(len(moved))[:, [owners[at]]], designs[at]) for at in order]
+        design = sparse.hstack([columns, *stacked], "csr")
+        precision = sparse.csr_array(design.T @ (design * quadratic.curvatures.reshape(-1, 1)))
         roots = {at: bases[at].root(quadratic.point[hierarchy.parts[at]]) for at in order}
-        fixed = quadratic.point[hierarchy.fixed_effects]
-        pulls = design.T @ quadratic.pulls
+        fixed = np.r_[*(likelihood.parts[k] for k in moved)].astype(np.intp)
+        pulls, held = design.T @ quadratic.pulls.ravel(), quadratic.point[fixed]
         all_roots = [sparse.kron(sparse.eye_array(bases[at].shape[0]), roots[at]) for at in order]
-        mode = _joint_mode(precision, pulls, fixed, sparse.block_diag(all_roots, "csr"))
+        mode = _joint_mode(precision, pulls, held, sparse.block_diag(all_roots, "csr"))
         slopes = pulls - precision @ mode
         stages: list[_Stage] = []
         for at in reversed(order):
@@ -94,15 +109,14 @@ class Transport:
             own += (blocks @ mode[start:end].reshape(levels, size, 1))[..., 0]
             dense = coupling.nnz > 0.2 * np.prod(coupling.shape) - 5000
             scores = slice(start - len(fixed), end - len(fixed))
-            stages.insert(
-                0, _Stage(at, blocks, own, coupling.toarray() if dense else coupling, scores)
-            )
+            stored = coupling.toarray() if dense else coupling
+            stages.insert(0, _Stage(at, owners[at], blocks, own, stored, scores))
             if at != order[0]:
                 covariances = root @ np.linalg.solve(np.eye(size) + root.T @ blocks @ root, root.T)
                 inverse = sparse.bsr_array((covariances, np.arange(levels), np.arange(levels + 1)))
                 explained = coupling.T @ inverse.tocsr() @ coupling
                 precision = sparse.csr_array(precision[:start, :start] - explained)
-        return cls(hierarchy, quadratic, stages)
+        return cls(hierarchy, quadratic, stages, fixed, [(each, each.T) for each in designs])
 
     @property
     def size(self) -> int:
@@ -117,9 +131,10 @@ class Transport:
     def predictors(self, point: Floats, effects: list[Floats]) -> list[Floats]:
         """Return the linear predictors, with the effects added."""
         eta = self.hierarchy.likelihood.predictors(point)
-        for basis, each in zip(self.hierarchy.bases, effects, strict=True):
-            at = basis.spread.at
-            eta[at] = eta[at] + (basis.matrix @ each.ravel()).reshape(-1, len(eta[at]))[at]
+        for basis, (design, _), each in zip(
+            self.hierarchy.bases, self.designs, effects, strict=True
+        ):
+            eta[basis.spread.at] = eta[basis.spread.at] + design @ each.ravel()
         return eta
 
     def __call__(self, point: Floats, scores: Floats) -> tuple[float, Floats, Floats]:
@@ -131,32 +146,31 @@ class Transport:
         value = rows[0] @ likelihood.weights + sum(each.log_density for each in placed)
         in_point, in_scores = np.zeros_like(point), np.empty_like(scores)
         in_point[: likelihood.size] = likelihood.pull_back(rows[1:])
-        in_mu = (rows[1:][hierarchy.leads] * likelihood.weights).ravel()
-        fixed = hierarchy.fixed_effects.stop
+        fixed = len(self.fixed)
         in_earlier = np.zeros(fixed + len(scores))
         for each in reversed(placed):
             stage = each.stage
             basis, part = hierarchy.bases[stage.at], hierarchy.parts[stage.at]
-            in_effects = basis.transposed @ in_mu + in_earlier[fixed:][stage.scores]
+            in_rows = rows[1 + basis.spread.at] * likelihood.weights
+            in_effects = self.designs[stage.at][1] @ in_rows + in_earlier[fixed:][stage.scores]
             in_root, in_pulls, in_strength, own = pull_back_placing(
                 *each.arguments, each.workings, in_effects.reshape(basis.shape)
             )
             in_scores[stage.scores] = own.ravel()
             in_earlier[: stage.coupling.shape[1]] -= in_pulls.ravel() @ stage.coupling
             in_point[part] += basis.pull_back(point[part], in_root)
-            in_point += in_strength * self.quadratic.tilt
-        in_point[:fixed] += in_earlier[:fixed]
+            in_point += in_strength * self.quadratic.tilts[stage.predictor]
+        in_point[self.fixed] += in_earlier[:fixed]
         return value, in_point, in_scores
 
     def _place(self, point: Floats, scores: Floats) -> list[_Placed]:
         hierarchy, placed = self.hierarchy, []
-        strength = self.quadratic.strength(point)
-        earlier = point[hierarchy.fixed_effects]
+        strengths, earlier = self.quadratic.strengths(point), point[self.fixed]
         for stage in self.stages:
             root = hierarchy.bases[stage.at].root(point[hierarchy.parts[stage.at]])
             pulls = stage.pulls - (stage.coupling @ earlier).reshape(stage.pulls.shape)
             own = scores[stage.scores].reshape(pulls.shape)
-            arguments = root, stage.blocks, pulls, strength, own
+            arguments = root, stage.blocks, pulls, strengths[stage.predictor], own
             placed.append(_Placed(stage, arguments, *place(*arguments)))
             earlier = np.concatenate([earlier, placed[-1].effects.ravel()])
         return placed
