@@ -20,7 +20,7 @@ from coarse_pp.formula.transforms import origin_key
 
 @dataclass(frozen=True)
 class Designs:
-    """The predictors of some rows: the main formula's, its group terms, and other parameters'."""
+    """The predictors of some rows: the main formula's, other parameters', and the group terms."""
 
     mean: Design
     others: dict[str, Design]

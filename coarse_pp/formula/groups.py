@@ -29,11 +29,15 @@ _BAR, _PLUS = Token("symbol", "|"), Token("symbol", "+")
 
 @dataclass(frozen=True)
 class GroupTerm:
-    """The effects that vary, and the columns whose combinations they vary by."""
+    """The effects that vary, and the columns whose combinations they vary by.
+
+    The term is in the formula of `parameter`, which is empty for the main formula.
+    """
 
     by: list[str]
     recipe: Recipe
     correlated: bool
+    parameter: str = ""
 
     @property
     def columns(self) -> list[str]:
@@ -53,7 +57,7 @@ class GroupTerm:
             raise DataError(f"Left of the | for {name}, write the effects that vary, such as 1.")
         if len(levels) < 2:
             raise DataError(f"{name} is {levels[0]!r} in every row, so nothing can vary by it.")
-        return Grouping(self.by, levels, index, design, self.correlated)
+        return Grouping(self.by, levels, index, design, self.correlated, self.parameter)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Grouping:
     index: Indices
     design: Design
     correlated: bool
+    parameter: str = ""
 
     @property
     def name(self) -> str:
@@ -103,24 +108,27 @@ def check_groupings(groups: list[Grouping], weights: Floats, counts: bool) -> No
     """Refuse group terms that repeat one another or the residual spread, or are too large."""
     effects = sum(len(each.levels) * len(each.design.names) for each in groups)
     limits.refuse_over(effects, limits.GROUP_EFFECTS, "group effects")
-    seen: set[tuple[frozenset[str], str]] = set()
+    seen: set[tuple[str, frozenset[str], str]] = set()
     for grouping in groups:
         for effect in grouping.design.names:
-            if (key := (frozenset(grouping.by), effect)) in seen:
+            if (key := (grouping.parameter, frozenset(grouping.by), effect)) in seen:
                 raise DataError(
                     f"Two terms let {effect} vary by {grouping.name}. A term has an intercept "
                     "unless it says 0, so write (1 + x | g), or (1 | g) + (0 + x | g)."
                 )
             seen.add(key)
         # A count has no residual spread of its own, so there an effect per row has a meaning.
-        if not counts and len(grouping.levels) == len(weights) and weights.max() <= 1:
+        has_meaning = counts and not grouping.parameter
+        if not has_meaning and len(grouping.levels) == len(weights) and weights.max() <= 1:
             raise DataError(
                 f"Each group of {grouping.name} has one row, so its effects cannot be told from "
                 "the residual spread. Group by a column that rows share, or drop the term."
             )
 
 
-def split_group_terms(tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]]:
+def split_group_terms(
+    tokens: list[Token], parameter: str = ""
+) -> tuple[list[Token], list[GroupTerm]]:
     """Take the group terms out of a right side, and return the rest with them."""
     rest: list[Token] = []
     terms: list[GroupTerm] = []
@@ -136,7 +144,7 @@ def split_group_terms(tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]
         is_added = rest[-1:] in ([], [_PLUS])
         is_whole = at + 1 == len(tokens) or tokens[at + 1].text in "+-"
         if bar and tokens[start].text == "(" and is_added and is_whole:
-            terms += _parse(tokens[start + 1 : bar], tokens[bar + 1 : at])
+            terms += _parse(tokens[start + 1 : bar], tokens[bar + 1 : at], parameter)
             limits.refuse_over(len(terms), limits.GROUP_TERMS, "group terms")
             rest = rest[:-1]
         else:
@@ -144,14 +152,16 @@ def split_group_terms(tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]
     return rest or ([Token("number", "1")] if terms else []), terms
 
 
-def _parse(left: list[Token], right: list[Token]) -> list[GroupTerm]:
+def _parse(left: list[Token], right: list[Token], parameter: str) -> list[GroupTerm]:
     correlated = right[:1] != [_BAR]
     right = right[not correlated :]
     factors = [term for term in parse_terms(right, []) if term] if right else []
     if not factors or not all(factor.column for term in factors for factor in term):
         raise DataError("Right of the |, name the grouping columns, as in (1 | g) or (1 | a/b).")
     return [
-        GroupTerm([str(factor.column) for factor in term], Recipe.parse(left, []), correlated)
+        GroupTerm(
+            [str(factor.column) for factor in term], Recipe.parse(left, []), correlated, parameter
+        )
         for term in factors
     ]
 

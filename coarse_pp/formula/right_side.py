@@ -6,6 +6,7 @@ from typing import Any
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.formula.design import STRATUM, Recipe
 from coarse_pp.formula.groups import check_groupings, split_group_terms
@@ -31,12 +32,14 @@ class RightSide:
         self, formula: str, formulas: Mapping[str, str] | None, source: Any, taken: list[str]
     ) -> None:
         self.names = list(formulas or {})
-        right, self.group_terms = split_group_terms(sides(tokenize(formula))[1])
+        parts = [split_group_terms(sides(tokenize(formula))[1])]
+        parts += [split_group_terms(_own_side(*each), each[0]) for each in (formulas or {}).items()]
+        self.group_terms = [term for _, terms in parts for term in terms]
+        limits.refuse_over(len(self.group_terms), limits.GROUP_TERMS, "group terms")
         self.groupings = [name for term in self.group_terms for name in term.by]
         taken = taken + self.groupings
         unused = [name for name in column_names(source, taken) if name not in taken]
-        others = [_own_side(name, text) for name, text in (formulas or {}).items()]
-        self.recipes = [Recipe.parse(tokens, unused) for tokens in (right, *others)]
+        self.recipes = [Recipe.parse(tokens, unused) for tokens, _ in parts]
         if strata := _strata(self.recipes[0]):
             self.names.append(STRATUM)
             self.recipes.append(Recipe([], [strata]))
@@ -93,6 +96,4 @@ def _own_side(name: str, formula: str) -> list[Token]:
     for prefix in ([_TILDE], [Token("name", name), _TILDE]):
         if tokens[: len(prefix)] == prefix:
             tokens = tokens[len(prefix) :]
-    if split_group_terms(tokens)[1]:
-        raise DataError(f"Group terms belong in the main formula, and not in that of {name}.")
     return tokens

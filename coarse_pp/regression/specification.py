@@ -124,9 +124,22 @@ class Regression:
 
     @cached_property
     def spreads(self) -> list[Spread]:
-        """How each grouping's effects vary, in each predictor of the main formula."""
-        leads = enumerate(self.family.prefixes[: self.family.leads])
-        return [Spread(each, at, prefix) for at, prefix in leads for each in self.dataset.groups]
+        """How each grouping's effects vary, in each predictor that takes its formula."""
+        groups, prefixes = self.dataset.groups, self.family.prefixes
+        return [Spread(groups[term], at, prefixes[at]) for at, term in self.group_places]
+
+    @cached_property
+    def group_places(self) -> list[tuple[int, int]]:
+        """For each spread, the position of its predictor, and of its grouping in the dataset."""
+        family = self.family
+        # Competing causes each have a copy of a parameter, named as in "relapse:sigma".
+        own = [each.name.rpartition(":")[2] for each in family.parameters[family.leads :]]
+        return [
+            (at, term)
+            for at, name in enumerate([""] * family.leads + own)
+            for term, grouping in enumerate(self.dataset.groups)
+            if grouping.parameter == name
+        ]
 
     @property
     def links(self) -> dict[str, str]:
@@ -241,10 +254,11 @@ class Regression:
             else LINKS[predictor.link].working(values)
             for predictor, design, values in zip(*parts, strict=False)
         ]
-        groupings = designs.groups * self.family.leads
-        for spread, grouping, effects in zip(self.spreads, groupings, draws.effects, strict=True):
-            for at, column in enumerate(grouping.design.matrix[rows].T):
-                eta[spread.at] += effects[:, grouping.index[rows], at] * column
+        for spread, (at, term) in enumerate(self.group_places):
+            grouping = designs.groups[term]
+            for effect, column in enumerate(grouping.design.matrix[rows].T):
+                if column.any():  # Effects may be drawn only when they are first read.
+                    eta[at] += draws.effects[spread][:, grouping.index[rows], effect] * column
         return eta
 
     def every_eta(self, draws: Draws, rows: Rows = ALL) -> list[Floats]:

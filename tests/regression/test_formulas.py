@@ -103,7 +103,6 @@ def test_sigma_is_one_of_the_formulas_on_the_command_line_too(tmp_path, monkeypa
         ({"formulas": {"sigm": "~ 1"}}, "Did you mean 'sigma'"),
         ({"formulas": {"mu": "~ 1"}}, "main formula is that of mu"),
         ({"formulas": {"sigma": "~ 1"}, "sigma": "~ y"}, "two formulas"),
-        ({"formulas": {"sigma": "~ (1 | y)"}}, "belong in the main formula"),
         ({"formulas": "~ 1"}, "takes a dict"),
     ],
 )

@@ -1,7 +1,7 @@
 """The rows that an answer is about, and their predictors under any draws."""
 
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, normal_scores
 
 GROUPS = ("average", "zero", "new")
+USUAL_NODES = 12
 
 
 class CoarseRows(NamedTuple):
@@ -42,6 +43,9 @@ class Cases:
         The columns of those effects, for each grouping.
     coarse : CoarseRows or None
         What the fit's coarse predictors are in these rows. See `MixedRows` for their answers.
+    scores : dict
+        For the members of `MixedRows`, the standard scores of their unknown effects on each of
+        the `nodal` predictors.
     """
 
     regression: Regression
@@ -51,6 +55,7 @@ class Cases:
     unknown: list[Floats]
     groups: str | None
     coarse: CoarseRows | None = None
+    scores: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -88,6 +93,7 @@ class Cases:
             designs=designs,
             unknown=[each[rows] for each in unknown],
             coarse=self.coarse and self.coarse._replace(sets=self.coarse.sets[rows]),
+            scores={at: each[rows] for at, each in self.scores.items()},
         )
 
     @property
@@ -101,6 +107,19 @@ class Cases:
         return self._any(self.unknown)
 
     @property
+    def nodal(self) -> dict[int, Mask]:
+        """The predictors past the leading ones that are averaged over groups, and in which rows.
+
+        That average has no closed form, so it is taken over nodes.
+        """
+        regression, found = self.regression, dict[int, Mask]()
+        if self.groups in (None, "average") and self.unknown:
+            for at, term in regression.group_places:
+                if at >= regression.family.leads and self.unknown[term].any():
+                    found[at] = found.get(at, False) | self.unknown[term].any(axis=1)
+        return found
+
+    @property
     def is_coarse(self) -> Mask:
         """Marks the rows that have a predictor which is known only to an interval."""
         return self.coarse.sets.depths > 0 if self.coarse else np.zeros(len(self.places), bool)
@@ -108,7 +127,8 @@ class Cases:
     @property
     def members(self) -> int:
         """About how many exact rows stand for these."""
-        return int(self.coarse.sets.cost) if self.coarse else len(self.places)
+        exact = int(self.coarse.sets.cost) if self.coarse else len(self.places)
+        return exact * USUAL_NODES ** len(self.nodal)
 
     def every_eta(self, draws: Draws) -> list[Floats]:
         """Return the predictors at the stand-ins, and then those that the `coarse` family adds."""
@@ -119,7 +139,7 @@ class Cases:
         return eta + further
 
     def predictors(self, draws: Draws) -> list[Floats]:
-        """Return each predictor, then the sd of the unknown effects on each one that has effects.
+        """Return each predictor, then the sd of the unknown effects on each leading one.
 
         They are shaped (draws, rows or 1). While any row is coarse, they are at the stand-ins.
         """
@@ -130,22 +150,26 @@ class Cases:
             eta = eta[: len(regression.predictors)]
         if self.groups == "zero" or not self.unknown:
             return eta + [np.zeros((1, 1))] * leads
-        sds = [self._sd(draws, at) for at in range(leads)]
         if self.groups != "new":
-            return eta + sds
+            for at, scores in self.scores.items():
+                eta[at] = eta[at] + self.sd(draws, at) * scores
+            return eta + [self.sd(draws, at) for at in range(leads)]
         # Each row is summarised alone, so all new groups can share their normal scores.
         if draws.is_rough:
-            scores = np.random.default_rng(1).standard_normal((leads, len(draws.values)))
-            for at, sd in enumerate(sds):
-                eta[at] = eta[at] + sd * normal_scores(scores[at])[:, None]
+            normals = np.random.default_rng(1).standard_normal((len(eta), len(draws.values)))
+            for at in {at for at, _ in regression.group_places}:
+                eta[at] = eta[at] + self.sd(draws, at) * normal_scores(normals[at])[:, None]
         return eta + [np.zeros((1, 1))] * leads
 
-    def _sd(self, draws: Draws, at: int) -> Floats:
-        variance = np.zeros((1, 1))
-        roots = self.regression.group_roots(draws.values)[at * len(self.unknown) :]
-        for root, columns in zip(roots, self.unknown, strict=False):
-            own = columns[:1] if np.all(columns == columns[0]) else columns
-            variance = variance + sum((axis @ own.T) ** 2 for axis in np.moveaxis(root, -1, 0))
+    def sd(self, draws: Draws, at: int) -> Floats:
+        """Return the sd of the unknown effects on one predictor, shaped (draws, rows or 1)."""
+        variance, regression = np.zeros((1, 1)), self.regression
+        roots = regression.group_roots(draws.values)
+        for root, (predictor, term) in zip(roots, regression.group_places, strict=False):
+            if predictor == at:
+                columns = self.unknown[term]
+                own = columns[:1] if np.all(columns == columns[0]) else columns
+                variance = variance + sum((axis @ own.T) ** 2 for axis in np.moveaxis(root, -1, 0))
         return np.sqrt(variance)
 
     def _any(self, matrices: list[Floats]) -> Mask:
