@@ -26,8 +26,6 @@ class GroupBasis(CovarianceCoordinates):
     ----------
     means, sizes : ndarray
         What was subtracted from each effect's column, and the root mean square of what is left.
-    matrix : sparse array
-        Maps the effects of all levels, laid end to end, to the rows of the leading predictors.
     """
 
     def __init__(
@@ -49,9 +47,9 @@ class GroupBasis(CovarianceCoordinates):
         self.columns = columns - self.means
         sizes = np.sqrt(shares @ self.columns**2)
         self.sizes = np.where(sizes > 1e-12 * np.abs(self.means), sizes, 1)
-        self.matrix = spread.design(self.columns, start.likelihood.family.leads)
-        self.transposed = self.matrix.T
-        first = np.append(0.7 * start.guess.unit / self.sizes, np.zeros(len(spread.pairs)))
+        is_lead = spread.at < start.likelihood.family.leads
+        usual = (0.7 if is_lead else 0.3) * start.likelihood.bases[spread.at].unit
+        first = np.append(usual / self.sizes, np.zeros(len(spread.pairs)))
         values = [fixed.get(name, value) for name, value in zip(spread.names, first, strict=True)]
         super().__init__(spread.names, values, size, fixed)
         self._rows, self._columns = np.array(spread.pairs, int).reshape(-1, 2).T
@@ -95,16 +93,6 @@ class Hierarchy:
     def likelihood(self) -> Likelihood:
         """The likelihood with every effect at 0."""
         return self.start.likelihood
-
-    @cached_property
-    def leads(self) -> slice:
-        """The predictors that take effects, or their slopes."""
-        return slice(self.likelihood.family.leads)
-
-    @cached_property
-    def fixed_effects(self) -> slice:
-        """The coordinates of those predictors."""
-        return slice(self.likelihood.parts[self.leads][-1].stop)
 
     @cached_property
     def parts(self) -> list[slice]:
