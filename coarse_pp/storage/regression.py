@@ -226,6 +226,7 @@ def _write_grouping(grouping: Grouping, arrays: Arrays) -> Json:
         "index": arrays.put(grouping.index),
         "design": _write_design(grouping.design, arrays),
         "correlated": grouping.correlated,
+        "parameter": grouping.parameter,
     }
 
 
@@ -235,4 +236,5 @@ def _read_grouping(saved: Json, arrays: Arrays, rows: int) -> Grouping:
     expect(np.all((index >= 0) & (index < len(levels))), "a row's group")
     design = _read_design(saved["design"], arrays, rows)
     limits.refuse_over(len(design.names), limits.EFFECTS_IN_A_GROUP, "effects in a group")
-    return Grouping(by, levels, index, design, bool(saved["correlated"]))
+    parameter = str(saved.get("parameter", ""))
+    return Grouping(by, levels, index, design, bool(saved["correlated"]), parameter)
