@@ -13,7 +13,15 @@ import pandas as pd
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
-from coarse_pp.formula.factors import Coding, Factor, Level, evaluate_factor, stratum_codes
+from coarse_pp.formula.factors import (
+    Coding,
+    Factor,
+    Level,
+    evaluate_factor,
+    evaluate_smooth,
+    stratum_codes,
+)
+from coarse_pp.formula.smooths import SmoothCall
 from coarse_pp.formula.syntax import (
     Expression,
     Token,
@@ -72,12 +80,25 @@ class Recipe:
                 offsets.append(Expression.of(bind(term[0].tree, ("x",))["x"]))
             else:
                 terms.append(term)
-        return cls(terms, offsets)
+        return cls(_with_levels_of_smooths(terms), offsets)
 
     @property
     def factors(self) -> list[Expression]:
         """The distinct factors of all terms."""
         return list(dict.fromkeys(chain(*self.terms)))
+
+    @property
+    def smooths(self) -> list[Expression]:
+        """The terms ``s(...)``."""
+        return [each for each in self.factors if each.function == "s"]
+
+    def refuse_smooths(self, where: str) -> None:
+        """Raise a `DataError` if there is a smooth, which would go unpenalised here."""
+        for each in self.smooths:
+            raise DataError(
+                f"A penalised smooth, {each.label}, cannot be used {where}. A spline of a set size "
+                "can, such as cr(x, df=5)."
+            )
 
     @property
     def columns(self) -> list[str]:
@@ -99,6 +120,10 @@ class Recipe:
     def train(self, table: Table) -> Design:
         """Learn levels and transform state from complete rows, and return their design."""
         return self._build(Evaluator(table, self.state))
+
+    def train_on(self, frame: pd.DataFrame, weights: Floats) -> Design:
+        """Train on the rows that a dataset has kept."""
+        return self.train(Table.of(select(frame, self.columns)).weighted(weights))
 
     def apply(self, new_data: Any) -> Design:
         """Build the design for new rows, all of which must be complete."""
@@ -184,13 +209,33 @@ class Recipe:
         for term in self.terms:
             label = term_label(term) if term else "Intercept"
             for factor in term:
-                if factor not in factors:
+                if factor.function == "s":
+                    factors[factor] = evaluate_smooth(factor, evaluator, self.levels, self.terms)
+                elif factor not in factors:
                     factors[factor] = evaluate_factor(factor, evaluator, self.levels)
             for block in _full_rank_codings({each: factors[each] for each in term}, spanned):
                 width += prod(len(coding.names) for coding in block)
                 blocks.append((label, block))
             limits.refuse_large_design(rows, width, f"the terms up to {label}")
         return blocks
+
+
+def _with_levels_of_smooths(terms: list[Term]) -> list[Term]:
+    """Add the main effect of each smooth's `by` if it is missing, since the curves are centred."""
+    found: list[Term] = []
+    for term in terms:
+        smooths = [each for each in term if each.function == "s"]
+        if smooths and len(term) > 1:
+            raise DataError(
+                f"A smooth cannot be part of an interaction, as in {term_label(term)}. For a curve "
+                "in each group, write s(x, by=g)."
+            )
+        if smooths and (by := SmoothCall.of(term[0]).by):
+            plain = [each[0] for each in (*terms, *found) if len(each) == 1]
+            coded = columns_of(*(each for each in plain if each.function in ("C", "strata")))
+            found += [(by,)] * (by not in plain and not {*columns_of(by)} <= {*coded})
+        found.append(term)
+    return found
 
 
 def _full_rank_codings(

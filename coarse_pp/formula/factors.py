@@ -1,7 +1,7 @@
 """The columns that one factor of a term stands for."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from formulaic.transforms.contrasts import TreatmentContrasts
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.formula import limits
+from coarse_pp.formula.smooths import LINE, SmoothBasis, SmoothCall
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import is_categorical, refuse_cells, refuse_rounded_labels
-from coarse_pp.formula.transforms import Basis, Categories, Evaluator
+from coarse_pp.formula.terms import Term
+from coarse_pp.formula.transforms import Basis, Categories, Evaluator, columns_of
 
 type Level = str | float | bool
 
@@ -51,10 +53,7 @@ def evaluate_factor(
         columns = [evaluator.finite(column, node) for column in value.columns.values()]
         reduced = Coding(names[1:], columns[1:]) if value.spans_intercept else None
         return Factor(Coding(names, columns), reduced)
-    if evaluator.is_training:
-        is_factor = is_categorical(value) or pd.api.types.is_bool_dtype(getattr(value, "dtype", 0))
-    else:
-        is_factor = expression.source in levels
+    is_factor = _is_factor(value) if evaluator.is_training else expression.source in levels
     if not is_factor and not isinstance(value, Categories):
         return Factor(Coding([label], [evaluator.finite(evaluator.as_numbers(value, node), node)]))
     if not isinstance(value, Categories):
@@ -63,6 +62,66 @@ def evaluate_factor(
     if evaluator.is_training:
         levels[expression.source] = _used_levels(column, value.levels)
     return _coded(column, levels.get(expression.source, []), value.contrasts)
+
+
+def evaluate_smooth(
+    expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]], others: list[Term]
+) -> Factor:
+    """Evaluate ``s(...)``, which has one curve, or one for each level of a factor `by`.
+
+    It leaves out a straight line that the formula's `others` have already.
+    """
+    call, label, source = SmoothCall.of(expression), expression.label, expression.source
+    x, size = evaluator.finite(evaluator.numbers(call.x.tree), call.x.tree), len(evaluator.table)
+    curves, factor = {label: np.ones(size, bool)}, np.ones(size)
+    if call.by:
+        by = evaluator.value(call.by.tree)
+        coded = [term[0] for term in others if len(term) == 1 and term[0].function == "C"]
+        is_coded = isinstance(by, Categories) or call.by.column in columns_of(*coded)
+        if source in levels or (evaluator.is_training and (is_coded or _is_factor(by))):
+            by = _as_categorical(
+                by.values if isinstance(by, Categories) else by, call.by.tree, evaluator
+            )
+            by = by.rename(call.by.label)
+            if evaluator.is_training:
+                levels[source] = _used_levels(by, None)
+            limits.refuse_over(len(levels[source]), limits.SMOOTHS, f"curves in {label}")
+            codes = _codes(by, levels[source])
+            curves = {f"{label}[{level}]": codes == at for at, level in enumerate(levels[source])}
+        else:
+            factor = evaluator.finite(evaluator.as_numbers(by, call.by.tree), call.by.tree)
+    limits.refuse_large_design(size, len(curves) * call.size, label)
+    if evaluator.is_training and source not in evaluator.state:
+        weights = np.ones(size) if evaluator.table.weights is None else evaluator.table.weights
+        unit = np.sqrt(np.average(factor**2, weights=weights)) or 1
+        learnt = (
+            SmoothBasis.learn(call, x[rows], weights[rows], name) for name, rows in curves.items()
+        )
+        bases = [replace(each, values=each.values / unit).to_json() for each in learnt]
+        evaluator.state[source] = dict(zip(curves, bases, strict=True))
+    found: dict[str, Floats] = {}
+    for name, rows in curves.items():
+        basis = SmoothBasis.from_json(evaluator.state[source][name])
+        columns = np.zeros((len(basis.keys), size))
+        columns[:, rows] = basis(x[rows]).T * factor[rows]
+        found |= {f"{name}[{key}]": each for key, each in zip(basis.keys, columns, strict=True)}
+    if (source in levels or not call.by) and any(_has_line(term, call) for term in others):
+        found.pop(f"{next(iter(curves))}[{LINE}]", None)
+    return Factor(
+        Coding([*found], [evaluator.finite(each, call.x.tree) for each in found.values()])
+    )
+
+
+def _has_line(term: Term, call: SmoothCall) -> bool:
+    """Tell whether another term has, for all rows, a smooth's straight line."""
+    if call.by and [each.function for each in term] == ["s"]:
+        other = SmoothCall.of(term[0])
+        return other.x == call.x and not (other.by or other.is_cyclic)
+    return term == (call.x,)
+
+
+def _is_factor(value: Any) -> bool:
+    return is_categorical(value) or pd.api.types.is_bool_dtype(getattr(value, "dtype", 0))
 
 
 def stratum_codes(

@@ -13,7 +13,7 @@ from formulaic.transforms import TRANSFORMS
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows, suggestion
-from coarse_pp.formula import limits
+from coarse_pp.formula import limits, smooths
 from coarse_pp.formula.calendar import DAYS_IN_A_YEAR, as_labels, days_between, is_date, on_dates
 from coarse_pp.formula.splines import spline_state
 from coarse_pp.formula.sums import read_degree, state_from_sums, too_few_values
@@ -43,7 +43,7 @@ STATEFUL = {
 SPLINES = ("bs", "cr", "cc")
 FUNCTIONS = (
     {"I": ("x",), "years": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
-    | {"strata": tuple("xyzuv")}
+    | {"strata": tuple("xyzuv"), "s": smooths.PARAMETERS}
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
@@ -51,9 +51,11 @@ FUNCTIONS = (
 _ELSEWHERE = {
     **dict.fromkeys(["factor", "as.factor", "as_factor"], "Write C(...)."),
     **dict.fromkeys(
-        ["ns", "rcs", "s", "pspline"],
+        ["ns", "rcs"],
         "Write cr(x, df=4) for a natural cubic spline, or bs(x, df=5) for a B-spline.",
     ),
+    "pspline": "Write s(x) for a penalised spline, or cr(x, df=4) for one that is not.",
+    **dict.fromkeys(["te", "ti", "t2"], "A smooth takes one predictor: s(x), or s(x, by=g)."),
     "frailty": "For a random effect of each group, write (1 | g).",
     "cluster": "For cluster-robust standard errors, give the option cluster='id'.",
     **dict.fromkeys(
@@ -152,8 +154,10 @@ def _columns(node: ast.AST) -> Iterator[str]:
         function, arguments = _bound(node)
         if function == "Q":
             yield str(_literal(arguments["name"]))
+        if function == "s":
+            smooths.SmoothCall.of(Expression.of(node))
         for parameter, argument in arguments.items():
-            if parameter in ("x", "y", "data") or function == "strata":
+            if parameter in ("x", "y", "data", "by") or function == "strata":
                 yield from _columns(argument)
             elif parameter == "contrasts":
                 _contrasts(argument)
@@ -348,6 +352,8 @@ class Evaluator:
             return Categories(as_labels(self.value(arguments["data"])), contrasts, levels)
         if function == "strata":
             return Categories(self._crossed(list(arguments.values())), _contrasts(None))
+        if function == "s":
+            raise DataError(f"{ast.unparse(node)} must be a term of its own, joined with +.")
         if function == "years":
             return self.numbers(arguments["x"]) / DAYS_IN_A_YEAR
         if function in _ELEMENTWISE:

@@ -10,7 +10,6 @@ from coarse_pp.families.splines import Spline
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import STRATUM, Design, Recipe
-from coarse_pp.formula.table import Table, select
 from coarse_pp.formula.terms import Term
 
 MOST_SMOOTH_STRATA = 30
@@ -21,8 +20,9 @@ def takes_steps(dataset: Dataset) -> bool:
 
     Under right truncation its likelihood is often greatest with all the mass beyond the windows.
     Delays need a density, to be averaged over the exposure, and so do rows with a coarse predictor.
+    Effects and smooths are integrated out of the rows' own masses, which steps do not have.
     """
-    if isinstance(dataset.observed, Delays) or dataset.coarse:
+    if isinstance(dataset.observed, Delays) or dataset.coarse or dataset.mean.recipe.smooths:
         return False
     is_cut = dataset.window is not None and np.any(dataset.window.upper < np.inf)
     return not (is_cut or dataset.groups or dataset.others.keys() - {STRATUM})
@@ -37,7 +37,7 @@ def for_steps(dataset: Dataset) -> Dataset:
         places = {term: [at - 1 for at in ats] for term, ats in mean.terms.items() if ats != [0]}
         mean = Design(mean.matrix[:, 1:], mean.offset, mean.names[1:], places, recipe)
     else:
-        mean = _trained(recipe, dataset)
+        mean = recipe.train_on(dataset.frame, dataset.weights)
     single = Design(mean.matrix[:, :0], np.zeros(len(mean.offset)), [], {}, Recipe([], []))
     return replace(dataset, mean=mean, others={STRATUM: dataset.others.get(STRATUM, single)})
 
@@ -72,9 +72,5 @@ def _strata(dataset: Dataset) -> list[Term]:
 
 def _with_terms(recipe: Recipe, strata: list[Term], dataset: Dataset) -> Design:
     terms = list(dict.fromkeys([(), *strata, *recipe.terms]))
-    return _trained(replace(recipe, terms=terms, absorbed=[], levels=dict(recipe.levels)), dataset)
-
-
-def _trained(recipe: Recipe, dataset: Dataset) -> Design:
-    table = Table.of(select(dataset.frame, recipe.columns))
-    return recipe.train(table.weighted(dataset.weights))
+    recipe = replace(recipe, terms=terms, absorbed=[], levels=dict(recipe.levels))
+    return recipe.train_on(dataset.frame, dataset.weights)

@@ -1,0 +1,1 @@
+"""Penalised smooths: ordinary columns, whose coefficients are latent only while fitting."""
