@@ -108,6 +108,36 @@ def follow(target: Target, mode: Mode, steps: int = 8, tolerance: float = 0) -> 
     return best
 
 
+def climb(target: Target, start: Floats, precision: Floats | None, tolerance: float) -> Mode:
+    """Climb by BFGS, for a target whose Hessian costs many gradients. The precision is rough."""
+    point, (value, gradient) = start, target(start)
+    if not (len(point) and np.isfinite(value)):
+        return Mode(point, value, np.eye(len(point)), bool(np.isfinite(value)))
+    precision = np.nan_to_num(-target.hessian(point)) if precision is None else precision
+    root = _inverse_root(precision)[0]
+    covariance = root @ root.T
+    for _ in range(MAX_STEPS):
+        step = covariance @ gradient
+        if is_level := not gradient @ step / 2 > tolerance:
+            break
+        step /= max(np.abs(step).max(), 1)
+        for _ in range(20):
+            trial_value, trial_gradient = target(point + step)
+            if trial_value > value + 1e-4 * gradient @ step and np.isfinite(trial_gradient).all():
+                break
+            step /= 3
+        else:
+            break
+        if (bend := (change := gradient - trial_gradient) @ step) > 0:
+            turn = np.eye(len(point)) - np.outer(step, change) / bend
+            covariance = turn @ covariance @ turn.T + np.outer(step, step) / bend
+        else:  # The slope is still growing, so longer steps are safe.
+            covariance += np.outer(step, step) / (gradient @ step)
+        point, value, gradient = point + step, trial_value, trial_gradient
+    root = _inverse_root(covariance)[0]
+    return Mode(point, value, root @ root.T, is_level)
+
+
 def distinct_modes(target: Target, starts: Iterable[Floats]) -> list[Mode]:
     """Search from every start, and return the distinct ends, the highest first."""
     found: list[Mode] = []

@@ -135,7 +135,7 @@ def profiles_at_limit(surface: Surface, values: Floats) -> dict[str, Profile]:
     """Profile from estimates of which some are at a limit, where no point lies."""
     if not _is_affordable(surface, 1):
         return {}
-    near = surface.parameters.point_at(values, REACH)
+    near = surface.point_at(values, REACH)
     return profiles(surface, maximise(surface.target, near, tolerance=TOLERANCE))
 
 

@@ -168,6 +168,8 @@ class Surface:
         Gives the most by which a step moves any row's predictors, in internal units.
     nuisances : collection
         The rows that need no profile.
+    placed : callable or None
+        The inverse of `reported`, which takes the arguments of `point_at`.
     """
 
     target: Target
@@ -180,6 +182,11 @@ class Surface:
     has_wall: bool = False
     reach: Callable[[Floats], float] | None = None
     nuisances: Collection[str] = ()
+    placed: Callable[[Floats, float], Floats] | None = None
+
+    def point_at(self, values: Floats, reach: float = np.inf) -> Floats:
+        """Return the point with these values, as `Parameters.point_at` does."""
+        return (self.placed or self.parameters.point_at)(values, reach)
 
     def values(self, points: Floats) -> Floats:
         """Return the rows in the user's units, at points along the last axis."""

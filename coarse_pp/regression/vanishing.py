@@ -26,7 +26,7 @@ def vanished[M: Maximum](
     for name in _near_zero(start):
         with suppress(NoEstimateError, ConvergenceError):
             top = maximum_with({name: 0.0})
-            point = parameters.point_at(top.surface.values(top.mode.point), FAR)
+            point = surface.point_at(top.surface.values(top.mode.point), FAR)
             if parameters.matrix[parameters.names.index(name)] @ surface.target(point)[1] <= 0:
                 return replace(top, limits=top.limits | {name: 0.0})
     return None

@@ -114,7 +114,7 @@ class Refits:
         if self.modes:
             point = follow(target, self.modes[min(self.modes, key=lambda each: abs(each - tilt))])
         else:
-            point = surface.parameters.point_at(self.fit.uncertainty.estimates)
+            point = surface.point_at(self.fit.uncertainty.estimates)
         with np.errstate(all="ignore"):
             mode = maximise(target, point, steps=50, tolerance=CLOSE)
         if not mode.converged:

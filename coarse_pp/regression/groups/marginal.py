@@ -1,0 +1,129 @@
+"""The likelihood with every effect integrated out, as a target for the search."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from coarse_pp.data.types import Floats
+from coarse_pp.regression.groups.adaptive import Quadrature
+from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.groups.laplace import Expansion, Integrand, Slopes
+from coarse_pp.regression.groups.layout import Layout
+
+# The step of the one-sided differences that give the Hessian, which is good to about as much.
+STEP = 1e-4
+# The error in the log-likelihood that `refined` leaves by default.
+TOLERANCE = 1e-4
+
+
+class Marginal:
+    """Laplace's approximation, corrected by the quadrature that `refined` chooses.
+
+    The rules stay as they were chosen, so the value is smooth and the gradient is exact.
+
+    Attributes
+    ----------
+    offset : float
+        What a finer rule added to the value at the estimates.
+    on_evaluation : callable
+        Is called at each new point, to show progress.
+    """
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy, self.offset = hierarchy, 0.0
+        self.on_evaluation: Callable[[], object] = int
+        self._near: tuple[Floats, Expansion] | None = None
+        self._last: tuple[Floats, float, Floats] | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Which rows each effect moves."""
+        return Layout(self.hierarchy.bases)
+
+    @cached_property
+    def quadratures(self) -> list[Quadrature]:
+        """The rules for each grouping."""
+        return Quadrature.for_each_grouping(self.hierarchy.likelihood, self.layout)
+
+    def changed(self, **attributes: object) -> Self:
+        """Return a copy with other rules, or other coordinates of the same likelihood."""
+        other = copy(self)
+        vars(other).update(attributes, _last=None)
+        if "hierarchy" in attributes and self._near:
+            other._near = np.empty(0), self._near[1]
+        return other
+
+    def refined(self, point: Floats, tolerance: float = TOLERANCE) -> Self:
+        """Return a copy whose rules have about so much error at a point."""
+        if (expansion := self.expansion(point)) is None:
+            return self
+        own = [each.refined(expansion, tolerance) for each in self.quadratures]
+        return self.changed(quadratures=own, offset=0.0)
+
+    @property
+    def cells(self) -> int:
+        """How many rows the quadrature evaluates at each point."""
+        return sum(each.cells for each in self.quadratures)
+
+    def expansion(self, point: Floats) -> Expansion | None:
+        """Expand the integrand about its mode, unless the data are impossible at this point."""
+        if self._near and len(point) and np.array_equal(self._near[0], point):
+            return self._near[1]
+        hierarchy, likelihood = self.hierarchy, self.hierarchy.likelihood
+        pairs = zip(hierarchy.bases, hierarchy.parts, strict=True)
+        loadings = [basis.columns @ basis.root(point[part]) for basis, part in pairs]
+        integrand = Integrand(likelihood, self.layout, likelihood.predictors(point), loadings)
+        found = integrand.expansion(self._near and self._near[1])
+        self._near = (point.copy(), found) if found else self._near
+        self.on_evaluation()
+        return found
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient."""
+        if not (self._last and np.array_equal(self._last[0], point)):
+            self._last = point.copy(), *self._evaluated(point)
+        return self._last[1] + self.offset, self._last[2].copy()
+
+    def hessian(self, point: Floats) -> Floats:
+        """Return second derivatives from one-sided differences of the gradient."""
+        here, kept = self(point)[1], (self._near, self._last)
+        rows = np.zeros((len(point), len(point)))
+        for row, step in zip(rows, STEP * np.eye(len(point)), strict=True):
+            row[:] = (self(point + step)[1] - here) / STEP
+            self._near, self._last = kept
+        return (rows + rows.T) / 2
+
+    def mean_scores(self, point: Floats) -> Floats:
+        """Return the scores' mean given the data: the mode, as the quadrature corrects it."""
+        expansion = self.expansion(point)
+        assert expansion
+        return -self._integral(expansion)[1].scores
+
+    def _integral(self, expansion: Expansion) -> tuple[float, Slopes]:
+        value, slopes = expansion.laplace()
+        corrections = [each.corrections(expansion, slopes).sum() for each in self.quadratures]
+        return value + sum(corrections), slopes
+
+    def _evaluated(self, point: Floats) -> tuple[float, Floats]:
+        if (expansion := self.expansion(point)) is None:
+            return -np.inf, np.full(len(point), np.nan)
+        hierarchy, likelihood = self.hierarchy, self.hierarchy.likelihood
+        value, slopes = self._integral(expansion)
+        in_eta, in_loadings = expansion.pull_back(slopes)
+        parts = zip(hierarchy.bases, hierarchy.parts, in_loadings, strict=True)
+        spreads = [
+            basis.pull_back(point[part], basis.columns.T @ own) for basis, part, own in parts
+        ]
+        return value, np.concatenate([likelihood.pull_back(in_eta / likelihood.weights), *spreads])
+
+    def __getstate__(self) -> dict:
+        return vars(self) | {"on_evaluation": int, "_near": None, "_last": None}
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
