@@ -172,7 +172,8 @@ def read_ordered_dataset(
     dataset = rows.dataset(answers.outcome, observed, reading)
     texts = {name: each.column.array for name, each in answers.cells.items()}
     frame = dataset.frame.assign(**{n: each for n, each in texts.items() if each.dtype == "O"})
-    others = {name: each for name, each in dataset.others.items() if each.recipe.columns}
+    grouped = {each.parameter for each in dataset.groups}
+    others = {n: each for n, each in dataset.others.items() if each.recipe.columns or n in grouped}
     return replace(dataset, window=window, frame=frame, others=others), levels
 
 

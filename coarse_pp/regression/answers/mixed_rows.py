@@ -1,7 +1,8 @@
 """A row whose predictor is coarse, as a mixture of rows in which it is exact.
 
 The mixture is over the predictor's own model inside its interval. Its members are the same under
-every draw of the parameters, and only their shares change.
+every draw of the parameters, and only their shares change. A row whose group is unknown is
+likewise a mixture over that group's effects on any predictor past the leading ones.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +18,8 @@ from coarse_pp.errors import NoEstimateError
 from coarse_pp.families.family import PerParameter
 from coarse_pp.families.joint import Joint, Paired, averaged, nodes_of, taken
 from coarse_pp.families.panels import NODES
-from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.cases import USUAL_NODES, Cases
+from coarse_pp.regression.answers.effect_nodes import refuse_far_mean, with_nodes
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.large import kinds_of_row
@@ -52,11 +54,22 @@ class MixedRows:
 
         The cases are a population if the `people` in each are given.
         """
+        needs_mean = getattr(getattr(question, "kind", 0), "needs_mean", False)
+        exact = cls._exact(cases, estimates, needs_mean, people)
+        if needs_mean:
+            refuse_far_mean(exact.members, estimates)
+        members, rows, logs = with_nodes(exact.members, estimates)
+        return cls(members, exact.owner[rows], exact.log_weights[rows] + logs)
+
+    @classmethod
+    def _exact(
+        cls, cases: Cases, estimates: Draws, needs_mean: bool, people: Floats | None
+    ) -> "MixedRows":
         count = len(cases.places)
         if cases.coarse is None or not cases.coarse.sets.depths.any():
             return cls(cases, np.arange(count), np.zeros(count))
         joint, sets, family = cases.coarse.family, cases.coarse.sets, cases.regression.family
-        has_tail = family.log_link and getattr(getattr(question, "kind", 0), "needs_mean", False)
+        has_tail = family.log_link and needs_mean
         leaf = partial(_resolving, joint, cases.regression.widths(estimates), has_tail)
         most = max(MEMBERS // int(np.count_nonzero(sets.depths)), FEWEST)
         order = np.arange(count) if people is None else _by_content(cases, sets, estimates, people)
@@ -172,11 +185,12 @@ def log_masses_over(
 
     `masses` gives that of the outcome, from exact predictors and the rows that they belong to.
     """
-    if cases.coarse is None:
+    if cases.coarse is None and not cases.nodal:
         return masses(cases.predictors(draws), slice(None))
     found = np.empty((len(draws.values), len(cases.places)))
-    depth = int(cases.coarse.sets.depths.max())
-    for rows in blocks(found.shape[1], len(found) * NODES**depth, CELLS):
+    depth = int(cases.coarse.sets.depths.max()) if cases.coarse else 0
+    nodes = NODES**depth * USUAL_NODES ** len(cases.nodal)
+    for rows in blocks(found.shape[1], len(found) * nodes, CELLS):
         mixed = MixedRows.of(cases.take(rows), fitted, None)
         for some in blocks(len(found), len(mixed.owner), 4 * CELLS):
             own = draws.take(some)
