@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
+from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.hazards.problem import StepRegression
@@ -23,8 +23,6 @@ def likeliest(
         held = replace(regression, fixed=fixed)
         return held, held.maximum()
     request = Request(dict(fixed), {}, "mle", Sampling(4, 1, seed=0))
-    if sum(len(each.sd_names) for each in regression.spreads) > 1:
-        raise DataError("With several group effects, the likelihood cannot be profiled.")
     if regression.spreads:
         problem: PooledProblem = GroupedProblem(regression, request)
         return problem, problem.maximum()

@@ -68,6 +68,7 @@ class Quadrature:
     """The `grades` of the rules for each group of the `bases` that share one grouping.
 
     `doubt` is the error that would be left in the log-likelihood if all groups erred one way.
+    `is_settled` says whether a finer rule confirmed each.
     """
 
     likelihood: Likelihood
@@ -75,6 +76,7 @@ class Quadrature:
     bases: list[int]
     grades: Indices
     doubt: float = np.inf
+    is_settled: bool = False
 
     @classmethod
     def for_each_grouping(cls, likelihood: Likelihood, layout: Layout) -> list["Quadrature"]:
@@ -109,6 +111,8 @@ class Quadrature:
         """Give each group the first rule that the next confirms, or the finest affordable."""
         grades, doubts = self.grades * 0, np.full(len(self.grades), np.inf)
         values, is_open = np.zeros(len(grades)), np.ones(len(grades), bool)
+        if expansion.is_normal:
+            return replace(self, grades=grades, doubt=0.0, is_settled=True)
         most = max(MOST_CELLS, MOST_CELLS_FOR_A_ROW * len(self.likelihood.weights))
         for grade in range(1, len(GAUSS_NODES) + len(TRAPEZOIDS)):
             trial = replace(self, grades=grade * is_open)
@@ -118,7 +122,7 @@ class Quadrature:
             doubts[is_open] = np.abs(finer - values)[is_open]
             is_open &= ~(doubts <= tolerance / len(grades))
             grades[is_open], values = grade, finer
-        return replace(self, grades=grades, doubt=float(doubts.sum()))
+        return replace(self, grades=grades, doubt=float(doubts.sum()), is_settled=not is_open.any())
 
     def coarser(self) -> "Quadrature":
         """Return the rules before these."""
@@ -136,6 +140,13 @@ class Quadrature:
         found = np.empty((len(self.grades), self.size, self.size))
         for rows, columns, own in self.blocks(expansion.precision):
             found[:, rows, columns], found[:, columns, rows] = own, own.mT
+        return found
+
+    def covariances(self, expansion: Expansion) -> Floats:
+        """Return the inverses of those, as the entries of a matrix over all scores."""
+        found, inverses = 0 * expansion.precision, np.linalg.inv(self.precisions(expansion))
+        for rows, columns, own in self.blocks(found):
+            own[:] = inverses[:, rows, columns]
         return found
 
     @np.errstate(all="ignore")

@@ -167,6 +167,18 @@ class Expansion:
         """Minus each row's weighted second derivatives, in each two predictors with effects."""
         return self.seconds[:, :, 0]
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether no row's curvature changes with its effects, so that Laplace's value is exact."""
+        changes = np.abs(self.seconds[:, :, 1:][:, :, self.layout.predictors])
+        sizes = np.abs(self.curvatures)[:, :, None] ** 1.5 / self.integrand.likelihood.weights**0.5
+        return bool(np.all(changes < 1e-7 * sizes))
+
+    def leverages(self, covariances: Floats) -> Floats:
+        """Return each row's curvature times its predictors' variance, given that of the scores."""
+        variances = self.layout.pull_back(self.loadings, self.curvatures, covariances)[1]
+        return np.einsum("abr,abr->r", variances, self.curvatures)
+
     def laplace(self) -> tuple[float, Slopes]:
         """Return Laplace's log integral, and its slopes with all else held."""
         zeros = [np.zeros(each.shape) for each in self.loadings]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.coordinates import correlation_matrix, partial_correlations, standardised
 from coarse_pp.inference.newton import Mode
 from coarse_pp.regression.groups.hierarchy import GroupBasis, Hierarchy
@@ -24,7 +24,8 @@ type Held = dict[int, float]
 
 def point_at(hierarchy: Hierarchy, values: Floats, reach: float = SURE) -> Floats:
     """Return the point that has these rows of the summary, or is `reach` from a limit's origin."""
-    own, end = np.array(values, float), len(hierarchy.likelihood.parameters.names)
+    own = np.array(values[: len(hierarchy.parameters.names)], float)
+    end = len(hierarchy.likelihood.parameters.names)
     for basis in hierarchy.bases:
         rows, size = own[end : (end := end + len(basis.free))], basis.shape[1]
         if basis.spread.pairs:
@@ -44,8 +45,8 @@ def reported(hierarchy: Hierarchy, points: Floats) -> Floats:
     return np.where(is_sure, np.sign(values), values)
 
 
-def nearby_limits(hierarchy: Hierarchy, mode: Mode) -> Iterator[tuple[Hierarchy, Floats]]:
-    """Yield each limit that a search may have been nearing, with a start, the likeliest first."""
+def nearby_limits(hierarchy: Hierarchy, mode: Mode) -> Iterator[tuple[Hierarchy, Floats, Indices]]:
+    """Yield each limit that a search may have been nearing, a start, and the coordinates kept."""
     errors, found = np.linalg.norm(mode.covariance_root(), axis=1), []
     for at, (basis, part) in enumerate(zip(hierarchy.bases, hierarchy.parts, strict=True)):
         own = np.zeros(len(basis.free))
@@ -58,7 +59,8 @@ def nearby_limits(hierarchy: Hierarchy, mode: Mode) -> Iterator[tuple[Hierarchy,
         point[part] = np.where(is_sd, np.maximum(point[part], NEAR), point[part])
         gone = part.start + np.flatnonzero(np.isin(np.flatnonzero(basis.free), list(held)))
         bases = [*hierarchy.bases[:at], _holding(basis, held), *hierarchy.bases[at + 1 :]]
-        yield replace(hierarchy, bases=bases), np.delete(point, gone)
+        kept = np.delete(np.arange(len(point)), gone)
+        yield replace(hierarchy, bases=bases), point[kept], kept
 
 
 def _limits_of(basis: GroupBasis, errors: Floats, working: Floats) -> Iterator[tuple[float, Held]]:

@@ -1,87 +1,119 @@
 """The maximum of the marginal likelihood, or the reason that there is none."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
-from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.quadrature import Marginal
-from coarse_pp.regression.maximum import TIE, Summit
+from coarse_pp.regression.groups.limits import point_at, reported
+from coarse_pp.regression.groups.marginal import Marginal
+from coarse_pp.regression.groups.search import CLOSELY, End, integration_problems, search
 from coarse_pp.regression.start import Start
 from coarse_pp.results.route import Maximum
 
-# Curvature below this, in internal units, leaves a parameter undetermined.
-FLAT = 1e-4
+# With coarse predictors, a Hessian costs about so many of those without groups.
+JOINT_PASSES = 40
 
 
-class _End(NamedTuple):
-    """Where a search ended, with any parameters that were held at a limit."""
+def surface_of(marginal: Marginal) -> Surface:
+    """Return all that estimation needs of a marginal likelihood."""
+    hierarchy, start = marginal.hierarchy, marginal.hierarchy.start
+    regression, rows = start.regression, len(hierarchy.likelihood.weights)
+    correlations = [name for each in regression.spreads for name in each.correlation_names]
+    return Surface(
+        marginal,
+        hierarchy.parameters,
+        partial(reported, hierarchy) if correlations else None,
+        seconds=hierarchy.size * (5e-3 + 5e-6 * rows)
+        + JOINT_PASSES * start.surface.seconds * bool(regression.joining),
+        limited=regression.limits | dict.fromkeys(correlations, 1.0),
+        has_wall=start.has_wall,
+        nuisances=regression.nuisances,
+        placed=partial(point_at, hierarchy),
+    )
 
-    hierarchy: Hierarchy
-    mode: Mode
-    limits: dict[str, float]
 
-    @property
-    def flat_directions(self) -> Floats:
-        curvatures, axes = np.linalg.eigh(self.mode.precision)
-        return axes[:, curvatures < FLAT]
-
-    @property
-    def is_sound(self) -> bool:
-        return self.mode.converged and not self.flat_directions.size
-
-
-def marginal_maximum(pooled: Summit, inner: Hierarchy, fixed: Mapping[str, float]) -> Maximum:
+def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
     """Maximise over the inside of the parameters' range and over its limits."""
-    regression, ends, searched = inner.start.regression, [], [(inner, dict[str, float]())]
-    (sd,), shape = regression.spreads[0].names, regression.limited
-    notes = {
-        sd: f"{sd} is estimated at 0: the groups differ no more than chance would make them. "
-        "That does not show that they are alike; method='nuts' weighs the other values too."
-    }
-    if sd not in fixed:
-        limits = pooled.limits | {sd: 0.0}
-        ends.append(_End(Hierarchy.of(pooled.start, {**fixed, **limits}), pooled.mode, limits))
-    if shape and shape.limit and shape.name not in fixed:
+    inner = marginal.hierarchy
+    regression, searched = inner.start.regression, [inner]
+    if (shape := regression.limited) and shape.name not in fixed:
         held = {**fixed, shape.name: np.inf}
-        searched.insert(0, (Hierarchy.of(Start.of(regression, held), held), {shape.name: np.inf}))
-        notes[shape.name] = f"{shape.name} runs to infinity: {shape.limit.note}"
-    for hierarchy, limits in searched:
-        modes = distinct_modes(Marginal(hierarchy), hierarchy.starts())
-        ends += [_End(hierarchy, mode, limits) for mode in modes]
+        searched.insert(0, Hierarchy.of(Start.of(regression, held), held))
+    ends = [
+        end for each in searched for end in search(marginal.changed(hierarchy=each), each.starts())
+    ]
     height = max((each.mode.value for each in ends if each.is_sound), default=-np.inf)
     for each in sorted(ends, key=lambda each: -each.mode.value):
-        if not each.is_sound and not each.mode.value < height - TIE:
+        if not each.is_sound and not each.mode.value < height + CLOSELY:
             _refuse_unless_near_a_limit(each, any_sound=height > -np.inf)
-    at, mode, limits = next(
-        each for each in ends if each.is_sound and each.mode.value > height - TIE
-    )
-    problems = [notes[name] for name in limits if name in notes]
-    return Maximum(Surface(Marginal(at), at.parameters), mode, problems, limits)
+    best = next(each for each in ends if each.is_sound and each.mode.value > height - CLOSELY)
+    surface = surface_of(best.marginal)
+    limits, notes = _limits(best, surface, fixed)
+    if best.marginal.hierarchy.size < inner.size:  # Only the whole surface has profiles.
+        surface = Surface(surface.target, surface.parameters, surface.reported)
+    return Maximum(surface, best.mode, notes + integration_problems(best), limits)
 
 
-def _refuse_unless_near_a_limit(end: _End, any_sound: bool) -> None:
-    """Explain a search that found no maximum but rose as high as any that did."""
-    hierarchy, (basis,), shape = (
-        end.hierarchy,
-        end.hierarchy.bases,
-        end.hierarchy.start.regression.limited,
+def _limits(
+    end: End, surface: Surface, fixed: Mapping[str, float]
+) -> tuple[dict[str, float], list[str]]:
+    """Return the rows that ended at a limit, and what to say of them."""
+    hierarchy, limits, notes = end.marginal.hierarchy, {}, []
+    values = dict(
+        zip(surface.parameters.names, surface.values(end.mode.point).tolist(), strict=True)
     )
-    *_, sd = values = hierarchy.reported(end.mode.point)
-    rows = dict(zip(hierarchy.parameters.names, values, strict=True))
-    is_near_limit = shape and shape.name not in end.limits and rows[shape.name] > 1e3
-    if any_sound and (sd * basis.sizes[0] / hierarchy.start.guess.unit < 1e-2 or is_near_limit):
+    shape = hierarchy.start.regression.limited
+    if shape and shape.limit and shape.name not in fixed and values[shape.name] == np.inf:
+        limits[shape.name] = np.inf
+        notes.append(f"{shape.name} runs to infinity: {shape.limit.note}")
+    for basis in hierarchy.bases:
+        spread = basis.spread
+        is_zero = [values[name] == 0 for name in spread.sd_names]
+        zeros = [name for name in spread.sd_names if not values[name] and name not in fixed]
+        limits |= dict.fromkeys(zeros, 0.0)
+        notes += [
+            f"{name} is estimated at 0: the groups differ no more than chance would make them. "
+            "That does not show that they are alike; method='nuts' weighs the other values too."
+            for name in zeros
+            if basis.shape[0] > 1  # A smooth that is a straight line needs no warning.
+        ]
+        for name, (row, column) in zip(spread.correlation_names, spread.pairs, strict=True):
+            if name not in fixed and (is_zero[row] or is_zero[column] or abs(values[name]) == 1):
+                limits[name] = values[name]
+                notes += [
+                    f"{name} is estimated at {values[name]:g} (a singular fit): the groups are too "
+                    "few or too much alike to show two separate ways of differing. Its interval "
+                    "shows the other values that the data allow."
+                ] * bool(values[name])
+        free = [name for name in spread.names if name not in limits and name not in fixed]
+        if basis.free.sum() < len(free) and limits.keys().isdisjoint(spread.names):
+            notes.append(
+                f"One effect of {spread.grouping.name} is estimated to be a combination of the "
+                "others (a singular fit), so their standard errors are too small. Use fewer "
+                "effects, or method='nuts'."
+            )
+    return limits, notes
+
+
+def _refuse_unless_near_a_limit(end: End, any_sound: bool) -> None:
+    """Explain a search that found no maximum but rose higher than any that did."""
+    hierarchy = end.marginal.hierarchy
+    regression = hierarchy.start.regression
+    rows = dict(zip(hierarchy.parameters.names, hierarchy.reported(end.mode.point), strict=True))
+    if any_sound and regression.limited and 1e3 < rows[regression.limited.name] < np.inf:
         return
     names = hierarchy.parameters.moved_by(end.flat_directions, 1e-2)
     if not np.isfinite(end.mode.value) or not names:
         raise ConvergenceError("The search for the maximum likelihood did not converge.")
+    every = [each.spread for each in hierarchy.bases]
+    spreads = [each for each in every if {*each.names} & {*names}]
+    groupings = dict.fromkeys(each.grouping.name for each in spreads or every)
     raise NoEstimateError(
         f"The data do not determine {listing(names, 12)}: the rows within each "
-        f"{basis.spread.grouping.name} are too few or too much alike to tell the spread "
+        f"{listing(groupings)} are too few or too much alike to tell the spread "
         "between groups from that within them."
     )

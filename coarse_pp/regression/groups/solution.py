@@ -6,16 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, NoEstimateError
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
+from coarse_pp.inference.estimate import Estimate, approximate, rival_problems
 from coarse_pp.inference.evidence import Evidence
+from coarse_pp.inference.newton import climb
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Surface
-from coarse_pp.regression.groups.effects import effect_draws, plausible_sds, sds_near_zero
+from coarse_pp.inference.target import Sum, Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.maximum import marginal_maximum
+from coarse_pp.regression.groups.marginal import Marginal
+from coarse_pp.regression.groups.maximum import marginal_maximum, surface_of
 from coarse_pp.regression.groups.posterior import HierarchySampler, estimate_marginal
-from coarse_pp.regression.groups.quadrature import Marginal
+from coarse_pp.regression.groups.progress import shown_progress
+from coarse_pp.regression.groups.search import (
+    FOR_LARGE,
+    FOR_PROFILES,
+    ROUGHLY,
+    integration_problems,
+    is_small,
+    search,
+)
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
@@ -26,39 +35,21 @@ from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 MAX_EFFECT_DRAWS = 250_000_000
-# With coarse predictors, a Hessian costs about so many of those without groups.
-JOINT_PASSES = 40
 
 
 class GroupedProblem(PooledProblem):
-    """Its surface is the marginal likelihood, which can be evaluated only for a single effect."""
+    """Its surface is the marginal likelihood. A mode has no draws of the effects."""
 
     def __init__(
         self, regression: Regression, request: Request, start: Start | None = None
     ) -> None:
         super().__init__(regression, request, start)
         self.hierarchy = hierarchy = Hierarchy.of(self.start, request.fixed, request.chosen)
-        self.is_integrable = sum(basis.shape[1] for basis in hierarchy.bases) == 1
-        self.sampler = HierarchySampler(hierarchy)
-        self.surface = Surface(
-            Marginal(hierarchy),
-            hierarchy.parameters,
-            seconds=hierarchy.size * (5e-3 + 5e-6 * len(self.weights))
-            + JOINT_PASSES * self.start.surface.seconds * bool(regression.joining),
-            limited=regression.limits,
-            has_wall=self.start.has_wall,
-            nuisances=regression.nuisances,
-        )
-        if (request.method != "nuts" or not hierarchy.size) and not self.is_integrable:
-            owner = "label but the first" if regression.family.discrete else "cause"
-            many = f" Each {owner} has effects of its own." * (regression.family.leads > 1)
-            raise DataError(
-                "Only one effect of one grouping, such as (1 | g), can be integrated out, and the "
-                f"joint mode of several would be a wrong answer.{many} Use method='nuts', and "
-                "leave some parameter free."
-            )
+        self.sampler, self.marginal = HierarchySampler(hierarchy), Marginal(hierarchy)
+        self.surface, self._near = surface_of(self.marginal), list[Floats]()
         effects = sum(np.prod(basis.shape) for basis in hierarchy.bases)
-        if effects * request.sampling.draws * request.sampling.chains > MAX_EFFECT_DRAWS:
+        draws = request.sampling.draws * request.sampling.chains
+        if request.method == "nuts" and effects * draws > MAX_EFFECT_DRAWS:
             raise DataError(
                 f"There are {effects:,} group effects, and effects times draws times chains may be "
                 f"at most {MAX_EFFECT_DRAWS:,}. Take fewer draws, or check that the grouping "
@@ -71,11 +62,17 @@ class GroupedProblem(PooledProblem):
 
         def maximum_with(held: Mapping[str, float]) -> Maximum:
             request = self.request._replace(fixed={**fixed, **held})
-            return GroupedProblem(self.regression, request).maximum()
+            return type(self)(self.regression, request).maximum()
 
-        top = vanished(self.start, self.surface, maximum_with)
-        top = top or marginal_maximum(self._summit, self.hierarchy, fixed)
-        return top if top.limits else replace(top, surface=self.surface)
+        if top := vanished(self.start, self.surface, maximum_with):
+            return top
+        self.guide()
+        with shown_progress(self.marginal, self.request.sampling.progressbar):
+            top = marginal_maximum(self.marginal, fixed)
+        if top.limits and is_small(self.marginal):  # Profiles lead away from the limits.
+            marginal = self.marginal.refined(self.hierarchy.starts()[0], FOR_PROFILES)
+            self.surface = replace(self.surface, target=marginal)
+        return top
 
     def starts(self, maximum: Maximum | None) -> list[Floats]:
         """Start from the family's first guesses."""
@@ -97,16 +94,33 @@ class GroupedProblem(PooledProblem):
 
     def weak_evidence(self, start: Floats, priors: Priors) -> Evidence:
         """Ask the data by quadrature, or else by the sampler's pilot."""
-        if self.request.method == "map":
-            return super().weak_evidence(start, priors)
-        return self.sampler.evidence(priors)
+        if self.request.method != "map":
+            return self.sampler.evidence(priors)
+        with shown_progress(self.marginal, self.request.sampling.progressbar):
+            mode = climb(Sum(self.marginal, replace(priors, jacobian=True)), start, None, ROUGHLY)
+        self._near = [mode.point]
+        return super().weak_evidence(mode.point, priors)
 
     def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
         """Find the marginal mode, or draw the effects along with the parameters."""
-        if self.request.method == "map":
+        sampling = self.request.sampling
+        if self.request.method != "map":
+            found, self.effects, self.transport = self.sampler.draw(priors, sampling)
+            return found
+        starts = self._near + starts[len(self._near) :]
+        if priors.chosen:  # They may have edges and corners, which need the general search.
+            near = climb(self.marginal, starts[0], None, 1.0).point
+            self.surface = replace(self.surface, target=self.marginal.refined(near, 1e-6))
             return super().posterior(priors, starts)
-        found, self.effects, self.transport = self.sampler.draw(priors, self.request.sampling)
-        return found
+        with shown_progress(self.marginal, sampling.progressbar):
+            ends = [end for end in search(self.marginal, starts, priors) if end.mode.converged]
+        if not ends:
+            raise ConvergenceError("The search for the posterior's mode did not converge.")
+        self.surface = replace(self.surface, target=ends[0].marginal)
+        posterior = replace(self.surface, target=Sum(ends[0].marginal, priors))
+        rivals = rival_problems([end.mode for end in ends], priors.parameters)
+        found = approximate(posterior, ends[0].mode, sampling, priors)
+        return replace(found, problems=rivals + integration_problems(ends[0]))
 
     def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
         """Tabulate the estimates, with draws of the effects and the marginal log-likelihood."""
@@ -122,34 +136,30 @@ class GroupedProblem(PooledProblem):
             priors.parameters,
         )
         point = free.point_at(free.natural(free.working(found.points)).mean(axis=(0, 1)))
-        loglik = (
-            surface.target(point)[0]
-            if self.is_integrable
-            else estimate_marginal(self.transport, point)
-        )
+        try:
+            loglik = self.marginal.refined(point, FOR_LARGE / 10)(point)[0]
+        except DataError:  # Too many crossed effects for a Cholesky factor
+            loglik = estimate_marginal(self.transport, point)
         return Solution(uncertainty, loglik, found.problems, priors, self.effects)
 
     def _at_mode(
         self, found: Estimate, surface: Surface, limits: dict[str, float], priors: Priors | None
     ) -> Solution:
         assert found.mode and isinstance(surface.target, Marginal)
-        mode, hierarchy, problems = found.mode, surface.target.hierarchy, list(found.problems)
-        (part,), (sd,) = hierarchy.parts, hierarchy.bases[0].spread.names
-        # The likelihood is even in sd, and near 0 it is closer to normal in sd than in its log.
-        points = found.points.copy()
-        points[..., part] = mode.point[part] + np.log(
-            np.abs(1 + points[..., part] - mode.point[part])
-        )
+        mode, hierarchy, points = found.mode, surface.target.hierarchy, found.points.copy()
+        # The likelihood is even in an sd, and near 0 is closer to normal in that than in its log.
+        for basis, part in zip(hierarchy.bases, hierarchy.parts, strict=True):
+            at = part.start + np.flatnonzero(np.array(basis.free_parameters.links) == "log")
+            points[..., at] = mode.point[at] + np.log(np.abs(1 + points[..., at] - mode.point[at]))
         held = self.request.fixed | limits
         uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, held)
-        sds = plausible_sds(uncertainty)
-        if sd in limits and sd not in found.profiles:
-            sds = sds_near_zero(hierarchy, mode.point, len(sds))
-        effects = effect_draws(hierarchy, mode, np.concatenate(points), sds)
-        estimate, error = uncertainty.table.loc[sd, ["estimate", "std_error"]]
-        if error > estimate > 0 and sd not in found.profiles:
-            problems.append(
-                f"{sd} is smaller than its standard error, so its interval is unreliable. "
-                "Use method='nuts'."
-            )
-        return Solution(uncertainty, surface.target(mode.point)[0], problems, priors, [effects])
+        table = uncertainty.table.loc[
+            [n for each in self.regression.spreads for n in each.sd_names]
+        ]
+        is_vague = (table["std_error"] > table["estimate"]) & ~table.index.isin(found.profiles)
+        problems = found.problems + [
+            f"{sd} is smaller than its standard error, so its interval is unreliable. "
+            "Use method='nuts'."
+            for sd in table.index[is_vague]
+        ]
+        return Solution(uncertainty, surface.target(mode.point)[0], problems, priors)
