@@ -119,5 +119,6 @@ def _cell(figure: Figure | None, column: str) -> str:
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in [header, *rows]]
+    escaped = ([cell.replace("|", r"\|") for cell in cells] for cells in [header, *rows])
+    lines = [f"| {' | '.join(cells)} |" for cells in escaped]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
