@@ -20,6 +20,7 @@ from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.joint import Joining, Loading, loadings_of, own_predictors
 from coarse_pp.regression.likelihood import Likelihood, likelihood_of
+from coarse_pp.regression.smooths.curves import Curve, curves_of
 from coarse_pp.results.draws import Draws, blocks
 
 ALL = slice(None)
@@ -141,18 +142,23 @@ class Regression:
             if grouping.parameter == name
         ]
 
+    @cached_property
+    def smooths(self) -> list[Curve]:
+        """The curves of the terms ``s(...)``, in every predictor."""
+        return curves_of(self.designs_in(self.dataset), self.family.prefixes)
+
     @property
     def links(self) -> dict[str, str]:
         """The link of each row of the summary."""
         links = [predictor.link for predictor in self.every_predictor for _ in predictor.names]
-        links += [link for spread in self.spreads for link in spread.links]
+        links += [link for spread in self.spreads + self.smooths for link in spread.links]
         return dict(zip(self.names, links, strict=True))
 
     @property
     def names(self) -> list[str]:
         """The rows of the summary."""
         names = [each.names for each in self.every_predictor]
-        return list(chain(*names, *(each.names for each in self.spreads)))
+        return list(chain(*names, *(each.names for each in self.spreads + self.smooths)))
 
     @cached_property
     def restated(self) -> dict[str, Restated]:
@@ -186,7 +192,7 @@ class Regression:
     @property
     def limits(self) -> dict[str, float]:
         """The ends of their ranges at which some rows give a simpler model, and may be held."""
-        limits = {name: 0.0 for spread in self.spreads for name in spread.sd_names}
+        limits = {name: 0.0 for spread in self.spreads + self.smooths for name in spread.sd_names}
         limits |= dict.fromkeys(self.vanishing, 0.0)
         return limits | ({self.limited.name: np.inf} if self.limited else {})
 
@@ -195,7 +201,12 @@ class Regression:
         """The rows that mean nothing alone."""
         pairs = zip(self.family.parameters, self.predictors, strict=True)
         named = [name for each, own in pairs if each.is_nuisance for name in own.names]
-        return [*named, *self.family.hidden]
+        return [*named, *self.hidden]
+
+    @property
+    def hidden(self) -> list[str]:
+        """The parameters that the summary leaves out."""
+        return [*self.family.hidden, *(name for c in self.smooths for name in c.coefficients)]
 
     @property
     def terms(self) -> dict[str, list[str]]:
