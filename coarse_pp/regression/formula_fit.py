@@ -30,7 +30,7 @@ from coarse_pp.inference.variables import (
     Part,
     Scalar,
 )
-from coarse_pp.regression.groups.effects import effect_estimates, left_out
+from coarse_pp.regression.groups.effects import effect_estimates
 from coarse_pp.regression.groups.scores import Neighbourhoods, in_small_groups, influential
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.joint_model import further_parts, observe_jointly
@@ -42,7 +42,7 @@ from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.fit import ImputingFit
 from coarse_pp.results.propagation import Propagator
-from coarse_pp.results.scores import LEAST_DRAWS, MOST_ROWS, Scores
+from coarse_pp.results.scores import LEAST_DRAWS, Scores
 from coarse_pp.results.uncertainty import interval_tails
 
 # Each draw costs an integral over the group effects to score, so a large table takes fewer.
@@ -59,7 +59,7 @@ class FormulaFit[F: Family](ImputingFit):
     """A `Fit` of a formula to a table in memory."""
 
     regression: Regression
-    # For each spread, shaped (draws, levels, effects).
+    # The sampler's draws for each spread, shaped (draws, levels, effects). A mode has none.
     _effects: list[Floats]
     _has_rows: ClassVar[bool] = True
 
@@ -76,6 +76,8 @@ class FormulaFit[F: Family](ImputingFit):
     @property
     def parameter_draws(self) -> Draws:
         """The draws of every chain, end to end."""
+        if self._is_marginal:
+            return self._plausible_draws
         return Draws(self.uncertainty.pooled, self._effects)
 
     @cached_property
@@ -85,7 +87,7 @@ class FormulaFit[F: Family](ImputingFit):
         if self.uncertainty.is_endless:
             values[0, 0] = self.uncertainty.profiles["Intercept"].beyond(2)
         if self._is_marginal:
-            return Draws(values, [effect_estimates(self.regression, values)])
+            return Draws(values, effect_estimates(self.regression, values[0]))
         return Draws(values, [each.mean(axis=0, keepdims=True) for each in self._effects])
 
     def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
@@ -103,7 +105,7 @@ class FormulaFit[F: Family](ImputingFit):
             For ``"map"`` and ``"mle"`` the estimate is the mean at the estimated parameters, and
             the other columns allow for the uncertainty in those.
         """
-        if not self._effects:
+        if not self.regression.spreads:
             raise DataError("The formula has no group term, such as (1 | clinic).")
         keys = [
             (spread.grouping.name, level, spread.prefix + effect)
@@ -266,9 +268,9 @@ class FormulaFit[F: Family](ImputingFit):
         values = np.moveaxis(
             self._scored_draws.values.reshape(self.uncertainty.values.shape), -1, 0
         )
-        # An sd that is estimated at 0 still has draws, under which the effects were drawn.
-        sds = {name for spread in self.regression.spreads for name in spread.sd_names}
-        free = {*self.uncertainty.free, *sds.difference(self.fixed)}
+        # A row that is estimated at its limit still has draws, under which the effects were drawn.
+        rows = {name for spread in self.regression.spreads for name in spread.names}
+        free = {*self.uncertainty.free, *rows.difference(self.fixed)}
         pairs = zip(self.regression.names, values, strict=True)
         return {name: each for name, each in pairs if name in free}
 
@@ -299,7 +301,7 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _has_normal_draws(self) -> bool:
-        return super()._has_normal_draws and not self._has_vague_shape
+        return super()._has_normal_draws and not (self._has_vague_shape or self._is_marginal)
 
     @property
     def _has_vague_shape(self) -> bool:
@@ -317,7 +319,7 @@ class FormulaFit[F: Family](ImputingFit):
         if self.uncertainty.statistics is not None or self.uncertainty.is_endless:
             return self.parameter_draws
         return plausible_draws(
-            self.regression, self.uncertainty, self.parameter_draws, self.parameter_estimates
+            self.regression, self.uncertainty, self.parameter_estimates, self.fixed
         )
 
     @cached_property
@@ -336,31 +338,14 @@ class FormulaFit[F: Family](ImputingFit):
     @property
     def _is_marginal(self) -> bool:
         """Whether there are group effects, which the method integrated out."""
-        return bool(self._effects) and self.uncertainty.statistics is None
+        return bool(self.regression.spreads) and self.uncertainty.statistics is None
 
     @cached_property
     def _scores(self) -> Scores:
         if self.dataset.design:
             return left_out_clusters(self.regression, self.uncertainty)
-        if not self._effects:
-            return super()._scores
-        return self._marginal_scores() if self._is_marginal else self._sampled_scores()
-
-    def _marginal_scores(self) -> Scores:
-        regression, size, guess = self.regression, len(self._weights), None
-        draws = self._affordable_draws(size)
-        if size > MOST_ROWS:
-            guess = left_out(regression, self.parameter_estimates.values, np.arange(size))[0]
-        count, masses = len(draws.values), partial(left_out, regression, draws.values)
-        # The draws of the effects give only the optimism, so that it counts them as NUTS does.
-        scores = Scores.of(
-            partial(regression.log_likelihood, draws), self._weights, count, 1, guess
-        )
-        return scores.rescored(np.ones(len(scores.rows), bool), masses, count)
-
-    def _sampled_scores(self) -> Scores:
         regression, scores = self.regression, super()._scores
-        if not (chosen := influential(regression, scores)).any():
+        if not (chosen := self._influential(scores)).any():
             return scores
         if scores.guess is not None:
             # Effects at their estimates would be a poor guess, and leave the subsample much noise.
@@ -370,6 +355,11 @@ class FormulaFit[F: Family](ImputingFit):
         cost = len(Neighbourhoods.of(regression, scores.rows[chosen]).members)
         draws = self._affordable_draws(cost)
         return scores.rescored(chosen, partial(self._integrated, draws), len(draws.values))
+
+    def _influential(self, scores: Scores) -> Mask:
+        if not self.regression.spreads:
+            return np.zeros(len(scores.rows), bool)
+        return influential(self.regression, scores, not self._is_marginal)
 
     def _affordable_draws(self, cells: int) -> Draws:
         """Thin the draws, given how many rows are integrated over for each."""
@@ -381,12 +371,9 @@ class FormulaFit[F: Family](ImputingFit):
         return Neighbourhoods.of(self.regression, rows).left_out(draws, self.parameter_estimates)
 
     def _left_out(self) -> Floats:
-        regression, draws = self.regression, self._scored_draws
-        if self._is_marginal:
-            return left_out(regression, draws.values, np.arange(len(self._weights)))
         values = super()._left_out()
-        if self._effects and len(values) >= LEAST_DRAWS:
+        if self.regression.spreads and len(values) >= LEAST_DRAWS:
             scores = Scores.of(lambda rows: values[:, rows], self._weights, len(values), 1)
-            if (chosen := influential(regression, scores)).any():
-                values[:, chosen] = self._integrated(draws, np.flatnonzero(chosen))
+            if (chosen := self._influential(scores)).any():
+                values[:, chosen] = self._integrated(self._scored_draws, np.flatnonzero(chosen))
         return values

@@ -1,13 +1,17 @@
 """Draws of a mode's parameters that follow the likelihood, which normal draws do not."""
 
+from collections.abc import Collection
+
 import numpy as np
-from scipy.special import exprel
+from scipy.special import exprel, ndtr, ndtri
 
 from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.families.links import LINKS
 from coarse_pp.inference.coordinates import slices
-from coarse_pp.regression.groups.working_model import WorkingModel
+from coarse_pp.inference.profile import Profile
+from coarse_pp.regression.groups.joint_draws import draw_from_limits, with_effects
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import Draws, along_profile, blocks, normal_scores
+from coarse_pp.results.draws import Draws, normal_scores
 from coarse_pp.results.uncertainty import Uncertainty
 
 # Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
@@ -17,16 +21,16 @@ MOST_SKEW = 1.0
 
 
 def plausible_draws(
-    regression: Regression, uncertainty: Uncertainty, draws: Draws, estimates: Draws
+    regression: Regression, uncertainty: Uncertainty, estimates: Draws, fixed: Collection[str]
 ) -> Draws:
     """Bend normal draws towards the likelihood.
 
-    Each scale parameter is redrawn from its profile, at the rank of its normal draw. The
+    Each scale and correlation is redrawn from its profile, at the rank of its normal draw. The
     coefficients follow the profiles' paths, and scatter about them as widely as those scales imply,
-    with the skew of their own likelihood.
+    with the skew of their own likelihood. Any group effects are drawn when they are first read.
     """
     family, names, best = regression.family, regression.names, estimates.values[0]
-    values, free = draws.values.copy(), free_columns(regression, uncertainty)[0]
+    values = uncertainty.pooled.copy()
     if uncertainty.profiles and uncertainty.is_balanced and not regression.spreads:
         values += _skew(regression, uncertainty)
     _relax(regression, values, estimates)
@@ -38,40 +42,47 @@ def plausible_draws(
         powers = {}
     elif family.scale_at and not regression.predictors[family.scale_at].is_shared:
         _widen_like_the_profiles(regression, uncertainty, values, family.scale_at)
-    sds = [name for each in regression.spreads for name in each.sd_names]
-    profiles = {
-        name: each for name, each in uncertainty.profiles.items() if name in [*powers, *sds]
-    }
-    if not profiles and not sds:
+    variances = [*powers, *(name for each in regression.spreads for name in each.names)]
+    profiles = {name: each for name, each in uncertainty.profiles.items() if name in variances}
+    if not profiles and not regression.spreads:
         return Draws(values, [])
-    centres, scatter = np.tile(best[free], (len(values), 1)), values[:, free] - best[free]
-    growth = np.ones(len(values))
+    columns, predictors = free_columns(regression, uncertainty), regression.loadings
+    moved = sorted({each.at for each in regression.spreads} or {0})
+    free = np.concatenate([predictors[at].places[columns[at]] for at in moved])
+    scatter, growth, every_score = values[:, free] - best[free], np.ones(len(values)), []
     for name, profile in profiles.items():
-        scores = normal_scores(values[:, at := names.index(name)])
-        widening, *path = along_profile(profile, scores)
-        values[:, at] = np.exp(path[at])
+        own = values[:, at := names.index(name)]
+        # A parameter at its limit has no normal draws to rank.
+        scores = normal_scores(
+            own if np.ptp(own) else np.random.default_rng([1, at]).random(len(own))
+        )
+        widening, *path = _along_profile(
+            profile, scores, link := uncertainty.table.at[name, "link"]
+        )
+        own[:] = LINKS[link].natural(path[at], np)
         # The path replaces the part of the scatter that went with the normal draws.
-        scatter -= np.outer(scores, scores @ scatter / (scores @ scores))
-        centres += np.array(path)[free].T - best[free]
-        if not sds:
-            growth = np.exp(widening)
-        elif name in powers:
-            growth = (values[:, at] / best[at]) ** powers[name]
-    if not sds:
-        values[:, free] = centres + growth[:, None] * scatter
-        return Draws(values, [])
-    effects = draws.effects[0].copy()
-    if not values[:, -1].any():
-        # An sd of 0 that has no profile has its plausible values only in the drawn effects.
-        values[:, -1] = np.sqrt(np.mean(effects**2, axis=(1, 2)))
-    # Were the sd to grow as the scale does, so would every standard error. Beyond that, it widens
-    # only the coefficients of what varies between groups.
-    model, beyond = WorkingModel.of(regression, estimates, free), values[:, -1] / growth
-    values[:, free] = centres + growth[:, None] * model.widened(scatter, best[-1], beyond)
-    moves = values[:, free] - draws.values[:, free]
-    for some in blocks(*effects.shape[:2]):
-        effects[some, :, 0] += model.effect_moves(moves[some], beyond[some])
-    return Draws(values, [effects])
+        straight = np.outer(scores, scores @ scatter / (scores @ scores))
+        values[:, free] += np.array(path)[free].T - best[free] - straight
+        growth = np.exp(widening)
+        every_score.append(scores)
+    if profiles:
+        ranked = np.transpose(every_score)
+        scatter -= ranked @ np.linalg.lstsq(ranked, scatter)[0]
+    if regression.spreads:
+        draw_from_limits(regression, uncertainty, fixed, values)
+        return with_effects(regression, uncertainty, values, scatter, free)
+    values[:, free] += (growth[:, None] - 1) * scatter
+    return Draws(values, [])
+
+
+def _along_profile(profile: Profile, scores: Floats, link: str) -> Floats:
+    """Turn normal scores into draws of a scale or a correlation, as `Profile.draws` does."""
+    # Scores past a limit's would all be piled on it, as if that had a probability.
+    below = ndtr(profile.corrected[1]) * np.isneginf(profile.values[0])
+    above = ndtr(-profile.corrected[-2]) * (np.isposinf(profile.values[-1]) and link == "atanh")
+    if below or above:
+        scores = -ndtri(above + (1 - below - above) * ndtr(-scores))
+    return profile.draws(scores)
 
 
 def _relax(regression: Regression, values: Floats, estimates: Draws) -> None:

@@ -71,13 +71,13 @@ def read_formula_fit(
     """Return the fields of a regression's result."""
     uncertainty = shared["uncertainty"]
     expect(list(uncertainty.table.index) == regression.names, "the list of parameters")
-    draws, groupings = (
-        len(uncertainty.pooled),
-        [each.grouping for each in regression.spreads],
-    )
+    # A mode draws its effects when it needs them, so any that an older file holds are passed over.
+    spreads = [] if uncertainty.statistics is None else regression.spreads
     effects = [
-        arrays.take(each, draws, len(grouping.levels), len(grouping.design.names), kind="f")
-        for each, grouping in zip(saved.get("effects", []), groupings, strict=True)
+        arrays.take(
+            each, len(uncertainty.pooled), len(by.grouping.levels), len(by.sd_names), kind="f"
+        )
+        for each, by in zip(saved.get("effects", []) if spreads else [], spreads, strict=True)
     ]
     return shared | {"regression": regression, "_effects": effects}
 

@@ -9,7 +9,6 @@ from scipy.special import logsumexp, softmax
 
 import coarse_pp as cp
 from coarse_pp.inference import profile
-from coarse_pp.regression import formula_fit
 from coarse_pp.results import fit as any_fit
 from tests.laws import mle, simulate
 
@@ -125,8 +124,7 @@ def test_loo_of_censored_pairs_is_that_of_refitting():
 
 def test_a_subsample_scores_as_all_rows_do(monkeypatch):
     wanted = mle(PAIRS, pairs(20), "weibull", fixed=TRUTH, draws=25).loo().elpd
-    for module in (formula_fit, any_fit):
-        monkeypatch.setattr(module, "MOST_ROWS", 10)
+    monkeypatch.setattr(any_fit, "MOST_ROWS", 10)
     monkeypatch.setattr("coarse_pp.results.scores.SUBSAMPLE", 8)
     found = mle(PAIRS, pairs(20), "weibull", fixed=TRUTH, draws=25).loo()
     assert found.subsample_size <= 8

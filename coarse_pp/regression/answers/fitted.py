@@ -7,9 +7,9 @@ from coarse_pp.formula.dataset import Designs
 from coarse_pp.regression.answers.completion import eta_given
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.groups.effects import effects_given
+from coarse_pp.regression.groups.effects import Conditional
 from coarse_pp.regression.specification import ALL
-from coarse_pp.results.draws import Draws, generator, shares
+from coarse_pp.results.draws import Draws, generator
 
 
 def law_of(
@@ -34,13 +34,13 @@ def reference_draw(fit: FormulaFit) -> Draws:
     Estimated effects absorb part of each row's noise, and leave residuals that are too small.
     Drawn effects leave residuals with the law that the true effects would.
     """
-    if not fit.dataset.groups:
+    if not fit.regression.spreads:
         return fit.parameter_estimates
     if fit.diagnostics:
         return fit.parameter_draws.take(slice(-1, None))
-    values, (estimates,) = fit.parameter_estimates.values, fit.parameter_estimates.effects
-    chances = shares(generator(0).spawn(1)[0], estimates.shape[:2])
-    return Draws(values, [effects_given(fit.regression, values, chances)])
+    given = Conditional.at(fit.regression, fit.uncertainty.estimates)
+    normals = generator(0).spawn(1)[0].standard_normal((1, given.size))
+    return Draws(given.values[None], given.draws(normals))
 
 
 def window_ends(fit: FormulaFit, rows: Rows = ALL) -> tuple[Floats, Floats]:

@@ -1,104 +1,68 @@
-"""Information with several group effects integrated out, by a normal approximation.
+"""The information that coarsening took away, with any group effects integrated out.
 
-Each row acts as a normal observation of mu whose precision is its curvature. That makes a linear
-mixed model, for which the information has a closed form.
+The curvature of the marginal likelihood is found for the observed sets, and for tables whose true
+values are drawn inside those sets. The mean of the second is what exact data would carry.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
+import pandas as pd
+from scipy.special import ndtri, softmax
 
-from coarse_pp.data.types import Floats
-from coarse_pp.formula.dataset import Dataset
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.types import Floats, Indices
+from coarse_pp.inference.target import Surface
+from coarse_pp.regression.answers.law import Law
+from coarse_pp.regression.answers.layers import Choices
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.groups.effects import Conditional
+from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.groups.limits import point_at
+from coarse_pp.regression.groups.marginal import Marginal
+from coarse_pp.regression.likelihood import Likelihood, likelihood_of
+from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.start import Start
+from coarse_pp.results.draws import Draws, generator, shares
 
-# The spreads of several groupings need a dense matrix with a row for each effect.
-MAX_DENSE_EFFECTS = 2_000
-# The `values_per_effect` that the approximation needs for the coefficients, and for the spreads.
-LEAST_VALUES, LEAST_VALUES_FOR_SPREADS = 3.0, 5.0
-_STEP = 1e-4
-
-
-def values_per_effect(dataset: Dataset, observed: Floats, exact: Floats) -> float:
-    """Return how many exact values, for each effect, nine groups in ten are at least worth.
-
-    It is judged from the rows' curvatures in mu, as they were observed and if they were exact.
-    """
-    found = np.inf
-    for grouping in dataset.groups:
-        people, seen, ideal = (
-            np.bincount(grouping.index, dataset.weights * each) for each in (1, observed, exact)
-        )
-        values = np.nan_to_num(people * seen / ideal) / len(grouping.design.names)
-        found = min(found, float(np.quantile(values, 0.1)))
-    return found
+# About so many true values are drawn in all, and at most so many for a row's people in one table.
+DRAWN_VALUES, MOST_COPIES = 20_000, 100
+# A large table is thinned to so many rows, but keeps so many groups, or rows in a crossed group.
+ENOUGH_ROWS, ENOUGH_GROUPS, ENOUGH_IN_A_GROUP = 50_000, 200, 50
+# The integration error in the log-likelihood, for each row. It changes no loss by 0.01.
+ERROR = 2e-5
+# Curvature below this, in internal units, is none. A row with this share along it has no variance.
+FLAT, ALONG_FLAT = 1e-4, 0.3
 
 
-@dataclass(frozen=True)
-class Effects:
-    """The design of all effects, a root of each grouping's covariance, and its derivatives.
+@np.errstate(all="ignore")
+def lost_under_groups(fit: FormulaFit) -> pd.Series:
+    """Return 1 - (variance with exact data) / (variance with these data) for each free row."""
+    regression, known = fit.regression, fit.uncertainty
+    spreads = {name for each in regression.spreads for name in each.names} - {*fit.fixed}
+    held = known.table["estimate"].drop([*known.free, *spreads]).to_dict()
+    hierarchy = Hierarchy.of(Start.of(regression, held), held)
+    point, rows = point_at(hierarchy, known.estimates), _thinned(regression)
 
-    `slopes` has, for each free sd or correlation off its boundary, a matrix for each grouping.
-    """
+    def curvature(likelihood: Likelihood, rows: Indices, tables: int) -> Floats:
+        marginal = Marginal(_on_rows(hierarchy, likelihood, rows, tables))
+        return -marginal.refined(point, ERROR * len(rows)).hessian(point) / tables
 
-    design: sparse.csr_array
-    levels: list[int]
-    roots: list[Floats]
-    slopes: dict[str, list[Floats]]
-
-    @classmethod
-    def of(cls, fit: FormulaFit) -> "Effects":
-        """Describe a fit's effects at its estimates."""
-        regression, values = fit.regression, fit.parameter_estimates.values
-        parts = [spread.design(spread.grouping.design.matrix) for spread in regression.spreads]
-        slopes = {}
-        for spread in regression.spreads:
-            for name in (name for name in spread.names if name in fit.uncertainty.free):
-                chosen = np.array(regression.names) == name
-                value = values[0, chosen][0]
-                step = _STEP * (value if name in spread.sd_names else 1 - abs(value))
-                # A covariance is quadratic in each parameter, so the difference is exact.
-                moved = regression.group_roots(values + step * np.outer([1, -1], chosen))
-                changes = [up @ up.T - down @ down.T for up, down in moved]
-                if any(change.any() for change in changes):
-                    slopes[name] = [change / (2 * step) for change in changes]
-        levels = [len(grouping.levels) for grouping in fit.dataset.groups]
-        roots = [root[0] for root in regression.group_roots(values)]
-        return cls(sparse.hstack(parts, "csr"), levels, roots, slopes)
-
-    def absorbed(self, curvature: Floats, cross: Floats) -> Floats:
-        """Return the information that the effects take from the coefficients.
-
-        `cross` holds each row's mixed derivatives in mu and in each coefficient.
-        """
-        white = self.design @ self._for_all_levels(self.roots)
-        precision = white.T @ sparse.diags_array(curvature) @ white
-        precision += sparse.eye_array(white.shape[1])
-        shared = white.T @ cross
-        return shared.T @ splu(precision.tocsc(), "MMD_AT_PLUS_A").solve(shared)
-
-    def spread_variances(self, curvature: Floats) -> dict[str, float]:
-        """Return the variance of each standard deviation and correlation."""
-        is_single = len(self.levels) == 1
-        if not self.slopes or not (is_single or self.design.shape[1] <= MAX_DENSE_EFFECTS):
-            return {}
-        gram = self.design.T @ sparse.diags_array(curvature) @ self.design
-        # One grouping gives a small matrix for each level; several give one matrix for all.
-        grams = gram.tobsr(self.roots[0].shape).data if is_single else gram.toarray()[None]
-        spread, *slopes = (
-            each[0] if is_single else self._for_all_levels(each).toarray()
-            for each in ([root @ root.T for root in self.roots], *self.slopes.values())
-        )
-        seen = np.linalg.solve(np.eye(len(spread)) + grams @ spread, grams)
-        products = [seen @ slope for slope in slopes]
-        information = [[np.einsum("lij,lji", a, b) / 2 for a in products] for b in products]
-        return dict(zip(self.slopes, np.diag(covariance(np.array(information))), strict=True))
-
-    def _for_all_levels(self, matrices: list[Floats]) -> sparse.csr_array:
-        pairs = zip(self.levels, matrices, strict=True)
-        return sparse.block_diag([sparse.kron(sparse.eye_array(n), m) for n, m in pairs], "csr")
+    observed = np.nan_to_num(curvature(hierarchy.likelihood.take(rows), rows, 1))
+    exact = curvature(*_completed(regression, known.estimates, rows))
+    # A parameter at its limit is held there, as is one along which the likelihood has no peak.
+    sizes, axes = np.linalg.eigh(observed)
+    peaked, flat = axes[:, sizes > FLAT], axes[:, sizes <= FLAT]
+    slopes = Surface(hierarchy.likelihood, hierarchy.parameters, hierarchy.reported).slopes(point)
+    coarse, ideal = (
+        np.sum(slopes @ peaked @ covariance(peaked.T @ each @ peaked) * (slopes @ peaked), axis=1)
+        for each in (observed, exact)
+    )
+    is_flat = np.linalg.norm(slopes @ flat, axis=1) > ALONG_FLAT * np.linalg.norm(slopes, axis=1)
+    lost = np.where(is_flat, np.nan, 1 - ideal / coarse).clip(0, 1)
+    return pd.Series(lost, hierarchy.parameters.names, name="information_lost").reindex(known.free)
 
 
 def covariance(information: Floats) -> Floats:
@@ -108,3 +72,87 @@ def covariance(information: Floats) -> Floats:
     except np.linalg.LinAlgError:
         return np.full(information.shape, np.nan)
     return root.T @ root
+
+
+def _thinned(regression: Regression) -> Indices:
+    """Return the rows of evenly spaced groups, of the grouping that can spare the most."""
+    groupings, size = regression.dataset.groups, len(regression.dataset.weights)
+
+    def stride(index: Indices) -> int:
+        strides = [size // ENOUGH_ROWS, (index.max() + 1) // ENOUGH_GROUPS]
+        for other in groupings:
+            owners = np.zeros(len(other.levels), np.intp)
+            owners[other.index] = index
+            if np.any(owners[other.index] != index):  # Its groups are not nested, and lose rows.
+                strides.append(size // len(other.levels) // ENOUGH_IN_A_GROUP)
+        return max(min(strides), 1)
+
+    index = max((each.index for each in groupings), key=stride)
+    return np.flatnonzero(index % stride(index) == 0)
+
+
+def _completed(
+    regression: Regression, estimates: Floats, rows: Indices
+) -> tuple[Likelihood, Indices, int]:
+    """Draw the effects given the sets, and then each person's value inside those.
+
+    Returns the likelihood of several tables end to end, each value's row, and the number of tables.
+    """
+    fitted, rng = regression.dataset, generator(0)
+    most = np.clip(5 * DRAWN_VALUES // len(rows), 1, MOST_COPIES)
+    copies = np.ceil(fitted.weights).clip(1, most)
+    is_labels = isinstance(fitted.observed, LabelSets)
+    copies[fitted.observed.sizes == 1 if is_labels else fitted.observed.is_exact] = 1
+    people = rows.repeat(copies[rows].astype(int))
+    tables = -(-DRAWN_VALUES // (len(people) * regression.family.leads))
+
+    def stratified(columns: int) -> Floats:
+        strata = rng.permuted(np.tile(np.arange(tables)[:, None], columns), axis=0)
+        return (strata + shares(rng, strata.shape)) / tables
+
+    given = Conditional.at(regression, estimates)
+    draws = Draws(np.tile(estimates, (tables, 1)), given.draws(ndtri(stratified(given.size))))
+    eta = [each.ravel() for each in np.broadcast_arrays(*regression.eta(draws, people))]
+    # Copies that stand for several people each are spread evenly, as so many people would be.
+    ranks, chances = (
+        np.arange(len(people)) - np.searchsorted(people, people),
+        stratified(len(people)),
+    )
+    chances = np.where(fitted.weights[people] > most, (ranks + chances) / most, chances)
+    rows = np.tile(people, tables)
+    sets = (_exact_labels if is_labels else _exact_values)(regression, eta, rows, chances.ravel())
+    return likelihood_of(regression.family, *sets, (fitted.weights / copies)[rows]), rows, tables
+
+
+def _exact_values(regression: Regression, eta: list, rows: Indices, chances: Floats) -> tuple:
+    """Return the value at each chance inside its row's set, and any window."""
+    law = Law(regression.family, regression.family.natural(eta))  # type: ignore[arg-type]
+    choices = Choices.of(regression, law, rows)
+    at = choices.drawn(np.arange(len(rows)), generator(1))
+    values = law.within(choices.lower[at], choices.upper[at], chances)
+    is_whole = regression.dataset.window is None
+    window = None if is_whole else Intervals(choices.start[at], choices.end[at])
+    return Intervals(np.minimum(values, law.last_failure), values), window
+
+
+def _exact_labels(regression: Regression, eta: list, rows: Indices, chances: Floats) -> tuple:
+    mask, logits = regression.dataset.observed.mask()[rows], regression.family.logits(eta)  # type: ignore[attr-defined]
+    below = softmax(np.where(mask, logits, -np.inf), axis=1).cumsum(axis=1)
+    labels = np.sum(below < below[:, -1:] * chances[:, None], axis=1)
+    return LabelSets.from_mask(labels[:, None] == np.arange(mask.shape[1])), None
+
+
+def _on_rows(hierarchy: Hierarchy, likelihood: Likelihood, rows: Indices, tables: int) -> Hierarchy:
+    """Return the same coordinates for these rows, in tables that each have their own groups."""
+    table, fixed = np.arange(tables).repeat(len(rows) // tables), []
+    for basis in map(copy, hierarchy.likelihood.bases):
+        if not basis.predictor.is_shared:
+            basis.base, basis.columns = basis.base[rows], basis.columns[rows]
+        fixed.append(basis)
+    for basis in (bases := list(map(copy, hierarchy.bases))):
+        grouping = basis.spread.grouping
+        kept, index = np.unique(table * basis.shape[0] + grouping.index[rows], return_inverse=True)
+        basis.spread = replace(basis.spread, grouping=replace(grouping, index=index))
+        basis.shape, basis.columns = (len(kept), basis.shape[1]), basis.columns[rows]
+    start = replace(hierarchy.start, likelihood=replace(likelihood, bases=fixed))
+    return replace(hierarchy, start=start, bases=bases)

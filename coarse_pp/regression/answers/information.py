@@ -14,17 +14,10 @@ from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.types import Floats
 from coarse_pp.families.family import Bounds
 from coarse_pp.regression.answers.delays import missing_information
-from coarse_pp.regression.answers.group_information import (
-    LEAST_VALUES,
-    LEAST_VALUES_FOR_SPREADS,
-    Effects,
-    covariance,
-    values_per_effect,
-)
+from coarse_pp.regression.answers.group_information import covariance, lost_under_groups
 from coarse_pp.regression.answers.joint_information import jointly_lost
 from coarse_pp.regression.answers.law import COUNT_PIECES, Law
 from coarse_pp.regression.answers.layers import Choices
-from coarse_pp.regression.answers.marginal_information import marginal_variances
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.plausible import free_columns
 from coarse_pp.results.draws import blocks, generator, shares
@@ -47,9 +40,10 @@ def information_lost(fit: FormulaFit) -> pd.Series:
         return jointly_lost(fit, None if is_exact else _missing)
     if is_exact or lost.empty:
         return lost.fillna(0.0)
-    has_one_effect = sum(len(each.sd_names) for each in fit.regression.spreads) == 1
+    if fit.regression.spreads:
+        return lost_under_groups(fit)
     with np.errstate(all="ignore"):
-        coarse, ideal = marginal_variances(fit) if has_one_effect else _variances_by_row(fit)
+        coarse, ideal = _variances_by_row(fit)
     return (1 - ideal / coarse).clip(0, 1).reindex(lost.index).rename(lost.name)
 
 
@@ -59,10 +53,7 @@ def _variances_by_row(fit: FormulaFit) -> list[pd.Series]:
     eta = [each[0] for each in np.broadcast_arrays(*fit.regression.eta(fit.parameter_estimates))]
     observed = -np.array([*likelihood.family.bends(likelihood.sets, eta, range(len(eta)))])
     exact = observed + _missing(fit, Law(fit.family, fit.family.natural(eta)))
-    values = values_per_effect(fit.dataset, observed[0, 0], exact[0, 0])
-    if values < LEAST_VALUES:
-        return [pd.Series(dtype=float)] * 2
-    return _variances(fit, [observed, exact], values >= LEAST_VALUES_FOR_SPREADS)
+    return _variances(fit, [observed, exact])
 
 
 def _missing(fit: FormulaFit, law: Law) -> Floats:
@@ -124,7 +115,7 @@ def _integration_rule(law: Law, lower: Floats, upper: Floats) -> tuple[Floats, F
     return pieces[1:], np.exp(pieces[0] - pieces[0].max(axis=0))
 
 
-def _variances(fit: FormulaFit, informations: list[Floats], with_spreads: bool) -> list[pd.Series]:
+def _variances(fit: FormulaFit, informations: list[Floats]) -> list[pd.Series]:
     """Turn each array of the rows' information into the variance of each parameter."""
     weights, estimates = fit.dataset.weights, fit.uncertainty.table["estimate"]
     names, columns, roots = [], {}, []
@@ -137,21 +128,15 @@ def _variances(fit: FormulaFit, informations: list[Floats], with_spreads: bool) 
             columns[at], triangle = np.linalg.qr(matrix)
             names += chosen
             roots.append(_inverse_or_nan(triangle, np.linalg.norm(matrix, axis=0)))
-    effects = Effects.of(fit) if fit.dataset.groups else None
-    found = []
+    if not names:
+        return [pd.Series(dtype=float)] * len(informations)
+    root, found = block_diag(*roots), []
     for information in informations:
         information *= weights
-        variances = effects.spread_variances(information[0, 0]) if effects and with_spreads else {}
-        if names:
-            total = np.block(
-                [[columns[i].T * information[i, j] @ columns[j] for j in columns] for i in columns]
-            )
-            if effects:
-                cross = np.hstack([information[0, j, :, None] * columns[j] for j in columns])
-                total -= effects.absorbed(information[0, 0], cross)
-            root = block_diag(*roots)
-            variances |= zip(names, np.sum(root @ covariance(total) * root, axis=1), strict=True)
-        found.append(pd.Series(variances, dtype=float))
+        total = np.block(
+            [[columns[i].T * information[i, j] @ columns[j] for j in columns] for i in columns]
+        )
+        found.append(pd.Series(np.sum(root @ covariance(total) * root, axis=1), names))
     return found
 
 

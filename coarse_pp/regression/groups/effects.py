@@ -1,86 +1,179 @@
-"""The effects of a fit that integrated them out: their estimates, draws and leave-out scores."""
+"""The distribution of the group effects, given the data and one value of the parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.inference.newton import Mode
-from coarse_pp.regression.groups.hierarchy import Hierarchy
-from coarse_pp.regression.groups.quadrature import Groups
+from coarse_pp.errors import ConvergenceError
+from coarse_pp.regression.groups.laplace import Expansion, Integrand
+from coarse_pp.regression.groups.layout import Layout
+from coarse_pp.regression.groups.lines import Lines
+from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import along_profile, blocks, normal_scores, shares
-from coarse_pp.results.uncertainty import Uncertainty
+from coarse_pp.results.draws import Draws
 
-# The normal scores of the sds at which the effects' law is found. A draw takes the nearest.
-SD_SCORES = np.linspace(-3, 3, 9)
-# Rows times draws that are integrated together.
-CELLS = 20_000
-
-
-def effect_estimates(regression: Regression, values: Floats) -> Floats:
-    """Return each effect's mean given its group's data and one draw of the parameters."""
-    means, _ = Groups.under(regression, values).integrate()[1]
-    return values[0, -1] * means[None, :, None] + 0.0  # An sd of 0 would leave some at -0.
+# A group counts as normal if, two standard deviations out, its log density is this near to that of
+# a normal. Its mean is then within a fiftieth of a standard deviation of its mode.
+NEARLY_NORMAL = 0.05
+# Up to so many rows, means are integrated in every group all the same.
+FEW_ROWS = 20_000
 
 
-def effects_given(regression: Regression, values: Floats, chances: Floats) -> Floats:
-    """Turn uniform numbers, shaped (draws, groups), into effects given one draw's parameters."""
-    return values[0, -1] * Groups.under(regression, values).quantiles(chances)[..., None]
+class _Block(NamedTuple):
+    """What a `Layout` needs to know of a spread."""
+
+    spread: Spread
+    shape: tuple[int, int]
 
 
-def plausible_sds(uncertainty: Uncertainty) -> Floats:
-    """Return an sd for each draw: its own, or that of the same rank under the sd's profile."""
-    sds, profile = uncertainty.pooled[:, -1], uncertainty.profiles.get(uncertainty.table.index[-1])
-    return sds if profile is None else np.exp(along_profile(profile, normal_scores(sds))[-1])
+class _Axis(NamedTuple):
+    """A principal axis of each of some groups, whose scores lie at these `places`."""
+
+    places: Indices
+    directions: Floats
+    widths: Floats
+    lines: Lines
 
 
-def effect_draws(hierarchy: Hierarchy, mode: Mode, points: Floats, sds: Floats) -> Floats:
-    """Draw the effects for each point and sd, from their law given the data.
+def effect_estimates(regression: Regression, values: Floats) -> list[Floats]:
+    """Return the effects' means at one value of the parameters, as one draw."""
+    return Conditional.at(regression, values).means()
 
-    That law is found exactly at a few sds, with the other parameters where they then tend to be.
-    Its mean and its log spread follow each point's distance from there to first order.
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """Laplace's normal distribution of the effects' scores, corrected for the skew of each group.
+
+    The correction follows the exact likelihood along each principal axis of a group's effects. So
+    it is exact for normal rows, and for one effect of one grouping.
     """
-    rng, scores = np.random.default_rng([0, 1]), normal_scores(sds)
-    size, found = hierarchy.likelihood.size, np.zeros((len(points), hierarchy.bases[0].shape[0]))
-    moves = (points - mode.point)[:, :size]
-    trend = np.linalg.lstsq(scores[:, None], moves)[0][0]
-    if hierarchy.start.regression.limited:
-        # Such a shape can be so vague that its normal draws reach values that the data rule out.
-        trend[hierarchy.likelihood.parts[hierarchy.start.regression.limited_at]] = 0
-    nearest = np.abs(scores[:, None] - SD_SCORES * (np.ptp(sds) > 0)).argmin(axis=1)
-    for chosen in (nearest == each for each in np.unique(nearest)):
-        shift, sd = trend * scores[chosen].mean(), float(np.sqrt(np.mean(sds[chosen] ** 2)))
-        centre = mode.point[:size] + shift
-        groups = Groups.at(hierarchy, centre, sd)
-        mean, spread = groups.integrate()[1]
-        # The slope of a mean given the data is its covariance with the scores.
-        gaps, weights = groups.rule[0] - mean, groups.rule[1]
-        moments = weights * np.array([gaps, ((gaps / spread) ** 2 - 1) / 2])
-        slopes = np.einsum("mng,ngc->mcg", moments, groups.scores()[..., :size])
-        drift, widening = (moves[chosen] - shift) @ slopes
-        noise = groups.quantiles(shares(rng, drift.shape)) - mean
-        found[chosen] = sd * (mean + drift + noise * np.exp(widening.clip(-1, 1)))
-    return found[..., None]
+
+    regression: Regression
+    values: Floats
+    roots: list[Floats]
+    expansion: Expansion
+
+    @classmethod
+    def at(
+        cls, regression: Regression, values: Floats, near: "Conditional | None" = None
+    ) -> "Conditional":
+        """Expand about the scores' mode, which is quicker from a `near` value of the parameters."""
+        columns = [each.grouping.design.matrix for each in regression.spreads]
+        layout = near.expansion.layout if near else _layout(regression)
+        roots = [each[0] for each in regression.group_roots(values[None])]
+        no_effects = Draws(values[None], [np.zeros((1, *each)) for each in layout.shapes])
+        predictors = [each[0] for each in regression.every_eta(no_effects)]
+        loadings = list(map(np.matmul, columns, roots))
+        integrand = Integrand(regression.likelihood, layout, predictors, loadings)
+        if not (expansion := integrand.expansion(near.expansion if near else None)):
+            raise ConvergenceError("The search for the group effects did not converge.")
+        return cls(regression, values, roots, expansion)
+
+    @property
+    def size(self) -> int:
+        """The number of effects in all."""
+        return self.expansion.layout.size
+
+    @property
+    def loglik(self) -> float:
+        """Laplace's approximation to the log-likelihood."""
+        return self.expansion.height - self.expansion.factor.log_det / 2
+
+    def means(self) -> list[Floats]:
+        """Return each spread's mean effects, as one draw."""
+        scores, is_small = self.expansion.scores.copy(), len(self.expansion.rows[0]) <= FEW_ROWS
+        for places, directions, _, lines in self._skewed(1e-7 if is_small else NEARLY_NORMAL):
+            scores[places] += directions * (lines.means() - lines.start)[:, None]
+        return self._effects(scores[None])
+
+    def draws(self, normals: Floats, moves: Floats | None = None) -> list[Floats]:
+        """Turn standard normal numbers, shaped (draws, `size`), into each spread's effects.
+
+        They follow to first order any `moves` of each draw's working parameters from `values`.
+        """
+        factor = self.expansion.factor
+        scores = self.expansion.scores + factor.scatter(normals)
+        if self._axes:
+            # The precision times a draw's gap says how far each group is from where all the others
+            # would put it.
+            own, pulls = normals * np.sqrt(factor.pivots), np.empty(normals.shape)
+            pulls[:, factor.places] = own + own @ factor.lower.T
+        for places, directions, widths, lines in self._axes:
+            white = np.einsum("dge,ge->dg", pulls[:, places], directions) * widths
+            skews = lines.quantiles(white) - lines.start - widths * white
+            scores[:, places] += directions * skews[..., None]
+        if moves is not None and (moving := moves.any(axis=0)).any():
+            every = range(len(self.regression.loadings))
+            totals = self._totals(self._bent(self._changes(np.eye(len(moving))[:, moving], every)))
+            scores += moves[:, moving] @ factor.solve(totals).T
+        return self._effects(scores)
+
+    def information(self, directions: Floats) -> Floats:
+        """Return that on the columns of `directions`, which move only predictors with effects."""
+        changes = self._changes(directions, self.expansion.layout.predictors)
+        totals = self._totals(bent := self._bent(changes))
+        whole = -sum(change.T @ own for change, own in zip(changes.values(), bent, strict=True))
+        return whole - totals.T @ self.expansion.factor.solve(totals)
+
+    def _changes(self, directions: Floats, predictors: Any) -> dict[int, Floats]:
+        """Return how far each direction moves the rows of some predictors."""
+        loadings = self.regression.loadings
+        return {at: loadings[at].matrix @ directions[loadings[at].places] for at in predictors}
+
+    def _bent(self, changes: dict[int, Floats]) -> list[Any]:
+        """Return what those changes add to the rows' slopes in each predictor that has effects."""
+        bends = np.nan_to_num(self.expansion.bends)  # A shape at its limit has none.
+        return [sum(own[at, :, None] * each for at, each in changes.items()) for own in bends]
+
+    def _totals(self, slopes: list[Floats]) -> Floats:
+        expansion = self.expansion
+        parts = zip(
+            self.regression.spreads, expansion.loadings, expansion.layout.slots, strict=True
+        )
+        return np.vstack([spread.design(own).T @ slopes[slot] for spread, own, slot in parts])
+
+    def _effects(self, scores: Floats) -> list[Floats]:
+        layout = self.expansion.layout
+        return [
+            # Under an sd of 0, some would be -0.
+            (scores[:, part].reshape(-1, shape[1]) @ root.T).reshape(-1, *shape) + 0.0
+            for part, shape, root in zip(layout.parts, layout.shapes, self.roots, strict=True)
+        ]
+
+    @cached_property
+    def _axes(self) -> list[_Axis]:
+        return list(self._skewed(NEARLY_NORMAL))
+
+    def _skewed(self, tolerance: float) -> Iterator[_Axis]:
+        """Yield the axes along which the groups are further than this from normal."""
+        expansion, layout = self.expansion, self.expansion.layout
+        pairs = zip(layout.pairs, layout.blocks(expansion.precision), strict=True)
+        for spread, places, loadings, precisions in zip(
+            self.regression.spreads,
+            layout.split(np.arange(layout.size)),
+            expansion.loadings,
+            [blocks for pair, blocks in pairs if pair.first == pair.second],
+            strict=True,
+        ):
+            (sizes, axes), index = np.linalg.eigh(precisions), spread.grouping.index
+            for widths, directions in zip(sizes.T**-0.5, np.moveaxis(axes, -1, 0), strict=True):
+                modes = np.sum(directions * expansion.scores[places], axis=1)
+                along, eta = np.einsum("re,re->r", loadings, directions[index]), list(expansion.eta)
+                eta[spread.at] = eta[spread.at] - along * modes[index]
+                lines = Lines(self.regression.likelihood, eta, index, along, modes, spread.at)
+                peaks = np.bincount(index, expansion.rows[0], len(modes)) - modes**2 / 2
+                drops = peaks - [lines.heights(modes + side * widths) for side in (-2, 2)]
+                if (chosen := np.abs(drops - 2).max(axis=0) > tolerance).any():
+                    own = places[chosen], directions[chosen], widths[chosen]
+                    yield _Axis(*own, lines.take(chosen))
 
 
-def sds_near_zero(hierarchy: Hierarchy, point: Floats, draws: int) -> Floats:
-    """Return half-normal draws of an sd that is estimated at 0 and has no profile.
-
-    Their scale is half the sd at which, with all else held, the log-likelihood has fallen by 2.
-    """
-    sd = hierarchy.start.guess.unit / hierarchy.bases[0].sizes[0]
-    sds = sd * np.append(0, np.geomspace(0.1 / np.sqrt(hierarchy.likelihood.weights.sum()), 10, 24))
-    heights = np.array([Groups.at(hierarchy, point, each).integrate()[0].sum() for each in sds])
-    reach = np.interp(2, np.fmax.accumulate(heights[0] - heights), sds)
-    return reach / 2 * ndtri(0.5 + (np.arange(draws) + 0.5) / draws / 2)
-
-
-def left_out(regression: Regression, values: Floats, rows: Indices) -> Floats:
-    """Return one person's log-mass given the rest of the group, shaped (draws, rows)."""
-    index = regression.dataset.groups[0].index
-    members = np.flatnonzero(np.isin(index, index[rows]))
-    found, places = np.empty((len(values), len(rows))), np.searchsorted(members, rows)
-    for some in blocks(len(values), len(members), CELLS):
-        scores = Groups.under(regression, values[some], members).left_out()
-        found[some] = scores.reshape(-1, len(members))[:, places]
-    return found
+def _layout(regression: Regression) -> Layout:
+    blocks: Any = [
+        _Block(each, (len(each.grouping.levels), len(each.sd_names))) for each in regression.spreads
+    ]
+    return Layout(blocks)

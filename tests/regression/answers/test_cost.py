@@ -4,11 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 import coarse_pp as cp
 from coarse_pp.regression.answers import information
-from coarse_pp.regression.answers.group_information import Effects
 from tests.laws import COUNTS, LAWS, mle, simulate
 
 FORMULA = "interval(lower, upper) ~ x"
@@ -105,17 +103,6 @@ def test_bounds_refuse_bad_options(options, message):
 
 def test_a_second_grouping_with_no_spread_changes_no_loss():
     table = simulate("normal", 240, 0, group_sd=0.5, group_size=6).assign(h=np.arange(240) % 7)
-    effects = Effects.of(mle(FORMULA + " + (1 | g)", table))
-    crossed = Effects(
-        sparse.hstack([effects.design, sparse.csr_array(np.eye(7)[table.h])], "csr"),
-        [*effects.levels, 7],
-        [*effects.roots, np.zeros((1, 1))],
-        {name: [*each, np.zeros((1, 1))] for name, each in effects.slopes.items()},
-    )
-    sd, curvature = abs(effects.roots[0].item()), np.full(240, 4.0)
-    # The textbook variance of an sd, from 40 group means that each have a noise of 1 / 24.
-    wanted = {"sd(g)": (sd**2 + 1 / 24) ** 2 / (2 * 40 * sd**2)}
-    assert effects.spread_variances(curvature) == pytest.approx(wanted)
-    assert crossed.spread_variances(curvature) == pytest.approx(wanted)
-    cross = curvature[:, None]
-    assert_allclose(crossed.absorbed(curvature, cross), effects.absorbed(curvature, cross))
+    wanted = mle(FORMULA + " + (1 | g)", table).information_lost()
+    found = mle(FORMULA + " + (1 | g) + (1 | h)", table, fixed={"sd(h)": 0}).information_lost()
+    assert_allclose(found, wanted, atol=0.01)
