@@ -22,6 +22,7 @@ from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.posing import Call, Posed
 from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.smooths.solution import solve_smooth
 from coarse_pp.regression.solution import solve_pooled, with_family_problems
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.route import solve
@@ -74,6 +75,7 @@ def fit(
         ``surv(start, stop, event)`` is at risk on (start, stop]. In ``surv`` and ``interval``,
         ``cause=column`` gives competing causes, of which ``a|b`` is a masked one.
         ``(1 + x | clinic)`` adds group effects.
+        ``s(x)``, ``s(x, k=20)``, ``s(x, by=g)`` and ``s(day, period=365)`` are penalised smooths.
         ``labels(column)`` is a set of labels, typed as ``a|b`` or held as a list or a set.
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
@@ -196,7 +198,10 @@ def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
             "Group terms such as (1 | id) and a survey design are two ways to allow for rows that "
             "are alike. Use one of them."
         )
-    if regression.spreads:
+    _refuse_unpenalised_smooths(regression)
+    if regression.smooths:
+        solution = solve_smooth(regression, request)
+    elif regression.spreads:
         solution = solve(GroupedProblem(regression, request))
     elif isinstance(regression, StepRegression):
         regression = replace(regression, fixed=request.fixed)
@@ -208,6 +213,18 @@ def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
     solution = with_family_problems(regression, solution, request.fixed)
     shared = solution.announce(request, regression.dataset.notes, depth=2)
     return result(**shared, regression=regression, _effects=list(solution.effects))
+
+
+def _refuse_unpenalised_smooths(regression: Regression) -> None:
+    """Refuse ``s(...)`` wherever its smoothness cannot be estimated."""
+    dataset = regression.dataset
+    for grouping in dataset.groups:
+        grouping.design.recipe.refuse_smooths("inside a group term")
+    for design in [*dataset.designs, *(each.design for each in dataset.coarse)]:
+        if dataset.design:
+            design.recipe.refuse_smooths("with a survey design or cluster=")
+        if dataset.coarse:
+            design.recipe.refuse_smooths("beside coarse predictors")
 
 
 def _restored(regression: Regression, fixed: Any) -> Any:

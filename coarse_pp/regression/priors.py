@@ -7,11 +7,12 @@ import numpy as np
 from coarse_pp.data.types import Floats
 from coarse_pp.inference.priors import Priors
 from coarse_pp.regression.basis import Basis, prior_parameters
-from coarse_pp.regression.groups.hierarchy import GroupBasis
+from coarse_pp.regression.groups.hierarchy import CurveBasis, GroupBasis
 from coarse_pp.regression.start import Start
 
 # In standard deviations of the outcome.
 INTERCEPT_SPREAD, SLOPE_SPREAD = 10.0, 2.5
+CURVE_SPREAD = 2.5
 # On the scale of a log or a logit.
 LINKED_SLOPE_SPREAD = 1.0
 # On the scale of atanh, where this is close to a uniform correlation.
@@ -82,6 +83,8 @@ def _between_groups(basis: GroupBasis, spread: float, method: str) -> Priors:
     for a mode the prior is multiplied by the square root of the sd.
     """
     shape, is_sd = 1.5 if method == "map" else 1, np.array(basis.spread.links) == "log"
+    # A curve with several turns has an sd far above its own size, since each turn is penalised.
+    spread *= CURVE_SPREAD if isinstance(basis, CurveBasis) else 1
     centres = np.append(np.log(shape * spread / basis.sizes), np.zeros(len(basis.spread.pairs)))
     spreads, kinds = (
         np.where(is_sd, shape**-0.5, CORRELATION_SPREAD),

@@ -20,6 +20,7 @@ from coarse_pp.regression.maximum import Summit, maximum_likelihood
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.ridge import tilted_for_ridge
 from coarse_pp.regression.sandwich import design_based, doubts
+from coarse_pp.regression.smooths.adequacy import basis_problems
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
 from coarse_pp.results.draws import Draws
@@ -52,7 +53,7 @@ def with_family_problems(regression: Regression, solution: Solution, fixed: dict
     own = regression.family.problems(dataset.observed, dataset.weights, fitted)
     own += proportionality_problems(regression, estimates, fixed)
     own += [] if regression.whole else heaping_problems(dataset)
-    own += delay_problems(dataset)
+    own += delay_problems(dataset) + basis_problems(regression, estimates)
     return solution._replace(problems=[*solution.problems, *own])
 
 

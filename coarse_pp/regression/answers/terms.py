@@ -18,6 +18,7 @@ LEAST_DESIGN_EFFECT = 1e-8
 def term_tests(fit: FormulaFit) -> pd.DataFrame:
     """Test each term with the interactions that contain it left out, which is a type II test."""
     is_likelihood = fit._has_rows and fit.method == "mle" and not fit.dataset.design
+    is_likelihood &= not fit.regression.smooths
     loss: Callable = cache(partial(_likelihood_ratio if is_likelihood else _wald, fit))
     free, rows = set(fit.uncertainty.free), {}
     designs = zip(
@@ -28,7 +29,12 @@ def term_tests(fit: FormulaFit) -> pd.DataFrame:
             continue
         factors = {prefix + term_label(term): set(term) for term in design.recipe.terms if term}
         names = {term: free.intersection(fit.regression.terms.get(term, [])) for term in factors}
-        for term in filter(names.get, factors):
+        smooths = {prefix + each.label for each in design.recipe.smooths}
+        for term in factors:
+            if term in smooths:
+                rows[term] = _smooth_test(fit, fit.regression.terms[term])
+            if term in smooths or not names[term]:
+                continue
             wider = frozenset().union(
                 *(names[other] for other in factors if factors[other] > factors[term])
             )
@@ -36,6 +42,15 @@ def term_tests(fit: FormulaFit) -> pd.DataFrame:
             rows[term] = statistic, df, p_value(statistic, df, fit.uncertainty.df)
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})
+
+
+def _smooth_test(fit: FormulaFit, names: list[str]) -> tuple[float, int, float]:
+    """Test that every curve with these coefficients is flat."""
+    curves = [each for each in fit._flexibilities if each.curve.penalised[0] in names]
+    statistics, ranks = zip(
+        *(each.test(fit.regression, fit.uncertainty) for each in curves), strict=True
+    )
+    return sum(statistics), sum(ranks), p_value(sum(statistics), sum(ranks), np.inf)
 
 
 def _likelihood_ratio(fit: FormulaFit, names: frozenset[str]) -> float:

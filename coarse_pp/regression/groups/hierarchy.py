@@ -13,6 +13,7 @@ from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.likelihood import Likelihood
+from coarse_pp.regression.smooths.curves import Curve
 from coarse_pp.regression.start import Start
 
 
@@ -73,6 +74,29 @@ class GroupBasis(CovarianceCoordinates):
         return np.concatenate([sds, correlations[..., self._rows, self._columns]], axis=-1)
 
 
+class CurveBasis(GroupBasis):
+    """The coordinate of a smooth's one sd, which all of its effects share."""
+
+    def __init__(self, curve: Curve, fixed: Mapping[str, float], start: Start) -> None:
+        self.spread, self.columns = curve, curve.grouping.design.matrix
+        self.shape, self._moved = (1, self.columns.shape[1]), []
+        self.means, self.sizes = np.zeros(self.shape[1]), np.ones(1)
+        first = fixed.get(curve.names[0], start.likelihood.bases[curve.at].unit)
+        CovarianceCoordinates.__init__(self, curve.names, [first], 1, fixed)
+
+    def root(self, point: Floats) -> Floats:
+        """Return the covariance's Cholesky factor."""
+        return super().root(point) * np.eye(self.shape[1])
+
+    def pull_back(self, point: Floats, slopes: Floats) -> Floats:
+        """Turn slopes in the entries of `root` into slopes in the coordinate."""
+        return super().pull_back(point, np.trace(slopes).reshape(1, 1))
+
+    def reported(self, points: Floats) -> Floats:
+        """Return the sd."""
+        return self.parameters.natural(self.parameters.working(points))
+
+
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
     """A likelihood given the effects, and their covariances. Its coordinates come first."""
@@ -84,10 +108,14 @@ class Hierarchy:
     def of(
         cls, start: Start, fixed: Mapping[str, float], chosen: Collection[str] = ()
     ) -> "Hierarchy":
-        """Place the coordinates. `chosen` names the parameters that have the user's priors."""
-        return cls(
-            start, [GroupBasis(each, fixed, chosen, start) for each in start.regression.spreads]
-        )
+        """Place the coordinates. `chosen` names the parameters that have the user's priors.
+
+        A smooth's coefficients are effects if they are `fixed`, at 0, and otherwise plain ones.
+        """
+        regression = start.regression
+        groups = [GroupBasis(each, fixed, chosen, start) for each in regression.spreads]
+        curves = [each for each in regression.smooths if each.penalised[0] in fixed]
+        return cls(start, groups + [CurveBasis(each, fixed, start) for each in curves])
 
     @property
     def likelihood(self) -> Likelihood:

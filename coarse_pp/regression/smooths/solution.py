@@ -1,0 +1,115 @@
+"""A regression with smooth terms, whose penalised coefficients are fitted as effects."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coarse_pp.data.types import Floats
+from coarse_pp.errors import DataError
+from coarse_pp.formula import limits
+from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.normal_points import normal_points
+from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.profile import Profile
+from coarse_pp.regression.groups.marginal import Marginal
+from coarse_pp.regression.groups.solution import GroupedProblem
+from coarse_pp.regression.specification import Regression
+from coarse_pp.results.route import Maximum, solve
+from coarse_pp.results.solution import Request, Solution
+from coarse_pp.results.uncertainty import Uncertainty
+
+# In internal units, for the slopes of the coefficients in the other parameters.
+STEP = 1e-4
+
+
+def solve_smooth(regression: Regression, request: Request) -> Solution:
+    """Solve a regression that has smooth terms, and perhaps group terms."""
+    curves = regression.smooths
+    limits.refuse_over(len(curves), limits.SMOOTHS, "smooth curves")
+    for curve in curves:
+        if not {*request.fixed, *request.chosen}.isdisjoint(curve.penalised):
+            raise DataError(
+                f"The coefficients of {curve.label} cannot be fixed or have priors of their own. "
+                f"Set how much it bends through {curve.names[0]!r}."
+            )
+    return solve(SmoothProblem(regression, request))
+
+
+class SmoothProblem(GroupedProblem):
+    """The search sees those coefficients as held at 0, and the solution then fills them in."""
+
+    def __init__(self, regression: Regression, request: Request) -> None:
+        self.penalised = [name for curve in regression.smooths for name in curve.penalised]
+        held = request.fixed | dict.fromkeys(self.penalised, 0.0)
+        super().__init__(regression, request._replace(fixed=held))
+
+    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+        """Turn the curves' effects into rows like any others."""
+        solution, groups = super().solution(found, maximum, priors), len(self.regression.spreads)
+        known = solution.uncertainty
+        if found.mode:
+            marginal = (maximum.surface if maximum and not priors else self.surface).target
+            assert isinstance(marginal, Marginal)
+            known = self._around_mode(known, marginal, found)
+        else:
+            draws = np.hstack([each[:, 0] for each in solution.effects[groups:]])
+            known = self._filled(known, draws.mean(axis=0), draws.std(axis=0, ddof=1), draws)
+        return solution._replace(uncertainty=known, effects=solution.effects[:groups])
+
+    def _filled(
+        self, known: Uncertainty, estimates: Floats, errors: Floats, draws: Floats
+    ) -> Uncertainty:
+        table, values, names = known.table.copy(), known.values.copy(), self.penalised
+        table.loc[names, "estimate"], table.loc[names, "std_error"] = estimates, errors
+        table.loc[names, "free"] = errors > 0
+        table.loc[np.compress(errors > 0, names), ["least", "greatest"]] = -np.inf, np.inf
+        values[..., table.index.get_indexer(names)] = draws.reshape(*values.shape[:2], -1)
+        return replace(known, table=table, values=values)
+
+    def _around_mode(self, known: Uncertainty, marginal: Marginal, found: Estimate) -> Uncertainty:
+        """Add what they vary by given the other parameters, and what they move with those.
+
+        So a band allows, to first order, for the uncertainty in the smoothness too.
+        """
+        assert found.mode and found.root is not None
+        point, at = found.mode.point, known.table.index.get_indexer(self.penalised)
+        centre, own = self._means(marginal, point), self._scatter(marginal, point)
+        moves = [self._means(marginal, point + step) - centre for step in STEP * np.eye(len(point))]
+        slopes = np.reshape(moves, (len(point), len(at))) / STEP
+        root = np.pad(known.root, [(0, 0), (0, own.shape[1])])
+        root[at] = np.hstack([slopes.T @ found.root, own])
+        noise = normal_points(len(known.pooled), root.shape[1])[:, len(point) :]
+        draws = centre + (np.concatenate(found.points) - point) @ slopes + noise @ own.T
+        known = self._filled(known, centre, np.linalg.norm(root[at], axis=1), draws)
+        # Along a profile they follow the other coefficients, but not the sds, which may run far.
+        rows = marginal.hierarchy.likelihood.parameters
+        free = np.flatnonzero(rows.units > 0)
+        scaled, units = rows.matrix[free] / rows.units[free, None], rows.units[free, None]
+        following = (np.linalg.solve(scaled.T, slopes[: len(free)]) / units).T
+        best = rows.working(point[: len(free)])[free, None]
+
+        def followed(profile: Profile) -> Profile:
+            path, nodes = profile.path.copy(), np.isfinite(profile.values)
+            path[np.ix_(at, nodes)] = centre[:, None] + following @ (path[free][:, nodes] - best)
+            return profile._replace(path=path)
+
+        profiles = {name: followed(each) for name, each in known.profiles.items()}
+        return replace(known, root=root, profiles=profiles, is_balanced=False)
+
+    def _sds(self, marginal: Marginal, point: Floats) -> Floats:
+        """Return the sd of each penalised coefficient. Their scores are the last."""
+        pairs = zip(marginal.hierarchy.bases, marginal.hierarchy.parts, strict=True)
+        sds = np.concatenate([basis.root(point[part]).diagonal() for basis, part in pairs])
+        return sds[-len(self.penalised) :]
+
+    def _means(self, marginal: Marginal, point: Floats) -> Floats:
+        sds = self._sds(marginal, point)
+        return sds * marginal.mean_scores(point)[-len(sds) :] + 0.0  # and never -0
+
+    def _scatter(self, marginal: Marginal, point: Floats) -> Floats:
+        """Return a root of their covariance, given the data and the other parameters."""
+        sds, expansion = self._sds(marginal, point), marginal.expansion(point)
+        assert expansion
+        axes = np.eye(len(sds), len(expansion.scores), len(expansion.scores) - len(sds))
+        covariance = np.array([expansion.factor.solve(axis)[-len(sds) :] for axis in axes])
+        return (sds[:, None] * np.linalg.cholesky(covariance))[:, sds > 0]
