@@ -23,6 +23,8 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report.plots.effects import compared_values, horizon, predictors, typical_values
 from coarse_pp.report.plots.forests import ENDS
+from coarse_pp.results.derived import derive
+from coarse_pp.results.propagation import Asked
 
 MOST_LEVELS, MOST_CONTRASTS = 200, 12
 # An effect is given at each level of the column that it interacts with, up to so many.
@@ -232,8 +234,11 @@ def _combinations(
             else change
         )
 
+    def every_row(values: dict[str, Floats]) -> dict[str, Floats]:
+        return values | fit._with_further_rows(values)  # A smooth's coefficients are hidden.
+
     if len(gaps):
-        found[~is_single] = fit.derive(combined)[ENDS]
+        found[~is_single] = derive(fit._propagator, every_row, combined, Asked())[ENDS]
     return found
 
 

@@ -57,6 +57,7 @@ def tests(fit: AnsweringFit) -> Section:
     """Test each term, unless that would take many new fits."""
     dataset, table, reason = fit.dataset, pd.DataFrame(), None
     is_refitted = fit._has_rows and fit.method == "mle" and not dataset.design
+    is_refitted &= not fit.regression.smooths
     terms = sum(bool(term) for design in dataset.designs for term in design.recipe.terms)
     rows = len(dataset.weights) * (GROUPED_COST if dataset.groups else 1)
     if is_refitted and (terms > MOST_REFITS or terms * rows > MOST_REFITTED_ROWS):

@@ -28,7 +28,7 @@ def tilts(fit: AnsweringFit) -> list[Section]:
     leads = regression.predictors[: fit.family.leads]
     slopes = [name for each in leads for name in each.names if name != each.intercept]
     slopes = [name for name in slopes if name in shown]
-    if regression.spreads or not 0 < len(shown) <= MOST_PARAMETERS:
+    if regression.spreads or regression.smooths or not 0 < len(shown) <= MOST_PARAMETERS:
         return _not_made(
             "It needs new fits, which are slow here. fit.coarsening_sensitivity() makes them."
         )

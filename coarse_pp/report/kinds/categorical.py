@@ -10,7 +10,13 @@ from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.report import plots
 from coarse_pp.report.findings import findings, tests
 from coarse_pp.report.formatting import WIDE, picture
-from coarse_pp.report.kinds.regression import effect_pictures, group_pictures, table_finding
+from coarse_pp.report.kinds.regression import (
+    effect_pictures,
+    group_pictures,
+    smooth_pictures,
+    table_finding,
+    variance_rows,
+)
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
@@ -26,6 +32,7 @@ def _contents(fit: CategoricalFit) -> Contents:
             Section("categorical/reading", {"slopes": slopes}),
             _shares(fit),
             Section("categorical/effects", effect_pictures(fit, plots.label_probabilities)),
+            smooth_pictures(fit),
             group_pictures(fit),
         ],
         setup=[
@@ -34,7 +41,7 @@ def _contents(fit: CategoricalFit) -> Contents:
         ],
         closing=[Section("categorical/assumptions")],
         ratios=slopes,
-        secondary=[name for spread in fit.regression.spreads for name in spread.names],
+        secondary=variance_rows(fit),
         remarks=fit.dataset.notes,
     )
 

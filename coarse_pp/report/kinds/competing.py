@@ -12,7 +12,12 @@ from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.report import plots
 from coarse_pp.report.findings import tests
 from coarse_pp.report.formatting import WIDE, format_answer, picture
-from coarse_pp.report.kinds.regression import group_pictures, table_finding
+from coarse_pp.report.kinds.regression import (
+    group_pictures,
+    smooth_pictures,
+    table_finding,
+    variance_rows,
+)
 from coarse_pp.report.plots.effects import compared_values, predictors
 from coarse_pp.report.plots.forests import ENDS, MOST_NAMED, forest_height
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
@@ -37,11 +42,11 @@ def _contents(fit: CompetingFit) -> Contents:
     return Contents(
         opening=[_findings(fit)],
         overview=[tests(fit), Section("competing/incidence", {"image": image}, unchecked)],
-        results=[Section("competing/reading"), group_pictures(fit)],
+        results=[Section("competing/reading"), smooth_pictures(fit), group_pictures(fit)],
         setup=[_events(fit), Section("competing/model", {}, table_finding(fit.dataset))],
         checks=tilts(fit),
         closing=[Section("competing/assumptions")],
-        secondary=[*others, *(name for spread in regression.spreads for name in spread.names)],
+        secondary=[*others, *variance_rows(fit)],
         remarks=fit.dataset.notes,
     )
 

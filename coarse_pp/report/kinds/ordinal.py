@@ -13,7 +13,9 @@ from coarse_pp.report.kinds.regression import (
     MOST_EFFECTS,
     WARNING_LEVEL,
     group_pictures,
+    smooth_pictures,
     table_finding,
+    variance_rows,
 )
 from coarse_pp.report.plots.levels import columns_of, draw_shares, shares_by
 from coarse_pp.report.plots.style import MOST_LABELS
@@ -26,19 +28,23 @@ MOST_TABULATED = 7
 
 @contents_of.register
 def _contents(fit: OrdinalFit) -> Contents:
-    slopes = [name for name in fit.dataset.mean.names if name not in fit.family.hidden]
+    slopes = [name for name in fit.dataset.mean.names if name not in fit._hidden]
     cost = {"lost": fit.information_lost(), "most": MOST_LABELS}
     return Contents(
         opening=[findings(fit)],
         overview=[_shares(fit), _effects(fit), tests(fit)],
-        results=[Section("ordinal/reading", {"slopes": slopes}), group_pictures(fit)],
+        results=[
+            Section("ordinal/reading", {"slopes": slopes}),
+            smooth_pictures(fit),
+            group_pictures(fit),
+        ],
         setup=[_observed(fit), Section("ordinal/cost", cost)],
         checks=[*_parallel(fit), *tilts(fit)],
         closing=[Section("ordinal/assumptions")],
         ratios=slopes if "odds" in fit.family.ratios else [],
         secondary=[
             *fit.family.combined,
-            *(n for each in fit.regression.spreads for n in each.names),
+            *variance_rows(fit),
         ],
         remarks=fit.dataset.notes,
     )

@@ -27,6 +27,7 @@ from coarse_pp.report.plots.effects import (
     varying_effects,
 )
 from coarse_pp.report.plots.observations import MOST_LINES
+from coarse_pp.report.plots.smooths import named_curves
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 from coarse_pp.report.tilts import tilts
@@ -39,10 +40,8 @@ WARNING_LEVEL = 0.01
 
 @contents_of.register
 def _contents(fit: RegressionFit) -> Contents:
-    slopes = [
-        name for name in fit.dataset.mean.names if name != fit.regression.predictors[0].intercept
-    ]
-    spreads = [name for spread in fit.regression.spreads for name in spread.names]
+    others = {fit.regression.predictors[0].intercept, *fit._hidden}
+    slopes = [name for name in fit.dataset.mean.names if name not in others]
     pairs = list(zip(fit.family.parameters, fit.regression.predictors, strict=True))[1:]
     shapes = [name for parameter, each in pairs if parameter.power < 1 for name in each.names]
     reading = Section("regression/reading", {"slopes": slopes})
@@ -72,13 +71,14 @@ def _contents(fit: RegressionFit) -> Contents:
         results=[
             reading,
             Section("regression/effects", effect_pictures(fit, plots.effect)),
+            smooth_pictures(fit),
             group_pictures(fit),
         ],
         setup=[_observed(fit), *costs, Section("regression/model")],
         checks=[*checks, *tilts(fit)],
         closing=[Section("regression/assumptions")],
         ratios=slopes if fit.family.timing.log_link else constant,
-        secondary=[*shapes, *spreads],
+        secondary=[*shapes, *variance_rows(fit)],
         remarks=[*fit.dataset.notes, *(each.finding.answer for each in checks if each.finding)],
     )
 
@@ -106,6 +106,18 @@ def group_pictures(fit: FormulaFit) -> Section:
         for name, (levels, _) in list(terms.items())[:MOST_EFFECTS]
     }
     return Section("regression/groups", {"images": images, "terms": len(terms)})
+
+
+def smooth_pictures(fit: FormulaFit) -> Section:
+    """Plot each curve of the smooth terms."""
+    names = list(named_curves(fit))
+    images = {name: picture(partial(plots.smooth, fit, name)) for name in names[:MOST_EFFECTS]}
+    return Section("regression/smooths", {"images": images, "curves": len(names)})
+
+
+def variance_rows(fit: FormulaFit) -> list[str]:
+    """List the rows that say how much groups differ and smooths bend."""
+    return [name for each in fit.regression.spreads + fit.regression.smooths for name in each.names]
 
 
 def _observed(fit: RegressionFit) -> Section:

@@ -18,6 +18,7 @@ from coarse_pp.report.plots.observations import observed
 from coarse_pp.report.plots.parameters import density, estimates, trace
 from coarse_pp.report.plots.predictive import ppc
 from coarse_pp.report.plots.probability import probability
+from coarse_pp.report.plots.smooths import smooth
 from coarse_pp.report.plots.survival import survival
 from coarse_pp.report.plots.tilts import coarsening_sensitivity
 
@@ -43,6 +44,7 @@ __all__ = [
     "probability",
     "replicates",
     "residuals",
+    "smooth",
     "survival",
     "trace",
 ]

@@ -20,7 +20,8 @@ from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
-GRID = 60
+# A cyclic smooth may turn many times along its column.
+GRID, SMOOTH_GRID = 60, 200
 MOST_LEVELS = 100
 
 
@@ -197,8 +198,10 @@ def rows_along(fit: FormulaFit, column: str) -> tuple[pd.DataFrame, list[str]]:
     else:
         # Only values that were seen, since every transform in the formula accepts those.
         numbers = _in_order(distinct)
-        chosen = np.unique(np.searchsorted(numbers, np.linspace(numbers[0], numbers[-1], GRID)))
-        chosen = np.union1d(chosen, style.spaced(len(numbers), GRID))
+        smoothed = columns_of(*(curve.call for curve in fit.regression.smooths))
+        size = SMOOTH_GRID if column in smoothed else GRID
+        chosen = np.unique(np.searchsorted(numbers, np.linspace(numbers[0], numbers[-1], size)))
+        chosen = np.union1d(chosen, style.spaced(len(numbers), size))
     grid = list(distinct.iloc[chosen])
     rows = pd.DataFrame(typical_values(fit) | {column: grid})
     is_named = is_factor or len(grid) <= 2
