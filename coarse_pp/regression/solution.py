@@ -14,6 +14,7 @@ from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.priors import Priors
 from coarse_pp.regression.basis import prior_parameters
+from coarse_pp.regression.groups.effects import effect_estimates
 from coarse_pp.regression.hazards.proportionality import proportionality_problems
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.maximum import Summit, maximum_likelihood
@@ -45,6 +46,8 @@ def solve_pooled(regression: Regression, request: Request) -> Solution:
 def with_family_problems(regression: Regression, solution: Solution, fixed: dict) -> Solution:
     """Add the doubts about how the family suits the data."""
     effects = [each.mean(axis=0, keepdims=True) for each in solution.effects]
+    if regression.spreads and not effects:
+        effects = effect_estimates(regression, solution.uncertainty.estimates)
     estimates, dataset = Draws(solution.uncertainty.estimates[None], effects), regression.dataset
 
     def fitted() -> list[Floats]:

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Indices, Mask, Rows, Seed
 from coarse_pp.errors import DataError, require_counts
-from coarse_pp.inference.profile import Profile
 
 MAX_VALUES = 100_000_000
 
@@ -61,14 +60,6 @@ def shares(rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
 def normal_scores(values: Floats) -> Floats:
     """Replace values by evenly spaced quantiles of the standard normal, in the same order."""
     return ndtri((values.argsort(kind="stable").argsort() + 0.5) / len(values))
-
-
-def along_profile(profile: Profile, scores: Floats) -> Floats:
-    """Turn normal scores into draws of a positive parameter, as `Profile.draws` returns them."""
-    if np.isneginf(profile.values[0]):
-        # Scores below the least value's would all be piled at 0, as if that had a probability.
-        scores = -ndtri(ndtr(-profile.corrected[1]) * ndtr(-scores))
-    return profile.draws(scores)
 
 
 def check_size(draws: int, values: int) -> None:
