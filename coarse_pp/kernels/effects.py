@@ -22,15 +22,16 @@ def place(
     effects, means, white = np.zeros((3, levels, size))
     inverses, log_density = np.zeros((levels, size, size)), 0.0
     precision, pull, scaled = np.empty((size, size)), np.empty(size), np.empty(size)
+    product = np.empty((size, size))
     for j in range(levels):
+        _times_root(blocks, j, root, product)
         for a in range(size):
             pull[a] = 0.0
             for b in range(size):
                 pull[a] += strength * pulls[j, b] * root[b, a]
                 precision[a, b] = a == b
                 for c in range(a, size):
-                    for d in range(b, size):
-                        precision[a, b] += strength * root[c, a] * blocks[j, c, d] * root[d, b]
+                    precision[a, b] += strength * root[c, a] * product[c, b]
         _invert_cholesky(precision, inverses, j)
         for a in range(size):
             scaled[a] = 0.0
@@ -61,6 +62,7 @@ def pull_back_placing(
     in_pulls, in_scores = np.zeros((2, levels, size))
     in_root, in_strength = np.zeros((size, size)), 0.0
     in_precision, in_white, in_pull = np.empty((size, size)), np.empty(size), np.empty(size)
+    product = np.empty((size, size))
     for j in range(levels):
         for a in range(size):
             in_white[a], in_pull[a] = -white[j, a], 0.0
@@ -70,26 +72,39 @@ def pull_back_placing(
                 in_scores[j, a] += inverses[j, a, b] * in_white[b]
             for b in range(a + 1):
                 in_pull[b] += inverses[j, a, b] * in_scores[j, a]
+        for c in range(size):
+            for b in range(size):
+                product[c, b] = 0.0
+                # The derivative of a Cholesky factor takes a lower triangle, and half its diagonal.
+                for d in range(b, c + 1):
+                    inner = scores[j, c] * in_scores[j, d]
+                    product[c, b] += ((inner + 1) / 2 if c == d else inner) * inverses[j, d, b]
         for a in range(size):
             for b in range(size):
                 in_precision[a, b] = -in_pull[a] * means[j, b]
-                # The derivative of a Cholesky factor takes a lower triangle, and half its diagonal.
                 for c in range(a, size):
-                    for d in range(b, c + 1):
-                        inner = scores[j, c] * in_scores[j, d]
-                        inner = (inner + 1) / 2 if c == d else inner
-                        in_precision[a, b] -= inverses[j, c, a] * inner * inverses[j, d, b]
+                    in_precision[a, b] -= inverses[j, c, a] * product[c, b]
+        _times_root(blocks, j, root, product)
         for a in range(size):
             for b in range(a + 1):
                 through_pull, through_block = strength * pulls[j, a] * in_pull[b], 0.0
-                for c in range(size):
-                    for d in range(c + 1):
-                        both = in_precision[d, b] + in_precision[b, d]
-                        through_block += strength * blocks[j, a, c] * root[c, d] * both
+                for d in range(size):
+                    both = in_precision[d, b] + in_precision[b, d]
+                    through_block += strength * product[a, d] * both
                 in_root[a, b] += in_effects[j, a] * white[j, b] + through_pull + through_block
                 in_strength += root[a, b] * (through_pull + through_block / 2)
                 in_pulls[j, a] += strength * root[a, b] * in_pull[b]
     return in_root, in_pulls, in_strength, in_scores
+
+
+@helper
+def _times_root(blocks: Floats, j: int, root: Floats, product: Floats) -> None:
+    """Write ``blocks[j] @ root`` to `product`, for a lower triangular root."""
+    for a in range(len(root)):
+        for b in range(len(root)):
+            product[a, b] = 0.0
+            for c in range(b, len(root)):
+                product[a, b] += blocks[j, a, c] * root[c, b]
 
 
 @helper

@@ -16,9 +16,10 @@ from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.tails import ShortTails
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.groups.polar import Polar
 from coarse_pp.regression.groups.transport import Quadratic, Transport, with_effects
 
-PILOT_ROUNDS, PILOT_GAIN = 40, 0.05
+PILOT_ROUNDS, PILOT_GAIN, POLAR_STEPS = 40, 0.05, 10
 # Crossed groupings leave the earlier ones' scores entangled with the intercept. Up to this many
 # are whitened along with the parameters.
 MOST_WHITENED_SCORES = 500
@@ -64,7 +65,7 @@ class _Bound:
         likelihood, moved = hierarchy.likelihood, with_effects(hierarchy)
         moves, slopes, curvatures = np.zeros((3, len(moved), len(likelihood.weights)))
         for side in (1, -1):
-            eta = self.transport.predictors(point, self.transport.effects(point, side * self.signs))
+            eta = self.transport.predictors(point, side * self.signs)
             moves += np.array([eta[at] - likelihood.bases[at].base for at in moved]) / 2
             slopes += likelihood.rows(eta)[1:][moved] / 2
             curvatures += self._curvatures(eta) / 2
@@ -141,20 +142,25 @@ def _draw(
     hierarchy = bound.transport.hierarchy
     transport, size = bound.transport, hierarchy.size
     shifts = min(transport.stages[-1].scores.start, MOST_WHITENED_SCORES)
-    head = np.pad(pilot.point, (0, shifts))
-    precision = -bound.unbounded(shifts).hessian(head)
     free = bound.unbounded()
-    tails = ShortTails.of(free, pilot, np.flatnonzero(bound.priors.kinds == "gamma"))
+    polar = Polar.of(free, hierarchy)
+    if polar.pairs:
+        with np.errstate(all="ignore"):
+            pilot = maximise(polar, polar.enter(pilot.point), steps=POLAR_STEPS)
+    head = np.pad(pilot.point, (0, shifts))
+    precision = -replace(polar, target=bound.unbounded(shifts)).hessian(head)
+    tails = ShortTails.of(polar, pilot, np.flatnonzero(bound.priors.kinds == "gamma"))
 
     def log_density(coordinates: Floats) -> tuple[float, Floats]:
         unbent = tails.leave(coordinates[:size])
-        value, slopes = bound.joint(free.leave(unbent), coordinates[size:])
-        value, slopes[:size] = free.pull_back(unbent, value, slopes[:size])
+        logs = polar.leave(unbent)
+        value, slopes = bound.joint(free.leave(logs), coordinates[size:])
+        value, slopes[:size] = polar.pull_back(unbent, *free.pull_back(logs, value, slopes[:size]))
         return tails.pull_back(coordinates, value, slopes)
 
     centre = Mode(np.pad(pilot.point, (0, transport.size)), pilot.value, precision, True)
     coordinates, statistics = sample(log_density, centre, sampling)
-    points = free.leave(tails.leave(coordinates[..., :size]))
+    points = free.leave(polar.leave(tails.leave(coordinates[..., :size])))
     flat_scores = coordinates[..., size:].reshape(-1, transport.size)
     effects = [np.empty((len(flat_scores), *basis.shape)) for basis in hierarchy.bases]
     for at, (point, scores) in enumerate(zip(points.reshape(-1, size), flat_scores, strict=True)):

@@ -66,7 +66,7 @@ class Spread:
         """The link of each name."""
         return ["log"] * len(self.sd_names) + ["atanh"] * len(self.pairs)
 
-    def design(self, columns: Floats, _: int = 1) -> sparse.csr_array:
+    def design(self, columns: Floats) -> sparse.csr_array:
         """Map the effects of all levels, laid end to end, to rows with these columns."""
         (rows, size), grouping = columns.shape, self.grouping
         places = grouping.index[:, None] * size + np.arange(size)

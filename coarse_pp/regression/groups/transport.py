@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from coarse_pp.data.types import Floats, Indices
+from coarse_pp.inference.coordinates import slices
 from coarse_pp.kernels.effects import place, pull_back_placing
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 
@@ -42,14 +43,51 @@ def with_effects(hierarchy: Hierarchy) -> list[int]:
     return sorted({basis.spread.at for basis in hierarchy.bases})
 
 
+class _Terms:
+    """The group terms of one grouping in one predictor, such as ``(1 | g) + (0 + x | g)``.
+
+    Their effects may explain the same thing, so they are placed together.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, members: list[int]) -> None:
+        bases = [hierarchy.bases[at] for at in members]
+        own = slices(basis.shape[1] for basis in bases)
+        self.members = dict(zip(members, own, strict=True))
+        self._each = list(zip(bases, (hierarchy.parts[at] for at in members), own, strict=True))
+        self.at, self.shape = bases[0].spread.at, (bases[0].shape[0], own[-1].stop)
+        self.design = bases[0].spread.design(np.hstack([basis.columns for basis in bases]))
+        self.transposed = self.design.T
+
+    @classmethod
+    def of(cls, hierarchy: Hierarchy) -> list["_Terms"]:
+        """Gather the bases, and put those with fewest effects first."""
+        found: dict[tuple[int, str], list[int]] = {}
+        for at, basis in enumerate(hierarchy.bases):
+            found.setdefault((basis.spread.at, basis.spread.grouping.name), []).append(at)
+        every = [cls(hierarchy, members) for members in found.values()]
+        return sorted(every, key=lambda each: each.design.shape[1])
+
+    def root(self, point: Floats) -> Floats:
+        """Return the Cholesky factor of the covariance of a level's effects."""
+        root = np.zeros((self.shape[1], self.shape[1]))
+        for basis, part, own in self._each:
+            root[own, own] = basis.root(point[part])
+        return root
+
+    def pull_back(self, point: Floats, in_root: Floats, in_point: Floats) -> None:
+        """Add what slopes in the root give to those in the point."""
+        for basis, part, own in self._each:
+            in_point[part] += basis.pull_back(point[part], np.ascontiguousarray(in_root[own, own]))
+
+
 class _Stage(NamedTuple):
     """One grouping's quadratic. Its pull is ``pulls - coupling @ (everything placed before)``.
 
-    It is basis `at`, and has row `predictor` of the `Quadratic`.
+    Its predictor has this `row` of the `Quadratic`.
     """
 
-    at: int
-    predictor: int
+    terms: _Terms
+    row: int
     blocks: Floats
     pulls: Floats
     coupling: Floats | sparse.csr_array
@@ -79,28 +117,28 @@ class Transport:
     quadratic: Quadratic
     stages: list[_Stage]
     fixed: Indices
-    designs: list[tuple[sparse.csr_array, sparse.csc_array]]
 
     @classmethod
     def of(cls, hierarchy: Hierarchy, quadratic: Quadratic) -> "Transport":
         """Build the stages by block elimination."""
-        bases, likelihood, moved = hierarchy.bases, hierarchy.likelihood, with_effects(hierarchy)
+        likelihood, moved, order = (
+            hierarchy.likelihood,
+            with_effects(hierarchy),
+            _Terms.of(hierarchy),
+        )
         columns = sparse.block_diag([sparse.csr_array(likelihood.bases[k].columns) for k in moved])
-        designs = [basis.spread.design(basis.columns) for basis in bases]
-        owners = [moved.index(basis.spread.at) for basis in bases]
-        order = sorted(range(len(bases)), key=lambda at: np.prod(bases[at].shape))
-        stacked = [sparse.kron(np.eye(len(moved))[:, [owners[at]]], designs[at]) for at in order]
+        stacked = [sparse.kron(np.equal(moved, each.at)[:, None], each.design) for each in order]
         design = sparse.hstack([columns, *stacked], "csr")
         precision = sparse.csr_array(design.T @ (design * quadratic.curvatures.reshape(-1, 1)))
-        roots = {at: bases[at].root(quadratic.point[hierarchy.parts[at]]) for at in order}
+        roots = {each: each.root(quadratic.point) for each in order}
         fixed = np.r_[*(likelihood.parts[k] for k in moved)].astype(np.intp)
         pulls, held = design.T @ quadratic.pulls.ravel(), quadratic.point[fixed]
-        all_roots = [sparse.kron(sparse.eye_array(bases[at].shape[0]), roots[at]) for at in order]
+        all_roots = [sparse.kron(sparse.eye_array(each.shape[0]), roots[each]) for each in order]
         mode = _joint_mode(precision, pulls, held, sparse.block_diag(all_roots, "csr"))
         slopes = pulls - precision @ mode
         stages: list[_Stage] = []
-        for at in reversed(order):
-            (levels, size), end, root = bases[at].shape, precision.shape[0], roots[at]
+        for terms in reversed(order):
+            (levels, size), end, root = terms.shape, precision.shape[0], roots[terms]
             start = end - levels * size
             coupling = precision[start:, :start]
             blocks = _diagonal_blocks(precision[start:, start:], size)
@@ -110,13 +148,13 @@ class Transport:
             dense = coupling.nnz > 0.2 * np.prod(coupling.shape) - 5000
             scores = slice(start - len(fixed), end - len(fixed))
             stored = coupling.toarray() if dense else coupling
-            stages.insert(0, _Stage(at, owners[at], blocks, own, stored, scores))
-            if at != order[0]:
+            stages.insert(0, _Stage(terms, moved.index(terms.at), blocks, own, stored, scores))
+            if terms is not order[0]:
                 covariances = root @ np.linalg.solve(np.eye(size) + root.T @ blocks @ root, root.T)
                 inverse = sparse.bsr_array((covariances, np.arange(levels), np.arange(levels + 1)))
                 explained = coupling.T @ inverse.tocsr() @ coupling
                 precision = sparse.csr_array(precision[:start, :start] - explained)
-        return cls(hierarchy, quadratic, stages, fixed, [(each, each.T) for each in designs])
+        return cls(hierarchy, quadratic, stages, fixed)
 
     @property
     def size(self) -> int:
@@ -124,53 +162,54 @@ class Transport:
         return self.stages[-1].scores.stop
 
     def effects(self, point: Floats, scores: Floats) -> list[Floats]:
-        """Return each grouping's centred effects, shaped (levels, effects)."""
-        placed = sorted(self._place(point, scores), key=lambda each: each.stage.at)
-        return [each.effects for each in placed]
+        """Return the centred effects of each of the hierarchy's bases, shaped (levels, effects)."""
+        found = {
+            at: each.effects[:, own]
+            for each in self._place(point, scores)
+            for at, own in each.stage.terms.members.items()
+        }
+        return [found[at] for at in sorted(found)]
 
-    def predictors(self, point: Floats, effects: list[Floats]) -> list[Floats]:
+    def predictors(self, point: Floats, scores: Floats) -> list[Floats]:
         """Return the linear predictors, with the effects added."""
-        eta = self.hierarchy.likelihood.predictors(point)
-        for basis, (design, _), each in zip(
-            self.hierarchy.bases, self.designs, effects, strict=True
-        ):
-            eta[basis.spread.at] = eta[basis.spread.at] + design @ each.ravel()
-        return eta
+        return self._predictors(point, self._place(point, scores))
 
     def __call__(self, point: Floats, scores: Floats) -> tuple[float, Floats, Floats]:
         """Return the log density, less that of white scores at 0, and its slopes in both."""
-        hierarchy, likelihood = self.hierarchy, self.hierarchy.likelihood
-        placed = self._place(point, scores)
-        effects = [each.effects for each in sorted(placed, key=lambda each: each.stage.at)]
-        rows = likelihood.rows(self.predictors(point, effects))
+        likelihood, placed = self.hierarchy.likelihood, self._place(point, scores)
+        rows = likelihood.rows(self._predictors(point, placed))
         value = rows[0] @ likelihood.weights + sum(each.log_density for each in placed)
         in_point, in_scores = np.zeros_like(point), np.empty_like(scores)
         in_point[: likelihood.size] = likelihood.pull_back(rows[1:])
         fixed = len(self.fixed)
         in_earlier = np.zeros(fixed + len(scores))
         for each in reversed(placed):
-            stage = each.stage
-            basis, part = hierarchy.bases[stage.at], hierarchy.parts[stage.at]
-            in_rows = rows[1 + basis.spread.at] * likelihood.weights
-            in_effects = self.designs[stage.at][1] @ in_rows + in_earlier[fixed:][stage.scores]
+            stage, terms = each.stage, each.stage.terms
+            in_rows = rows[1 + terms.at] * likelihood.weights
+            in_effects = terms.transposed @ in_rows + in_earlier[fixed:][stage.scores]
             in_root, in_pulls, in_strength, own = pull_back_placing(
-                *each.arguments, each.workings, in_effects.reshape(basis.shape)
+                *each.arguments, each.workings, in_effects.reshape(terms.shape)
             )
             in_scores[stage.scores] = own.ravel()
             in_earlier[: stage.coupling.shape[1]] -= in_pulls.ravel() @ stage.coupling
-            in_point[part] += basis.pull_back(point[part], in_root)
-            in_point += in_strength * self.quadratic.tilts[stage.predictor]
+            terms.pull_back(point, in_root, in_point)
+            in_point += in_strength * self.quadratic.tilts[stage.row]
         in_point[self.fixed] += in_earlier[:fixed]
         return value, in_point, in_scores
 
+    def _predictors(self, point: Floats, placed: list[_Placed]) -> list[Floats]:
+        eta = self.hierarchy.likelihood.predictors(point)
+        for each in placed:
+            terms = each.stage.terms
+            eta[terms.at] = eta[terms.at] + terms.design @ each.effects.ravel()
+        return eta
+
     def _place(self, point: Floats, scores: Floats) -> list[_Placed]:
-        hierarchy, placed = self.hierarchy, []
-        strengths, earlier = self.quadratic.strengths(point), point[self.fixed]
+        strengths, earlier, placed = self.quadratic.strengths(point), point[self.fixed], []
         for stage in self.stages:
-            root = hierarchy.bases[stage.at].root(point[hierarchy.parts[stage.at]])
             pulls = stage.pulls - (stage.coupling @ earlier).reshape(stage.pulls.shape)
             own = scores[stage.scores].reshape(pulls.shape)
-            arguments = root, stage.blocks, pulls, strengths[stage.predictor], own
+            arguments = stage.terms.root(point), stage.blocks, pulls, strengths[stage.row], own
             placed.append(_Placed(stage, arguments, *place(*arguments)))
             earlier = np.concatenate([earlier, placed[-1].effects.ravel()])
         return placed
