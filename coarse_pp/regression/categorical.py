@@ -15,7 +15,7 @@ from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.chances import Chances
 from coarse_pp.regression.answers.completion import drawn_values, eta_given
-from coarse_pp.regression.answers.group_information import covariance
+from coarse_pp.regression.answers.group_information import covariance, lost_under_groups
 from coarse_pp.regression.answers.joint_information import hidden_by_labels, jointly_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.large import merged
@@ -137,16 +137,15 @@ class CategoricalFit(AnsweringFit[Categorical]):
         -------
         Series
             For each free row of the summary, 1 minus the ratio of its variance with exact labels
-            to its variance with these sets, without the priors. NaN where that is not defined,
-            and with group effects.
+            to its variance with these sets, without the priors. NaN where that is not defined.
         """
         lost = pd.Series(0.0, self.uncertainty.free, name="information_lost")
         if self.dataset.coarse and not lost.empty:
             return jointly_lost(self, hidden_by_labels)
         if lost.empty or np.all(self.dataset.observed.sizes == 1):
             return lost
-        if self._effects:
-            return lost * np.nan
+        if self.regression.spreads:
+            return lost_under_groups(self)
         coarse = Start.of(merged(self.regression), self.fixed).likelihood
         # The curvature under exact labels is the same whichever they are.
         firsts = np.eye(1, len(self.labels), dtype=bool).repeat(len(coarse.weights), axis=0)

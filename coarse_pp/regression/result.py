@@ -200,8 +200,7 @@ class RegressionFit(AnsweringFit[Univariate]):
         Series
             For each free row of the summary, 1 minus the ratio of its variance with exact data to
             its variance with these data, without the priors. So 0.2 means that 80% as many exact
-            rows would do as well. NaN where that is not defined, as for an sd of 0, and with
-            several group effects if the groups tell too little about them.
+            rows would do as well. NaN where that is not defined, as for an sd of 0.
         """
         return information_lost(self)
 
