@@ -202,7 +202,7 @@ class Surface:
 
     def slopes(self, point: Floats, step: float = 1e-4) -> Floats:
         """Return the slopes of the working values, shaped (rows, coordinates)."""
-        if not self.reported:
+        if not (self.reported and len(point)):
             return self.parameters.matrix
         steps = step * np.eye(len(point))
         with np.errstate(invalid="ignore"):  # A row that is held at a limit has no slope.
