@@ -41,15 +41,44 @@ def add_products(index: Indices, weights: Floats, left: Floats, right: Floats, o
 
 
 @kernel()
-def block_times(index: Indices, blocks: Floats, right: Floats) -> Floats:
-    """Multiply each row's loadings by its block, which is given as its transpose."""
-    found = np.zeros((len(index), blocks.shape[2]))
+def pull_back_products(
+    index: Indices, weights: Floats, left: Floats, right: Floats, slopes: Floats, outs: tuple
+) -> None:
+    """Add to `outs` the slopes in `weights` and `left` of one side of a symmetric matrix's blocks.
+
+    The `slopes` in the blocks come transposed. The other side doubles those in `left`.
+    """
+    in_weights, in_left = outs
+    products = np.empty(left.shape[1])
     for row, block in enumerate(index):
+        products[:] = 0.0
         for j in range(right.shape[1]):
             loading = right[row, j]
-            for i in range(blocks.shape[2]):
-                found[row, i] += blocks[block, j, i] * loading
-    return found
+            for i in range(len(products)):
+                products[i] += slopes[block, j, i] * loading
+        total = 0.0
+        for i in range(len(products)):
+            total += products[i] * left[row, i]
+            in_left[row, i] += 2 * weights[row] * products[i]
+        in_weights[row] += total
+
+
+@kernel()
+def add_scaled(index: Indices, scores: Floats, slopes: Floats, out: Floats) -> None:
+    """Add to each row its level's scores times its slope."""
+    for row, level in enumerate(index):
+        for at in range(scores.shape[1]):
+            out[row, at] += scores[level, at] * slopes[row]
+
+
+@kernel()
+def differences(rows: Floats, above: Floats, below: Floats, steps: Floats) -> None:
+    """Overwrite `above` with the first differences, and `below` with minus the second."""
+    for at in range(len(rows)):
+        for row, step in enumerate(steps):
+            up, down, per_step = above[at, row], below[at, row], 1 / step
+            above[at, row] = (up - down) * per_step / 2
+            below[at, row] = (2 * rows[at, row] - up - down) * per_step**2
 
 
 @kernel()

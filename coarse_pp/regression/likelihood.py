@@ -95,7 +95,7 @@ class Likelihood:
             basis, own = self.bases[at], slopes[at]
             if basis.predictor.is_shared:
                 own = own[None] @ self.weights
-            elif self._is_weighted:
+            elif self.is_weighted:
                 own = own * self.weights
             gradient[self.parts[at]] = basis.pull_back(own)
         return gradient
@@ -131,7 +131,8 @@ class Likelihood:
         return np.array([basis.base for basis in self.bases]) if is_shared else None
 
     @cached_property
-    def _is_weighted(self) -> bool:
+    def is_weighted(self) -> bool:
+        """Whether any row's weight is not 1."""
         return bool(np.any(self.weights != 1))
 
     @cached_property

@@ -39,6 +39,7 @@ def refuse_untrainable(reader: Reader) -> None:
             "Compute it as a column first."
         )
     for recipe in reader.right.recipes:
+        recipe.refuse_smooths("with a Dask DataFrame")
         for source, _, _, options in _transforms(recipe):
             if options.get("df") is not None or isinstance(options.get("constraints"), str):
                 raise DataError(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coarse_pp.data.types import Floats
+from coarse_pp.kernels.sparse import add_scaled, differences
 from coarse_pp.regression.groups.layout import Factor, Layout
 from coarse_pp.regression.likelihood import Likelihood
 
@@ -56,8 +57,9 @@ class Integrand:
     def rows(self, eta: list[Floats]) -> Floats:
         """Return the rows' weighted log masses and slopes."""
         rows = self.likelihood.rows(eta)
-        rows *= self.likelihood.weights
-        return rows
+        if self.likelihood.is_weighted:
+            rows *= self.likelihood.weights
+        return np.ascontiguousarray(rows)
 
     @np.errstate(all="ignore")
     def expansion(self, near: "Expansion | None" = None) -> "Expansion | None":
@@ -107,12 +109,12 @@ class Integrand:
                 for side in (1, -1)
             ]
 
-        seconds = np.empty((len(moved), len(moved), *rows.shape))
-        bends = np.empty((len(moved), len(eta), rows.shape[1]))
-        for slot, step in enumerate(steps):
-            above, below = either_side(slot)
-            bends[slot] = (above[1:] - below[1:]) * (0.5 / step)
-            seconds[slot, slot] = (2 * rows - above - below) * (1 / step**2)
+        firsts, diagonal = zip(*map(either_side, range(len(moved))), strict=True)
+        for step, above, below in zip(steps, firsts, diagonal, strict=True):
+            differences(rows, above, below, step)
+        # One predictor needs no copy.
+        bends = (np.array(firsts) if moved[1:] else firsts[0][None])[:, 1:]
+        seconds = np.array([diagonal] * len(moved)) if moved[1:] else diagonal[0][None, None]
         for a, b in combinations(range(len(moved)), 2):
             both = 2 * rows - np.add(*either_side(a, b))
             both -= seconds[a, a] * steps[a] ** 2 + seconds[b, b] * steps[b] ** 2
@@ -198,6 +200,7 @@ class Expansion:
         )
         for at, (index, slot, scores, moves) in enumerate(parts):
             own = layout.predictors[slot]
-            in_loadings[at] += slopes.loadings[at] + in_eta[own, :, None] * scores.take(index, 0)
-            in_loadings[at] += self.rows[1 + own, :, None] * moves.take(index, 0)
+            in_loadings[at] += slopes.loadings[at]
+            add_scaled(index, scores, in_eta[own], in_loadings[at])
+            add_scaled(index, moves, self.rows[1 + own], in_loadings[at])
         return in_eta, in_loadings

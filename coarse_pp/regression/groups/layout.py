@@ -17,8 +17,8 @@ from coarse_pp.inference.coordinates import slices
 from coarse_pp.kernels.sparse import (
     add_moves,
     add_products,
-    block_times,
     level_totals,
+    pull_back_products,
     selected_inverse,
     solve_lower,
     solve_upper,
@@ -119,15 +119,13 @@ class Layout:
         self, loadings: list[Floats], curvatures: Floats, slopes: Floats
     ) -> tuple[list[Floats], Floats]:
         """Turn slopes in the whole symmetric `precision` into those in its two arguments."""
-        in_loadings, in_curvatures = [0.0 * each for each in loadings], np.zeros(curvatures.shape)
+        in_loadings = [np.zeros(each.shape) for each in loadings]
+        in_curvatures = np.zeros(curvatures.shape)
         for (first, second, index, _), own in zip(self.pairs, self.blocks(slopes), strict=True):
-            for left, right, blocks in [(second, first, own), (first, second, own.mT)][
-                : 1 + (first < second)
-            ]:
-                products = block_times(index, np.ascontiguousarray(blocks), loadings[right])
-                at = self.slots[left], self.slots[right]
-                in_curvatures[at] += np.einsum("re,re->r", products, loadings[left])
-                in_loadings[left] += (products.T * (2 * curvatures[at])).T
+            for left, right in {(first, second), (second, first)}:
+                at, blocks = (self.slots[left], self.slots[right]), own.mT if left < right else own
+                arguments = curvatures[at], loadings[left], loadings[right], blocks.copy()
+                pull_back_products(index, *arguments, (in_curvatures[at], in_loadings[left]))
         return in_loadings, in_curvatures
 
     def factor(self, entries: Floats) -> "Factor":

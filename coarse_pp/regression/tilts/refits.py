@@ -16,6 +16,7 @@ from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Sum
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.groups.limits import SURE
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
@@ -25,7 +26,8 @@ from coarse_pp.results.uncertainty import Uncertainty
 
 # With this much left to gain, the last Newton step ends within a thousandth of a standard error.
 CLOSE = 1e-4
-# A posterior is only used for how it moves, which needs fewer draws.
+# The error in a marginal log-likelihood, and the draws, that do to show how a fit moves.
+ROUGH = 0.02
 DRAWS, CHAINS = 250, 2
 
 
@@ -39,8 +41,7 @@ class Refits:
         self.fit, self.regression, self.cut = fit, regression, cut
         estimates = fit.uncertainty.table["estimate"]
         held = estimates.drop(fit.uncertainty.free).to_dict()
-        is_sampled = sum(len(each.sd_names) for each in regression.spreads) > 1
-        method = "mle" if fit.method == "mle" else "nuts" if is_sampled else "map"
+        method = "mle" if fit.method == "mle" else "map"
         sampling = Sampling(DRAWS, CHAINS, seed=fit.seed, progressbar=False)
         self.request = Request(held, self._chosen_priors(), method, sampling)
         self.kind = GroupedProblem if regression.spreads else PooledProblem
@@ -54,16 +55,11 @@ class Refits:
         """
         problem = self._problem(tilt)
         try:
-            if self.request.method == "nuts":
-                assert self._priors
-                found = problem.posterior(self._priors, [])
-            else:
-                found = approximate(
-                    problem.surface, self._mode(problem, tilt), self.request.sampling
-                )
+            mode = self._mode(problem, tilt)
         except ConvergenceError:
             return None
-        if found.mode and not is_asked:
+        found = approximate(problem.surface, mode, self.request.sampling)
+        if not is_asked:
             known = Uncertainty.of(found, problem.surface, self._priors, self.request.fixed)
             return replace(self.fit, uncertainty=known)
         solution = problem.solution(found, None, self._priors)
@@ -106,6 +102,9 @@ class Refits:
         vars(start)["surface"] = replace(surface, target=start.likelihood)
         problem = self.kind(regression, self.request, start)
         problem.surface = replace(problem.surface, seconds=np.inf, has_wall=False)  # No profiles
+        if isinstance(problem, GroupedProblem):
+            near = problem.surface.point_at(self.fit.uncertainty.estimates, SURE)
+            problem.surface = replace(problem.surface, target=problem.marginal.refined(near, ROUGH))
         return problem
 
     def _mode(self, problem: PooledProblem, tilt: float) -> Mode:
@@ -114,7 +113,7 @@ class Refits:
         if self.modes:
             point = follow(target, self.modes[min(self.modes, key=lambda each: abs(each - tilt))])
         else:
-            point = surface.point_at(self.fit.uncertainty.estimates)
+            point = surface.point_at(self.fit.uncertainty.estimates, SURE)
         with np.errstate(all="ignore"):
             mode = maximise(target, point, steps=50, tolerance=CLOSE)
         if not mode.converged:

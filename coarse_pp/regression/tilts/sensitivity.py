@@ -109,8 +109,7 @@ def coarsening_sensitivity(
 
     found = {tilt: under(tilt) for tilt in sorted(grid, key=abs)}
     if not quick_rows:
-        # More checks would only chase a sampler's noise.
-        _check_tips(found, under, null, 1 if refits.request.method == "nuts" else MOST_CHECKS)
+        _check_tips(found, under, null)
     tips, rows = _tipping_points(found, null), np.stack([found[tilt] for tilt in grid], axis=1)
     if has_mean and moved:
         means = {tilt: _sample_mean(refits, tilt, prob) for tilt in grid}
@@ -237,13 +236,11 @@ def _sample_mean(refits: Refits, tilt: float, prob: float) -> Floats:
     return np.array([[mean, error, *(mean + error * ndtri(interval_tails(prob)))]])
 
 
-def _check_tips(
-    found: dict[float, Floats], under: Callable[[float], Floats], null: float, checks: int
-) -> None:
+def _check_tips(found: dict[float, Floats], under: Callable[[float], Floats], null: float) -> None:
     """Add fits at the nearest tipping points, until those fits bear them out."""
     tips = np.abs(_tipping_points(found, null))
     for at in [each for each in np.argsort(tips) if tips[each] > 0][:CHECKED]:
-        for _ in range(checks):
+        for _ in range(MOST_CHECKS):
             own = {tilt: table[[at]] for tilt, table in found.items()}
             if np.isnan(tip := _tipping_points(own, null).item()):
                 break
