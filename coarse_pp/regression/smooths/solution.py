@@ -14,6 +14,7 @@ from coarse_pp.inference.profile import Profile
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.specification import Regression
+from coarse_pp.regression.start import Start
 from coarse_pp.results.route import Maximum, solve
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -38,10 +39,12 @@ def solve_smooth(regression: Regression, request: Request) -> Solution:
 class SmoothProblem(GroupedProblem):
     """The search sees those coefficients as held at 0, and the solution then fills them in."""
 
-    def __init__(self, regression: Regression, request: Request) -> None:
+    def __init__(
+        self, regression: Regression, request: Request, start: Start | None = None
+    ) -> None:
         self.penalised = [name for curve in regression.smooths for name in curve.penalised]
         held = request.fixed | dict.fromkeys(self.penalised, 0.0)
-        super().__init__(regression, request._replace(fixed=held))
+        super().__init__(regression, request._replace(fixed=held), start)
 
     def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
         """Turn the curves' effects into rows like any others."""
