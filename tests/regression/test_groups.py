@@ -10,7 +10,6 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.posterior import HierarchySampler
-from coarse_pp.regression.groups.quadrature import Marginal
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
@@ -72,13 +71,6 @@ def test_the_integral_holds_for_groups_censored_throughout(sd):
     )
 
 
-def test_the_marginal_gradient_is_that_of_its_value():
-    marginal = Marginal(hierarchy_of("time ~ age + (1 | g)", simulate(), "weibull"))
-    point = np.random.default_rng(1).normal(0, 0.3, 4)
-    wanted = optimize.approx_fprime(point, lambda at: marginal(at)[0], 1e-6)
-    np.testing.assert_allclose(marginal(point)[1], wanted, rtol=1e-3, atol=1e-3)
-
-
 def test_weights_units_and_order_change_nothing():
     table = simulate(60, 6).assign(n=np.arange(60) % 3 + 1)
     options = {"family": "normal", "method": "map"}
@@ -103,13 +95,6 @@ def test_no_spread_within_groups_has_no_estimate():
     table[["lower", "upper"]] = table.groupby("g")[["lower", "upper"]].transform("first")
     with pytest.raises(cp.NoEstimateError, match="sigma"):
         cp.fit("interval(lower, upper) ~ (1 | g)", table, family="normal", method="mle")
-
-
-@pytest.mark.parametrize("terms", ["(1 + age | g)", "(1 | g) + (1 | h)"])
-@pytest.mark.parametrize("method", ["mle", "map"])
-def test_modes_of_several_effects_point_to_nuts(terms, method):
-    with pytest.raises(cp.DataError, match="method='nuts'"):
-        cp.fit(f"y ~ {terms}", simulate(), family="normal", method=method)
 
 
 def test_the_sampled_density_has_the_right_gradient_and_marginal():

@@ -97,6 +97,12 @@ class Marginal:
             self._near, self._last = kept
         return (rows + rows.T) / 2
 
+    def mean_scores(self, point: Floats) -> Floats:
+        """Return the scores' mean given the data: the mode, as the quadrature corrects it."""
+        expansion = self.expansion(point)
+        assert expansion
+        return -self._integral(expansion)[1].scores
+
     def _integral(self, expansion: Expansion) -> tuple[float, Slopes]:
         value, slopes = expansion.laplace()
         corrections = [each.corrections(expansion, slopes).sum() for each in self.quadratures]
