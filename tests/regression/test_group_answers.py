@@ -73,17 +73,16 @@ def test_counts_lose_and_score_as_their_people_do(no_profiles, people):
 
 
 @pytest.mark.slow
-def test_several_effects_get_a_figure_only_from_telling_groups(tmp_path):
-    options = {"draws": 200, "chains": 2, "seed": 0}
+def test_a_posterior_with_a_slight_second_grouping_loses_what_a_mode_without_it_does():
+    options = {"draws": 200, "chains": 2, "seed": 0, "fixed": {"sd(h)": 0.01}}
     table = pairs(100).assign(h=np.arange(200) % 7)
     fit = cp.fit(PAIRS + " + (1 | h)", table, family="weibull", **options)
-    assert fit.information_lost().isna().all()
-    fit.report(tmp_path / "report.html")
-    assert "the groups are too small" in (tmp_path / "report.html").read_text("utf-8")
+    wanted = mle(PAIRS, table, "weibull").information_lost()
+    assert_allclose(fit.information_lost(), wanted, atol=0.1)
     table = simulate("normal", 400, 0, group_sd=0.5).assign(h=np.arange(400) % 7)
     formula = "interval(lower, upper) ~ x + (1 | g)"
     wanted = mle(formula, table).information_lost()
-    fit = cp.fit(formula + " + (1 | h)", table, family="normal", fixed={"sd(h)": 0.01}, **options)
+    fit = cp.fit(formula + " + (1 | h)", table, family="normal", **options)
     assert_allclose(fit.information_lost(), wanted, atol=0.05)
 
 
