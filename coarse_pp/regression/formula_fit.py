@@ -38,6 +38,7 @@ from coarse_pp.regression.large import first_equals
 from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
+from coarse_pp.regression.smooths.flexibility import Flexibility, edf_rows, flexibilities
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.fit import ImputingFit
@@ -137,7 +138,13 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _restated(self) -> dict[str, Restated]:
-        return self.regression.restated
+        return self.regression.restated | edf_rows(self._flexibilities)
+
+    @cached_property
+    def _flexibilities(self) -> list[Flexibility]:
+        if not self.regression.smooths:
+            return []
+        return flexibilities(self.regression, self.parameter_estimates, self.fixed)
 
     @property
     def _combined(self) -> dict[str, Combined]:
@@ -151,13 +158,14 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _hidden(self) -> list[str]:
-        return [name for name in self.regression.names if name in self.family.hidden]
+        hidden = set(self.regression.hidden)
+        return [name for name in self.regression.names if name in hidden]
 
     @cached_property
     def _size(self) -> float:
         if self.dataset.design:
             return effective_parameters(self.uncertainty, self.regression)
-        return super()._size
+        return super()._size - sum(len(curve.penalised) for curve in self.regression.smooths)
 
     @cached_property
     def _propagator(self) -> Propagator:
@@ -171,6 +179,8 @@ class FormulaFit[F: Family](ImputingFit):
         )
 
     def _likeliest(self) -> tuple[Surface, Mode]:
+        if self.regression.smooths:
+            raise DataError("A penalised smooth has no profile likelihood. Leave intervals= out.")
         if not self._has_rows:
             return super()._likeliest()
         problem, top = likeliest(self.regression, self.fixed)
@@ -212,6 +222,7 @@ class FormulaFit[F: Family](ImputingFit):
         """Each predictor of the likelihood, then the covariance of each spread."""
         regression, parts = self.regression, list[Part]()
         held = self.uncertainty.table["estimate"].drop(list(self._posterior_draws)).to_dict()
+        held |= {name: 0.0 for curve in regression.smooths for name in curve.penalised}
         telling = self._weights * regression.sides.any(axis=0)
         for each, parameter in zip(regression.predictors, self.family.parameters, strict=True):
             part = Coefficients(
@@ -222,7 +233,8 @@ class FormulaFit[F: Family](ImputingFit):
             else:
                 parts.append(part.centred(self._prior_record, telling) if each.intercept else part)
         parts += further_parts(regression, held, self._prior_record)
-        return parts + [self._covariance(each, held) for each in regression.spreads]
+        parts += [self._covariance(each, held) for each in regression.spreads]
+        return parts + [Scalar(curve.names[0], "log", held) for curve in regression.smooths]
 
     def _covariance(self, spread: Spread, held: Mapping[str, float]) -> Covariance:
         values = [held.get(name, 0.0) for name in spread.names]
@@ -236,6 +248,7 @@ class FormulaFit[F: Family](ImputingFit):
         import pytensor.tensor as pt
 
         from coarse_pp.regression.groups.pymc_effects import add_effects
+        from coarse_pp.regression.smooths.pymc_curves import add_curve
 
         regression, family, count = (
             self.regression,
@@ -243,10 +256,11 @@ class FormulaFit[F: Family](ImputingFit):
             len(self.family.parameters),
         )
         values, window, shape = tensors[:count], self.dataset.window, regression.limited
-        for spread, cov in zip(
-            regression.spreads, tensors[len(regression.loadings) :], strict=True
-        ):
-            values[spread.at] += add_effects(spread, cov)
+        scales = iter(tensors[len(regression.loadings) :])
+        for spread in regression.spreads:
+            values[spread.at] += add_effects(spread, next(scales))
+        for curve in regression.smooths:
+            values[curve.at] += add_curve(curve, next(scales))
         for at, (each, parameter) in enumerate(
             zip(regression.predictors, family.parameters, strict=True)
         ):
@@ -301,7 +315,8 @@ class FormulaFit[F: Family](ImputingFit):
 
     @property
     def _has_normal_draws(self) -> bool:
-        return super()._has_normal_draws and not (self._has_vague_shape or self._is_marginal)
+        has_effects = self._is_marginal or self.regression.smooths
+        return super()._has_normal_draws and not (self._has_vague_shape or has_effects)
 
     @property
     def _has_vague_shape(self) -> bool:

@@ -34,14 +34,16 @@ _WEIGHTS = np.cosh(_STEPS) * _NODES * (1 - _NODES)
 
 def information_lost(fit: FormulaFit) -> pd.Series:
     """Return 1 - (variance with exact data) / (variance with these data) for each free row."""
-    lost = pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
+    curves = {name for each in fit.regression.smooths for name in each.coefficients + each.names}
+    names = [name for name in fit.uncertainty.free if name not in curves]
+    lost = pd.Series(np.nan, names, name="information_lost")
     is_exact = fit.dataset.observed.is_exact.all()
     if fit.dataset.coarse and not lost.empty:
         return jointly_lost(fit, None if is_exact else _missing)
     if is_exact or lost.empty:
         return lost.fillna(0.0)
     if fit.regression.spreads:
-        return lost_under_groups(fit)
+        return lost_under_groups(fit).reindex(names)
     with np.errstate(all="ignore"):
         coarse, ideal = _variances_by_row(fit)
     return (1 - ideal / coarse).clip(0, 1).reindex(lost.index).rename(lost.name)
