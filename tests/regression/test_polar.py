@@ -28,16 +28,16 @@ def test_polar_coordinates_keep_the_density():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("terms", ["(1 + age || g)", "(1 | g) + (0 + age | g)"])
-def test_raw_ages_mix_as_well_as_centred_ones(terms):
+def test_raw_ages_mix_as_well_as_centred_ones():
     table = simulate(400, 40, slope_sd=0.05)
-    raw, centred = (
-        cp.fit(f"censored(y, lower=1) ~ age + {each}", table, family="normal", seed=0)
-        for each in (terms, "(1 + center(age) || g)")
+    centred, *others = (
+        cp.fit(f"censored(y, lower=1) ~ age + {terms}", table, family="normal", seed=0)
+        for terms in ("(1 + center(age) || g)", "(1 + age || g)", "(1 | g) + (0 + age | g)")
     )
-    assert raw.problems == []
-    for column in ("ess_bulk", "ess_tail"):
-        assert raw.summary()[column].min() > 0.7 * centred.summary()[column].min()
+    for raw in others:
+        assert raw.problems == []
+        for column in ("ess_bulk", "ess_tail"):
+            assert raw.summary()[column].min() > 0.7 * centred.summary()[column].min()
 
 
 @pytest.mark.slow
