@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import TreatmentContrasts
 
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, listing, suggestion
 from coarse_pp.formula import limits
 from coarse_pp.formula.smooths import LINE, SmoothBasis, SmoothCall
@@ -64,52 +64,53 @@ def evaluate_factor(
     return _coded(column, levels.get(expression.source, []), value.contrasts)
 
 
+def smooth_inputs(
+    expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]], others: list[Term]
+) -> tuple[Floats, Floats, dict[str, Mask]]:
+    """Return a smooth's x, the number that multiplies it, and the rows of each of its curves."""
+    call, label, source = SmoothCall.of(expression), expression.label, expression.source
+    x = evaluator.finite(evaluator.numbers(call.x.tree), call.x.tree)
+    ones, everyone = np.ones(len(x)), {label: np.ones(len(x), bool)}
+    if not call.by:
+        return x, ones, everyone
+    by = evaluator.value(node := call.by.tree)
+    coded = [term[0] for term in others if len(term) == 1 and term[0].function == "C"]
+    is_coded = isinstance(by, Categories) or call.by.column in columns_of(*coded)
+    if not (is_coded or _is_factor(by) if evaluator.is_training else source in levels):
+        return x, evaluator.finite(evaluator.as_numbers(by, node), node), everyone
+    by = by.values if isinstance(by, Categories) else by
+    column = _as_categorical(by, node, evaluator).rename(call.by.label)
+    if evaluator.is_training:
+        levels[source] = _used_levels(column, None)
+    limits.refuse_over(len(levels[source]), limits.SMOOTHS, f"curves in {label}")
+    codes = _codes(column, levels[source])
+    return x, ones, {f"{label}[{level}]": codes == at for at, level in enumerate(levels[source])}
+
+
 def evaluate_smooth(
     expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]], others: list[Term]
 ) -> Factor:
-    """Evaluate ``s(...)``, which has one curve, or one for each level of a factor `by`.
-
-    It leaves out a straight line that the formula's `others` have already.
-    """
-    call, label, source = SmoothCall.of(expression), expression.label, expression.source
-    x, size = evaluator.finite(evaluator.numbers(call.x.tree), call.x.tree), len(evaluator.table)
-    curves, factor = {label: np.ones(size, bool)}, np.ones(size)
-    if call.by:
-        by = evaluator.value(call.by.tree)
-        coded = [term[0] for term in others if len(term) == 1 and term[0].function == "C"]
-        is_coded = isinstance(by, Categories) or call.by.column in columns_of(*coded)
-        if source in levels or (evaluator.is_training and (is_coded or _is_factor(by))):
-            by = _as_categorical(
-                by.values if isinstance(by, Categories) else by, call.by.tree, evaluator
-            )
-            by = by.rename(call.by.label)
-            if evaluator.is_training:
-                levels[source] = _used_levels(by, None)
-            limits.refuse_over(len(levels[source]), limits.SMOOTHS, f"curves in {label}")
-            codes = _codes(by, levels[source])
-            curves = {f"{label}[{level}]": codes == at for at, level in enumerate(levels[source])}
-        else:
-            factor = evaluator.finite(evaluator.as_numbers(by, call.by.tree), call.by.tree)
-    limits.refuse_large_design(size, len(curves) * call.size, label)
+    """Evaluate ``s(...)``, without a straight line that the formula's `others` have already."""
+    call, source = SmoothCall.of(expression), expression.source
+    x, factor, curves = smooth_inputs(expression, evaluator, levels, others)
+    limits.refuse_large_design(len(x), len(curves) * call.size, expression.label)
     if evaluator.is_training and source not in evaluator.state:
-        weights = np.ones(size) if evaluator.table.weights is None else evaluator.table.weights
-        unit = np.sqrt(np.average(factor**2, weights=weights)) or 1
-        learnt = (
-            SmoothBasis.learn(call, x[rows], weights[rows], name) for name, rows in curves.items()
-        )
-        bases = [replace(each, values=each.values / unit).to_json() for each in learnt]
-        evaluator.state[source] = dict(zip(curves, bases, strict=True))
+        weights = np.ones(len(x)) if evaluator.table.weights is None else evaluator.table.weights
+        unit, learnt = np.sqrt(np.average(factor**2, weights=weights)) or 1, {}
+        for name, rows in curves.items():
+            basis = SmoothBasis.learn(call, x[rows], weights[rows], name)
+            learnt[name] = replace(basis, values=basis.values / unit).to_json()
+        evaluator.state[source] = learnt
     found: dict[str, Floats] = {}
     for name, rows in curves.items():
         basis = SmoothBasis.from_json(evaluator.state[source][name])
-        columns = np.zeros((len(basis.keys), size))
-        columns[:, rows] = basis(x[rows]).T * factor[rows]
+        columns = np.zeros((len(basis.keys), len(x)))
+        columns[:, slice(None) if rows.all() else rows] = basis(x[rows]).T * factor[rows]
         found |= {f"{name}[{key}]": each for key, each in zip(basis.keys, columns, strict=True)}
     if (source in levels or not call.by) and any(_has_line(term, call) for term in others):
         found.pop(f"{next(iter(curves))}[{LINE}]", None)
-    return Factor(
-        Coding([*found], [evaluator.finite(each, call.x.tree) for each in found.values()])
-    )
+    finite = [evaluator.finite(each, expression.tree) for each in found.values()]
+    return Factor(Coding([*found], finite))
 
 
 def _has_line(term: Term, call: SmoothCall) -> bool:

@@ -1,13 +1,16 @@
 """Whether a smooth has enough columns, by a score test of those that a larger k would add."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import chdtrc
 
 from coarse_pp.data.types import Floats
 from coarse_pp.formula import limits
-from coarse_pp.formula.design import Design, Recipe
-from coarse_pp.formula.smooths import SmoothCall, with_size
-from coarse_pp.regression.smooths.curves import Curve, curves_of
+from coarse_pp.formula.factors import smooth_inputs
+from coarse_pp.formula.smooths import LEAST_SIZE, SmoothBasis, SmoothCall, with_size
+from coarse_pp.formula.table import Table, select
+from coarse_pp.formula.transforms import Evaluator, columns_of
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
 
@@ -16,6 +19,8 @@ LEVEL = 1e-3
 GROWTH = 4
 # Twice the size is advised if it finds this share of what the largest does.
 ENOUGH = 0.8
+# Neighbouring values are pooled into at most so many, which makes the test cheap for any table.
+POOLS = 2_000
 
 
 def basis_problems(regression: Regression, estimates: Draws) -> list[str]:
@@ -24,66 +29,51 @@ def basis_problems(regression: Regression, estimates: Draws) -> list[str]:
         return []
     likelihood, dataset, problems = regression.likelihood, regression.dataset, []
     eta = [each[0] for each in regression.eta(estimates)]
-    slopes, designs = likelihood.rows(eta)[1:], regression.designs_in(dataset)
-    for at, call in dict.fromkeys((curve.at, curve.call) for curve in regression.smooths):
-        curves = [each for each in regression.smooths if (each.at, each.call) == (at, call)]
-        size, room = SmoothCall.of(call).size, min(limits.COLUMNS, limits.CELLS // len(slopes[at]))
-        if (most := min(GROWTH * size, limits.SMOOTH_SIZE, room // len(curves))) <= size:
-            continue
-        sizes, bends = [min(2 * size, most), most], likelihood.curvatures(eta, at).clip(0)
-        larger = _enlarged(regression, designs[at], curves[0], most)
-        found = np.array(
-            [
-                _tests(larger, curve, size, sizes, slopes[at], bends, dataset.weights)
-                for curve in curves_of([larger], [""])
-            ]
-        )
-        statistics, counts = found.transpose(1, 0, 2)
+    terms = {(curve.at, curve.call): curve for curve in regression.smooths}
+    for (at, term), curve in terms.items():
+        call, recipe = SmoothCall.of(term), curve.grouping.design.recipe
+        sizes = [min(growth * call.size, limits.SMOOTH_SIZE) for growth in (2, GROWTH)]
+        table = Table.of(select(dataset.frame, columns_of(term)))
+        evaluator = Evaluator(table, recipe.state, is_training=False)
+        x, factor, curves = smooth_inputs(term, evaluator, recipe.levels, [])
+        slopes = likelihood.rows(eta)[1 + at] * factor
+        bends = likelihood.curvatures(eta, at).clip(0) * factor**2
+        sums = dataset.weights * np.array([x**0, slopes, bends, slopes**2])
+        found = [_tests(call, sizes, x[rows], sums[:, rows]) for rows in curves.values()]
+        statistics, counts = np.transpose(found, (2, 0, 1))
         if np.any(chdtrc(counts.clip(1), statistics) < LEVEL / len(curves)):
             twice, largest = (statistics - counts).sum(axis=0)
-            advised = with_size(call, sizes[int(twice < ENOUGH * largest)])
+            advised = with_size(term, sizes[int(twice < ENOUGH * largest)])
             problems.append(
-                f"The basis of {curves[0].prefix}{call.label} is too small: the data follow a "
-                f"finer pattern than k={size} can draw. Use {advised.label}."
+                f"The basis of {curve.prefix}{term.label} is too small: the data follow a finer "
+                f"pattern than k={call.size} can draw. Use {advised.label}."
             )
-    return problems
+    return list(dict.fromkeys(problems))
 
 
-def _enlarged(regression: Regression, design: Design, curve: Curve, size: int) -> Design:
-    """Return the columns of the curve's term with a larger k."""
-    call, old = with_size(curve.call, size), design.recipe
-    levels = {call.source: old.levels[curve.call.source]} if curve.call.source in old.levels else {}
-    dataset = regression.dataset
-    return Recipe([(call,)], [], levels, dict(old.state)).train_on(dataset.frame, dataset.weights)
+def _tests(call: SmoothCall, sizes: list[int], x: Floats, sums: Floats) -> list[tuple[float, int]]:
+    """Return the statistic and the degrees of freedom of going to each of the larger sizes.
 
-
-def _tests(
-    design: Design,
-    curve: Curve,
-    size: int,
-    sizes: list[int],
-    slopes: Floats,
-    bends: Floats,
-    weights: Floats,
-) -> Floats:
-    """Return the statistic and the degrees of freedom of going from one size to each of the others.
-
-    The scores' variance is their own, so that a wrong family or an unequal sigma raises no alarm.
+    `sums` holds the rows' weights, slopes, curvatures and squared slopes. The scores' variance is
+    their own, so that a wrong family or an unequal sigma raises no alarm.
     """
-    columns = design.matrix[:, [*map(design.names.index, curve.coefficients)]]
-    rows = columns.any(axis=1)
-    columns = np.column_stack([np.ones(len(rows)), columns])[slice(None) if rows.all() else rows]
-    slopes, bends, weights = slopes[rows], bends[rows], weights[rows]
+    values, ranks = np.unique((x - x.min()) % (call.period or np.inf), return_inverse=True)
+    pools = ranks * min(POOLS, len(values)) // len(values)
+    weights, slopes, bends, squares = (np.bincount(pools, each) for each in sums)
+    places = np.bincount(pools, sums[0] * values[ranks]) / weights
+    if len(places) <= max(call.size, LEAST_SIZE):
+        return [(0.0, 0)] * len(sizes)
+    basis = SmoothBasis.learn(replace(call, size=sizes[-1]), places, weights, call.x.label)
+    columns = np.column_stack([np.ones(len(places)), basis(places)])
     columns /= np.sqrt(weights @ columns**2).clip(1e-150)
-    information, variance = (columns.T * (weights * each) @ columns for each in (bends, slopes**2))
     # A cyclic smooth has a constant and whole pairs.
-    size, *sizes = (each - (not curve.lines and each % 2 == 0) for each in (size, *sizes))
-    shared = np.linalg.lstsq(information[:size, :size], information[:size, size:])[0]
-    beyond = np.vstack([-shared, np.eye(shared.shape[1])])
-    scores, variance = (weights * slopes) @ columns @ beyond, beyond.T @ variance @ beyond
-    floor, found = 1e-9 * np.average(slopes**2, weights=weights), []
-    for end in sizes:
-        variances, axes = np.linalg.eigh(variance[: end - size, : end - size])
-        parts = (scores[: end - size] @ axes)[variances > floor] ** 2 / variances[variances > floor]
+    size, *ends = (each - (call.is_cyclic and each % 2 == 0) for each in (call.size, *sizes))
+    weighted = columns * np.sqrt(bends)[:, None]
+    shared = np.linalg.lstsq(weighted[:, :size], weighted[:, size:])[0]
+    added = columns[:, size:] - columns[:, :size] @ shared
+    floor, found = 1e-9 * squares.sum() / weights.sum(), []
+    for own in (added[:, : end - size] for end in ends):
+        variances, axes = np.linalg.eigh(own.T * squares @ own)
+        parts = (slopes @ own @ axes)[variances > floor] ** 2 / variances[variances > floor]
         found.append((parts.sum(), len(parts)))
-    return np.transpose(found)
+    return found

@@ -11,6 +11,7 @@ from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
+from coarse_pp.regression.groups.hierarchy import CurveBasis
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.solution import GroupedProblem
 from coarse_pp.regression.specification import Regression
@@ -18,9 +19,6 @@ from coarse_pp.regression.start import Start
 from coarse_pp.results.route import Maximum, solve
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
-
-# In internal units, for the slopes of the coefficients in the other parameters.
-STEP = 1e-4
 
 
 def solve_smooth(regression: Regression, request: Request) -> Solution:
@@ -76,9 +74,7 @@ class SmoothProblem(GroupedProblem):
         """
         assert found.mode and found.root is not None
         point, at = found.mode.point, known.table.index.get_indexer(self.penalised)
-        centre, own = self._means(marginal, point), self._scatter(marginal, point)
-        moves = [self._means(marginal, point + step) - centre for step in STEP * np.eye(len(point))]
-        slopes = np.reshape(moves, (len(point), len(at))) / STEP
+        centre, slopes, own = _given_the_rest(marginal, point, len(at))
         root = np.pad(known.root, [(0, 0), (0, own.shape[1])])
         root[at] = np.hstack([slopes.T @ found.root, own])
         noise = normal_points(len(known.pooled), root.shape[1])[:, len(point) :]
@@ -99,20 +95,28 @@ class SmoothProblem(GroupedProblem):
         profiles = {name: followed(each) for name, each in known.profiles.items()}
         return replace(known, root=root, profiles=profiles, is_balanced=False)
 
-    def _sds(self, marginal: Marginal, point: Floats) -> Floats:
-        """Return the sd of each penalised coefficient. Their scores are the last."""
-        pairs = zip(marginal.hierarchy.bases, marginal.hierarchy.parts, strict=True)
-        sds = np.concatenate([basis.root(point[part]).diagonal() for basis, part in pairs])
-        return sds[-len(self.penalised) :]
 
-    def _means(self, marginal: Marginal, point: Floats) -> Floats:
-        sds = self._sds(marginal, point)
-        return sds * marginal.mean_scores(point)[-len(sds) :] + 0.0  # and never -0
+def _given_the_rest(marginal: Marginal, point: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+    """Return the last effects' means, their slopes in the point, and a root of their covariance.
 
-    def _scatter(self, marginal: Marginal, point: Floats) -> Floats:
-        """Return a root of their covariance, given the data and the other parameters."""
-        sds, expansion = self._sds(marginal, point), marginal.expansion(point)
-        assert expansion
-        axes = np.eye(len(sds), len(expansion.scores), len(expansion.scores) - len(sds))
-        covariance = np.array([expansion.factor.solve(axis)[-len(sds) :] for axis in axes])
-        return (sds[:, None] * np.linalg.cholesky(covariance))[:, sds > 0]
+    The slopes in the groups' own sds are taken as 0, which they are on average.
+    """
+    hierarchy, expansion = marginal.hierarchy, marginal.expansion(point)
+    assert expansion
+    layout, likelihood = expansion.layout, hierarchy.likelihood
+    pairs = list(zip(hierarchy.bases, hierarchy.parts, strict=True))
+    sds = np.concatenate([basis.root(point[part]).diagonal() for basis, part in pairs])[-count:]
+    # How far a unit step along each coordinate pulls the scores from their mode.
+    pulls, moved = np.zeros((len(point), layout.size)), np.zeros_like(expansion.rows[1:])
+    for at, (basis, part) in enumerate(zip(likelihood.bases, likelihood.parts, strict=True)):
+        for pull, column in zip(pulls[part], basis.columns.T, strict=True):
+            moved[layout.predictors] = expansion.bends[:, at] * column
+            pull[:] = layout.totals(expansion.loadings, moved)
+    for at, (basis, part) in enumerate(pairs):
+        for pull in pulls[part] if isinstance(basis, CurveBasis) else ():
+            layout.split(pull)[at][:] = 2 * layout.split(expansion.scores)[at]
+    axes = np.eye(count, layout.size, layout.size - count)
+    inverse = np.array([expansion.factor.solve(axis) for axis in axes])
+    root = sds[:, None] * np.linalg.cholesky(inverse[:, -count:])
+    means = sds * marginal.mean_scores(point)[-count:] + 0.0  # and never -0
+    return means, pulls @ inverse.T * sds, root[:, sds > 0]
