@@ -27,10 +27,19 @@ def default_priors(
     An intercept's prior is on its value at the columns' means, so that it does not depend on
     their origins, unless it is among `chosen`, the rows for which the user has a prior.
     """
-    scales = (start.parts or [start])[0].prior_scales
+    outcome = (start.parts or [start])[0]
     parts = [part for each in start.parts or [start] for part in _of_predictors(each, chosen)]
-    parts += [_between_groups(each, scales[each.spread.at][1], method) for each in groups]
+    parts += [
+        _between_groups(each, _effect_scale(outcome, each.spread.at), method) for each in groups
+    ]
     return Priors.join(parts)
+
+
+def _effect_scale(start: Start, at: int) -> float:
+    """Return a large effect on one predictor."""
+    family = start.likelihood.family
+    is_linked = at >= family.leads and family.parameters[at].link != "identity"
+    return LINKED_SLOPE_SPREAD if is_linked else start.prior_scales[at][1]
 
 
 def _of_predictors(start: Start, chosen: Collection[str]) -> list[Priors]:
@@ -40,8 +49,7 @@ def _of_predictors(start: Start, chosen: Collection[str]) -> list[Priors]:
             parts.append(around(basis, level, INTERCEPT_SPREAD * size, SLOPE_SPREAD * size, chosen))
         else:
             is_linked = family.parameters[at].link != "identity"
-            slope = LINKED_SLOPE_SPREAD if is_linked else size
-            parts.append(around(basis, level, size, slope, chosen, is_linked))
+            parts.append(around(basis, level, size, _effect_scale(start, at), chosen, is_linked))
     return parts
 
 
