@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import delays, heaps, lifetimes, ordinal, predictors, tilts
+from benchmarks.calibration import delays, heaps, lifetimes, ordinal, predictors, smooths, tilts
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -360,6 +360,13 @@ _KINDS = [
         ordinal.ScoredRatings(200, forms=1, groups=20),
         dict(zip([*ordinal.CUTS, "x", "sd(group)"], [-3, -1.5, 0, 3, 0.8, 0.8], strict=True)),
         fewer={"nuts": 20, "map": 50, "mle": 100},
+    ),
+    Setup(
+        "smooth",
+        "200 normal rows about a curve, in bins 1 wide. Each table's band is checked at one place",
+        smooths.Curved(200, bins(1)),
+        {"z": 0.5, "sigma": 0.7},
+        fewer={"nuts": 20, "map": 100},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}

@@ -99,6 +99,8 @@ BENCHMARKS = [
               "mixed.crossed_time", 1_000_000),
     Benchmark("mixed-memory", "Peak memory of that fit", "ourselves on a tenth",
               "mixed.crossed_memory", 1_000_000, within=12),
+    Benchmark("smooths", "Two smooths by MLE, J", "mgcv's `bam`", "smooths.beside_bam", 100_000,
+              faster=10),
     Benchmark("repeats", "NUTS, 50 distinct rows", "ourselves on 50 counted rows",
               "scaling.repeated_rows", 1_000_000, within=2),
     Benchmark("turnbull-survreg", "Turnbull's estimate, C", "survreg on A",

@@ -45,7 +45,9 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
             "coefficient gives its ratio. Ask contrast for it, with scale='ratio'."
         )
     levels = _baselines(fit.dataset.mean) | _varying(fit, designs)
+    curves = {name for curve in regression.smooths for name in curve.coefficients}
     names = [row for each in leads for at, row in enumerate(each.names) if at not in levels]
+    names = [name for name in names if name not in curves]
     places = pd.Index(regression.names).get_indexer
     slopes, shared = places(names), places([each.names[0] for each in others])
 

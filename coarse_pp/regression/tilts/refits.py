@@ -18,6 +18,7 @@ from coarse_pp.inference.target import Sum
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.groups.limits import SURE
 from coarse_pp.regression.groups.solution import GroupedProblem
+from coarse_pp.regression.smooths.solution import SmoothProblem
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.tilts.pieces import Cut
@@ -45,6 +46,7 @@ class Refits:
         sampling = Sampling(DRAWS, CHAINS, seed=fit.seed, progressbar=False)
         self.request = Request(held, self._chosen_priors(), method, sampling)
         self.kind = GroupedProblem if regression.spreads else PooledProblem
+        self.kind = SmoothProblem if regression.smooths else self.kind
         self.untilted = self.kind(regression, self.request)
         self.modes: dict[float, Mode] = {}
 
@@ -59,7 +61,7 @@ class Refits:
         except ConvergenceError:
             return None
         found = approximate(problem.surface, mode, self.request.sampling)
-        if not is_asked:
+        if not (is_asked or self.regression.smooths):
             known = Uncertainty.of(found, problem.surface, self._priors, self.request.fixed)
             return replace(self.fit, uncertainty=known)
         solution = problem.solution(found, None, self._priors)

@@ -91,7 +91,8 @@ def coarsening_sensitivity(
     null = float(is_ratio) if null is None else _read_null(null)
     refits = _refits(fit._continuous, cut, where, quick_rows)
     names = _names(own.index)
-    has_mean = of is None and refits.cut.typical and not (fit.dataset.groups or quick_rows)
+    has_effects = fit.regression.spreads or fit.regression.smooths
+    has_mean = of is None and refits.cut.typical and not (has_effects or quick_rows)
     links = fit._shown.table["link"].reindex(names, fill_value="log")
     is_positive = is_ratio | (links.isin(["log", "logit"]).to_numpy() & (not callable(of)))
     numbers, moved = own[COLUMNS].to_numpy(float), dict[float, Floats]()
@@ -170,7 +171,9 @@ def _measure(fit: FormulaFit, of: Any, prob: float) -> Callable[[FormulaFit], pd
 
 def _refits(fit: FormulaFit, cut: Cutter, where: Any, rows: int | None) -> Refits:
     regression, estimates = fit.regression, fit.parameter_estimates
-    if where is None and not (regression.spreads or (fit.dataset.design and not rows)):
+    if where is None and not (
+        regression.spreads or regression.smooths or (fit.dataset.design and not rows)
+    ):
         regression, estimates = merged(regression), Draws(estimates.values, [])
         if rows and len(regression.dataset.weights) > 2 * rows:
             regression = sample_of(regression, rows, rows)
