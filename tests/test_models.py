@@ -24,7 +24,7 @@ CHECKS = {
     "partly_known_answers": ("chile_coarse_multinomial", "no:statusquo", "N:statusquo"),
 }
 WHOLE_JOBS = ["income_survey", "life_test", "monitoring_network", "trial"]
-WHOLE_JOBS += ["heaped_counts"]
+WHOLE_JOBS += ["viral_loads", "heaped_counts"]
 WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period", "taste_test"]
 
 

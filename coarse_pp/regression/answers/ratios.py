@@ -38,6 +38,8 @@ def ratios(fit: FormulaFit, kind: str | None, asked: Asked) -> pd.DataFrame:
     spared = {each.name for each in family.parameters if each.spares_ratios}
     designs = [each for own, each in fit.dataset.others.items() if own not in spared]
     shaping = {name for each in designs for name in each.recipe.columns}
+    terms = [each for each in fit.dataset.groups if each.parameter not in {"", *spared}]
+    shaping |= {name for each in terms for name in (*each.by, *each.design.recipe.columns)}
     both = sorted(shaping.intersection(fit.dataset.mean.recipe.columns))
     if name.endswith("mean") and getattr(family, "centre", "mean") != "mean" and both:
         raise DataError(
