@@ -41,25 +41,29 @@ def add_products(index: Indices, weights: Floats, left: Floats, right: Floats, o
 
 
 @kernel()
-def pull_back_products(
-    index: Indices, weights: Floats, left: Floats, right: Floats, slopes: Floats, outs: tuple
-) -> None:
-    """Add to `outs` the slopes in `weights` and `left` of one side of a symmetric matrix's blocks.
-
-    The `slopes` in the blocks come transposed. The other side doubles those in `left`.
-    """
-    in_weights, in_left = outs
-    products = np.empty(left.shape[1])
+def block_times(index: Indices, blocks: Floats, right: Floats) -> Floats:
+    """Multiply each row's loadings by its block."""
+    found = np.zeros((len(index), blocks.shape[2]))
     for row, block in enumerate(index):
-        products[:] = 0.0
         for j in range(right.shape[1]):
-            loading = right[row, j]
-            for i in range(len(products)):
-                products[i] += slopes[block, j, i] * loading
+            for i in range(blocks.shape[2]):
+                found[row, i] += right[row, j] * blocks[block, j, i]
+    return found
+
+
+@kernel()
+def pull_back_products(
+    weights: Floats, left: Floats, products: Floats, in_weights: Floats, in_left: Floats
+) -> None:
+    """Add the slopes of `add_products`, given each row's right side times the slopes in its block.
+
+    The matrix is symmetric, so its other side doubles those in `left`.
+    """
+    for row, weight in enumerate(weights):
         total = 0.0
-        for i in range(len(products)):
-            total += products[i] * left[row, i]
-            in_left[row, i] += 2 * weights[row] * products[i]
+        for at in range(left.shape[1]):
+            total += products[row, at] * left[row, at]
+            in_left[row, at] += 2 * weight * products[row, at]
         in_weights[row] += total
 
 

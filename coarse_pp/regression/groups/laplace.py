@@ -176,11 +176,6 @@ class Expansion:
         sizes = np.abs(self.curvatures)[:, :, None] ** 1.5 / self.integrand.likelihood.weights**0.5
         return bool(np.all(changes < 1e-7 * sizes))
 
-    def leverages(self, covariances: Floats) -> Floats:
-        """Return each row's curvature times its predictors' variance, given that of the scores."""
-        variances = self.layout.pull_back(self.loadings, self.curvatures, covariances)[1]
-        return np.einsum("abr,abr->r", variances, self.curvatures)
-
     def laplace(self) -> tuple[float, Slopes]:
         """Return Laplace's log integral, and its slopes with all else held."""
         zeros = [np.zeros(each.shape) for each in self.loadings]

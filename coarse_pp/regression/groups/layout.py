@@ -17,6 +17,7 @@ from coarse_pp.inference.coordinates import slices
 from coarse_pp.kernels.sparse import (
     add_moves,
     add_products,
+    block_times,
     level_totals,
     pull_back_products,
     selected_inverse,
@@ -42,6 +43,7 @@ class Layout:
     """The standard normal scores of all bases, end to end, and the blocks of their precision.
 
     `loadings` are always a list, with each basis's columns times the root of its covariance.
+    Those of a single level, such as a smooth's, are dense, and go to BLAS.
 
     Attributes
     ----------
@@ -89,7 +91,10 @@ class Layout:
         """Return what the scores add to each of the `predictors`."""
         found = np.zeros((len(self.predictors), len(self.indices[0])))
         for at, own in enumerate(self.split(scores)):
-            add_moves(self.indices[at], loadings[at], own, found[self.slots[at]])
+            if len(own) == 1:
+                found[self.slots[at]] += loadings[at] @ own[0]
+            else:
+                add_moves(self.indices[at], loadings[at], own, found[self.slots[at]])
         return found
 
     def totals(self, loadings: list[Floats], slopes: Floats) -> Floats:
@@ -98,6 +103,8 @@ class Layout:
         return np.concatenate(
             [
                 level_totals(index, own, slopes[self.predictors[slot]], levels).ravel()
+                if levels > 1
+                else slopes[self.predictors[slot]] @ own
                 for index, own, slot, (levels, _) in parts
             ]
         )
@@ -112,7 +119,10 @@ class Layout:
         entries = self._identity.copy()
         for (first, second, index, _), out in zip(self.pairs, self.blocks(entries), strict=True):
             own = curvatures[self.slots[first], self.slots[second]]
-            add_products(index, own, loadings[first], loadings[second], out)
+            if len(out) > 1:
+                add_products(index, own, loadings[first], loadings[second], out)
+            else:
+                out += (loadings[first] * own[:, None]).T @ loadings[second]
         return entries
 
     def pull_back(
@@ -124,8 +134,12 @@ class Layout:
         for (first, second, index, _), own in zip(self.pairs, self.blocks(slopes), strict=True):
             for left, right in {(first, second), (second, first)}:
                 at, blocks = (self.slots[left], self.slots[right]), own.mT if left < right else own
-                arguments = curvatures[at], loadings[left], loadings[right], blocks.copy()
-                pull_back_products(index, *arguments, (in_curvatures[at], in_loadings[left]))
+                if len(blocks) > 1:
+                    products = block_times(index, blocks.copy(), loadings[right])
+                else:
+                    products = loadings[right] @ blocks[0]
+                outs = in_curvatures[at], in_loadings[left]
+                pull_back_products(curvatures[at], loadings[left], products, *outs)
         return in_loadings, in_curvatures
 
     def factor(self, entries: Floats) -> "Factor":

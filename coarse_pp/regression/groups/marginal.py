@@ -9,6 +9,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.regression.groups.adaptive import Quadrature
+from coarse_pp.regression.groups.clusters import Clusters
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.laplace import Expansion, Integrand, Slopes
 from coarse_pp.regression.groups.layout import Layout
@@ -46,7 +47,11 @@ class Marginal:
     @cached_property
     def quadratures(self) -> list[Quadrature]:
         """The rules for each grouping."""
-        return Quadrature.for_each_grouping(self.hierarchy.likelihood, self.layout)
+        return [Quadrature.plain(self.hierarchy.likelihood, each) for each in self._groupings]
+
+    @cached_property
+    def _groupings(self) -> list[Clusters]:
+        return Clusters.separate(self.layout)
 
     def changed(self, **attributes: object) -> Self:
         """Return a copy with other rules, or other coordinates of the same likelihood."""
@@ -56,11 +61,22 @@ class Marginal:
             other._near = np.empty(0), self._near[1]
         return other
 
-    def refined(self, point: Floats, tolerance: float = TOLERANCE) -> Self:
-        """Return a copy whose rules have about so much error at a point."""
+    def refined(self, point: Floats, tolerance: float = TOLERANCE, is_quick: bool = False) -> Self:
+        """Return a copy whose rules have about so much error at a point.
+
+        Unless it `is_quick`, nested groupings that need any rule get one for all their effects.
+        """
         if (expansion := self.expansion(point)) is None:
             return self
-        own = [each.refined(expansion, tolerance) for each in self.quadratures]
+
+        def rules(clusters: Clusters) -> Quadrature:
+            plain = Quadrature.plain(self.hierarchy.likelihood, clusters)
+            return plain.refined(expansion, tolerance)
+
+        own = list(map(rules, self._groupings))
+        is_tangled = own[1:] and not is_quick and any(each.cells for each in own)
+        if is_tangled and (nested := Clusters.joined(self._groupings)):
+            own = [joint] if (joint := rules(nested)).is_measured else own
         return self.changed(quadratures=own, offset=0.0)
 
     @property

@@ -18,8 +18,8 @@ from coarse_pp.results.route import Maximum
 JOINT_PASSES = 40
 
 
-def surface_of(marginal: Marginal) -> Surface:
-    """Return all that estimation needs of a marginal likelihood."""
+def surface_of(marginal: Marginal, cells: int = 0) -> Surface:
+    """Return all that estimation needs of a marginal likelihood, whose rules take `cells`."""
     hierarchy, start = marginal.hierarchy, marginal.hierarchy.start
     regression, rows = start.regression, len(hierarchy.likelihood.weights)
     correlations = [name for each in regression.spreads for name in each.correlation_names]
@@ -27,7 +27,7 @@ def surface_of(marginal: Marginal) -> Surface:
         marginal,
         hierarchy.parameters,
         partial(reported, hierarchy) if correlations else None,
-        seconds=hierarchy.size * (5e-3 + 5e-6 * rows)
+        seconds=hierarchy.size * (5e-3 + 5e-6 * rows + 5e-8 * cells)
         + JOINT_PASSES * start.surface.seconds * bool(regression.joining),
         limited=regression.limits | dict.fromkeys(correlations, 1.0),
         has_wall=start.has_wall,
@@ -51,7 +51,7 @@ def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
         if not each.is_sound and not each.mode.value < height + CLOSELY:
             _refuse_unless_near_a_limit(each, any_sound=height > -np.inf)
     best = next(each for each in ends if each.is_sound and each.mode.value > height - CLOSELY)
-    surface = surface_of(best.marginal)
+    surface = surface_of(best.marginal, best.marginal.cells)
     limits, notes = _limits(best, surface, fixed)
     if best.marginal.hierarchy.size < inner.size:  # Only the whole surface has profiles.
         surface = Surface(surface.target, surface.parameters, surface.reported)

@@ -11,6 +11,7 @@ from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Sum, Target, differenced_hessian
 from coarse_pp.regression.groups.limits import nearby_limits
 from coarse_pp.regression.groups.marginal import Marginal
+from coarse_pp.regression.groups.rules import GRADES
 
 # The log-likelihood that a search may leave ungained: to choose rules, and before the last steps.
 ROUGHLY, CLOSELY = 1e-2, 1e-5
@@ -51,7 +52,7 @@ class End(NamedTuple):
 def is_small(marginal: Marginal) -> bool:
     """Tell whether quadrature costs so little that it is always used."""
     rows = len(marginal.hierarchy.likelihood.weights)
-    return rows * max(sum(4**each.size for each in marginal.quadratures), 4) <= SMALL
+    return rows * max(sum(4**each.clusters.size for each in marginal.quadratures), 4) <= SMALL
 
 
 @np.errstate(all="ignore")
@@ -75,22 +76,23 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
     rows, tolerance = len(marginal.hierarchy.likelihood.weights), FOR_MORE
     if not (small := is_small(marginal)):
         tolerance = FOR_LARGE * max(rows / ROWS, 1)
-    elif sum(each.size for each in marginal.quadratures) == 1:
+    elif sum(each.clusters.size for each in marginal.quadratures) == 1:
         tolerance = FOR_ONE
     whole, near = marginal.hierarchy, mode
-    marginal = marginal.refined(mode.point, FOR_PROFILES) if small else marginal
+    marginal = marginal.refined(mode.point, FOR_PROFILES, is_quick=True) if small else marginal
     for loosening in (30, 1, 1):
         mode = near = climb(_with(marginal, priors), near.point, near.precision, CLOSELY)
         held, mode = (marginal, mode) if priors else _at_limits(marginal, mode)
         finest = held.refined(mode.point, tolerance)
         if not _shift(held, finest, mode) > SLIGHT:
             break
-        loose = max(FOR_PROFILES, loosening * tolerance)
+        loose = loosening * max(FOR_PROFILES, tolerance)
         marginal = held.refined(mode.point, loose).changed(hierarchy=whole)
     rough, fine = _with(held, priors), _with(finest, priors)
     if small:
         mode = replace(mode, point=follow(fine, mode, 4, CLOSELY**2))
-    precision = -differenced_hessian(fine, mode.point) if small else -rough.hessian(mode.point)
+    target = fine if finest.cells < 10 * SMALL else rough
+    precision = -differenced_hessian(target, mode.point) if small else -rough.hessian(mode.point)
     if not (small or _least_curvature(precision) > SUSPECT):
         precision = -differenced_hessian(rough, mode.point)
     mode = replace(mode, precision=np.nan_to_num(precision), converged=False)
@@ -139,21 +141,21 @@ def integration_problems(end: End) -> list[str]:
     expansion, rules = marginal.expansion(mode.point), marginal.quadratures
     if expansion is None or expansion.is_normal:
         return []
-    if any(each.doubt == np.inf for each in rules):
+    if not all(each.is_measured for each in rules):
         return [
-            "Each group has too many effects for quadrature, so they were integrated out by "
-            "Laplace's approximation alone. That is biased if groups are small or heavily "
-            "censored. Check the fit with method='nuts'."
+            "The table is too large for quadrature over so many effects, so they were integrated "
+            "out by Laplace's approximation alone. That is biased if groups are small or "
+            "heavily censored. Check the fit with method='nuts'."
         ]
     if not all(each.is_settled for each in rules):
         coarser = [each if each.is_settled else each.coarser() for each in rules]
         error += _shift(marginal, marginal.changed(quadratures=coarser), mode)
     if len(rules) > 1 and marginal.cells:
-        # A row's error goes as the square of its leverage. Each rule sees its own grouping's part.
-        seen = sum(expansion.leverages(each.covariances(expansion)) ** 2 for each in rules)
-        unseen = np.sum(expansion.leverages(expansion.factor.inverse()) ** 2) / np.sum(seen) - 1
-        plain = [replace(each, grades=0 * each.grades) for each in rules]
-        error += max(unseen, 0) * _shift(marginal, marginal.changed(quadratures=plain), mode)
+        # Each grouping's correction goes as the square of its variance, and the term that both
+        # miss as twice the product.
+        without = ([each.coarser(GRADES * (each is one)) for each in rules] for one in rules)
+        shifts = sorted(_shift(marginal, marginal.changed(quadratures=e), mode) for e in without)
+        error += 2 * np.sqrt(shifts[-1] * shifts[-2])
     if not error > SLIGHT:
         return []
     return [

@@ -70,7 +70,9 @@ class GroupedProblem(PooledProblem):
         with shown_progress(self.marginal, self.request.sampling.progressbar):
             top = marginal_maximum(self.marginal, fixed)
         if top.limits and is_small(self.marginal):  # Profiles lead away from the limits.
-            marginal = self.marginal.refined(self.hierarchy.starts()[0], FOR_PROFILES)
+            marginal = self.marginal.refined(
+                self.hierarchy.starts()[0], FOR_PROFILES, is_quick=True
+            )
             self.surface = replace(self.surface, target=marginal)
         return top
 
@@ -116,7 +118,7 @@ class GroupedProblem(PooledProblem):
             ends = [end for end in search(self.marginal, starts, priors) if end.mode.converged]
         if not ends:
             raise ConvergenceError("The search for the posterior's mode did not converge.")
-        self.surface = replace(self.surface, target=ends[0].marginal)
+        self.surface = surface_of(ends[0].marginal, ends[0].marginal.cells)
         posterior = replace(self.surface, target=Sum(ends[0].marginal, priors))
         rivals = rival_problems([end.mode for end in ends], priors.parameters)
         found = approximate(posterior, ends[0].mode, sampling, priors)

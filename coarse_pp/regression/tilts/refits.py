@@ -106,7 +106,9 @@ class Refits:
         problem.surface = replace(problem.surface, seconds=np.inf, has_wall=False)  # No profiles
         if isinstance(problem, GroupedProblem):
             near = problem.surface.point_at(self.fit.uncertainty.estimates, SURE)
-            problem.surface = replace(problem.surface, target=problem.marginal.refined(near, ROUGH))
+            problem.surface = replace(
+                problem.surface, target=problem.marginal.refined(near, ROUGH, is_quick=True)
+            )
         return problem
 
     def _mode(self, problem: PooledProblem, tilt: float) -> Mode:
