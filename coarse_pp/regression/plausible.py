@@ -9,7 +9,8 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.profile import Profile
-from coarse_pp.regression.groups.joint_draws import draw_from_limits, with_effects
+from coarse_pp.regression.groups.centring import Centring
+from coarse_pp.regression.groups.joint_draws import with_effects
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, normal_scores
 from coarse_pp.results.uncertainty import Uncertainty
@@ -42,6 +43,9 @@ def plausible_draws(
         powers = {}
     elif family.scale_at and not regression.predictors[family.scale_at].is_shared:
         _widen_like_the_profiles(regression, uncertainty, values, family.scale_at)
+    if regression.spreads:
+        centring = Centring.of(regression, uncertainty, fixed)
+        uncertainty, values = centring.restate(uncertainty, values)
     variances = [*powers, *(name for each in regression.spreads for name in each.names)]
     profiles = {name: each for name, each in uncertainty.profiles.items() if name in variances}
     if not profiles and not regression.spreads:
@@ -69,8 +73,7 @@ def plausible_draws(
         ranked = np.transpose(every_score)
         scatter -= ranked @ np.linalg.lstsq(ranked, scatter)[0]
     if regression.spreads:
-        draw_from_limits(regression, uncertainty, fixed, values)
-        return with_effects(regression, uncertainty, values, scatter, free)
+        return with_effects(centring, uncertainty, fixed, values, scatter, free)
     values[:, free] += (growth[:, None] - 1) * scatter
     return Draws(values, [])
 

@@ -142,6 +142,21 @@ def test_effects_depend_on_neither_units_nor_the_order_of_rows(no_profiles):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("origin", [5, 2000])
+def test_intervals_hardly_depend_on_the_origin_of_a_slopes_column(origin):
+    table = simulated(15, 6).assign(x=lambda t: t.x - 1)
+    near, far = (mle("y ~ x + (1 + x | g)", table.assign(x=table.x + each)) for each in (0, origin))
+    for ask in (
+        lambda fit: fit.predict(),
+        lambda fit: fit.predict(groups="new"),
+        lambda fit: fit.average(),
+    ):
+        found, wanted = ask(far), ask(near)
+        assert_allclose(found.upper - found.lower, wanted.upper - wanted.lower, rtol=0.12)
+    assert far.loo().elpd == pytest.approx(near.loo().elpd, abs=1)
+
+
+@pytest.mark.slow
 def test_the_loss_is_what_a_fit_to_the_true_values_shows(monkeypatch, no_profiles):
     table = simulated(1000, 8, 40).assign(
         lower=lambda t: np.floor(t.y), upper=lambda t: t.lower + 1

@@ -43,6 +43,8 @@ def lost_under_groups(fit: FormulaFit) -> pd.Series:
     regression, known = fit.regression, fit.uncertainty
     spreads = {name for each in regression.spreads for name in each.names} - {*fit.fixed}
     held = known.table["estimate"].drop([*known.free, *spreads]).to_dict()
+    # Held at 0, a smooth's penalised coefficients become effects, as they were in the search.
+    held |= {name: 0.0 for curve in regression.smooths for name in curve.penalised}
     hierarchy = Hierarchy.of(Start.of(regression, held), held)
     point, rows = point_at(hierarchy, known.estimates), _thinned(regression)
 

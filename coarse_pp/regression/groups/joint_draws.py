@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.inference.coordinates import standardised
+from coarse_pp.regression.groups.centring import Centring
 from coarse_pp.regression.groups.effects import Conditional
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks
@@ -50,23 +51,50 @@ class _DeferredDraws(Draws):
         return replace(self, values=self.values[chosen], effects=effects)
 
 
-def draw_from_limits(
+def with_effects(
+    centring: Centring,
+    known: Uncertainty,
+    fixed: Collection[str],
+    values: Floats,
+    scatter: Floats,
+    columns: Indices,
+) -> Draws:
+    """Widen the coefficients as each draw's variances imply, and let the effects follow.
+
+    `known` and `values` are as the `centring` has them. `scatter` is the part of the coefficients
+    at `columns` that goes with no variance parameter.
+    """
+    regression = centring.regression
+    _draw_from_limits(regression, known, fixed, values)
+    _mend_correlations(regression, values)
+    classes = _classes(regression, known, values)
+    if len(columns) and len(classes) > 1:
+        values[:, columns] += _widened(regression, known, classes, scatter, columns) - scatter
+    effects: Any = _Deferred(
+        len(regression.spreads), partial(_effects, centring, known, values, classes)
+    )
+    return _DeferredDraws(centring.values(values, -1), effects)
+
+
+def _draw_from_limits(
     regression: Regression, known: Uncertainty, fixed: Collection[str], values: Floats
 ) -> None:
     """Give draws to each sd at 0 and each correlation at 1 or -1 that has no profile.
 
     Their distance from the limit is half-normal, and seldom lowers the log-likelihood by over 2.
     """
-    rows = {name for spread in regression.spreads for name in spread.names}
-    if not (rows := rows.difference(known.free, fixed, known.profiles)):
+    rows = [name for each in regression.spreads for name in each.names if name not in fixed]
+    if not (
+        places := [at for at in map(regression.names.index, rows) if not np.ptp(values[:, at])]
+    ):
         return
     top = Conditional.at(regression, known.estimates)
-    for at in sorted(map(regression.names.index, rows)):
+    for at in places:
         shares = (np.random.default_rng([2, at]).permutation(len(values)) + 0.5) / len(values)
         limit = top.values[at]
         if known.table["link"].iloc[at] == "log":
             steps = _least_sd(top, regression.names[at]) * 2.0 ** np.arange(12)
-            values[:, at] = _reach(top, at, steps) / 2 * ndtri(0.5 + shares / 2)
+            values[:, at] = limit + _reach(top, at, steps) / 2 * ndtri(0.5 + shares / 2)
         elif abs(limit) == 1:
             scale = _reach(top, at, -limit * 4.0 ** np.arange(-7, 0.6, 0.5)) / 2
             values[:, at] = limit + scale * ndtri(0.5 + shares * (ndtr(2 / abs(scale)) - 0.5))
@@ -91,21 +119,6 @@ def _reach(top: Conditional, at: int, steps: Floats) -> float:
         if drop > 2:
             break
     return float(np.interp(2, roots, np.append(0, steps)[: len(roots)]))
-
-
-def with_effects(
-    regression: Regression, known: Uncertainty, values: Floats, scatter: Floats, columns: Indices
-) -> Draws:
-    """Widen the coefficients as each draw's variances imply, and let the effects follow.
-
-    `scatter` is the part of the coefficients at `columns` that goes with no variance parameter.
-    """
-    _mend_correlations(regression, values)
-    classes = _classes(regression, known, values)
-    if len(columns) and any(np.ptp(each) for each in _variances(regression, known, values).T):
-        values[:, columns] += _widened(regression, known, classes, scatter, columns) - scatter
-    find = partial(_effects, regression, known, values, classes)
-    return _DeferredDraws(values, _Deferred(len(regression.spreads), find))  # type: ignore[arg-type]
 
 
 def _mend_correlations(regression: Regression, values: Floats) -> None:
@@ -144,8 +157,8 @@ def _classes(
         is_above = gaps(members := found[at])[:, widest] > 0
         found[at : at + 1] = halves = members[~is_above], members[is_above]
         squares[at : at + 1] = [np.sum(gaps(each) ** 2, axis=0) for each in halves]
-    # Medians of correlations may not go together, so those of one draw stand for all.
-    is_own = known.table["link"] == "atanh"
+    # Medians of sds and correlations may not go together, so those of one draw stand for all.
+    is_own = known.table.index.isin([name for each in regression.spreads for name in each.names])
     middles = [values[each[np.sum(gaps(each) ** 2, axis=1).argmin()]] for each in found]
     return [
         (members, np.where(is_own, middle, np.median(values[members], axis=0)))
@@ -177,8 +190,9 @@ def _widened(
     return white @ root
 
 
-def _effects(regression: Regression, known: Uncertainty, values: Floats, classes: list) -> list:
+def _effects(centring: Centring, known: Uncertainty, values: Floats, classes: list) -> list:
     """Draw the effects given the data and each draw of the parameters."""
+    regression = centring.regression
     top, rng = Conditional.at(regression, known.estimates), np.random.default_rng([0, 1])
     if top.size * len(values) > MAX_EFFECT_DRAWS:
         raise DataError(
@@ -196,4 +210,5 @@ def _effects(regression: Regression, known: Uncertainty, values: Floats, classes
             drawn = given.draws(rng.standard_normal((len(some), top.size)), moves)
             for effects, own in zip(found, drawn, strict=True):
                 effects[some] = own
+    centring.move_back(found)
     return found
