@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from benchmarks.calibration import delays, heaps, lifetimes, ordinal, predictors, smooths, tilts
+from benchmarks.calibration import (
+    delays,
+    heaps,
+    lifetimes,
+    ordinal,
+    predictors,
+    slopes,
+    smooths,
+    tilts,
+)
 from benchmarks.calibration.coarsening import (
     bins,
     brackets,
@@ -367,6 +376,15 @@ _KINDS = [
         smooths.Curved(200, bins(1)),
         {"z": 0.5, "sigma": 0.7},
         fewer={"nuts": 20, "map": 100},
+    ),
+    Setup(
+        "slopes-in-groups",
+        "20 patients seen in 6 weeks, each with a line of their own. 40% of the values are below "
+        "a limit, which the shortcut takes for the value",
+        slopes.RandomSlopes(20, 6, 2.42),
+        {"Intercept": 4.0, "week": -0.5, "sigma": 0.5, "sd(patient)": 0.8}
+        | {slopes.SLOPE_SD: 0.25, slopes.CORRELATION: -0.3},
+        fewer={"nuts": 40, "map": 100},
     ),
 ]
 SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}
