@@ -1,6 +1,6 @@
 """The distribution of the group effects, given the data and one value of the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -39,9 +39,27 @@ class _Axis(NamedTuple):
     lines: Lines
 
 
-def effect_estimates(regression: Regression, values: Floats) -> list[Floats]:
-    """Return the effects' means at one value of the parameters, as one draw."""
-    return Conditional.at(regression, values).means()
+@dataclass(frozen=True, eq=False)
+class Deferred(Sequence):
+    """The effects of so many `spreads`, which are found when they are first read."""
+
+    spreads: int
+    find: Callable[[], list[Floats]]
+
+    @cached_property
+    def _found(self) -> list[Floats]:
+        return self.find()
+
+    def __len__(self) -> int:
+        return self.spreads
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._found[at]
+
+
+def effect_estimates(regression: Regression, values: Floats) -> Any:
+    """Return the effects' means at one value of the parameters, as the effects of one draw."""
+    return Deferred(len(regression.spreads), lambda: Conditional.at(regression, values).means())
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,9 @@
 The draws fall into classes of similar variance parameters. Each class has one `Conditional`.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,39 +15,23 @@ from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError
 from coarse_pp.inference.coordinates import standardised
 from coarse_pp.regression.groups.centring import Centring
-from coarse_pp.regression.groups.effects import Conditional
+from coarse_pp.regression.groups.effects import Conditional, Deferred
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.uncertainty import Uncertainty
 
 MAX_EFFECT_DRAWS = 250_000_000
-# Classes are split until their sds differ by about this share, or they cover so many rows in all.
-ALIKE, CLASS_ROWS, CLASSES = 0.03, 1_000_000, (8, 40)
-
-
-@dataclass(frozen=True, eq=False)
-class _Deferred(Sequence):
-    """The effects of so many `spreads`, which are found when they are first read."""
-
-    spreads: int
-    find: Callable[[], list[Floats]]
-
-    @cached_property
-    def _found(self) -> list[Floats]:
-        return self.find()
-
-    def __len__(self) -> int:
-        return self.spreads
-
-    def __getitem__(self, at: Any) -> Any:
-        return self._found[at]
+# Classes are split until their sds differ by about the first share, or in a large table the second.
+ALIKE, LARGE = (0.03, 0.1), 250_000
+# Each class costs a search over the table, so there are only enough to cover so many rows in all.
+CLASS_ROWS, CLASSES = 1_000_000, (8, 40)
 
 
 class _DeferredDraws(Draws):
     """Draws whose effects cost nothing to an answer that does not read them."""
 
     def take(self, chosen: Rows) -> Draws:
-        effects: Any = _Deferred(len(self.effects), lambda: [x[chosen] for x in self.effects])
+        effects: Any = Deferred(len(self.effects), lambda: [x[chosen] for x in self.effects])
         return replace(self, values=self.values[chosen], effects=effects)
 
 
@@ -70,7 +54,7 @@ def with_effects(
     classes = _classes(regression, known, values)
     if len(columns) and len(classes) > 1:
         values[:, columns] += _widened(regression, known, classes, scatter, columns) - scatter
-    effects: Any = _Deferred(
+    effects: Any = Deferred(
         len(regression.spreads), partial(_effects, centring, known, values, classes)
     )
     return _DeferredDraws(centring.values(values, -1), effects)
@@ -146,13 +130,14 @@ def _classes(
 ) -> list[tuple[Indices, Floats]]:
     """Return each class's draws, and the parameters that stand for them."""
     variances, found = _variances(regression, known, values), [np.arange(len(values))]
-    most = np.clip(CLASS_ROWS // len(regression.dataset.weights), *CLASSES)
+    rows = len(regression.dataset.weights)
+    most, alike = np.clip(CLASS_ROWS // rows, *CLASSES), np.interp(rows, [0, LARGE], ALIKE)
 
     def gaps(members: Indices) -> Floats:
         return variances[members] - variances[members].mean(axis=0)
 
     squares = [np.sum(gaps(found[0]) ** 2, axis=0)]
-    while len(found) < most and np.sum(squares) > ALIKE**2 * len(values):
+    while len(found) < most and np.sum(squares) > alike**2 * len(values):
         at, widest = divmod(int(np.argmax(squares)), variances.shape[1])
         is_above = gaps(members := found[at])[:, widest] > 0
         found[at : at + 1] = halves = members[~is_above], members[is_above]
