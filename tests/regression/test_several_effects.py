@@ -50,7 +50,7 @@ def mixed_model(table):
     return np.hstack([slopes, by_h]), cov
 
 
-def test_effects_predictions_and_scores_are_those_of_hendersons_equations():
+def test_effects_predictions_and_scores_are_those_of_hendersons_equations(no_profiles):
     table = simulated(8, 5)
     fit, (design, cov) = mle(f"y ~ {RIGHT}", table, fixed=VARIANCES), mixed_model(table)
     every = np.column_stack([np.ones(40), table.x, design])
@@ -117,7 +117,8 @@ def test_a_correlation_of_one_leaves_the_effects_uncertain(request, has_profile)
     assert np.std(effects[..., 1] - effects[..., 0] / 2) > 0.05
 
 
-def test_an_average_draws_no_effects_and_a_file_holds_none(monkeypatch, no_profiles, tmp_path):
+@pytest.mark.slow
+def test_an_average_draws_no_effects_and_a_file_needs_none(monkeypatch, no_profiles, tmp_path):
     table = simulated(8, 5)
     fit = mle(f"y ~ {RIGHT}", table, draws=25)
     with monkeypatch.context() as patched:
@@ -125,6 +126,8 @@ def test_an_average_draws_no_effects_and_a_file_holds_none(monkeypatch, no_profi
         assert np.isfinite([fit.average().std_error, fit.predict({"x": [0.0]}).std_error]).all()
         with pytest.raises(cp.DataError, match="draws of 20 group effects"):
             fit.group_effects()
+        fit.save(tmp_path / "without.nc")
+    pd.testing.assert_frame_equal(cp.load(tmp_path / "without.nc").predict(), fit.predict())
     # Older files hold draws of the effects.
     older = replace(fit, _effects=list(fit.parameter_draws.effects))
     for at, each in enumerate((fit, older)):

@@ -53,6 +53,9 @@ class Deferred(Sequence):
     def __len__(self) -> int:
         return self.spreads
 
+    def __iter__(self) -> Iterator[Floats]:
+        return iter(self._found)
+
     def __getitem__(self, at: Any) -> Any:
         return self._found[at]
 
