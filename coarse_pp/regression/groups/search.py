@@ -113,7 +113,8 @@ def _at_limits(marginal: Marginal, mode: Mode) -> tuple[Marginal, Mode]:
         # A limit that is far worse from the start is not the maximum that this search was nearing.
         if max(held(start)[0], held(mode.point[kept])[0]) > mode.value - 2:
             found = climb(held, start, None, CLOSELY / 10)
-            if found.value > mode.value - CLOSELY / 10:
+            # Beside a limit, a top that is h higher has a curvature of 8 h, and would seem flat.
+            if found.value > mode.value - FLAT / 4:
                 return _at_limits(held, found)
     return marginal, mode
 
