@@ -381,7 +381,7 @@ _KINDS = [
         "slopes-in-groups",
         "20 patients seen in 6 weeks, each with a line of their own. 40% of the values are below "
         "a limit, which the shortcut takes for the value",
-        slopes.RandomSlopes(20, 6, 2.42),
+        slopes.RandomSlopes(20, 6, 2.5),
         {"Intercept": 4.0, "week": -0.5, "sigma": 0.5, "sd(patient)": 0.8}
         | {slopes.SLOPE_SD: 0.25, slopes.CORRELATION: -0.3},
         fewer={"nuts": 40, "map": 100},

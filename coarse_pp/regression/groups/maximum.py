@@ -109,11 +109,11 @@ def _refuse_unless_near_a_limit(end: End, any_sound: bool) -> None:
     names = hierarchy.parameters.moved_by(end.flat_directions, 1e-2)
     if not np.isfinite(end.mode.value) or not names:
         raise ConvergenceError("The search for the maximum likelihood did not converge.")
-    every = [each.spread for each in hierarchy.bases]
-    spreads = [each for each in every if {*each.names} & {*names}]
-    groupings = dict.fromkeys(each.grouping.name for each in spreads or every)
-    raise NoEstimateError(
-        f"The data do not determine {listing(names, 12)}: the rows within each "
-        f"{listing(groupings)} are too few or too much alike to tell the spread "
-        "between groups from that within them."
-    )
+    every = [each for each in regression.spreads if {*each.names} & {*names}] or regression.spreads
+    why = "the rows are too few or too coarse for so flexible a curve"
+    if groupings := dict.fromkeys(each.grouping.name for each in every):
+        why = (
+            f"the rows within each {listing(groupings)} are too few or too much alike to tell the "
+            "spread between groups from that within them"
+        )
+    raise NoEstimateError(f"The data do not determine {listing(names, 12)}: {why}.")
