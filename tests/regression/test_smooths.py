@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -222,3 +225,18 @@ def test_tilts_move_the_estimates_from_those_of_the_fit():
     low, middle, high = table["estimate"]
     assert middle == pytest.approx(fit.summary().loc["Intercept", "estimate"])
     assert low < middle < high
+
+
+@pytest.mark.slow
+def test_the_seasonal_model_matches_mgcv(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["model.py", "mle"])
+    fit = runpy.run_path(str(Path(__file__).parents[2] / "models/seasonal_trend/model.py"))["fit"]
+    dates = ["1990-07-01", "2000-05-20", "2000-11-01", "2010-07-01"]
+    found = fit.predict(pd.DataFrame({"date": dates, "flow": 150}), "linear")
+    # From mgcv 1.9-4: cnorm by REML, with bs = "cc" on the day within a year of 365.25 days.
+    expected, errors = [-2.4119, -2.4164, -3.7270, -3.0293], [0.1214, 0.1134, 0.1212, 0.1384]
+    assert np.all(np.abs(found["estimate"] - expected) < errors)
+    assert list(found["std_error"]) == pytest.approx(errors, rel=0.2)
+    assert fit.problems == []
+    assert (tmp_path / "seasonal_trend.png").exists()

@@ -87,7 +87,9 @@ def axis():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", sorted(set(cp.plots.__all__) - {"trace", "group_effects"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(cp.plots.__all__) - {"trace", "group_effects", "smooth"})
+)
 def test_a_plot_returns_its_axis_and_changes_no_setting(request, name):
     special = {
         "label_shares": "votes",
@@ -134,6 +136,7 @@ def test_the_residuals_of_a_table_of_counts_stand_for_its_people():
         ("effect", ["agee"], "Did you mean 'age'"),
         ("effect", [], "'gender' and 'age'"),
         ("group_effects", [], "no group effect"),
+        ("smooth", [], "no smooth term"),
         ("trace", ["age"], "method='nuts'"),
     ],
 )

@@ -41,7 +41,7 @@ class Flexibility:
         p-values for smooth components of an extended generalized additive model".
         """
         curve, predictor = self.curve, regression.predictors[self.curve.at]
-        shares = self.freedoms(known.estimates[regression.names.index(curve.names[0])])
+        shares = self.freedoms(known.estimates[sd := regression.names.index(curve.names[0])])
         names = [name for name in curve.coefficients if name in known.free]
         rank = len({*curve.lines} & {*names}) + np.sum(shares * (2 - shares)) - LEAST_SHARE
         if not names:
@@ -49,7 +49,10 @@ class Flexibility:
         rank, at = max(int(np.ceil(rank)), 1), known.table.index.get_indexer(names)
         columns = predictor.matrix[:, [*map(predictor.names.index, names)]]
         root = np.linalg.qr(columns * np.sqrt(regression.dataset.weights)[:, None], mode="r")
-        variances, axes = np.linalg.eigh(root @ known.covariance[np.ix_(at, at)] @ root.T)
+        # The test is for the estimated smoothness, so what varies with the sd is taken out.
+        along = known.covariance[at, sd] / (np.sqrt(known.covariance[sd, sd]) or 1)
+        covariance = known.covariance[np.ix_(at, at)] - np.outer(along, along)
+        variances, axes = np.linalg.eigh(root @ covariance @ root.T)
         values = axes.T @ root @ known.estimates[at]
         return float(np.sum(values[-rank:] ** 2 / variances[-rank:])), rank
 
