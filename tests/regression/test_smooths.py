@@ -114,6 +114,13 @@ def test_new_values_outside_the_range_extend_linearly(fit):
     np.testing.assert_allclose(slopes, slopes[0], rtol=1e-5)
 
 
+def test_one_distant_value_does_not_flatten_the_curve_among_the_rest():
+    table = simulated()
+    table.loc[0, "x"] = 1e4
+    found = fitted("y ~ s(x) + z", table).predict(GRID)
+    assert np.all(np.abs(found["estimate"] - np.sin(2 * GRID["x"])) < 3 * found["std_error"])
+
+
 def test_a_cyclic_smooth_repeats():
     fit = fitted("y ~ s(x, period=3.1416) + z", simulated())
     first, later = (fit.predict(GRID.assign(x=GRID["x"] + each)) for each in (0, 31.416))

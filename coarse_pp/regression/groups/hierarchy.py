@@ -16,6 +16,9 @@ from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.smooths.curves import Curve
 from coarse_pp.regression.start import Start
 
+# The root mean square of a smooth's fourth penalised column, if its x is evenly spread.
+USUAL_FOURTH = 0.1
+
 
 class GroupBasis(CovarianceCoordinates):
     """Coordinates for the covariance of one grouping's effects.
@@ -80,8 +83,11 @@ class CurveBasis(GroupBasis):
     def __init__(self, curve: Curve, fixed: Mapping[str, float], start: Start) -> None:
         self.spread, self.columns = curve, curve.grouping.design.matrix
         self.shape, self._moved = (1, self.columns.shape[1]), []
-        self.means, self.sizes = np.zeros(self.shape[1]), np.ones(1)
-        first = fixed.get(curve.names[0], start.likelihood.bases[curve.at].unit)
+        # Where a few values lie far out, bends among the rest take a much larger sd.
+        later = np.average(self.columns[:, :4][:, -1] ** 2, weights=start.likelihood.weights)
+        self.means = np.zeros(self.shape[1])
+        self.sizes = np.minimum([np.sqrt(later) / USUAL_FOURTH or 1], 1)
+        first = fixed.get(curve.names[0], start.likelihood.bases[curve.at].unit / self.sizes[0])
         CovarianceCoordinates.__init__(self, curve.names, [first], 1, fixed)
 
     def root(self, point: Floats) -> Floats:
