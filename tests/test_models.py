@@ -38,7 +38,7 @@ WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period", "tast
     sorted(
         {path.parent.name for path in ROOT.glob("models/*/model.py")}
         - {"allele_frequencies", "binned_mixture", "coarse_classifier", "multi_centre"}
-        - {"censored_predictor", "robust_mixture", "spline_mean"}
+        - {"censored_predictor", "robust_mixture", "seasonal_trend", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
         - {"cover_classes", "laboratory_export", "mic_table"}
         - set(WHOLE_JOBS)
