@@ -16,6 +16,7 @@ import coarse_pp as cp
 
 BINNED = "interval(lower, upper) ~ x + z + site"
 GROUPED = BINNED + " + (1 | clinic)"
+SMOOTH = "interval(lower, upper) ~ s(x) + z + site"
 FOLLOWED = "surv(y, event) ~ x + z + site"
 LABELLED = "labels(answer) ~ x + z + site"
 COV = (np.eye(3) + 1) / 2
@@ -177,6 +178,7 @@ INPUTS: dict[str, Callable] = {
     "posterior": lambda table: fit(table, method="nuts"),
     "grouped": lambda table: fit(table, GROUPED),
     "hierarchy": lambda table: fit(table, GROUPED, method="nuts"),
+    "curved": lambda table: fit(table, SMOOTH),
     "clinics": fit_clinics,
     "binned": lambda table: fit(table, "rounded(whole, 1) ~ x"),
     "binned_steps": lambda table: fit(table, "rounded(whole, 1) ~ x", "cox"),

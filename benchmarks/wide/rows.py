@@ -25,6 +25,7 @@ from benchmarks.wide.inputs import (
     LABELLED,
     QUESTIONS,
     SITES,
+    SMOOTH,
     data,
     fit,
     fit_balls,
@@ -176,8 +177,10 @@ for method, size in {"mle": 100 * K, "nuts": 2 * K}.items():
     _fit(f"{method}-labels", min(size // 2, 20 * K), LABELLED, "poll", family=None, method=method)
 _fit("map-groups", 2 * K, GROUPED, method="map")
 _fit("map-labels", 10 * K, LABELLED, "poll", family=None, method="map")
-_fit("nuts-slopes", K, BINNED + " + (1 + x | clinic)", method="nuts")
-_fit("nuts-crossed", K, GROUPED + " + (1 | people)", method="nuts")
+for method in ("mle", "nuts"):
+    _fit(f"{method}-slopes", K, BINNED + " + (1 + x | clinic)", method=method)
+    _fit(f"{method}-crossed", K, GROUPED + " + (1 | people)", method=method)
+    _fit(f"{method}-smooth", 2 * K, SMOOTH, method=method)
 _fit("nuts-labels-groups", K, LABELLED + " + (1 | clinic)", "poll", family=None, method="nuts")
 _fit("formulas", 20 * K, family="gamma", formulas={"shape": "~ x"})
 _fit("weights", 100 * K, weights="people")
@@ -326,6 +329,7 @@ _plot("npmle", "regression", 2 * K)
 _plot("residuals", "regression", 20 * K, seed=0)
 _plot("replicates", "binned", 20 * K, seed=0)
 _plot("group_effects", "grouped", K)
+_plot("smooth", "curved", 20 * K, "s(x)")
 _plot("level_shares", "ordinal", 20 * K, "site")
 _plot("label_shares", "categorical", K)
 _plot("label_probabilities", "categorical", K, "x")
