@@ -8,11 +8,9 @@ data = cp.read_table(Path(__file__).with_name("data.csv"))
 formula = "interval(lower, upper) ~ month + (1 + month | id)"
 fit = cp.fit(formula, data, family="normal", method="mle")
 
-print(fit)
-print("Rise in log10 copies per mL", fit.contrast({"month": (0, 6, 12)}, "mean"), sep="\n")
+rise = fit.contrast({"month": (0, 6, 12)}, "mean")
 above = fit.average("survival", at=5, setting={"month": [0, 12]})
-print("Share above 100,000 copies per mL", above, sep="\n")
+print(fit, "Rise in log10 copies per mL", rise, "Share above 100,000 per mL", above, sep="\n")
 
 ax = cp.plots.effect(fit, "month", kind="mean")
-ax.set_ylabel("log10 copies per mL")
-ax.figure.savefig("viral_loads.png", dpi=120)
+ax.set_ylabel("log10 copies per mL").figure.savefig("viral_loads.png", dpi=120)

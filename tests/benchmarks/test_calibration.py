@@ -127,7 +127,8 @@ def test_the_data_are_as_censored_as_described():
     assert np.isfinite(failures["upper"]).mean() == pytest.approx(0.08, abs=0.015)
 
 
-@pytest.mark.parametrize("name", [name for name in SETUPS if "groups" not in name])
+# With effects, the library's is marginal and the independent one is given them.
+@pytest.mark.parametrize("name", [n for n in SETUPS if "groups" not in n and n != "smooth"])
 def test_the_independent_log_likelihood_is_the_librarys(name):
     model, table = SETUPS[name].model.given_priors(), simulated(name)
     fit = model.fit(table, method="mle", draws=4)

@@ -199,7 +199,6 @@ def test_refusals(fit, data):
     for call, message in [
         (lambda: mle(EXACT, data, "normal"), "positive, continuous times"),
         (lambda: mle(EXACT, data, "poisson"), "not one of counts"),
-        (lambda: mle(EXACT + " + (1 | site)", data), "Each cause has effects.*nuts"),
         (lambda: fit.predict(NEW, "incidence", 1, cause="c"), "no cause 'c'"),
         (lambda: fit.predict(NEW, "incidence"), "kind='incidence', at must be"),
         (lambda: fit.average("median", cause="a"), "first event of any cause"),
@@ -220,6 +219,16 @@ def test_the_pymc_model_has_the_same_likelihood(data):
     logp = pm.logp(model["observed"], model.rvs_to_values[model["observed"]]).sum()
     assert_allclose(logp.eval(at), fit.idata["log_likelihood"]["observed"][0, 0].sum())
     assert np.all(pm.draw(pm.do(model, at)["observed"], random_seed=0)[:, 0] > rows.entry)
+
+
+@pytest.mark.slow
+def test_unmasked_causes_with_groups_are_separate_mixed_models():
+    data = failures(240, seed=2, masked=0, group_sd=0.6)
+    fit = mle("surv(time, event, cause=mode) ~ x + (1 | site)", data)
+    own = [data.assign(event=data["mode"].eq(cause) & (data.event > 0)) for cause in "ab"]
+    a, b = (mle("surv(time, event) ~ x + (1 | site)", each) for each in own)
+    assert_allclose(fit.loglik, a.loglik + b.loglik, atol=1e-4)
+    assert_allclose(fit.summary().estimate["b:sd(site)"], b.summary().estimate["sd(site)"], 1e-3)
 
 
 @pytest.mark.slow

@@ -181,7 +181,6 @@ def test_a_rare_label_and_one_never_seen_alone_can_have_estimates():
     [
         ({"sigma": "~ x"}, "sigma= applies only"),
         ({"truncation": (0, None)}, "truncation= applies only"),
-        ({"right": "x + (1 | x)"}, "Each label but the first has effects"),
         ({"family": "normal"}, "only the categorical"),
         ({"labels": ["a", "b"]}, "In row.*'c' is not one of the labels"),
         ({"cell": []}, "In row 7.*empty"),

@@ -205,3 +205,17 @@ def test_a_long_fit_shows_its_progress_on_a_terminal(monkeypatch):
         monkeypatch.setattr("sys.stderr", screen := Terminal())
         mle("y ~ (1 | g)", simulate(), progressbar=is_wanted)
         assert ("Integrating" in screen.getvalue()) == is_wanted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slope_that_laplaces_bias_puts_at_zero_is_found(seed):
+    rng = np.random.default_rng(seed)
+    g, x = rng.integers(3000, size=9000), rng.normal(size=9000)
+    intercepts, slopes = rng.normal(0, [1, 0.25], (3000, 2))[g].T
+    halves = np.floor(2 * (intercepts + slopes * x + rng.standard_t(5, 9000))) / 2
+    low, high = np.where(halves < -0.5, -np.inf, halves), np.maximum(halves + 0.5, -0.5)
+    table = pd.DataFrame({"low": low, "high": high, "x": x, "g": g})
+    formula = "interval(low, high) ~ x + (1 + x | g)"
+    at_truth = mle(formula, table, "logistic", fixed={"sd(x | g)": 0.25})
+    assert mle(formula, table, "logistic").loglik > at_truth.loglik - 2e-3

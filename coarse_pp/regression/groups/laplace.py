@@ -183,9 +183,12 @@ class Expansion:
         return self.height - self.factor.log_det / 2, slopes
 
     def pull_back(self, slopes: Slopes) -> tuple[Floats, list[Floats]]:
-        """Return the whole slopes in the predictors and the loadings, as the mode moves too."""
-        layout, loadings = self.layout, self.loadings
-        in_loadings, in_curvatures = layout.pull_back(loadings, self.curvatures, slopes.precision)
+        """Return the whole slopes in the predictors and the loadings, as the mode moves too.
+
+        The latter overwrite those in `slopes`, since they are the largest arrays of a fit.
+        """
+        layout, loadings, in_loadings = self.layout, self.loadings, slopes.loadings
+        in_curvatures = layout.pull_back(loadings, self.curvatures, slopes.precision, in_loadings)
         in_eta = slopes.eta + np.einsum("abr,abkr->kr", in_curvatures, self.seconds[:, :, 1:])
         # The integrand is level at the mode, so the implicit function theorem gives its moves.
         drift = self.factor.solve(slopes.scores + layout.totals(loadings, in_eta))
@@ -195,7 +198,6 @@ class Expansion:
         )
         for at, (index, slot, scores, moves) in enumerate(parts):
             own = layout.predictors[slot]
-            in_loadings[at] += slopes.loadings[at]
             add_scaled(index, scores, in_eta[own], in_loadings[at])
             add_scaled(index, moves, self.rows[1 + own], in_loadings[at])
         return in_eta, in_loadings

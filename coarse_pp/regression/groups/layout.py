@@ -126,10 +126,12 @@ class Layout:
         return entries
 
     def pull_back(
-        self, loadings: list[Floats], curvatures: Floats, slopes: Floats
-    ) -> tuple[list[Floats], Floats]:
-        """Turn slopes in the whole symmetric `precision` into those in its two arguments."""
-        in_loadings = [np.zeros(each.shape) for each in loadings]
+        self, loadings: list[Floats], curvatures: Floats, slopes: Floats, in_loadings: list[Floats]
+    ) -> Floats:
+        """Turn slopes in the whole symmetric `precision` into those in the curvatures.
+
+        Those in the loadings are added to `in_loadings`.
+        """
         in_curvatures = np.zeros(curvatures.shape)
         for (first, second, index, _), own in zip(self.pairs, self.blocks(slopes), strict=True):
             for left, right in {(first, second), (second, first)}:
@@ -140,7 +142,7 @@ class Layout:
                     products = loadings[right] @ blocks[0]
                 outs = in_curvatures[at], in_loadings[left]
                 pull_back_products(curvatures[at], loadings[left], products, *outs)
-        return in_loadings, in_curvatures
+        return in_curvatures
 
     def factor(self, entries: Floats) -> "Factor":
         """Factor a precision matrix."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats
 from coarse_pp.regression.groups.adaptive import Quadrature
@@ -112,6 +113,14 @@ class Marginal:
             row[:] = (self(point + step)[1] - here) / STEP
             self._near, self._last = kept
         return (rows + rows.T) / 2
+
+    def guess_precision(self, point: Floats) -> Floats | None:
+        """Return the curvature if the effects were known, which costs about one gradient."""
+        if (expansion := self.expansion(point)) is None:
+            return None
+        likelihood, bases = self.hierarchy.likelihood, self.hierarchy.bases
+        counts = np.repeat([np.prod(each.shape) for each in bases], [b.free.sum() for b in bases])
+        return block_diag(-likelihood.hessian(point[: likelihood.size]), np.diag(1.0 * counts))
 
     def mean_scores(self, point: Floats) -> Floats:
         """Return the scores' mean given the data: the mode, as the quadrature corrects it."""

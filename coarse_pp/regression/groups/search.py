@@ -9,7 +9,8 @@ from coarse_pp.data.types import Floats
 from coarse_pp.inference.newton import Mode, climb, follow
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Sum, Target, differenced_hessian
-from coarse_pp.regression.groups.limits import nearby_limits
+from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.groups.limits import NEAR, VAGUE, nearby_limits
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.rules import GRADES
 
@@ -63,7 +64,8 @@ def search(marginal: Marginal, starts: list[Floats], priors: Priors | None = Non
     """
     modes: list[Mode] = []
     for start in starts if is_small(marginal) else starts[:1]:
-        mode = climb(_with(marginal, priors), start, None, ROUGHLY)
+        guess = None if is_small(marginal) else marginal.guess_precision(start)
+        mode = climb(_with(marginal, priors), start, guess, ROUGHLY)
         gaps = [(mode.point - each.point, each.precision) for each in modes]
         modes += [mode] * all(gap @ precision @ gap > 1 for gap, precision in gaps)
     ends = [_finished(marginal, mode, priors) for mode in modes]
@@ -81,10 +83,13 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
     whole, near = marginal.hierarchy, mode
     marginal = marginal.refined(mode.point, FOR_PROFILES, is_quick=True) if small else marginal
     for loosening in (30, 1, 1):
-        mode = near = climb(_with(marginal, priors), near.point, near.precision, CLOSELY)
+        begun = _off_plateaus(whole, near) if marginal.cells else (near.point, near.precision)
+        mode = near = climb(_with(marginal, priors), *begun, CLOSELY)
         held, mode = (marginal, mode) if priors else _at_limits(marginal, mode)
         finest = held.refined(mode.point, tolerance)
-        if not _shift(held, finest, mode) > SLIGHT:
+        # Laplace's bias alone can put an estimate at a limit, where no shift would show it.
+        is_doubtful = held is not marginal and finest.cells and not marginal.cells
+        if not (is_doubtful or _shift(held, finest, mode) > SLIGHT):
             break
         loose = loosening * max(FOR_PROFILES, tolerance)
         marginal = held.refined(mode.point, loose).changed(hierarchy=whole)
@@ -104,6 +109,15 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
     if held.cells != finest.cells or small:
         held = held.changed(offset=finest(mode.point)[0] - held(mode.point)[0])
     return End(held, mode, finest)
+
+
+def _off_plateaus(hierarchy: Hierarchy, mode: Mode) -> tuple[Floats, Floats | None]:
+    """Return a start and its precision for finer rules, which find no slope to follow at a limit."""
+    point, errors = mode.point.copy(), np.linalg.norm(mode.covariance_root(), axis=1)
+    for basis, part in zip(hierarchy.bases, hierarchy.parts, strict=True):
+        top = np.where(np.array(basis.parameters.links)[basis.free] == "log", np.inf, -NEAR)
+        point[part] = np.where(errors[part] > VAGUE, point[part].clip(NEAR, top), point[part])
+    return point, mode.precision if np.array_equal(point, mode.point) else None
 
 
 def _at_limits(marginal: Marginal, mode: Mode) -> tuple[Marginal, Mode]:
