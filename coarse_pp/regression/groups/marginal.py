@@ -114,13 +114,12 @@ class Marginal:
             self._near, self._last = kept
         return (rows + rows.T) / 2
 
-    def guess_precision(self, point: Floats) -> Floats | None:
-        """Return the curvature if the effects were known, which costs about one gradient."""
-        if (expansion := self.expansion(point)) is None:
-            return None
+    def guess_precision(self, point: Floats) -> Floats:
+        """Return about the curvature if the effects were known, which costs one gradient."""
         likelihood, bases = self.hierarchy.likelihood, self.hierarchy.bases
         counts = np.repeat([np.prod(each.shape) for each in bases], [b.free.sum() for b in bases])
-        return block_diag(-likelihood.hessian(point[: likelihood.size]), np.diag(1.0 * counts))
+        known = np.nan_to_num(-likelihood.hessian(point[: likelihood.size]))
+        return block_diag(known, np.diag(1.0 * counts))
 
     def mean_scores(self, point: Floats) -> Floats:
         """Return the scores' mean given the data: the mode, as the quadrature corrects it."""

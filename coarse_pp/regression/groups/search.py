@@ -112,7 +112,7 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
 
 
 def _off_plateaus(hierarchy: Hierarchy, mode: Mode) -> tuple[Floats, Floats | None]:
-    """Return a start and its precision for finer rules, which find no slope to follow at a limit."""
+    """Return a start and its precision for finer rules, which find no slope at a limit."""
     point, errors = mode.point.copy(), np.linalg.norm(mode.covariance_root(), axis=1)
     for basis, part in zip(hierarchy.bases, hierarchy.parts, strict=True):
         top = np.where(np.array(basis.parameters.links)[basis.free] == "log", np.inf, -NEAR)
