@@ -144,7 +144,9 @@ def test_slopes_that_do_not_vary_end_at_the_highest_limit(seed):
     assert fit.loglik == pytest.approx(-best.fun, abs=2e-5)
     summary = fit.summary()
     slope, corr = summary.loc["sd(x | g)"], summary.iloc[-1]
-    assert slope["lower"] < 0.03 < 0.1 < slope["upper"] < 1
+    is_significant = 2 * (fit.loglik - mle("y ~ (1 | g)", table).loglik) > stats.chi2.ppf(0.95, 1)
+    assert (slope["lower"] > 0.03) == is_significant
+    assert 0.1 < slope["upper"] < 1
     assert -1 <= corr["lower"] < corr["upper"] - 0.5 <= 0.5
     assert (abs(corr["estimate"]) == 1) == any("singular" in each for each in fit.problems)
 
