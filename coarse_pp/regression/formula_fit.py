@@ -290,11 +290,9 @@ class FormulaFit[F: Family](ImputingFit):
 
     def _groups(self) -> dict[str, xr.Dataset]:
         groups, shape = super()._groups(), self.uncertainty.values.shape[:2]
-        try:
-            every = list(self._scored_draws.effects)
-        except DataError:  # A mode with too many effects to draw must still be saved.
-            return groups
-        for spread, effects in zip(self.regression.spreads, every, strict=True):
+        for spread, effects in zip(
+            self.regression.spreads, self._scored_draws.effects, strict=True
+        ):
             by_chain, dims = (
                 effects.reshape(*shape, *effects.shape[1:]),
                 ("chain", "draw", *spread.coords),

@@ -125,13 +125,14 @@ class Fit(ABC):
             ``shape`` and its ``characteristic_life``.
         """
         summary = self._shown.summary(prob, intervals)
-        # A row that ran to 0 or infinity has no standard error, which does not make it certain.
-        is_unmeasured = summary["estimate"].isin([0, np.inf]) & (
-            summary["lower"] == summary["upper"]
-        )
-        is_unmeasured &= ~summary.index.isin(self.fixed)
+        # A row that ran to a limit has no standard error, which does not make it certain.
+        links, is_estimated = self._shown.table["link"], ~summary.index.isin(self.fixed)
+        is_unmeasured = summary["estimate"].isin([0, np.inf]) & is_estimated
+        is_unmeasured &= summary["lower"] == summary["upper"]
+        is_unknown = (links == "atanh") & is_estimated & ~(summary["lower"] < summary["upper"])
         summary.loc[is_unmeasured, ["lower", "upper"]] = 0, np.inf
-        summary.loc[is_unmeasured & (self._shown.table["link"] == "logit"), "upper"] = 1
+        summary.loc[is_unmeasured & (links == "logit"), "upper"] = 1
+        summary.loc[is_unknown, ["lower", "upper"]] = -1, 1
         summary.loc[summary.index.isin(self.fixed), "interval"] = "fixed"
         return restated_rows(summary, self._restated, self.uncertainty)
 

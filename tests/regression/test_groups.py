@@ -195,7 +195,7 @@ def test_a_known_group_in_another_spelling_is_not_taken_for_a_new_one():
 
 @pytest.mark.slow
 def test_uncorrelated_slopes_far_from_the_origin_do_not_diverge():
-    # Either spread can explain the groups here, so the chains mix slowly.
+    # Either spread can explain the groups here, so their posterior is a bent ridge.
     formula = "censored(y, lower=1) ~ age + (1 + age || g)"
     fit = cp.fit(formula, simulate(sd=2), family="normal", seed=0, progressbar=False)
     assert fit.diagnostics.divergences == 0

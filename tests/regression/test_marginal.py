@@ -13,6 +13,7 @@ from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset
+from coarse_pp.inference import profile
 from coarse_pp.regression.groups import progress
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.marginal import Marginal
@@ -163,18 +164,22 @@ def test_weights_units_and_order_change_nothing():
     assert gaps.abs().to_numpy().max() < 0.01
 
 
-def pairs_in_families(inner):
+def pairs_in_families(inner, sds=(2, 2), seed=0):
     """Yes or no, from two rows in each of some small groups, in each of 50 larger ones."""
-    rng, rows = np.random.default_rng(0), np.arange(100 * inner)
+    rng, rows = np.random.default_rng(seed), np.arange(100 * inner)
     table = pd.DataFrame({"a": rows // (2 * inner), "b": rows // 2})
-    hidden = 2 * rng.normal(size=50)[table.a] + 2 * rng.normal(size=50 * inner)[table.b]
+    hidden = sds[0] * rng.normal(size=50)[table.a] + sds[1] * rng.normal(size=50 * inner)[table.b]
     return table.assign(y=hidden + rng.logistic(size=len(rows)) > 0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("inner", [2, 5])
-def test_small_nested_groups_match_the_double_integral(inner):
-    table = pairs_in_families(inner)
+@pytest.mark.parametrize(
+    ("inner", "sds", "seed"),
+    # In the last two, a rule for each grouping alone puts the inner sd at 0.
+    [(2, (2, 2), 0), (5, (2, 2), 0), (2, (2.5, 0.8), 3), (2, (2.5, 0.8), 5)],
+)
+def test_small_nested_groups_match_the_double_integral(inner, sds, seed):
+    table = pairs_in_families(inner, sds, seed)
     fit, counts = mle("y ~ (1 | a/b)", table, "ordinal"), table.y.to_numpy().reshape(50, inner, 2)
     z, weights = np.polynomial.hermite_e.hermegauss(60)
 
@@ -185,15 +190,53 @@ def test_small_nested_groups_match_the_double_integral(inner):
         return -np.log(whole / weights.sum()).sum()
 
     best, summary = optimize.minimize(loss, [0, 2, 2]), fit.summary()
+    best.x[1:] = np.abs(best.x[1:])
     assert ((summary["estimate"] - best.x) / summary["std_error"]).abs().max() < 0.1
     assert fit.loglik == pytest.approx(-best.fun, abs=2e-3 if inner == 2 else 0.2)
 
 
 @pytest.mark.slow
-def test_the_error_that_remains_under_small_crossed_groups_is_told():
-    table = pairs_in_families(2)
+@pytest.mark.parametrize(("sds", "seed"), [((2, 2), 0), ((2.5, 0.8), 1)])
+def test_the_error_that_remains_under_small_crossed_groups_is_told(sds, seed):
+    table = pairs_in_families(2, sds, seed)
     fit = mle("y ~ (1 | a) + (1 | c)", table.assign(c=(table.index + 1) // 2), "ordinal")
     assert any("error that remains" in each for each in fit.problems)
+    assert seed == 0 or fit.summary().estimate["sd(c)"] == 0
+
+
+@pytest.mark.slow
+def test_sds_at_zero_have_their_profiles_even_where_other_rows_cannot(monkeypatch):
+    table = lines([0, 0], 2).assign(y=np.tile([1.0, -1, 0.5, -1, 0.5], 12))
+    table["y"] += np.random.default_rng(0).normal(0, 0.3, 60)
+    wanted = mle("y ~ (1 + x | g)", table).summary()
+    assert wanted["estimate"].iloc[2:].tolist() == [0, 0, 0]
+    assert wanted["upper"].iloc[2:4].between(0.05, 1).all()
+    monkeypatch.setattr(profile, "MOST_SECONDS", 0.3)
+    found = mle("y ~ (1 + x | g)", table).summary()
+    assert found["interval"].tolist() == ["wald", "wald", "profile", "profile", "wald"]
+    np.testing.assert_allclose(*(e[["lower", "upper"]][2:] for e in (found, wanted)), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_an_intercept_that_need_not_vary_has_zero_in_its_interval():
+    table = lines([0.5, 0], 4)
+    fit, simpler = (mle(f"y ~ ({each} + x | g)", table) for each in (1, 0))
+    assert fit.loglik - simpler.loglik < 1.9 and fit.summary()["lower"]["sd(g)"] == 0
+
+
+@pytest.mark.slow
+def test_vague_sds_of_a_large_table_have_nearly_the_intervals_of_their_profiles(monkeypatch):
+    table = lines([1, 0.1], 1, groups=300).assign(x=lambda t: t.x - 2, h=np.arange(1500) % 7)
+    table["y"] += np.random.default_rng(0).normal(0, 0.1, 7)[table.h]
+    formula, rows = "y ~ (1 + x | g) + (1 | h)", ["sd(x | g)", "corr(Intercept, x | g)", "sd(h)"]
+    monkeypatch.setattr(profile, "MOST_SECONDS", np.inf)
+    wanted = mle(formula, table)
+    monkeypatch.setattr(profile, "MOST_SECONDS", 0)
+    found = mle(formula, table)
+    assert found.problems == wanted.problems == []
+    ends = [each.summary().loc[rows, ["lower", "upper"]] for each in (found, wanted)]
+    np.testing.assert_allclose(*ends, rtol=0.1, atol=0.01)
+    np.testing.assert_allclose(*(e.group_effects().std_error for e in (found, wanted)), rtol=0.2)
 
 
 def test_a_long_fit_shows_its_progress_on_a_terminal(monkeypatch):

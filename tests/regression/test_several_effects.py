@@ -15,7 +15,8 @@ from scipy.special import softmax
 import coarse_pp as cp
 from coarse_pp.inference import profile
 from coarse_pp.regression.answers import group_information
-from coarse_pp.regression.groups import joint_draws
+from coarse_pp.regression.groups import solution
+from coarse_pp.regression.groups.effects import Conditional
 from tests.cases import case
 from tests.laws import mle
 
@@ -111,10 +112,23 @@ def test_a_correlation_of_one_leaves_the_effects_uncertain(request, has_profile)
     y = stats.zscore(np.arange(12))[g] * (1 + x / 2) + np.array([1, -1, -1, 1])[x] / 2
     fit = mle("y ~ x + (1 + x | g)", {"g": g, "x": x, "y": y}, draws=250)
     assert fit.summary().estimate[CORRELATION] == 1
+    ends = ["lower", "upper"]
+    assert fit.summary(intervals="wald").loc[CORRELATION, ends].tolist() == [-1, 1]
+    lower, upper = fit.summary().loc[CORRELATION, ends]
+    assert (0 < lower < 0.98 if has_profile else lower == -1) and upper == 1
     drawn = fit.idata.posterior[CORRELATION].to_numpy()
     assert np.quantile(drawn, 0.025) < 0.98 and np.mean(drawn == 1) < 0.05
     effects = fit.idata.posterior["1 + x | g"].to_numpy()
     assert np.std(effects[..., 1] - effects[..., 0] / 2) > 0.05
+
+
+@pytest.mark.parametrize("method", ["mle", pytest.param("map", marks=pytest.mark.slow)])
+def test_a_mode_with_very_many_effects_takes_fewer_draws(monkeypatch, no_profiles, method):
+    monkeypatch.setattr(solution, "MODE_EFFECT_DRAWS", 8_000)
+    monkeypatch.setattr(solution, "MAX_EFFECT_DRAWS", 10_000)
+    fit = cp.fit(f"y ~ {RIGHT}", simulated(8, 5), family="normal", method=method, fixed=VARIANCES)
+    assert fit.idata.posterior["1 + x | g"].shape == (4, 100, 8, 2)
+    assert (fit.group_effects().std_error > 0).all()
 
 
 @pytest.mark.slow
@@ -122,12 +136,8 @@ def test_an_average_draws_no_effects_and_a_file_needs_none(monkeypatch, no_profi
     table = simulated(8, 5)
     fit = mle(f"y ~ {RIGHT}", table, draws=25)
     with monkeypatch.context() as patched:
-        patched.setattr(joint_draws, "MAX_EFFECT_DRAWS", 10)
+        patched.delattr(Conditional, "draws")
         assert np.isfinite([fit.average().std_error, fit.predict({"x": [0.0]}).std_error]).all()
-        with pytest.raises(cp.DataError, match="draws of 20 group effects"):
-            fit.group_effects()
-        fit.save(tmp_path / "without.nc")
-    pd.testing.assert_frame_equal(cp.load(tmp_path / "without.nc").predict(), fit.predict())
     # Older files hold draws of the effects.
     older = replace(fit, _effects=list(fit.parameter_draws.effects))
     for at, each in enumerate((fit, older)):

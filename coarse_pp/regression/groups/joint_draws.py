@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from coarse_pp.data.types import Floats, Indices, Rows
-from coarse_pp.errors import DataError
 from coarse_pp.inference.coordinates import standardised
 from coarse_pp.regression.groups.centring import Centring
 from coarse_pp.regression.groups.effects import Conditional, Deferred
@@ -20,7 +19,6 @@ from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.uncertainty import Uncertainty
 
-MAX_EFFECT_DRAWS = 250_000_000
 # Classes are split until their sds differ by about the first share, or in a large table the second.
 ALIKE, LARGE = (0.03, 0.1), 250_000
 # Each class costs a search over the table, so there are only enough to cover so many rows in all.
@@ -179,11 +177,6 @@ def _effects(centring: Centring, known: Uncertainty, values: Floats, classes: li
     """Draw the effects given the data and each draw of the parameters."""
     regression = centring.regression
     top, rng = Conditional.at(regression, known.estimates), np.random.default_rng([0, 1])
-    if top.size * len(values) > MAX_EFFECT_DRAWS:
-        raise DataError(
-            f"This answer needs draws of {top.size:,} group effects, and effects times draws times "
-            f"chains may be at most {MAX_EFFECT_DRAWS:,}. Fit again with fewer draws."
-        )
     found = [np.empty((len(values), *each)) for each in top.expansion.layout.shapes]
     # A shape that may be infinite can be so vague that no slope would hold over its draws.
     follows, unlinked = ~known.table.index.isin(regression.limits), known.linked.unlinked

@@ -6,11 +6,18 @@ from functools import partial
 import numpy as np
 
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
+from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.limits import point_at, reported
 from coarse_pp.regression.groups.marginal import Marginal
-from coarse_pp.regression.groups.search import CLOSELY, End, integration_problems, search
+from coarse_pp.regression.groups.search import (
+    CLOSELY,
+    FOR_PROFILES,
+    End,
+    integration_problems,
+    search,
+)
 from coarse_pp.regression.start import Start
 from coarse_pp.results.route import Maximum
 
@@ -53,9 +60,33 @@ def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
     best = next(each for each in ends if each.is_sound and each.mode.value > height - CLOSELY)
     surface = surface_of(best.marginal, best.marginal.cells)
     limits, notes = _limits(best, surface, fixed)
+    doubts = integration_problems(best)
     if best.marginal.hierarchy.size < inner.size:  # Only the whole surface has profiles.
         surface = Surface(surface.target, surface.parameters, surface.reported)
-    return Maximum(surface, best.mode, notes + integration_problems(best), limits)
+        if not doubts and best.finest.cells and len(best.finest.quadratures) > 1:
+            doubts = _doubts_beside_zero(best, limits, fixed)
+    return Maximum(surface, best.mode, notes + doubts, limits)
+
+
+@np.errstate(all="ignore")
+def _doubts_beside_zero(
+    end: End, limits: Mapping[str, float], fixed: Mapping[str, float]
+) -> list[str]:
+    """Judge the integral about a standard error from any sds at 0.
+
+    It has no error for a grouping whose sd is 0, yet an error beside that may have led there.
+    """
+    held = end.finest.hierarchy
+    if not any(limits.get(name) == 0 for each in held.bases for name in each.spread.sd_names):
+        return []
+    whole, values = Hierarchy.of(held.start, fixed), held.reported(end.mode.point)
+    marginal = end.finest.changed(hierarchy=whole)
+    for reach in np.arange(4, -0.5, -0.5):
+        if marginal(point := point_at(whole, values, reach))[0] < end.mode.value - 0.5:
+            break
+    finest = marginal.refined(point, FOR_PROFILES)
+    mode = Mode(point, finest(point)[0], -finest.hessian(point), False)
+    return integration_problems(End(finest, mode, finest))
 
 
 def _limits(

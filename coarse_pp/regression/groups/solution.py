@@ -11,8 +11,10 @@ from coarse_pp.inference.estimate import Estimate, approximate, rival_problems
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.newton import climb
 from coarse_pp.inference.priors import Priors
+from coarse_pp.inference.profile import Profile, profiles_at_limit
 from coarse_pp.inference.target import Sum, Surface
 from coarse_pp.regression.groups.hierarchy import Hierarchy
+from coarse_pp.regression.groups.limits import VAGUE
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.maximum import marginal_maximum, surface_of
 from coarse_pp.regression.groups.posterior import HierarchySampler, estimate_marginal
@@ -25,6 +27,7 @@ from coarse_pp.regression.groups.search import (
     is_small,
     search,
 )
+from coarse_pp.regression.groups.vague import vague_profiles
 from coarse_pp.regression.priors import default_priors
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
@@ -34,7 +37,10 @@ from coarse_pp.results.route import Maximum
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
-MAX_EFFECT_DRAWS = 250_000_000
+# Effects times draws. A mode's draws are independent, so it can do with fewer than were asked for.
+MAX_EFFECT_DRAWS, MODE_EFFECT_DRAWS = 250_000_000, 100_000_000
+# Profiles from a limit may take this many times as long as others.
+PATIENCE = 4
 
 
 class GroupedProblem(PooledProblem):
@@ -48,8 +54,11 @@ class GroupedProblem(PooledProblem):
         self.sampler, self.marginal = HierarchySampler(hierarchy), Marginal(hierarchy)
         self.surface, self._near = surface_of(self.marginal), list[Floats]()
         effects = sum(np.prod(basis.shape) for basis in hierarchy.bases)
-        draws = request.sampling.draws * request.sampling.chains
-        if request.method == "nuts" and effects * draws > MAX_EFFECT_DRAWS:
+        draws, chains = request.sampling.draws, request.sampling.chains
+        if request.method != "nuts":
+            draws = min(draws, max(MODE_EFFECT_DRAWS // (effects * chains), 4))
+            self.request = request._replace(sampling=replace(request.sampling, draws=draws))
+        if effects * draws * chains > MAX_EFFECT_DRAWS:
             raise DataError(
                 f"There are {effects:,} group effects, and effects times draws times chains may be "
                 f"at most {MAX_EFFECT_DRAWS:,}. Take fewer draws, or check that the grouping "
@@ -149,6 +158,8 @@ class GroupedProblem(PooledProblem):
     ) -> Solution:
         assert found.mode and isinstance(surface.target, Marginal)
         mode, hierarchy, points = found.mode, surface.target.hierarchy, found.points.copy()
+        if not priors:
+            found = replace(found, profiles=self._near_limits(found, surface, limits))
         # The likelihood is even in an sd, and near 0 is closer to normal in that than in its log.
         for basis, part in zip(hierarchy.bases, hierarchy.parts, strict=True):
             at = part.start + np.flatnonzero(np.array(basis.free_parameters.links) == "log")
@@ -165,3 +176,52 @@ class GroupedProblem(PooledProblem):
             for sd in table.index[is_vague]
         ]
         return Solution(uncertainty, surface.target(mode.point)[0], problems, priors)
+
+    def _near_limits(
+        self, found: Estimate, surface: Surface, limits: dict[str, float]
+    ) -> dict[str, Profile]:
+        """Profile the spreads' rows at or near a limit, where Wald's interval is wrong."""
+        assert found.mode
+        names, point, known = surface.parameters.names, found.mode.point, dict[str, Profile]()
+        errors = np.linalg.norm(surface.slopes(point) @ found.mode.covariance_root(), axis=1)
+        owed = set[str]()
+        for spread in self.regression.spreads:
+            if limits.keys().isdisjoint(spread.names):
+                known |= vague_profiles(spread, names, surface.working(point), errors)
+            else:  # While an sd may be 0, a correlation may be anything.
+                sds = {n for n in spread.sd_names if n in limits or errors[names.index(n)] > VAGUE}
+                owed |= sds or limits.keys() & spread.names
+        if owed := owed - {*found.profiles}:
+            known |= _profiles_of(owed, self.surface, surface.values(point))
+        whole, known = self.surface if limits else surface, known | found.profiles
+        return known | self._from_origin(whole, surface.values(point), known, limits)
+
+    def _from_origin(
+        self, whole: Surface, values: Floats, known: dict[str, Profile], limits: dict[str, float]
+    ) -> dict[str, Profile]:
+        """Walk again each intercept's sd that was blocked, with that sd as a coordinate.
+
+        About the columns' means, its small values lie in a crease that a walk may not enter.
+        """
+        firsts = [each.spread.names[0] for each in self.hierarchy.bases if each.means.any()]
+        blocked = {
+            name
+            for name in firsts
+            if (_reach(known[name]) < 2 if name in known else name in limits)
+        }
+        if not (blocked and isinstance(whole.target, Marginal) and whole.seconds < np.inf):
+            return {}
+        hierarchy = Hierarchy.of(self.start, self.request.fixed, blocked)
+        other = surface_of(whole.target.changed(hierarchy=hierarchy), whole.target.cells)
+        found = _profiles_of(blocked, other, values).items()
+        return {n: each for n, each in found if n not in known or _reach(each) > _reach(known[n])}
+
+
+def _profiles_of(names: set[str], surface: Surface, values: Floats) -> dict[str, Profile]:
+    others, seconds = {*surface.parameters.names} - names, surface.seconds / PATIENCE
+    return profiles_at_limit(replace(surface, nuisances=others, seconds=seconds), values)
+
+
+def _reach(profile: Profile) -> float:
+    """Return the normal score up to which both sides of a profile were measured."""
+    return float(np.abs(profile.roots[[0, -1]]).min())
