@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
 from math import prod
@@ -72,15 +73,21 @@ class Recipe:
     absorbed: list[Term] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, tokens: list[Token], unused_columns: list[str]) -> "Recipe":
-        """Read a right side. The recipe is complete once `train` has run."""
+    def parse(
+        cls, tokens: list[Token], unused_columns: list[str], grouped: Sequence[str] = ()
+    ) -> "Recipe":
+        """Read a right side. The recipe is complete once `train` has run.
+
+        Group terms give an intercept to each level of the `grouped` columns.
+        """
         terms, offsets = [], []
         for term in parse_terms(tokens, unused_columns):
             if len(term) == 1 and term[0].function == "offset":
                 offsets.append(Expression.of(bind(term[0].tree, ("x",))["x"]))
             else:
                 terms.append(term)
-        return cls(_with_levels_of_smooths(terms), offsets)
+        terms, by_level = _with_levels_of_smooths(terms, grouped)
+        return cls(terms, offsets, {each.source: [] for each in by_level})
 
     @property
     def factors(self) -> list[Expression]:
@@ -220,9 +227,14 @@ class Recipe:
         return blocks
 
 
-def _with_levels_of_smooths(terms: list[Term]) -> list[Term]:
-    """Add the main effect of each smooth's `by` if it is missing, since the curves are centred."""
-    found: list[Term] = []
+def _with_levels_of_smooths(
+    terms: list[Term], grouped: Sequence[str]
+) -> tuple[list[Term], list[Expression]]:
+    """Add the main effect of each smooth's `by` if it is missing, since the curves are centred.
+
+    Return also the smooths whose `by` another term takes as a factor, even if it holds numbers.
+    """
+    found, by_level = list[Term](), []
     for term in terms:
         smooths = [each for each in term if each.function == "s"]
         if smooths and len(term) > 1:
@@ -233,9 +245,11 @@ def _with_levels_of_smooths(terms: list[Term]) -> list[Term]:
         if smooths and (by := SmoothCall.of(term[0]).by):
             plain = [each[0] for each in (*terms, *found) if len(each) == 1]
             coded = columns_of(*(each for each in plain if each.function in ("C", "strata")))
+            coded += grouped
+            by_level += [term[0]] * (by.column in coded)
             found += [(by,)] * (by not in plain and not {*columns_of(by)} <= {*coded})
         found.append(term)
-    return found
+    return found, by_level
 
 
 def _full_rank_codings(

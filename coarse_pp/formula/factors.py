@@ -15,7 +15,7 @@ from coarse_pp.formula.smooths import LINE, SmoothBasis, SmoothCall
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import is_categorical, refuse_cells, refuse_rounded_labels
 from coarse_pp.formula.terms import Term
-from coarse_pp.formula.transforms import Basis, Categories, Evaluator, columns_of
+from coarse_pp.formula.transforms import Basis, Categories, Evaluator
 
 type Level = str | float | bool
 
@@ -65,7 +65,7 @@ def evaluate_factor(
 
 
 def smooth_inputs(
-    expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]], others: list[Term]
+    expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]]
 ) -> tuple[Floats, Floats, dict[str, Mask]]:
     """Return a smooth's x, the number that multiplies it, and the rows of each of its curves."""
     call, label, source = SmoothCall.of(expression), expression.label, expression.source
@@ -74,9 +74,8 @@ def smooth_inputs(
     if not call.by:
         return x, ones, everyone
     by = evaluator.value(node := call.by.tree)
-    coded = [term[0] for term in others if len(term) == 1 and term[0].function == "C"]
-    is_coded = isinstance(by, Categories) or call.by.column in columns_of(*coded)
-    if not (is_coded or _is_factor(by) if evaluator.is_training else source in levels):
+    is_factor = evaluator.is_training and (isinstance(by, Categories) or _is_factor(by))
+    if not (is_factor or source in levels):
         return x, evaluator.finite(evaluator.as_numbers(by, node), node), everyone
     by = by.values if isinstance(by, Categories) else by
     column = _as_categorical(by, node, evaluator).rename(call.by.label)
@@ -91,8 +90,9 @@ def evaluate_smooth(
     expression: Expression, evaluator: Evaluator, levels: dict[str, list[Level]], others: list[Term]
 ) -> Factor:
     """Evaluate ``s(...)``, without a straight line that the formula's `others` have already."""
-    call, source = SmoothCall.of(expression), expression.source
-    x, factor, curves = smooth_inputs(expression, evaluator, levels, others)
+    source = expression.source
+    x, factor, curves = smooth_inputs(expression, evaluator, levels)
+    call = SmoothCall.of(expression).over(x)
     limits.refuse_large_design(len(x), len(curves) * call.size, expression.label)
     if evaluator.is_training and source not in evaluator.state:
         weights = np.ones(len(x)) if evaluator.table.weights is None else evaluator.table.weights
@@ -107,18 +107,23 @@ def evaluate_smooth(
         columns = np.zeros((len(basis.keys), len(x)))
         columns[:, slice(None) if rows.all() else rows] = basis(x[rows]).T * factor[rows]
         found |= {f"{name}[{key}]": each for key, each in zip(basis.keys, columns, strict=True)}
-    if (source in levels or not call.by) and any(_has_line(term, call) for term in others):
+    if (source in levels or not call.by) and _has_line(others, expression, levels):
         found.pop(f"{next(iter(curves))}[{LINE}]", None)
     finite = [evaluator.finite(each, expression.tree) for each in found.values()]
     return Factor(Coding([*found], finite))
 
 
-def _has_line(term: Term, call: SmoothCall) -> bool:
+def _has_line(terms: list[Term], smooth: Expression, levels: dict[str, list[Level]]) -> bool:
     """Tell whether another term has, for all rows, a smooth's straight line."""
-    if call.by and [each.function for each in term] == ["s"]:
-        other = SmoothCall.of(term[0])
-        return other.x == call.x and not (other.by or other.is_cyclic)
-    return term == (call.x,)
+    call, at = SmoothCall.of(smooth), terms.index((smooth,))
+    for place, term in enumerate(terms):
+        if call.by and [each.function for each in term] == ["s"]:
+            other = SmoothCall.of(term[0])
+            # The lines of an earlier smooth's levels add up to one.
+            is_whole = not other.by or (place < at and term[0].source in levels)
+            if is_whole and other.x == call.x and not other.is_cyclic:
+                return True
+    return (call.x,) in terms
 
 
 def _is_factor(value: Any) -> bool:

@@ -9,7 +9,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.formula.design import STRATUM, Recipe
-from coarse_pp.formula.groups import check_groupings, split_group_terms
+from coarse_pp.formula.groups import GroupTerm, check_groupings, split_group_terms
 from coarse_pp.formula.syntax import Expression, Token, bind, bracket_step, tokenize
 from coarse_pp.formula.table import Table, column_names
 from coarse_pp.formula.transforms import FUNCTIONS, columns_of
@@ -39,7 +39,7 @@ class RightSide:
         self.groupings = [name for term in self.group_terms for name in term.by]
         taken = taken + self.groupings
         unused = [name for name in column_names(source, taken) if name not in taken]
-        self.recipes = [Recipe.parse(tokens, unused) for tokens, _ in parts]
+        self.recipes = [Recipe.parse(tokens, unused, _grouped(terms)) for tokens, terms in parts]
         if strata := _strata(self.recipes[0]):
             self.names.append(STRATUM)
             self.recipes.append(Recipe([], [strata]))
@@ -62,6 +62,11 @@ class RightSide:
         check_groupings(groups, weights, is_discrete)
         mean, *others = (recipe.train(table) for recipe in self.recipes)
         return Designs(mean, dict(zip(self.names, others, strict=True)), groups)
+
+
+def _grouped(terms: list[GroupTerm]) -> list[str]:
+    """List the columns whose levels each have an intercept in these terms."""
+    return [term.by[0] for term in terms if len(term.by) == 1 and () in term.recipe.terms]
 
 
 def _strata(recipe: Recipe) -> Expression | None:

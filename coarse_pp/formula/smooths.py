@@ -6,7 +6,7 @@ independent normal effects with one standard deviation. A straight line is not p
 """
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -51,10 +51,15 @@ class SmoothCall:
         if "bs" in given and kind not in ("cc", *(() if period else ("tp", "cr"))):
             raise DataError(
                 f"In {call.label}, bs may be 'cc' for a cyclic smooth, or else left out."
+                + " For a random effect of each group, write (1 | g)." * (kind == "re")
             )
         by = Expression.of(given["by"]) if "by" in given else None
         is_cyclic = bool(period) or kind == "cc"
         return cls(Expression.of(given["x"]), size or DEFAULT_SIZE, by, is_cyclic, period)
+
+    def over(self, x: Floats) -> Self:
+        """Settle a cyclic smooth's period on all rows, so that each level has the same."""
+        return replace(self, period=self.period or float(np.ptp(x))) if self.is_cyclic else self
 
 
 def _constant(node: ast.expr | None) -> Any:
@@ -137,8 +142,8 @@ class SmoothBasis:
         places = (x - self.origin) / self.span
         if not len(self.knots):
             angles = np.outer(2 * np.pi * (places % 1), np.arange(len(self.values) // 2) + 1)
-            waves = np.stack([np.sin(angles), np.cos(angles)], -1).reshape(len(x), -1)
-            return self.values[0] + waves @ self.values[1:]
+            sines, cosines = self.values[1::2], self.values[2::2]
+            return self.values[0] + np.sin(angles) @ sines + np.cos(angles) @ cosines
         spline, inside = CubicSpline(self.knots, self.values, bc_type="natural"), places.clip(0, 1)
         columns, out = spline(inside), places != inside
         columns[out] += spline(inside[out], 1) * (places - inside)[out, None]
