@@ -10,6 +10,7 @@ from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.terms import term_label
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.refitting import likeliest
+from coarse_pp.regression.smooths.flatness import flatness_test, squared_distance
 from coarse_pp.results.uncertainty import p_value
 
 LEAST_DESIGN_EFFECT = 1e-8
@@ -47,10 +48,7 @@ def term_tests(fit: FormulaFit) -> pd.DataFrame:
 def _smooth_test(fit: FormulaFit, names: list[str]) -> tuple[float, int, float]:
     """Test that every curve with these coefficients is flat."""
     curves = [each for each in fit._flexibilities if each.curve.penalised[0] in names]
-    statistics, ranks = zip(
-        *(each.test(fit.regression, fit.uncertainty) for each in curves), strict=True
-    )
-    return sum(statistics), sum(ranks), p_value(sum(statistics), sum(ranks), np.inf)
+    return flatness_test(curves, fit.regression, fit.uncertainty)
 
 
 def _likelihood_ratio(fit: FormulaFit, names: frozenset[str]) -> float:
@@ -71,12 +69,10 @@ def _wald(fit: FormulaFit, names: frozenset[str]) -> float:
         return np.nan
     at = np.flatnonzero(known.table.index.isin(names))
     covariance = known.covariance[np.ix_(at, at)]
-    errors = np.sqrt(np.diag(covariance))
     if names and known.bread is not None:
         # A design cannot measure the variance of what only one cluster shows.
         _, root = np.linalg.qr(known.bread[at].T)
         effects = np.linalg.solve(root.T, np.linalg.solve(root.T, covariance).T)
         if np.linalg.eigvalsh(effects)[0] < LEAST_DESIGN_EFFECT:
             return np.nan
-    scores = known.estimates[at] / errors
-    return float(scores @ np.linalg.lstsq(covariance / errors / errors[:, None], scores)[0])
+    return squared_distance(known.estimates[at], covariance)

@@ -35,11 +35,11 @@ def basis_problems(regression: Regression, estimates: Draws) -> list[str]:
         sizes = [min(growth * call.size, limits.SMOOTH_SIZE) for growth in (2, GROWTH)]
         table = Table.of(select(dataset.frame, columns_of(term)))
         evaluator = Evaluator(table, recipe.state, is_training=False)
-        x, factor, curves = smooth_inputs(term, evaluator, recipe.levels, [])
+        x, factor, curves = smooth_inputs(term, evaluator, recipe.levels)
         slopes = likelihood.rows(eta)[1 + at] * factor
         bends = likelihood.curvatures(eta, at).clip(0) * factor**2
         sums = dataset.weights * np.array([x**0, slopes, bends, slopes**2])
-        found = [_tests(call, sizes, x[rows], sums[:, rows]) for rows in curves.values()]
+        found = [_tests(call.over(x), sizes, x[rows], sums[:, rows]) for rows in curves.values()]
         statistics, counts = np.transpose(found, (2, 0, 1))
         if np.any(chdtrc(counts.clip(1), statistics) < LEVEL / len(curves)):
             twice, largest = (statistics - counts).sum(axis=0)

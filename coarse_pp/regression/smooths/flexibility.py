@@ -1,4 +1,4 @@
-"""The effective degrees of freedom of each curve, and the test of a smooth term."""
+"""What the data say of each curve, and its effective degrees of freedom."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,21 @@ from coarse_pp.families.family import Restated
 from coarse_pp.regression.smooths.curves import Curve
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
-from coarse_pp.results.uncertainty import Uncertainty
 
 # Added to a diagonal of ones, so that columns which only a prior tells apart can be partialled out.
 RIDGE = 1e-10
-# A test takes one more dimension of a curve if it has at least this share of a degree of freedom.
-LEAST_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Flexibility:
-    """How much the data say of each of a curve's independent directions, given the other terms."""
+    """How much the data say of each of a curve's independent directions, given the other terms.
+
+    `alone` is the matrix of information on its penalised coefficients if all else were known.
+    """
 
     curve: Curve
     information: Floats
+    alone: Floats
 
     def freedoms(self, sd: Floats | float) -> Floats:
         """Return the share of each direction that the penalty leaves, along a last axis."""
@@ -33,28 +34,6 @@ class Flexibility:
     def edf(self, sd: Floats | float) -> Floats:
         """Return the effective degrees of freedom, in which a straight line counts as 1."""
         return len(self.curve.lines) + self.freedoms(sd).sum(axis=-1)
-
-    def test(self, regression: Regression, known: Uncertainty) -> tuple[float, int]:
-        """Return Wald's statistic of the curve's values at the rows, and its degrees of freedom.
-
-        It leaves out the directions that the penalty has all but removed, as in Wood (2013), "On
-        p-values for smooth components of an extended generalized additive model".
-        """
-        curve, predictor = self.curve, regression.predictors[self.curve.at]
-        shares = self.freedoms(known.estimates[sd := regression.names.index(curve.names[0])])
-        names = [name for name in curve.coefficients if name in known.free]
-        rank = len({*curve.lines} & {*names}) + np.sum(shares * (2 - shares)) - LEAST_SHARE
-        if not names:
-            return 0.0, 1
-        rank, at = max(int(np.ceil(rank)), 1), known.table.index.get_indexer(names)
-        columns = predictor.matrix[:, [*map(predictor.names.index, names)]]
-        root = np.linalg.qr(columns * np.sqrt(regression.dataset.weights)[:, None], mode="r")
-        # The test is for the estimated smoothness, so what varies with the sd is taken out.
-        along = known.covariance[at, sd] / (np.sqrt(known.covariance[sd, sd]) or 1)
-        covariance = known.covariance[np.ix_(at, at)] - np.outer(along, along)
-        variances, axes = np.linalg.eigh(root @ covariance @ root.T)
-        values = axes.T @ root @ known.estimates[at]
-        return float(np.sum(values[-rank:] ** 2 / variances[-rank:])), rank
 
 
 def flexibilities(regression: Regression, estimates: Draws, fixed: dict) -> list[Flexibility]:
@@ -71,7 +50,8 @@ def flexibilities(regression: Regression, estimates: Draws, fixed: dict) -> list
         for curve in curves:
             own = np.isin(names, curve.penalised)
             left = _partialled(information, own, scales[~own], penalties[~own])
-            found.append(Flexibility(curve, np.linalg.eigvalsh(left).clip(0)))
+            alone = information[own][:, own].toarray()
+            found.append(Flexibility(curve, np.linalg.eigvalsh(left).clip(0), alone))
     return found
 
 
