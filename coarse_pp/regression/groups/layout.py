@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Pair(NamedTuple):
 
     first: int
     second: int
-    index: Indices
+    blocks: Indices
     levels: tuple[Indices, Indices]
 
 
@@ -59,7 +60,7 @@ class Layout:
         self.parts = slices(levels * width for levels, width in self.shapes)
         self.size = self.parts[-1].stop
         self.pairs = [self._pair(*at) for at in combinations_with_replacement(range(len(bases)), 2)]
-        self._entries = slices(np.prod(self._shape(pair)) for pair in self.pairs)
+        self._entries = slices(prod(self._shape(pair)) for pair in self.pairs)
 
     def _pair(self, first: int, second: int) -> Pair:
         left, right, count = self.indices[first], self.indices[second], self.shapes[second][0]
