@@ -38,6 +38,7 @@ from coarse_pp.regression.large import first_equals
 from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
+from coarse_pp.regression.smooths.bands import with_unseen_bends
 from coarse_pp.regression.smooths.flexibility import Flexibility, edf_rows, flexibilities
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
@@ -174,9 +175,10 @@ class FormulaFit[F: Family](ImputingFit):
             self.family.parameters[-1].power == 1 and self.regression.predictors[-1].is_shared
         )
         is_plain = has_sigma and len(self.family.parameters) == 2 and not self.dataset.design
-        return Propagator(
+        plain = Propagator(
             self.uncertainty, self.parameter_estimates, draws, cache(self._likeliest), is_plain
         )
+        return with_unseen_bends(plain, self._flexibilities, self.fixed)
 
     def _likeliest(self) -> tuple[Surface, Mode]:
         if self.regression.smooths:

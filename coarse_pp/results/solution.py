@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from coarse_pp.data.types import Floats
@@ -48,19 +49,24 @@ class Request(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """What was found. `effects` has an array shaped (draws, levels, effects) for each grouping."""
+    """What was found. `effects` has an array shaped (draws, levels, effects) for each grouping.
+
+    `aliases` has what warnings call the parameters that the summary hides.
+    """
 
     uncertainty: Uncertainty
     loglik: float
     problems: list[str]
     priors: Priors | None
     effects: Sequence[Floats] = ()
+    aliases: dict[str, str] | None = None
 
     def announce(
         self, request: Request, notes: Sequence[str] = (), depth: int = 1
     ) -> dict[str, Any]:
         """Warn of each problem, `depth` calls up, and return the fields of every `Fit`."""
-        diagnostics = self.uncertainty.diagnostics
+        if (diagnostics := self.uncertainty.diagnostics) and self.aliases:
+            diagnostics = replace(diagnostics, table=diagnostics.table.rename(self.aliases))
         problems = [*notes, *self.problems, *(diagnostics.problems() if diagnostics else ())]
         for problem in problems:
             warnings.warn(problem, FitWarning, stacklevel=2 + depth)

@@ -133,9 +133,13 @@ def _variances(fit: FormulaFit, informations: list[Floats]) -> list[pd.Series]:
     if not names:
         return [pd.Series(dtype=float)] * len(informations)
     root, found = block_diag(*roots), []
+    # A smooth's penalty is information that either kind of data has.
+    curves = fit.regression.smooths
+    sds = {name: estimates[each.names[0]] for each in curves for name in each.penalised}
+    penalty = root / np.array([[sds.get(name, np.inf)] for name in names])
     for information in informations:
         information *= weights
-        total = np.block(
+        total = penalty.T @ penalty + np.block(
             [[columns[i].T * information[i, j] @ columns[j] for j in columns] for i in columns]
         )
         found.append(pd.Series(np.sum(root @ covariance(total) * root, axis=1), names))
