@@ -186,6 +186,7 @@ class _Walk:
         # Near its limit a coordinate has no curvature, which would swamp the corrections.
         self.regular: Mask = ~slopes[np.isin(names, list(surface.limited))].any(axis=0)
         self.is_limited = names[at] in surface.limited
+        self.is_sd = surface.limited.get(names[at]) == 0
         direction, root = slopes[at], mode.covariance_root()
         self.unit = float(np.linalg.norm(direction))
         self.error = float(np.linalg.norm(direction @ root))
@@ -228,6 +229,9 @@ class _Walk:
             if rise < -0.05:  # This leads to another mode, as when two components swap.
                 break
             if rise < 0.01 and rise <= last_rise and moved > REACH * self.unit:
+                return nodes[1:], True
+            # So little of the variance is left that losing the rest costs nothing either.
+            if self.is_sd and node.value < self.top.value - 1 and -node.root < LEAST_ROOT / 3:
                 return nodes[1:], True
             if rise > 0:
                 nodes.append(node)
@@ -272,8 +276,7 @@ class _Walk:
         if self.is_limited:
             # Near a limit the scale of the value is arbitrary, so there the prior is flat in r. Far
             # from 0, an sd stretches as sigma does: more above its estimate, and less below.
-            is_sd = self.surface.limited[self.surface.parameters.names[self.at]] == 0
-            stretch = stretch if is_sd and stretch * root > 0 else 0.0
+            stretch = stretch if self.is_sd and stretch * root > 0 else 0.0
         return _Node(point, precision, value, root, np.linalg.slogdet(inner)[1], stretch)
 
     def _log_weight(self, node: _Node) -> float:

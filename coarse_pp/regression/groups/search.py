@@ -87,8 +87,10 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
         mode = near = climb(_with(marginal, priors), *begun, CLOSELY)
         held, mode = (marginal, mode) if priors else _at_limits(marginal, mode)
         finest = held.refined(mode.point, tolerance)
-        # Laplace's bias alone can put an estimate at a limit, where no shift would show it.
-        is_doubtful = held is not marginal and finest.cells and not marginal.cells
+        # Laplace's bias, or that of separate rules for nested groups, can put an estimate at a
+        # limit, where no shift would show it.
+        is_cruder = not marginal.cells or len(marginal.quadratures) > len(finest.quadratures)
+        is_doubtful = held is not marginal and finest.cells and is_cruder
         if not (is_doubtful or _shift(held, finest, mode) > SLIGHT):
             break
         loose = loosening * max(FOR_PROFILES, tolerance)
