@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.optimize import minimize
-from scipy.stats import multivariate_normal
+from scipy.stats import chi2, multivariate_normal
 
 import coarse_pp as cp
 from tests.cases import case, numbers
@@ -32,7 +32,9 @@ def fit():
     return fitted("y ~ s(x) + z", simulated())
 
 
-@pytest.mark.parametrize("method", ["mle", "map", pytest.param("nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "method", ["mle", *(pytest.param(each, marks=pytest.mark.slow) for each in ("map", "nuts"))]
+)
 def test_the_motorcycle_curve_is_mgcvs(method):
     table, expected = case("smooth")
     fit = fitted(expected["formula"], table, method=method, seed=1, progressbar=False)
@@ -67,6 +69,7 @@ def test_exact_normal_rows_give_the_linear_mixed_model(fit):
     assert edf == pytest.approx(np.trace(inverse @ gram) - 2, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_coefficients_move_with_the_other_parameters_as_refits_do():
     table, formula = simulated(), "interval(lower, upper) ~ s(x) + z"
     known = fitted(formula, table).uncertainty
@@ -114,6 +117,7 @@ def test_new_values_outside_the_range_extend_linearly(fit):
     np.testing.assert_allclose(slopes, slopes[0], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_one_distant_value_does_not_flatten_the_curve_among_the_rest():
     table = simulated()
     table.loc[0, "x"] = 1e4
@@ -137,9 +141,77 @@ def test_a_smooth_that_shrinks_to_a_line_is_that_line():
     assert smooth.loglik == pytest.approx(line.loglik)
     edf = smooth.summary().loc["edf(s(x))"]
     assert edf["estimate"] == edf["lower"] == 1 < edf["upper"]
-    columns = ["estimate", "std_error"]
-    np.testing.assert_allclose(smooth.predict(GRID)[columns], line.predict(GRID)[columns], 0, 1e-5)
+    ours, straight = smooth.predict(GRID), line.predict(GRID)
+    np.testing.assert_allclose(ours["estimate"], straight["estimate"], 0, 1e-5)
     assert smooth.test().loc["s(x)", "df"] == 1
+    # The band leaves room for a slight bend, unless that is ruled out.
+    assert (ours["std_error"] / straight["std_error"]).between(1.01, 1.4).all()
+    assert (ours["upper"] - ours["lower"] > straight["upper"] - straight["lower"]).all()
+    held = fitted("y ~ s(x)", table, fixed={"sd(s(x))": 0}).predict(GRID)
+    np.testing.assert_allclose(held["std_error"], straight["std_error"], 0, 1e-5)
+
+
+def test_a_smooth_with_no_line_is_tested_by_its_likelihood_ratio():
+    table, known = simulated(curve=lambda x: np.sin(2 * x) / 4), {"fixed": {"sigma": 0.5, "z": 0.5}}
+    smooth, flat = (fitted(f"y ~ z{each}", table, **known) for each in (" + s(x, bs='cc')", ""))
+    statistic, df, p_value = smooth.test().iloc[-1]
+    assert statistic == pytest.approx(2 * (smooth.loglik - flat.loglik), abs=1e-3)
+    assert (df, p_value) == (1, pytest.approx(0.35 * chi2.sf(statistic, 1)))
+
+
+@pytest.mark.slow
+def test_the_curves_of_a_term_are_tested_jointly():
+    table = simulated(curve=lambda x: x).assign(g=np.resize([*"abc"], 120))
+    names = ["s(x)", *(f"s(x, by=g)[{each}]" for each in "abc")]
+    straight = fitted("y ~ s(x) + s(x, by=g)", table, fixed={f"sd({n})": 0 for n in names})
+    lines = fitted("y ~ x * g", table)
+    slopes = ["x:g[T.b]", "x:g[T.c]"]
+    gaps = lines.summary().loc[slopes, "estimate"]
+    wald = gaps @ np.linalg.solve(lines.vcov.loc[slopes, slopes], gaps)
+    assert list(straight.test().iloc[-1, :2]) == pytest.approx([wald, 2], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_each_level_of_a_cyclic_smooth_has_the_period_of_all_rows():
+    table = simulated(curve=lambda x: np.sin(np.pi * x / 2)).query("g == 'a' or x < 1")
+    fit, rows = fitted("y ~ s(x, bs='cc', by=g) + z", table), GRID.assign(g="b")
+    later = fit.predict(rows.assign(x=rows["x"] + np.ptp(table["x"])))
+    pd.testing.assert_frame_equal(fit.predict(rows), later, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_group_term_holds_the_levels_of_a_smooth():
+    table = simulated().assign(site=np.resize([1, 2, 3], 120))
+    fit = fitted("y ~ s(x, by=site) + z + (1 | site)", table.eval("y = y + site"))
+    assert list(fit.test().index) == ["s(x, by=site)", "z"]
+    assert len(fit.regression.smooths) == 3
+    assert fit.summary().loc["sd(site)", "estimate"] == pytest.approx(np.std([1, 2, 3]), abs=0.15)
+
+
+@pytest.mark.slow
+def test_two_factors_may_each_have_curves_of_one_predictor():
+    table = simulated().assign(h=np.resize([*"uuvv"], 120))
+    names = [f"sd(s(x, by={by})[{level}])" for by, level in zip("gghh", "abuv", strict=True)]
+    straight = fitted("y ~ s(x, by=g) + s(x, by=h)", table, fixed=dict.fromkeys(names, 0))
+    assert straight.loglik == pytest.approx(fitted("y ~ x * (g + h)", table).loglik)
+
+
+@pytest.mark.slow
+def test_information_lost_allows_for_the_penalty():
+    # Unpenalised, the smooth would take up all of u but what the few censored rows say.
+    table = simulated(curve=lambda x: x).eval("u = x**2 + (x > 1.5) * z")
+    table = table.assign(lower=table["y"].clip(upper=1), upper=table["y"].mask(table["y"] > 1))
+    smooth = fitted("interval(lower, upper) ~ s(x) + u", table, fixed={"sd(s(x))": 1e-5})
+    lost, expected = smooth.information_lost(), fitted("interval(lower, upper) ~ x + u", table)
+    assert lost["u"] == pytest.approx(expected.information_lost()["u"], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_warnings_name_a_curve_and_not_its_hidden_coefficients():
+    with pytest.warns(cp.FitWarning):
+        fit = fitted("y ~ s(x)", simulated(), method="nuts", draws=30, seed=1, progressbar=False)
+    assert any(each.count("the curve s(x)") == 1 for each in fit.problems)
+    assert "s(x)[" not in " ".join(fit.problems)
 
 
 def test_a_small_basis_is_noticed_and_the_advice_works():
@@ -149,6 +221,7 @@ def test_a_small_basis_is_noticed_and_the_advice_works():
     assert fitted("y ~ s(x, k=20) + z", table).problems == []
 
 
+@pytest.mark.slow
 def test_each_level_has_its_own_mean_and_curve():
     table = simulated(200)
     table["y"] += np.where(table["g"] == "b", 3 - np.sin(2 * table["x"]), 0)
@@ -166,6 +239,7 @@ def test_a_line_that_the_formula_has_already_is_not_repeated(fit):
     assert fitted("y ~ x + s(x) + z", simulated()).loglik == pytest.approx(fit.loglik)
 
 
+@pytest.mark.slow
 def test_a_saved_fit_gives_the_same_answers_and_the_plot_draws_them(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = cp.load(tmp_path / "fit.nc")
@@ -181,7 +255,7 @@ def test_a_saved_fit_gives_the_same_answers_and_the_plot_draws_them(fit, tmp_pat
         ("s(x, z)", {}, "takes one predictor"),
         ("s(x, k=1000)", {}, "from 3 to 100"),
         ("s(x, period=0)", {}, "above 0"),
-        ("s(x, bs='re')", {}, "may be 'cc'"),
+        ("s(x, bs='re')", {}, r"may be 'cc'.*\(1 \| g\)"),
         ("s(x):g", {}, "by=g"),
         ("I(2 * s(x))", {}, "term of its own"),
         ("s(x > 0)", {}, "3 distinct values"),

@@ -55,7 +55,13 @@ class SmoothProblem(GroupedProblem):
         else:
             draws = np.hstack([each[:, 0] for each in solution.effects[groups:]])
             known = self._filled(known, draws.mean(axis=0), draws.std(axis=0, ddof=1), draws)
-        return solution._replace(uncertainty=known, effects=solution.effects[:groups])
+        aliases = {
+            name: f"the curve {curve.prefix}{curve.label}"
+            for curve in self.regression.smooths
+            for name in curve.coefficients
+        }
+        effects = solution.effects[:groups]
+        return solution._replace(uncertainty=known, effects=effects, aliases=aliases)
 
     def _filled(
         self, known: Uncertainty, estimates: Floats, errors: Floats, draws: Floats
