@@ -76,13 +76,13 @@ class Diagnostics:
                 f"{self.divergences:,} of {total:,} draws diverged, even with small steps, so part "
                 "of the posterior may be missing. Try tighter priors or a simpler model."
             )
-        if unmixed := list(table.index[~(table["r_hat"] <= MAX_R_HAT)]):
+        if unmixed := list(table.index[~(table["r_hat"] <= MAX_R_HAT)].unique()):
             found.append(
                 f"The chains disagree about {listing(unmixed)} (R-hat up to {self.max_r_hat:.3f}; "
                 f"it should be at most {MAX_R_HAT}). Take more draws before using the estimates."
             )
         effective = table[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False)
-        if scarce := list(table.index[~(effective >= MIN_ESS)]):
+        if scarce := list(table.index[~(effective >= MIN_ESS)].unique()):
             found.append(
                 f"The effective sample size (ESS) of {listing(scarce)} is as low as "
                 f"{effective.min(skipna=False):.0f}; intervals need {MIN_ESS}. Take more draws."
