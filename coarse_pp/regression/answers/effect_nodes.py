@@ -47,7 +47,7 @@ def refuse_far_mean(cases: Cases, estimates: Draws) -> None:
 
     def size(scores: dict[int, Floats]) -> Floats:
         eta = replace(cases, scores=scores).predictors(estimates)[: len(family.parameters)]
-        return np.abs(Law(family, family.natural(eta)).mean())
+        return np.abs(Law(family, family.natural(eta)).mean())  # type: ignore[arg-type]
 
     for at in cases.nodal if family.log_link else ():
         far = np.maximum(*(size({at: np.full(1, side * FAR)}) for side in (1, -1)))

@@ -81,7 +81,7 @@ def _thinned(regression: Regression) -> Indices:
     groupings, size = regression.dataset.groups, len(regression.dataset.weights)
 
     def stride(index: Indices) -> int:
-        strides = [size // ENOUGH_ROWS, (index.max() + 1) // ENOUGH_GROUPS]
+        strides = [size // ENOUGH_ROWS, int(index.max() + 1) // ENOUGH_GROUPS]
         for other in groupings:
             owners = np.zeros(len(other.levels), np.intp)
             owners[other.index] = index
@@ -122,8 +122,9 @@ def _completed(
     )
     chances = np.where(fitted.weights[people] > most, (ranks + chances) / most, chances)
     rows = np.tile(people, tables)
-    sets = (_exact_labels if is_labels else _exact_values)(regression, eta, rows, chances.ravel())
-    return likelihood_of(regression.family, *sets, (fitted.weights / copies)[rows]), rows, tables
+    exact, weights = _exact_labels if is_labels else _exact_values, (fitted.weights / copies)[rows]
+    sets, window = exact(regression, eta, rows, chances.ravel())
+    return likelihood_of(regression.family, sets, window, weights), rows, tables
 
 
 def _exact_values(regression: Regression, eta: list, rows: Indices, chances: Floats) -> tuple:
@@ -151,10 +152,10 @@ def _on_rows(hierarchy: Hierarchy, likelihood: Likelihood, rows: Indices, tables
         if not basis.predictor.is_shared:
             basis.base, basis.columns = basis.base[rows], basis.columns[rows]
         fixed.append(basis)
-    for basis in (bases := list(map(copy, hierarchy.bases))):
-        grouping = basis.spread.grouping
-        kept, index = np.unique(table * basis.shape[0] + grouping.index[rows], return_inverse=True)
-        basis.spread = replace(basis.spread, grouping=replace(grouping, index=index))
-        basis.shape, basis.columns = (len(kept), basis.shape[1]), basis.columns[rows]
+    for own in (bases := list(map(copy, hierarchy.bases))):
+        grouping = own.spread.grouping
+        kept, index = np.unique(table * own.shape[0] + grouping.index[rows], return_inverse=True)
+        own.spread = replace(own.spread, grouping=replace(grouping, index=index))
+        own.shape, own.columns = (len(kept), own.shape[1]), own.columns[rows]
     start = replace(hierarchy.start, likelihood=replace(likelihood, bases=fixed))
     return replace(hierarchy, start=start, bases=bases)

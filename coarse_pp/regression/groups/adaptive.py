@@ -80,7 +80,7 @@ class Quadrature:
             grades[is_open], values = grade, finer
         is_settled = not is_open.any()
         return Quadrature(
-            self.likelihood, self.clusters, grades, is_settled or grades.any(), is_settled
+            self.likelihood, self.clusters, grades, is_settled or bool(grades.any()), is_settled
         )
 
     def coarser(self, by: int = 1) -> "Quadrature":

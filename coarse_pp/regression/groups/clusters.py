@@ -77,7 +77,7 @@ class Clusters:
     def parts(self) -> list[slice]:
         """The place of each basis among a cluster's scores."""
         pairs = zip(self.bases, self.ranks, strict=True)
-        return slices((own.max() + 1) * self.layout.shapes[at][1] for at, own in pairs)
+        return slices(int(own.max() + 1) * self.layout.shapes[at][1] for at, own in pairs)
 
     @cached_property
     def members(self) -> tuple[Indices, Indices, Indices]:

@@ -175,7 +175,7 @@ class Conditional:
         pairs = zip(layout.pairs, layout.blocks(expansion.precision), strict=True)
         for spread, places, loadings, precisions in zip(
             self.regression.spreads,
-            layout.split(np.arange(layout.size)),
+            [each.astype(np.intp) for each in layout.split(np.arange(layout.size))],
             expansion.loadings,
             [blocks for pair, blocks in pairs if pair.first == pair.second],
             strict=True,

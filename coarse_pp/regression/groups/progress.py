@@ -14,7 +14,7 @@ PATIENCE = 2.0
 @contextmanager
 def shown_progress(marginal: Marginal, is_wanted: bool) -> Iterator[None]:
     """Count the evaluations of a likelihood, and of its copies, against those of a usual search."""
-    expected, began, bars = 2 * marginal.hierarchy.size + 25, time.monotonic(), []
+    expected, began, bars = 2 * marginal.hierarchy.size + 25, time.monotonic(), list[tuple]()
     is_seen, count = is_wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules), 0
 
     def evaluated() -> None:
