@@ -48,7 +48,7 @@ class Restated(NamedTuple):
 
     source: str
     function: Callable[[Any], Any]
-    inverse: Callable[[Any], Any]
+    inverse: Callable[[Any], Any] | None = None
 
 
 class Combined(NamedTuple):

@@ -235,7 +235,7 @@ def _restored(regression: Regression, fixed: Any) -> Any:
     for name, row in regression.restated.items():
         if name in found and row.source in found:
             raise DataError(f"{name} follows from {row.source}, so fix only one of them.")
-        if name in found:
+        if name in found and row.inverse:
             (value,) = check_fixed({name: found.pop(name)}, {name: "log"}, {}).values()
             found[row.source] = row.inverse(value)
     return found

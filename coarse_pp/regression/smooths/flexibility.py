@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.family import Restated
 from coarse_pp.regression.smooths.curves import Curve
 from coarse_pp.regression.specification import Regression
@@ -57,7 +57,7 @@ def flexibilities(regression: Regression, estimates: Draws, fixed: dict) -> list
 
 def edf_rows(measured: list[Flexibility]) -> dict[str, Restated]:
     """Return the summary's rows of degrees of freedom, each of which follows from an sd."""
-    return {each.curve.edf_name: Restated(each.curve.names[0], each.edf, None) for each in measured}
+    return {each.curve.edf_name: Restated(each.curve.names[0], each.edf) for each in measured}
 
 
 def _information(
@@ -78,7 +78,7 @@ def _information(
 
 
 def _partialled(
-    information: sparse.csr_array, own: Floats, scales: Floats, penalties: Floats
+    information: sparse.csr_array, own: Mask, scales: Floats, penalties: Floats
 ) -> Floats:
     """Return the information on some coefficients, if the others are scaled and penalised."""
     rest, diagonal = information[~own], information.diagonal()[~own]

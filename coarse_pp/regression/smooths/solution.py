@@ -118,8 +118,8 @@ def _given_the_rest(marginal: Marginal, point: Floats, count: int) -> tuple[Floa
         for pull, column in zip(pulls[part], basis.columns.T, strict=True):
             moved[layout.predictors] = expansion.bends[:, at] * column
             pull[:] = layout.totals(expansion.loadings, moved)
-    for at, (basis, part) in enumerate(pairs):
-        for pull in pulls[part] if isinstance(basis, CurveBasis) else ():
+    for at, (effects, part) in enumerate(pairs):
+        for pull in pulls[part] if isinstance(effects, CurveBasis) else ():
             layout.split(pull)[at][:] = 2 * layout.split(expansion.scores)[at]
     axes = np.eye(count, layout.size, layout.size - count)
     inverse = np.array([expansion.factor.solve(axis) for axis in axes])
