@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class GroupedProblem(PooledProblem):
         self.hierarchy = hierarchy = Hierarchy.of(self.start, request.fixed, request.chosen)
         self.sampler, self.marginal = HierarchySampler(hierarchy), Marginal(hierarchy)
         self.surface, self._near = surface_of(self.marginal), list[Floats]()
-        effects = sum(np.prod(basis.shape) for basis in hierarchy.bases)
+        effects = sum(prod(basis.shape) for basis in hierarchy.bases)
         draws, chains = request.sampling.draws, request.sampling.chains
         if request.method != "nuts":
             draws = min(draws, max(MODE_EFFECT_DRAWS // (effects * chains), 4))

@@ -22,7 +22,7 @@ def vague_profiles(
     """Describe a spread's vague sds and their correlations, from every row's value and error."""
     places, found = [*map(names.index, spread.sd_names)], {}
     df, own = max(len(spread.grouping.levels) - 1, 2), errors[places]
-    for at in np.compress(own > SKEWED, places):
+    for at in np.compress(own > SKEWED, places).tolist():
         found[names[at]] = _of_sd(working, at, errors[at], df)
     for name, pair in zip(spread.correlation_names, spread.pairs, strict=True):
         if (error := own[[*pair]].max()) > NEAR_ZERO and errors[at := names.index(name)] > 0:
