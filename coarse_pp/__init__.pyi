@@ -25,10 +25,11 @@ from .gaussian import hardness as hardness
 from .gaussian.convex import fit_convex as fit_convex
 from .gaussian.fitting import fit_gaussian as fit_gaussian
 from .labels import sq as sq
-from .labels.classifier.estimator import CoarseLogisticRegression as CoarseLogisticRegression
-from .labels.classifier.estimator import set_log_score as set_log_score
 from .labels.coarsening import Coarsening as Coarsening
 from .labels.npmle.estimate import npmle as npmle
+from .learners.classifier.base import set_log_score as set_log_score
+from .learners.classifier.logistic import CoarseLogisticRegression as CoarseLogisticRegression
+from .learners.classifier.wrapper import CoarseClassifier as CoarseClassifier
 from .mixtures.exhaustive import exhaustive_count as exhaustive_count
 from .mixtures.exhaustive import exhaustive_mixture as exhaustive_mixture
 from .mixtures.fitting import fit_mixture as fit_mixture

@@ -1,1 +1,1 @@
-"""Coarse labels: the NPMLE, information preservation, statistical queries and classifiers."""
+"""Coarse labels: the NPMLE, information preservation and statistical queries."""

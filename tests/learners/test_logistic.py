@@ -18,8 +18,8 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
 
 import coarse_pp as cp
-from coarse_pp.labels.classifier.sample import TrainingRows
-from coarse_pp.labels.classifier.training import INTERCEPT_RIDGE
+from coarse_pp.learners.classifier.training import INTERCEPT_RIDGE
+from coarse_pp.learners.folds import DistinctRows
 
 pytestmark = pytest.mark.filterwarnings("error")
 Classifier = cp.CoarseLogisticRegression
@@ -101,8 +101,8 @@ def test_a_weight_is_that_many_rows():
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=20), st.integers(2, 6), st.booleans())
 def test_folds_hold_out_all_weight_once(counts, count, whole):
     weights, rows = np.array(counts) + (0 if whole else 0.25), np.arange(len(counts))
-    sample = TrainingRows.of(rows[:, None] * 1.0, cp.LabelSets(rows % 3), weights)
-    training, held = np.swapaxes(sample.dealt_folds(count, np.random.RandomState(0)), 0, 1)
+    sample = DistinctRows.of(rows[:, None] * 1.0, rows % 3, weights)
+    training, held = np.swapaxes(sample._dealt(count, np.random.RandomState(0)), 0, 1)
     assert held.sum(axis=0) == pytest.approx(sample.weights)
     assert np.allclose(training + held, sample.weights)
     is_table = len(counts) <= 2 * count

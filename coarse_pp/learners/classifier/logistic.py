@@ -3,38 +3,27 @@
 import warnings
 from contextlib import suppress
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import GroupKFold, check_cv
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coarse_pp.data.labels import LabelSets
-from coarse_pp.errors import (
-    DataError,
-    FitWarning,
-    NoEstimateError,
-    choice,
-    listing,
-    require_counts,
-)
-from coarse_pp.labels.sq.linear import TabulatedForm
-from coarse_pp.ops.sets import SetLogp
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, require_counts
+from coarse_pp.learners.folds import DistinctRows
 
-from .sample import Fold, TrainingRows
-from .targets import in_columns, label_array, read_target
-from .training import default_ridges, train
+from .base import SetClassifier
+from .sample import TrainingRows
+from .targets import check_labels_differ, label_array, read_target
+from .training import default_ridges, sq_targets, train
 
 METHODS = ("likelihood", "sq")
 
 
-class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
+class CoarseLogisticRegression(SetClassifier):
     """Multinomial logistic regression that predicts fine labels, trained on sets of labels.
 
     It maximises ``sum(log P(label in set | x)) - ridge * sum(slopes**2) / 2``, with slopes per
@@ -80,7 +69,6 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
     ['a', 'c']
     """
 
-    classes_: NDArray
     coef_: NDArray
     intercept_: NDArray
 
@@ -110,8 +98,8 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Learn from `y`: `LabelSets`, or for each row a label or a collection of labels.
 
-        A row of weight w counts as w rows. Rows that share a value of `groups` stay in one fold if
-        `cv` is a number, and a splitter such as ``GroupKFold`` is given them.
+        `X` may be sparse. A row of weight w counts as w rows. Rows that share a value of `groups`
+        stay in one fold if `cv` is a number, and a splitter such as ``GroupKFold`` is given them.
 
         Raises
         ------
@@ -124,26 +112,27 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         require_counts(max_iter=self.max_iter)
         if not isinstance(self.random_state, np.random.RandomState | None):
             require_counts(0, random_state=self.random_state)
-        features = validate_data(self, X, dtype=np.float64)
-        sets, weights = read_target(y, sample_weight, len(features))
-        sample = TrainingRows.of(features, sets, weights)
-        _check_labels_differ(sample.sets)
+        features = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
+        sets, weights = read_target(y, sample_weight, features.shape[0])
+        rows = DistinctRows.of(features, sets.merged()[2], weights)
+        sample = TrainingRows.of(features[rows.first], sets[rows.first], rows.weights)
+        check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
-        folds = self._folds(sample, features, sets, groups) if len(ridges) > 1 else []
+        folds = rows.folds(self.cv, self.random_state, groups) if len(ridges) > 1 else []
         search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
         if method == "sq":
-            trained = search(folds, ridges, targets=_sq_targets(sample))
+            trained = search(folds, ridges, targets=sq_targets(sample))
         else:
             start = None
             # With exact labels the likelihood is concave, and is the SQ objective itself.
             if sample.sets.sizes.max() > 1:
                 # The SQ fit is only a start, so sets of too low a rank for it are no fault.
                 with suppress(NoEstimateError):
-                    targets = _sq_targets(sample)
+                    targets = sq_targets(sample)
                     # It is unbounded without a ridge, and so needs a stronger one of its own.
-                    own_folds = folds or self._folds(sample, features, sets, groups)
+                    own_folds = folds or rows.folds(self.cv, self.random_state, groups)
                     start = search(own_folds, wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
@@ -158,28 +147,14 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         self.n_iter_ = trained.optimum.nit
         return self
 
-    def _folds(self, sample: TrainingRows, X: NDArray, sets: LabelSets, groups: Any) -> list[Fold]:
-        if is_count := isinstance(self.cv, Integral):
-            require_counts(2, cv=self.cv)
-        if is_count and groups is None:
-            folds = sample.dealt_folds(int(self.cv), check_random_state(self.random_state))
-        else:
-            splitter = GroupKFold(self.cv) if is_count else check_cv(self.cv)
-            try:
-                # A splitter that stratifies sees each distinct set as a class.
-                splits = list(splitter.split(X, sets.merged()[2], groups))
-            except ValueError as error:
-                advice = " Give them as fit(X, y, groups=...)." * ("'groups'" in str(error))
-                raise DataError(f"cv cannot split the rows. {error}{advice}") from None
-            folds = sample.folds_from(splits)
-        folds = [(training, held) for training, held in folds if training.any() and held.any()]
-        if not folds:
-            raise DataError("No fold has rows both to train on and to hold out.")
-        return folds
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _logits(self, X: ArrayLike) -> NDArray:
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=np.float64, reset=False)
+        features = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return features @ self.coef_.T + self.intercept_
 
     def decision_function(self, X: ArrayLike) -> NDArray:
@@ -200,59 +175,9 @@ class CoarseLogisticRegression(ClassifierMixin, BaseEstimator):
         """Return the log of `predict_proba`, without underflow."""
         return log_softmax(self._logits(X), axis=1)
 
-    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of rows whose set holds the predicted label: on labels, the accuracy."""
-        chosen = self.predict(X)[:, None] == self.classes_
-        sets, weights = read_target(y, sample_weight, len(chosen))
-        return float(np.average(_on_sets(chosen, self.classes_, sets), weights=weights))
-
-
-def set_log_score(
-    estimator: Any, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None
-) -> float:
-    """Return the mean log-probability of the sets `y`, for scikit-learn's ``scoring=``.
-
-    It takes any classifier or pipeline with ``predict_proba``. As in scikit-learn's log loss, a
-    probability counts as at least the machine epsilon, so a label new to a fold stays finite.
-    """
-    p = estimator.predict_proba(X)
-    sets, weights = read_target(y, sample_weight, len(p))
-    masses = _on_sets(p, estimator.classes_, sets).clip(np.finfo(float).eps)
-    return float(np.average(np.log(masses), weights=weights))
-
-
-def _on_sets(p: NDArray, classes: NDArray, sets: LabelSets) -> NDArray:
-    p = np.ascontiguousarray(in_columns(p, classes, sets), dtype=float)
-    return SetLogp.mass(sets.starts, sets.members, p)
-
 
 def _read_ridges(given: Any) -> NDArray:
     ridges = np.ravel(given)
     if ridges.dtype.kind not in "iuf" or not ridges.size or not all(0 < r < np.inf for r in ridges):
         raise DataError(f"ridge must be a positive number, several, or None, not {given!r}.")
     return np.unique(ridges.astype(float))[::-1]
-
-
-def _sq_targets(sample: TrainingRows) -> NDArray:
-    """Return the oracle's estimate of each row's one-hot fine label."""
-    # A set of negligible weight may be all that separates two labels, and must still register.
-    form = TabulatedForm(sample.sets, np.maximum(sample.weights, 1e-9 * sample.weights.sum()))
-    form.require_full_rank()
-    return form.weights
-
-
-def _check_labels_differ(sets: LabelSets) -> None:
-    """Refuse sets that are all alike, and warn of labels that no set separates."""
-    distinct = sets.merged()[0]
-    if len(distinct) == 1:
-        shared = listing(sorted(map(repr, distinct[0])))
-        raise NoEstimateError(
-            f"Every row has the same set ({shared}), which is one class: there is nothing to learn."
-        )
-    labels = [repr(label) for label in sets.labels]
-    if groups := [f"({listing(labels[at] for at in group)})" for group in distinct.inseparable()]:
-        message = (
-            f"No set separates the labels within {listing(groups)}. Only the total probability "
-            "of each such group is learned; the choice within it is arbitrary."
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)

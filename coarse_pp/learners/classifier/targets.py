@@ -1,5 +1,6 @@
 """Reading a classifier's target, which holds sets of labels or ordinary labels."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing
 
 
 def read_target(y: Any, weights: Any, rows: int) -> tuple[LabelSets, NDArray]:
@@ -63,3 +64,20 @@ def in_columns(values: NDArray, classes: NDArray, sets: LabelSets) -> NDArray:
     if np.all(columns < 0):
         raise DataError(f"y has none of the classifier's labels: it is {sets!r}.")
     return np.where(columns < 0, 0.0, values[:, columns])
+
+
+def check_labels_differ(sets: LabelSets) -> None:
+    """Refuse sets that are all alike, and warn of labels that no set separates."""
+    distinct = sets.merged()[0]
+    if len(distinct) == 1:
+        shared = listing(sorted(map(repr, distinct[0])))
+        raise NoEstimateError(
+            f"Every row has the same set ({shared}), which is one class: there is nothing to learn."
+        )
+    labels = [repr(label) for label in sets.labels]
+    if groups := [f"({listing(labels[at] for at in group)})" for group in distinct.inseparable()]:
+        message = (
+            f"No set separates the labels within {listing(groups)}. Only the total probability "
+            "of each such group is learned; the choice within it is arbitrary."
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)

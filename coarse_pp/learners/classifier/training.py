@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from scipy.optimize import OptimizeResult, minimize
 
 from coarse_pp.inference.jobs import run_jobs
+from coarse_pp.labels.sq.linear import TabulatedForm
+from coarse_pp.learners.folds import Fold
 from coarse_pp.ops.sets import SetLogp
 
-from .sample import Fold, TrainingRows
+from .sample import TrainingRows
 
 # Intercepts are all but free. A trace of ridge keeps that of a label in no set finite.
 INTERCEPT_RIDGE = 0.01
@@ -35,7 +37,7 @@ class Objective:
         rows = np.flatnonzero(weights)
         self.design, self.total = sample.design[rows], weights.sum()
         self.share = weights[rows] / self.total
-        self.weighted = np.ascontiguousarray(self.design.T * self.share)
+        self.shift, self.squares = sample.shift, sample.squares
         self.zero = np.zeros((self.design.shape[1], len(sample.sets.labels)))
         self.op = SetLogp(self.zero.shape[1], is_logits=True)
         if targets is None:
@@ -45,19 +47,25 @@ class Objective:
             # The loss is linear in the labels, so one query serves every step: it is the loss
             # if every row had the first label, corrected by E[x (onehot(z) - onehot(first))'].
             self.starts, self.members = np.arange(len(rows) + 1), np.zeros(len(rows), np.int64)
-            self.moments = self.weighted @ (targets[rows] - np.eye(1, targets.shape[1]))
+            self.moments = self._summed(targets[rows] - np.eye(1, targets.shape[1]))
+
+    def _summed(self, values: NDArray) -> NDArray:
+        """Return the weighted means of each standardised column times each column of values."""
+        sums = self.design.T @ (self.share[:, None] * values)
+        return sums - np.outer(self.shift, sums[-1])
 
     def log_likelihood(self, coefficients: NDArray) -> tuple[float, NDArray]:
         """Return the mean log-likelihood and its gradient."""
-        log_mass, slopes = self.op.evaluate(self.starts, self.members, self.design @ coefficients)
+        logits = self.design @ coefficients - self.shift @ coefficients
+        log_mass, slopes = self.op.evaluate(self.starts, self.members, logits)
         value = self.share @ log_mass + np.vdot(self.moments, coefficients)
-        return value, self.weighted @ slopes + self.moments
+        return value, self._summed(slopes) + self.moments
 
     def minimise(self, ridge: float, start: NDArray, ftol: float, max_iter: int) -> OptimizeResult:
         """Run L-BFGS in coordinates of about equal curvature. ``x`` is shaped like `start`."""
         penalty = np.full((len(start), 1), ridge / self.total)
         penalty[-1] *= INTERCEPT_RIDGE
-        scale = (CURVATURE * (self.share @ self.design**2)[:, None] + penalty) ** -0.5
+        scale = (CURVATURE * self.squares[:, None] + penalty) ** -0.5
 
         def loss(point: NDArray) -> tuple[float, NDArray]:
             coefficients = scale * point.reshape(start.shape)
@@ -70,6 +78,11 @@ class Objective:
         found = minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
         found.x = scale * found.x.reshape(start.shape)
         return found
+
+    def best_from(self, ridge: float, starts: Iterable[NDArray], max_iter: int) -> NDArray:
+        """Return the best of the coefficients that a rough search finds from each start."""
+        ends = [self.minimise(ridge, start, ROUGH, max_iter) for start in starts]
+        return min(ends, key=lambda end: end.fun).x
 
 
 @dataclass(frozen=True)
@@ -89,6 +102,11 @@ def default_ridges(total_weight: float) -> NDArray:
     return 10 ** (np.arange(top, min(top - 12, -4) - 1, -1) / 2)
 
 
+def weak_ridge(sample: TrainingRows) -> float:
+    """Return a ridge that hardly binds: under it, a logit's prior standard deviation is 10."""
+    return max(1, len(sample.shift) / 100)
+
+
 def train(
     sample: TrainingRows,
     folds: list[Fold],
@@ -103,24 +121,23 @@ def train(
 
     ``targets`` selects the statistical-query objective. ``sq`` is such a fit, to start from.
     """
-    objectives = [Objective(sample, weights, targets) for weights, _ in folds]
-    judges = [Objective(sample, weights) for _, weights in folds]
-    shares = np.array([judge.total for judge in judges]) / sum(judge.total for judge in judges)
-    latest = [objective.zero for objective in objectives]
+    latest = in_folds = [np.zeros((len(sample.shift), len(sample.sets.labels)))] * len(folds)
+    held_weight = sum(held.sum() for _, held in folds) or 1
     scores: dict[float, float] = {}
-    path: dict[float, list[NDArray]] = {}
     for ridge in ridges:
         # A fold starts from its own SQ fit, which has not seen its held-out rows.
+        starts = zip(latest, *([sq.in_folds] if sq and folds else []), strict=True)
         searches = [
-            (objective, ridge, [latest[fold], *([sq.in_folds[fold]] if sq else [])], max_iter)
-            for fold, objective in enumerate(objectives)
+            (sample, fold, targets, ridge, own, max_iter)
+            for fold, own in zip(folds, starts, strict=True)
         ]
-        latest = run_jobs(_best_from, searches, n_jobs)
-        held_out = [judge.log_likelihood(fit)[0] for judge, fit in zip(judges, latest, strict=True)]
-        path[ridge], scores[ridge] = latest, shares @ held_out
-        chosen = max(scores, key=scores.__getitem__)
+        results = run_jobs(_fit_fold, searches, n_jobs)
+        latest = [fit for fit, _ in results]
+        scores[ridge] = sum(score for _, score in results) / held_weight
+        if (chosen := max(scores, key=scores.__getitem__)) == ridge:
+            in_folds = latest
         # A strong ridge can hold the set likelihood on a plateau that a weaker one leaves.
-        may_stop = targets is not None or ridge <= 1
+        may_stop = targets is not None or ridge <= weak_ridge(sample)
         if may_stop and list(scores)[::-1].index(chosen) >= PATIENCE:
             break
 
@@ -130,13 +147,30 @@ def train(
         named["sq"] = sq.optimum.x
     if folds and targets is None:
         # The path may have reached a basin that neither start finds at this ridge directly.
-        named["path"] = max(path[chosen], key=lambda fit: objective.log_likelihood(fit)[0])
+        named["path"] = max(in_folds, key=lambda fit: objective.log_likelihood(fit)[0])
     optima = {name: objective.minimise(chosen, at, FINE, max_iter) for name, at in named.items()}
     losses = {name: optimum.fun for name, optimum in optima.items()}
     best = min(optima.values(), key=lambda optimum: optimum.fun)
-    return Trained(best, chosen, scores if folds else {}, losses, path[chosen])
+    return Trained(best, chosen, scores if folds else {}, losses, in_folds)
 
 
-def _best_from(objective: Objective, ridge: float, starts: list[NDArray], max_iter: int) -> NDArray:
-    ends = [objective.minimise(ridge, start, ROUGH, max_iter) for start in starts]
-    return min(ends, key=lambda end: end.fun).x
+def _fit_fold(
+    sample: TrainingRows,
+    fold: Fold,
+    targets: NDArray | None,
+    ridge: float,
+    starts: Iterable[NDArray],
+    max_iter: int,
+) -> tuple[NDArray, float]:
+    """Return the best fit and its held-out log-likelihood. The rows are copied for this alone."""
+    training, held = fold
+    fit = Objective(sample, training, targets).best_from(ridge, starts, max_iter)
+    return fit, held.sum() * Objective(sample, held).log_likelihood(fit)[0]
+
+
+def sq_targets(sample: TrainingRows) -> NDArray:
+    """Return the oracle's estimate of each row's one-hot fine label."""
+    # A set of negligible weight may be all that separates two labels, and must still register.
+    form = TabulatedForm(sample.sets, np.maximum(sample.weights, 1e-9 * sample.weights.sum()))
+    form.require_full_rank()
+    return form.weights

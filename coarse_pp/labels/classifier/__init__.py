@@ -1,1 +1,0 @@
-"""A scikit-learn classifier that learns fine labels from sets of labels."""

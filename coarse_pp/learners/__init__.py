@@ -1,0 +1,1 @@
+"""Estimators for scikit-learn that are trained on coarse targets."""

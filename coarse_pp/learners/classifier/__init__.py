@@ -1,0 +1,1 @@
+"""Classifiers that learn fine labels from sets of labels."""
