@@ -8,12 +8,9 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import logsumexp
 
-from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, require_counts, require_shares
+from coarse_pp.mixtures.blend import Blend, component_of
 from coarse_pp.mixtures.tournament import Tournament, tournament
 from coarse_pp.mixtures.tournament.selection import MOST_CANDIDATES
 
@@ -21,42 +18,6 @@ type Block = tuple[int, ...]
 
 # A count with more digits than this is refused without being worked out.
 MOST_DIGITS = 60
-
-
-@dataclass(frozen=True, eq=False)
-class Blend:
-    """A mixture of any distributions, used like a frozen SciPy distribution.
-
-    Attributes
-    ----------
-    weights : ndarray
-        The components' shares, all positive.
-    components : tuple
-        What the base learner returned.
-    """
-
-    weights: Floats
-    components: tuple[Any, ...]
-
-    def logpdf(self, x: ArrayLike) -> Floats:
-        """Return the log density."""
-        parts = zip(np.log(self.weights), self.components, strict=True)
-        return logsumexp([share + part.logpdf(x) for share, part in parts], axis=0)
-
-    def cdf(self, x: ArrayLike) -> Floats:
-        """Return the probability of a value up to `x`."""
-        return np.tensordot(self.weights, [part.cdf(x) for part in self.components], 1)
-
-    def sf(self, x: ArrayLike) -> Floats:
-        """Return the probability of a value above `x`."""
-        return np.tensordot(self.weights, [part.sf(x) for part in self.components], 1)
-
-    def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
-        """Draw `size` values."""
-        rng = read_seed(random_state, "random_state")
-        # SciPy drops the first axis of a single multivariate draw, so each part makes a spare.
-        draws = np.array([part.rvs(size=size + 1, random_state=rng) for part in self.components])
-        return draws[rng.choice(len(draws), size, p=self.weights), np.arange(size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +63,8 @@ def exhaustive_mixture(
     Parameters
     ----------
     learner : callable
-        Takes some rows of `sample`. Returns a continuous law with SciPy's ``logpdf``, ``cdf``,
-        ``sf`` and ``rvs``, or None if those rows determine none.
+        Takes some rows of `sample`. Returns a frozen SciPy distribution, a PyMC distribution or a
+        fit, or None if those rows determine none.
     sample : array_like, Intervals or Boxes
         The few rows that make the candidates. A row may also be assigned to no component.
     fresh : array_like, Intervals or Boxes
@@ -142,14 +103,14 @@ def exhaustive_mixture(
     table = getattr(
         sample, "iloc", np.asarray(sample) if isinstance(sample, list | tuple) else sample
     )
-    learned = cache(lambda block: learner(table[list(block)]))
+    learned = cache(lambda block: component_of(learner(table[list(block)])))
     steps, candidates = _steps(components, accuracy), {}
     for blocks in assignments(tuple(range(rows)), components, smallest) if count else ():
         for ticks in weight_cover(components, steps):
             # Blocks with no weight do not matter, so many assignments give the same candidate.
             key = tuple((block, tick) for block, tick in zip(blocks, ticks, strict=True) if tick)
-            parts = tuple(learned(block) for block, _ in key)
-            if all(part is not None for part in parts):
+            parts = tuple(part for block, _ in key if (part := learned(block)))
+            if len(parts) == len(key):
                 candidates[key] = Blend(np.array([tick for _, tick in key]) / steps, parts)
     if not candidates:
         raise NoEstimateError(

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import coarse_pp as cp
-from coarse_pp.mixtures.exhaustive import Blend, assignments, weight_cover
+from coarse_pp.mixtures.blend import Blend, component_of
+from coarse_pp.mixtures.exhaustive import assignments, weight_cover
 
 
 def normal(rows):
@@ -75,7 +76,7 @@ def test_a_sample_without_candidates_says_so(sample):
 
 
 def test_a_blend_draws_from_its_own_law():
-    blend = Blend(np.array([0.3, 0.7]), (stats.expon(), stats.norm(5)))
+    blend = Blend(np.array([0.3, 0.7]), tuple(map(component_of, [stats.expon(), stats.norm(5)])))
     assert stats.kstest(blend.rvs(5000, 0), blend.cdf).pvalue > 0.01
     slope = (blend.cdf(2.001) - blend.cdf(1.999)) / 0.002
     assert np.exp(blend.logpdf(2.0)) == pytest.approx(slope, rel=1e-5)

@@ -9,10 +9,12 @@ from pytensor.tensor import TensorVariable
 from scipy import stats
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate
+from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, mix
 from coarse_pp.mixtures.tournament.univariate import MassFunction, of_npmle
@@ -28,8 +30,8 @@ _VARIES = "its distribution differs from row to row. Fit it without predictors, 
 class Candidate:
     """A distribution's draws, densities and masses. Ranges of counts include both ends."""
 
-    def __init__(self, given: Any, position: int) -> None:
-        self.name = f"Candidate {position}"
+    def __init__(self, given: Any, name: str) -> None:
+        self.given, self.name = given, name
         what = f"{self.name}, a {type(given).__name__},"
         try:
             law = self.law = _distribution(given)
@@ -47,7 +49,7 @@ class Candidate:
             ) from None
         if not np.isfinite(self.probe).all():
             raise DataError(f"{self.name} has invalid parameters: its draws are not finite.")
-        self.is_discrete = law.is_discrete if isinstance(law, MassFunction) else has_pmf
+        self.is_discrete = getattr(law, "is_discrete", has_pmf)
 
     @property
     def is_on_line(self) -> bool:
@@ -78,13 +80,16 @@ class Candidate:
             raise DataError(f"{self.name} is not a law on the line: its cdf leaves 0 to 1.")
         return levels
 
+    def sf(self, values: Floats) -> Floats:
+        """Return the mass above each value."""
+        return self.law.ccdf(values) if self._is_new_style else self.law.sf(values)
+
     def between(self, lower: Floats, upper: Floats) -> Floats:
         """Return the mass of each (lower, upper], from the tail in which it is accurate."""
-        above = self.law.ccdf if self._is_new_style else self.law.sf
         below = self.cdf(lower)
         masses = self.cdf(upper) - below
         if (far := below > 0.99).any():
-            masses[far] = above(lower[far]) - above(upper[far])
+            masses[far] = self.sf(lower[far]) - self.sf(upper[far])
         return np.maximum(masses, 0)
 
     def log_masses(self, cells: Boxes) -> Floats:
@@ -98,6 +103,8 @@ class Candidate:
             return mix(masses(*moments).logp, self.law.weights)[0]
         if isinstance(self.law, MassFunction):
             return self.law.log_mass(cells.lower[:, 0], cells.upper[:, 0])
+        if self.dimension > 1 and hasattr(self.law, "log_masses"):
+            return self.law.log_masses(cells)
         if self.dimension > 1:
             raise DataError(
                 f"{self.name} cannot be judged on boxes: above one dimension, coarse data need "
@@ -130,14 +137,14 @@ def _distribution(given: Any) -> Any:
     return of_npmle(given) if isinstance(given, IntervalEstimate) else getattr(given, "law", given)
 
 
-def read_candidates(given: Sequence[Any], dimension: int) -> list[Candidate]:
-    """Check that the candidates describe the same kind of value as the data and each other."""
-    candidates = [Candidate(each, position) for position, each in enumerate(given)]
+def read_candidates(given: Sequence[Any]) -> list[Candidate]:
+    """Check that the candidates describe the same kind of value."""
+    candidates = [Candidate(each, f"Candidate {at}") for at, each in enumerate(given)]
     for candidate in candidates:
-        if candidate.dimension != dimension:
+        if candidate.dimension != candidates[0].dimension:
             raise DataError(
                 f"{candidate.name} has dimension {candidate.dimension}, "
-                f"but the data have dimension {dimension}."
+                f"but candidate 0 has dimension {candidates[0].dimension}."
             )
         if candidate.is_discrete != candidates[0].is_discrete:
             raise DataError(
@@ -145,6 +152,23 @@ def read_candidates(given: Sequence[Any], dimension: int) -> list[Candidate]:
                 "one is discrete and the other continuous."
             )
     return candidates
+
+
+def read_observed(observed: Any, candidates: Sequence[Candidate]) -> Boxes:
+    """Return the rows as boxes. For discrete candidates, a range has both of its ends included."""
+    cells = read_cells(observed)
+    if cells.dimension != (size := candidates[0].dimension):
+        raise DataError(
+            f"{candidates[0].name} has dimension {size}, "
+            f"but the data have dimension {cells.dimension}."
+        )
+    if not candidates[0].is_discrete or cells.is_exact.all():
+        return cells
+    if not all(each.is_on_line for each in candidates):
+        raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
+    if not isinstance(observed, Intervals):
+        observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
+    return Boxes.of(observed.as_counts())
 
 
 def score(candidates: Iterable[Candidate], cells: Any) -> Floats:

@@ -21,6 +21,10 @@ NOT_A_CELL = "the observation is not a cell of the coarsening that was given"
 _MOST_ALONE = 0.2
 
 
+class NoRuleError(DataError):
+    """The cells do not show how they arose."""
+
+
 @dataclass(frozen=True)
 class Stratum:
     """A rule, the rows it may have coarsened, and their shares of the sample under it.
@@ -79,7 +83,7 @@ def require_repeats(place: Indices, weights: Floats) -> None:
     totals = np.bincount(place, weights)
     alone = (np.bincount(place) == 1) & (totals <= 1)
     if (share := totals[alone].sum() / totals.sum()) > _MOST_ALONE:
-        raise DataError(
+        raise NoRuleError(
             f"The cells repeat too little to show how they arose: {share:.0%} of the rows are "
             f"alone in theirs. {ASK_FOR_RULE}"
         )

@@ -11,7 +11,7 @@ from coarse_pp.kernels.leads import leads
 from coarse_pp.labels.npmle.categorical import log_masses
 from coarse_pp.labels.npmle.estimate import npmle
 from coarse_pp.mixtures.tournament.candidates import score
-from coarse_pp.mixtures.tournament.design import ASK_FOR_RULE, require_repeats
+from coarse_pp.mixtures.tournament.design import ASK_FOR_RULE, NoRuleError, require_repeats
 from coarse_pp.mixtures.tournament.sets import Leads
 
 # Above one dimension, the most pieces into which the boxes' edges may cut the space.
@@ -22,7 +22,7 @@ def heuristic_leads(candidates: list, cells: Boxes | LabelSets, weights: Floats)
     """Take the chance that a cell is on offer to be its frequency over its nonparametric mass."""
     counts = candidates[0].is_discrete
     if isinstance(cells, Boxes) and cells.is_exact.any() and not counts:
-        raise DataError(f"Some values are exact, and the others share no limits. {ASK_FOR_RULE}")
+        raise NoRuleError(f"Some values are exact, and the others share no limits. {ASK_FOR_RULE}")
     cells, totals, place = cells.merged(weights)
     require_repeats(place, weights)
     if isinstance(cells, Boxes) and cells.dimension == 1:

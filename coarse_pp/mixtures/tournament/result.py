@@ -56,7 +56,7 @@ class Tournament:
         The numerical error of a mass, or its standard error if the masses were simulated.
     effective_draws : float
         The fewest effective draws behind a simulated mass. Infinite if nothing was simulated.
-    coarsening : {"exact", "given", "evident", "heuristic"}
+    coarsening : {"exact", "given", "evident", "heuristic", "imputed"}
         How the law of the cells was known.
     merged_within : float
         The greatest distance from a merged candidate to the one that represents it.
@@ -74,13 +74,13 @@ class Tournament:
     merged_within: float
 
     def guarantee(self, confidence: float = 0.95) -> Guarantee | None:
-        """Return the guarantee at this sample size, or None under the heuristic, which has none.
+        """Return the guarantee at this sample size, or None if the rule is not known.
 
         It needs independent rows that played no part in making the candidates. On coarse data it
         bounds the distance between the laws of the cells. It does not cover a later refit.
         """
         require_shares(confidence=confidence)
-        if self.coarsening == "heuristic":
+        if self.coarsening in ("heuristic", "imputed"):
             return None
         factor = 3 if self.method == "minimum_distance" else 9
         # Hoeffding's bound, for both sides of each pair's observed share and two simulated masses.
@@ -106,7 +106,7 @@ class Tournament:
         if merged := (self.table["represented_by"] != self.table.index).sum():
             lines.append(f"Near-duplicates merged: {merged:,}.")
         if (guarantee := self.guarantee()) is None:
-            lines.append("No guarantee holds, since the coarsening was estimated from the cells.")
+            lines.append("No guarantee holds, since no rule gives the probabilities of the cells.")
         elif guarantee.slack >= 1:
             lines.append("The sample is too small for the guarantee to say anything.")
         else:
@@ -117,7 +117,7 @@ class Tournament:
             lines.append("This needs rows that the candidates never saw, and covers no refit.")
         if self.coarsening == "evident":
             lines.append("All rows are taken to share the bins or limits that the cells show.")
-        if self.coarsening != "exact":
+        if self.coarsening not in ("exact", "imputed"):
             lines.append("Distances are between the laws of the cells, not of the hidden values.")
         if np.isfinite(self.effective_draws):
             lines.append(f"Masses are simulated, with standard errors near {self.mass_error:.2g}.")

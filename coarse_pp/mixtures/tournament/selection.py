@@ -11,13 +11,14 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats, Indices, Mask, Seed
+from coarse_pp.data.types import Floats, Indices, Seed
 from coarse_pp.data.weights import read_weights
+from coarse_pp.data.windows import read_window
 from coarse_pp.errors import DataError, choice
-from coarse_pp.mixtures.data import read_cells
-from coarse_pp.mixtures.tournament.candidates import Candidate, read_candidates
-from coarse_pp.mixtures.tournament.design import read_design
+from coarse_pp.mixtures.tournament.candidates import Candidate, read_candidates, read_observed
+from coarse_pp.mixtures.tournament.design import NoRuleError, read_design
 from coarse_pp.mixtures.tournament.heuristic import heuristic_leads
+from coarse_pp.mixtures.tournament.imputation import imputed_leads
 from coarse_pp.mixtures.tournament.labels import OF_LABELS, label_leads, read_labelled
 from coarse_pp.mixtures.tournament.line import line_leads
 from coarse_pp.mixtures.tournament.result import Tournament
@@ -34,6 +35,7 @@ def tournament(
     observed: ArrayLike | Intervals | Boxes | LabelSets,
     *,
     coarsening: Any = None,
+    truncation: tuple[Any, Any] | None = None,
     method: str = "minimum_distance",
     weights: ArrayLike | None = None,
     seed: Seed = None,
@@ -46,7 +48,7 @@ def tournament(
     Parameters
     ----------
     candidates : sequence
-        Up to 2,000 PyMC or SciPy distributions, `GaussianMixture` objects, fits or NPMLEs. A fit
+        Up to 2,000 PyMC or SciPy distributions, mixtures, fits or NPMLEs. A fit
         stands for the distribution at its estimates. One of numbers must have no predictors, and
         one of labels gives its ``shares()``.
     observed : array_like, Intervals, Boxes or LabelSets
@@ -54,7 +56,11 @@ def tournament(
         includes both of its ends.
     coarsening : rule, list of rules or Coarsening, optional
         The rule that made the cells, or each row's own. Without it, bins or limits that all rows
-        share are recognised, and other cells must repeat.
+        share are recognised. Other intervals are judged with no guarantee, and other boxes or sets
+        of labels must repeat.
+    truncation : (low, high), optional
+        The values at which a row could have been observed at all. Each end is None, a number, or
+        one for each row. No rule is used then, and there is no guarantee.
     method : {"minimum_distance", "scheffe"}
         The winner has the least of the greatest gaps from the data, or wins the most duels.
     weights : array_like, optional
@@ -91,10 +97,13 @@ def tournament(
         )
     cells: Any
     if of_labels := any(isinstance(each, OF_LABELS) for each in [observed, coarsening, *given]):
+        if truncation is not None:
+            raise DataError("Labels cannot be truncated. Leave truncation= out.")
         laws, cells = read_labelled(given, observed, coarsening)
         is_missing = cells.sizes == len(cells.labels)
     else:
-        laws, cells, is_missing = _read_numeric(given, observed)
+        cells = read_observed(observed, laws := read_candidates(given))
+        is_missing = ~cells.is_bounded.any(axis=1)
     people = read_weights(weights, len(cells))
     if coarsening is None:
         people = np.where(is_missing, 0, people)
@@ -103,16 +112,19 @@ def tournament(
     if of_labels:
         found, basis = label_leads(laws, cells, people, coarsening)
     else:
-        found, basis = _numeric_leads(laws, cells, people, coarsening, rng)
+        found, basis = _numeric_leads(laws, cells, people, coarsening, truncation, rng)
     distances = (found.own + found.own.T) / 2
     chosen = representatives(distances)
     within = found.merged_within + max(distances[np.arange(len(chosen)), chosen].max(), 0)
     kept = np.unique(chosen)
 
-    cells, people = cells[people > 0], people[people > 0]
-    if of_labels or not cells.is_exact.all():
-        cells, people, _ = cells.merged(people)
-    seen = cell_leads([laws[i] for i in kept], cells, people / rows, observed=True)
+    if found.imputed is None:
+        cells, people = cells[people > 0], people[people > 0]
+        if of_labels or not cells.is_exact.all():
+            cells, people, _ = cells.merged(people)
+        seen = cell_leads([laws[i] for i in kept], cells, people / rows, observed=True)
+    else:
+        seen = found.imputed[np.ix_(kept, kept)]
     standings, duels = _judge(found.own[np.ix_(kept, kept)], seen, kept)
     order = standings.sort_values("discrepancy", kind="stable")
     index = int(order["wins"].idxmax() if method == "scheffe" else order.index[0])
@@ -124,25 +136,39 @@ def tournament(
     )
 
 
-def _read_numeric(given: list, observed: Any) -> tuple[list[Candidate], Boxes, Mask]:
-    """Return the candidates, the cells as they read them, and which rows are wholly missing."""
-    cells = read_cells(observed)
-    laws, is_missing = read_candidates(given, cells.dimension), ~cells.is_bounded.any(axis=1)
-    if laws[0].is_discrete and not cells.is_exact.all():
-        if not all(each.is_on_line for each in laws):
-            raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
-        if not isinstance(observed, Intervals):
-            observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
-        cells = Boxes.of(observed.as_counts())
-    return laws, cells, is_missing
+def _within(cells: Boxes, truncation: Any, laws: list[Candidate]) -> tuple[Boxes, Intervals]:
+    """Return the cells cut to their truncation windows, and a window for each."""
+    if not all(each.is_on_line for each in laws):
+        raise DataError(
+            "truncation= needs distributions of one number, and if discrete, of counts."
+        )
+    window = read_window(truncation, len(cells), counts := laws[0].is_discrete)
+    if counts:
+        window = window.as_counts(what="truncation limit")
+    cut = Intervals(cells.lower[:, 0], cells.upper[:, 0]).cut(window, counts)
+    return Boxes.of(cut), Intervals(*np.broadcast_arrays(window.lower, window.upper, cut.lower)[:2])
 
 
 def _numeric_leads(
-    laws: list[Candidate], cells: Boxes, people: Floats, coarsening: Any, rng: np.random.Generator
+    laws: list[Candidate],
+    cells: Boxes,
+    people: Floats,
+    coarsening: Any,
+    truncation: Any,
+    rng: np.random.Generator,
 ) -> tuple[Leads, str]:
     """Return the candidates' own leads, and how the coarsening was known."""
-    if (design := read_design(coarsening, cells, people, laws[0].is_discrete)) is None:
-        return heuristic_leads(laws, cells[people > 0], people[people > 0]), "heuristic"
+    used = people > 0
+    if truncation is not None:
+        cells, window = _within(cells, truncation, laws)
+        return imputed_leads(laws, cells[used], people[used], window[used]), "imputed"
+    try:
+        if (design := read_design(coarsening, cells, people, laws[0].is_discrete)) is None:
+            return heuristic_leads(laws, cells[used], people[used]), "heuristic"
+    except NoRuleError:
+        if not all(each.is_on_line for each in laws):
+            raise
+        return imputed_leads(laws, cells[used], people[used], None), "imputed"
     found = line_leads(laws, design) or simulated_leads(laws, design, people.sum(), rng)
     return found, "given" if coarsening is not None else "evident" if design[0].rule else "exact"
 

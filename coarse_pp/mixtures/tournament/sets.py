@@ -22,12 +22,16 @@ BLOCK = 2_000_000
 
 @dataclass(frozen=True)
 class Leads:
-    """Each candidate's own lead over each other one, with the accuracy of the shares."""
+    """Each candidate's own lead over each other one, with the accuracy of the shares.
+
+    `imputed` stands for the observed leads, if each candidate must complete the rows for itself.
+    """
 
     own: Floats
     error: float = 0.0
     effective_draws: float = np.inf
     merged_within: float = 0.0
+    imputed: Floats | None = None
 
 
 def cell_leads(candidates: list, cells: Any, shares: Floats, observed: bool = False) -> Floats:

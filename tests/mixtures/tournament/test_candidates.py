@@ -63,9 +63,9 @@ def test_a_pymc_distribution_duels_as_scipy_s_does(make, twin):
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_draws_follow_the_distribution_in_any_units(scale):
     rng = np.random.default_rng(0)
-    draws = Candidate(pm.Logistic.dist(-scale, scale), 0).draw(2000, rng)[:, 0]
+    draws = Candidate(pm.Logistic.dist(-scale, scale), "").draw(2000, rng)[:, 0]
     assert stats.kstest(draws, stats.logistic(-scale, scale).cdf).pvalue > 0.01
-    counts = Candidate(pm.Poisson.dist(1), 0).draw(2000, rng)[:, 0].astype(int)
+    counts = Candidate(pm.Poisson.dist(1), "").draw(2000, rng)[:, 0].astype(int)
     np.testing.assert_allclose(np.bincount(counts)[:3] / 2000, stats.poisson.pmf(range(3), 1), 0.15)
 
 

@@ -8,6 +8,7 @@ import coarse_pp as cp
 from coarse_pp.mixtures.law import GaussianMixture
 
 PAIR = [stats.norm(0, 1), stats.norm(1, 1)]
+PLANE = [stats.multivariate_normal([0, 0])]
 OFFSETS = [cp.Rounding(2, origin) for origin in (0, 0.5, 1, 1.5)]
 
 
@@ -235,9 +236,17 @@ def test_the_guarantee_holds_in_three_dimensions(method, factor):
         (PAIR, [1], {"method": "sheffe"}, "Did you mean 'scheffe'"),
         (PAIR, [1, 2], {"coarsening": OFFSETS}, "2 rows but 4 rules"),
         (PAIR, cp.Intervals([0], [1]), {"coarsening": cp.Bins([0, 2])}, "row 0.*not a cell"),
-        (PAIR, cp.Intervals(normal(30), normal(30) + 1), {}, "repeat too little"),
-        (PAIR, cp.Rounding(1e-4).coarsen(normal(30)), {}, "repeat too little"),
-        (PAIR, cp.Intervals([0, 1, 2], [0, None, None]), {}, "Give the rule"),
+        (PLANE, cp.Boxes(normal((30, 2)), normal((30, 2)) + 1), {}, "repeat too little"),
+        (PLANE, cp.Grid(1e-4).coarsen(normal((30, 2))), {}, "repeat too little"),
+        (
+            PLANE,
+            cp.Boxes([[0, 0], [1, 0], [2, 0]], [[0, 0]] + [[None, 0]] * 2),
+            {},
+            "Give the rule",
+        ),
+        (PLANE, [[0, 0]], {"truncation": (0, None)}, "distributions of one number"),
+        (PAIR, [1, -1], {"truncation": (0, None)}, "row 1.*outside the truncation window"),
+        (PAIR, cp.LabelSets(["a"]), {"truncation": (0, None)}, "Labels cannot be truncated"),
     ],
 )
 def test_bad_input_is_explained(laws, observed, options, message):
