@@ -127,6 +127,8 @@ def _distribution(given: Any) -> Any:
     if isinstance(given, RegressionFit):
         if given.dataset.columns:
             raise DataError(_VARIES)
+        if given.family.has_free_baseline:
+            raise DataError("its baseline is a step function. Ask for a spline, with knots=.")
         one_row = given.dataset.apply(pd.DataFrame(index=[0]))
         law = law_of(given, given.parameter_estimates, designs=one_row)
         return MassFunction(lambda *ends: law.rows(*ends)[0, 0], given.family.discrete)

@@ -84,7 +84,8 @@ def density_leads(
             low, high = exposed(i, np.r_[lower[places], upper[places]]).reshape(2, -1)
             own[i] += np.bincount(rivals, drop * (low + high) / 2, count)
             errors[i] += np.bincount(rivals, high - low, count)
-    return Leads(own, errors.max() + (near[:, 0] + near[:, -1]).max())
+    unsearched = near[:, [0, -1]] @ [knots[0] < points[0], knots[-1] > points[-1]]
+    return Leads(own, errors.max() + unsearched.max())
 
 
 def _sign_changes(scores: Floats) -> Iterator[Indices]:

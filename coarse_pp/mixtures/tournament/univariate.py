@@ -38,7 +38,7 @@ class MassFunction:
     def rvs(self, size: int, random_state: np.random.Generator) -> Floats:
         """Invert the cdf by a search among the floats' bit patterns, which suits any scale."""
         first, at_zero, last = self.cdf(np.array([-FARTHEST, 0, FARTHEST]))
-        if not last - first > 0.5:
+        if not last - first > 1e-6:  # A cure model's may rise only a little.
             raise ValueError("its cdf does not rise from 0 to 1")
         wanted = shares(random_state, size)
         sign = np.where(at_zero < wanted, 1, -1)

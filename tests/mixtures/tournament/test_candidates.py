@@ -213,3 +213,14 @@ def with_predictor():
 def test_unusable_candidates_are_explained(make, observed, options, message):
     with pytest.raises(cp.DataError, match=message):
         cp.tournament([make()], observed, **options)
+
+
+def test_a_cure_model_enters_with_those_who_never_fail():
+    rng = np.random.default_rng(0)
+    times = np.where(rng.random((2, 600)) < 0.7, 15, 5 * rng.weibull(2, (2, 600)))
+    table, rule = {"time": times[0], "event": times[0] < 15}, cp.Limits(upper=15)
+    fit = cp.fit("surv(time, event) ~ 1", table, family="cured(weibull)", method="mle")
+    result = cp.tournament([stats.expon(0, 40), fit], rule.coarsen(times[1]))
+    assert result.winner == 1 and result.mass_error < 1e-5
+    with pytest.raises(cp.DataError, match="step function"):
+        cp.tournament([cp.fit("surv(time, event) ~ 1", table, family="cox", method="mle")], [1])
