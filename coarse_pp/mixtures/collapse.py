@@ -35,17 +35,34 @@ def is_degenerate(means: Floats, covariances: Floats, spread: Floats) -> bool:
     return bool(np.linalg.eigvalsh(covariances / sds[:, None] / sds[..., None]).min() < SINGULAR)
 
 
+def as_people(held: Floats) -> Floats:
+    """Scale weights that are shares of 1, which still stand for a person in each row."""
+    return held * max(1.0, held.any(axis=0).sum() / held.sum())
+
+
+def is_spurious(people: Floats, needed: Floats | int, variance_ratios: Floats) -> Mask:
+    """Mark the components that are a handful of points which happen to lie close together."""
+    return (people < HANDFUL * needed) & (variance_ratios < THIN**2)
+
+
+def left_over(information: Floats) -> float:
+    """Return the information on the last of one or two parameters, when the other is unknown."""
+    if len(information) == 1:
+        return float(information[0, 0])
+    (first, shared), (_, last) = information
+    return float(last - shared**2 / first) if first > 0 else 0.0
+
+
 def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diagonal: bool) -> Mask:
     """Mark the components whose spread the data do not show.
 
     `held`, shaped (k, n), is the weight of each row that belongs to each component.
     """
-    # Weights that are shares of 1 still stand for a person in each row.
-    held = held * max(1.0, held.any(axis=0).sum() / held.sum())
+    held = as_people(held)
     people, needed = held.sum(axis=1), people_needed(law.dimension, diagonal)
     whitener = np.linalg.inv(np.linalg.cholesky(np.tensordot(law.weights, law.covariances, 1)))
     thinnest = np.linalg.eigvalsh(whitener @ law.covariances @ whitener.T)[:, 0]
-    collapsed = (people < needed - 0.5) | ((people < HANDFUL * needed) & (thinnest < THIN**2))
+    collapsed = (people < needed - 0.5) | is_spurious(people, needed, thinnest)
     for at, j in np.ndindex(law.means.shape):
         mean, sd = float(law.means[at, j]), float(np.sqrt(law.covariances[at, j, j]))
         known = _information(cells.lower[:, j], cells.upper[:, j], held[at], mean, sd)
@@ -61,5 +78,4 @@ def _information(lower: Floats, upper: Floats, held: Floats, mean: float, sd: fl
     exact = lower == upper
     coarse = ~exact & (held > 0)
     scores = sd * INTERVAL_OPS["normal"].evaluate(lower[coarse], upper[coarse], mean, sd)[1:3]
-    matrix = scores * held[coarse] @ scores.T + held[exact].sum() * np.diag([1.0, 2.0])
-    return float(matrix[1, 1] - matrix[0, 1] ** 2 / matrix[0, 0]) if matrix[0, 0] > 0 else 0.0
+    return left_over(scores * held[coarse] @ scores.T + held[exact].sum() * np.diag([1.0, 2.0]))

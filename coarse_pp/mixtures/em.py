@@ -1,39 +1,17 @@
 """Expectation maximisation for a Gaussian mixture on cells, with optional trimming."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
+from coarse_pp.families.mixed import mix
 from coarse_pp.gaussian.cells import rough_scale
 from coarse_pp.gaussian.likelihood import ROUGH_POINTS
 from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate
+from coarse_pp.mixtures.data import Climb
 from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.masses import ComponentMasses, Masses, mix
+from coarse_pp.mixtures.masses import ComponentMasses, Masses
 from coarse_pp.mixtures.starts import without_lowest
-
-
-@dataclass(frozen=True, eq=False)
-class Climb:
-    """Where EM ended.
-
-    Attributes
-    ----------
-    law : GaussianMixture
-        The last mixture that was a valid one.
-    loglik : float
-        The log-likelihood of the people who were kept.
-    kept : ndarray
-        The weight that trimming left to each row.
-    collapsed : bool
-        Whether a component emptied, or shrank onto a point or a cell. Then `law` is no estimate.
-    """
-
-    law: GaussianMixture
-    loglik: float
-    kept: Floats
-    collapsed: bool
 
 
 def expectation_maximisation(

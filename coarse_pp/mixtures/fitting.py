@@ -1,4 +1,4 @@
-"""`fit_mixture`: from points, intervals or boxes to a mixture of Gaussians."""
+"""`fit_mixture`: from points, intervals, boxes or a table to a mixture."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, NoEstimateError, choice
+from coarse_pp.families.univariate import Univariate
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.mixtures.data import distinct_cells, read_cells
-from coarse_pp.mixtures.layout import MixtureLayout
+from coarse_pp.mixtures.data import MixtureData
+from coarse_pp.mixtures.family.data import FamilyData
+from coarse_pp.mixtures.family.result import FamilyMixtureFit
+from coarse_pp.mixtures.layout import Layout
 from coarse_pp.mixtures.maximum import best_by_bic, best_start, refuse_constant
-from coarse_pp.mixtures.result import MixtureFit
+from coarse_pp.mixtures.reading import read_data, sort_arguments
+from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.mixtures.solution import MixtureProblem
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
@@ -27,34 +30,56 @@ MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
 
 def fit_mixture(
     observed: Any,
-    components: int | Iterable[int],
-    *,
-    weights: ArrayLike | None = None,
+    *given: Any,
+    components: int | Iterable[int] | None = None,
+    data: Any = None,
+    family: str | Univariate | None = None,
+    weights: str | ArrayLike | None = None,
+    truncation: tuple[Any, Any] | None = None,
     coarsening: Any = None,
     covariance: str = "full",
     method: str = "nuts",
     priors: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    gaps: str | None = None,
+    nondetect: str | float | None = None,
+    missing: str | Iterable[str] | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
     draws: int = 1000,
     chains: int = 4,
     cores: int | None = None,
     n_jobs: int | None = None,
     seed: int | None = None,
     progressbar: bool = True,
-) -> MixtureFit:
-    """Fit a mixture of Gaussians to exact points, intervals or boxes.
+) -> GaussianMixtureFit | FamilyMixtureFit:
+    """Fit a finite mixture to exact, censored or binned values.
 
+    Call it as ``fit_mixture(observed, components)`` or ``fit_mixture(response, data, components)``.
     The likelihood assumes coarsening at random: beyond holding the true point, a row's cell
     says nothing about it.
 
     Parameters
     ----------
-    observed : array_like, Intervals or Boxes
-        Exact points are shaped (rows,) or (rows, d), with NaN for a missing coordinate.
+    observed : array_like, Intervals, Boxes or str
+        Exact points are shaped (rows,) or (rows, d), with NaN for a missing coordinate. Text is a
+        response as in `fit`, such as ``"surv(time, failed)"``, with no predictors.
+    *given
+        `components` and `data`, if they are not named, in either order.
     components : int or range
         The number of components, up to 20, or several numbers to choose from. The choice is by
         BIC, unless the method is ``"tournament"``.
-    weights : array_like, optional
-        How many people each row stands for.
+    data : DataFrame, optional
+        The table from which a response is read.
+    family : str or a family from `coarse_pp.families`, optional
+        The components' family, for one outcome: any parametric one of `fit`. By default they are
+        Gaussian, or lognormal for ``dilution(...)`` and ``titre(...)``.
+    weights : array_like or str, optional
+        How many people each row stands for, or the name of that column.
+    truncation : tuple, optional
+        The window ``(low, high)`` outside which a row would never have been seen. Each end is None,
+        a number, one for each row, or with a table as in `fit`. The estimates describe the whole
+        population. With this or `fixed`, the default family is ``"normal"``.
     coarsening : optional
         The rule that made the cells. Only ``"tournament"`` uses it.
     covariance : {"full", "diagonal"}
@@ -64,7 +89,11 @@ def fit_mixture(
         fits on held-out rows, which resists outliers.
     priors : dict, optional
         Unnamed PyMC distributions in the data's units, keyed by rows of the summary, or by
-        ``"mean"``, ``"sd"`` or ``"sd[0]"`` for those rows of every component.
+        a name such as ``"sigma"``, ``"mean"`` or ``"sd[0]"`` for those rows of every component.
+    fixed : dict, optional
+        Values at which to hold the components' parameters, keyed as `priors` is.
+    gaps, nondetect, missing, decimal, date_order : optional
+        How a table's text is read, as in `fit`.
     draws, chains : int
         The number of draws in each chain, and of chains.
     cores : int, optional
@@ -78,9 +107,10 @@ def fit_mixture(
 
     Returns
     -------
-    MixtureFit
-        A `Fit` with the rows ``component0:weight``, ``component0:mean[0]``, ...,
-        ``component0:sd[0]``, ..., ``component0:corr[0,1]``, ... for each component.
+    GaussianMixtureFit or FamilyMixtureFit
+        A `MixtureFit`, with the rows ``component0:weight``, ``component0:mean[0]``, ...,
+        ``component0:sd[0]``, ..., ``component0:corr[0,1]``, ... for each Gaussian. A family has its
+        own parameters instead, such as ``component0:mu`` and ``component0:sigma``.
 
     Raises
     ------
@@ -99,48 +129,64 @@ def fit_mixture(
     """
     method = choice("method", method, [*METHODS, "tournament"])
     diagonal = choice("covariance", covariance, ["full", "diagonal"]) == "diagonal"
-    sampling, rows = Sampling(draws, chains, cores, seed, progressbar), read_cells(observed)
-    counts, row_weights = _read_components(components), read_weights(weights, len(rows))
-    _check_size(widest := MixtureLayout(counts[-1], rows.dimension, diagonal))
+    sampling = Sampling(draws, chains, cores, seed, progressbar)
+    components, data = sort_arguments(given, components, data)
+    counts = _read_components(components)
+    typed = {"gaps": gaps, "nondetect": nondetect, "missing": missing, "decimal": decimal}
+    reading = typed | {"date_order": date_order}
+    rows, read = read_data(observed, data, family, diagonal, fixed, weights, truncation, reading)
+    _check_size(rows.layout(counts[-1]), diagonal)
     if method == "tournament" and priors:
         raise DataError("method='tournament' uses no priors. Leave priors= out.")
     if method != "tournament" and coarsening is not None:
         raise DataError("Only method='tournament' uses coarsening=. The likelihood needs no rule.")
-    request = _request(
-        MixtureLayout(counts[0], widest.dimension, diagonal), priors, method, sampling
-    )
-    if (method == "tournament" or len(counts) > 1) and np.any(row_weights % 1):
+    request = _request(rows.layout(counts[0]), priors, method, sampling)
+    if (method == "tournament" or len(counts) > 1) and np.any(rows.weights % 1):
         raise DataError(
             "Choosing among mixtures depends on how many people there are, so the weights must be "
             "whole counts, not shares or percentages."
         )
-    cells, totals = distinct_cells(rows, row_weights)
-    refuse_constant(cells)
+    cells = rows.distinct()
+    if cells.needs_spread:
+        refuse_constant(cells.cells)
     if method == "tournament":
-        from coarse_pp.mixtures.learner import learn  # slow to import
-
-        solution, layout, outliers, selection = learn(
-            rows, row_weights, counts, coarsening, diagonal, sampling, n_jobs
+        solution, layout, outliers, selection = _by_tournament(
+            rows, counts, coarsening, sampling, n_jobs
         )
+        request = _request(layout, priors, method, sampling)
     else:
         outliers, selection = np.zeros(len(rows), bool), None
         top: Mode | NoEstimateError
         try:
-            (likelihood, top), selection = best_by_bic(cells, totals, counts, diagonal, n_jobs)
+            (likelihood, top), selection = best_by_bic(cells, counts, n_jobs)
         except NoEstimateError as reason:
             if method == "mle":
                 raise
-            likelihood, top = best_start(cells, totals, counts[0], diagonal), reason
+            likelihood, top = best_start(cells, counts[0]), reason
         request = _request(layout := likelihood.layout, priors, method, sampling)
         solution = solve(MixtureProblem(likelihood, top, request))
-    return MixtureFit(
-        **solution.announce(request),
-        layout=layout,
-        observed=rows,
-        row_weights=row_weights * ~outliers,
-        outliers=outliers,
-        selection=selection if method == "tournament" or len(counts) > 1 else None,
-    )
+    fields = solution.announce(request, read.notes) | {
+        "layout": layout,
+        "observed": rows.cells,
+        "row_weights": rows.weights * ~outliers,
+        "outliers": outliers,
+        "selection": selection if method == "tournament" or len(counts) > 1 else None,
+        "outcome": read.outcome,
+    }
+    if isinstance(rows, FamilyData):
+        return FamilyMixtureFit(**fields, window=rows.window)
+    return GaussianMixtureFit(**fields)
+
+
+def _by_tournament(
+    rows: MixtureData, counts: list[int], coarsening: Any, sampling: Sampling, n_jobs: int | None
+) -> Any:
+    from coarse_pp.mixtures.learner import learn  # slow to import
+
+    if isinstance(rows, FamilyData):
+        raise DataError("method='tournament' takes only Gaussian components.")
+    diagonal = rows.layout(1).diagonal
+    return learn(rows.cells, rows.weights, counts, coarsening, diagonal, sampling, n_jobs)
 
 
 def _read_components(components: Any) -> list[int]:
@@ -154,9 +200,9 @@ def _read_components(components: Any) -> list[int]:
     return sorted(set(map(int, given)))
 
 
-def _check_size(layout: MixtureLayout) -> None:
+def _check_size(layout: Layout, diagonal: bool) -> None:
     if layout.size > MOST_PARAMETERS:
-        other = "" if layout.diagonal else ", or covariance='diagonal'"
+        other = "" if diagonal else ", or covariance='diagonal'"
         raise DataError(
             f"A mixture may have at most {MOST_PARAMETERS} parameters, and this one has "
             f"{layout.size:,}: {layout.components} components in {layout.dimension:,} dimensions. "
@@ -165,9 +211,12 @@ def _check_size(layout: MixtureLayout) -> None:
 
 
 def _request(
-    layout: MixtureLayout, priors: Mapping[str, Any] | None, method: str, sampling: Sampling
+    layout: Layout, priors: Mapping[str, Any] | None, method: str, sampling: Sampling
 ) -> Request:
-    request = Request.read(layout.links, layout.terms, None, priors, method, sampling)
+    if not layout.size:
+        raise DataError("Every parameter is fixed, so there is nothing to estimate.")
+    links, terms, fixed = layout.links, layout.terms, layout.fixed
+    request = Request.read(links, terms, fixed, priors, method, sampling, layout.limits)
     if request.chosen.keys() & layout.weights:
         raise DataError(
             "The weights sum to 1, so they cannot have priors of their own. For a Dirichlet prior, "

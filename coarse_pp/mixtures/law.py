@@ -9,10 +9,13 @@ from scipy.special import ndtr
 
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.seeds import read_seed
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
-from coarse_pp.mixtures.data import read_cells
-from coarse_pp.mixtures.masses import ComponentMasses, mix
+from coarse_pp.families.mixed import mix
+from coarse_pp.families.standard import FAMILIES
+from coarse_pp.mixtures.data import read_cells, read_shares
+from coarse_pp.mixtures.family.law import FamilyMixture
+from coarse_pp.mixtures.masses import ComponentMasses
 from coarse_pp.ops.boxes import check_covariance
 
 
@@ -50,13 +53,12 @@ class GaussianMixture:
                 "The weights, means and covariances must have the shapes (k,), (k, d) and "
                 f"(k, d, d), not {', '.join(map(str, shapes))}."
             )
-        if not (np.all(weights >= 0) and abs(weights.sum() - 1) < 1e-6):
-            raise DataError(f"The weights must be at least 0 and sum to 1, not {weights.tolist()}.")
+        weights = read_shares(weights)
         if not np.isfinite(means).all():
             raise DataError("The means must be finite.")
         for cov in covariances:
             check_covariance(cov)
-        checked = {"weights": weights / weights.sum(), "means": means, "covariances": covariances}
+        checked = {"weights": weights, "means": means, "covariances": covariances}
         for name, values in checked.items():
             values.flags.writeable = False
             object.__setattr__(self, name, values)
@@ -95,6 +97,12 @@ class GaussianMixture:
         """Return the probability of a value above `x`, in one dimension."""
         return ndtr(-self._standardised(x)) @ self.weights
 
+    def ppf(self, q: ArrayLike) -> Floats:
+        """Return the values with the probabilities `q` below them, in one dimension."""
+        if self.dimension != 1:
+            raise DataError(f"ppf needs one dimension, and the mixture has {self.dimension}.")
+        return self.margin(0).ppf(q)
+
     def rvs(self, size: int | tuple[int, ...] = 1, random_state: Any = None) -> Floats:
         """Draw points shaped (size, d), or (size,) in one dimension."""
         rng = read_seed(random_state, "random_state")
@@ -111,6 +119,20 @@ class GaussianMixture:
     def memberships(self, cells: Any) -> Floats:
         """Return the probability that each cell's point is from each component, shaped (n, k)."""
         return self._mixed(cells)[1].T
+
+    def margin(self, at: int) -> FamilyMixture:
+        """Return the distribution of one coordinate."""
+        values = np.column_stack([self.means[:, at], np.sqrt(self.covariances[:, at, at])])
+        return FamilyMixture(FAMILIES["normal"], self.weights, values)
+
+    def reordered(self, order: Indices) -> "GaussianMixture":
+        """Return the same mixture with its components in another order."""
+        return GaussianMixture(self.weights[order], self.means[order], self.covariances[order])
+
+    @property
+    def order(self) -> Indices:
+        """The order of the components' means, by the first coordinate in which they differ."""
+        return np.lexsort(self.means.T[::-1])
 
     def _mixed(self, observed: Any) -> tuple[Floats, Floats]:
         cells, moments = read_cells(observed), (self.means, self.covariances)

@@ -7,19 +7,29 @@ import numpy as np
 from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
+from coarse_pp.families.mixed import mix
 from coarse_pp.gaussian.coordinates import GaussianCoordinates, mean_bases
 from coarse_pp.gaussian.layout import GaussianLayout
+from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.inference.variables import Shares
-from coarse_pp.mixtures.collapse import is_degenerate
+from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
-from coarse_pp.mixtures.masses import ComponentMasses, mix
+from coarse_pp.mixtures.masses import ComponentMasses
 
 # The prior sd of each log weight about their mean. That of a flat Dirichlet is 1.28.
 BALANCE_SPREAD = 1.3
+
+
+def balance_priors(rows: list[str], weights: Floats) -> Priors:
+    """Return the priors of the weights, whose coordinates are 0 at these ones."""
+    shares = Shares(rows)
+    balances = Parameters.plain(shares.free_names, ["identity"] * (len(rows) - 1))
+    balances = replace(balances, shift=shares.contrasts @ np.log(weights))
+    return Priors.of(balances, 0, BALANCE_SPREAD, "normal")
 
 
 class MixtureLikelihood:
@@ -54,6 +64,8 @@ class MixtureLikelihood:
         )
         parts = zip(self.layout.parts, centre.means, centre.covariances, strict=True)
         self.components = [self._coordinates(*part) for part in parts]
+        self.held: dict[str, float] = {}
+        self.may_be_vague = np.zeros(self.layout.size, bool)
         self.masses = ComponentMasses(cells, centre.means, centre.covariances, diagonal)
         self._narrowest = np.sqrt(np.linalg.diagonal(centre.covariances).min(axis=0))
 
@@ -101,15 +113,38 @@ class MixtureLikelihood:
         """Return the same likelihood with its 0 at another mixture."""
         return MixtureLikelihood(self.cells, self.weights, law, self.layout.diagonal, chosen)
 
+    for_priors = centred_on
+
+    @property
+    def seconds(self) -> float:
+        """A rough cost of one Hessian."""
+        errors, size = (
+            self.masses.error(self.centre.means, self.centre.covariances),
+            self.layout.size,
+        )
+        return 2 * size * sum(gradient_seconds(each, self.cells.dimension) for each in errors)
+
+    def loglik(self, law: GaussianMixture) -> float:
+        """Return the log-likelihood of any mixture."""
+        return float(self.weights @ law.log_masses(self.cells))
+
+    def collapsed(self, law: GaussianMixture) -> Mask:
+        """Mark the components of a mixture whose spread the data do not show."""
+        held = law.memberships(self.cells).T * self.weights
+        return collapsed_components(self.cells, held, law, self.layout.diagonal)
+
+    def problems(self, law: GaussianMixture) -> list[str]:
+        """Say so if the integrals over the boxes are too rough at this mixture."""
+        errors = self.masses.error(law.means, law.covariances) * law.memberships(self.cells).T
+        return integration_problems(self.weights * errors)
+
     def default_priors(self) -> Priors:
         """Return priors scaled to the data. Every component has the same, as relabelling needs."""
-        law, names = self.centre, Shares(self.layout.weights).free_names
+        law = self.centre
         variances, middle = np.linalg.diagonal(law.covariances), law.weights @ law.means
         spread = np.sqrt(law.weights @ (variances + (law.means - middle) ** 2))
         typical = np.diag(np.exp(np.log(variances).mean(axis=0)))
-        balances = Parameters.plain(names, ["identity"] * len(names))
-        balances = replace(balances, shift=self.contrasts @ np.log(law.weights))
-        parts = [Priors.of(balances, 0, BALANCE_SPREAD, "normal")]
+        parts = [balance_priors(self.layout.weights, law.weights)]
         for each in self.components:
             options = middle, spread, self.chosen
             shared = self._coordinates(each.layout, middle, typical).default_priors(*options)

@@ -7,6 +7,7 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
+from coarse_pp.families.mixed import mix as mix
 from coarse_pp.gaussian.cells import product_masses
 from coarse_pp.ops.boxes import BoxPlan
 
@@ -80,13 +81,3 @@ class ComponentMasses:
         rows = [plan.evaluate(mean, cov) for plan, mean, cov in parts]
         logp, d_means, d_each = map(np.array, zip(*rows, strict=True))
         return Masses(logp, d_means, lambda weights: np.einsum("kn,knij->kij", weights, d_each))
-
-
-def mix(logp: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """Return each row's log mass under the mixture, and its memberships shaped (k, n)."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        joint = logp + np.log(shares)[:, None]
-        top = np.maximum(joint.max(axis=0), -np.finfo(float).max)
-        scaled = np.exp(joint - top)
-        total = scaled.sum(axis=0)
-        return top + np.log(total), scaled / total

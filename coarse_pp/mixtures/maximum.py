@@ -1,49 +1,37 @@
 """The search for the highest maximum of a mixture's likelihood at which nothing has collapsed."""
 
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.gaussian.maximum import VAGUE
 from coarse_pp.inference.jobs import run_jobs
-from coarse_pp.inference.newton import Mode, maximise
-from coarse_pp.mixtures.collapse import collapsed_components, people_needed
-from coarse_pp.mixtures.em import expectation_maximisation
-from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.layout import MixtureLayout
+from coarse_pp.inference.newton import Mode
+from coarse_pp.mixtures.data import MixtureData
+from coarse_pp.mixtures.family.likelihood import FamilyLikelihood
+from coarse_pp.mixtures.gaussians import GaussianData
 from coarse_pp.mixtures.likelihood import MixtureLikelihood
-from coarse_pp.mixtures.starts import starts
+
+type Likelihood = MixtureLikelihood | FamilyLikelihood
 
 STARTS_FOR_EACH_COMPONENT = 8
-# Starts are compared on at most this many rows.
-SCREENED_ROWS = 20_000
-# The ends of EM that are followed to the top: this many, if they are this close to the best.
+# The ends of rough climbs that are followed to the top: this many, if this close to the best.
 FINALISTS, WITHIN_REACH = 4, 5.0
-EM_STEPS, NEWTON_STEPS = 300, 50
-_COLLAPSE = (
-    "a component empties, or collapses onto a point, a plane, or one or two cells, where the data "
-    "show no spread. Rounded values should be given as intervals, and method='tournament' sets "
-    "outliers aside"
-)
-_UNCLEAR = (
-    "the likelihood has no clear maximum, as when the cells are too few or too wide, or two "
-    "components coincide"
-)
+ROUGH_STEPS, NEWTON_STEPS = 300, 50
 
 
 class MixtureMaximum(NamedTuple):
     """A likelihood, and a proper local maximum of it."""
 
-    likelihood: MixtureLikelihood
+    likelihood: Likelihood
     mode: Mode
 
     @property
-    def law(self) -> GaussianMixture:
+    def law(self) -> Any:
         """The mixture at the maximum."""
         return self.likelihood.law(self.mode.point)
 
@@ -58,119 +46,98 @@ def refuse_constant(cells: Boxes) -> None:
         )
 
 
-def maximum_near(
-    cells: Boxes, weights: Floats, start: GaussianMixture, diagonal: bool
-) -> MixtureMaximum:
-    """Climb from one start, and number the components by their means' first coordinate."""
-    count = len(start.weights)
-    climb = expectation_maximisation(cells, weights, start, diagonal=diagonal, steps=EM_STEPS)
+def maximum_near(cells: Boxes, weights: Floats, start: Any, diagonal: bool) -> MixtureMaximum:
+    """Climb from one mixture of Gaussians."""
+    return maximum_from(GaussianData(cells, weights, diagonal), start)
+
+
+def maximum_from(data: MixtureData, start: Any) -> MixtureMaximum:
+    """Climb from one start, and number the components from the lowest to the highest."""
+    count, climb = len(start.weights), data.climb(start, steps=ROUGH_STEPS)
     if climb.collapsed:
-        raise _cannot_carry(count, _COLLAPSE)
-    likelihood = MixtureLikelihood(cells, weights, _in_order(climb.law), diagonal)
-    found = MixtureMaximum(likelihood, maximise(likelihood, likelihood.origin, NEWTON_STEPS))
-    if collapsed(likelihood, found.law).any():
-        raise _cannot_carry(count, _COLLAPSE)
-    people = max(weights.sum(), len(weights))
-    least = np.linalg.eigvalsh(found.mode.precision)[0] * people / weights.sum()
-    if not found.mode.converged or least < max(VAGUE**-2, 1e-9 * people):
-        raise _cannot_carry(count, _UNCLEAR)
+        raise _cannot_carry(count, data.why_collapsed)
+    found = MixtureMaximum(*data.summit(data.in_order(climb.law), NEWTON_STEPS))
+    likelihood, mode = found
+    if likelihood.collapsed(found.law).any():
+        raise _cannot_carry(count, data.why_collapsed)
+    people = max(total := data.weights.sum(), len(data))
+    curvatures = np.linalg.eigvalsh(
+        mode.precision * people / total + np.diag(likelihood.may_be_vague)
+    )
+    if not mode.converged or curvatures[0] < max(VAGUE**-2, 1e-9 * people):
+        raise _cannot_carry(count, data.why_unclear)
     return found
 
 
-def maximum_likelihood(
-    cells: Boxes, weights: Floats, count: int, diagonal: bool, n_jobs: int | None = None
-) -> MixtureMaximum:
+def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None) -> MixtureMaximum:
     """Search from many starts, the same on every call, so that no seed moves the answer."""
-    if len(cells) < (needed := count * people_needed(cells.dimension, diagonal)):
-        why = f"that takes at least {needed} distinct rows, and there are {len(cells)}"
+    if len(data) < (needed := count * data.people_needed):
+        why = f"that takes at least {needed} distinct rows, and there are {len(data)}"
         raise _cannot_carry(count, why)
     found: list[MixtureMaximum] = []
-    failure, ends = (
-        _cannot_carry(count, _COLLAPSE),
-        _screened(cells, weights, count, diagonal, n_jobs),
-    )
-    for shortfall, law in ends:
+    failure = _cannot_carry(count, data.why_collapsed)
+    for shortfall, law in _screened(data, count, n_jobs):
         if not found:
             first = shortfall
         elif len(found) == FINALISTS or shortfall > first + WITHIN_REACH:
             break
         try:
-            found.append(maximum_near(cells, weights, law, diagonal))
+            found.append(maximum_from(data, law))
         except NoEstimateError as error:
             failure = error
     if not found:
         raise failure
     best = max(found, key=lambda each: each.mode.value)
-    if np.any(np.diff(best.law.means[:, 0]) < 0):
-        return maximum_near(cells, weights, best.law, diagonal)
+    if best.likelihood.layout.is_symmetric and np.any(np.diff(best.law.order) < 0):
+        return maximum_from(data, best.law)
     return best
 
 
 def best_by_bic(
-    cells: Boxes, weights: Floats, counts: list[int], diagonal: bool, n_jobs: int | None = None
+    data: MixtureData, counts: list[int], n_jobs: int | None = None
 ) -> tuple[MixtureMaximum, pd.DataFrame]:
     """Fit each number of components, and return the best with the table of them all."""
     found, reasons = {}, {}
     for count in counts:
         try:
-            found[count] = maximum_likelihood(cells, weights, count, diagonal, n_jobs)
+            found[count] = maximum_likelihood(data, count, n_jobs)
         except NoEstimateError as error:
             reasons[count] = str(error)
     if not found:
         raise NoEstimateError(reasons[counts[0]])
     table = pd.DataFrame({"components": counts})
-    table["parameters"] = [MixtureLayout(k, cells.dimension, diagonal).size for k in counts]
+    table["parameters"] = [data.layout(k).size for k in counts]
     table["loglik"] = [found[k].mode.value if k in found else np.nan for k in counts]
-    table["bic"] = table["parameters"] * np.log(weights.sum()) - 2 * table["loglik"]
+    table["bic"] = table["parameters"] * np.log(data.weights.sum()) - 2 * table["loglik"]
     best = counts[np.nanargmin(table["bic"])]
     table["chosen"] = table["components"] == best
     table["note"] = [reasons.get(k, "") for k in counts]
     return found[best], table
 
 
-def best_start(cells: Boxes, weights: Floats, count: int, diagonal: bool) -> MixtureLikelihood:
+def best_start(data: MixtureData, count: int) -> Likelihood:
     """Return the likelihood centred on its highest start, for use where it has no maximum."""
-    rng = np.random.default_rng(0)
-    tried = starts(cells, weights, count, STARTS_FOR_EACH_COMPONENT * count, rng)
-    pattern = np.eye(cells.dimension) if diagonal else 1.0
-    laws = [GaussianMixture(each.weights, each.means, each.covariances * pattern) for each in tried]
-    best = max(laws, key=lambda law: weights @ law.log_masses(cells))
-    return MixtureLikelihood(cells, weights, _in_order(best), diagonal)
+    laws = data.starts(count, STARTS_FOR_EACH_COMPONENT * count, np.random.default_rng(0))
+    best = max(laws, key=lambda law: data.weights @ data.log_masses(law))
+    return data.likelihood(data.in_order(best))
 
 
-def collapsed(likelihood: MixtureLikelihood, law: GaussianMixture) -> Mask:
-    """Mark the components of a mixture whose spread the data do not show."""
-    held = law.memberships(likelihood.cells).T * likelihood.weights
-    return collapsed_components(likelihood.cells, held, law, likelihood.layout.diagonal)
-
-
-def reordered(law: GaussianMixture, order: np.ndarray) -> GaussianMixture:
-    """Return the same mixture with its components in another order."""
-    return GaussianMixture(law.weights[order], law.means[order], law.covariances[order])
-
-
-def _in_order(law: GaussianMixture) -> GaussianMixture:
-    return reordered(law, np.lexsort(law.means.T[::-1]))
-
-
-def _screened(
-    cells: Boxes, weights: Floats, count: int, diagonal: bool, n_jobs: int | None = None
-) -> list[tuple[float, GaussianMixture]]:
-    """Return the distinct ends of short runs of EM, best first, with minus the log-likelihood."""
-    rng = np.random.default_rng(0)
-    if len(cells) > SCREENED_ROWS:
-        drawn = rng.multinomial(SCREENED_ROWS, weights / weights.sum())
-        cells, weights = cells[drawn > 0], drawn[drawn > 0].astype(float)
-    tried = starts(
-        cells, weights, count, STARTS_FOR_EACH_COMPONENT * count if count > 1 else 1, rng
-    )
-    climb_from = partial(expectation_maximisation, cells, weights, diagonal=diagonal)
-    climbs = run_jobs(climb_from, zip(tried), n_jobs)
+def _screened(data: MixtureData, count: int, n_jobs: int | None) -> list[tuple[float, Any]]:
+    """Return the distinct ends of short climbs, best first, with minus the log-likelihood."""
+    rng, most = np.random.default_rng(0), data.screened_rows
+    if len(data) > most:
+        drawn = rng.multinomial(most, data.weights / data.weights.sum())
+        data = data.take(drawn > 0, drawn[drawn > 0].astype(float))
+    tried = data.starts(count, STARTS_FOR_EACH_COMPONENT * count if count > 1 else 1, rng)
+    climbs = run_jobs(data.climb, zip(tried), n_jobs)
     # Thresholds are for a sample of this many people, whatever the weights add up to.
-    people = np.clip(weights.sum(), len(weights), SCREENED_ROWS)
-    ends: list[tuple[float, GaussianMixture]] = []
-    for climb in sorted((c for c in climbs if not c.collapsed), key=lambda c: -c.loglik):
-        shortfall = -climb.loglik * people / weights.sum()
+    scale = np.clip(data.weights.sum(), len(data), most) / data.weights.sum()
+    # A maximum that is far below a fit with a hidden component describes the data badly.
+    hidden = max((each.loglik for each in climbs if each.is_hidden), default=-np.inf)
+    climbs = [c for c in climbs if not c.collapsed and (hidden - c.loglik) * scale < WITHIN_REACH]
+    ends: list[tuple[float, Any]] = []
+    for climb in sorted(climbs, key=lambda each: -each.loglik):
+        shortfall = -climb.loglik * scale
         if not ends or shortfall > ends[-1][0] + 0.05:
             ends.append((shortfall, climb.law))
     return ends

@@ -1,5 +1,6 @@
 """What the route of a fit needs to know of a mixture."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,11 @@ from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
-from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
 from coarse_pp.inference.estimate import Estimate, posterior
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
-from coarse_pp.mixtures.likelihood import MixtureLikelihood
-from coarse_pp.mixtures.maximum import collapsed, reordered
+from coarse_pp.mixtures.maximum import Likelihood
 from coarse_pp.results.route import Maximum, Problem
 from coarse_pp.results.solution import ONLY_THE_PRIOR, Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -31,22 +30,27 @@ class MixtureProblem(Problem):
     """A mixture's likelihood, with the `top` that the search found, or the reason for none."""
 
     def __init__(
-        self, likelihood: MixtureLikelihood, top: Mode | NoEstimateError, request: Request
+        self, likelihood: Likelihood, top: Mode | NoEstimateError, request: Request
     ) -> None:
         layout, chosen = likelihood.layout, request.chosen
-        same_rows = zip(*(part.names for part in layout.parts), strict=True)
-        self.exchangeable = all(len({id(chosen.get(n)) for n in rows}) == 1 for rows in same_rows)
+        same_rows = np.reshape(list(layout.links), (layout.components, -1)).T
+        is_alike = all(len({id(chosen.get(name)) for name in rows}) == 1 for rows in same_rows)
+        self.exchangeable = is_alike and layout.is_symmetric
         if request.method != "mle":
-            law = likelihood.law(top.point) if isinstance(top, Mode) else likelihood.centre
-            likelihood = likelihood.centred_on(law, chosen)
-        if not self.exchangeable:
+            law: Any = likelihood.law(top.point) if isinstance(top, Mode) else likelihood.centre
+            likelihood = likelihood.for_priors(law, chosen)
+        if layout.is_symmetric and not is_alike:
             likelihood = _matched_to_priors(likelihood, chosen)
         self.likelihood, self.layout, self.top = likelihood, layout, top
         self.request, self.weights = request, likelihood.weights
-        errors = likelihood.masses.error(likelihood.centre.means, likelihood.centre.covariances)
-        seconds = 2 * layout.size * sum(gradient_seconds(each, layout.dimension) for each in errors)
+        limited = {name: end for name, end in layout.limits.items() if name not in likelihood.held}
         self.surface = Surface(
-            likelihood, layout.parameters, likelihood.reported, seconds, correction=CORRECTION
+            likelihood,
+            layout.parameters,
+            likelihood.reported,
+            likelihood.seconds,
+            limited,
+            CORRECTION,
         )
 
     def maximum(self) -> Maximum:
@@ -67,10 +71,10 @@ class MixtureProblem(Problem):
         self, defaults: Priors, guide: Maximum | None, start: Floats
     ) -> tuple[Priors, list[str]]:
         """Let the defaults that make room for the data do so in every component."""
-        evidence, count = self.weak_evidence(start, defaults), self.layout.components
-        balances, own = np.split(evidence.accommodated(defaults).spread, [count - 1])
-        widest = np.tile(own.reshape(count, -1).max(axis=0), count)
-        spread = np.append(np.full(count - 1, balances.max(initial=0)), widest)
+        evidence = self.weak_evidence(start, defaults)
+        own = evidence.accommodated(defaults).spread
+        names = [re.sub(r"component\d+:|(?<=^balance).*", "", n) for n in defaults.parameters.names]
+        spread = np.array([own[np.array(names) == name].max() for name in names])
         priors = replace(defaults, spread=spread, exchangeable=self.exchangeable)
         priors = priors.choose(self.request.chosen)
         return priors, evidence.conflicts(priors)
@@ -89,27 +93,24 @@ class MixtureProblem(Problem):
     def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
         """Add the log-likelihood at the estimates, and check the integrals and the components."""
         likelihood, count = self.likelihood, self.layout.components
-        held = {self.layout.weights[0]: 1.0} if count == 1 else {}
+        held = likelihood.held | ({self.layout.weights[0]: 1.0} if count == 1 else {})
         uncertainty = Uncertainty.of(found, self.surface, priors, held)
-        law, cells = self.layout.law(uncertainty.estimates), likelihood.cells
-        errors = likelihood.masses.error(law.means, law.covariances) * law.memberships(cells).T
-        problems = found.problems + integration_problems(self.weights * errors)
+        law: Any = self.layout.law(uncertainty.estimates)
+        problems = found.problems + likelihood.problems(law)
         problems += [
             f"{ONLY_THE_PRIOR} the standard deviation of component{at}, which has too few "
             "rows, or rows in too few cells, to show one."
-            for at in np.flatnonzero(collapsed(likelihood, law))
+            for at in np.flatnonzero(likelihood.collapsed(law))
         ]
         if (checks := uncertainty.diagnostics) and count > 1 and checks.max_r_hat > UNSETTLED:
             problems.append(
                 f"The draws do not settle on {count} distinct components, so the data may "
                 f"carry fewer. Try components=range(1, {count + 1})."
             )
-        return Solution(uncertainty, float(self.weights @ law.log_masses(cells)), problems, priors)
+        return Solution(uncertainty, likelihood.loglik(law), problems, priors)
 
 
-def _matched_to_priors(
-    likelihood: MixtureLikelihood, chosen: Mapping[str, Any]
-) -> MixtureLikelihood:
+def _matched_to_priors(likelihood: Likelihood, chosen: Mapping[str, Any]) -> Likelihood:
     """Give each component the number whose priors suit it best."""
     priors, count = likelihood.default_priors().choose(chosen), likelihood.layout.components
     slots, scores = np.arange(count), np.empty((count, count))
@@ -120,4 +121,5 @@ def _matched_to_priors(
             terms = priors.terms(np.append(balances, own.reshape(count, -1)[order]))[0, count - 1 :]
         scores[slots, order] = np.fmax(terms, -1e12).reshape(count, -1).sum(axis=1)
     order = linear_sum_assignment(scores, maximize=True)[1]
-    return likelihood.centred_on(reordered(likelihood.centre, order), chosen)
+    law: Any = likelihood.centre.reordered(order)
+    return likelihood.centred_on(law, chosen)

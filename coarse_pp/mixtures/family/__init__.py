@@ -1,0 +1,1 @@
+"""Mixtures whose components belong to one of the families of `cp.fit`."""
