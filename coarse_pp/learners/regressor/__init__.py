@@ -1,0 +1,1 @@
+"""Any regressor or booster as the location of a family, trained on intervals."""
