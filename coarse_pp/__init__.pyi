@@ -20,6 +20,8 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
 from .errors import NoEstimateError as NoEstimateError
+from .fitting.each.fitting import fit_each as fit_each
+from .fitting.fit import fit as fit
 from .formula.survey import Survey as Survey
 from .gaussian import hardness as hardness
 from .gaussian.convex import fit_convex as fit_convex
@@ -38,8 +40,6 @@ from .mixtures.rates import mixture_sample_rates as mixture_sample_rates
 from .mixtures.tournament.selection import tournament as tournament
 from .nonparametric.reading import curves as curves
 from .regression.answers.bounds import bounds as bounds
-from .regression.each.fitting import fit_each as fit_each
-from .regression.fitting import fit as fit
 from .report import plots as plots
 from .results.comparison import compare as compare
 from .results.comparison import loo as loo

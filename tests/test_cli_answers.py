@@ -9,7 +9,7 @@ import coarse_pp as cp
 from coarse_pp import cli
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.cli.writers import Result
-from coarse_pp.regression.each.result import Fits
+from coarse_pp.fitting.each.result import Fits
 
 FORMULA = "surv(time, died) ~ arm + age"
 MLE = ["--family", "weibull", "--method", "mle"]

@@ -13,13 +13,14 @@ from coarse_pp.cli.questions import ON_FIT, OPTIONS, QUESTIONS
 from coarse_pp.data.cells import composed
 from coarse_pp.data.spellings import spelled
 from coarse_pp.errors import DataError, listing
+from coarse_pp.fitting.each.result import Fits
 from coarse_pp.formula.flags import TRUTHS
 from coarse_pp.formula.syntax import Expression, parse_expression, tokenize
 from coarse_pp.formula.table import Table, column_names
 from coarse_pp.formula.transforms import STATEFUL, Evaluator, columns_of
+from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.result import Curves
-from coarse_pp.regression.each.result import Fits
 from coarse_pp.regression.ordinal import OrdinalFit
 
 # Each kind's method, and whether it takes --at.
@@ -75,6 +76,8 @@ def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
 
 def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, pd.DataFrame]:
     """Call the method `name` of one fit or of many, and return the answer with its title."""
+    if isinstance(fit, JointFit) and not hasattr(fit, name):
+        raise DataError(f"A fit of joint(...) has no {name}. Fit each outcome alone for that.")
     if name == "sensitivity":
         return "Estimates under each tilt of the coarse sets", _tilted(fit, subject, typed)
     options, first = with_numbers(typed, pd.DataFrame(), fit), []

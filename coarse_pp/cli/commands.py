@@ -39,14 +39,15 @@ from coarse_pp.cli.writers import Result, TableWriter
 from coarse_pp.data.files import atomic_write
 from coarse_pp.data.tables import TotalsWarning
 from coarse_pp.errors import printable
+from coarse_pp.fitting.each.result import Fits
+from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.distributed.result import DistributedFit
-from coarse_pp.regression.each.result import Fits
 from coarse_pp.regression.result import RegressionFit
 
-type FormulaFit = RegressionFit | CategoricalFit | CompetingFit
+type FormulaFit = RegressionFit | CategoricalFit | CompetingFit | JointFit
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
 DEMO_STORY = """\
@@ -184,11 +185,13 @@ def impute(args: Namespace) -> Result:
             raise cp.DataError("impute does not take a fit with competing causes.")
         rows = _input_rows(saved).iloc[saved.imputed_rows]
         coarse = saved.dataset.coarse
-        keep.check_size(len(rows), rows.shape[1] + (args.draws or 1) * (1 + len(coarse)))
+        starts = [f"{name}_" for name in saved.names] if isinstance(saved, JointFit) else [""]
+        keep.check_size(len(rows), rows.shape[1] + (args.draws or 1) * (len(starts) + len(coarse)))
         # One seed makes the outcomes go with the predictors.
         options = {"seed": secrets.randbits(32)} | given(args, ["draws", "seed"])
-        values = saved.impute(**options).T
-        names = [f"draw_{number + 1}" for number in range(values.shape[1])]
+        drawn = saved.impute(**options)
+        values = np.moveaxis(drawn, 0, -1).reshape(len(rows), -1)
+        names = [f"{start}draw_{number + 1}" for start in starts for number in range(len(drawn))]
         for name, own in saved.impute_predictors(**options).items() if coarse else ():
             rows = beside(rows, own.T, [f"{name}_{each}" for each in names], "imputed_")
         result = keep(beside(rows, values, names, "imputed_"), saved.problems)
@@ -310,8 +313,8 @@ def _predictions(
     found = saved.predict(table, **options)
     if "level" in found.index.names[1:]:
         ends = [f"_{level}" for level in found.index.unique("level")]
-    if "cause" in found.index.names[1:]:
-        ends = [f"_{cause}{end}" for cause in found.index.unique("cause") for end in ends]
+    for level in {"cause", "outcome"}.intersection(found.index.names[1:]):
+        ends = [f"_{name}{end}" for name in found.index.unique(level) for end in ends]
     return found, ends
 
 
@@ -324,7 +327,7 @@ def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
             f"{args.fit} was fitted to a Dask DataFrame, so it does not hold the fitted rows. "
             f"It can only {command} for a file of rows: coarse-pp {command} FIT FILE."
         )
-    if not isinstance(saved, RegressionFit | CategoricalFit | CompetingFit):
+    if not isinstance(saved, RegressionFit | CategoricalFit | CompetingFit | JointFit):
         raise cp.DataError(f"{args.command} needs a regression, which {args.fit} does not hold.")
     return saved
 

@@ -223,6 +223,8 @@ class Response:
         self.named = [keyword.arg for keyword in getattr(whole.tree, "keywords", [])]
         if function in _FORMS:
             self.arguments = _arguments(whole)
+        elif function == "joint":
+            raise DataError("Only cp.fit takes joint(...), and only as the whole response.")
         elif function is not None and function not in FUNCTIONS | CALLS:
             hint = suggestion(function, [*_FORMS, *CALLS, "labels"])
             raise DataError(f"{function} is not a kind of response. {hint}")

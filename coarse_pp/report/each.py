@@ -11,8 +11,8 @@ import pandas as pd
 
 from coarse_pp.data.files import atomic_write
 from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.fitting.each.result import Fits
 from coarse_pp.regression.categorical import CategoricalFit
-from coarse_pp.regression.each.result import Fits
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time

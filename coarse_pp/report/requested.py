@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.errors import DataError, suggestion
+from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
@@ -87,7 +88,7 @@ def _are_values(given: Any) -> bool:
 
 def _columns(fit: Fit) -> list[str]:
     model = getattr(fit, "_outline", fit)
-    return model.dataset.columns if isinstance(model, AnsweringFit) else []
+    return model.dataset.columns if isinstance(model, AnsweringFit | JointFit) else []
 
 
 def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
@@ -98,15 +99,16 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
         if key not in _KEYWORDS:
             raise DataError(f"contrast has no option {key!r}. {suggestion(key, _KEYWORDS)}")
     column = options["column"]
-    if isinstance(fit, AnsweringFit) and isinstance(column, str) and column in _columns(fit):
-        values, is_factor = compared_values(fit, column)
+    one = fit._marginals[fit.names[0]] if isinstance(fit, JointFit) else fit
+    if isinstance(one, AnsweringFit) and isinstance(column, str) and column in _columns(fit):
+        values, is_factor = compared_values(one, column)
         column = column if is_factor else {column: values}
     return result_table(fit.contrast(**{**options, "column": column}))
 
 
 def rows_and_points(index: pd.Index) -> tuple[pd.Index, list[pd.Index]]:
     """Split a prediction's index into the rows' own labels and the levels that points add."""
-    if index.names[1:] in (["at"], ["label"], ["level"], ["cause"], ["cause", "at"]):
+    if index.names[1:] and {"at", "label", "level", "cause", "outcome"} >= {*index.names[1:]}:
         rows, *points = map(index.get_level_values, range(index.nlevels))
         return rows, points
     return index.to_flat_index(), []

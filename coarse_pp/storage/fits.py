@@ -24,6 +24,7 @@ from coarse_pp.storage import (
     distributed,
     gaussian,
     heaped,
+    joint,
     mixture,
     ordinal,
     regression,
@@ -40,6 +41,7 @@ KINDS = {
     "categorical": categorical,
     "competing": competing,
     "distributed": distributed,
+    "joint": joint,
     "gaussian": gaussian,
     "mixture": mixture,
 }

@@ -84,7 +84,12 @@ def read_formula_fit(
 
 def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
     """Describe the group effects and the fitted rows, apart from their outcome."""
-    dataset = fit.dataset
+    effects = [arrays.put(each) for each in fit._effects]
+    return write_sample(fit.dataset, arrays) | {"effects": effects}
+
+
+def write_sample(dataset: Dataset, arrays: Arrays) -> Json:
+    """Describe a dataset, apart from its outcome."""
     return {
         "formula": dataset.formula,
         "outcome": dataset.outcome,
@@ -95,7 +100,6 @@ def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
         "weights": arrays.put(dataset.weights),
         "mean": _write_design(dataset.mean, arrays),
         "formulas": {name: _write_design(each, arrays) for name, each in dataset.others.items()},
-        "effects": [arrays.put(each) for each in fit._effects],
         "groups": [_write_grouping(grouping, arrays) for grouping in dataset.groups],
         "frame": write_frame(dataset.frame, arrays),
         "reading": dataset.reading,
@@ -110,7 +114,7 @@ def write_formula_fit(fit: FormulaFit, arrays: Arrays) -> Json:
 
 
 def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
-    """Read the fields of a `Dataset` that `write_formula_fit` wrote."""
+    """Read the fields of a `Dataset` that `write_sample` wrote."""
     kept = arrays.take(saved["kept"], None, kind="b")
     rows = int(np.count_nonzero(kept))
     weights = arrays.take(saved["weights"], rows, kind="f")

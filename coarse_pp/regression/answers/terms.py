@@ -11,17 +11,21 @@ from coarse_pp.formula.terms import term_label
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.refitting import likeliest
 from coarse_pp.regression.smooths.flatness import flatness_test, squared_distance
-from coarse_pp.results.uncertainty import p_value
+from coarse_pp.results.fit import Fit
+from coarse_pp.results.uncertainty import Uncertainty, p_value
 
 LEAST_DESIGN_EFFECT = 1e-8
+
+# A statistic, its degrees of freedom and its p-value.
+type Test = tuple[float, int, float]
 
 
 def term_tests(fit: FormulaFit) -> pd.DataFrame:
     """Test each term with the interactions that contain it left out, which is a type II test."""
     is_likelihood = fit._has_rows and fit.method == "mle" and not fit.dataset.design
     is_likelihood &= not fit.regression.smooths
-    loss: Callable = cache(partial(_likelihood_ratio if is_likelihood else _wald, fit))
-    free, rows = set(fit.uncertainty.free), {}
+    loss: Callable = cache(partial(_likelihood_ratio if is_likelihood else wald, fit))
+    rows: dict[str, Test] = {}
     designs = zip(
         ["", *fit.family.prefixes[1:]], fit.regression.designs_in(fit.dataset), strict=True
     )
@@ -29,23 +33,39 @@ def term_tests(fit: FormulaFit) -> pd.DataFrame:
         if design is None:
             continue
         factors = {prefix + term_label(term): set(term) for term in design.recipe.terms if term}
-        names = {term: free.intersection(fit.regression.terms.get(term, [])) for term in factors}
+        names = {term: fit.regression.terms.get(term, []) for term in factors}
         smooths = {prefix + each.label for each in design.recipe.smooths}
-        for term in factors:
-            if term in smooths:
-                rows[term] = _smooth_test(fit, fit.regression.terms[term])
-            if term in smooths or not names[term]:
-                continue
-            wider = frozenset().union(
-                *(names[other] for other in factors if factors[other] > factors[term])
-            )
-            statistic, df = np.maximum(loss(wider | names[term]) - loss(wider), 0), len(names[term])
-            rows[term] = statistic, df, p_value(statistic, df, fit.uncertainty.df)
+        plain = {term: own for term, own in factors.items() if term not in smooths}
+        found = type_two_tests(fit.uncertainty, plain, names, loss)
+        found |= {term: _smooth_test(fit, names[term]) for term in smooths & factors.keys()}
+        rows |= {term: found[term] for term in factors if term in found}
+    return test_table(rows)
+
+
+def type_two_tests(
+    known: Uncertainty,
+    factors: dict[str, set],
+    names: dict[str, list[str]],
+    loss: Callable[[frozenset[str]], float],
+) -> dict[str, Test]:
+    """Test terms, given their factors and rows, and the `loss` from holding some rows at 0."""
+    free, found = {term: frozenset(known.free).intersection(names[term]) for term in factors}, {}
+    for term in filter(free.get, factors):
+        wider = frozenset().union(
+            *(free[each] for each in factors if factors[each] > factors[term])
+        )
+        statistic, df = np.maximum(loss(wider | free[term]) - loss(wider), 0), len(free[term])
+        found[term] = statistic, df, p_value(statistic, df, known.df)
+    return found
+
+
+def test_table(rows: dict[str, Test]) -> pd.DataFrame:
+    """Tabulate the tests of some terms."""
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})
 
 
-def _smooth_test(fit: FormulaFit, names: list[str]) -> tuple[float, int, float]:
+def _smooth_test(fit: FormulaFit, names: list[str]) -> Test:
     """Test that every curve with these coefficients is flat."""
     curves = [each for each in fit._flexibilities if each.curve.penalised[0] in names]
     return flatness_test(curves, fit.regression, fit.uncertainty)
@@ -62,7 +82,7 @@ def _likelihood_ratio(fit: FormulaFit, names: frozenset[str]) -> float:
     return 2 * (fit.loglik - top.mode.value)
 
 
-def _wald(fit: FormulaFit, names: frozenset[str]) -> float:
+def wald(fit: Fit, names: frozenset[str]) -> float:
     """Return the squared distance of some coefficients from 0, in their own covariance."""
     known = fit.uncertainty
     if len(names) > known.df:

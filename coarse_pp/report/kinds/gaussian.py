@@ -22,7 +22,8 @@ MOSTLY_OPEN = 0.8
 
 
 @contents_of.register
-def _contents(fit: GaussianFit) -> Contents:
+def gaussian_contents(fit: GaussianFit) -> Contents:
+    """Return the sections of any Gaussian."""
     return Contents(
         results=[Section("gaussian/reading"), *([_pairs(fit)] if len(fit.names) > 1 else [])],
         setup=[_observed(fit)],

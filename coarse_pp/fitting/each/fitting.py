@@ -13,6 +13,11 @@ import pandas as pd
 from coarse_pp.data.categories import trimmed_index
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, FitWarning, choice, suggestion
+from coarse_pp.fitting.each.attempts import Runner, raise_common_mistake
+from coarse_pp.fitting.each.grouping import Split
+from coarse_pp.fitting.each.result import Fits
+from coarse_pp.fitting.each.settling import Settled
+from coarse_pp.fitting.fit import fit
 from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.screening import weight_of_each_row
 from coarse_pp.formula.survey import Survey
@@ -20,11 +25,6 @@ from coarse_pp.formula.table import Table, as_frame, with_columns
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.regression.distributed.result import is_dask
-from coarse_pp.regression.each.attempts import Runner, raise_common_mistake
-from coarse_pp.regression.each.grouping import Split
-from coarse_pp.regression.each.result import Fits
-from coarse_pp.regression.each.settling import Settled
-from coarse_pp.regression.fitting import fit
 
 
 def fit_each(

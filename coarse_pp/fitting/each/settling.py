@@ -18,6 +18,8 @@ from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, listing, refuse_rows
 from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.families.spelling import get_family
+from coarse_pp.fitting.each.attempts import attempt
+from coarse_pp.fitting.each.grouping import Split, take
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.flags import TRUTHS, read_signs
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
@@ -38,8 +40,6 @@ from coarse_pp.formula.table import (
 )
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.cut_points import ordinal_asked
-from coarse_pp.regression.each.attempts import attempt
-from coarse_pp.regression.each.grouping import Split, take
 from coarse_pp.regression.posing import own_formulas
 
 _READING = ["weights", "survey", "truncation", "gaps", "nondetect", "missing", "decimal"]

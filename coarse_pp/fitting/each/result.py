@@ -10,12 +10,12 @@ from typing import Any
 import pandas as pd
 
 from coarse_pp.errors import FitWarning, listing, printable
+from coarse_pp.fitting.each.attempts import Attempt, Runner, raise_common_mistake
+from coarse_pp.fitting.each.grouping import Split, group_name, take
+from coarse_pp.fitting.each.stacking import other_references, stack, with_references
 from coarse_pp.formula.table import as_frame, column_names
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.regression.answering import AnsweringFit
-from coarse_pp.regression.each.attempts import Attempt, Runner, raise_common_mistake
-from coarse_pp.regression.each.grouping import Split, group_name, take
-from coarse_pp.regression.each.stacking import other_references, stack, with_references
 
 MOST_PRINTED, MOST_NAMED = 10, 20
 _UNSEEN = Attempt(reason="The fitted table had no such group.")

@@ -1,0 +1,1 @@
+"""The response ``joint(...)``: a formula's front to the likelihood of `fit_gaussian`."""
