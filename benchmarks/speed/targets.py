@@ -90,6 +90,8 @@ BENCHMARKS = [
     *(Benchmark(f"heaps-{size}", "MLE of heaped values", "ourselves, ignoring the heaps",
                 "heaps.beside_rounded", rows, within=5)
       for size, rows in [("small", 1000), ("large", 1_000_000)]),
+    Benchmark("joint", "MLE of two outcomes, from typed cells", "our `fit_gaussian` on ready boxes",
+              "joint.beside_boxes", 20_000, within=1.5),
     Benchmark("ordinal-clm", "Ordinal MLE, H", "`clm`", "ordinal.beside_r", 1_000_000, faster=15),
     Benchmark("ordinal-clmm", "Ordinal MLE, H with 200 groups", "`clmm`",
               "ordinal.beside_r", 10_000, {"groups": 200}, faster=20),

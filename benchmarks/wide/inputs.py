@@ -15,6 +15,7 @@ from scipy.special import expit
 import coarse_pp as cp
 
 BINNED = "interval(lower, upper) ~ x + z + site"
+JOINT = "joint(typed, other=censored(other, lower=2)) ~ x + site"
 GROUPED = BINNED + " + (1 | clinic)"
 SMOOTH = "interval(lower, upper) ~ s(x) + z + site"
 FOLLOWED = "surv(y, event) ~ x + z + site"
@@ -186,6 +187,8 @@ INPUTS: dict[str, Callable] = {
     "categorical": lambda poll: fit(poll, LABELLED, None),
     "distributed": lambda partitioned: fit(partitioned),
     "gaussian": lambda pairs: cp.fit_gaussian(pairs, **settings("mle")),
+    "metals": lambda table: table.assign(other=table.y * np.exp(rng(4).normal(size=len(table)))),
+    "joint": lambda metals: fit(metals, JOINT),
     "mixture": lambda cells: cp.fit_mixture(cells, 2, n_jobs=1, **settings("mle")),
     "convex": lambda points: fit_balls(points),
     "idata": lambda posterior: posterior.idata,

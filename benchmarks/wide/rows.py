@@ -22,6 +22,7 @@ from benchmarks.wide.inputs import (
     COV,
     FOLLOWED,
     GROUPED,
+    JOINT,
     LABELLED,
     QUESTIONS,
     SITES,
@@ -477,6 +478,15 @@ add("fit_gaussian:boxes", 150, lambda boxes: _gaussian(boxes), small=50)
 add("fit_gaussian:polytopes", 20 * K, lambda polytopes: _gaussian(polytopes, cov=COV))
 add(
     "fit_gaussian:covariates", 5 * K, lambda pairs, table: _gaussian(pairs, covariates=table[["x"]])
+)
+_fit("joint", 20 * K, JOINT, "metals")
+methods(
+    "JointFit",
+    "joint",
+    20 * K,
+    "predict average ratios test impute",
+    contrast=lambda it: it.contrast("site"),
+    report=lambda it: it.report("report.html"),
 )
 add("fit_convex", 2 * K, lambda points: fit_balls(points))
 methods("ConvexFit", "convex", None, "summary")

@@ -47,7 +47,7 @@ from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.result import RegressionFit
 
-type FormulaFit = RegressionFit | CategoricalFit | CompetingFit | JointFit
+type FitOfTable = RegressionFit | CategoricalFit | CompetingFit | JointFit
 
 DEMO_MODEL = ["interval(lower, upper) ~ gender + age", "--family", "lognormal", "--seed", "1"]
 DEMO_STORY = """\
@@ -146,7 +146,10 @@ def answer(args: Namespace) -> Result:
         model = saved if name == "derive" else _regression(saved, args)
         subject, options = getattr(args, "subject", None), given(args, QUESTIONS[name].options)
         if file:
-            options |= {"data": read(args, roles_in(model, args)), **given(args, ["date_order"])}
+            options |= {
+                "data": read(args, roles_in(model.dataset, args)),
+                **given(args, ["date_order"]),
+            }
         title, table = ask(model, name, subject, options)
         criteria = _criteria(saved) if name == "test" else {}
         result = keep(flat(table, "quantity"), saved.problems, {"question": title} | criteria)
@@ -165,7 +168,9 @@ def predict(args: Namespace) -> Result:
     with Keeper.open(args, path, [args.fit, args.file]) as keep:
         saved = _regression(cp.load(args.fit), args)
         table, rows = (
-            read_twice(args, roles_in(saved, args)) if args.file else (None, _input_rows(saved))
+            read_twice(args, roles_in(saved.dataset, args))
+            if args.file
+            else (None, _input_rows(saved))
         )
         keep.check_size(*rows.shape)
         found, ends = _predictions(saved, table, args)
@@ -192,8 +197,9 @@ def impute(args: Namespace) -> Result:
         drawn = saved.impute(**options)
         values = np.moveaxis(drawn, 0, -1).reshape(len(rows), -1)
         names = [f"{start}draw_{number + 1}" for start in starts for number in range(len(drawn))]
-        for name, own in saved.impute_predictors(**options).items() if coarse else ():
-            rows = beside(rows, own.T, [f"{name}_{each}" for each in names], "imputed_")
+        if coarse and not isinstance(saved, JointFit):
+            for name, own in saved.impute_predictors(**options).items():
+                rows = beside(rows, own.T, [f"{name}_{each}" for each in names], "imputed_")
         result = keep(beside(rows, values, names, "imputed_"), saved.problems)
     _say_written("Imputed values", path, values, saved)
     return result
@@ -294,7 +300,7 @@ def _print_answers(answers: dict[str, pd.DataFrame], found: Any) -> None:
 
 
 def _predictions(
-    saved: FormulaFit, table: pd.DataFrame | None, args: Namespace
+    saved: FitOfTable, table: pd.DataFrame | None, args: Namespace
 ) -> tuple[pd.DataFrame, list[str]]:
     """Predict, and give an ending for the columns of each label or point.
 
@@ -318,7 +324,7 @@ def _predictions(
     return found, ends
 
 
-def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
+def _regression(saved: cp.Fit, args: Namespace) -> FitOfTable:
     if isinstance(saved, DistributedFit):
         if getattr(args, "file", args.command != "impute"):
             return saved._outline
@@ -332,7 +338,7 @@ def _regression(saved: cp.Fit, args: Namespace) -> FormulaFit:
     return saved
 
 
-def _input_rows(saved: FormulaFit) -> pd.DataFrame:
+def _input_rows(saved: FitOfTable) -> pd.DataFrame:
     """Return the fitted columns with a row for each input row, blank if it was left out."""
     kept, frame = saved.dataset.kept, saved.dataset.frame
     frame = frame.assign(**{each.reading.name: each.cells for each in saved.dataset.coarse})

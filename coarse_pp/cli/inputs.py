@@ -14,11 +14,11 @@ from coarse_pp.cli.spelling import CELL_OPTIONS, FILE_OPTIONS
 from coarse_pp.data.cells import Role
 from coarse_pp.data.tables import read_table
 from coarse_pp.errors import DataError
+from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.regression.formula_fit import FormulaFit
 
 
 def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -66,15 +66,15 @@ def read_for_formula(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     }
 
 
-def roles_in(saved: FormulaFit, args: Namespace) -> dict[str, Role]:
+def roles_in(dataset: Dataset, args: Namespace) -> dict[str, Role]:
     """Give the columns of new rows the roles of the fitted ones, and make NA a level if it was."""
-    fitted = Table.of(saved.dataset.frame.filter(saved.dataset.columns)).columns
+    fitted = Table.of(dataset.frame.filter(dataset.columns)).columns
     roles: dict[str, Role] = {
         name: "text" if is_categorical(column) else "value" for name, column in fitted.items()
     }
     if any("NA" in fitted[name].cat.categories for name in roles if roles[name] == "text"):
         args.na = args.na or "level"
-    if column := response_column(saved.dataset.formula):
+    if column := response_column(dataset.formula):
         roles[column] = "text"
     return _identifiers(args) | roles
 

@@ -88,14 +88,29 @@ def test_bad_graphs_are_refused(graph, message):
         cp.hardness.max_cut(graph)
 
 
-def test_the_cut_is_only_as_good_as_the_learner():
-    ring = np.roll(np.eye(6), 1, axis=1)
-    graph = ring + ring.T
+RING = np.roll(np.eye(6), 1, axis=1) + np.roll(np.eye(6), -1, axis=1)
 
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_cut_is_the_signs_of_the_learners_answer(sign):
     def noisy_mean(reduction, samples):
-        return 2.0 * reduction.learn(samples) - 1 + np.linspace(-0.4, 0.4, 6)
+        return sign * (2.0 * reduction.learn(samples) - 1 + np.linspace(-0.4, 0.4, 6))
 
-    assert cut_of(graph, cp.hardness.max_cut(graph, seed=0, learner=noisy_mean)) == 6
-    assert cut_of(graph, cp.hardness.max_cut(graph, learner=lambda *_: np.arange(6) - 2.5)) == 2
+    sides = cp.hardness.max_cut(RING, seed=0, learner=noisy_mean)
+    assert sides.tolist() == [sign > 0, sign < 0] * 3
+
+
+def test_the_cut_is_only_as_good_as_the_learner():
+    def blind_to_the_best(reduction, samples):
+        sides = reduction.learn(samples)
+        return np.zeros(6) if reduction.cut_size(sides) == 6 else sides
+
+    assert cut_of(RING, cp.hardness.max_cut(RING, seed=0, learner=blind_to_the_best)) == 4
     with pytest.raises(cp.DataError, match="a number for each vertex"):
-        cp.hardness.max_cut(graph, learner=lambda *_: None)
+        cp.hardness.max_cut(RING, learner=lambda *_: None)
+
+
+@pytest.mark.parametrize("answer", [[1, -1] * 3, [1] * 6, [1, 1, 1, -1, -1, -1]])
+def test_a_learner_that_ignores_its_samples_fails_even_with_the_best_cut(answer):
+    with pytest.raises(cp.ConvergenceError, match="does not follow its samples"):
+        cp.hardness.max_cut(RING, seed=0, learner=lambda *_: answer)

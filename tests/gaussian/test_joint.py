@@ -89,9 +89,10 @@ def test_each_outcome_is_any_response_and_blank_rows_are_left_out(fit):
     with pytest.warns(cp.FitWarning, match="2 of 123 rows were left out"):
         found = mle("joint(lead, zinc=flagged(result, flag)) ~ site + depth", table, weights="n")
     assert_allclose(found.summary()["estimate"], fit.summary()["estimate"], atol=1e-6)
-    values, rows = found.impute(2, seed=0), table.iloc[found.imputed_rows]
-    assert values.shape == (2, 120, 2)
-    assert np.all(np.where(rows.a < 1, values[..., 0] < 1, values[..., 0] == rows.a.to_numpy()))
+    values, true = found.impute(2, seed=0), table.a.to_numpy()[3:]
+    assert values.shape == (2, 123, 2)
+    assert np.isnan(values[:, :3]).all()
+    assert np.all(np.where(true < 1, values[:, 3:, 0] < 1, values[:, 3:, 0] == true))
 
 
 def test_a_weight_is_so_many_rows():
@@ -155,6 +156,7 @@ def test_the_report_has_each_outcome_and_no_row_label(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert page.count("Findings for") == 2
     assert "left out" in page
+    assert f"<strong>{fit.summary().estimate['corr[lead,zinc]']:.2f}</strong>" in page
     assert "person " not in page.replace("A person ", "")
 
 

@@ -171,22 +171,40 @@ def max_cut(
     ndarray
         The side of each vertex.
 
+    Raises
+    ------
+    ConvergenceError
+        If the learner misses a cut that is known to exist, as one that ignores its samples does.
+
     Examples
     --------
     >>> cp.hardness.max_cut([[0, 1, 0], [1, 0, 1], [0, 1, 0]], seed=0)
     array([False,  True, False])
     """
     reduction, rng = Reduction(adjacency), read_seed(seed)
-    for guess in range(len(reduction.edges), -1, -1):
+
+    def learned_cut(size: int) -> Mask | None:
+        """Return the cut that is learned from the samples of this size, if it has that size."""
         try:
-            found = learner(reduction, reduction.simulate(guess, seed=rng))
+            found = learner(reduction, reduction.simulate(size, seed=rng))
         except NoEstimateError:
-            continue
+            return None
         mean = as_floats(found, "The learner's answer")
         if mean.shape != (reduction.dimension,) or np.isnan(mean).any():
             raise DataError(f"The learner must return a number for each vertex, not {found!r}.")
-        sides = mean > 0
-        if reduction.cut_size(sides) >= guess:
+        return mean > 0 if reduction.cut_size(mean > 0) == size else None
+
+    # A miss rules a size out only if the learner finds the cuts that exist. Two always do: that
+    # of no edge, and that around one vertex.
+    degree = int(reduction.precision.diagonal().max()) - 1
+    for size in (0, degree):
+        if learned_cut(size) is None:
+            raise ConvergenceError(
+                f"The learner does not follow its samples: given those of a cut of {size} edges, "
+                "which the graph has, it did not return such a cut."
+            )
+    for size in range(len(reduction.edges), degree - 1, -1):
+        if (sides := learned_cut(size)) is not None:
             return sides
     raise ConvergenceError("No cut matched the samples of any guess.")
 

@@ -35,7 +35,8 @@ def fit_joint(call: Call, sampling: Sampling) -> JointFit:
     links, terms = sample.layout.links, sample.layout.terms
     request = Request.read(links, terms, call.fixed, call.priors, call.method, sampling)
     found = solve(GaussianProblem(sample, request, None))
-    found = found._replace(loglik=found.loglik + sample.weights @ log_slopes(sample, family))
+    to_own_units = float(sample.weights @ log_slopes(sample, family))
+    found = found._replace(loglik=found.loglik + to_own_units)
     shared = found.announce(request, dataset.notes, depth=2)
     return JointFit(**shared, sample=sample, points=None, dataset=dataset, family=family)
 

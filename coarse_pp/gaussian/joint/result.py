@@ -58,8 +58,9 @@ class JointFit(GaussianFit):
         table = self._of_each("predict", outcome, data, kind, at, **options)
         if outcome is not None:
             return table
-        has_points, count = table.index.names[-1] == "at" and np.ndim(at) > 0, len(self.names)
-        places = np.arange(len(table)).reshape(count, -1, np.size(at) if has_points else 1)  # type: ignore[arg-type]
+        points, count = np.asarray(at), len(self.names)
+        has_points = table.index.names[-1] == "at" and points.ndim > 0
+        places = np.arange(len(table)).reshape(count, -1, points.size if has_points else 1)
         outcomes, *levels = map(table.index.get_level_values, range(table.index.nlevels))
         own = levels[: len(levels) - has_points]
         rows = pd.MultiIndex.from_arrays(own).to_flat_index() if own[1:] else own[0]
@@ -118,7 +119,8 @@ class JointFit(GaussianFit):
         Returns
         -------
         ndarray
-            Shaped (draws, people, outcomes). See `GaussianFit.impute`. A row that was left out is NaN.
+            Shaped (draws, people, outcomes). See `GaussianFit.impute`. A row that was left out
+            is NaN.
         """
         found, rows = super().impute(draws, seed), self.imputed_rows
         if self.family.log_link:
@@ -142,7 +144,7 @@ class JointFit(GaussianFit):
         if outcome is not None:
             return tables[names[0]]
         stacked = pd.concat(tables, names=["outcome"])
-        stacked.attrs = tables[names[0]].attrs | {"outcome": "each outcome"}
+        stacked.attrs = tables[names[0]].attrs | {"outcome": "outcome"}
         return stacked
 
     def _likelihood_ratio(self, names: frozenset[str]) -> float:
@@ -154,7 +156,8 @@ class JointFit(GaussianFit):
             top = GaussianProblem(self.sample, request, None).guide().mode.value
         except (NoEstimateError, ConvergenceError):
             return np.nan
-        return 2 * (self.loglik - top - self.sample.weights @ log_slopes(self.sample, self.family))
+        top += float(self.sample.weights @ log_slopes(self.sample, self.family))
+        return 2 * (self.loglik - top)
 
     @property
     def _origins(self) -> dict[str, str]:

@@ -1,6 +1,9 @@
 """The sections of a fit of ``joint(...)``: a Gaussian's, and each outcome's findings."""
 
 from dataclasses import replace
+from itertools import combinations
+
+import pandas as pd
 
 from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.report.findings import findings
@@ -26,10 +29,21 @@ def _contents(fit: JointFit) -> Contents:
         "is_refitted": is_refitted,
         "is_joint": True,
     }
+    found = {"outcomes": each, "correlations": _strongest_correlations(fit)}
     return replace(
         own,
-        opening=[Section("joint/findings", {"outcomes": each}, table_finding(fit.dataset))],
+        opening=[Section("joint/findings", found, table_finding(fit.dataset))],
         overview=[Section("tests", tests)],
         ratios=[row for rows in layout.means for row in rows[1:]] * fit.family.log_link,
         remarks=fit.dataset.notes,
     )
+
+
+def _strongest_correlations(fit: JointFit) -> list[tuple[str, str, pd.Series]]:
+    summary = fit.summary()
+    found = [
+        (first, second, summary.loc[name])
+        for first, second in combinations(fit.names, 2)
+        if (name := f"corr[{first},{second}]") in summary.index and name not in fit.fixed
+    ]
+    return sorted(found, key=lambda each: -abs(each[2]["estimate"]))[:MOST_OUTCOMES]

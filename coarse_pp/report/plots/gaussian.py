@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.errors import DataError
+from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.report.plots.style import (
@@ -30,7 +31,7 @@ def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None
     Parameters
     ----------
     fit : GaussianFit
-        The result of `fit_gaussian`.
+        The result of `fit_gaussian`, or of `fit` for ``joint(...)``.
     x, y : optional
         The outcomes' names. By default, the first two.
     ax : Axes, optional
@@ -63,8 +64,9 @@ def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None
     for share, line in ((0.5, "-"), (0.95, "--")):
         ellipse = centre[:, None] + np.sqrt(-2 * np.log1p(-share)) * ring
         ax.plot(*ellipse, line, color=INK, linewidth=1, label=f"{share:.0%}")
+    is_log = isinstance(fit, JointFit) and fit.family.log_link
     for axis, at in zip((ax.xaxis, ax.yaxis), both, strict=True):
         name = f"outcome {names[at]}" if names[at].isdigit() else label(names[at], 24)
-        axis.set_label_text(name + ", less its mean" * is_residual, **AS_TEXT)
+        axis.set_label_text("log " * is_log + name + ", less its mean" * is_residual, **AS_TEXT)
     legend_above(ax)
     return ax
