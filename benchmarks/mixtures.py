@@ -76,6 +76,9 @@ TARGETS = {
     ("contaminated", "tournament"): 0.05,
     ("contaminated-bins", "tournament, rule given"): 0.08,
     ("contaminated-bins", "tournament"): 0.09,
+    # These are scikit-learn's best.
+    ("heavy", "tournament, Student t"): 0.067,
+    ("heavy-bins", "tournament, Student t"): 0.112,
 }
 
 
@@ -84,10 +87,13 @@ def _density(weights: Any, means: Any, covariances: Any, points: np.ndarray) -> 
     return sum(w * stats.multivariate_normal(mean, cov).pdf(points) for w, mean, cov in parts)
 
 
-def ours(observed: Any, seed: int, coarsening: Any = None) -> Density:
-    """Fit by tournament."""
+def ours(observed: Any, seed: int, method: str = "tournament", **options: Any) -> Density:
+    """Fit up to the true number of components."""
     counts = range(1, MOST_COMPONENTS + 1)
-    fit = cp.fit_mixture(observed, counts, method="tournament", coarsening=coarsening, seed=seed)
+    fit = cp.fit_mixture(observed, counts, method=method, seed=seed, **options)
+    if "family" in options:
+        mu, sigma, nu = fit.law.values.T
+        return lambda points: stats.t(nu, mu, sigma).pdf(points) @ fit.weights
     return partial(_density, fit.weights, fit.means, fit.covariances)
 
 
@@ -105,12 +111,14 @@ def trial(set_up: SetUp, seed: int, peer: bool = True) -> dict[str, float]:
     """Return each method's distance on one sample. scikit-learn is given the bins' midpoints."""
     rng = np.random.default_rng(seed)
     points = set_up.draw(rng, ROWS, set_up.noise)
+    observed = BINS.coarsen(points[:, 0], seed=rng) if set_up.binned else points
+    fits = {"tournament": ours(observed, seed)}
     if set_up.binned:
-        cells = BINS.coarsen(points[:, 0], seed=rng)
-        points = np.asarray(cells).mean(axis=1, keepdims=True)
-        fits = {"tournament": ours(cells, seed), "tournament, rule given": ours(cells, seed, BINS)}
-    else:
-        fits = {"tournament": ours(points, seed)}
+        points = np.asarray(observed).mean(axis=1, keepdims=True)
+        fits["tournament, rule given"] = ours(observed, seed, coarsening=BINS)
+    if set_up.heavy:
+        fits["tournament, Student t"] = ours(observed, seed, family="student_t")
+        fits["mle, Student t"] = ours(observed, seed, "mle", family="student_t")
     if peer:
         fits |= theirs(points, seed)
     return {method: set_up.distance(fitted) for method, fitted in fits.items()}

@@ -11,7 +11,7 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
-from coarse_pp.mixtures.masses import mix
+from coarse_pp.families.mixed import mix
 from coarse_pp.mixtures.tournament.candidates import Candidate, read_observed, score
 
 

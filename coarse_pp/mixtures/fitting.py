@@ -1,9 +1,9 @@
 """`fit_mixture`: from points, intervals, boxes or a table to a mixture."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.mixtures.data import MixtureData
 from coarse_pp.mixtures.family.data import FamilyData
 from coarse_pp.mixtures.family.result import FamilyMixtureFit
 from coarse_pp.mixtures.layout import Layout
@@ -23,6 +22,9 @@ from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.mixtures.solution import MixtureProblem
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
+
+if TYPE_CHECKING:
+    from coarse_pp.mixtures.base_learner import LearnedMixture
 
 # The search differences the gradient once for each parameter, and its starts grow with the count.
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
@@ -38,7 +40,8 @@ def fit_mixture(
     truncation: tuple[Any, Any] | None = None,
     coarsening: Any = None,
     covariance: str = "full",
-    method: str = "nuts",
+    method: str | None = None,
+    learner: Callable[[Any], Any] | None = None,
     priors: Mapping[str, Any] | None = None,
     fixed: Mapping[str, float] | None = None,
     gaps: str | None = None,
@@ -52,7 +55,7 @@ def fit_mixture(
     n_jobs: int | None = None,
     seed: int | None = None,
     progressbar: bool = True,
-) -> GaussianMixtureFit | FamilyMixtureFit:
+) -> "GaussianMixtureFit | FamilyMixtureFit | LearnedMixture":
     """Fit a finite mixture to exact, censored or binned values.
 
     Call it as ``fit_mixture(observed, components)`` or ``fit_mixture(response, data, components)``.
@@ -86,7 +89,12 @@ def fit_mixture(
         Whether the coordinates may be correlated within a component.
     method : {"nuts", "map", "mle", "tournament"}
         Draw from the posterior, find its mode, maximise the likelihood, or choose among trimmed
-        fits on held-out rows, which resists outliers.
+        fits on held-out rows, which resists outliers. The default is ``"nuts"``, or
+        ``"tournament"`` with a `learner`.
+    learner : callable, optional
+        Makes the components, in place of a family. It takes some of the rows, as numbers,
+        `Intervals` or `Boxes`, and returns one SciPy or PyMC distribution, a fit, or None if they
+        determine none. The result is then a `LearnedMixture`, which has no summary.
     priors : dict, optional
         Unnamed PyMC distributions in the data's units, keyed by rows of the summary, or by
         a name such as ``"sigma"``, ``"mean"`` or ``"sd[0]"`` for those rows of every component.
@@ -127,7 +135,8 @@ def fit_mixture(
     FitWarning
         For each entry of the result's ``problems``.
     """
-    method = choice("method", method, [*METHODS, "tournament"])
+    default = "nuts" if learner is None else "tournament"
+    method = choice("method", default if method is None else method, [*METHODS, "tournament"])
     diagonal = choice("covariance", covariance, ["full", "diagonal"]) == "diagonal"
     sampling = Sampling(draws, chains, cores, seed, progressbar)
     components, data = sort_arguments(given, components, data)
@@ -135,7 +144,13 @@ def fit_mixture(
     typed = {"gaps": gaps, "nondetect": nondetect, "missing": missing, "decimal": decimal}
     reading = typed | {"date_order": date_order}
     rows, read = read_data(observed, data, family, diagonal, fixed, weights, truncation, reading)
-    _check_size(rows.layout(counts[-1]), diagonal)
+    if learner is None:
+        _check_size(rows.layout(counts[-1]), diagonal)
+    elif method != default or family is not None or fixed or diagonal or rows.window is not None:
+        raise DataError(
+            "learner= makes the components from samples alone, for method='tournament'. It takes "
+            "no family=, fixed= or covariance=, and no truncation or late entry."
+        )
     if method == "tournament" and priors:
         raise DataError("method='tournament' uses no priors. Leave priors= out.")
     if method != "tournament" and coarsening is not None:
@@ -149,10 +164,14 @@ def fit_mixture(
     cells = rows.distinct()
     if cells.needs_spread:
         refuse_constant(cells.cells)
+    if learner is not None:
+        from coarse_pp.mixtures.base_learner import learn_with  # slow to import
+
+        return learn_with(learner, observed, rows, counts, coarsening, seed, n_jobs)
     if method == "tournament":
-        solution, layout, outliers, selection = _by_tournament(
-            rows, counts, coarsening, sampling, n_jobs
-        )
+        from coarse_pp.mixtures.learner import learn  # slow to import
+
+        solution, layout, outliers, selection = learn(rows, counts, coarsening, sampling, n_jobs)
         request = _request(layout, priors, method, sampling)
     else:
         outliers, selection = np.zeros(len(rows), bool), None
@@ -176,17 +195,6 @@ def fit_mixture(
     if isinstance(rows, FamilyData):
         return FamilyMixtureFit(**fields, window=rows.window)
     return GaussianMixtureFit(**fields)
-
-
-def _by_tournament(
-    rows: MixtureData, counts: list[int], coarsening: Any, sampling: Sampling, n_jobs: int | None
-) -> Any:
-    from coarse_pp.mixtures.learner import learn  # slow to import
-
-    if isinstance(rows, FamilyData):
-        raise DataError("method='tournament' takes only Gaussian components.")
-    diagonal = rows.layout(1).diagonal
-    return learn(rows.cells, rows.weights, counts, coarsening, diagonal, sampling, n_jobs)
 
 
 def _read_components(components: Any) -> list[int]:

@@ -1,8 +1,7 @@
-"""The practical learner: trimmed EM proposes, a tournament on other people chooses, EM refits."""
+"""Mixtures by tournament: trimmed fits to half of the people compete on the other half."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -15,15 +14,11 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.nuts import Sampling
-from coarse_pp.mixtures.collapse import people_needed
-from coarse_pp.mixtures.data import distinct_cells
-from coarse_pp.mixtures.em import expectation_maximisation
-from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.layout import MixtureLayout
-from coarse_pp.mixtures.maximum import maximum_near
+from coarse_pp.mixtures.data import MixtureData
+from coarse_pp.mixtures.layout import Layout
+from coarse_pp.mixtures.maximum import maximum_from
 from coarse_pp.mixtures.outliers import outlying
 from coarse_pp.mixtures.solution import MixtureProblem
-from coarse_pp.mixtures.starts import starts
 from coarse_pp.mixtures.tournament import tournament
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request, Solution
@@ -39,68 +34,77 @@ ROUNDS = 20
 class Proposal:
     """A mixture fitted without the share `trim` of the people."""
 
-    law: GaussianMixture
+    law: Any
     trim: float
 
 
 def learn(
-    rows: Boxes,
-    row_weights: Floats,
+    rows: MixtureData,
     counts: Sequence[int],
     coarsening: Any,
-    diagonal: bool,
     sampling: Sampling,
     n_jobs: int | None = None,
-) -> tuple[Solution, MixtureLayout, Mask, pd.DataFrame]:
-    """Choose a mixture with one of these numbers of components, and fit it without its outliers.
+) -> tuple[Solution, Layout, Mask, pd.DataFrame]:
+    """Choose a mixture by tournament, and maximise the likelihood of all but its outliers.
 
     Returns the fit, its layout, which rows are outliers, and the table of candidates.
     """
-    rng = np.random.default_rng(sampling.seed)
+
+    def maximised(kept: MixtureData, law: Any) -> tuple[Solution, Layout]:
+        likelihood, mode = maximum_from(kept, law)
+        request = Request(dict(likelihood.layout.fixed), {}, "mle", sampling)
+        return solve(MixtureProblem(likelihood, mode, request)), likelihood.layout
+
+    found, outliers, selection = choose(rows, counts, coarsening, sampling.seed, n_jobs, maximised)
+    return *found, outliers, selection
+
+
+def choose[T](
+    rows: MixtureData,
+    counts: Sequence[int],
+    coarsening: Any,
+    seed: int | None,
+    n_jobs: int | None,
+    finish: Callable[[MixtureData, Any], T],
+) -> tuple[T, Mask, pd.DataFrame]:
+    """Choose a mixture with one of these numbers of components, whatever their kind.
+
+    `finish` gets the rows that are no outliers and the refitted winner, and may refuse it with a
+    `NoEstimateError`. Returns its answer, which rows are outliers, and the table of candidates.
+    """
+    rng = np.random.default_rng(seed)
     # Merging sorts the rows, so neither their order nor their grouping affects the split.
-    cells, people, place = rows.merged(row_weights)
-    judges = half_of(people, rng)
+    merged, place = rows.merged()
+    judges = half_of(merged.weights, rng)
     # The tournament sees the rows as given, because a rule may have a limit for each.
-    judging = judges[place] * row_weights / np.where(people > 0, people, 1)[place]
-    seen = cells.is_bounded.any(axis=1)
-    people, fitters = people * seen, (people - judges) * seen
-    needed = min(counts) * people_needed(cells.dimension, diagonal)
-    if np.minimum(fitters.sum(), judges @ seen) < needed:
+    judging = judges[place] * rows.weights / np.where(merged.weights > 0, merged.weights, 1)[place]
+    used = merged.is_informative & (merged.weights > 0)
+    everyone, fitters = merged.take(used), (merged.weights - judges) * used
+    if np.minimum(fitters.sum(), judges @ used) < min(counts) * rows.people_needed:
         raise NoEstimateError(
             "The tournament fits on half of the people and judges on the rest, and "
-            f"{people.sum():,.6g} are too few for that. A weight must be a number of people. "
-            "Use fewer components, or method='mle'."
+            f"{everyone.weights.sum():,.6g} are too few for that. A weight must be a number of "
+            "people. Use fewer components, or method='mle'."
         )
     failure = NoEstimateError(
         f"The data cannot carry {listing(counts)} component{'s' * (counts[-1] > 1)}: in every "
         "candidate, one emptied, or collapsed onto a point or a cell. Try fewer, or method='mle'."
     )
-    candidates = propose(cells[fitters > 0], fitters[fitters > 0], counts, diagonal, rng, n_jobs)
+    candidates = propose(merged.take(fitters > 0, fitters[fitters > 0]), counts, rng, n_jobs)
     if not candidates:
         raise failure
-    laws = [each.law for each in candidates]
-    coarsening = _rules_of_gaps(rows) if coarsening is None else coarsening
-    evidence = tournament(laws, rows, coarsening=coarsening, weights=judging, seed=rng)
-    table = pd.DataFrame(
-        {
-            "components": [len(law.weights) for law in laws],
-            "trim": [each.trim for each in candidates],
-            "discrepancy": evidence.table["discrepancy"],
-            "wins": evidence.table["wins"],
-        }
-    )[evidence.table["represented_by"] == evidence.table.index]
+    table = _standings(candidates, rows, judging, coarsening, rng)
     for at in ranking(table, judges.sum()):
-        if not (law := refit(cells[people > 0], people[people > 0], candidates[at], diagonal)):
+        if not (law := refit(everyone, candidates[at])):
             continue
-        outliers = outlying(cells, people, law)[place] & (row_weights > 0)
+        outliers = outlying(everyone, law)
         try:
-            maximum = maximum_near(*distinct_cells(rows, row_weights * ~outliers), law, diagonal)
-            solution = solve(MixtureProblem(*maximum, Request({}, {}, "mle", sampling)))
+            found = finish(everyone.take(~outliers), law)
         except NoEstimateError as error:
             failure = error
             continue
-        selection = table.assign(chosen=table.index == at).reset_index(drop=True)
-        return solution, maximum.likelihood.layout, outliers, selection
+        is_outlier = np.isin(place, np.flatnonzero(used)[outliers]) & (rows.weights > 0)
+        return found, is_outlier, table.assign(chosen=table.index == at).reset_index(drop=True)
     raise failure
 
 
@@ -124,23 +128,20 @@ def half_of(people: Floats, rng: np.random.Generator) -> Floats:
 
 
 def propose(
-    cells: Boxes,
-    people: Floats,
-    counts: Sequence[int],
-    diagonal: bool,
-    rng: np.random.Generator,
-    n_jobs: int | None = None,
+    data: MixtureData, counts: Sequence[int], rng: np.random.Generator, n_jobs: int | None = None
 ) -> list[Proposal]:
     """List every climb that does not collapse, the fewest components and least trimming first."""
-    plans: list[tuple[float, GaussianMixture]] = []
+    plans: list[tuple[float, Any]] = []
+    # A family's further start has components that differ only in their spreads.
+    number = STARTS + (data.family is not None)
     for count in sorted(counts):
-        plans += product(TRIMS, starts(cells, people, count, STARTS if count > 1 else 1, rng))
-    em = partial(expectation_maximisation, cells, people, diagonal=diagonal, tolerance=ROUGH)
-    climbs = run_jobs(lambda trim, start: (em(start, trim=trim), trim), plans, n_jobs)
-    return [Proposal(climb.law, trim) for climb, trim in climbs if not climb.collapsed]
+        plans += product(TRIMS, data.starts(count, number if count > 1 else 1, rng))
+    climbs = run_jobs(lambda trim, start: data.climb(start, trim, tolerance=ROUGH), plans, n_jobs)
+    ends = zip(climbs, plans, strict=True)
+    return [Proposal(climb.law, trim) for climb, (trim, _) in ends if not climb.collapsed]
 
 
-def refit(cells: Boxes, people: Floats, winner: Proposal, diagonal: bool) -> GaussianMixture | None:
+def refit(data: MixtureData, winner: Proposal) -> Any:
     """Refit on everyone at the winner's trimming level, then take back whoever is no outlier.
 
     A fixed share cuts off the mixture's own tails too, which would shrink every component.
@@ -148,20 +149,46 @@ def refit(cells: Boxes, people: Floats, winner: Proposal, diagonal: bool) -> Gau
     """
     law = winner.law
     if winner.trim:
-        climb = expectation_maximisation(cells, people, law, diagonal=diagonal, trim=winner.trim)
-        if climb.collapsed:
+        if (climb := data.climb(law, winner.trim)).collapsed:
             return None
         law = climb.law
-    outliers = outlying(cells, people, law)
+    outliers = outlying(data, law)
     for _ in range(ROUNDS):
         kept = ~outliers
-        climb = expectation_maximisation(cells[kept], people[kept], law, diagonal=diagonal)
-        if climb.collapsed:
+        if not kept.any() or (climb := data.take(kept).climb(law)).collapsed:
             return None
-        law, outliers = climb.law, outlying(cells, people, climb.law)
+        law, outliers = climb.law, outlying(data, climb.law)
         if (outliers != kept).all():
             break
     return law
+
+
+def _standings(
+    candidates: list[Proposal],
+    rows: MixtureData,
+    judging: Floats,
+    coarsening: Any,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """Hold the tournament, and describe each candidate that is not a near copy of another."""
+    laws, window = [each.law for each in candidates], rows.window
+    results = tournament(
+        laws,
+        rows.cells,
+        coarsening=_rules_of_gaps(rows.cells) if coarsening is None else coarsening,
+        truncation=None if window is None else (window.lower, window.upper),
+        weights=judging,
+        seed=rng,
+    ).table
+    table = pd.DataFrame(
+        {
+            "components": [len(law.weights) for law in laws],
+            "trim": [each.trim for each in candidates],
+            "discrepancy": results["discrepancy"],
+            "wins": results["wins"],
+        }
+    )
+    return table[results["represented_by"] == results.index]
 
 
 def _rules_of_gaps(rows: Boxes) -> list[Grid] | None:

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import coarse_pp as cp
 from coarse_pp.mixtures.data import read_cells
+from coarse_pp.mixtures.gaussians import GaussianData
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.learner import Proposal, half_of, ranking, refit
 from coarse_pp.mixtures.outliers import outlying, tail_chances
@@ -34,8 +35,8 @@ def test_the_fit_is_the_mle_of_the_rows_that_are_not_outliers():
 
 @pytest.mark.parametrize("trim", [0.05, 0.2])
 def test_trimming_does_not_shrink_the_refit_of_clean_data(trim):
-    cells, people = read_cells(TRUTH.rvs(1000, 2)), np.ones(1000)
-    trimmed, whole = (refit(cells, people, Proposal(TRUTH, t), False) for t in (trim, 0))
+    data = GaussianData(read_cells(TRUTH.rvs(1000, 2)), np.ones(1000))
+    trimmed, whole = (refit(data, Proposal(TRUTH, t)) for t in (trim, 0))
     assert trimmed.covariances == pytest.approx(whole.covariances, rel=1e-3)
 
 
@@ -81,7 +82,9 @@ def test_half_of_a_row_is_a_binomial_share_of_its_people(people):
 
 def test_clean_data_seldom_have_an_outlier():
     samples = TRUTH.rvs((300, 200), 4)
-    assert sum(outlying(read_cells(x), np.ones(200), TRUTH).any() for x in samples) <= 9
+    assert (
+        sum(outlying(GaussianData(read_cells(x), np.ones(200)), TRUTH).any() for x in samples) <= 9
+    )
 
 
 def test_a_box_is_judged_by_its_nearest_point():

@@ -12,12 +12,14 @@ from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.families.mixed import mix
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate
 from coarse_pp.mixtures.data import read_cells
+from coarse_pp.mixtures.family.law import FamilyMixture
 from coarse_pp.mixtures.law import GaussianMixture
-from coarse_pp.mixtures.masses import ComponentMasses, mix
-from coarse_pp.mixtures.tournament.univariate import MassFunction, of_npmle
+from coarse_pp.mixtures.masses import ComponentMasses
+from coarse_pp.mixtures.tournament.univariate import FARTHEST, MassFunction, of_npmle
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.result import RegressionFit
 
@@ -50,6 +52,8 @@ class Candidate:
         if not np.isfinite(self.probe).all():
             raise DataError(f"{self.name} has invalid parameters: its draws are not finite.")
         self.is_discrete = getattr(law, "is_discrete", has_pmf)
+        if isinstance(law, FamilyMixture):
+            self.is_discrete = law.family.discrete
 
     @property
     def is_on_line(self) -> bool:
@@ -67,6 +71,8 @@ class Candidate:
             points = self.law.sample(size, rng=rng)
         else:
             points = self.law.rvs(size=size, random_state=rng)
+        if isinstance(self.law, FamilyMixture):  # Those who are cured have an infinite time.
+            points = points.clip(-FARTHEST, FARTHEST)
         return np.asarray(points, dtype=float).reshape(size, -1)
 
     def log_density(self, points: Floats) -> Floats:
