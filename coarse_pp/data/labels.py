@@ -297,8 +297,9 @@ class _Row(frozenset):
 
     def __lt__(self, other: object) -> bool:
         raise DataError(
-            "Sets of labels cannot be sorted or encoded as classes, as cross_val_predict does "
-            "for probabilities. Loop over KFold().split(X) instead."
+            "Sets of labels cannot be sorted or encoded as classes. To stratify, give "
+            "sets.merged()[2], which numbers the distinct sets. For cross_val_predict's "
+            "probabilities, loop over KFold().split(X) instead."
         )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.datasets import load_digits
@@ -86,6 +87,23 @@ def test_the_sq_fit_follows_weights_of_any_size(unit):
     counted = Classifier(5, method="sq").fit(X, sets, weights)
     scaled = Classifier(5 * unit, method="sq").fit(X, sets, weights * unit)
     assert scaled.coef_ == pytest.approx(counted.coef_, abs=1e-3)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_sparse_features_give_the_dense_fit(form):
+    X, _, sets = simulate(100)
+    X = np.column_stack([np.where(abs(X) > 0.5, X, 0) * [1e6, 1], np.zeros(100), np.ones(100)])
+    weights = np.arange(100) % 3
+    dense, found = (Classifier([1, 10]).fit(each, sets, weights) for each in (X, form(X)))
+    assert found.cv_scores_.tolist() == pytest.approx(dense.cv_scores_.tolist(), abs=2e-3)
+    assert found.predict_proba(form(X)) == pytest.approx(dense.predict_proba(X), abs=1e-5)
+
+
+def test_a_large_table_needs_fewer_folds():
+    x = np.arange(30_000)
+    rows = DistinctRows.of(x[:, None], x % 2, np.ones(len(x)))
+    assert len(Classifier()._folds(rows, None)) == 2
+    assert len(Classifier()._folds(rows, x % 10)) == 5
 
 
 def test_a_weight_is_that_many_rows():

@@ -57,7 +57,8 @@ class FittedLabels:
         """Return a column for every label, of zeros for one that it was not trained on."""
         known = self.estimator.predict_proba(X)
         p = np.zeros((len(known), self.labels))
-        p[:, self.columns] = known
+        # Given a single class, boosting still returns two columns.
+        p[:, self.columns] = known if len(self.columns) > 1 else 1
         return p
 
 
@@ -88,12 +89,11 @@ class Lesson:
 
     def guess(self, estimator: Any, fold: Fold) -> NDArray:
         """Return the estimator's held-out probabilities."""
-        training, held = fold
+        training, rows = fold[0], np.flatnonzero(fold[1])
         seen = self.shares[training > 0].any(axis=0)
         if seen.sum() == 1:  # Many estimators refuse a single class.
-            return np.tile(seen * 1.0, (np.count_nonzero(held), 1))
-        fitted = self.teach(estimator, training)
-        return fitted.probabilities(take_rows(self.X, np.flatnonzero(held)))
+            return np.tile(seen * 1.0, (len(rows), 1))
+        return self.teach(estimator, training).probabilities(take_rows(self.X, rows))
 
 
 class HeldOut:

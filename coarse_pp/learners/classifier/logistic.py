@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, require_counts
-from coarse_pp.learners.folds import DistinctRows
+from coarse_pp.learners.folds import DistinctRows, Fold
 
 from .base import SetClassifier
 from .sample import TrainingRows
@@ -21,6 +22,8 @@ from .targets import check_labels_differ, label_array, read_target
 from .training import default_ridges, sq_targets, train
 
 METHODS = ("likelihood", "sq")
+# So many random rows rank the ridges well, and further folds would only cost time.
+ENOUGH_HELD_OUT = 10_000
 
 
 class CoarseLogisticRegression(SetClassifier):
@@ -34,13 +37,14 @@ class CoarseLogisticRegression(SetClassifier):
     Parameters
     ----------
     ridge : float or sequence of floats, optional
-        The precision of a normal prior on the slopes. From a
-        sequence, or by default from a wide range, the held-out likelihood of the sets chooses.
+        The precision of a normal prior on the slopes. From a sequence, or by default from a wide
+        range, the held-out likelihood of the sets chooses.
     method : {"likelihood", "sq"}
         ``"sq"`` minimises the SQ estimate of the fine labels' loss alone. It is convex, but less
         accurate, and it needs partitions drawn independently of the features.
     cv : int, splitter or iterable of splits
-        The number of folds, or the folds themselves.
+        The number of folds, or the folds themselves. Of a number of random folds, only as many
+        are fitted as hold out 10,000 rows.
     max_iter : int
         The most L-BFGS steps in one search.
     random_state : int, RandomState or None
@@ -119,7 +123,7 @@ class CoarseLogisticRegression(SetClassifier):
         check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
-        folds = rows.folds(self.cv, self.random_state, groups) if len(ridges) > 1 else []
+        folds = self._folds(rows, groups) if len(ridges) > 1 else []
         search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
         if method == "sq":
@@ -132,8 +136,7 @@ class CoarseLogisticRegression(SetClassifier):
                 with suppress(NoEstimateError):
                     targets = sq_targets(sample)
                     # It is unbounded without a ridge, and so needs a stronger one of its own.
-                    own_folds = folds or rows.folds(self.cv, self.random_state, groups)
-                    start = search(own_folds, wide, targets=targets)
+                    start = search(folds or self._folds(rows, groups), wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
         if trained.optimum.status == 1:
@@ -146,6 +149,13 @@ class CoarseLogisticRegression(SetClassifier):
         self.start_losses_ = trained.losses
         self.n_iter_ = trained.optimum.nit
         return self
+
+    def _folds(self, rows: DistinctRows, groups: ArrayLike | None) -> list[Fold]:
+        folds = rows.folds(self.cv, self.random_state, groups)
+        if groups is not None or not isinstance(self.cv, Integral):
+            return folds
+        held_out = np.cumsum([np.count_nonzero(held) for _, held in folds])
+        return folds[: np.searchsorted(held_out, ENOUGH_HELD_OUT) + 1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

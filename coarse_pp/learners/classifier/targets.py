@@ -28,6 +28,8 @@ def _as_sets(y: Any) -> LabelSets:
         raise DataError("The classifier requires y to be passed, but the target y is None.")
     if not isinstance(y, list | tuple):
         y = np.asarray(y)
+        if np.iscomplexobj(y):
+            raise DataError("Complex data not supported: y must hold labels, or sets of them.")
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
     elif y and all(map(_is_mask_row, y)):

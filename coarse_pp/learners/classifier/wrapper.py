@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from coarse_pp.errors import DataError, FitWarning, require_counts
 from coarse_pp.learners.features import count_rows, take_rows
 from coarse_pp.learners.folds import DistinctRows
-from coarse_pp.learners.wrapped import seeded, weight_keywords
+from coarse_pp.learners.wrapped import as_copies, seeded, weight_keywords
 
 from .base import SetClassifier
 from .crossfit import FittedLabels, cross_fit
@@ -111,9 +111,10 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
         names, used = label_array(sets.labels), np.flatnonzero(weights)
         scores: list[float] = []
         if sets.sizes[used].max() == 1:
-            kept = X if weights.all() else take_rows(X, used)
-            given = None if sample_weight is None else weights[used]
-            self._fitted = FittedLabels.of(estimator, kept, sets[used].members, given, names)
+            kept, each = (used, weights[used]) if np.any(weights % 1) else as_copies(weights)
+            features = X if np.all(weights == 1) else take_rows(X, kept)
+            given = None if np.all(each == 1) else each
+            self._fitted = FittedLabels.of(estimator, features, sets[kept].members, given, names)
             shares = sets.mask()
         else:
             check_labels_differ(sets[used])
@@ -132,10 +133,8 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
             if scores[-1] - scores[-2] >= self.tol:
                 message = f"The held-out likelihood still rose in round {self.max_iter}."
                 warnings.warn(f"{message} Raise max_iter.", FitWarning, stacklevel=2)
-            self._fitted, shares = (
-                lesson.teach(estimator, rows.weights),
-                lesson.shares[rows.position],
-            )
+            self._fitted = lesson.teach(estimator, rows.weights)
+            shares = lesson.shares[rows.position]
 
         self.classes_, self.estimator_ = names, self._fitted.estimator
         self.label_weights_ = np.where(weights[:, None] > 0, shares, 0.0)
