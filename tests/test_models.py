@@ -40,7 +40,7 @@ WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period", "tast
         - {"allele_frequencies", "binned_mixture", "coarse_classifier", "multi_centre"}
         - {"censored_predictor", "robust_mixture", "seasonal_trend", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
-        - {"cover_classes", "laboratory_export", "mic_table"}
+        - {"boosted_classifier", "cover_classes", "laboratory_export", "mic_table"}
         - set(WHOLE_JOBS)
     ),
 )

@@ -11,6 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import stats
 from scipy.special import expit
+from sklearn.naive_bayes import GaussianNB
 
 import coarse_pp as cp
 
@@ -158,6 +159,7 @@ INPUTS: dict[str, Callable] = {
     "oracle": lambda points, sets, questions: cp.sq.Oracle(points, sets, questions),
     "answer": lambda oracle: oracle.query([1, 0, 0, 0]),
     "classifier": lambda points, sets: cp.CoarseLogisticRegression(1.0).fit(points, sets),
+    "wrapped_classifier": lambda points, sets: cp.CoarseClassifier(GaussianNB()).fit(points, sets),
     "curve": lambda intervals: cp.npmle(intervals),
     "times": lambda table: cp.curves("surv(y, event) ~ site", table),
     "visits": lambda table: cp.curves("interval(lower, upper) ~ site", table),

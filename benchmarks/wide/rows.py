@@ -15,6 +15,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn.naive_bayes import GaussianNB
 
 import coarse_pp as cp
 from benchmarks.wide.inputs import (
@@ -464,6 +465,12 @@ for name in ("decision_function", "predict", "predict_proba", "predict_log_proba
     methods("CoarseLogisticRegression", "classifier", 100 * K, **call)
 call = {"score": lambda it, points, sets: it.score(points, sets)}
 methods("CoarseLogisticRegression", "classifier", 100 * K, **call)
+add("CoarseClassifier", None, lambda: cp.CoarseClassifier(GaussianNB()))
+wrapper = cp.CoarseClassifier(GaussianNB())
+add("CoarseClassifier.fit", 5 * K, lambda points, sets: wrapper.fit(points, sets))
+for name in ("predict", "predict_proba", "predict_log_proba"):
+    call[name] = lambda it, points, name=name: getattr(it, name)(points)
+methods("CoarseClassifier", "wrapped_classifier", 20 * K, **call)
 add(
     "set_log_score",
     100 * K,
