@@ -6,23 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.stats import FitError
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
-from coarse_pp.data.types import Floats, Mask
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
 from coarse_pp.gaussian.cells import rough_scale
 from coarse_pp.mixtures.blend import Blend, component_of
 from coarse_pp.mixtures.data import Climb, MixtureData
 from coarse_pp.mixtures.em import log_sizes
 from coarse_pp.mixtures.gaussians import GaussianData
+from coarse_pp.mixtures.learned import LearnedMixture
 from coarse_pp.mixtures.learner import choose
 from coarse_pp.mixtures.starts import without_lowest
-from coarse_pp.mixtures.tournament.candidates import Candidate, read_observed
-from coarse_pp.results.draws import check_size, generator
+from coarse_pp.mixtures.tournament.candidates import read_observed
 
 # A learner takes no weights, so rows are repeated for it, and thinned above this many people.
 MOST_PEOPLE = 100_000
@@ -30,65 +28,8 @@ MOST_PEOPLE = 100_000
 PATIENCE = 3
 # What a row that every component rules out scores, so that such mixtures still compare.
 RULED_OUT = -1e4
-# The ways in which learners say that a sample determines no distribution.
-REFUSALS = NoEstimateError, ConvergenceError, FitError, np.linalg.LinAlgError
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LearnedMixture:
-    """What `fit_mixture` returns with ``learner=``. It has no parameters, and so no intervals.
-
-    Attributes
-    ----------
-    law : Blend
-        The mixture, used like a frozen SciPy distribution.
-    observed : Boxes
-        Every row that was given.
-    outliers : ndarray
-        Whether each row was set aside.
-    loglik : float
-        The log-likelihood of the other rows.
-    selection : DataFrame
-        The candidates from which this mixture was chosen.
-    """
-
-    law: Blend
-    observed: Boxes
-    outliers: Mask
-    loglik: float
-    selection: pd.DataFrame
-
-    @property
-    def weights(self) -> Floats:
-        """The components' shares, shaped (k,)."""
-        return self.law.weights.copy()
-
-    @property
-    def components(self) -> tuple[Any, ...]:
-        """The distributions or fits that the learner returned, from the lowest to the highest."""
-        return self.law.components
-
-    def density(self, x: ArrayLike) -> Floats:
-        """Return the density of `law` at numbers, or at points along the last axis."""
-        return self.law.pdf(x)
-
-    def sample(self, size: int = 1, seed: int | None = None) -> Floats:
-        """Draw new true values from `law`, shaped (size, d), or (size,) in one dimension."""
-        check_size(size, self.law.dimension)
-        return self.law.rvs(size, generator(seed))
-
-    def memberships(self, observed: Any = None) -> Floats:
-        """Return each row's probability of being from each component, shaped (n, k).
-
-        The rows are the fitted ones, unless others are given.
-        """
-        return self.law.memberships(self.observed if observed is None else observed)
-
-    def __repr__(self) -> str:
-        return (
-            f"Mixture from a base learner, with the weights {self.weights.round(3).tolist()}\n"
-            f"{len(self.observed):,} rows, {self.outliers.sum():,} of them set aside as outliers"
-        )
+# How a learner that works on all of the rows fails on a few, such as equal ones.
+REFUSALS = ValueError, ArithmeticError, ConvergenceError, FitError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -120,7 +61,7 @@ class LearnerData(GaussianData):
             scores = np.nan_to_num(logp - sizes, nan=-RULED_OUT, neginf=RULED_OUT)
             kept = without_lowest(scores, self.weights, trim)
             if is_learned:
-                value = kept @ scores / kept.sum()
+                value = float(kept @ scores / kept.sum())
                 idle = 0 if value > top + tolerance else idle + 1
                 if value > top:
                     best, top = Climb(law, float(kept @ (scores + sizes)), kept, False), value
@@ -142,17 +83,13 @@ class LearnerData(GaussianData):
 
     def _learned(self, held: Floats) -> Blend | None:
         """Learn a component from each row of weights. Return None if one of them has no answer."""
-        totals, parts = held.sum(axis=1), list[Candidate]()
+        totals, parts = held.sum(axis=1), []
         if totals.min() < self.people_needed:
             return None
         for own in held:
             try:
-                answer = self.ask(own)
+                part = component_of(self.ask(own))
             except REFUSALS:
-                return None
-            try:
-                part = component_of(answer)
-            except DataError:  # Equal values give a standard deviation of 0, for example.
                 return None
             if part is None:
                 return None

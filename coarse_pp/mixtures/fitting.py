@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,15 +16,13 @@ from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.family.data import FamilyData
 from coarse_pp.mixtures.family.result import FamilyMixtureFit
 from coarse_pp.mixtures.layout import Layout
+from coarse_pp.mixtures.learned import LearnedMixture
 from coarse_pp.mixtures.maximum import best_by_bic, best_start, refuse_constant
 from coarse_pp.mixtures.reading import read_data, sort_arguments
 from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.mixtures.solution import MixtureProblem
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
-
-if TYPE_CHECKING:
-    from coarse_pp.mixtures.base_learner import LearnedMixture
 
 # The search differences the gradient once for each parameter, and its starts grow with the count.
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
@@ -55,7 +53,7 @@ def fit_mixture(
     n_jobs: int | None = None,
     seed: int | None = None,
     progressbar: bool = True,
-) -> "GaussianMixtureFit | FamilyMixtureFit | LearnedMixture":
+) -> GaussianMixtureFit | FamilyMixtureFit | LearnedMixture:
     """Fit a finite mixture to exact, censored or binned values.
 
     Call it as ``fit_mixture(observed, components)`` or ``fit_mixture(response, data, components)``.

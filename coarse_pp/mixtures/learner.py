@@ -15,6 +15,7 @@ from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.data import MixtureData
+from coarse_pp.mixtures.family.data import FamilyData
 from coarse_pp.mixtures.layout import Layout
 from coarse_pp.mixtures.maximum import maximum_from
 from coarse_pp.mixtures.outliers import outlying
@@ -133,7 +134,7 @@ def propose(
     """List every climb that does not collapse, the fewest components and least trimming first."""
     plans: list[tuple[float, Any]] = []
     # A family's further start has components that differ only in their spreads.
-    number = STARTS + (data.family is not None)
+    number = STARTS + isinstance(data, FamilyData)
     for count in sorted(counts):
         plans += product(TRIMS, data.starts(count, number if count > 1 else 1, rng))
     climbs = run_jobs(lambda trim, start: data.climb(start, trim, tolerance=ROUGH), plans, n_jobs)
@@ -171,7 +172,7 @@ def _standings(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Hold the tournament, and describe each candidate that is not a near copy of another."""
-    laws, window = [each.law for each in candidates], rows.window
+    laws, window = [each.law for each in candidates], getattr(rows, "window", None)
     results = tournament(
         laws,
         rows.cells,

@@ -23,7 +23,7 @@ DRAWS, TAIL = 2000, 0.05
 
 def outlying(data: MixtureData, law: Any) -> Mask:
     """Mark the rows too far from every component, by Benjamini and Hochberg's rule on people."""
-    chances, weights = tail_chances(data.cells, law, data.window), data.weights
+    chances, weights = tail_chances(data.cells, law, getattr(data, "window", None)), data.weights
     order = np.argsort(chances)
     allowed = FALSE_DISCOVERIES * np.cumsum(weights[order]) / weights.sum()
     cut = allowed[chances[order] <= allowed].max(initial=-1.0)
@@ -44,8 +44,10 @@ def tail_chances(cells: Boxes, law: Any, window: Intervals | None = None) -> Flo
         return chdtrc(np.maximum(cells.is_bounded.sum(axis=1), 1), np.min(distances, axis=0))
     if isinstance(law, FamilyMixture):
         parts = map(law.component, range(len(law.weights)))
-        return np.max([_on_line(part, cells, law.family.discrete, window) for part in parts], 0)
-    return np.max([_of_any(part, cells) for part in law.parts], axis=0)
+        chances = [_on_line(part, cells, law.family.discrete, window) for part in parts]
+    else:
+        chances = [_of_any(part, cells) for part in law.parts]
+    return np.array(chances).max(axis=0)
 
 
 def _on_line(part: Any, cells: Boxes, counts: bool, window: Intervals | None = None) -> Floats:
@@ -65,7 +67,9 @@ def _of_any(part: Candidate, cells: Boxes) -> Floats:
     if isinstance(part.law, GaussianMixture):
         return tail_chances(cells, part.law)
     exact = cells.is_exact.all(axis=1)
-    chances = _on_line(part, cells, part.is_discrete) if part.is_on_line else 1.0 - exact
+    chances = np.where(exact, 0.0, 1.0)
+    if part.is_on_line:
+        chances = _on_line(part, cells, part.is_discrete)
     if exact.any():
         own = part.log_density(part.draw(DRAWS, np.random.default_rng(0)))
         own = np.sort(own[np.isfinite(own)])[: int(TAIL * DRAWS)]
