@@ -192,6 +192,9 @@ INPUTS: dict[str, Callable] = {
     "metals": lambda table: table.assign(other=table.y * np.exp(rng(4).normal(size=len(table)))),
     "joint": lambda metals: fit(metals, JOINT),
     "mixture": lambda cells: cp.fit_mixture(cells, 2, n_jobs=1, **settings("mle")),
+    "learned": lambda values: cp.fit_mixture(
+        values, 2, learner=lambda x: stats.norm(x.mean(), x.std()), seed=0
+    ),
     "convex": lambda points: fit_balls(points),
     "idata": lambda posterior: posterior.idata,
     "file": lambda regression, n: saved(regression, f"regression{n}"),

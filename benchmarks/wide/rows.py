@@ -318,6 +318,8 @@ methods("Fits", "clinics", K, report=lambda it: it.report("report.html"))
 methods("GaussianFit", "gaussian", K, impute=ANSWERS["impute"])
 methods("MixtureFit", "mixture", 20 * K, "memberships", sample=lambda it, n: it.sample(n, seed=0))
 methods("MixtureFit", "mixture", 20 * K, density=lambda it, values: it.density(values))
+methods("LearnedMixture", "learned", 20 * K, "memberships", sample=lambda it, n: it.sample(n, 0))
+methods("LearnedMixture", "learned", 20 * K, density=lambda it, values: it.density(values))
 
 for name in ("estimates", "influence", "prior_sensitivity"):
     _plot(name, "posterior", 5 * K)
@@ -505,6 +507,11 @@ add("Reduction.learn", 14, lambda reduction, samples: reduction.learn(samples), 
 add("Reduction.cut_size", 14, lambda reduction, n: reduction.cut_size(np.arange(n) < 2), small=5)
 for method in ("mle", "map", "nuts", "tournament"):
     add(f"fit_mixture:{method}", 20 * K, lambda cells, m=method: _mixture(cells, 2, m))
+add(
+    "fit_mixture:learner",
+    20 * K,
+    lambda values: cp.fit_mixture(values, 2, learner=_learner, seed=0),
+)
 add("fit_mixture:choice", 20 * K, lambda cells: _mixture(cells, range(1, 4)))
 add("fit_mixture:boxes", 20 * K, lambda points: _mixture(_two_clouds(points), 2))
 add("GaussianMixture", None, lambda: cp.GaussianMixture([0.6, 0.4], [-2, 3], [1, 2]))
