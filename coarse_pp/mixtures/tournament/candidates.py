@@ -13,12 +13,14 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.families.mixed import mix
+from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate
 from coarse_pp.mixtures.data import read_cells
 from coarse_pp.mixtures.family.law import FamilyMixture
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses
+from coarse_pp.mixtures.tournament.lognormal import JointLognormal
 from coarse_pp.mixtures.tournament.univariate import FARTHEST, MassFunction, of_npmle
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.result import RegressionFit
@@ -141,7 +143,9 @@ def _distribution(given: Any) -> Any:
     if isinstance(given, GaussianFit) and given.slopes.size:
         raise DataError(_VARIES)
     if isinstance(given, GaussianFit | _FROZEN_NORMAL):
-        return GaussianMixture(np.ones(1), given.mean[None], given.cov[None])
+        normal = GaussianMixture(np.ones(1), given.mean[None], given.cov[None])
+        is_of_logs = isinstance(given, JointFit) and given.family.log_link
+        return JointLognormal(normal) if is_of_logs else normal
     return of_npmle(given) if isinstance(given, IntervalEstimate) else getattr(given, "law", given)
 
 

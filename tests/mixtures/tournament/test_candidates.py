@@ -224,3 +224,19 @@ def test_a_cure_model_enters_with_those_who_never_fail():
     assert result.winner == 1 and result.mass_error < 1e-5
     with pytest.raises(cp.DataError, match="step function"):
         cp.tournament([cp.fit("surv(time, event) ~ 1", table, family="cox", method="mle")], [1])
+
+
+@pytest.mark.parametrize("is_censored", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_joint_lognormal_fit_duels_as_a_gaussian_fit_of_the_logs_does(is_censored):
+    logs = np.random.default_rng(0).normal(size=(3, 200, 2))
+    logs[1] += 0.5
+    tables = [{"a": a, "b": b} for a, b in np.exp(logs[:2].mT)]
+    fits = [cp.fit("joint(a, b) ~ 1", each, family="lognormal", method="mle") for each in tables]
+    twins = [cp.fit_gaussian(cp.Boxes(each, each), method="mle") for each in logs[:2]]
+    fresh, own = logs[2], np.exp(logs[2])
+    if is_censored:
+        fresh = cp.ByAxis([cp.Limits(lower=0)] * 2).coarsen(fresh)
+        own = cp.ByAxis([cp.Limits(lower=1)] * 2).coarsen(own)
+    found, expected = cp.tournament(fits, own, seed=0), cp.tournament(twins, fresh, seed=0)
+    assert found.winner == 0
+    np.testing.assert_allclose(found.duels, expected.duels, atol=1e-4)
