@@ -153,15 +153,17 @@ class MixtureFit(Fit):
         question = cutoffs.crossing(self._mixed, first, second, self.uncertainty.estimates)
         return question.answer(self._propagator, Asked(prob, side, intervals, draws))
 
-    def ecoff(self, at: ArrayLike = 0.99, component: int = 0, **options: Any) -> pd.DataFrame:
+    def ecoff(
+        self, at: ArrayLike = 0.99, component: int | None = None, **options: Any
+    ) -> pd.DataFrame:
         """Estimate the epidemiological cut-off: the wild type's quantile, rounded up to a dilution.
 
         Parameters
         ----------
         at : float or array_like
             The share of the wild type that lies at or below the cut-off.
-        component : int
-            The wild type's number.
+        component : int, optional
+            The wild type's number. By default, the component with the lowest 99th percentile.
         **options
             ``prob``, ``side`` and ``intervals``, as in `quantile`.
 
@@ -181,10 +183,15 @@ class MixtureFit(Fit):
                 "The rows are not from one series of dilutions, as those of dilution(mic) are. "
                 "For a cut-off that is not rounded, use quantile(0.99, component=0)."
             )
-        table = self.quantile(at, component, **options)
+        table = self.quantile(at, self._wild_type if component is None else component, **options)
         ends = table.columns.drop("std_error", errors="ignore")
         table[ends] = series.rounded_up(table[ends].to_numpy())
         return table
+
+    @property
+    def _wild_type(self) -> int:
+        """A thin, wide component of stray readings can have a lower median than the wild type."""
+        return int(self._margin(0).quantiles([0.99]).argmin())
 
     @property
     def _mixed(self) -> Mixed:

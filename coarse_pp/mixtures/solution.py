@@ -24,6 +24,7 @@ UNSETTLED = 1.05
 # A flat prior has endless mass where a component empties, so the profiles' correction, which rests
 # on one, is cut short. Overlapping components need about this much, and more only widens intervals.
 CORRECTION = 0.25
+NEAR_LIMIT = 1e4
 
 
 class MixtureProblem(Problem):
@@ -43,21 +44,21 @@ class MixtureProblem(Problem):
             likelihood = _matched_to_priors(likelihood, chosen)
         self.likelihood, self.layout, self.top = likelihood, layout, top
         self.request, self.weights = request, likelihood.weights
-        limited = {name: end for name, end in layout.limits.items() if name not in likelihood.held}
-        self.surface = Surface(
-            likelihood,
-            layout.parameters,
-            likelihood.reported,
-            likelihood.seconds,
-            limited,
-            CORRECTION,
-        )
+        self.limits = {n: end for n, end in likelihood.held.items() if n not in layout.fixed}
+        # Profiles start just short of a limit, where the parameter still has a coordinate.
+        if self.limits and isinstance(top, Mode):
+            near = np.nan_to_num(likelihood.reported(top.point), posinf=NEAR_LIMIT)
+            likelihood = likelihood.centred_on(layout.law(near))
+        self.surface = _surface(likelihood)
 
     def maximum(self) -> Maximum:
         """Return the top. With priors the coordinates have moved, and only its existence counts."""
         if isinstance(self.top, NoEstimateError):
             raise self.top
-        return Maximum(self.surface, self.top)
+        if not self.limits:
+            return Maximum(self.surface, self.top)
+        surface = replace(_surface(self.likelihood), seconds=np.inf)
+        return Maximum(surface, self.top, limits=self.limits)
 
     def starts(self, maximum: Maximum | None) -> list[Floats]:
         """Start where the coordinates are centred."""
@@ -94,7 +95,8 @@ class MixtureProblem(Problem):
         """Add the log-likelihood at the estimates, and check the integrals and the components."""
         likelihood, count = self.likelihood, self.layout.components
         held = likelihood.held | ({self.layout.weights[0]: 1.0} if count == 1 else {})
-        uncertainty = Uncertainty.of(found, self.surface, priors, held)
+        surface = maximum.surface if maximum and not priors else self.surface
+        uncertainty = Uncertainty.of(found, surface, priors, held)
         law: Any = self.layout.law(uncertainty.estimates)
         problems = found.problems + likelihood.problems(law)
         problems += [
@@ -108,6 +110,13 @@ class MixtureProblem(Problem):
                 f"carry fewer. Try components=range(1, {count + 1})."
             )
         return Solution(uncertainty, likelihood.loglik(law), problems, priors)
+
+
+def _surface(likelihood: Likelihood) -> Surface:
+    layout = likelihood.layout
+    limited = {name: end for name, end in layout.limits.items() if name not in likelihood.held}
+    own = likelihood.reported, likelihood.seconds, limited, CORRECTION
+    return Surface(likelihood, layout.parameters, *own, placed=lambda *_: likelihood.origin)
 
 
 def _matched_to_priors(likelihood: Likelihood, chosen: Mapping[str, Any]) -> Likelihood:

@@ -1,40 +1,72 @@
-"""The sections of a mixture of Gaussians."""
+"""The sections of a mixture."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from coarse_pp.errors import DataError, NoEstimateError
+from coarse_pp.mixtures.family.result import FamilyMixtureFit
 from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.report import plots
-from coarse_pp.report.formatting import WIDE, format_number, picture
+from coarse_pp.report.formatting import WIDE, format_answer, format_number, picture
 from coarse_pp.report.kinds.gaussian import observed_boxes
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
-MOST_OUTCOMES, MOST_ROWS = 6, 20
+MOST_OUTCOMES, MOST_COMPONENTS, MOST_ROWS = 6, 5, 20
+SHARES = [0.05, 0.5, 0.95]
 # A person with at least this probability of one component is clearly its member.
 CLEAR = 0.9
 
 
 @contents_of.register
 def _contents(fit: MixtureFit) -> Contents:
-    names = fit.layout.parts[0].outcomes
+    names, family = fit._outcomes, fit._margin(0).family
     images = [
         (name, picture(partial(plots.mixture, fit, name), WIDE, 2.6))
         for name in names[:MOST_OUTCOMES]
     ]
     cells, weights, _ = fit.observed.merged(fit.row_weights)
+    is_family = isinstance(fit, FamilyMixtureFit)
+    model = {
+        "family": family,
+        "is_family": is_family,
+        "is_truncated": getattr(fit, "window", None) is not None,
+    }
     return Contents(
         results=[
-            Section("mixture/reading"),
-            Section("mixture/density", {"images": images}),
+            Section("mixture/reading", model),
+            Section("mixture/density", model | {"images": images}),
+            *([_cutoffs(fit)] if fit.layout.dimension == 1 else []),
             _memberships(fit.memberships(cells[weights > 0]), weights[weights > 0]),
             *([_outliers(fit)] if fit.outliers.any() else []),
             *([] if fit.selection is None else [_candidates(fit.selection)]),
         ],
         setup=[observed_boxes(fit._counts())],
-        closing=[Section("mixture/assumptions")],
+        closing=[Section("mixture/assumptions", model)],
+        secondary=list(fit.layout.limits),
     )
+
+
+def _cutoffs(fit: MixtureFit) -> Section:
+    def spelled(table: pd.DataFrame) -> list[list[str]]:
+        return [format_answer(*row) for row in table[["estimate", "lower", "upper"]].to_numpy()]
+
+    shown, crossings = range(min(fit.layout.components, MOST_COMPONENTS)), []
+    for first in shown[:-1]:
+        with suppress(NoEstimateError):
+            crossings.append((first, *spelled(fit.crossing(first))))
+    values = {
+        "shares": SHARES,
+        "quantiles": [spelled(fit.quantile(SHARES, at)) for at in shown],
+        "crossings": crossings,
+        "ecoff": None,
+    }
+    if fit._mixed.base.is_positive and len(shown) > 1:
+        with suppress(DataError):  # The rows are not dilutions.
+            values["ecoff"] = fit.ecoff()[["estimate", "lower", "upper"]].iloc[0].tolist()
+    return Section("mixture/cutoffs", values)
 
 
 def _memberships(chances: np.ndarray, weights: np.ndarray) -> Section:
