@@ -178,11 +178,3 @@ def read_cells(observed: Any) -> Boxes:
         )
     points = points[:, None] if points.ndim == 1 else points
     return Boxes(points, points)
-
-
-def distinct_cells(rows: Boxes, row_weights: Floats) -> tuple[Boxes, Floats]:
-    """Merge repeated rows, and drop those that have no weight or no bound."""
-    used = (row_weights > 0) & rows.is_bounded.any(axis=1)
-    if not used.any():
-        raise DataError("There are no rows with a value and a weight above 0.")
-    return rows[used].merged(row_weights[used])[:2]

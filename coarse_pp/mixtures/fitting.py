@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coarse_pp.errors import DataError, NoEstimateError, choice
+from coarse_pp.errors import DataError, choice
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.inference.estimate import METHODS
-from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.family.data import FamilyData
 from coarse_pp.mixtures.family.result import FamilyMixtureFit
 from coarse_pp.mixtures.layout import Layout
 from coarse_pp.mixtures.learned import LearnedMixture
-from coarse_pp.mixtures.maximum import best_by_bic, best_start, refuse_constant
+from coarse_pp.mixtures.maximum import best_by_bic, refuse_constant
 from coarse_pp.mixtures.reading import read_data, sort_arguments
 from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.mixtures.solution import MixtureProblem
@@ -172,16 +171,10 @@ def fit_mixture(
         solution, layout, outliers, selection = learn(rows, counts, coarsening, sampling, n_jobs)
         request = _request(layout, priors, method, sampling)
     else:
-        outliers, selection = np.zeros(len(rows), bool), None
-        top: Mode | NoEstimateError
-        try:
-            (likelihood, top), selection = best_by_bic(cells, counts, n_jobs)
-        except NoEstimateError as reason:
-            if method == "mle":
-                raise
-            likelihood, top = best_start(cells, counts[0]), reason
+        likelihood, top, selection, doubts = best_by_bic(cells, counts, method != "mle", n_jobs)
+        outliers = np.zeros(len(rows), bool)
         request = _request(layout := likelihood.layout, priors, method, sampling)
-        solution = solve(MixtureProblem(likelihood, top, request))
+        solution = solve(MixtureProblem(likelihood, top, request, doubts))
     fields = solution.announce(request, read.notes) | {
         "layout": layout,
         "observed": rows.cells,

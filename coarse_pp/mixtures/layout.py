@@ -77,7 +77,9 @@ class Layout(ABC):
         target = finite(reference).reshape(shape)
         for values, working in zip(flat, finite(flat), strict=True):
             gaps = (working.reshape(shape) - target[:, None]) / units[:, None]
-            order = linear_sum_assignment(np.sum(gaps.clip(-1e50, 1e50) ** 2, axis=-1))[1]
+            # With plain squares, a vague component's far draws would displace a sharp one.
+            costs = np.log1p(gaps.clip(-1e50, 1e50) ** 2 / 4).sum(axis=-1)
+            order = linear_sum_assignment(costs)[1]
             ordered.append(values.reshape(shape)[order])
         return np.reshape(ordered, draws.shape)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
-from coarse_pp.families.mixed import mix as mix
 from coarse_pp.gaussian.cells import product_masses
 from coarse_pp.ops.boxes import BoxPlan
 

@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.boxes import Boxes
-from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.gaussian.maximum import VAGUE
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.inference.newton import Mode
-from coarse_pp.mixtures.data import MixtureData
+from coarse_pp.mixtures.data import Climb, MixtureData
 from coarse_pp.mixtures.family.likelihood import FamilyLikelihood
-from coarse_pp.mixtures.gaussians import GaussianData
 from coarse_pp.mixtures.likelihood import MixtureLikelihood
 
 type Likelihood = MixtureLikelihood | FamilyLikelihood
@@ -22,6 +20,10 @@ STARTS_FOR_EACH_COMPONENT = 8
 # The ends of rough climbs that are followed to the top: this many, if this close to the best.
 FINALISTS, WITHIN_REACH = 4, 5.0
 ROUGH_STEPS, NEWTON_STEPS = 300, 50
+HIDDEN = (
+    "a component lies wholly beyond a limit, or within one or two cells, where the data show no "
+    "spread. Priors can make up for that, and so can fixed="
+)
 
 
 class MixtureMaximum(NamedTuple):
@@ -36,6 +38,21 @@ class MixtureMaximum(NamedTuple):
         return self.likelihood.law(self.mode.point)
 
 
+class HiddenComponentError(NoEstimateError):
+    """The likelihood only levels off near `law`, of which the cells hide a component."""
+
+    law: Any
+
+
+class Choice(NamedTuple):
+    """The chosen number of components: its likelihood, and its top or the reason for none."""
+
+    likelihood: Likelihood
+    top: Mode | NoEstimateError
+    table: pd.DataFrame
+    problems: list[str]
+
+
 def refuse_constant(cells: Boxes) -> None:
     """Refuse cells that could all hold one value of some coordinate."""
     for at in np.flatnonzero(cells.lower.max(axis=0) <= cells.upper.min(axis=0)):
@@ -44,11 +61,6 @@ def refuse_constant(cells: Boxes) -> None:
             f"{subject} constant, or could be: one value lies in or on the edge of every row's "
             "cell, so there is no spread to estimate."
         )
-
-
-def maximum_near(cells: Boxes, weights: Floats, start: Any, diagonal: bool) -> MixtureMaximum:
-    """Climb from one mixture of Gaussians."""
-    return maximum_from(GaussianData(cells, weights, diagonal), start)
 
 
 def maximum_from(data: MixtureData, start: Any) -> MixtureMaximum:
@@ -76,7 +88,8 @@ def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None)
         raise _cannot_carry(count, why)
     found: list[MixtureMaximum] = []
     failure = _cannot_carry(count, data.why_collapsed)
-    for shortfall, law in _screened(data, count, n_jobs):
+    ends, hidden = _screened(data, count, n_jobs)
+    for shortfall, law in ends:
         if not found:
             first = shortfall
         elif len(found) == FINALISTS or shortfall > first + WITHIN_REACH:
@@ -86,6 +99,9 @@ def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None)
         except NoEstimateError as error:
             failure = error
     if not found:
+        if hidden:
+            failure = HiddenComponentError(*_cannot_carry(count, HIDDEN).args)
+            failure.law = hidden.law
         raise failure
     best = max(found, key=lambda each: each.mode.value)
     if best.likelihood.layout.is_symmetric and np.any(np.diff(best.law.order) < 0):
@@ -94,36 +110,55 @@ def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None)
 
 
 def best_by_bic(
-    data: MixtureData, counts: list[int], n_jobs: int | None = None
-) -> tuple[MixtureMaximum, pd.DataFrame]:
-    """Fit each number of components, and return the best with the table of them all."""
-    found, reasons = {}, {}
+    data: MixtureData, counts: list[int], has_priors: bool, n_jobs: int | None = None
+) -> Choice:
+    """Fit each number of components, and choose one.
+
+    A number at which the cells hide a component can be chosen only if the fit `has_priors`.
+    """
+    found, reasons, logliks = {}, {}, dict.fromkeys(counts, np.nan)
     for count in counts:
         try:
             found[count] = maximum_likelihood(data, count, n_jobs)
+            logliks[count] = found[count].mode.value
         except NoEstimateError as error:
-            reasons[count] = str(error)
-    if not found:
-        raise NoEstimateError(reasons[counts[0]])
-    table = pd.DataFrame({"components": counts})
+            reasons[count] = error
+            if isinstance(error, HiddenComponentError):
+                logliks[count] = data.weights @ data.log_masses(error.law)
+    if not (found or has_priors):
+        raise NoEstimateError(str(reasons[counts[0]]))
+    table = pd.DataFrame({"components": counts}, counts)
     table["parameters"] = [data.layout(k).size for k in counts]
-    table["loglik"] = [found[k].mode.value if k in found else np.nan for k in counts]
+    table["loglik"] = pd.Series(logliks)
     table["bic"] = table["parameters"] * np.log(data.weights.sum()) - 2 * table["loglik"]
-    best = counts[np.nanargmin(table["bic"])]
+    ranked: list[int] = table["bic"].sort_values(kind="stable").index.tolist()
+    best = next(k for k in ranked if has_priors or k in found)
     table["chosen"] = table["components"] == best
-    table["note"] = [reasons.get(k, "") for k in counts]
-    return found[best], table
+    table["note"] = [str(reasons.get(k, "")) for k in counts]
+    problem = (
+        f"{ranked[0]} components fit better than the {best} chosen, but the cells hide one of "
+        "them, so they have no maximum-likelihood estimate. Use method='nuts' or 'map'."
+    )
+    likelihood, top = found.get(best) or (_best_start(data, best, reasons[best]), reasons[best])
+    return Choice(likelihood, top, table.reset_index(drop=True), [problem] * (best != ranked[0]))
 
 
-def best_start(data: MixtureData, count: int) -> Likelihood:
+def _best_start(data: MixtureData, count: int, reason: NoEstimateError) -> Likelihood:
     """Return the likelihood centred on its highest start, for use where it has no maximum."""
+    if isinstance(reason, HiddenComponentError):
+        return data.likelihood(data.in_order(reason.law))
     laws = data.starts(count, STARTS_FOR_EACH_COMPONENT * count, np.random.default_rng(0))
     best = max(laws, key=lambda law: data.weights @ data.log_masses(law))
     return data.likelihood(data.in_order(best))
 
 
-def _screened(data: MixtureData, count: int, n_jobs: int | None) -> list[tuple[float, Any]]:
-    """Return the distinct ends of short climbs, best first, with minus the log-likelihood."""
+def _screened(
+    data: MixtureData, count: int, n_jobs: int | None
+) -> tuple[list[tuple[float, Any]], Climb | None]:
+    """Return the distinct ends of short climbs, best first, with minus the log-likelihood.
+
+    Return also the best climb that ended with a hidden component, unless it is far from the best.
+    """
     rng, most = np.random.default_rng(0), data.screened_rows
     if len(data) > most:
         drawn = rng.multinomial(most, data.weights / data.weights.sum())
@@ -133,14 +168,16 @@ def _screened(data: MixtureData, count: int, n_jobs: int | None) -> list[tuple[f
     # Thresholds are for a sample of this many people, whatever the weights add up to.
     scale = np.clip(data.weights.sum(), len(data), most) / data.weights.sum()
     # A maximum that is far below a fit with a hidden component describes the data badly.
-    hidden = max((each.loglik for each in climbs if each.is_hidden), default=-np.inf)
-    climbs = [c for c in climbs if not c.collapsed and (hidden - c.loglik) * scale < WITHIN_REACH]
+    hidden = max((c for c in climbs if c.is_hidden), key=lambda c: c.loglik, default=None)
+    least = hidden.loglik - WITHIN_REACH / scale if hidden else -np.inf
+    climbs = [c for c in climbs if not c.collapsed and c.loglik > least]
     ends: list[tuple[float, Any]] = []
     for climb in sorted(climbs, key=lambda each: -each.loglik):
         shortfall = -climb.loglik * scale
         if not ends or shortfall > ends[-1][0] + 0.05:
             ends.append((shortfall, climb.law))
-    return ends
+    is_outdone = hidden and ends and -ends[0][0] > hidden.loglik * scale + WITHIN_REACH
+    return ends, None if is_outdone else hidden
 
 
 def _cannot_carry(count: int, why: str) -> NoEstimateError:

@@ -1,7 +1,7 @@
 """What the route of a fit needs to know of a mixture."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from coarse_pp.inference.estimate import Estimate, posterior
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
-from coarse_pp.mixtures.maximum import Likelihood
+from coarse_pp.mixtures.maximum import HiddenComponentError, Likelihood
 from coarse_pp.results.route import Maximum, Problem
 from coarse_pp.results.solution import ONLY_THE_PRIOR, Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -31,7 +31,11 @@ class MixtureProblem(Problem):
     """A mixture's likelihood, with the `top` that the search found, or the reason for none."""
 
     def __init__(
-        self, likelihood: Likelihood, top: Mode | NoEstimateError, request: Request
+        self,
+        likelihood: Likelihood,
+        top: Mode | NoEstimateError,
+        request: Request,
+        doubts: Sequence[str] = (),
     ) -> None:
         layout, chosen = likelihood.layout, request.chosen
         same_rows = np.reshape(list(layout.links), (layout.components, -1)).T
@@ -42,8 +46,10 @@ class MixtureProblem(Problem):
             likelihood = likelihood.for_priors(law, chosen)
         if layout.is_symmetric and not is_alike:
             likelihood = _matched_to_priors(likelihood, chosen)
+        if isinstance(top, HiddenComponentError):  # The posterior ends sharply at the cell's edge.
+            request = request._replace(sampling=replace(request.sampling, has_barrier=True))
         self.likelihood, self.layout, self.top = likelihood, layout, top
-        self.request, self.weights = request, likelihood.weights
+        self.request, self.weights, self.doubts = request, likelihood.weights, doubts
         self.limits = {n: end for n, end in likelihood.held.items() if n not in layout.fixed}
         # Profiles start just short of a limit, where the parameter still has a coordinate.
         if self.limits and isinstance(top, Mode):
@@ -98,7 +104,7 @@ class MixtureProblem(Problem):
         surface = maximum.surface if maximum and not priors else self.surface
         uncertainty = Uncertainty.of(found, surface, priors, held)
         law: Any = self.layout.law(uncertainty.estimates)
-        problems = found.problems + likelihood.problems(law)
+        problems = [*self.doubts, *found.problems, *likelihood.problems(law)]
         problems += [
             f"{ONLY_THE_PRIOR} the standard deviation of component{at}, which has too few "
             "rows, or rows in too few cells, to show one."

@@ -26,10 +26,19 @@ class FamilyData(FamilyRows):
         "a limit, where the data show no spread. Rounded values should be given as intervals, and "
         "fixed= holds a parameter still"
     )
-    why_unclear = (
-        "the likelihood has no clear maximum, as when the cells are too few or too wide, two "
-        "components coincide, or one lies wholly beyond a limit or at an end of the range"
-    )
+
+    @property
+    def why_unclear(self) -> str:  # type: ignore[override]
+        """Words for a flat likelihood."""
+        if self.family.timing is not self.family and not self.fixed:
+            return (
+                "they show the cured share of the whole, and not of each component. Hold it in "
+                "all but one, as with fixed={'component0:cure': 1e-9}"
+            )
+        return (
+            "the likelihood has no clear maximum, as when the cells are too few or too wide, two "
+            "components coincide, or one lies wholly beyond a limit or at an end of the range"
+        )
 
     def starts(self, count: int, number: int, rng: np.random.Generator) -> list[FamilyMixture]:
         """Return `number` starts with `count` components."""

@@ -97,7 +97,12 @@ class FamilyLikelihood:
         levels, sizes = self.data.prior_scales
         is_limited = [bool(each.limit) for each in self.layout.family.parameters]
         most = np.exp(np.where(is_limited, levels + 2 * sizes, np.inf))
-        near = self.centred_on(self.layout.with_fixed(law.weights, np.minimum(law.values, most)))
+        values = np.minimum(law.values, most)
+        if (is_hidden := self.collapsed(law)).any():
+            # Its own spread is an accident of the search, so it borrows that of the others.
+            seen, usual = values[~is_hidden], self.layout.family.natural(levels)
+            values[is_hidden, 1:] = (np.median(seen, axis=0) if len(seen) else usual)[1:]
+        near = self.centred_on(self.layout.with_fixed(law.weights, values))
         posterior = Sum(near, replace(near.default_priors(), jacobian=True))
         mode = maximise(posterior, near.origin, 50, tolerance=1e-3)
         return near.centred_on(self.data.in_order(near.law(mode.point))) if mode.converged else near
@@ -109,7 +114,9 @@ class FamilyLikelihood:
         own = every.shift.reshape(count, -1)[:, 1:]
         is_limited = [bool(each.limit) for each in self.layout.family.parameters]
         own = np.where(is_limited, levels, own)
-        sizes = np.append(SLOPE_SPREAD * sizes[0], sizes[1:])
+        # Under the usual width, a hidden component's spread would make the posterior a funnel.
+        narrowing = 2 if self.collapsed(self.centre).any() else 1
+        sizes = np.append(SLOPE_SPREAD * sizes[0], sizes[1:] / narrowing)
         centres, spreads = (
             np.tile(np.append(0, each), count)[free]
             for each in (own.mean(axis=0), np.maximum(sizes, np.ptp(own, axis=0) / 2))
