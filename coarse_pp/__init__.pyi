@@ -32,6 +32,9 @@ from .labels.npmle.estimate import npmle as npmle
 from .learners.classifier.base import set_log_score as set_log_score
 from .learners.classifier.logistic import CoarseLogisticRegression as CoarseLogisticRegression
 from .learners.classifier.wrapper import CoarseClassifier as CoarseClassifier
+from .learners.regressor.boosting import objective as objective
+from .learners.regressor.estimator import CoarseRegressor as CoarseRegressor
+from .learners.regressor.estimator import interval_log_score as interval_log_score
 from .mixtures.exhaustive import exhaustive_count as exhaustive_count
 from .mixtures.exhaustive import exhaustive_mixture as exhaustive_mixture
 from .mixtures.fitting import fit_mixture as fit_mixture

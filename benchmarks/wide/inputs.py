@@ -11,6 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import stats
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import coarse_pp as cp
@@ -160,6 +161,11 @@ INPUTS: dict[str, Callable] = {
     "answer": lambda oracle: oracle.query([1, 0, 0, 0]),
     "classifier": lambda points, sets: cp.CoarseLogisticRegression(1.0).fit(points, sets),
     "wrapped_classifier": lambda points, sets: cp.CoarseClassifier(GaussianNB()).fit(points, sets),
+    "features": lambda table: table[["x", "z"]].to_numpy(),
+    "regressor": lambda features, intervals: cp.CoarseRegressor(Ridge()).fit(features, intervals),
+    "loss": lambda intervals: cp.objective("lognormal", intervals),
+    "scores": lambda table: 1 + 0.3 * table.x.to_numpy(),
+    "calibrated": lambda loss, scores, intervals: loss.calibrate(scores, intervals),
     "curve": lambda intervals: cp.npmle(intervals),
     "times": lambda table: cp.curves("surv(y, event) ~ site", table),
     "visits": lambda table: cp.curves("interval(lower, upper) ~ site", table),

@@ -480,6 +480,42 @@ add(
     it="classifier",
 )
 
+# The regressor and the boosters' objective.
+add("CoarseRegressor", None, lambda: cp.CoarseRegressor())
+add(
+    "CoarseRegressor.fit",
+    5 * K,
+    lambda features, intervals: cp.CoarseRegressor(family="lognormal").fit(features, intervals),
+)
+methods(
+    "CoarseRegressor",
+    "regressor",
+    100 * K,
+    predict=lambda it, features: it.predict(features),
+    score=lambda it, features, intervals: it.score(features, intervals),
+)
+add(
+    "interval_log_score",
+    100 * K,
+    lambda regressor, features, intervals: cp.interval_log_score(regressor, features, intervals),
+)
+add("objective", 100 * K, lambda intervals: cp.objective("lognormal", intervals))
+add("objective:round", 100 * K, lambda loss, scores: loss(scores))
+methods(
+    "Objective",
+    "loss",
+    100 * K,
+    metric=lambda it, scores, intervals: it.metric(intervals)(None, scores),
+    calibrate=lambda it, scores, intervals: it.calibrate(scores, intervals),
+)
+methods(
+    "OutcomeDistribution",
+    "calibrated",
+    100 * K,
+    predict=lambda it, scores: it.predict(scores),
+    log_score=lambda it, scores, intervals: it.log_score(scores, intervals),
+)
+
 # Gaussians, mixtures and the tournament.
 for method, size in {"mle": 20 * K, "map": 20 * K, "nuts": K}.items():
     add(f"fit_gaussian:{method}", size, lambda pairs, m=method: _gaussian(pairs, m))
