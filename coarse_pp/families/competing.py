@@ -79,7 +79,7 @@ class Competing(Univariate):
     def __reduce__(self) -> tuple:
         return Competing, (self.bases, self.causes, self.precision)
 
-    def by_cause(self, values: Sequence[Any]) -> list[list[Any]]:
+    def by_cause(self, values: PerParameter) -> list[list[Any]]:
         """Deal out something of each parameter, in the order of each cause's own family."""
         ends = accumulate((len(base.parameters) - 1 for base in self.bases), initial=self.leads)
         return [[values[k], *values[slice(*part)]] for k, part in enumerate(pairwise(ends))]

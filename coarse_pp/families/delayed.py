@@ -30,7 +30,7 @@ class Delayed(Relay):
 
     def masses(self, sets: Delays, values: PerParameter) -> Floats:
         """Integrate over the exposure."""
-        return delay_masses(self.base, sets.windows, values)
+        return delay_masses(self.base, sets.windows, list(values))
 
     def layers(self, sets: Delays, values: PerParameter) -> Layers:
         """Give each of some times of exposure a layer. They do not depend on the onset."""

@@ -12,7 +12,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.links import LINKS
 
 # One array for each parameter, with an entry for every row or one for all.
-type PerParameter = Sequence[Any]
+type PerParameter = Sequence[Any] | Floats
 
 # Balances the two errors of a central difference, at about 1e-9 each.
 DIFFERENCE_STEP = 5e-5

@@ -143,7 +143,7 @@ def fit_mixture(
     rows, read = read_data(observed, data, family, diagonal, fixed, weights, truncation, reading)
     if learner is None:
         _check_size(rows.layout(counts[-1]), diagonal)
-    elif method != default or family is not None or fixed or diagonal or rows.window is not None:
+    elif method != default or family is not None or fixed or diagonal or read.window is not None:
         raise DataError(
             "learner= makes the components from samples alone, for method='tournament'. It takes "
             "no family=, fixed= or covariance=, and no truncation or late entry."
@@ -175,7 +175,7 @@ def fit_mixture(
         outliers = np.zeros(len(rows), bool)
         request = _request(layout := likelihood.layout, priors, method, sampling)
         solution = solve(MixtureProblem(likelihood, top, request, doubts))
-    fields = solution.announce(request, read.notes) | {
+    fields: dict[str, Any] = solution.announce(request, read.notes) | {
         "layout": layout,
         "observed": rows.cells,
         "row_weights": rows.weights * ~outliers,

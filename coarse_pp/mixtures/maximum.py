@@ -124,7 +124,7 @@ def best_by_bic(
         except NoEstimateError as error:
             reasons[count] = error
             if isinstance(error, HiddenComponentError):
-                logliks[count] = data.weights @ data.log_masses(error.law)
+                logliks[count] = float(data.weights @ data.log_masses(error.law))
     if not (found or has_priors):
         raise NoEstimateError(str(reasons[counts[0]]))
     table = pd.DataFrame({"components": counts}, counts)

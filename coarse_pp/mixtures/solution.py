@@ -53,8 +53,8 @@ class MixtureProblem(Problem):
         self.limits = {n: end for n, end in likelihood.held.items() if n not in layout.fixed}
         # Profiles start just short of a limit, where the parameter still has a coordinate.
         if self.limits and isinstance(top, Mode):
-            near = np.nan_to_num(likelihood.reported(top.point), posinf=NEAR_LIMIT)
-            likelihood = likelihood.centred_on(layout.law(near))
+            law = layout.law(np.nan_to_num(likelihood.reported(top.point), posinf=NEAR_LIMIT))
+            likelihood = likelihood.centred_on(law)
         self.surface = _surface(likelihood)
 
     def maximum(self) -> Maximum:

@@ -44,7 +44,7 @@ def score_steps(
         move = np.linalg.solve(curvature + np.diag(np.abs(gradient) + 1e-9 * own.sum()), gradient)
         for _ in range(HALVINGS):
             trial, slopes = likelihood.scores(point + move)
-            if (gain := own @ trial[used] - value) > 0.1 * gradient @ move:
+            if (gain := float(own @ trial[used]) - value) > 0.1 * gradient @ move:
                 break
             move /= 3
         else:

@@ -22,9 +22,9 @@ class FamilyData(FamilyRows):
 
     screened_rows = 5_000
     why_collapsed = (
-        "a component empties, collapses onto one value or one or two cells, or lies wholly beyond "
-        "a limit, where the data show no spread. Rounded values should be given as intervals, and "
-        "fixed= holds a parameter still"
+        "a component empties, or collapses onto one value or one or two cells, where the data "
+        "show no spread. Rounded values should be given as intervals, and method='tournament' "
+        "sets outliers aside"
     )
 
     @property
@@ -56,7 +56,8 @@ class FamilyData(FamilyRows):
             return Climb(start, value, kept, True)
         shrunk, hidden = flaws(replace(self, weights=kept) if trim else self, law)
         has_failed = bool(shrunk.any()) or not np.isfinite(value)
-        return Climb(law, value, kept, has_failed or hidden.any(), hidden.any() and not has_failed)
+        is_hidden = bool(hidden.any()) and not has_failed
+        return Climb(law, value, kept, has_failed or is_hidden, is_hidden)
 
     def summit(self, law: FamilyMixture, steps: int) -> tuple[FamilyLikelihood, Mode]:
         """Finish with Newton's method, allowing for shapes that run to their limits."""

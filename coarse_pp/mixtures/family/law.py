@@ -63,7 +63,8 @@ class FamilyMixture:
 
     def __post_init__(self) -> None:
         family, weights = component_family(self.family), read_shares(self.weights)
-        links, given = {each.name: each.link for each in family.parameters}, self.values
+        links = {each.name: each.link for each in family.parameters}
+        given: Any = self.values
         if isinstance(given, Mapping) and given.keys() == links.keys():
             columns = [as_floats(given[name], name) for name in links]
             if all(each.shape in [(), weights.shape] for each in columns):

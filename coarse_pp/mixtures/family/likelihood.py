@@ -43,7 +43,8 @@ class FamilyLikelihood:
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
         values = self._natural(point)
-        totals = sum(self.family.rows_at(sets, values) @ own for sets, own in self.data.blocks)
+        parts = [self.family.rows_at(sets, values) @ own for sets, own in self.data.blocks]
+        totals = np.sum(parts, axis=0)
         if not np.isfinite(totals).all():
             return -np.inf, np.full(len(point), np.nan)
         return float(totals[0]), totals[1:] @ self.predictors.matrix
@@ -52,11 +53,11 @@ class FamilyLikelihood:
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
         eta, matrix = self.predictors.working(point), self.predictors.matrix[self.moving]
-        bends = sum(
-            np.array([each @ own for each in self.family.bends(sets, eta, self.moving)])
+        parts = [
+            [each @ own for each in self.family.bends(sets, eta, self.moving)]
             for sets, own in self.data.blocks
-        )
-        hessian = matrix.T @ bends[:, self.moving] @ matrix
+        ]
+        hessian = matrix.T @ np.sum(parts, axis=0)[:, self.moving] @ matrix
         return (hessian + hessian.T) / 2
 
     @np.errstate(all="ignore")

@@ -82,7 +82,8 @@ class FamilyMixtureFit(MixtureFit):
         return np.array(found)[:, places]
 
     def _evidence(self) -> dict[str, Any]:
-        window, family = self._data.take(self._counted).window, self.family
+        window: Any = self._data.take(self._counted).window
+        family = self.family
         is_cut = window is not None and family.sides(window).any()
         return {
             "kinds of outcome: a count's probability is not a density": (True,) * family.discrete,

@@ -51,7 +51,7 @@ def mixture(fit: Fit, outcome: object = None, *, ax: Axes | None = None) -> Axes
     ax : Axes, optional
         Where to draw.
     """
-    fit = of_kind(fit, MixtureFit, "a fit from cp.fit_mixture")
+    fit = of_kind(fit, MixtureFit, "a fit from cp.fit_mixture")  # type: ignore[type-abstract]
     names = fit._outcomes
     at = names.index(choose(None if outcome is None else str(outcome), names, "outcome"))
     law, people = fit._margin(at), fit._weights.sum()
