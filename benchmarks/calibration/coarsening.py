@@ -39,6 +39,17 @@ def visits(longest_wait: float) -> Coarsening:
     return coarsen
 
 
+def dilutions(lowest: float, highest: float) -> Coarsening:
+    """Report the doubling dilution that holds a value, on a panel with these ends."""
+
+    def coarsen(values: Floats, _: Generator) -> tuple[Floats, Floats]:
+        upper = np.maximum(2 ** np.ceil(np.log2(values)), lowest)
+        lower = np.where(upper > lowest, np.minimum(upper / 2, highest), 0)
+        return lower, np.where(upper > highest, np.inf, upper)
+
+    return coarsen
+
+
 def detection_limit(limit: float) -> Coarsening:
     """Report a positive value exactly, unless it is below the limit."""
     return lambda values, _: (np.where(values < limit, 0, values), np.maximum(values, limit))

@@ -246,7 +246,11 @@ class Mixture(Model):
 
     def log_masses(self, values: Values, table: pd.DataFrame) -> Floats:
         """Score each row's interval."""
-        first, second = (_mass(law, *table.to_numpy().T) for law in self._components(values))
+        lower, upper = table.to_numpy().T
+        first, second = (
+            np.where(lower == upper, law.pdf(lower), _mass(law, lower, upper))
+            for law in self._components(values)
+        )
         weight = values["component0:weight"]
         return np.log(weight * first + (1 - weight) * second)
 

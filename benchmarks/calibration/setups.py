@@ -12,6 +12,7 @@ from benchmarks.calibration import (
     delays,
     heaps,
     lifetimes,
+    mixtures,
     ordinal,
     predictors,
     slopes,
@@ -22,6 +23,7 @@ from benchmarks.calibration.coarsening import (
     bins,
     brackets,
     detection_limit,
+    dilutions,
     end_of_study,
     follow_up,
     some_inspected,
@@ -387,7 +389,24 @@ _KINDS = [
         fewer={"nuts": 40, "map": 100},
     ),
 ]
-SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS}
+_TWO = [f"component{row}" for row in ("0:weight", "0:mu", "0:sigma", "1:mu", "1:sigma")]
+_MIXTURES = [
+    Setup(
+        "mic-mixture",
+        "300 MICs from two lognormal components, in doubling dilutions from 0.125 to 32",
+        mixtures.TwoOfAFamily(300, dilutions(0.125, 32), "lognormal", 0.99),
+        dict(zip(_TWO, [0.7, -1.0, 0.55, 2.3, 0.9], strict=True)),
+        fewer={"nuts": 20, "map": 100, "mle": 100},
+    ),
+    Setup(
+        "failure-modes",
+        "200 times from two Weibull components, of which about 15% outlast the study",
+        mixtures.TwoOfAFamily(200, end_of_study(11), "weibull", 0.1),
+        dict(zip(_TWO, [0.35, 0.0, 0.7, 2.3, 0.25], strict=True)),
+        fewer={"nuts": 20, "map": 100, "mle": 100},
+    ),
+]
+SETUPS = {setup.name: setup for setup in _GENERAL + _HAZARDS + _KINDS + _MIXTURES}
 # The ranks of each of these have a table, a picture and a family-wise level of their own.
 RANKED_TOGETHER = {
     part: [setup.name for setup in setups if setup.priors]
