@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -28,7 +28,7 @@ from .learner import Learner
 from .likelihood import LocationLikelihood, read_family
 from .outcome import is_plain, read_numbers, read_outcome
 from .training import LEAST_GAIN, train
-from .trees import quick_trees
+from .trees import quick_trees, tree_threads
 
 # So many held-out rows set the scale to about 1%, so further folds are not worth their time.
 ENOUGH_HELD_OUT = 10_000
@@ -143,7 +143,8 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         features, estimator = take_rows(X, rows.first), seeded(estimator, self.random_state)
         learner = Learner(estimator, _takes_weights(estimator), features, likelihood)
         folds, is_default = self._folds(rows, groups), self.estimator is None
-        trained = train(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
+        with tree_threads(len(rows.first)) if is_default else nullcontext():
+            trained = train(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
         if len(trained.scores) == self.max_iter > 1 and np.diff(trained.scores)[-1] > LEAST_GAIN:
             message = f"The fit was still improving after {self.max_iter} rounds. Raise max_iter."
             warnings.warn(message, FitWarning, stacklevel=2)

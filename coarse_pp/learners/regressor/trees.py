@@ -1,10 +1,12 @@
 """The default regressor: small boosted trees, as many as the held-out rows ask for."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 from sklearn import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from coarse_pp.data.types import Floats
 from coarse_pp.learners.folds import Fold
@@ -14,6 +16,8 @@ from .learner import Guesses, Learner
 # The numbers of trees that are tried in turn, and the step of each tree.
 COUNTS = np.geomspace(10, 2560, 17).round().astype(int).tolist()
 LEARNING_RATE = 0.1
+# Below this many rows, threads mostly wait for each other, and for long if the cores are busy.
+ROWS_FOR_THREADS = 50_000
 
 
 def quick_trees() -> HistGradientBoostingRegressor:
@@ -21,6 +25,11 @@ def quick_trees() -> HistGradientBoostingRegressor:
     return HistGradientBoostingRegressor(
         learning_rate=0.3, max_iter=40, max_leaf_nodes=6, min_samples_leaf=10, early_stopping=False
     )
+
+
+def tree_threads(rows: int) -> AbstractContextManager:
+    """Keep the trees of a small table to one thread."""
+    return threadpool_limits(1, "openmp") if rows < ROWS_FOR_THREADS else nullcontext()
 
 
 def grow_trees(
