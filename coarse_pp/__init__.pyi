@@ -37,6 +37,7 @@ from .learners.regressor.estimator import CoarseRegressor as CoarseRegressor
 from .learners.regressor.estimator import interval_log_score as interval_log_score
 from .mixtures.exhaustive import exhaustive_count as exhaustive_count
 from .mixtures.exhaustive import exhaustive_mixture as exhaustive_mixture
+from .mixtures.family.law import FamilyMixture as FamilyMixture
 from .mixtures.fitting import fit_mixture as fit_mixture
 from .mixtures.law import GaussianMixture as GaussianMixture
 from .mixtures.rates import mixture_sample_rates as mixture_sample_rates

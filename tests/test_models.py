@@ -41,6 +41,7 @@ WHOLE_JOBS += ["cox_visits", "cure", "masked_causes", "incubation_period", "tast
         - {"censored_predictor", "robust_mixture", "seasonal_trend", "spline_mean"}
         - {"correlated_limits", "relu_layer", "two_way_table"}
         - {"boosted_classifier", "cover_classes", "laboratory_export", "mic_table"}
+        - {"mic_mixture"}
         - set(WHOLE_JOBS)
     ),
 )

@@ -201,6 +201,9 @@ INPUTS: dict[str, Callable] = {
     "learned": lambda values: cp.fit_mixture(
         values, 2, learner=lambda x: stats.norm(x.mean(), x.std()), seed=0
     ),
+    "modes": lambda: cp.FamilyMixture("lognormal", [0.6, 0.4], [[-1, 0.6], [2.3, 0.9]]),
+    "mics": lambda modes, n: {"mic": 2 ** np.ceil(np.log2(modes.rvs(n, random_state=0)))},
+    "strains": lambda mics: cp.fit_mixture("dilution(mic)", mics, 2, n_jobs=1, **settings("mle")),
     "convex": lambda points: fit_balls(points),
     "idata": lambda posterior: posterior.idata,
     "file": lambda regression, n: saved(regression, f"regression{n}"),

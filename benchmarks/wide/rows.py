@@ -556,6 +556,24 @@ for name in ("logpdf", "pdf", "cdf", "sf"):
 for name in ("log_masses", "memberships"):
     add(f"GaussianMixture.{name}", 100 * K, lambda law, cells, m=name: getattr(law, m)(cells))
 add("GaussianMixture.rvs", 100 * K, lambda law, n: law.rvs(n, random_state=0))
+add("GaussianMixture.ppf", 10 * K, lambda law, values: law.ppf(law.cdf(values)))
+for method in ("mle", "map", "nuts"):
+    add(
+        f"fit_mixture:weibull-{method}",
+        20 * K,
+        lambda values, m=method: _mixture(np.exp(values), 2, m, family="weibull"),
+    )
+add("fit_mixture:dilutions", 100 * K, lambda mics: _mixture("dilution(mic)", 2, data=mics))
+methods("MixtureFit", "strains", K, "crossing ecoff", quantile=lambda it: it.quantile(0.99, 0))
+add("FamilyMixture", None, lambda: cp.FamilyMixture("poisson", [0.6, 0.4], {"mu": [0, 2]}))
+for name in ("logpdf", "pdf", "cdf", "sf", "log_masses", "memberships"):
+    add(
+        f"FamilyMixture.{name}", 100 * K, lambda modes, mics, m=name: getattr(modes, m)(mics["mic"])
+    )
+add("FamilyMixture.ppf", 10 * K, lambda modes, n: modes.ppf(np.linspace(0, 1, n)))
+add("FamilyMixture.rvs", 100 * K, lambda modes, n: modes.rvs(n, random_state=0))
+methods("FamilyMixture", "modes", None, component=lambda it: it.component(0))
+methods("FamilyMixture", "modes", None, quantiles=lambda it: it.quantiles([0.5, 0.99]))
 for it in ("values", "cells"):
     add(
         f"tournament:{it}",
@@ -711,8 +729,8 @@ def _gaussian(observed: Any, method: str = "mle", **options: Any) -> Any:
     return cp.fit_gaussian(observed, **settings(method), **options)
 
 
-def _mixture(observed: Any, components: Any, method: str = "mle") -> Any:
-    return cp.fit_mixture(observed, components, n_jobs=1, **settings(method))
+def _mixture(observed: Any, components: Any, method: str = "mle", **options: Any) -> Any:
+    return cp.fit_mixture(observed, components, n_jobs=1, **settings(method), **options)
 
 
 def _ppc(table: Any) -> Callable:

@@ -25,6 +25,7 @@ PROTOCOL = (cp.families.Parameter, cp.families.Univariate)
 # Methods that only the library calls.
 INTERNAL = {"Bins.arguments", "Bins.rows", "DistributedFit.of", "Survey.of"}
 INTERNAL |= {"Delays.of"}
+INTERNAL |= {"FamilyMixture.reordered", "GaussianMixture.reordered", "GaussianMixture.margin"}
 INTERNAL |= {"HeapedFit.of", "Heaps.of", "Heaps.admit", "Heaps.behind", "Heaps.closed_like"}
 INTERNAL |= {"Heaps.finest", "Heaps.rough_shares", "Heaps.windows"}
 INTERNAL |= {"Failures.inseparable", "Failures.of_cause", "Failures.tally"}

@@ -58,7 +58,7 @@ def observed_boxes(counts: dict[str, Counts]) -> Section:
     if hidden := list(table.index[open_shares > MOSTLY_OPEN]):
         answer = (
             f"Over {MOSTLY_OPEN:.0%} of the values are past a limit or missing for outcome "
-            f"{listing(hidden)}, so the estimates lean on the shape of the normal law."
+            f"{listing(hidden)}, so the estimates lean on the distribution that is assumed."
         )
         finding = Finding(question, "note", answer)
     else:
