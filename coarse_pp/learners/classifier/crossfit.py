@@ -1,7 +1,7 @@
 """EM for any classifier, in which no row's weights come from a model that was trained on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ NEGLIGIBLE = 1e-3
 FLOORS = (1e-2, 1e-9)
 # Keeps the blend finite when no held-out set contradicts it.
 BLEND_RIDGE = 1e-5
+# Shares are rounded if that moves at most this much of the sets' weight, and of any one label's.
+ROUNDING_IN_ALL, ROUNDING_PER_LABEL = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,18 @@ class Lesson:
         weights, rows = weights[copies], rows[copies]
         weights = weights * self.shares[rows, members]
         return FittedLabels.of(estimator, take_rows(self.X, rows), members, weights, self.names)
+
+    def rounded_if_clear(self, weights: NDArray) -> "Lesson":
+        """Give each row wholly to its likeliest label, if the sets leave next to no doubt.
+
+        Once boosting has separated the classes, it would spend its trees on the few split rows.
+        """
+        is_best = self.shares == self.shares.max(axis=1, keepdims=True)
+        weights = weights * (self.sets.sizes > 1)
+        held, moved = weights @ self.shares, weights @ (self.shares * ~is_best)
+        if moved.sum() > ROUNDING_IN_ALL * held.sum() or np.any(moved > ROUNDING_PER_LABEL * held):
+            return self
+        return replace(self, shares=is_best / is_best.sum(axis=1, keepdims=True))
 
     def linear_guess(self, estimator: Any, fold: Fold) -> NDArray:
         """Return a logistic regression's held-out logits, on what a pipeline's last step sees."""

@@ -52,8 +52,8 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
     estimator_ : classifier
         The last fit, which makes the predictions.
     label_weights_ : array of shape (rows, k)
-        Each training row's shares in that fit: the probabilities of its labels, given its set.
-        A row of weight 0 has zeros.
+        Each training row's shares: the probabilities of its labels, given its set. The last fit
+        rounds them to 0 and 1 if that moves under 2% of the weight. A row of weight 0 has zeros.
     cv_scores_ : Series
         The held-out log-likelihood per row of the probabilities behind the shares, after each
         round. Round 0 is the logistic regression. Empty with exact labels.
@@ -133,7 +133,7 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
             if scores[-1] - scores[-2] >= self.tol:
                 message = f"The held-out likelihood still rose in round {self.max_iter}."
                 warnings.warn(f"{message} Raise max_iter.", FitWarning, stacklevel=2)
-            self._fitted = lesson.teach(estimator, rows.weights)
+            self._fitted = lesson.rounded_if_clear(rows.weights).teach(estimator, rows.weights)
             shares = lesson.shares[rows.position]
 
         self.classes_, self.estimator_ = names, self._fitted.estimator
