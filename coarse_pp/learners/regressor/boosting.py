@@ -107,9 +107,7 @@ class Objective:
         scores, is_first = scores[rows], np.ptp(scores) == 0
         start = None if is_first else self._point
         best, _, self._point = own.calibrated(scores, start=start, tolerance=TOLERANCE)
-        width = 1.0
-        if not own.family.discrete:
-            width = np.mean(own.family.widths(own.sets, best._eta(scores), own.shares)[0])
+        width = 1.0 if own.family.discrete else own.widths(best._eta(scores)).mean()
         # From far off, the shape is learned at the right level, and the way there is added to it.
         miss = best.shift if abs(best.shift) > FAR * width else 0.0
         slopes, curvatures, _ = own.quadratic(scores + miss, best.others)

@@ -56,7 +56,7 @@ class OutcomeDistribution:
         predictors = [each[None] for each in [*self._eta(read_scores(scores)), np.zeros(1)]]
         feature.watch(predictors, is_estimate=True)
         found = feature.of_rows(predictors, is_rough=False)[0]
-        return found if np.ndim(at) else found[:, 0]
+        return found if at is not None and np.ndim(at) else found[:, 0]
 
     def log_score(
         self, scores: ArrayLike, observed: Any, weights: ArrayLike | None = None

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, require_counts
+from coarse_pp.families.family import Bounds
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.learners.features import count_rows, take_rows
 from coarse_pp.learners.folds import DistinctRows, Fold
@@ -127,7 +128,7 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         sets = read_outcome(y, family, count_rows(X))
         weights = read_weights(sample_weight, len(sets), require_some=True)
         # A row that allows any value would teach the regressor only its own guess.
-        says = family.sides(sets).any(axis=0) * weights
+        says = family.sides(Bounds(sets.lower, sets.upper)).any(axis=0) * weights
         rows = DistinctRows.of(X, np.asarray(sets), says if says.any() else weights)
         if len(sets) == 1:
             raise NoEstimateError("There is 1 sample, which leaves none to hold out.")

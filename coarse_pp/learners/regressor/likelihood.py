@@ -11,7 +11,7 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, suggestion
 from coarse_pp.families.cumulative import Ordinal
-from coarse_pp.families.family import Family, PerParameter, Sample
+from coarse_pp.families.family import Bounds, Family, PerParameter, Sample
 from coarse_pp.families.links import LINKS, check_fixed
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
@@ -155,6 +155,11 @@ class LocationLikelihood:
                 return plain.distribution
         return shifted.distribution
 
+    def widths(self, eta: PerParameter) -> Floats:
+        """Return roughly the change in its location that matters to each row."""
+        bounds = Bounds(self.sets.lower, self.sets.upper)
+        return np.broadcast_to(self.family.widths(bounds, eta, self.shares)[0], len(self.sets))
+
     @np.errstate(all="ignore")
     def quadratic(self, locations: Floats, others: Floats) -> Quadratic:
         """Expand each row's log mass in its location.
@@ -165,7 +170,7 @@ class LocationLikelihood:
         family, eta = self.family, [locations, *others[:, None]]
         slopes = np.nan_to_num(family.rows(self.sets, eta)[1])
         curvatures = np.nan_to_num(-next(family.bends(self.sets, eta, [0]))[0])
-        widths = np.broadcast_to(family.widths(self.sets, eta, self.shares)[0], len(slopes))
+        widths = self.widths(eta)
         if family.discrete:
             least = np.abs(slopes) / LONGEST_COUNT_STEP
         else:
@@ -192,7 +197,7 @@ def _read_fixed(fixed: Mapping[str, float] | None, family: Univariate) -> dict[i
 
 def require_estimate(family: Univariate, sets: Intervals, held: Iterable[int]) -> None:
     """Refuse sets that have no best location, or no best scale unless that is `held` still."""
-    has_lower, has_upper = family.sides(sets).any(axis=1)
+    has_lower, has_upper = family.sides(Bounds(sets.lower, sets.upper)).any(axis=1)
     if not (has_lower or has_upper):
         raise NoEstimateError("Every row allows any value, so the data say nothing.")
     if not (has_lower and has_upper):

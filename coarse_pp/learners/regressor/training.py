@@ -102,7 +102,8 @@ def _ignores_guesses(learner: Learner, first: Guesses) -> bool:
     """Tell whether the responses are the same from any guess, as exact normal values are."""
     weights, unit = learner.likelihood.weights, learner.likelihood.units[0]
     moved = first._replace(locations=first.locations + unit)
-    return np.allclose(*(learner.responses(weights, each) for each in (first, moved)), atol=1e-7)
+    before, after = (learner.responses(weights, each) for each in (first, moved))
+    return np.allclose(before, after, atol=1e-7)
 
 
 def _average(weights: list[Floats], values: list[Floats], otherwise: Any) -> Floats:
