@@ -694,6 +694,7 @@ add(
 FIT = [BINNED, "--family", "lognormal", "--seed", "0", "--report", "report.html", "--method", "mle"]
 _command("fit:by", K, lambda csv: [csv, "typed ~ x", *FIT[1:], "--by", "site", "--average"])
 _command("curves", 20 * K, lambda csv: [csv, "typed ~ site", "--json"])
+_command("mixture", 20 * K, lambda csv: [csv, "typed", *FIT[1:]])
 _command("average", 20 * K, lambda file: [file, "--by", "site"])
 _command("contrast", 20 * K, lambda file: [file, "site"])
 _command("sensitivity", 2 * K, lambda file: [file, "x"])

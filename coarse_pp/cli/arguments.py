@@ -48,6 +48,7 @@ def parser() -> ArgumentParser:
     _add_questions(fit)
     _add_output_arguments(fit)
     _add_curves_arguments(command("curves", "estimate Kaplan-Meier or Turnbull curves by group"))
+    _add_mixture_arguments(command("mixture", "fit a mixture, such as two failure modes or MICs"))
     _add_predict_arguments(command("predict", "predict the true value from a saved fit"))
     _add_impute_arguments(command("impute", "draw each fitted row's true value inside its set"))
 
@@ -139,14 +140,7 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         help="model a predictor that is typed as <18 or 10-20, as in ozone=lognormal, or in "
         '"ozone=lognormal: flagged(ozone, flag)"; may be repeated',
     )
-    add(
-        "--fixed",
-        metavar="NAME=VALUE",
-        type=_assignment,
-        action="append",
-        default=[],
-        help="hold a parameter still, such as shape=2; may be repeated",
-    )
+    _add_fixed(add)
     _add_options(add, ["by"], help="fit each value of this column apart; may be repeated")
     _add_sampling_arguments(parser)
     _add_text_arguments(parser)
@@ -159,26 +153,62 @@ def _add_model_arguments(parser: ArgumentParser) -> None:
         action="append",
         help='a name that stands for several labels, such as "dog=pug|collie"; may be repeated',
     )
+    add = _add_fitting_arguments(parser)
+    add("--n-jobs", metavar="N", type=int, help="with --by, processes to use, or -1 for all cores")
+
+
+def _add_fixed(add: Callable) -> None:
+    add(
+        "--fixed",
+        metavar="NAME=VALUE",
+        type=_assignment,
+        action="append",
+        default=[],
+        help="hold a parameter still, such as shape=2; may be repeated",
+    )
+
+
+def _add_fitting_arguments(parser: ArgumentParser, *more_methods: str) -> Callable:
     add = parser.add_argument_group("fitting").add_argument
     add(
         "--method",
         type=str.lower,
-        choices=["nuts", "map", "mle"],
-        help="the posterior (default), its mode, or maximum likelihood",
+        choices=["nuts", "map", "mle", *more_methods],
+        help="nuts gives the posterior (default), map its mode, and mle maximum likelihood",
     )
     add("--draws", metavar="N", type=int, help="draws in each chain")
     add("--chains", metavar="N", type=int, help="independent runs of the sampler")
     add("--cores", metavar="N", type=int, help="chains to run at once")
     add("--seed", metavar="N", type=int, help="the same seed gives the same result")
-    add("--n-jobs", metavar="N", type=int, help="with --by, processes to use, or -1 for all cores")
+    return add
 
 
-def _add_sampling_arguments(parser: ArgumentParser) -> None:
+def _add_mixture_arguments(parser: ArgumentParser) -> None:
+    _add_file_arguments(parser)
+    parser.add_argument("formula", metavar="RESPONSE", help='such as "surv(hours, failed)"')
+    add = parser.add_argument_group("the model").add_argument
+    about = "how many, or several numbers to choose from (default: 2)"
+    add("--components", metavar="N", type=int, nargs="+", default=2, help=about)
+    add("--family", help="such as lognormal or weibull (default: normal, or lognormal for MICs)")
+    _add_fixed(add)
+    _add_sampling_arguments(parser, designs=False)
+    _add_text_arguments(parser)
+    _add_fitting_arguments(parser, "tournament")
+    add = parser.add_argument_group("answers").add_argument
+    add("--quantile", metavar="P", type=float, nargs="+", help="each component's quantiles")
+    add("--ecoff", action="store_true", help="the epidemiological cut-off of MICs")
+    _add_options(add, ["prob", "side"])
+    _add_output_arguments(parser)
+
+
+def _add_sampling_arguments(parser: ArgumentParser, designs: bool = True) -> None:
     add = parser.add_argument_group("how the rows were sampled").add_argument
     add("--weights", metavar="COLUMN", help="how many observations each row stands for")
-    add("--sampling-weights", metavar="COLUMN", help="a survey's weights, for design-based errors")
-    for name, about in (("strata", "stratum"), ("cluster", "cluster, for cluster-robust errors")):
-        add(f"--{name}", metavar="COLUMN", action="append", help=f"each row's {about}")
+    if designs:
+        about = "a survey's weights, for design-based errors"
+        add("--sampling-weights", metavar="COLUMN", help=about)
+        for name, unit in (("strata", "stratum"), ("cluster", "cluster, for robust errors")):
+            add(f"--{name}", metavar="COLUMN", action="append", help=f"each row's {unit}")
     add(
         "--truncation",
         metavar=("LOW", "HIGH"),

@@ -23,6 +23,7 @@ from coarse_pp.cli.answers import (
 from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.inputs import cell_options, given, read, read_for_formula, read_twice, roles_in
 from coarse_pp.cli.inspection import Inspection
+from coarse_pp.cli.mixture import mixture as mixture
 from coarse_pp.cli.outputs import (
     Keeper,
     beside,

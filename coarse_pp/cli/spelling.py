@@ -14,7 +14,7 @@ FILE_OPTIONS += ["keep_totals", "value_labels"]
 CELL_OPTIONS = ["gaps", "nondetect", "missing", "date_order"]
 FIT_OPTIONS = ["method", "sigma", "weights", "draws", "chains", "cores", "seed"]
 _OTHER_OPTIONS = ["family", "fixed", "truncation", "labels", "taxonomy", "cluster", "n_jobs"]
-_OTHER_OPTIONS += ["sampling_weights", "coarse", *OPTIONS]
+_OTHER_OPTIONS += ["sampling_weights", "coarse", "components", *OPTIONS]
 # What has no option of the same name.
 _PHRASES = {
     r"survey=cp\.Survey\(weights=(.*?)\)(?=[,.])": r"sampling_weights=\1",
