@@ -114,3 +114,8 @@ def test_the_cut_is_only_as_good_as_the_learner():
 def test_a_learner_that_ignores_its_samples_fails_even_with_the_best_cut(answer):
     with pytest.raises(cp.ConvergenceError, match="does not follow its samples"):
         cp.hardness.max_cut(RING, seed=0, learner=lambda *_: answer)
+
+
+def test_a_learner_that_is_no_function_is_refused():
+    with pytest.raises(cp.DataError, match="learner must be a function"):
+        cp.hardness.max_cut([[0, 1], [1, 0]], learner="learn")

@@ -181,6 +181,8 @@ def max_cut(
     >>> cp.hardness.max_cut([[0, 1, 0], [1, 0, 1], [0, 1, 0]], seed=0)
     array([False,  True, False])
     """
+    if not callable(learner):
+        raise DataError(f"learner must be a function of (reduction, samples), not {learner!r}.")
     reduction, rng = Reduction(adjacency), read_seed(seed)
 
     def learned_cut(size: int) -> Mask | None:
