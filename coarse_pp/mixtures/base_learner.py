@@ -51,6 +51,16 @@ class LearnerData(GaussianData):
         self, start: Any, trim: float = 0.0, steps: int = 60, tolerance: float = 1e-6
     ) -> Climb:
         """Climb by EM with the learner as its M step, and return the likeliest mixture met."""
+        found = self._ascend(start, trim, steps, tolerance)
+        if trim or isinstance(start, Blend) or len(start.weights) == 1:
+            return found
+        # One stray row stretches a learned support for good, so try clusters that share no rows.
+        labels = super().climb(start).law.memberships(self.cells).argmax(axis=1)
+        if not (apart := self._learned(np.eye(len(start.weights))[:, labels] * self.weights)):
+            return found
+        return max(found, self._ascend(apart, trim, steps, tolerance), key=lambda c: c.loglik)
+
+    def _ascend(self, start: Any, trim: float, steps: int, tolerance: float) -> Climb:
         sizes = log_sizes(self.cells, rough_scale(self.cells, self.weights)[1])
         law, best, top, idle = start, Climb(start, -np.inf, self.weights, True), -np.inf, 0
         for _ in range(steps + 1):
@@ -122,7 +132,7 @@ def learn_with(
         raise DataError("A learner of counts needs ranges as cp.Intervals, and not in a table.")
     data = replace(data, cells=read_observed(sample, [first]))
 
-    def finish(kept: MixtureData, law: Blend) -> tuple[Blend, float]:
+    def finish(kept: MixtureData, law: Blend, _: list[Any]) -> tuple[Blend, float]:
         medians = [np.median(part.draw(501, np.random.default_rng(0))[:, 0]) for part in law.parts]
         order = np.argsort(medians, kind="stable")
         law = Blend(law.weights[order], tuple(law.parts[at] for at in order))

@@ -53,8 +53,10 @@ def left_over(information: Floats) -> float:
     return float(last - shared**2 / first) if first > 0 else 0.0
 
 
-def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diagonal: bool) -> Mask:
-    """Mark the components whose spread the data do not show.
+def gaussian_flaws(
+    cells: Boxes, held: Floats, law: GaussianMixture, diagonal: bool
+) -> tuple[Mask, Mask]:
+    """Mark the components that have shrunk onto a few points, and those that the cells hide.
 
     `held`, shaped (k, n), is the weight of each row that belongs to each component.
     """
@@ -62,12 +64,13 @@ def collapsed_components(cells: Boxes, held: Floats, law: GaussianMixture, diago
     people, needed = held.sum(axis=1), people_needed(law.dimension, diagonal)
     whitener = np.linalg.inv(np.linalg.cholesky(np.tensordot(law.weights, law.covariances, 1)))
     thinnest = np.linalg.eigvalsh(whitener @ law.covariances @ whitener.T)[:, 0]
-    collapsed = (people < needed - 0.5) | is_spurious(people, needed, thinnest)
+    shrunk = (people < needed - 0.5) | is_spurious(people, needed, thinnest)
+    hidden = np.zeros(len(held), bool)
     for at, j in np.ndindex(law.means.shape):
         mean, sd = float(law.means[at, j]), float(np.sqrt(law.covariances[at, j, j]))
         known = _information(cells.lower[:, j], cells.upper[:, j], held[at], mean, sd)
-        collapsed[at] |= known < LEAST_INFORMATION
-    return collapsed
+        hidden[at] |= known < LEAST_INFORMATION
+    return shrunk, hidden & ~shrunk
 
 
 def _information(lower: Floats, upper: Floats, held: Floats, mean: float, sd: float) -> float:

@@ -39,6 +39,13 @@ class Climb:
     collapsed: bool
     is_hidden: bool = False
 
+    @classmethod
+    def judged(cls, law: Any, loglik: float, kept: Floats, shrunk: Mask, hidden: Mask) -> Self:
+        """Sum up which components have shrunk onto a few values, and which the cells hide."""
+        has_failed = bool(shrunk.any()) or not np.isfinite(loglik)
+        is_hidden = bool(hidden.any()) and not has_failed
+        return cls(law, loglik, kept, has_failed or is_hidden, is_hidden)
+
 
 @dataclass(frozen=True, eq=False)
 class MixtureData(ABC):

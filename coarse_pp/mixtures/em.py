@@ -7,7 +7,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.families.mixed import mix
 from coarse_pp.gaussian.cells import rough_scale
 from coarse_pp.gaussian.likelihood import ROUGH_POINTS
-from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate
+from coarse_pp.mixtures.collapse import gaussian_flaws, is_degenerate
 from coarse_pp.mixtures.data import Climb
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.masses import ComponentMasses, Masses
@@ -47,8 +47,10 @@ def expectation_maximisation(
                 break
             shares, (means, covariances) = held.sum(axis=1) / held.sum(), moved
         law = GaussianMixture(shares, means, covariances)
-        collapsed = failed or bool(collapsed_components(cells, held, law, diagonal).any())
-        return Climb(law, float(kept @ logp), kept, collapsed)
+        if failed:
+            return Climb(law, float(kept @ logp), kept, True)
+        flaws = gaussian_flaws(cells, held, law, diagonal)
+        return Climb.judged(law, float(kept @ logp), kept, *flaws)
 
 
 def log_sizes(cells: Boxes, spread: Floats) -> Floats:

@@ -182,6 +182,7 @@ def fit_mixture(
         "outliers": outliers,
         "selection": selection if method == "tournament" or len(counts) > 1 else None,
         "outcome": read.outcome,
+        "row_labels": read.labels,
     }
     if isinstance(rows, FamilyData):
         return FamilyMixtureFit(**fields, window=rows.window)

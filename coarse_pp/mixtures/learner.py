@@ -17,7 +17,13 @@ from coarse_pp.inference.nuts import Sampling
 from coarse_pp.mixtures.data import MixtureData
 from coarse_pp.mixtures.family.data import FamilyData
 from coarse_pp.mixtures.layout import Layout
-from coarse_pp.mixtures.maximum import maximum_from
+from coarse_pp.mixtures.maximum import (
+    HIDDEN,
+    HiddenComponentError,
+    PlateauError,
+    maximum_from,
+    passed_over,
+)
 from coarse_pp.mixtures.outliers import outlying
 from coarse_pp.mixtures.solution import MixtureProblem
 from coarse_pp.mixtures.tournament import tournament
@@ -33,10 +39,11 @@ ROUNDS = 20
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A mixture fitted without the share `trim` of the people."""
+    """A mixture fitted without the share `trim` of the people. It cannot win if it `is_hidden`."""
 
     law: Any
     trim: float
+    is_hidden: bool = False
 
 
 def learn(
@@ -51,10 +58,16 @@ def learn(
     Returns the fit, its layout, which rows are outliers, and the table of candidates.
     """
 
-    def maximised(kept: MixtureData, law: Any) -> tuple[Solution, Layout]:
+    def maximised(kept: MixtureData, law: Any, rivals: list[Any]) -> tuple[Solution, Layout]:
+        def bic(each: Any) -> float:
+            penalty = kept.layout(len(each.weights)).size * np.log(kept.weights.sum())
+            return penalty - 2 * kept.weights @ kept.log_masses(each)
+
         likelihood, mode = maximum_from(kept, law)
+        best, count = len(min([law, *rivals], key=bic).weights), len(law.weights)
+        doubts = [passed_over(best, count)] * (best != count)
         request = Request(dict(likelihood.layout.fixed), {}, "mle", sampling)
-        return solve(MixtureProblem(likelihood, mode, request)), likelihood.layout
+        return solve(MixtureProblem(likelihood, mode, request, doubts)), likelihood.layout
 
     found, outliers, selection = choose(rows, counts, coarsening, sampling.seed, n_jobs, maximised)
     return *found, outliers, selection
@@ -66,12 +79,13 @@ def choose[T](
     coarsening: Any,
     seed: int | None,
     n_jobs: int | None,
-    finish: Callable[[MixtureData, Any], T],
+    finish: Callable[[MixtureData, Any, list[Any]], T],
 ) -> tuple[T, Mask, pd.DataFrame]:
     """Choose a mixture with one of these numbers of components, whatever their kind.
 
-    `finish` gets the rows that are no outliers and the refitted winner, and may refuse it with a
-    `NoEstimateError`. Returns its answer, which rows are outliers, and the table of candidates.
+    `finish` gets the rows that are no outliers, the refitted winner, and the mixtures that were
+    passed over because their likelihood only levels off. It may raise a `NoEstimateError`.
+    Returns its answer, which rows are outliers, and the table of candidates.
     """
     rng = np.random.default_rng(seed)
     # Merging sorts the rows, so neither their order nor their grouping affects the split.
@@ -91,17 +105,19 @@ def choose[T](
         f"The data cannot carry {listing(counts)} component{'s' * (counts[-1] > 1)}: in every "
         "candidate, one emptied, or collapsed onto a point or a cell. Try fewer, or method='mle'."
     )
-    candidates = propose(merged.take(fitters > 0, fitters[fitters > 0]), counts, rng, n_jobs)
-    if not candidates:
-        raise failure
+    proposals = propose(merged.take(fitters > 0, fitters[fitters > 0]), counts, rng, n_jobs)
+    rivals = [each.law for each in proposals if each.is_hidden]
+    if not (candidates := [each for each in proposals if not each.is_hidden]):
+        raise HiddenComponentError.near(rivals[0], HIDDEN) if rivals else failure
     table = _standings(candidates, rows, judging, coarsening, rng)
     for at in ranking(table, judges.sum()):
         if not (law := refit(everyone, candidates[at])):
             continue
         outliers = outlying(everyone, law)
         try:
-            found = finish(everyone.take(~outliers), law)
+            found = finish(everyone.take(~outliers), law, rivals)
         except NoEstimateError as error:
+            rivals += [error.law] if isinstance(error, PlateauError) else []
             failure = error
             continue
         is_outlier = np.isin(place, np.flatnonzero(used)[outliers]) & (rows.weights > 0)
@@ -131,7 +147,7 @@ def half_of(people: Floats, rng: np.random.Generator) -> Floats:
 def propose(
     data: MixtureData, counts: Sequence[int], rng: np.random.Generator, n_jobs: int | None = None
 ) -> list[Proposal]:
-    """List every climb that does not collapse, the fewest components and least trimming first."""
+    """List the sound and the hidden climbs, the fewest components and least trimming first."""
     plans: list[tuple[float, Any]] = []
     # A family's further start has components that differ only in their spreads.
     number = STARTS + isinstance(data, FamilyData)
@@ -139,7 +155,11 @@ def propose(
         plans += product(TRIMS, data.starts(count, number if count > 1 else 1, rng))
     climbs = run_jobs(lambda trim, start: data.climb(start, trim, tolerance=ROUGH), plans, n_jobs)
     ends = zip(climbs, plans, strict=True)
-    return [Proposal(climb.law, trim) for climb, (trim, _) in ends if not climb.collapsed]
+    return [
+        Proposal(climb.law, trim, climb.is_hidden)
+        for climb, (trim, _) in ends
+        if climb.is_hidden or not climb.collapsed
+    ]
 
 
 def refit(data: MixtureData, winner: Proposal) -> Any:

@@ -2,23 +2,27 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Mask
+from coarse_pp.families.location_scale import SIGMA_SPREAD
 from coarse_pp.families.mixed import mix
 from coarse_pp.gaussian.coordinates import GaussianCoordinates, mean_bases
 from coarse_pp.gaussian.layout import GaussianLayout
 from coarse_pp.gaussian.solution import gradient_seconds, integration_problems
+from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Parameters, differenced_hessian
+from coarse_pp.inference.target import Parameters, Sum, differenced_hessian
 from coarse_pp.inference.variables import Shares
-from coarse_pp.mixtures.collapse import collapsed_components, is_degenerate
+from coarse_pp.mixtures.collapse import gaussian_flaws, is_degenerate
 from coarse_pp.mixtures.law import GaussianMixture
 from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.masses import ComponentMasses
+from coarse_pp.regression.priors import INTERCEPT_SPREAD, SLOPE_SPREAD
 
 # The prior sd of each log weight about their mean. That of a flat Dirichlet is 1.28.
 BALANCE_SPREAD = 1.3
@@ -30,6 +34,13 @@ def balance_priors(rows: list[str], weights: Floats) -> Priors:
     balances = Parameters.plain(shares.free_names, ["identity"] * (len(rows) - 1))
     balances = replace(balances, shift=shares.contrasts @ np.log(weights))
     return Priors.of(balances, 0, BALANCE_SPREAD, "normal")
+
+
+def posterior_mode(likelihood: Any) -> Any:
+    """Return roughly the nearest mode under the default priors, or None if there is none."""
+    posterior = Sum(likelihood, replace(likelihood.default_priors(), jacobian=True))
+    mode = maximise(posterior, likelihood.origin, 50, tolerance=1e-3)
+    return likelihood.law(mode.point) if mode.converged else None
 
 
 class MixtureLikelihood:
@@ -113,7 +124,16 @@ class MixtureLikelihood:
         """Return the same likelihood with its 0 at another mixture."""
         return MixtureLikelihood(self.cells, self.weights, law, self.layout.diagonal, chosen)
 
-    for_priors = centred_on
+    def for_priors(self, law: GaussianMixture, chosen: Collection[str]) -> "MixtureLikelihood":
+        """Centre it on a mixture, or if a component is hidden, on the default priors' mode."""
+        if (is_hidden := self._borrowers(law)).any():
+            # Its own spread is an accident of the search, so it borrows that of the others.
+            covariances = law.covariances.copy()
+            covariances[is_hidden] = covariances[~is_hidden].mean(axis=0)
+            near = self.centred_on(GaussianMixture(law.weights, law.means, covariances))
+            law = posterior_mode(near) or near.centre
+            law = law.reordered(law.order)
+        return self.centred_on(law, chosen)
 
     @property
     def seconds(self) -> float:
@@ -130,8 +150,16 @@ class MixtureLikelihood:
 
     def collapsed(self, law: GaussianMixture) -> Mask:
         """Mark the components of a mixture whose spread the data do not show."""
+        return np.logical_or(*self._flaws(law))
+
+    def _borrowers(self, law: GaussianMixture) -> Mask:
+        """Mark the hidden components, if there is another whose spread they can borrow."""
+        is_hidden = self._flaws(law)[1]
+        return is_hidden & ~is_hidden.all()
+
+    def _flaws(self, law: GaussianMixture) -> tuple[Mask, Mask]:
         held = law.memberships(self.cells).T * self.weights
-        return collapsed_components(self.cells, held, law, self.layout.diagonal)
+        return gaussian_flaws(self.cells, held, law, self.layout.diagonal)
 
     def problems(self, law: GaussianMixture) -> list[str]:
         """Say so if the integrals over the boxes are too rough at this mixture."""
@@ -143,10 +171,20 @@ class MixtureLikelihood:
         law = self.centre
         variances, middle = np.linalg.diagonal(law.covariances), law.weights @ law.means
         spread = np.sqrt(law.weights @ (variances + (law.means - middle) ** 2))
-        typical = np.diag(np.exp(np.log(variances).mean(axis=0)))
+        is_hidden = self._borrowers(law)
+        typical = np.diag(np.exp(np.log(variances[~is_hidden]).mean(axis=0)))
         parts = [balance_priors(self.layout.weights, law.weights)]
         for each in self.components:
             options = middle, spread, self.chosen
             shared = self._coordinates(each.layout, middle, typical).default_priors(*options)
+            shared = _narrowed(shared) if is_hidden.any() else shared
             parts.append(replace(shared, parameters=each.default_priors(*options).parameters))
         return Priors.join(parts)
+
+
+def _narrowed(priors: Priors) -> Priors:
+    """Rein in a Gaussian's priors, under which a hidden component's posterior is a long funnel."""
+    is_sd, is_mean = np.array(priors.parameters.links) == "log", priors.kinds == "student"
+    spread = np.where(is_mean, SLOPE_SPREAD / INTERCEPT_SPREAD, 1) * priors.spread
+    centre = np.where(is_sd, priors.parameters.shift, priors.centre)
+    return replace(priors, centre=centre, spread=np.where(is_sd, SIGMA_SPREAD / 2, spread))

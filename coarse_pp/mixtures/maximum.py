@@ -1,6 +1,6 @@
 """The search for the highest maximum of a mixture's likelihood at which nothing has collapsed."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,8 @@ STARTS_FOR_EACH_COMPONENT = 8
 FINALISTS, WITHIN_REACH = 4, 5.0
 ROUGH_STEPS, NEWTON_STEPS = 300, 50
 HIDDEN = (
-    "a component lies wholly beyond a limit, or within one or two cells, where the data show no "
-    "spread. Priors can make up for that, and so can fixed="
+    "a component lies wholly beyond a limit, or collapses into one or two cells, where the data "
+    "show no spread. Priors can make up for that, and for one outcome so can fixed="
 )
 
 
@@ -38,10 +38,21 @@ class MixtureMaximum(NamedTuple):
         return self.likelihood.law(self.mode.point)
 
 
-class HiddenComponentError(NoEstimateError):
-    """The likelihood only levels off near `law`, of which the cells hide a component."""
+class PlateauError(NoEstimateError):
+    """The likelihood has no maximum, but levels off near `law`, so its height still counts."""
 
     law: Any
+
+    @classmethod
+    def near(cls, law: Any, why: str) -> Self:
+        """Say why a mixture is no estimate."""
+        error = cls(*_cannot_carry(len(law.weights), why).args)
+        error.law = law
+        return error
+
+
+class HiddenComponentError(PlateauError):
+    """The likelihood levels off because the cells hide a component."""
 
 
 class Choice(NamedTuple):
@@ -77,7 +88,7 @@ def maximum_from(data: MixtureData, start: Any) -> MixtureMaximum:
         mode.precision * people / total + np.diag(likelihood.may_be_vague)
     )
     if not mode.converged or curvatures[0] < max(VAGUE**-2, 1e-9 * people):
-        raise _cannot_carry(count, data.why_unclear)
+        raise PlateauError.near(found.law, data.why_unclear)
     return found
 
 
@@ -90,19 +101,16 @@ def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None)
     failure = _cannot_carry(count, data.why_collapsed)
     ends, hidden = _screened(data, count, n_jobs)
     for shortfall, law in ends:
-        if not found:
+        if not (found or isinstance(failure, PlateauError)):
             first = shortfall
         elif len(found) == FINALISTS or shortfall > first + WITHIN_REACH:
             break
         try:
             found.append(maximum_from(data, law))
         except NoEstimateError as error:
-            failure = error
+            failure = failure if isinstance(failure, PlateauError) else error
     if not found:
-        if hidden:
-            failure = HiddenComponentError(*_cannot_carry(count, HIDDEN).args)
-            failure.law = hidden.law
-        raise failure
+        raise HiddenComponentError.near(hidden.law, HIDDEN) if hidden else failure
     best = max(found, key=lambda each: each.mode.value)
     if best.likelihood.layout.is_symmetric and np.any(np.diff(best.law.order) < 0):
         return maximum_from(data, best.law)
@@ -114,7 +122,7 @@ def best_by_bic(
 ) -> Choice:
     """Fit each number of components, and choose one.
 
-    A number at which the cells hide a component can be chosen only if the fit `has_priors`.
+    A number at which the likelihood only levels off can be chosen only if the fit `has_priors`.
     """
     found, reasons, logliks = {}, {}, dict.fromkeys(counts, np.nan)
     for count in counts:
@@ -123,7 +131,7 @@ def best_by_bic(
             logliks[count] = found[count].mode.value
         except NoEstimateError as error:
             reasons[count] = error
-            if isinstance(error, HiddenComponentError):
+            if isinstance(error, PlateauError):
                 logliks[count] = float(data.weights @ data.log_masses(error.law))
     if not (found or has_priors):
         raise NoEstimateError(str(reasons[counts[0]]))
@@ -135,12 +143,18 @@ def best_by_bic(
     best = next(k for k in ranked if has_priors or k in found)
     table["chosen"] = table["components"] == best
     table["note"] = [str(reasons.get(k, "")) for k in counts]
-    problem = (
-        f"{ranked[0]} components fit better than the {best} chosen, but the cells hide one of "
-        "them, so they have no maximum-likelihood estimate. Use method='nuts' or 'map'."
-    )
+    problems = [passed_over(ranked[0], best)] * (best != ranked[0])
     likelihood, top = found.get(best) or (_best_start(data, best, reasons[best]), reasons[best])
-    return Choice(likelihood, top, table.reset_index(drop=True), [problem] * (best != ranked[0]))
+    return Choice(likelihood, top, table.reset_index(drop=True), problems)
+
+
+def passed_over(better: int, chosen: int) -> str:
+    """Say that the number of components that fits best could not be chosen."""
+    return (
+        f"{better} component{'s fit' if better > 1 else ' fits'} better than the {chosen} chosen, "
+        "but with no maximum-likelihood estimate, as when one lies wholly beyond a limit or at 0. "
+        "Use method='nuts' or 'map'."
+    )
 
 
 def _best_start(data: MixtureData, count: int, reason: NoEstimateError) -> Likelihood:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.delays import refuse_delays
@@ -34,6 +35,7 @@ class Rows(NamedTuple):
     window: Intervals | None
     outcome: str = ""
     notes: tuple[str, ...] = ()
+    labels: pd.Index | None = None
 
 
 def sort_arguments(given: tuple, components: Any, data: Any) -> tuple[Any, Any]:
@@ -130,7 +132,8 @@ def _of_table(formula: str, table: Any, family: Univariate | None, **options: An
 
     weights[kept] = dataset.weights
     window = None if dataset.window is None else padded(dataset.window)
-    return Rows(padded(observed), weights, window, dataset.outcome, tuple(dataset.notes))
+    told = dataset.outcome, tuple(dataset.notes), dataset.labels
+    return Rows(padded(observed), weights, window, *told)
 
 
 def _refuse_other_models(observed: Any) -> None:

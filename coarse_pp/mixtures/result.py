@@ -52,6 +52,8 @@ class MixtureFit(Fit):
         The candidates from which this mixture was chosen, if there were several.
     outcome : str
         The name of the response, if it came from a table.
+    row_labels : Index or None
+        That table's index, by which `problems` names rows.
     """
 
     layout: Layout
@@ -60,6 +62,7 @@ class MixtureFit(Fit):
     outliers: Mask
     selection: pd.DataFrame | None
     outcome: str
+    row_labels: pd.Index | None
 
     @cached_property
     def law(self) -> Any:

@@ -12,6 +12,7 @@ from jinja2.runtime import Context
 import coarse_pp.report.kinds  # noqa: F401 (each kind of fit registers its sections)
 from coarse_pp.data.files import atomic_write
 from coarse_pp.gaussian.joint.result import JointFit
+from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import shared
 from coarse_pp.report.coarse_predictors import coarse_predictors
@@ -52,6 +53,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str], contrasts: Any = None) 
 def render_report(fit: Fit, contrasts: Any = None) -> str:
     """Return the report's HTML."""
     labels = fit.dataset.labels if isinstance(fit, FormulaFit | JointFit) else None
+    labels = fit.row_labels if isinstance(fit, MixtureFit) else labels
     # A file's rows are labelled by their place in it, which is how its reader knows them.
     is_file = labels is not None and labels.name == "row" and labels.dtype.kind == "i"
     numbers = labels if labels is None or is_file else pd.RangeIndex(len(labels))

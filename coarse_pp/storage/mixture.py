@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.weights import read_weights
@@ -24,6 +26,8 @@ def write(fit: MixtureFit, arrays: Arrays) -> Json:
     if isinstance(fit, FamilyMixtureFit):
         window = None if fit.window is None else arrays.put(fit.window)
         own = {"family": spelling_of(fit.family), "window": window}
+    if fit.row_labels is not None:
+        own["labels"] = write_frame(pd.DataFrame(index=fit.row_labels), arrays)
     return own | {
         "components": fit.layout.components,
         "outcome": fit.outcome,
@@ -57,6 +61,7 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> MixtureFit:
         **shared,
         **own,
         outcome=str(saved.get("outcome", "")),
+        row_labels=read_frame(saved["labels"], arrays, rows).index if "labels" in saved else None,
         layout=layout,
         observed=observed,
         row_weights=read_weights(arrays.take(saved["weights"], rows, kind="f"), rows),

@@ -45,6 +45,14 @@ def test_the_components_are_the_learner_s_own_answers():
     assert stats.kstest(fit.sample(2000, 0), fit.law.cdf).pvalue > 0.01
 
 
+def test_a_learner_of_a_bounded_support_keeps_separate_groups_apart():
+    values = np.r_[np.linspace(0, 2, 600), np.linspace(3, 12, 400)]
+    fit = learned(values, lambda x: stats.uniform(x.min(), np.ptp(x)))
+    assert fit.weights == pytest.approx([0.6, 0.4], abs=0.02)
+    ends = np.array([part.support() for part in fit.components])
+    np.testing.assert_allclose(ends, [[0, 2], [3, 12]], atol=0.3)
+
+
 def test_the_result_is_as_good_or_as_bad_as_the_learner():
     assert distance(learned(CLEAN, normal)) < 0.06
     shifted = learned(CLEAN, lambda x: stats.norm(x.mean() + 1, x.std()))

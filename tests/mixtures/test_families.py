@@ -176,6 +176,32 @@ def test_a_component_beyond_the_panel_needs_priors_and_is_not_passed_over_in_sil
     assert_allclose(fit.law.row[:3], [len(wild) / 400, *alone["estimate"]], atol=0.005)
 
 
+@pytest.mark.parametrize("family", [None, "poisson"])
+@pytest.mark.parametrize("method", ["map", "mle", pytest.param("tournament", marks=slow)])
+def test_a_range_does_not_skip_a_component_beyond_a_limit_or_at_zero_in_silence(family, method):
+    if family:  # More zeros than any two positive means explain.
+        seen, weights, share = np.arange(8), [215, 40, 70, 70, 52, 30, 15, 8], 0.4
+    else:
+        values = stats.norm.ppf((np.arange(70) + 0.5) / 70)
+        seen = cp.Intervals(np.r_[values, 5], np.r_[values, np.inf])
+        weights, share = [1] * 70 + [30], 0.7
+    with pytest.warns(cp.FitWarning, match="Only the prior|2 components fit better"):
+        fit = cp.fit_mixture(seen, [1, 2], weights=weights, family=family, method=method, seed=0)
+    assert fit.weights == pytest.approx([share, 1 - share] if method == "map" else [1], abs=0.02)
+
+
+@slow
+def test_the_report_names_no_row_by_its_label(tmp_path):
+    table = pd.DataFrame({"y": drawn("weibull", 100)}, [f"patient{at}" for at in range(100)])
+    table.iloc[3] = np.nan
+    with pytest.warns(cp.FitWarning, match="row patient3"):
+        mle("y", table, 2, family="weibull").save(tmp_path / "fit.nc")
+    cp.load(tmp_path / "fit.nc").report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "(row 3)" in page
+    assert "patient" not in page
+
+
 def test_a_far_draw_of_a_vague_component_keeps_its_label():
     layout, mode = of_mics().layout, np.array([0.6, -1, 0.5, 0.4, 4, 0.1])
     draw = np.array([0.6, -1, 0.5, 0.4, 30, 0.1])

@@ -54,10 +54,8 @@ class FamilyData(FamilyRows):
             law = likelihood.law(point)
         except DataError:  # A parameter has run to an end of its range.
             return Climb(start, value, kept, True)
-        shrunk, hidden = flaws(replace(self, weights=kept) if trim else self, law)
-        has_failed = bool(shrunk.any()) or not np.isfinite(value)
-        is_hidden = bool(hidden.any()) and not has_failed
-        return Climb(law, value, kept, has_failed or is_hidden, is_hidden)
+        counted = replace(self, weights=kept) if trim else self
+        return Climb.judged(law, value, kept, *flaws(counted, law))
 
     def summit(self, law: FamilyMixture, steps: int) -> tuple[FamilyLikelihood, Mode]:
         """Finish with Newton's method, allowing for shapes that run to their limits."""

@@ -1,18 +1,16 @@
 """The log-likelihood of a family's mixture, in coordinates centred on a given mixture."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.inference.newton import maximise
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Parameters, Sum
+from coarse_pp.inference.target import Parameters
 from coarse_pp.inference.variables import Shares
 from coarse_pp.mixtures.family.law import FamilyMixture
 from coarse_pp.mixtures.family.rows import FamilyRows
-from coarse_pp.mixtures.likelihood import balance_priors
+from coarse_pp.mixtures.likelihood import balance_priors, posterior_mode
 from coarse_pp.regression.priors import SLOPE_SPREAD
 
 
@@ -104,9 +102,8 @@ class FamilyLikelihood:
             seen, usual = values[~is_hidden], self.layout.family.natural(levels)
             values[is_hidden, 1:] = (np.median(seen, axis=0) if len(seen) else usual)[1:]
         near = self.centred_on(self.layout.with_fixed(law.weights, values))
-        posterior = Sum(near, replace(near.default_priors(), jacobian=True))
-        mode = maximise(posterior, near.origin, 50, tolerance=1e-3)
-        return near.centred_on(self.data.in_order(near.law(mode.point))) if mode.converged else near
+        mode = posterior_mode(near)
+        return near.centred_on(self.data.in_order(mode)) if mode else near
 
     def default_priors(self) -> Priors:
         """Return priors that reach every component. All have the same, as relabelling needs."""
