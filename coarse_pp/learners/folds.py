@@ -17,6 +17,15 @@ from .features import rank_rows
 
 # The weight of each distinct row in a fold's training part, and in its held-out part.
 type Fold = tuple[Floats, Floats]
+# So many held-out rows settle a scale or a penalty, and further folds would only cost time.
+ENOUGH_HELD_OUT = 10_000
+
+
+def check_rounds_and_seed(max_iter: Any, random_state: Any) -> None:
+    """Refuse bad values of the two options that every estimator here has."""
+    require_counts(max_iter=max_iter)
+    if not isinstance(random_state, np.random.RandomState | None):
+        require_counts(0, random_state=random_state)
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,15 @@ class DistinctRows:
         if not folds:
             raise DataError("No fold has rows both to train on and to hold out.")
         return folds
+
+    def enough_folds(self, cv: Any, random_state: Any, groups: Any = None) -> list[Fold]:
+        """Return `folds`, but of random ones only as many as hold out enough rows."""
+        folds = self.folds(cv, random_state, groups)
+        # Many rows may still be few groups.
+        if groups is not None or not isinstance(cv, Integral):
+            return folds
+        held_out = np.cumsum([np.count_nonzero(held) for _, held in folds])
+        return folds[: np.searchsorted(held_out, ENOUGH_HELD_OUT) + 1]
 
     def _dealt(self, count: int, rng: np.random.RandomState) -> list[Fold]:
         """Deal the shuffled rows to the folds like cards, one target after another.

@@ -102,8 +102,8 @@ def test_sparse_features_give_the_dense_fit(form):
 def test_a_large_table_needs_fewer_folds():
     x = np.arange(30_000)
     rows = DistinctRows.of(x[:, None], x % 2, np.ones(len(x)))
-    assert len(Classifier()._folds(rows, None)) == 2
-    assert len(Classifier()._folds(rows, x % 10)) == 5
+    assert len(rows.enough_folds(5, 0)) == 2
+    assert len(rows.enough_folds(5, 0, x % 10)) == 5
 
 
 def test_a_weight_is_that_many_rows():

@@ -123,3 +123,32 @@ def test_both_routes_match_xgboosts_tuned_aft_objective(monkeypatch):
 
     found = measure(TASKS["lognormal, right-censored"], rows=3000, seed=10)
     assert min(found["objective"], found["regressor"]) > found["aft"] - 0.005
+
+
+def test_xgboost_learns_an_outcome_in_tiny_units():
+    X, mu, y = simulate(500, 0, unit=1e-6)
+    booster = xgb.train(XGB, xgb.DMatrix(X), ROUNDS, obj=cp.objective("normal", y))
+    assert np.sqrt(np.mean((booster.inplace_predict(X) - mu) ** 2)) < 0.4 * mu.std()
+
+
+def test_the_metric_tells_training_rows_from_as_many_validation_rows():
+    (_, mu, y), (_, held_mu, held_y) = simulate(200, 0), simulate(200, 1)
+    loss = cp.objective("normal", y)
+    metric = loss.metric(held_y)
+    for scores, seen in [(mu, y), (held_mu, held_y), (0 * mu, held_y)]:
+        best = minimize(
+            lambda p, m, s: -log_masses(s, m + p[0], p[1]).mean(), [0, 1], (scores, seen)
+        )
+        assert metric(None, scores) == pytest.approx(best.fun, abs=1e-3)
+
+
+def test_a_linear_booster_reaches_the_maximum_likelihood():
+    _, mu, y = simulate(200, 0)
+    loss, scores = cp.objective("normal", y), 0 * mu
+    for _ in range(60):
+        gradient, hessian = loss(scores)
+        scores = scores - 0.5 * np.polyval(
+            np.polyfit(mu, gradient / hessian, 1, w=hessian**0.5), mu
+        )
+    best = minimize(lambda p: -log_masses(y, p[0] + p[1] * mu, p[2]).mean(), [0, 1, 1]).x
+    np.testing.assert_allclose(scores, best[0] + best[1] * mu, atol=0.01)

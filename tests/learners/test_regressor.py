@@ -156,3 +156,16 @@ def test_scikit_learns_estimator_checks(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert len(results) > 40
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+@slow
+def test_the_default_trees_take_text_as_categories():
+    X, _, y = simulate(60)
+    table = pd.DataFrame({"side": np.where(X[:, 0] > 0, "high", "low"), "x": X[:, 1]})
+    table["sign"] = pd.Categorical(np.sign(X[:, 1]))
+    found = [
+        cp.CoarseRegressor(cv=2, max_iter=1).fit(each, y).predict(each)
+        for each in (table, table.astype({"side": "category"}))
+    ]
+    np.testing.assert_allclose(*found)
+    assert np.corrcoef(found[0], X[:, 0])[0, 1] > 0.4

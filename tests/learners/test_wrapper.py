@@ -277,3 +277,11 @@ def test_boosting_in_the_collection_is_within_two_points_of_fine_labels(tmp_path
     ours, fine = (run[name].score(run["test_X"], run["test_digit"]) for name in ("model", "fine"))
     assert ours >= fine - 0.02
     assert (tmp_path / "boosted_classifier.png").exists()
+
+
+def test_a_rare_label_does_not_break_an_estimators_early_stopping():
+    X = np.linspace(0, 1, 60)[:, None]
+    y = ["rare"] * 2 + ["a", {"a", "b"}] * 14 + ["b"] * 30
+    boosting = HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=5, early_stopping=True)
+    model = Classifier(boosting, cv=2, tol=1).fit(X, y)
+    assert model.predict([[0.25], [0.9]]).tolist() == ["a", "b"]

@@ -79,6 +79,9 @@ class Lesson:
         copies, members = np.nonzero(self.shares[rows])
         weights, rows = weights[copies], rows[copies]
         weights = weights * self.shares[rows, members]
+        # An estimator that stops early splits each label's rows, and refuses a label with one.
+        halves = 1 + (np.bincount(members)[members] == 1)
+        rows, members, weights = (each.repeat(halves) for each in (rows, members, weights / halves))
         return FittedLabels.of(estimator, take_rows(self.X, rows), members, weights, self.names)
 
     def rounded_if_clear(self, weights: NDArray) -> "Lesson":

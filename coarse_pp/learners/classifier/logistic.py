@@ -3,7 +3,6 @@
 import warnings
 from contextlib import suppress
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +12,8 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice, require_counts
-from coarse_pp.learners.folds import DistinctRows, Fold
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice
+from coarse_pp.learners.folds import DistinctRows, check_rounds_and_seed
 
 from .base import SetClassifier
 from .sample import TrainingRows
@@ -22,8 +21,6 @@ from .targets import check_labels_differ, label_array, read_target
 from .training import default_ridges, sq_targets, train
 
 METHODS = ("likelihood", "sq")
-# So many random rows rank the ridges well, and further folds would only cost time.
-ENOUGH_HELD_OUT = 10_000
 
 
 class CoarseLogisticRegression(SetClassifier):
@@ -113,9 +110,7 @@ class CoarseLogisticRegression(SetClassifier):
             If no set excludes a label, or ``method="sq"`` and the sets' rank is too low.
         """
         method = choice("method", self.method, METHODS)
-        require_counts(max_iter=self.max_iter)
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            require_counts(0, random_state=self.random_state)
+        check_rounds_and_seed(self.max_iter, self.random_state)
         features = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
         sets, weights = read_target(y, sample_weight, features.shape[0])
         rows = DistinctRows.of(features, sets.merged()[2], weights)
@@ -123,7 +118,8 @@ class CoarseLogisticRegression(SetClassifier):
         check_labels_differ(sample.sets)
         wide = default_ridges(sample.weights.sum())
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
-        folds = self._folds(rows, groups) if len(ridges) > 1 else []
+        split = partial(rows.enough_folds, self.cv, self.random_state, groups)
+        folds = split() if len(ridges) > 1 else []
         search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
         if method == "sq":
@@ -136,7 +132,7 @@ class CoarseLogisticRegression(SetClassifier):
                 with suppress(NoEstimateError):
                     targets = sq_targets(sample)
                     # It is unbounded without a ridge, and so needs a stronger one of its own.
-                    start = search(folds or self._folds(rows, groups), wide, targets=targets)
+                    start = search(folds or split(), wide, targets=targets)
             trained = search(folds, ridges, sq=start)
 
         if trained.optimum.status == 1:
@@ -149,13 +145,6 @@ class CoarseLogisticRegression(SetClassifier):
         self.start_losses_ = trained.losses
         self.n_iter_ = trained.optimum.nit
         return self
-
-    def _folds(self, rows: DistinctRows, groups: ArrayLike | None) -> list[Fold]:
-        folds = rows.folds(self.cv, self.random_state, groups)
-        if groups is not None or not isinstance(self.cv, Integral):
-            return folds
-        held_out = np.cumsum([np.count_nonzero(held) for _, held in folds])
-        return folds[: np.searchsorted(held_out, ENOUGH_HELD_OUT) + 1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

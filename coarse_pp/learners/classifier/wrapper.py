@@ -11,9 +11,9 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from coarse_pp.errors import DataError, FitWarning, require_counts
+from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.learners.features import count_rows, take_rows
-from coarse_pp.learners.folds import DistinctRows
+from coarse_pp.learners.folds import DistinctRows, check_rounds_and_seed
 from coarse_pp.learners.wrapped import as_copies, seeded, weight_keywords
 
 from .base import SetClassifier
@@ -151,9 +151,7 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
         weight_keywords(self.estimator)
         if get_tags(self.estimator).input_tags.pairwise:
             raise DataError("The estimator must take features, and not a precomputed kernel.")
-        require_counts(max_iter=self.max_iter)
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            require_counts(0, random_state=self.random_state)
+        check_rounds_and_seed(self.max_iter, self.random_state)
         if not (isinstance(self.tol, Real) and float(self.tol) > 0):
             raise DataError(f"tol must be a positive number, not {self.tol!r}.")
 

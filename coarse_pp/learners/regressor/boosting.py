@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Indices
@@ -22,6 +23,12 @@ METRIC = "interval_log_loss"
 FAR = 2.0
 # The scale moves little in a round, so a search from the last one that gains less than this ends.
 TOLERANCE = 1e-3
+# The rounds over which a round's gain is averaged, and the most that is added to the log scale.
+RECENT, MOST_OPTIMISM = 10, 0.3
+# XGBoost makes no split that gains under 1e-6, so a narrower outcome's loss is scaled up to this.
+LEAST_WIDTH = 1e-3
+# Scores that follow some outcomes by so many standard errors were learned from them or their like.
+FOLLOWS = 4.0
 
 
 def objective(
@@ -89,6 +96,7 @@ class Objective:
         # Where the last search for the scale ended, and how far off a constant start was.
         self._point: Floats | None = None
         self._first_miss = 0.0
+        self._history: list[float] = []  # The mean log-likelihood in each round
 
     def __repr__(self) -> str:
         return f"objective({self._likelihood.family.spelling!r}, {self._sets!r})"
@@ -106,14 +114,17 @@ class Objective:
         rows, own = self._rows(len(scores), self._sets, _agreed(self._weights, weights))
         scores, is_first = scores[rows], np.ptp(scores) == 0
         start = None if is_first else self._point
-        best, _, self._point = own.calibrated(scores, start=start, tolerance=TOLERANCE)
+        best, value, self._point = own.calibrated(scores, start=start, tolerance=TOLERANCE)
+        best = own.widened(best, self._optimism(value, is_first))
         width = 1.0 if own.family.discrete else own.widths(best._eta(scores)).mean()
         # From far off, the shape is learned at the right level, and the way there is added to it.
         miss = best.shift if abs(best.shift) > FAR * width else 0.0
         slopes, curvatures, _ = own.quadratic(scores + miss, best.others)
         slopes += curvatures * self._hastened(miss, is_first)
         found = np.zeros((2, len(self._sets)))
-        found[:, rows] = np.array([-slopes, curvatures]) * own.weights * width**2
+        found[:, rows] = (
+            np.array([-slopes, curvatures]) * own.weights * max(width, LEAST_WIDTH) ** 2
+        )
         # LightGBM divides by a leaf's Hessian, even if its rows have no weight.
         return found[0], np.maximum(found[1], 1e-16)
 
@@ -123,8 +134,7 @@ class Objective:
         Parameters
         ----------
         observed : Intervals or array_like
-            The outcome of each validation row. The metric also scores the training rows, which it
-            tells from these by their number.
+            The outcome of each validation row. The metric also scores the training rows.
         weights : array_like, optional
             Their frequency weights, unless the booster has them.
 
@@ -132,7 +142,8 @@ class Objective:
         -------
         callable
             For ``custom_metric=`` in ``xgboost.train``, ``feval=`` in ``lightgbm.train``, or
-            ``eval_metric=`` in the scikit-learn classes.
+            ``eval_metric=`` in the scikit-learn classes. ``LGBMRegressor`` also needs
+            ``metric="None"``, or it stops on its own squared error as well.
         """
         return Metric(self, read_outcome(observed, self._likelihood.family), weights)
 
@@ -170,6 +181,20 @@ class Objective:
         own = sets if len(rows) == count else sets[rows]
         return rows, replace(self._likelihood, sets=own, weights=counts)
 
+    def _optimism(self, value: float, is_first: bool) -> float:
+        """Estimate by how much the training rows understate the log scale of new rows.
+
+        Late rounds fit mostly noise. If every round has fitted as much as those, the training rows
+        gained that sum and new rows lost it. A booster that converges gets no correction.
+        """
+        if is_first or not self._history or value <= self._history[0]:
+            self._history = []
+        self._history.append(value)
+        gains = np.diff(self._history[-RECENT - 1 :])
+        if len(gains) < 2:
+            return 0.0
+        return float(np.clip(2 * len(self._history) * gains.mean(), 0, MOST_OPTIMISM))
+
     def _hastened(self, miss: float, is_first: bool) -> float:
         """Ask the second tree for the rest of the way, as the first has shown the learning rate."""
         first, self._first_miss = self._first_miss, miss * is_first
@@ -191,18 +216,34 @@ class Metric:
     def __call__(self, first: Any, second: Any, *lightgbm: Any, sample_weight: Any = None) -> Any:
         """Score a booster. Only LightGBM's scikit-learn class passes more than two by position."""
         scores, weights = _passed(first, second, lightgbm[0] if lightgbm else sample_weight)
-        count = len(scores)
-        sets, given = next(
-            (each for each in self._tables if len(each[0]) == count), self._tables[0]
-        )
-        rows, own = self._loss._rows(count, sets, _agreed(given, weights))
-        _, value, self._points[count] = own.calibrated(
-            scores[rows], start=self._points.get(count), tolerance=1e-5
+        table = int(self._is_training(scores))
+        sets, given = self._tables[table]
+        rows, own = self._loss._rows(len(scores), sets, _agreed(given, weights))
+        _, value, self._points[table] = own.calibrated(
+            scores[rows], start=self._points.get(table), tolerance=1e-5
         )
         loss = -float(value)
         if lightgbm or hasattr(second, "get_field"):
             return METRIC, loss, False
         return (METRIC, loss) if hasattr(second, "get_weight") else loss
+
+    def _is_training(self, scores: Floats) -> bool:
+        """Tell the training rows by their number, or else by the outcomes that the scores follow.
+
+        A booster does not say which table it scores. In doubt it is the validation rows, since
+        early stopping depends on those.
+        """
+        (held, _), (training, _) = self._tables
+        if len(scores) != len(training) or len(held) != len(training):
+            return len(scores) == len(training)
+        return self._follows(scores, training) and not self._follows(scores, held)
+
+    def _follows(self, scores: Floats, sets: Intervals) -> bool:
+        """Test whether the scores are high in the rows that ask for more than the best constant."""
+        likelihood = self._loss._likelihood
+        slopes = likelihood.family.rows(sets, list(likelihood.levels[:, None]))[1]
+        asked, given = (rankdata(each) - (len(each) + 1) / 2 for each in (slopes, scores))
+        return asked @ given > FOLLOWS * np.sqrt((asked @ asked) * (given @ given) / len(scores))
 
 
 def _passed(first: Any, second: Any, weights: Any) -> tuple[Floats, Any]:

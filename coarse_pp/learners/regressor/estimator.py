@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, require_counts
+from coarse_pp.errors import DataError, FitWarning, NoEstimateError
 from coarse_pp.families.family import Bounds
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.learners.features import count_rows, take_rows
-from coarse_pp.learners.folds import DistinctRows, Fold
+from coarse_pp.learners.folds import DistinctRows, Fold, check_rounds_and_seed
 from coarse_pp.learners.wrapped import seeded, weight_keywords
 
 from .distribution import read_scores
@@ -30,9 +29,6 @@ from .likelihood import LocationLikelihood, read_family
 from .outcome import is_plain, read_numbers, read_outcome
 from .training import LEAST_GAIN, train
 from .trees import quick_trees, tree_threads
-
-# So many held-out rows set the scale to about 1%, so further folds are not worth their time.
-ENOUGH_HELD_OUT = 10_000
 
 
 class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
@@ -120,10 +116,8 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         NoEstimateError
             If every row is censored on the same side, or one value lies in every interval.
         """
-        family, estimator = read_family(self.family), self._regressor()
-        require_counts(max_iter=self.max_iter)
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            require_counts(0, random_state=self.random_state)
+        family, estimator = read_family(self.family), self._regressor(X)
+        check_rounds_and_seed(self.max_iter, self.random_state)
         X = self._features(X, reset=True)
         sets = read_outcome(y, family, count_rows(X))
         weights = read_weights(sample_weight, len(sets), require_some=True)
@@ -143,7 +137,8 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
         features, estimator = take_rows(X, rows.first), seeded(estimator, self.random_state)
         learner = Learner(estimator, _takes_weights(estimator), features, likelihood)
-        folds, is_default = self._folds(rows, groups), self.estimator is None
+        folds = rows.enough_folds(self.cv, self.random_state, groups)
+        is_default = self.estimator is None
         with tree_threads(len(rows.first)) if is_default else nullcontext():
             trained = train(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
         if len(trained.scores) == self.max_iter > 1 and np.diff(trained.scores)[-1] > LEAST_GAIN:
@@ -198,9 +193,9 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             tags.input_tags = get_tags(self._regressor()).input_tags
         return tags
 
-    def _regressor(self) -> Any:
+    def _regressor(self, X: Any = None) -> Any:
         if self.estimator is None:
-            return quick_trees()
+            return quick_trees(X)
         is_regressor = hasattr(self.estimator, "predict") and hasattr(self.estimator, "get_params")
         if not is_regressor or isinstance(self.estimator, type) or is_classifier(self.estimator):
             raise DataError(
@@ -215,13 +210,6 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if reset and get_tags(self._regressor()).input_tags.pairwise:
             raise DataError("The estimator must take features, and not a precomputed kernel.")
         return validate_data(self, X, reset=reset, skip_check_array=True)
-
-    def _folds(self, rows: DistinctRows, groups: Any) -> list[Fold]:
-        folds = rows.folds(self.cv, self.random_state, groups)
-        if not isinstance(self.cv, Integral):
-            return folds
-        held_out = np.cumsum([np.count_nonzero(held) for _, held in folds])
-        return folds[: np.searchsorted(held_out, ENOUGH_HELD_OUT) + 1]
 
     def _locations(self, X: Any) -> Floats:
         check_is_fitted(self)

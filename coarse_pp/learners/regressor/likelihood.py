@@ -155,6 +155,13 @@ class LocationLikelihood:
                 return plain.distribution
         return shifted.distribution
 
+    def widened(self, distribution: OutcomeDistribution, log_factor: float) -> OutcomeDistribution:
+        """Multiply the width by a factor, if the family has a scale and it is not fixed."""
+        at, others = self.family.scale_at, distribution.others.copy()
+        if at and self.units[at]:
+            others[at - 1] += log_factor / self.family.parameters[at].power
+        return replace(distribution, others=others)
+
     def widths(self, eta: PerParameter) -> Floats:
         """Return roughly the change in its location that matters to each row."""
         bounds = Bounds(self.sets.lower, self.sets.upper)

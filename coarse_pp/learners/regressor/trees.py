@@ -2,8 +2,10 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
@@ -20,11 +22,16 @@ LEARNING_RATE = 0.1
 ROWS_FOR_THREADS = 50_000
 
 
-def quick_trees() -> HistGradientBoostingRegressor:
+def quick_trees(X: Any) -> HistGradientBoostingRegressor:
     """Return a few trees with long steps, which are enough for the guesses in the rounds."""
-    return HistGradientBoostingRegressor(
+    trees = HistGradientBoostingRegressor(
         learning_rate=0.3, max_iter=40, max_leaf_nodes=6, min_samples_leaf=10, early_stopping=False
     )
+    if isinstance(X, pd.DataFrame):
+        kinds = [pd.api.types.infer_dtype(column) for _, column in X.items()]
+        if "string" in kinds:  # By itself, it would take only pandas' categories as such.
+            trees.set_params(categorical_features=np.isin(kinds, ["string", "categorical"]))
+    return trees
 
 
 def tree_threads(rows: int) -> AbstractContextManager:
