@@ -44,7 +44,9 @@ def sort_arguments(given: tuple, components: Any, data: Any) -> tuple[Any, Any]:
     for each in given:
         name = "data" if hasattr(each, "columns") or isinstance(each, Mapping) else "components"
         if found[name] is not None:
-            raise DataError(f"{name} is given twice. Name the other options, as in {EXAMPLE}.")
+            raise DataError(
+                f"{name} is given twice, or the arguments are out of order. Write {EXAMPLE}."
+            )
         found[name] = each
     return found["components"], found["data"]
 
