@@ -123,8 +123,8 @@ class GaussianFit(ImputingFit):
             {"row": rows},
         )
 
-    def _log_likelihood(self, rows: Rows) -> Floats:
-        return self._log_masses(self.sample.counted.take(rows), self.uncertainty.pooled)
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
+        return self._log_masses(self.sample.counted.take(rows), self.uncertainty.pooled[draws])
 
     def _log_likelihood_at_estimates(self) -> Floats:
         return self._log_masses(self.sample.counted, self.uncertainty.estimates[None])[0]

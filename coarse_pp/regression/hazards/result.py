@@ -144,11 +144,11 @@ class StepFit(RegressionFit):
         scores = regression.weighted_scores(known.estimates) / self._weights[:, None]
         return logs, scores, known.root if known.bread is None else known.bread
 
-    def _log_likelihood(self, rows: Rows) -> Floats:
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
         """Expand each row's share to first order, and spread the curvature evenly over them."""
         (logs, scores, root), known = self._by_row, self.uncertainty
-        moves = known.pooled - known.estimates
-        falls = np.sum(known.white() ** 2, axis=1, keepdims=True) / 2 / self._total_weight
+        moves = known.pooled[draws] - known.estimates
+        falls = np.sum(known.white()[draws] ** 2, axis=1, keepdims=True) / 2 / self._total_weight
         return logs[rows] + moves @ scores[rows].T - falls * bool(root.size)
 
     def _log_likelihood_at_estimates(self) -> Floats:
