@@ -1,4 +1,4 @@
-"""Maximum likelihood, beside survreg, lifelines and npsurv."""
+"""Maximum likelihood, beside survreg and lifelines."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pandas as pd
 import coarse_pp as cp
 from benchmarks.speed import peers
 from benchmarks.speed.measure import Measured, timed
-from benchmarks.speed.workloads import formula_for, workload_a, workload_c
+from benchmarks.speed.workloads import formula_for, workload_a
 
 
 def mle(table: pd.DataFrame) -> tuple[float, pd.DataFrame]:
@@ -25,21 +25,6 @@ def beside_lifelines(rows: int) -> Measured:
     return _regression(peers.lifelines_script(), rows, tolerance=1e-3)
 
 
-def turnbull_beside_survreg(rows: int) -> Measured:
-    """Time different work, since survreg on A takes about as long as icenReg on C."""
-    peer = peers.numbers(_survreg(), workload_a(rows), 3)[0]
-    return Measured(_turnbull(workload_c(rows))[0], peer)
-
-
-def turnbull_beside_npsurv(rows: int) -> Measured:
-    """Time the same estimate."""
-    table = workload_c(rows)
-    peer, expected = peers.numbers(peers.r_script("npsurv", "npsurv", "npsurv"), table)
-    ours, loglik = _turnbull(table)
-    np.testing.assert_allclose(loglik, expected, rtol=1e-6, equal_nan=False)
-    return Measured(ours, peer)
-
-
 def _survreg() -> list[str]:
     return peers.r_script("survreg", "survival", "survreg")
 
@@ -52,9 +37,3 @@ def _regression(script: list[str], rows: int, tolerance: float) -> Measured:
     np.testing.assert_allclose(summary["estimate"][:5], expected[1:6], rtol=0, atol=tolerance)
     np.testing.assert_allclose(summary["std_error"][:5], expected[6:], rtol=tolerance)
     return Measured(ours, peer)
-
-
-def _turnbull(table: pd.DataFrame) -> tuple[float, float]:
-    seconds, estimate = timed(lambda: cp.npmle(cp.Intervals(table["lower"], table["upper"])), 3)
-    np.testing.assert_array_less(estimate.gap / len(table), 1e-6, "The gap is too wide.")
-    return seconds, estimate.loglik

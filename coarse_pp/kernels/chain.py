@@ -1,4 +1,4 @@
-"""A preconditioner for Newton steps over runs of cells, which ties each cell to the next."""
+"""For Newton steps over runs of cells: their ties, and a preconditioner that keeps the shortest."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,3 +47,27 @@ def solve_chain(factors: NDArray, slope: NDArray) -> NDArray:
         step[cell] -= factors[cell, 1] * total
         total += step[cell]
     return step
+
+
+@kernel()
+def merge_ties(left: NDArray, right: NDArray, ties: NDArray, blocks: NDArray) -> tuple:
+    """Move each tie's ends to their rising blocks, and add up those that join the same two."""
+    size = blocks[-1] + 1
+    # The ties from each block form a list, which spares a sort.
+    heads, following = np.full(size, -1), np.empty(len(ties), np.intp)
+    for tie in range(len(ties)):
+        block = np.uintp(blocks[np.uintp(left[tie])])
+        following[tie], heads[block] = heads[block], tie
+    lefts, rights = np.empty(len(ties), np.intp), np.empty(len(ties), np.intp)
+    totals, places, count = np.empty(len(ties)), np.full(size, -1), 0
+    for start in range(size):
+        first, tie = count, heads[start]
+        while tie >= 0:
+            stop = blocks[np.uintp(right[tie])]
+            if places[stop] >= first:
+                totals[places[stop]] += ties[tie]
+            elif stop > start:
+                lefts[count], rights[count], totals[count] = start, stop, ties[tie]
+                places[stop], count = count, count + 1
+            tie = following[tie]
+    return lefts[:count], rights[:count], totals[:count]

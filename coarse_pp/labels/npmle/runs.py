@@ -12,6 +12,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.kernels.chain import factor_chain, run_ties, solve_chain
 from coarse_pp.labels.npmle.solver import RIDGE, Concave
+from coarse_pp.labels.npmle.support import by_support
 from coarse_pp.ops.sets import SetLogp
 
 MOST_CONJUGATE_STEPS = 200
@@ -87,51 +88,57 @@ class Runs:
 class CellMasses(NamedTuple):
     """The masses, each row's log probability, and the gap.
 
-    If the risk set empties, `emptied` holds the cell and the side of it that is cut off.
+    If the risk set empties, `emptied` holds the cell and the side of it that is cut off. `found` is
+    the search's own result, from which one for the same sets with other weights may start.
     """
 
     mass: Floats
     log_probability: Floats
     gap: float
     emptied: tuple[int, str] | None = None
+    found: Floats | None = None
 
 
-def likeliest(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
+def likeliest(
+    sets: Runs, windows: Runs, weights: Floats, start: Floats | None = None
+) -> CellMasses:
     """Maximise the likelihood of the sets, each given its window. Weights are of total 1."""
     if np.all(windows.stops == sets.cells):
-        return _by_hazards(sets, windows, weights)
+        return _by_hazards(sets, windows, weights, start)
     if np.any(windows.starts > 0):
-        return _by_rounds(sets, windows, weights)
-    mass, rows, gap, emptied = _by_hazards(sets.mirrored(), windows.mirrored(), weights)
-    return CellMasses(mass[::-1], rows, gap, emptied and (sets.cells - 1 - emptied[0], "below"))
+        return _by_rounds(sets, windows, weights, start)
+    found = _by_hazards(sets.mirrored(), windows.mirrored(), weights, start)
+    emptied = found.emptied and (sets.cells - 1 - found.emptied[0], "below")
+    return found._replace(mass=found.mass[::-1], emptied=emptied)
 
 
-def _by_hazards(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
+def _by_hazards(sets: Runs, windows: Runs, weights: Floats, start: Floats | None) -> CellMasses:
     """Work in each cell's drop in log survival, in which late entry keeps the problem concave."""
     survived = Runs(windows.starts, sets.starts, sets.cells)
     cost = survived.spread(weights)
     # A cell that nobody is known to outlive has an infinite hazard, so its sets are certain.
     fatal = ~survived.held()
     uncertain = sets.sums(fatal.astype(float)) == 0
-    free = sets[uncertain].held()
+    free = (doubtful := sets[uncertain]).held()
     hazard, gap = np.zeros(sets.cells), 0.0
     if free.any():
-        runs, totals = sets[uncertain].among(free).merged(weights[uncertain])
+        runs, totals = doubtful.among(free).merged(weights[uncertain])
         problem = Concave(runs, totals, cost[free], hazards=True)
         if np.all(runs.stops - runs.starts == 1):  # Kaplan and Meier's closed form
             hazard[free] = np.log1p(totals / cost[free])
             gap = problem.gap(hazard[free])
         else:
-            hazard[free], gap = problem.maximise()
+            hazard[free], gap = by_support(problem, runs.starts, runs.stops, start)
     rows = -survived.sums(hazard)
-    rows[uncertain] += np.log(-np.expm1(-sets[uncertain].sums(hazard)))
+    rows[uncertain] += np.log(-np.expm1(-doubtful.sums(hazard)))
     hazard[fatal] = np.inf
     mass = np.exp(-np.concatenate([[0], np.cumsum(hazard[:-1])])) * -np.expm1(-hazard)
     first = int(np.argmax(fatal))
-    return CellMasses(mass, rows, gap, (first, "above") if first < sets.cells - 1 else None)
+    emptied = (first, "above") if first < sets.cells - 1 else None
+    return CellMasses(mass, rows, gap, emptied, hazard[free])
 
 
-def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
+def _by_rounds(sets: Runs, windows: Runs, weights: Floats, start: Floats | None) -> CellMasses:
     """Climb under truncation on both sides, where no concave form and so no bound is known.
 
     Each round replaces the windows' log masses by their tangents, and maximises that minorant.
@@ -139,13 +146,17 @@ def _by_rounds(sets: Runs, windows: Runs, weights: Floats) -> CellMasses:
     _require_overlap(sets, windows)
     runs, totals = sets.merged(weights)
     mass, are_single = np.full(sets.cells, 1 / sets.cells), np.all(runs.stops - runs.starts == 1)
-    cost = windows.spread(weights / windows.sums(mass))
+    cost = windows.spread(weights / windows.sums(mass if start is None else start))
     for _ in range(MOST_ROUNDS):
-        mass = totals / cost if are_single else Concave(runs, totals, cost).maximise()[0]
-        mass /= mass.sum()
+        problem = Concave(runs, totals, cost)
+        mass = (
+            totals / cost if are_single else by_support(problem, runs.starts, runs.stops, start)[0]
+        )
+        start = mass = mass / mass.sum()
         cost, before = windows.spread(weights / windows.sums(mass)), cost
         if np.max(np.abs(cost / before - 1)) < 1e-7:
-            return CellMasses(mass, np.log(sets.sums(mass) / windows.sums(mass)), np.inf)
+            rows = np.log(sets.sums(mass) / windows.sums(mass))
+            return CellMasses(mass, rows, np.inf, found=mass)
     raise ConvergenceError(
         f"The NPMLE still moved after {MOST_ROUNDS:,} rounds. The truncation windows may overlap "
         "too little to determine it."

@@ -6,6 +6,7 @@ support is plain, and Newton steps on that support finish with exact zeros.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -59,12 +60,12 @@ class Concave:
         sets, weights = self.sets, self.weights
         x = self._start()
         barrier = self.cost * x
-        slack, rates = barrier / x, weights / self._odds(sets.sums(x))
+        slack, rates = barrier / x, weights / self.odds(sets.sums(x))
         best, least = x, np.inf
         for _ in range(MOST_STEPS):
-            odds = self._odds(sets.sums(x))
+            odds = self.odds(sets.sums(x))
             wanted = weights / odds
-            curvature = self._curvature(rates, odds)
+            curvature = self.curvature(rates, odds)
             if barrier.sum() < NEAR:
                 for found in (self._finish(x, slack), x):
                     # The point with exact zeros is preferred to one that is only a little better.
@@ -89,43 +90,49 @@ class Concave:
 
     @np.errstate(all="ignore")
     def gap(self, x: Floats) -> float:
-        """Bound what is still to gain, by the tangent's greatest rise where a maximum can lie."""
+        """Bound what is still to gain."""
         sums = self.sets.sums(x)
-        slope = self.sets.spread(self.weights / self._odds(sums)) - self.cost
-        if self.hazards:
-            # A cell's hazard is greatest if all the sets that hold it hold nothing else.
-            most = np.log1p(self.sets.spread(self.weights) / self.cost)
-            gap = np.maximum(slope, 0) @ most - slope @ x
-        else:
-            # At a maximum, cost @ x is 1.
-            gap = np.max(slope / self.cost) - slope @ x
-        return max(float(gap), 0.0) if np.all(sums > 0) and np.isfinite(gap) else np.inf
+        slope = self.sets.spread(self.weights / self.odds(sums)) - self.cost
+        return self.tangent_rise(x, slope) if np.all(sums > 0) else np.inf
+
+    def tangent_rise(self, x: Floats, slope: Floats) -> float:
+        """Return the tangent's greatest rise where a maximum can lie."""
+        # At a maximum of masses, cost @ x is 1.
+        top = np.maximum(slope, 0) @ self._most if self.hazards else np.max(slope / self.cost)
+        rise = top - slope @ x
+        return max(float(rise), 0.0) if np.isfinite(rise) else np.inf
+
+    @cached_property
+    def _most(self) -> Floats:
+        """A cell's hazard is greatest if all the sets that hold it hold nothing else."""
+        return np.log1p(self.sets.spread(self.weights) / self.cost)
 
     def _start(self) -> Floats:
         sizes = self.sets.sums(np.ones(len(self.cost)))
         even = self.sets.spread(self.weights / sizes) + 0.1 * self.cost / len(self.cost)
         return np.log1p(even / self.cost) if self.hazards else even / self.cost
 
-    def _odds(self, sums: Floats) -> Floats:
+    def odds(self, sums: Floats) -> Floats:
         """Return the reciprocal of the slope of the log link."""
         return np.expm1(np.minimum(sums, 60)) if self.hazards else sums
 
-    def _curvature(self, rates: Floats, odds: Floats) -> Floats:
+    def curvature(self, rates: Floats, odds: Floats) -> Floats:
+        """Return minus the second derivative of each set's term, from its first."""
         return rates / odds + rates if self.hazards else rates / odds
 
     def _finish(self, x: Floats, slack: Floats) -> Floats:
         """Empty the cells that only the barrier keeps filled, and maximise over the others."""
-        sets, odds = self.sets, self._odds(self.sets.sums(x))
-        free = x * sets.spread(self._curvature(self.weights / odds, odds)) > slack
+        sets, odds = self.sets, self.odds(self.sets.sums(x))
+        free = x * sets.spread(self.curvature(self.weights / odds, odds)) > slack
         # A set of negligible weight must still keep some mass.
         needed = sets.spread((sets.sums(free.astype(float)) == 0).astype(float)) > 0
         x = np.where(free | needed, x, 0)
         for _ in range(3):
-            odds = self._odds(sets.sums(x))
+            odds = self.odds(sets.sums(x))
             rates = self.weights / odds
             slope = (sets.spread(rates) - self.cost) * free
             step = (
-                sets.solve(self._curvature(rates, odds), np.where(free, 0.0, HELD), slope, x) * free
+                sets.solve(self.curvature(rates, odds), np.where(free, 0.0, HELD), slope, x) * free
             )
             moved = np.maximum(x + step, 0)
             ratios = sets.sums(moved) / sets.sums(x)

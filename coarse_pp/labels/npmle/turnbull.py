@@ -14,7 +14,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, NoEstimateError, choice
 from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
-from coarse_pp.labels.npmle.runs import CellMasses, Runs, likeliest
+from coarse_pp.labels.npmle.runs import Runs, likeliest
 from coarse_pp.labels.npmle.solver import shares
 
 
@@ -91,7 +91,7 @@ class IntervalEstimate:
     ) -> pd.DataFrame:
         """Return the curve with a likelihood-ratio interval at each value.
 
-        Each value costs about ten fits. Weights count as numbers of people.
+        Each value costs about five fits. Weights count as numbers of people.
 
         Parameters
         ----------
@@ -131,12 +131,20 @@ class IntervalEstimate:
         if not low < value < high:
             return estimate, estimate
 
-        def refit(lower: float, upper: float, weights: Floats) -> Floats:
+        def most(lower: float, upper: float) -> float:
             ends = map(np.append, rows, (lower, upper, low, high))
-            return _solve(SetRows._make([*ends, weights]))[2].log_probability
+            sets, windows = _cells(*ends)[2:]
+            start = None
 
-        above = greatest(partial(refit, value, high), rows.weights, self.loglik, allowed)
-        below = greatest(partial(refit, -np.inf, value), rows.weights, self.loglik, allowed)
+            def refit(weights: Floats) -> Floats:
+                nonlocal start
+                found = likeliest(sets, windows, shares(weights), start)
+                start = found.found
+                return found.log_probability
+
+            return greatest(refit, rows.weights, self.loglik, allowed)
+
+        above, below = most(value, high), most(-np.inf, value)
         return min(1 - above, estimate), max(below, estimate)
 
 
@@ -163,7 +171,8 @@ def turnbull(
     is_strict = observed.included_ends()[1] != observed.upper
     upper = np.where(is_strict, np.nextafter(upper, -np.inf), upper)
     rows = SetRows(*(each[used] for each in (lower, upper, low - shift, high, weights)))
-    starts, stops, found, sets, windows = _solve(rows)
+    starts, stops, sets, windows = _cells(*rows[:4])
+    found = likeliest(sets, windows, shares(rows.weights))
     stops = np.where(np.isin(stops, upper[is_strict]), np.nextafter(stops, np.inf), stops)
     table = pd.DataFrame({"lower": starts + shift, "upper": stops, "mass": found.mass})
     problems, side, has_mass = [], None, found.mass > 0
@@ -188,16 +197,18 @@ def turnbull(
     )
 
 
-def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses, Runs, Runs]:
-    """Return the ends of the cells that can hold mass, their masses, and the sets and windows.
+def _cells(
+    lower: Floats, upper: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats, Runs, Runs]:
+    """Return the ends of the cells that can hold mass, and the sets and windows as runs of them.
 
     Mass gains by moving into a set or out of a window. So it gathers between a cut where a set
     opens or a window closes, and a next cut where a set closes or a window opens.
     """
-    values, ranks = np.unique(np.concatenate(rows[:4]), return_inverse=True)
+    values, ranks = _ranked(np.concatenate([lower, upper, low, high]))
     # The cut 2r lies just below the value of rank r, and 2r + 1 just above it.
     start, stop, entry, leave = 2 * ranks.reshape(4, -1) + 1
-    start = start - (rows.lower == rows.upper)
+    start = start - (lower == upper)
     # An exact value on its window's low end widens that window. At the lowest end nobody else
     # would be at risk, so it shows that all those windows include it.
     on_entry, is_first = (start + 1 == entry) & (stop == entry), entry == entry.min()
@@ -212,9 +223,16 @@ def _solve(rows: SetRows) -> tuple[Floats, Floats, CellMasses, Runs, Runs]:
     first, last = cuts[:-1][is_cell], cuts[1:][is_cell]
     kept = np.zeros(len(opens), bool)
     kept[first] = True
-    sets, windows = sets.among(kept), windows.among(kept)
-    found = likeliest(sets, windows, shares(rows.weights))
-    return values[first // 2], values[last // 2], found, sets, windows
+    return values[first // 2], values[last // 2], sets.among(kept), windows.among(kept)
+
+
+def _ranked(ends: Floats) -> tuple[Floats, Indices]:
+    """Return the distinct ends and each one's rank. Most are infinite, and need no sorting."""
+    is_finite = np.isfinite(ends)
+    values, among = np.unique(ends[is_finite], return_inverse=True)
+    ranks = (ends > 0) * (len(values) + 1)
+    ranks[is_finite] = among + 1
+    return np.concatenate([[-np.inf], values, [np.inf]]), ranks
 
 
 def _values(at: ArrayLike) -> Floats:

@@ -17,8 +17,8 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.families.transformation import Scale, Terms
 from coarse_pp.formula.dataset import Dataset
+from coarse_pp.inference.network import UNSETTLED, Links, Network, rising_move
 from coarse_pp.regression.hazards.cells import Cells
-from coarse_pp.regression.hazards.network import UNSETTLED, Links, Network, rising_move
 from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
 
 MOST_STEPS, MOST_HALVINGS, MOST_FAILURES = 100, 20, 8

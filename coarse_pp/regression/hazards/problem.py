@@ -10,11 +10,11 @@ import numpy as np
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.estimate import approximate
+from coarse_pp.inference.network import UNSETTLED
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.hazards.full import FullLikelihood
-from coarse_pp.regression.hazards.network import UNSETTLED
 from coarse_pp.regression.hazards.partial import PartialLikelihood, risk_sets
 from coarse_pp.regression.hazards.steps import StepLikelihood
 from coarse_pp.regression.sandwich import design_based, doubts

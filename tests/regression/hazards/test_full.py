@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import minimize
 
 import coarse_pp as cp
-from coarse_pp.regression.hazards import network
+from coarse_pp.inference import network
 from tests.cases import case
 
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError
+from coarse_pp.kernels.chain import merge_ties
 
 # The multiplications that a factor may cost. It takes in as wide a band as that allows.
 BUDGET = 2e7
@@ -54,11 +55,8 @@ class Links(NamedTuple):
 
     def merged(self, blocks: Indices) -> "Links":
         """Return the matrix for levels that move together, in these rising blocks."""
-        left, right, size = blocks[self.left], blocks[self.right], int(blocks[-1]) + 1
-        kept = left < right
-        links = sparse.coo_array((self.ties[kept], (left[kept], right[kept])), (size, size))
-        links = links.tocsr().tocoo()
-        return Links(links.row, links.col, links.data, np.bincount(blocks, self.grounds))
+        ties = merge_ties(self.left, self.right, self.ties, blocks)
+        return Links(*ties, np.bincount(blocks, self.grounds))
 
 
 class Network:
