@@ -46,6 +46,10 @@ class Estimate:
     profiles: dict[str, Profile] = field(default_factory=dict)
     root: Floats | None = None
 
+    def with_points(self, points: Floats) -> "Estimate":
+        """Return the same with other draws."""
+        return replace(self, points=points)
+
 
 def approximate(
     surface: Surface, mode: Mode, sampling: Sampling, priors: Priors | None = None
