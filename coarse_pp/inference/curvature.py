@@ -108,8 +108,10 @@ class _Bordered(Curvature):
         self._alone, self._sizes = alone, _sizes(precision)[alone]
         border = precision[~alone][:, alone]
         self._slopes = border / self._sizes
-        self._rest = Curvature.of(precision[np.ix_(~alone, ~alone)] - self._slopes @ border.T)
-        self.is_definite = self._rest.is_definite and bool(np.all(np.diag(precision)[alone] > 0))
+        rest = precision[np.ix_(~alone, ~alone)] - self._slopes @ border.T
+        self._rest, pivots = Curvature.of(rest), np.diag(precision).copy()
+        pivots[~alone] = np.diag(rest)
+        self.is_definite = self._rest.is_definite and all(pivots > FLAT * _sizes(precision))
         self.log_determinant = self._rest.log_determinant + np.log(self._sizes).sum()
 
     @cached_property
