@@ -305,9 +305,9 @@ class GaussianMixtureFit(MixtureFit):
         dist = pm.Mixture.dist(tensors[0], components) if components[1:] else components[0]
         return dist, cells if size > 1 else Intervals(*np.asarray(cells)[:, 0].T), {}
 
-    def _log_likelihood(self, rows: Rows) -> Floats:
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
         cells, _, places = self.observed[self._counted[rows]].merged()
         masses = ComponentMasses(cells, self.law.means, self.law.covariances, self.layout.diagonal)
-        laws = map(self.layout.unpack, self.uncertainty.pooled)
+        laws = map(self.layout.unpack, self.uncertainty.pooled[draws])
         found = [mix(masses(*moments).logp, shares)[0] for shares, *moments in laws]
         return np.array(found)[:, places]

@@ -98,7 +98,7 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
     if result.design:
         answer = "Under a survey design there is a predictive score, but no Pareto k to judge by."
         return Section("loo", {"loo": score, "image": None}, Finding(question, "not made", answer))
-    k = fit._pareto_k().dropna().sort_values(ascending=False)
+    k = fit._pareto_k(result).dropna().sort_values(ascending=False)
     k = k if numbers is None else k.set_axis(numbers[k.index])
     high = k[k > result.good_k]
     rows = f"{rows_named(high.index)} (Pareto k up to {k.max():.2f})"

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from coarse_pp.data.counts import Counts, count_lines
-from coarse_pp.data.types import Floats, Indices, Mask
+from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError, printable
 from coarse_pp.families.family import Combined, Restated
 from coarse_pp.inference.diagnostics import Diagnostics
@@ -394,19 +394,23 @@ class Fit(ABC):
 
     @cached_property
     def _scores(self) -> Scores:
-        chains, length, _ = self.uncertainty.values.shape
-        is_sampled = self.uncertainty.statistics is not None
-        is_large, correction = len(self._weights) > MOST_ROWS, None
-        if self._has_normal_draws and not is_large:
-            correction = posterior_log_weights(self.uncertainty, self._total_log_likelihood)
-        return Scores.of(
-            self._pointwise,
-            self._weights,
-            chains * length,
-            draw_efficiency(Fit._groups(self)["posterior"]) if is_sampled else 1.0,
-            self._log_likelihood_at_estimates() if is_large else None,
-            correction,
+        known, correction = self.uncertainty, None
+        guess = self._log_likelihood_at_estimates() if len(self._weights) > MOST_ROWS else None
+        if self._has_normal_draws and guess is None:
+            correction = posterior_log_weights(known, self._total_log_likelihood)
+        draws, efficiency = len(known.pooled), self._draw_efficiency
+        return self._refined(
+            Scores.of(self._pointwise, self._weights, draws, efficiency, guess, correction)
         )
+
+    def _refined(self, scores: Scores) -> Scores:
+        """Score again any rows that cannot be left out by reweighting the draws."""
+        return scores
+
+    @cached_property
+    def _draw_efficiency(self) -> float:
+        is_sampled = self.uncertainty.statistics is not None
+        return draw_efficiency(Fit._groups(self)["posterior"]) if is_sampled else 1.0
 
     def _of_each_person(self) -> Floats:
         return self._left_out().repeat(self._weights.astype(int), axis=1)
@@ -415,9 +419,8 @@ class Fit(ABC):
         """Return the log-masses by which LOO reweights every draw, shaped (draws, rows)."""
         return self._pointwise(slice(None))
 
-    def _pareto_k(self) -> pd.Series:
-        """Return the Pareto k of `loo` by row, with no need to import ArviZ."""
-        scores = self._scores
+    def _pareto_k(self, scores: Scores) -> pd.Series:
+        """Return the Pareto k by row, with no need to import ArviZ."""
         rows = self._observed_data()["row"].to_numpy()
         return pd.Series(scores.in_every_row(scores.pareto_k), rows)
 
@@ -471,7 +474,7 @@ class Fit(ABC):
         """Return the observed sets, along a dimension named ``row``."""
 
     @abstractmethod
-    def _log_likelihood(self, rows: slice | Indices) -> Floats:
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
         """Return one person's log-likelihood for each of these rows, shaped (draws, rows)."""
 
     @abstractmethod

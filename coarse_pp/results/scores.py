@@ -49,6 +49,8 @@ class Scores:
         For a subsample: how often each scored row was picked, and a cheap score for every row.
     design : SurveyDesign or None
         The survey's design, if whole clusters were left out.
+    is_linearised : bool
+        Whether rows of little influence were scored from lines. Most of those have NaN for k.
     """
 
     weights: Floats
@@ -61,6 +63,7 @@ class Scores:
     picks: Indices | None = None
     guess: Floats | None = None
     design: SurveyDesign | None = None
+    is_linearised: bool = False
 
     @classmethod
     def of(
@@ -80,15 +83,9 @@ class Scores:
         """
         if draws < LEAST_DRAWS:
             raise DataError(f"LOO needs at least {LEAST_DRAWS} draws in all, not {draws}.")
-        rows, picks = np.flatnonzero(weights), None
-        if guess is not None:
-            # One seed for all fits, so that those of one table are scored on the same people.
-            chosen = np.random.default_rng(0).choice(
-                len(weights), SUBSAMPLE, p=weights / weights.sum()
-            )
-            rows, picks = np.unique(chosen, return_counts=True)
+        rows, picks = scored_rows(weights, guess)
         shares = np.full(draws, -np.log(draws)) if correction is None else correction
-        elpd, optimism, pareto_k = _in_blocks(log_likelihood, rows, weights, shares, efficiency)
+        elpd, optimism, pareto_k = in_blocks(log_likelihood, rows, weights, shares, efficiency)
         return cls(
             weights, rows, elpd, optimism, pareto_k, draws, correction is not None, picks, guess
         )
@@ -98,7 +95,7 @@ class Scores:
     ) -> "Scores":
         """Score the `chosen` among `rows` again, from other draws with something integrated out."""
         shares, elpd, k = np.full(draws, -np.log(draws)), self.elpd.copy(), self.pareto_k.copy()
-        found = _in_blocks(log_likelihood, self.rows[chosen], self.weights, shares, 1.0)
+        found = in_blocks(log_likelihood, self.rows[chosen], self.weights, shares, 1.0)
         elpd[chosen], _, k[chosen] = found
         return replace(self, elpd=elpd, optimism=self.optimism + self.elpd - elpd, pareto_k=k)
 
@@ -141,6 +138,11 @@ class Scores:
             notes.append(
                 "The draws come from the normal approximation at the estimate, with no correction. "
                 "With few rows for each parameter, prefer method='nuts'."
+            )
+        if self.is_linearised:
+            notes.append(
+                "Rows that barely move the fit were scored from a linear approximation in the "
+                "parameters. fit.loo() evaluates them at every draw."
             )
         if np.any(weights != 1):
             notes.append(
@@ -185,13 +187,23 @@ class Scores:
             return float(total), float(np.sqrt(np.maximum(variance, 0))), float(np.sqrt(noise))
 
 
-def _in_blocks(
+def scored_rows(weights: Floats, guess: Floats | None) -> tuple[Indices, Indices | None]:
+    """Return the rows to score and, given a `guess`, how often a subsample picked each."""
+    if guess is None:
+        return np.flatnonzero(weights), None
+    # One seed for all fits, so that those of one table are scored on the same people.
+    chosen = np.random.default_rng(0).choice(len(weights), SUBSAMPLE, p=weights / weights.sum())
+    return np.unique(chosen, return_counts=True)
+
+
+def in_blocks(
     log_likelihood: Callable[[Indices], Floats],
     rows: Indices,
     weights: Floats,
     shares: Floats,
     efficiency: float,
 ) -> Floats:
+    """Return the score, its optimism and the Pareto k of these rows, given each draw's share."""
     found = [
         _leave_one_out(log_likelihood(rows[block]), weights[rows[block]], shares, efficiency)
         for block in blocks(len(rows), len(shares), BLOCK)

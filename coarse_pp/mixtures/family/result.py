@@ -74,11 +74,11 @@ class FamilyMixtureFit(MixtureFit):
         options = {} if window is None else {"truncation": (window.lower, window.upper)}
         return self.layout.mixed.to_pymc(*values), data.observed, options
 
-    def _log_likelihood(self, rows: Rows) -> Floats:
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
         data, places = self._data.take(self._counted[rows]).merged()
-        family = data.truncated(self.layout.mixed)
+        family, values = data.truncated(self.layout.mixed), self.uncertainty.pooled[draws]
         with np.errstate(all="ignore"):
-            found = [family.masses(data.sets, each)[0].copy() for each in self.uncertainty.pooled]
+            found = [family.masses(data.sets, each)[0].copy() for each in values]
         return np.array(found)[:, places]
 
     def _evidence(self) -> dict[str, Any]:

@@ -142,17 +142,21 @@ def influence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
     """
     style.require_estimate(fit)
-    result, k = fit._scores, fit._pareto_k().dropna()
-    if result.design:
+    if (result := fit._scores).design:
         raise DataError("Under a survey design whole clusters are left out, with no Pareto k.")
+    return draw_influence(fit._pareto_k(result).dropna(), result.good_k, ax)
+
+
+def draw_influence(k: pd.Series, good_k: float, ax: Axes | None) -> Axes:
+    """Draw the Pareto k of some rows, and the limit above which a score is unreliable."""
     k = k.clip(upper=max(1.5, k[np.isfinite(k)].to_numpy().max(initial=0)))
     if len(k) > style.MOST_POINTS:
         half = style.MOST_POINTS // 2
         k = k.iloc[np.union1d(np.argsort(k.to_numpy())[-half:], style.spaced(len(k), half))]
     ax = style.axis_for(ax)
-    for rows, colour in [(k[k <= result.good_k], style.BLUE), (k[k > result.good_k], style.ORANGE)]:
+    for rows, colour in [(k[k <= good_k], style.BLUE), (k[k > good_k], style.ORANGE)]:
         ax.plot(rows.index.to_numpy(), rows.to_numpy(), "o", color=colour, markersize=2.5)
-    ax.axhline(result.good_k, color=style.ORANGE, linestyle="--", linewidth=0.8)
+    ax.axhline(good_k, color=style.ORANGE, linestyle="--", linewidth=0.8)
     ax.set(xlabel="Row, counted from 0", ylabel="Pareto k")
     ax.locator_params(axis="x", integer=True)
     return ax
