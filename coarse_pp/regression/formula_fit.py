@@ -302,11 +302,12 @@ class FormulaFit[F: Family](ImputingFit):
             groups["posterior"][spread.name] = xr.DataArray(by_chain, spread.coords, dims)
         return groups
 
-    def _log_likelihood(self, rows: Rows) -> Floats:
+    def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
         firsts, places = np.unique(self._first_equals[rows], return_inverse=True)
+        chosen = self._scored_draws.take(draws)
         if len(firsts) == len(places):
-            return self.regression.log_likelihood(self._scored_draws, rows)
-        return self.regression.log_likelihood(self._scored_draws, firsts).take(places, axis=1)
+            return self.regression.log_likelihood(chosen, rows)
+        return self.regression.log_likelihood(chosen, firsts).take(places, axis=1)
 
     @cached_property
     def _first_equals(self) -> Indices:
@@ -357,11 +358,20 @@ class FormulaFit[F: Family](ImputingFit):
         """Whether there are group effects, which the method integrated out."""
         return bool(self.regression.spreads) and self.uncertainty.statistics is None
 
+    @property
+    def _effect_count(self) -> int:
+        """The number of group effects, of every spread."""
+        spreads = self.regression.spreads
+        return sum(len(each.grouping.levels) * len(each.sd_names) for each in spreads)
+
     @cached_property
     def _scores(self) -> Scores:
         if self.dataset.design:
             return left_out_clusters(self.regression, self.uncertainty)
-        regression, scores = self.regression, super()._scores
+        return super()._scores
+
+    def _refined(self, scores: Scores) -> Scores:
+        regression = self.regression
         if not (chosen := self._influential(scores)).any():
             return scores
         if scores.guess is not None:
@@ -376,7 +386,9 @@ class FormulaFit[F: Family](ImputingFit):
     def _influential(self, scores: Scores) -> Mask:
         if not self.regression.spreads:
             return np.zeros(len(scores.rows), bool)
-        return influential(self.regression, scores, not self._is_marginal)
+        # A quick check of every row trusts a mode's draws as it does a sampler's, until k fails.
+        is_quick = scores.is_linearised and scores.guess is None
+        return influential(self.regression, scores, is_quick or not self._is_marginal)
 
     def _affordable_draws(self, cells: int) -> Draws:
         """Thin the draws, given how many rows are integrated over for each."""
