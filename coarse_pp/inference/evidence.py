@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from coarse_pp.data.types import Floats
+from coarse_pp.inference.curvature import product
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Parameters, Sum, Target
@@ -32,7 +33,7 @@ class Evidence:
     @classmethod
     def at(cls, mode: Mode, parameters: Parameters, weights: Floats) -> "Evidence":
         """Read them off the top of a likelihood, or of its product with weak priors."""
-        errors = np.linalg.norm(parameters.matrix @ mode.covariance_root(), axis=1)
+        errors = np.linalg.norm(product(parameters.matrix, mode.covariance_root()), axis=1)
         pairs = zip(parameters.working(mode.point), errors, strict=True)
         return cls(dict(zip(parameters.names, pairs, strict=True)), max(weights.sum(), 1))
 

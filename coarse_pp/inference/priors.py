@@ -12,6 +12,7 @@ from scipy.special import gammaln
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.links import LINKS
+from coarse_pp.inference.curvature import weighted_square
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.target import Parameters
 
@@ -169,8 +170,8 @@ class Priors:
 
     def hessian(self, point: Floats) -> Floats:
         """Return the matrix of second derivatives."""
-        matrix = self.parameters.matrix
-        return matrix.T * self.terms(self.parameters.working(point))[2] @ matrix
+        bends = self.terms(self.parameters.working(point))[2]
+        return weighted_square(self.parameters.matrix, bends)
 
     def _log_defaults(self, gaps: Floats) -> tuple[Floats, Floats]:
         """Return the working values' log densities and slopes, this far from the peaks."""

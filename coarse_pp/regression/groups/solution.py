@@ -166,7 +166,7 @@ class GroupedProblem(PooledProblem):
             at = part.start + np.flatnonzero(np.array(basis.free_parameters.links) == "log")
             points[..., at] = mode.point[at] + np.log(np.abs(1 + points[..., at] - mode.point[at]))
         held = self.request.fixed | limits
-        uncertainty = Uncertainty.of(replace(found, points=points), surface, priors, held)
+        uncertainty = Uncertainty.of(found.with_points(points), surface, priors, held)
         table = uncertainty.table.loc[
             [n for each in self.regression.spreads for n in each.sd_names]
         ]

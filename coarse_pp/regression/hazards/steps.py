@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,7 @@ class StepLikelihood(ABC):
     def __init__(self, dataset: Dataset, fixed: Mapping[str, float], rows: Indices) -> None:
         self.rows, self.weights, self.count = rows, dataset.weights[rows], len(dataset.weights)
         design = dataset.mean.take(rows)
+        design = replace(design, matrix=np.asarray(design.matrix))
         self.means = self.weights @ design.matrix / self.weights.sum()
         self.means = np.where(np.ptp(design.matrix, axis=0) > 0, self.means, design.matrix[0])
         np.subtract(design.matrix, self.means, out=design.matrix)
