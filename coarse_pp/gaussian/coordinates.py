@@ -84,6 +84,8 @@ class OutcomeCovariance(CovarianceCoordinates):
         elif correlations:
             values += partial_correlations(near)
         super().__init__(names + correlations, values, size, fixed)
+        rows = enumerate([*layout.sds, *named.values()])
+        self._held = {at: fixed[name] for at, name in rows if name in fixed}
 
     def _refuse_entangled(self, fixed: Collection[str], chosen: Collection[str]) -> None:
         for (column, row), name in self.pairs.items():
@@ -113,6 +115,8 @@ class OutcomeCovariance(CovarianceCoordinates):
         roots = np.reshape([self.root(row) for row in rows], (len(rows), self.size, self.size))
         sds, correlations = sds_and_correlations(roots)
         values = np.hstack([sds, correlations[:, *np.triu_indices(self.size, 1)]])
+        # Their rounding errors would otherwise pass for slopes.
+        values[:, list(self._held)] = list(self._held.values())
         return values[:, : len(self.free)].reshape(*points.shape[:-1], len(self.free))
 
     def default_priors(self, spread: Floats) -> Priors:

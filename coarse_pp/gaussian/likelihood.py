@@ -2,23 +2,43 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
-from coarse_pp.gaussian.cells import Mass, mass_of, rough_scale
+from coarse_pp.gaussian.cells import FactoredPlan, Mass, mass_of, rough_scale
 from coarse_pp.gaussian.coordinates import GaussianCoordinates, mean_bases
 from coarse_pp.gaussian.margins import margins
 from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import differenced_hessian
+from coarse_pp.ops.boxes import default_points, is_coarse, is_integrated
 from coarse_pp.regression.leverage import least_trust
 from coarse_pp.regression.start import Start
 
 MOST_EM_STEPS, ROUGH_POINTS = 15, 64
 # The least eigenvalue of a correlation matrix that the integrals are trusted with.
 SINGULAR = 1e-12
+# A sketch has up to so many times fewer points, and slopes that are off by at most this share.
+THINNINGS, SKETCHED = (64, 16, 4), 2e-4
+# With its least curvature below this share of its greatest, a Hessian needs all its digits.
+DELICATE = 1e-3
+
+
+class Sketch(NamedTuple):
+    """Quick integrals, with the value and the slopes by which they fall short at the anchor.
+
+    Once those are added, only the curvature is off, by a share below `SKETCHED`. `error` is what
+    the rows' values were off by, which is well above the error of the full integrals.
+    """
+
+    mass: Mass
+    value: float = 0.0
+    slopes: Floats | float = 0.0
+    error: float = np.inf
 
 
 class GaussianLikelihood:
@@ -61,6 +81,25 @@ class GaussianLikelihood:
         """The integrals over the cells."""
         return mass_of(self.sample.observed, *self.coordinates.moments(self.anchor), self.points)
 
+    @cached_property
+    def sketch(self) -> Sketch:
+        """The integrals on the fewest points that leave the slopes nearly as they are."""
+        cells, weights, count = self.sample.observed, self.sample.weights, 0
+        if isinstance(cells, Boxes) and is_integrated(cells).any():
+            count = self.points or default_points(int(is_coarse(cells).sum(axis=1).max()))
+        mean, cov = self.coordinates.moments(self.anchor)
+        if count <= ROUGH_POINTS or isinstance(self.mass, FactoredPlan):
+            return Sketch(self.mass)
+        full = self.mass.evaluate(mean, cov, weights)
+        allowed = SKETCHED**2 * weights @ full[1] ** 2 @ np.diag(cov)
+        for points in sorted({max(count // each, ROUGH_POINTS) for each in THINNINGS}):
+            mass = mass_of(cells, mean, cov, points)
+            logp, d_mean, d_cov = map(np.subtract, full, mass.evaluate(mean, cov, weights))
+            if weights @ d_mean**2 @ np.diag(cov) < allowed:
+                slopes = self.coordinates.pull_back(self.anchor, d_mean * weights[:, None], d_cov)
+                return Sketch(mass, weights @ logp, slopes, float(np.linalg.norm(weights * logp)))
+        return Sketch(self.mass)
+
     def planned_at(self, point: Floats) -> "GaussianLikelihood":
         """Return the same likelihood, at its most accurate near this point."""
         return GaussianLikelihood(self.sample, self.coordinates, point, self.points)
@@ -72,9 +111,11 @@ class GaussianLikelihood:
             mean, cov = self.coordinates.moments(point)
             if self.sample.layout.known is None and not _is_usable(cov):
                 return -np.inf, np.full(len(point), np.nan)
-            logp, d_mean, d_cov = self.mass.evaluate(mean, cov, weights)
+            mass, value, tilt, _ = self.sketch
+            logp, d_mean, d_cov = mass.evaluate(mean, cov, weights)
             slopes = self.coordinates.pull_back(point, d_mean * weights[:, None], d_cov)
-            return float(weights @ logp), slopes
+            value += np.sum(tilt * (point - self.anchor))
+            return float(weights @ logp + value), slopes + tilt
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -83,17 +124,27 @@ class GaussianLikelihood:
 
     def hessian(self, point: Floats) -> Floats:
         """Return second derivatives, which are kept over a negligible step."""
-        if self._last is None or np.abs(point - self._last[0]).max() > 1e-6:
+        if self._last is None or np.abs(point - self._last[0]).max() > 1e-5:
             if self.has_cheap_hessian:
                 self._last = point.copy(), self._hessian_of_shared_mean(point)
             else:
-                self._last = point.copy(), differenced_hessian(self, point)
+                self._last = point.copy(), self._differenced(point)
         return self._last[1]
+
+    def _differenced(self, point: Floats, step: float = 1e-6) -> Floats:
+        """Take one-sided differences, unless some direction is nearly flat."""
+        slopes = np.array([self(point + each)[1] for each in step * np.eye(len(point))])
+        found = (slopes - self(point)[1]) / step
+        if np.isfinite(found).all():
+            sizes = np.abs(np.linalg.eigvalsh(found := (found + found.T) / 2))
+            if sizes.min() > DELICATE * sizes.max():
+                return found
+        return differenced_hessian(self, point)
 
     def _hessian_of_shared_mean(self, point: Floats) -> Floats:
         """Use the heat equation: a mass curves in the mean twice as fast as it slopes in cov."""
         weights = self.sample.weights
-        _, d_mean, d_cov = self.mass.evaluate(*self.coordinates.moments(point), weights)
+        _, d_mean, d_cov = self.sketch.mass.evaluate(*self.coordinates.moments(point), weights)
         moves = block_diag(*(basis.columns for basis in self.coordinates.means))
         return moves.T @ (2 * d_cov - d_mean.T * weights @ d_mean) @ moves
 

@@ -33,7 +33,7 @@ def approach(
     near = likelihood.planned_at(point)
     if near.has_cheap_hessian:
         return near, point
-    return near, _climb(Sum(near, priors) if priors else near, point, means, total, 1e-8)
+    return near, _climb(Sum(near, priors) if priors else near, point, means, total, 1e-7)
 
 
 def _climb(target: Target, start: Floats, means: int, total: float, tolerance: float) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
@@ -14,6 +15,7 @@ from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.estimate import Estimate, posterior
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
+from coarse_pp.ops.boxes import is_integrated
 from coarse_pp.results.route import Maximum, Problem
 from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
@@ -41,8 +43,10 @@ class GaussianProblem(Problem):
         likelihood, coordinates = self.likelihood, self.likelihood.coordinates
         mean, cov = coordinates.moments(likelihood.anchor)
         gradients = 4 if likelihood.has_cheap_hessian else 2 * coordinates.size
-        seconds = gradients * gradient_seconds(likelihood.mass.error(mean, cov), len(cov))
-        return replace(self.surface, seconds=seconds)
+        cells = likelihood.sample.observed
+        is_boxed = isinstance(cells, Boxes) and np.triu(cov, 1).any()
+        errors = is_integrated(cells) if is_boxed else likelihood.mass.error(mean, cov)
+        return replace(self.surface, seconds=gradients * gradient_seconds(errors, len(cov)))
 
     def guide(self) -> Maximum:
         """Search for the maximum, unless an exact test rules it out."""
@@ -95,7 +99,9 @@ class GaussianProblem(Problem):
         sample, mass = self.likelihood.sample, self.likelihood.mass
         moments, weights = sample.moments(uncertainty.estimates), sample.weights
         advice = " Fit again with a larger points=, and see whether the estimates move."
-        problems = found.problems + integration_problems(weights * mass.error(*moments), advice)
+        problems = found.problems
+        if not self.likelihood.sketch.error < NOTABLE_ERROR / 10:
+            problems = problems + integration_problems(weights * mass.error(*moments), advice)
         loglik = float(weights @ mass.evaluate(*moments, weights)[0])
         return Solution(uncertainty, loglik, problems, priors)
 

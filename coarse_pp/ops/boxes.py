@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pytensor.graph import Apply, Variable
 from pytensor.graph.basic import Constant
 from pytensor.scalar import Mul
@@ -24,6 +24,7 @@ from coarse_pp.kernels.boxes.mass import (
     check_size,
     point_table,
 )
+from coarse_pp.kernels.boxes.mass import default_points as default_points
 from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY
 from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.interval import interval_logp
@@ -193,10 +194,25 @@ class BoxLogp(NormalLogp):
         return self.node_of_rows(inputs, *inputs[0].type.shape)
 
 
+def is_coarse(boxes: "Boxes | BoxMass") -> NDArray:
+    """Mark the coordinates that are neither exact nor missing."""
+    return (boxes.lower < boxes.upper) & (np.isfinite(boxes.lower) | np.isfinite(boxes.upper))
+
+
+def is_integrated(boxes: "Boxes | BoxMass") -> NDArray:
+    """Mark the boxes whose masses need quasi-random points."""
+    return is_coarse(boxes).sum(axis=1) > 2
+
+
 class BoxPlan(BoxMass):
     """Fixed boxes, with the order and the points at which `BoxLogp` integrates them."""
 
     op, evaluate = BoxLogp(), BoxMass.__call__
+
+    def error(self, mean: ArrayLike, cov: ArrayLike) -> NDArray:
+        """Estimate the error of each log mass."""
+        is_exact = not is_integrated(self).any()
+        return np.zeros(len(self.lower)) if is_exact else super().error(mean, cov)
 
     def _rows(self, *arguments: Any) -> tuple[NDArray, NDArray, NDArray]:
         return self.op.evaluate(*arguments)

@@ -198,3 +198,16 @@ def test_the_error_scales_as_the_root_of_d_over_n(size, rows):
         squares.append(np.sum((fit.mean - mean) ** 2))
     # Unit bins add 1/12 to the variance. 150 squared errors fix the ratio to about 6%.
     assert 0.8 < np.sqrt(np.mean(squares) / (13 / 12 * size / rows)) < 1.2
+
+
+@pytest.mark.parametrize("width", [0.5, 2])
+def test_a_sketch_leaves_the_fit_of_the_full_integrals(width, monkeypatch):
+    rng = np.random.default_rng(0)
+    boxes = cp.Grid(width).coarsen(rng.multivariate_normal(np.zeros(4), 0.5 + np.eye(4) / 2, 40))
+    monkeypatch.setattr("coarse_pp.inference.profile.MOST_SECONDS", 0)
+    quick = mle(boxes)
+    monkeypatch.setattr("coarse_pp.gaussian.likelihood.SKETCHED", 0)
+    full = mle(boxes)
+    assert quick.loglik == pytest.approx(full.loglik, abs=1e-8)
+    assert_allclose(quick.summary().estimate, full.summary().estimate, atol=1e-6)
+    assert_allclose(quick.summary().std_error, full.summary().std_error, rtol=5e-4)
