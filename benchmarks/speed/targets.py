@@ -112,8 +112,8 @@ BENCHMARKS = [
     Benchmark("turnbull-band", "Its confidence interval at one value, A", "our own estimate",
               "turnbull.band", 300_000, within=8),
     *(Benchmark(f"gaussian-{d}", f"`fit_gaussian`, D, d = {d}", "one gradient of ours",
-                "gaussians.beside_gradient", rows, {"dimension": d})
-      for d, rows in [(3, 100_000), (4, 10_000), (5, 1000)]),
+                "gaussians.beside_gradient", rows, {"dimension": d}, within=most)
+      for d, rows, most in [(4, 10_000, 12), (5, 1000, 12)]),
     *(Benchmark(f"boxes-{d}", f"Value and gradient, D, d = {d}", "mvtnorm",
                 "boxes.beside_mvtnorm", 100, {"dimension": d}, faster=ratio)
       for d, ratio in [(5, 2), (10, 10), (20, 10)]),

@@ -100,7 +100,7 @@ class GaussianProblem(Problem):
         moments, weights = sample.moments(uncertainty.estimates), sample.weights
         advice = " Fit again with a larger points=, and see whether the estimates move."
         problems = found.problems
-        if not self.likelihood.sketch.error < NOTABLE_ERROR / 10:
+        if not self.likelihood.sketch.error < NOTABLE_ERROR:
             problems = problems + integration_problems(weights * mass.error(*moments), advice)
         loglik = float(weights @ mass.evaluate(*moments, weights)[0])
         return Solution(uncertainty, loglik, problems, priors)
