@@ -22,6 +22,7 @@ from coarse_pp.errors import DataError
 FORMAT = 2
 GROUP = "coarse_pp"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_NARROWED, _LEAST_NARROWED = ("float64", "int64"), 1000
 # What h5py and our own readers raise on content that is not what `write` writes.
 DAMAGE = (
     OSError,
@@ -52,6 +53,8 @@ class Arrays:
         is_bool = array.dtype == bool
         stored = np.dtype("u1") if is_bool else array.dtype.newbyteorder("<")
         reference = {"at": None, "shape": array.shape, "order": order, "bool": is_bool}
+        if narrow := _narrower_type(array):
+            reference["type"], stored = array.dtype.name, narrow
         # netCDF takes a length of 0 to mean unlimited, so an empty array is its reference alone.
         if array.size:
             reference["at"] = len(self.flat)
@@ -66,10 +69,28 @@ class Arrays:
         flat = np.empty(0) if reference["at"] is None else self._unused.pop(reference["at"])
         array = flat.reshape(reference["shape"], order=reference["order"])
         array = array.astype(bool) if reference["bool"] else array
+        if "type" in reference:
+            expect(reference["type"] in _NARROWED, "an array's type")
+            array = array.astype(reference["type"])
         sizes = zip(shape, array.shape, strict=True)
         expect(all(wanted in (None, size) for wanted, size in sizes), "an array's shape")
         expect(array.dtype.kind in kind, "an array's type")
         return array
+
+
+def _narrower_type(array: NDArray) -> np.dtype | None:
+    """Return a small type that holds a long array exactly, if it has only whole numbers."""
+    if array.size < _LEAST_NARROWED or array.dtype.name not in _NARROWED:
+        return None
+    with np.errstate(invalid="ignore"):
+        for narrow in map(np.dtype, ("i1", "<i2", "<i4")):
+            # Bits are compared, so that -0.0 and NaN stay as they are.
+            if all(
+                np.array_equal(each.astype(narrow).astype(each.dtype).view("u8"), each.view("u8"))
+                for each in (array.flat[:_LEAST_NARROWED], array)
+            ):
+                return narrow
+    return None
 
 
 def expect(is_right: object, what: str) -> None:

@@ -15,6 +15,7 @@ from coarse_pp.errors import DataError, printable
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.profile import Profile
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty
 from coarse_pp.storage import (
@@ -45,6 +46,8 @@ KINDS = {
     "gaussian": gaussian,
     "mixture": mixture,
 }
+# Draws times group effects: 2 MB.
+MOST_EFFECT_DRAWS = 250_000
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -58,8 +61,15 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "priors": _write_priors(fit._prior_record, arrays),
         "own": KINDS[kind].write(fit, arrays),
     }
-    groups = {name: _with_legal_names(group) for name, group in fit._groups().items()}
+    groups = {name: _with_legal_names(group) for name, group in _groups(fit).items()}
     container.write(path, groups, contents, arrays)
+
+
+def _groups(fit: Fit) -> dict[str, xr.Dataset]:
+    """Return the groups for ArviZ, less a mode's many draws of effects, which it can make again."""
+    effects = fit._effect_count if isinstance(fit, FormulaFit) and fit._is_marginal else 0
+    is_large = len(fit.uncertainty.pooled) * effects > MOST_EFFECT_DRAWS
+    return Fit._groups(fit) if is_large else fit._groups()
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -10,7 +10,9 @@ import pandas as pd
 from coarse_pp.data.dates import check_order
 from coarse_pp.data.delays import Delays, refuse_invalid
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.data.level_matrix import LevelMatrix
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
+from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
@@ -203,7 +205,7 @@ def _read_rule(saved: Json, arrays: Arrays) -> Rule:
 
 def _write_design(design: Design, arrays: Arrays) -> Json:
     return {
-        "matrix": arrays.put(design.matrix),
+        "matrix": _write_matrix(design.matrix, arrays),
         "offset": arrays.put(design.offset),
         "names": design.names,
         "terms": design.terms,
@@ -213,14 +215,31 @@ def _write_design(design: Design, arrays: Arrays) -> Json:
 
 def _read_design(saved: Json, arrays: Arrays, rows: int) -> Design:
     names = [str(name) for name in saved["names"]]
-    limits.refuse_large_design(rows, len(names), "the saved formula")
     return Design(
-        arrays.take(saved["matrix"], rows, len(names), kind="f"),
+        _read_matrix(saved["matrix"], arrays, rows, len(names)),
         arrays.take(saved["offset"], rows, kind="f"),
         names,
         {term: [int(at) for at in columns] for term, columns in saved["terms"].items()},
         Recipe.from_json(saved["recipe"]),
     )
+
+
+def _write_matrix(matrix: Floats | LevelMatrix, arrays: Arrays) -> Json:
+    if not isinstance(matrix, LevelMatrix):
+        return arrays.put(matrix)
+    parts = {name: arrays.put(getattr(matrix, name)) for name in ("dense", "codes", "entries")}
+    return parts | {"start": matrix.start, "count": matrix.count}
+
+
+def _read_matrix(saved: Json, arrays: Arrays, rows: int, columns: int) -> Any:
+    if "codes" not in saved:
+        limits.refuse_large_design(rows, columns, "the saved formula")
+        return arrays.take(saved, rows, columns, kind="f")
+    start, count = int(saved["start"]), int(saved["count"])
+    codes = arrays.take(saved["codes"], rows, kind="i")
+    expect(0 <= start <= columns - count and np.all((codes >= 0) & (codes < count)), "a level")
+    dense = arrays.take(saved["dense"], rows, columns - count, kind="f")
+    return LevelMatrix(dense, codes, arrays.take(saved["entries"], rows, kind="f"), start, count)
 
 
 def _write_grouping(grouping: Grouping, arrays: Arrays) -> Json:
