@@ -11,17 +11,17 @@ from itertools import chain, count
 from math import inf, isfinite, isinf
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pandas.api.types import is_numeric_dtype
-from xlsxwriter import Workbook
-from xlsxwriter.exceptions import FileCreateError
 
 from coarse_pp.errors import DataError
+
+if TYPE_CHECKING:
+    from xlsxwriter import Workbook
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows below a header
 _SHEET_DIGITS = 15
@@ -220,6 +220,8 @@ def _plain(value: Any) -> Any:
 
 
 def _write_parquet(table: pd.DataFrame, path: Path, holds_cells: bool) -> None:
+    import pyarrow.parquet as pq  # Each format's library waits, to keep the start quick.
+
     typed = _map_columns(table, _of_one_type).set_axis(_distinct_names(table), axis=1)
     stored = pa.Table.from_pandas(typed, preserve_index=False)
     marks = {b"coarse_pp": b"cells"} if holds_cells else {}  # `read_table` types such text again.
@@ -236,6 +238,9 @@ def _of_one_type(column: pd.Series) -> pd.Series:
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
     try:
         with Workbook(path, {"constant_memory": True, "use_zip64": True}) as book:
             write = _cell_writer(book)
@@ -250,7 +255,7 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
         raise error.args[0] from None
 
 
-def _cell_writer(book: Workbook) -> Callable[[int, int, Any], None]:
+def _cell_writer(book: "Workbook") -> Callable[[int, int, Any], None]:
     """Add a sheet, and return what writes its cells, each by its type and never by its looks."""
     sheet = book.add_worksheet()
     shown = {kind: book.add_format({"num_format": code}) for kind, code in _SHOWN_AS.items()}

@@ -3,6 +3,7 @@
 import os
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,8 +18,11 @@ from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import shared
 from coarse_pp.report.coarse_predictors import coarse_predictors
 from coarse_pp.report.formatting import format_number, format_value
+from coarse_pp.report.lazy_jax import jax_unloaded
+from coarse_pp.report.quick_checks import QuickChecks
 from coarse_pp.report.requested import requested
 from coarse_pp.report.sections import Section, contents_of
+from coarse_pp.report.template_cache import template_cache
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.row_names import RowNames
 
@@ -35,6 +39,7 @@ def _without_labels(context: Context, value: object) -> object:
 
 _TEMPLATES = Environment(
     loader=PackageLoader("coarse_pp.report"),
+    bytecode_cache=template_cache(Path(__file__)),
     autoescape=True,
     finalize=_without_labels,
     undefined=StrictUndefined,
@@ -46,7 +51,7 @@ _TEMPLATES.filters.update(number=format_number, value=format_value, amount="{:,.
 
 def write_report(fit: Fit, path: str | os.PathLike[str], contrasts: Any = None) -> None:
     """Write the report on a fit. An earlier file at ``path`` survives any failure."""
-    with atomic_write(path) as scratch:
+    with atomic_write(path) as scratch, jax_unloaded(fit.uncertainty.log_prior is not None):
         scratch.write_text(render_report(fit, contrasts), encoding="utf-8")
 
 
@@ -58,7 +63,7 @@ def render_report(fit: Fit, contrasts: Any = None) -> str:
     is_file = labels is not None and labels.name == "row" and labels.dtype.kind == "i"
     numbers = labels if labels is None or is_file else pd.RangeIndex(len(labels))
     asked = requested(fit, contrasts, labels, numbers)  # first, so that a refusal is quick
-    own = contents_of(fit)
+    own, checks = contents_of(fit), QuickChecks(fit)
     sections = [
         *own.opening,
         *asked,
@@ -72,8 +77,8 @@ def render_report(fit: Fit, contrasts: Any = None) -> str:
         shared.diagnostics(fit, own.remarks),
         shared.posterior(fit),
         *own.checks,
-        shared.loo(fit, numbers),
-        shared.sensitivity(fit, own.secondary),
+        shared.loo(checks, numbers),
+        shared.sensitivity(checks, own.secondary),
         *own.closing,
     ]
     return _TEMPLATES.get_template("page.html").render(

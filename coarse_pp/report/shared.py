@@ -12,9 +12,10 @@ from coarse_pp.inference.diagnostics import MAX_R_HAT, MIN_ESS
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import plots
 from coarse_pp.report.formatting import WIDE, picture
-from coarse_pp.report.plots.checks import draw_sensitivity
+from coarse_pp.report.plots.checks import draw_influence, draw_sensitivity
 from coarse_pp.report.plots.parameters import draw_density, varying
 from coarse_pp.report.plots.style import MOST_LABELS, require_estimate
+from coarse_pp.report.quick_checks import QuickChecks
 from coarse_pp.report.sections import Finding, Section, Status
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
@@ -22,8 +23,6 @@ from coarse_pp.results.solution import ONLY_THE_PRIOR
 
 MOST_PLOTTED = 6
 DENSITY_MARGINS = {"left": 0.08, "right": 0.92, "bottom": 0.34, "top": 0.97}
-# Prior sensitivity evaluates every row at every draw, which takes seconds at this size.
-MOST_EVALUATIONS = 200_000_000
 
 
 def design_of(fit: Fit) -> dict[str, Any] | None:
@@ -84,12 +83,12 @@ def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     return Section("diagnostics", {"r_hat": MAX_R_HAT, "ess": MIN_ESS}, finding)
 
 
-def loo(fit: Fit, numbers: pd.Index | None) -> Section:
+def loo(checks: QuickChecks, numbers: pd.Index | None) -> Section:
     """Score the fit on observations left out, and name those that sway it by their `numbers`."""
-    question = "Is the fit steady when one observation is left out?"
+    question, fit = "Is the fit steady when one observation is left out?", checks.fit
     try:
         require_estimate(fit)
-        result = fit._scores
+        result = checks.scores()
     except (DataError, NoEstimateError) as reason:
         return Section("loo", {"loo": None}, Finding(question, "not made", str(reason)))
     elpd, se, _ = result.total()
@@ -98,12 +97,14 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
     if result.design:
         answer = "Under a survey design there is a predictive score, but no Pareto k to judge by."
         return Section("loo", {"loo": score, "image": None}, Finding(question, "not made", answer))
-    k = fit._pareto_k(result).dropna().sort_values(ascending=False)
+    k = fit._pareto_k(result).dropna()
+    image = picture(partial(draw_influence, k, result.good_k), WIDE, 1.9)
+    k = k.sort_values(ascending=False)
     k = k if numbers is None else k.set_axis(numbers[k.index])
     high = k[k > result.good_k]
     rows = f"{rows_named(high.index)} (Pareto k up to {k.max():.2f})"
     if high.empty:
-        scope = "No observation" if len(k) == len(result.weights) else "No sampled observation"
+        scope = "No observation" if result.guess is None else "No sampled observation"
         finding = Finding(question, "passed", f"{scope} sways the fit by itself.")
     elif fit.diagnostics is None:
         # The normal approximation alone often raises k, so it is no evidence against the rows.
@@ -121,24 +122,24 @@ def loo(fit: Fit, numbers: pd.Index | None) -> Section:
         finding = Finding(question, "warning" if k.max() > 1 else "note", answer)
     # These rows have their numbers already, which must not be taken for labels.
     finding = finding._replace(answer=FILTERS["escape"](finding.answer))
-    image = picture(partial(plots.influence, fit), WIDE, 1.9)
     return Section("loo", {"loo": score, "image": image}, finding)
 
 
-def sensitivity(fit: Fit, secondary: list[str]) -> Section:
+def sensitivity(checks: QuickChecks, secondary: list[str]) -> Section:
     """Say whether the priors shape the estimates."""
+    fit = checks.fit
 
     def section(status: Status, answer: str, image: str | None = None) -> Section:
         finding = Finding("Do the data outweigh the priors?", status, answer)
         return Section("sensitivity", {"image": image, "threshold": THRESHOLD}, finding)
 
-    if (prior := fit.uncertainty.log_prior) is None:
+    if fit.uncertainty.log_prior is None:
         return section("not made", "This fit used no priors.")
-    if prior.size * len(fit._weights) > MOST_EVALUATIONS:
+    if not checks.reads_every_row:
         reason = "The table is too large for a quick check. fit.prior_sensitivity() makes it."
         return section("not made", reason)
     try:
-        table = fit.prior_sensitivity()
+        table = checks.prior_sensitivity()
     except DataError as error:
         return section("not made", str(error))
     height = 1.1 + 0.2 * min(len(table), MOST_LABELS)

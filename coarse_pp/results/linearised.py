@@ -12,6 +12,7 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.scores import BLOCK, Scores, in_blocks, scored_rows
+from coarse_pp.results.smoothing import smooth
 
 # Limits on the variance of a row's log-likelihood, and on the share of it that the line misses.
 # Within them Pareto k is far below its limit, and the fourth cumulant adds under 1e-4 to a score.
@@ -53,16 +54,12 @@ def linearised_scores(
         kept = (variance < MOST_VARIANCE) & (missed <= MOST_MISSED * variance + ROUNDING)
         is_linear[block] = kept
         seen += found[:, kept] @ own[block][kept]
-    lines[:, ~is_linear] = cumulants[:, ~is_linear] = 0
-    total = _at_every_draw(seen, pilot, terms, lines[1:] * np.sqrt(own))
+    lines[~np.isfinite(lines)], cumulants[:, ~is_linear], total = 0, 0, np.zeros(draws)
 
     def exactly(some: Indices) -> Floats:
         found = log_likelihood(some, slice(None))
         total[:] += found @ weights[some]
         return found
-
-    def by_lines(places: Indices) -> Floats:
-        return terms @ lines[:, places]
 
     # A row with less than one person cannot lose more than it has.
     removed, shares = np.minimum(own, 1), np.full(draws, -np.log(draws))
@@ -71,9 +68,15 @@ def linearised_scores(
     if len(linear := np.flatnonzero(is_linear)):
         highest = linear[np.argsort(cumulants[1, linear])[-SHOWN:]]
         shown = np.union1d(highest, linear[:: len(linear) // SHOWN + 1])
-        scores[2, shown] = in_blocks(by_lines, shown, own, shares, efficiency)[2]
+        for some in (shown[block] for block in blocks(len(shown), draws, BLOCK)):
+            scores[2, some] = smooth((-removed[some] * lines[:, some]).T @ terms.T, efficiency)[1]
     if not is_linear.all():
         scores[:, ~is_linear] = in_blocks(exactly, rows[~is_linear], weights, shares, efficiency)
+    # The other rows' total curves as their squared slopes do, or as what these leave of the whole.
+    falls = [_falls(terms, lines[:, part], own[part]) for part in (is_linear, ~is_linear)]
+    guides = np.nan_to_num(np.column_stack([terms, *falls, total]), posinf=0, neginf=0)
+    guides /= np.abs(guides).max(axis=0).clip(1e-300)
+    total += guides @ np.linalg.lstsq(guides[pilot], seen)[0]
     elpd, optimism, k = scores
     return Scores(weights, rows, elpd, optimism, k, draws, False, picks, guess, None, True), total
 
@@ -106,11 +109,10 @@ def _regress(found: Floats, terms: Floats, solver: Floats) -> tuple[Floats, Floa
     return lines, np.array([lines[0], variance, third]), missed
 
 
-def _at_every_draw(seen: Floats, pilot: Indices, terms: Floats, slopes: Floats) -> Floats:
-    """Extend a total from the pilot's draws. Its rows' squared slopes estimate its curvature."""
-    falls = np.sum(terms[:, 1:] @ (slopes @ slopes.T) * terms[:, 1:], axis=1)
-    every = np.column_stack([terms, falls])
-    return every @ np.linalg.lstsq(every[pilot], seen)[0]
+@np.errstate(over="ignore", invalid="ignore")
+def _falls(terms: Floats, lines: Floats, weights: Floats) -> Floats:
+    """Return each draw's squared distance from the mean, in some rows' estimated information."""
+    return np.sum(terms[:, 1:] @ (lines[1:] * weights @ lines[1:].T) * terms[:, 1:], axis=1)
 
 
 def _log_moment(cumulants: Floats, power: Floats | float) -> Floats:
