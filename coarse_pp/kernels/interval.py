@@ -14,6 +14,7 @@ from coarse_pp.kernels.counts import count_row
 from coarse_pp.kernels.jit import VECTOR, kernel, source_hash
 from coarse_pp.kernels.mass import NO_MASS, careful_row, ordinary_row
 from coarse_pp.kernels.special import prefer_wide_vectors
+from coarse_pp.kernels.tables import LEAST_ROWS, fill_from_table
 
 LARGEST = sys.float_info.max
 SIGNATURE = (*[VECTOR] * 5, numba.float64[:, ::1])
@@ -46,6 +47,7 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
     """
     law, log_scale, has_sigma, has_shape, allows_infinite_shape, discrete = recipe
     row, vectorised = count_row if discrete else careful_row, hasattr(law, "bulk")
+    tabulated = has_shape and not discrete
     largest_shape = math.inf if allows_infinite_shape else LARGEST
     least_shape = getattr(law, "LEAST_SHAPE", 0.0)
 
@@ -68,7 +70,16 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
         first_mu, first_sigma = mu[0], sigma[0] if has_sigma else 1.0
         many_sigma &= has_sigma
 
-        left = n  # The first loop marks with NaN the rows that it leaves to the second.
+        prepared = shape[0] if has_shape else 1.0
+        constants = law.prepare(prepared)
+
+        # A first pass marks with NaN the rows that it leaves to the last loop.
+        left, is_marked = n, vectorised
+        if tabulated:
+            is_shared = not many_shape and least_shape < prepared <= largest_shape
+            if is_marked := is_shared and n >= LEAST_ROWS:
+                rows = lower, upper, mu, sigma
+                left = fill_from_table(law, log_scale, has_sigma, constants, rows, out)
         if vectorised:
             for i in range(n):
                 m, s = mu[i] if many_mu else first_mu, sigma[i] if many_sigma else first_sigma
@@ -76,13 +87,9 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
                 out[0, i], out[1, i] = logp if done else math.nan, d_mu
                 out[2, i], out[3, i] = d_sigma if has_sigma else 0.0, 0.0
                 left -= done
-            if left == 0:
-                return 0
 
-        prepared = shape[0] if has_shape else 1.0
-        constants = law.prepare(prepared)
-        for i in range(n):
-            if vectorised and not math.isnan(out[0, i]):
+        for i in range(n if left else 0):
+            if is_marked and not math.isnan(out[0, i]):
                 continue
             m, s = mu[i] if many_mu else first_mu, sigma[i] if many_sigma else first_sigma
             if has_shape and many_shape and shape[i] != prepared:

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from coarse_pp.kernels.jit import helper, inlined
+from coarse_pp.kernels.laws import End
 from coarse_pp.kernels.special import SMALLEST_NORMAL, gauss_legendre, log
 
 # A log mass, and its derivatives in mu, sigma and the shape.
@@ -24,39 +25,57 @@ def ordinary_row(
 
     Every condition selects between values already computed, so a loop over this vectorises.
     """
-    exact = lower == upper
     scale = 1 / sigma
-    valid = (sigma > 1e-100) & (sigma < 1e100) & (abs(mu) < math.inf) & (lower <= upper)
-    jacobian, rounding = scale, 0.0
-    if log_scale:
-        valid &= ((lower <= 0) | (lower >= SMALLEST_NORMAL)) & (upper >= SMALLEST_NORMAL)
-        valid &= lower < math.inf
-        jacobian = scale / upper
-        log_lower, log_upper = log(lower), log(upper)
-        rounding = abs(log_upper) * scale if (lower > 0) & (upper < math.inf) else 0.0
-        lower = log_lower if lower > 0 else -math.inf
-        upper = log_upper if upper < math.inf else math.inf
-    a, b = _clip((lower - mu) * scale), _clip((upper - mu) * scale)
-    a_is_upper, tail_a, height_a, slope = law.bulk(a)
-    b_is_upper, tail_b, height_b, _ = law.bulk(b)
-    mass = (tail_a if a_is_upper else -tail_a) - (tail_b if b_is_upper else -tail_b)
-    mass += 1.0 if a_is_upper != b_is_upper else 0.0
-    # The difference magnifies the rounding of both tails, and of both logarithms.
-    wide = mass > (tail_a + tail_b) * 2.0**-10 + (height_a + height_b) * rounding * 2.0**-15
-    mass = height_a if exact else mass
-    likelihood = mass * jacobian if exact else mass
-    valid &= (exact | wide) & (mass > 1e-200) & (likelihood > 1e-300) & (likelihood < 1e300)
-    inverse = 1 / mass
-    d_mu = -slope if exact else (height_a - height_b) * inverse
-    d_sigma = -1 - a * slope if exact else (a * height_a - b * height_b) * inverse
-    return valid, log(likelihood), d_mu * scale, d_sigma * scale
+    first = _bulk_end(law, standard_end(log_scale, lower, mu, scale))
+    last = _bulk_end(law, standard_end(log_scale, upper, mu, scale))
+    valid, mass, d_mu, d_sigma, _ = between_ends(log_scale, lower, upper, mu, scale, first, last)
+    return valid, log(mass), d_mu, d_sigma
 
 
 @inlined
-def _clip(z: float) -> float:
-    """Bring an open end to a finite point with negligible mass beyond it."""
-    z = z if z > -1e3 else -1e3
-    return z if z < 1e3 else 1e3
+def standard_end(log_scale: bool, y: float, mu: float, scale: float) -> float:
+    """Return the z of an end, which may be open. One with a subnormal's logarithm is NaN."""
+    if log_scale:
+        found = log(y)
+        found = found if y >= SMALLEST_NORMAL else math.nan
+        found = found if y < math.inf else y
+        y = -math.inf if y <= 0 else found
+    return (y - mu) * scale
+
+
+@inlined
+def _bulk_end(law: ModuleType, z: float) -> End:
+    """Evaluate an end. An open one is brought to a finite point with negligible mass beyond it."""
+    z = -1e3 if z < -1e3 else z
+    z = 1e3 if z > 1e3 else z
+    is_upper, tail, height, slope = law.bulk(z)
+    return z, tail if is_upper else -tail, height, slope, 0.0
+
+
+@inlined
+def between_ends(
+    log_scale: bool, lower: float, upper: float, mu: float, scale: float, first: End, last: End
+) -> tuple[bool, float, float, float, float]:
+    """Return whether the ends give an accurate likelihood, then it and its log's derivatives."""
+    a, tail_a, height_a, slope, d_shape_a = first
+    b, tail_b, height_b, _, d_shape_b = last
+    exact = lower == upper
+    mass = tail_a - tail_b + (math.copysign(0.5, tail_b) - math.copysign(0.5, tail_a))
+    # The difference magnifies the rounding of both tails, and of both logarithms.
+    least, jacobian = (abs(tail_a) + abs(tail_b)) * 2.0**-10, scale
+    if log_scale:
+        rounding = abs(b + mu * scale) if (lower > 0) & (upper < math.inf) else 0.0
+        least, jacobian = least + (height_a + height_b) * rounding * 2.0**-15, scale / upper
+    valid = (scale > 1e-100) & (scale < 1e100) & (abs(mu) < math.inf)
+    valid &= (a <= b) & (lower <= upper) & (exact | (mass > least))
+    mass = height_a if exact else mass
+    likelihood = mass * jacobian if exact else mass
+    valid &= (mass > 1e-200) & (likelihood > 1e-300) & (likelihood < 1e300)
+    inverse = 1 / mass
+    d_mu = -slope if exact else (height_a - height_b) * inverse
+    d_sigma = -1 - a * slope if exact else (a * height_a - b * height_b) * inverse
+    d_shape = d_shape_a if exact else (d_shape_a - d_shape_b) * inverse
+    return valid, likelihood, d_mu * scale, d_sigma * scale, d_shape
 
 
 @helper

@@ -5,6 +5,7 @@ from itertools import batched
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -28,10 +29,21 @@ _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 # Taylor and Stirling coefficients, from the lowest power up.
 _EXP_EXCESS = tuple(1 / math.factorial(k) for k in range(2, 14))
-_ATANH_EXCESS = tuple(1 / k for k in range(3, 23, 2))
 _LOG_FACTORIAL = (-np.euler_gamma, *((-1) ** k * float(zeta(k)) / k for k in range(2, 19)))
 _STIRLING_SLOPE = tuple(-bernoulli(16)[2::2] / np.arange(2, 18, 2))
 _STIRLING = tuple(-slope / (2 * k + 1) for k, slope in enumerate(_STIRLING_SLOPE))
+
+# Interpolants from mpmath's chebyfit, which need fewer terms: (exp(x) - 1 - x) / x**2 for
+# |x| < log(2) / 2, and 2 (atanh(s) - s) / s**3 in powers of s**2, for |s| < 0.172.
+_EXP_FIT = (
+    0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062,
+    0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06,
+    2.7620088445409746e-07, 2.510038549551032e-08,
+)  # fmt: skip
+_ATANH_FIT = (
+    0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508,
+    0.18182889125261723, 0.15331721600556042, 0.14616449685043406,
+)  # fmt: skip
 
 
 def gauss_legendre(points: int) -> tuple[NDArray, NDArray]:
@@ -64,6 +76,29 @@ def polynomial(typing_context: Any, x: Any, coefficients: Any) -> tuple:
     return x(x, coefficients), emit
 
 
+@intrinsic(prefer_literal=True)
+def four_polynomials(typing_context: Any, x: Any, array: Any, start: Any, terms: Any) -> tuple:
+    """Evaluate at once the columns of a (terms, 4) block of a contiguous array, lowest power first.
+
+    The block begins at the flat index `start`. Numba leaves such short sums unvectorised.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, fused = ir.VectorType(ir.DoubleType(), 4), ["contract"]
+        data = context.make_array(array)(context, builder, arguments[1]).data
+        block = builder.bitcast(builder.gep(data, [arguments[2]]), lanes.as_pointer())
+        index, power, total = ir.IntType(32), lanes(None), lanes(None)
+        for lane in range(4):
+            power = builder.insert_element(power, arguments[0], index(lane))
+        for k in reversed(range(terms.literal_value)):
+            term = builder.load(builder.gep(block, [index(k)]), align=8)
+            total = builder.fadd(builder.fmul(total, power, flags=fused), term, flags=fused)
+        found = [builder.extract_element(total, index(lane)) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(x, 4)(x, array, types.intp, terms), emit
+
+
 @intrinsic
 def prefer_wide_vectors(typing_context: Any) -> tuple:
     """Let the calling function's loops use 512-bit registers, where the processor has them.
@@ -86,7 +121,7 @@ def exp_and_expm1(x: float) -> tuple[float, float]:
     rounded = x * (1 / LOG_2) + _ROUNDER
     exponent = rounded - _ROUNDER
     rest = x - exponent * _LOG_2_HEAD - exponent * _LOG_2_REST
-    rest += rest * rest * polynomial(rest, _EXP_EXCESS)
+    rest += rest * rest * polynomial(rest, _EXP_FIT)
     shifted = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
     power = shifted if x > -600.0 else 0.0
     return power * rest + power, power * rest + (power - 1)
@@ -95,12 +130,13 @@ def exp_and_expm1(x: float) -> tuple[float, float]:
 @inlined
 def log(x: float) -> float:
     """Return the logarithm of a positive, finite number that is not subnormal."""
-    bits = np.float64(x).view(np.int64)
-    shift = (bits - _ROOT_HALF_BITS) >> 52
-    exponent = np.int64(shift + _ROUNDER_BITS).view(np.float64) - _ROUNDER
-    rest = np.int64(bits - (shift << 52)).view(np.float64) - 1
+    # With the bias added, the shift has no sign, for which AVX2 lacks an instruction.
+    bits = np.float64(x).view(np.int64) + ((1023 << 52) - _ROOT_HALF_BITS)
+    biased = np.int64(np.uint64(bits) >> np.uint64(52))
+    exponent = np.int64(biased | _ROUNDER_BITS).view(np.float64) - (_ROUNDER + 1023)
+    rest = np.int64((bits & (2**52 - 1)) + _ROOT_HALF_BITS).view(np.float64) - 1
     s = rest / (2 + rest)  # log(1 + rest) = 2 atanh(s), and 2 s = rest - s rest.
-    correction = s * (2 * s * s * polynomial(s * s, _ATANH_EXCESS) - rest)
+    correction = s * (s * s * polynomial(s * s, _ATANH_FIT) - rest)
     return exponent * _LOG_2_HEAD + (rest + (correction + exponent * _LOG_2_REST))
 
 

@@ -13,9 +13,10 @@
     One over the distance within which the density is close to a polynomial.
 ``quantile(log_tail, is_upper, shape)``, on NumPy arrays
     The z beyond which lies a tail of at most a half.
-``bulk(z)``, optional and free of branches
+``bulk(z)``, free of branches, if there is no shape
     Whether the smaller tail is the upper one, its mass, the density, and the derivative of the
-    log density. Masses below 1e-200 need not be accurate. It gives the law a vectorised loop.
+    log density. No mass is -0. Masses below 1e-200 need not be accurate. A law with a shape is
+    tabulated instead, for which its mode must be at 0.
 ``LEAST_SHAPE``, optional
     Minus infinity, if the shape may have either sign.
 
@@ -29,6 +30,9 @@ from coarse_pp.kernels.jit import helper
 type Density = tuple[float, float, float]
 type Tail = tuple[bool, float, float, float]
 type Bulk = tuple[bool, float, float, float]
+# An interval's end: z, the upper tail there or minus the lower, the density, the slope of its log,
+# and the derivative in the shape of that tail. For an exact value, the last is of the log density.
+type End = tuple[float, float, float, float, float]
 
 
 @helper

@@ -45,7 +45,7 @@ def bulk(z: float) -> Bulk:
     """Return the smaller tail and the density, without branches."""
     x, x_less_one = exp_and_expm1(z if z < 6.5 else 6.5)
     above, minus_below = exp_and_expm1(-x)
-    return x > LOG_2, above if x > LOG_2 else -minus_below, x * above, -x_less_one
+    return x > LOG_2, above if x > LOG_2 else abs(minus_below), x * above, -x_less_one
 
 
 def quantile(log_tail: NDArray, is_upper: NDArray, shape: NDArray) -> NDArray:
