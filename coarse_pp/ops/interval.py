@@ -1,7 +1,7 @@
 """The interval kernel as a PyTensor op: shapes and the chain rule."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable, node_rewriter
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.rewriting.basic import register_specialize
 
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.kernels.derivatives import bounds_kernel, interval_hessian, interval_rows
@@ -252,6 +253,25 @@ INTERVAL_OPS = {
         "negative_binomial", log_scale=True, has_sigma=False, has_shape=True, has_limit=True
     ),
 }
+
+
+@register_specialize
+@node_rewriter([IntervalLogp])
+def _take_logs_once(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """Give the logarithms of constant bounds to the family of log y, which saves a third."""
+    op, (lower, upper, *parameters) = node.op, node.inputs
+    are_constant = isinstance(lower, Constant) and isinstance(upper, Constant)
+    if not are_constant or not op.log_scale or op.discrete or op.has_shape:
+        return None
+    is_exact = lower.data == upper.data
+    with np.errstate(all="ignore"):
+        logs = np.log(np.maximum(lower.data, 0)), np.log(upper.data)
+        # A narrow row needs its width on the data's own scale. The kernel draws the line here too.
+        is_wide = logs[1] - logs[0] >= np.abs(logs[1]) * 2.0**-14
+    if not np.all(np.where(is_exact, np.isfinite(logs[1]), is_wide)):
+        return None
+    logp, *slopes = replace(op, log_scale=False)(*logs, *parameters)
+    return [logp - np.where(is_exact, logs[1], 0) if is_exact.any() else logp, *slopes]
 
 
 def _is_single(tensor: TensorVariable) -> bool:

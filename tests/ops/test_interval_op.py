@@ -16,7 +16,7 @@ from scipy import stats
 import coarse_pp
 from coarse_pp.errors import DataError
 from coarse_pp.ops import interval_logp
-from coarse_pp.ops.interval import IntervalLogp
+from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
 from tests.kernels.oracle import FAMILIES, error, parameters_of, stored_rows
 
 # PyTensor warns when an op falls back to object mode.
@@ -42,6 +42,26 @@ def test_stored_rows_from_one_node(family, mode):
     row.flags.writeable = False
     assert error(np.array(function(*row)), expected, *row[3:]).max() < 1e-12
     assert sum(isinstance(node.op, IntervalLogp) for node in function.maker.fgraph.toposort()) == 1
+
+
+@pytest.mark.parametrize(
+    ("last", "is_folded"), [((3, 4), True), ((3, 3 + 1e-11), False), ((0, 0), False)], ids=str
+)
+@pytest.mark.parametrize("family", ["lognormal", "weibull"])
+def test_constant_bounds_have_their_logs_taken_once(family, last, is_folded):
+    ends = np.array([(0, 1), (-1, 2), (2, 2), (1, np.inf), (0, np.inf), (50, 60), last], float).T
+    mu, sigma = pt.dvector("mu"), pt.dscalar("sigma")
+    logp = interval_logp(family, *ends, mu, sigma)
+    outputs = [logp, *pt.grad(logp.sum(), [mu, sigma])]
+    function = pytensor.function([mu, sigma], outputs, mode=Mode("py", "fast_run"))
+    [op] = [each.op for each in function.maker.fgraph.toposort() if type(each.op) is IntervalLogp]
+    assert op.log_scale != is_folded
+    centres = np.linspace(-1, 1, 7)
+    expected = INTERVAL_OPS[family].evaluate(*ends, centres, 0.7)
+    for found, wanted in zip(
+        function(centres, 0.7), [*expected[:2], expected[2].sum()], strict=True
+    ):
+        np.testing.assert_allclose(found, wanted, rtol=1e-13, atol=1e-14)
 
 
 @MODES
