@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from timeit import repeat
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,16 +14,26 @@ from coarse_pp.errors import ConvergenceError, DataError, require_counts
 from coarse_pp.inference.newton import Mode
 
 MAX_DRAWS = 10_000_000
-# Pairs of (target acceptance, tuning steps). Whitening leaves little to tune, so the first is
-# short. The second takes smaller steps, and runs only if the first diverges.
-ATTEMPTS = ((0.85, 300), (0.99, 1000))
+# Whitening leaves little to tune, so the first attempt is short. The second takes smaller steps,
+# and runs only if the first diverges.
+ATTEMPTS: list[dict[str, Any]] = [
+    {"target_accept": 0.85, "tune": 300},
+    {"target_accept": 0.99, "tune": 1000},
+]
 # Of the slopes in whitened coordinates, where those of a normal distribution are about 1.
 STEEPEST = 8.0
 # The error in energy that is a divergence, and how much more a step into a barrier may bring.
 DIVERGENCE, BARRIER_DEPTH = 1000.0, 30
 # Tried before those if the log density is within this of the mode's quadratic, 3 deviations out.
 # Long steps are safe there, and give the most effective draws for each gradient.
-NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, (0.65, 100)
+NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, {"target_accept": 0.65, "tune": 100}
+# Tried first if, among draws from the mode's normal, the log density departs from the normal's
+# with less than this sd. An integrator that is exact for that normal then needs one step for a
+# draw: a little over a quarter turn, so that successive draws are slightly opposed.
+ALL_BUT_NORMAL = 0.15
+ONE_STEP = QUICK_ATTEMPT | {"exact_normal_trajectory": True, "max_step_size": 1.85, "maxdepth": 1}
+# Its draws are kept only if every chain accepts this share of its steps.
+LEAST_ACCEPTED = 0.8
 # Seconds for one gradient. Quicker ones are mostly Python, where threads only get in each other's
 # way. The draws are the same on any number of threads.
 WORTH_THREADS = 2.5e-4
@@ -94,23 +105,19 @@ def sample(
         make_initial_point_fn=first_point,
     )
     is_slow = min(repeat(lambda: log_density(np.zeros(size)), number=1, repeat=5)) > WORTH_THREADS
-    probes = np.random.default_rng(0).standard_normal((20, size))
-    probes *= 3 / np.linalg.norm(probes, axis=1, keepdims=True)
-    is_normal = all(abs(log_density(at)[0] - mode.value + 4.5) < NEARLY_NORMAL for at in probes)
-    for target_accept, tune in (QUICK_ATTEMPT, *ATTEMPTS) if is_normal else ATTEMPTS:
+    for attempt in _attempts(lambda white: log_density(white)[0] - mode.value, size):
         running = nutpie.sample(
             model,
             draws=sampling.draws,
-            tune=tune,
             chains=sampling.chains,
             cores=min(sampling.cores or 1, sampling.chains) if is_slow else 1,
             seed=int(np.random.default_rng(sampling.seed).integers(2**63)),
-            target_accept=target_accept,
             max_energy_error=DIVERGENCE * (BARRIER_DEPTH if sampling.has_barrier else 1),
             save_warmup=False,
             progress_bar=sampling.progressbar,
             # A blocking call would answer Ctrl-C with a partial trace that looks complete.
             blocking=False,
+            **attempt,
         )
         try:
             trace = running.wait()
@@ -120,6 +127,26 @@ def sample(
         except RuntimeError as error:
             raise ConvergenceError(f"The sampler failed: {error}") from error
         statistics = trace["sample_stats"].to_dataset()
+        if attempt is ONE_STEP:
+            if statistics["mean_tree_accept"].mean("draw").min() < LEAST_ACCEPTED:
+                continue
+            # This flag warns of a trajectory that was cut short, and these have their full length.
+            statistics["maxdepth_reached"] = xr.zeros_like(statistics["maxdepth_reached"])
         if not statistics["diverging"].any():
             break
     return mode.point + mixed(trace["posterior"]["white"].to_numpy(), root.T), statistics
+
+
+def _attempts(fall: Callable[[Floats], float], size: int) -> list[dict[str, Any]]:
+    """Choose the sampler's settings, by how nearly the log density falls as a standard normal's."""
+
+    def departure(white: Floats) -> float:
+        return fall(white) + white @ white / 2
+
+    draws = np.random.default_rng(0).standard_normal((20, size))
+    probes = 3 * draws / np.linalg.norm(draws, axis=1, keepdims=True)
+    if not all(abs(departure(at)) < NEARLY_NORMAL for at in probes):
+        return ATTEMPTS
+    with np.errstate(invalid="ignore"):
+        is_normal = np.std([departure(at) for at in draws]) < ALL_BUT_NORMAL
+    return [ONE_STEP] * bool(is_normal) + [QUICK_ATTEMPT, *ATTEMPTS]
