@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.level_matrix import least_squares, row_products
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.constants import stand_ins
 from coarse_pp.families.family import (
@@ -288,14 +289,13 @@ class LeastSquares(Guess):
     def _resistant_moves(self) -> list[PerParameter]:
         """Fits that ignore outliers in the outcome, in the predictors, or on one side."""
         columns, weights, residuals = self.sample.columns[0], self.sample.weights, self.residuals
-        leverage, moves = np.sum(columns**2, axis=1), []
+        leverage, moves = row_products(columns, np.eye(columns.shape[1]), columns), []
         central = leverage <= _quantile(leverage, weights, 0.6)
         low = residuals <= _quantile(residuals, weights)
         for chosen in (np.ones_like(low), central, low, ~low):
             size, trust = self.unit, chosen.astype(float)
             for _ in range(15):
-                weighted = columns.T * (trust * weights)
-                move = columns @ np.linalg.lstsq(weighted @ columns, weighted @ residuals)[0]
+                move = least_squares(columns, trust * weights, residuals)
                 misses = np.abs(residuals - move)
                 size = max(_quantile(misses, weights, 0.4), 1e-3 * size)
                 trust = 1 / (1 + (misses / size) ** 2)
