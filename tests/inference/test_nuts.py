@@ -6,27 +6,26 @@ from scipy import stats
 from coarse_pp.inference import nuts
 from coarse_pp.inference.newton import Mode
 
-SAMPLING = nuts.Sampling(seed=1, progressbar=False)
 
-
-def log_gammas(shape, size):
+def log_gammas(shape, size, draws=1000):
     """Sample the logs of gamma variables, which are nearly normal at a large shape."""
 
     def target(point):
         return shape * np.sum(point - np.expm1(point)), -shape * np.expm1(point)
 
+    sampling = nuts.Sampling(draws, seed=1, progressbar=False)
     points, statistics = nuts.sample(
-        target, Mode(np.zeros(size), 0.0, shape * np.eye(size), True), SAMPLING
+        target, Mode(np.zeros(size), 0.0, shape * np.eye(size), True), sampling
     )
     return np.moveaxis(points, -1, 0), statistics
 
 
 def test_one_step_a_draw_finds_the_skew_that_the_normal_lacks():
-    draws, statistics = log_gammas(200, 6)
+    draws, statistics = log_gammas(400, 6, draws=4000)
     assert (statistics["n_steps"] == 1).all() and not statistics["maxdepth_reached"].any()
-    assert array_stats.ess(draws, method="bulk").min() > 4000
-    assert array_stats.ess(draws, method="tail", prob=(0.05, 0.95)).min() > 2500
-    exact = stats.loggamma(200, loc=-np.log(200))
+    assert array_stats.ess(draws, method="bulk").min() > 16_000
+    assert array_stats.ess(draws, method="tail", prob=(0.05, 0.95)).min() > 10_000
+    exact = stats.loggamma(400, loc=-np.log(400))
     error = exact.std() / np.sqrt(draws.size)
     assert abs(draws.mean() - exact.mean()) < 3 * error < abs(exact.mean()) - 2 * error
     assert draws.std() == pytest.approx(exact.std(), rel=0.02)
