@@ -1,8 +1,12 @@
-"""Linear programs on ``normals @ point <= limits``, which show that a maximum does not exist."""
+"""Linear programs on ``normals @ point <= limits``, which show that a maximum does not exist.
+
+The normals are an array, or a sparse array of SciPy's.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from coarse_pp.data.types import Floats, Mask
 
@@ -13,16 +17,19 @@ LONGEST = 100
 
 def balanced(normals: Floats, limits: Floats) -> tuple[Floats, Floats]:
     """Shorten the constraints of rows with extreme predictors, which would drown the others."""
+    if sparse.issparse(normals):
+        lengths = np.maximum(abs(normals).max(axis=1).toarray() / LONGEST, 1)
+        return sparse.diags_array(1 / lengths) @ normals, limits / lengths
     lengths = np.maximum(np.abs(normals).max(axis=1, initial=0) / LONGEST, 1)
     return normals / lengths[:, None], limits / lengths
 
 
 def freed_constraints(normals: Floats) -> tuple[Mask, Floats]:
     """Find the constraints that one direction leaves while it nears none, and that direction."""
-    freed, direction = np.zeros(len(normals), dtype=bool), np.zeros(normals.shape[1])
+    freed, direction = np.zeros(normals.shape[0], dtype=bool), np.zeros(normals.shape[1])
     while normals.size and not freed.all():
         rest = normals[~freed]
-        step = _solve(rest.mean(axis=0), rest, np.zeros(len(rest)), (-1, 1), lambda _: False)
+        step = _solve(rest.mean(axis=0), rest, np.zeros(rest.shape[0]), (-1, 1), lambda _: False)
         if not (leaving := rest @ step < -1e3 * TOLERANCE).any():
             break
         freed[~freed], direction = leaving, direction + step
@@ -32,7 +39,8 @@ def freed_constraints(normals: Floats) -> tuple[Mask, Floats]:
 def common_point(normals: Floats, limits: Floats) -> Floats | None:
     """Find the point deepest inside every constraint, or None if they have none in common."""
     size = normals.shape[1]
-    with_depth = np.column_stack([normals, np.ones(len(normals))])
+    both = [normals, np.ones((len(limits), 1))]
+    with_depth = sparse.hstack(both, "csr") if sparse.issparse(normals) else np.hstack(both)
     bounds = [(None, None)] * size + [(None, 1e3)]
     found = _solve(-np.eye(size + 1)[-1], with_depth, limits, bounds, lambda x: x[-1] < -TOLERANCE)
     return found[:-1] if found[-1] >= -TOLERANCE else None
@@ -44,8 +52,8 @@ def _solve(
     """Minimise a linear cost, adding constraints only as they are broken, until `enough` holds."""
     from scipy.optimize import linprog  # slow to import, and most fits do without
 
-    active = np.zeros(len(limits), dtype=bool)
-    active[np.argsort(limits, kind="stable")[:CONSTRAINTS_PER_ROUND]] = True
+    active, more = np.zeros(len(limits), dtype=bool), max(CONSTRAINTS_PER_ROUND, 4 * len(cost))
+    active[np.argsort(limits, kind="stable")[:more]] = True
     options = {"primal_feasibility_tolerance": TOLERANCE / 10}
     while True:
         found = linprog(cost, normals[active], limits[active], bounds=bounds, options=options).x
@@ -54,4 +62,4 @@ def _solve(
         excess = np.where(active, 0, normals @ found - limits)
         if excess.max() <= TOLERANCE or enough(found):
             return found
-        active[np.argsort(-excess)[:CONSTRAINTS_PER_ROUND]] = True
+        active[np.argsort(-excess)[:more]] = True
