@@ -63,6 +63,19 @@ class LevelMatrix(NDArrayOperatorsMixin):
         found[np.arange(len(self)), self.start + self.codes] = self.entries
         return found
 
+    def sparse(self) -> Any:
+        """Return the matrix as a sparse array of SciPy's, stored by rows."""
+        from scipy.sparse import csr_array, hstack
+
+        places, dense = (self.codes, np.arange(len(self) + 1)), csr_array(self.dense)
+        levels = csr_array((self.entries, *places), (len(self), self.count))
+        return hstack([dense[:, : self.start], levels, dense[:, self.start :]], "csr")
+
+    @cached_property
+    def levels(self) -> Indices:
+        """Each row's level. Those with no entry, as of a reference level, are given a last one."""
+        return np.where(self.entries != 0, self.codes, self.count)
+
     def totals(self, weights: Floats, columns: Floats | None = None) -> Floats:
         """Sum the entries times the weights in each level, or times each of some `columns` too."""
         if columns is None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
 from math import prod
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.types import Floats, Rows
+from coarse_pp.data.level_matrix import LevelMatrix
+from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.factors import (
@@ -37,6 +38,8 @@ from coarse_pp.formula.transforms import Evaluator, columns_of
 
 # Among the designs of other parameters, the one whose offset numbers each row's stratum.
 STRATUM = "stratum"
+# From so many columns on, a term that only marks levels is kept sparse.
+MANY_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Design:
     """A linear predictor, ``matrix @ coefficients + offset``.
 
     `names` has an entry for each column, and `terms` gives the columns of each term.
-    The matrix is in column-major order.
+    The matrix is in column-major order, or a `LevelMatrix` if a term has many levels.
     """
 
     matrix: Floats
@@ -55,7 +58,8 @@ class Design:
 
     def take(self, rows: Rows) -> "Design":
         """Keep some of the rows."""
-        matrix = self.matrix[rows] if isinstance(rows, slice) else self.matrix.T.take(rows, 1).T
+        is_direct = isinstance(rows, slice) or isinstance(self.matrix, LevelMatrix)
+        matrix = self.matrix[rows] if is_direct else self.matrix.T.take(rows, 1).T
         return replace(self, matrix=matrix, offset=self.offset[rows])
 
 
@@ -176,26 +180,24 @@ class Recipe:
     def products(self, evaluator: Evaluator) -> list[tuple[str, list[tuple[Coding, int]]]]:
         """List each column's term, and the columns of codings whose product it is."""
         return [
-            (label, list(zip(block, reversed(choice), strict=True)))
-            for label, block in self._blocks(evaluator)
-            # The first factor varies fastest.
-            for choice in product(*(range(len(coding.names)) for coding in reversed(block)))
+            (label, parts) for label, block in self._blocks(evaluator) for parts in _products(block)
         ]
 
     def _build(self, evaluator: Evaluator) -> Design:
-        rows, products = len(evaluator.table), self.products(evaluator)
-        matrix = np.empty((rows, len(products)), order="F")
-        names: list[str] = []
-        terms: dict[str, list[int]] = {}
-        for label, parts in products:
-            column = matrix[:, len(names)]
-            column[:] = parts[0][0].column(parts[0][1]) if parts else 1.0
-            for coding, position in parts[1:]:
-                with np.errstate(all="ignore"):
-                    column *= coding.column(position)
-                refuse_rows(np.isinf(column), f"{label} overflows", evaluator.table.labels)
-            terms.setdefault(label, []).append(len(names))
-            names.append(":".join(coding.names[i] for coding, i in parts) or label)
+        rows, blocks = len(evaluator.table), self._blocks(evaluator)
+        widths = [_width(block) for _, block in blocks]
+        sparse = max(range(len(blocks)), key=lambda at: _sparse_width(blocks[at][1]), default=0)
+        count = _sparse_width(blocks[sparse][1]) if blocks else 0
+        matrix: Any = np.empty((rows, sum(widths) - count), order="F")
+        columns, names, terms = iter(matrix.T), list[str](), dict[str, list[int]]()
+        for at, (label, block) in enumerate(blocks):
+            for parts in _products(block):
+                if not (count and at == sparse):
+                    _multiply(next(columns), parts, label, evaluator.table.labels)
+                terms.setdefault(label, []).append(len(names))
+                names.append(":".join(coding.names[i] for coding, i in parts) or label)
+        if count:
+            matrix = LevelMatrix(matrix, *_marks(blocks[sparse][1]), sum(widths[:sparse]), count)
         for name, count in Counter(names).items():
             if count > 1:
                 raise DataError(f"Two coefficients would be named {name!r}. Rename the column.")
@@ -209,7 +211,7 @@ class Recipe:
 
     def _blocks(self, evaluator: Evaluator) -> list[tuple[str, list[Coding]]]:
         """List each term's products of codings, and check their size before any is multiplied."""
-        rows, width = len(evaluator.table), 0
+        rows, width, sparse = len(evaluator.table), 0, 0
         factors: dict[Expression, Factor] = {}
         spanned = set(map(frozenset, self.absorbed))
         blocks = []
@@ -221,10 +223,41 @@ class Recipe:
                 elif factor not in factors:
                     factors[factor] = evaluate_factor(factor, evaluator, self.levels)
             for block in _full_rank_codings({each: factors[each] for each in term}, spanned):
-                width += prod(len(coding.names) for coding in block)
+                width, sparse = width + _width(block), max(sparse, _sparse_width(block))
                 blocks.append((label, block))
-            limits.refuse_large_design(rows, width, f"the terms up to {label}")
+            limits.refuse_large_design(rows, width, f"the terms up to {label}", sparse)
         return blocks
+
+
+def _products(block: list[Coding]) -> Iterator[list[tuple[Coding, int]]]:
+    """Yield the codings' columns that make each of a block's. The first factor varies fastest."""
+    for choice in product(*(range(len(coding.names)) for coding in reversed(block))):
+        yield list(zip(block, reversed(choice), strict=True))
+
+
+def _multiply(out: Floats, parts: list[tuple[Coding, int]], label: str, rows: pd.Index) -> None:
+    out[:] = parts[0][0].column(parts[0][1]) if parts else 1.0
+    for coding, position in parts[1:]:
+        with np.errstate(all="ignore"):
+            out *= coding.column(position)
+        refuse_rows(np.isinf(out), f"{label} overflows", rows)
+
+
+def _width(block: list[Coding]) -> int:
+    return prod(len(coding.names) for coding in block)
+
+
+def _sparse_width(block: list[Coding]) -> int:
+    """Return the number of a block's columns if it is worth keeping sparse, and otherwise 0."""
+    width = _width(block)
+    return width if width >= MANY_LEVELS and all(each.ones is not None for each in block) else 0
+
+
+def _marks(block: list[Coding]) -> tuple[Indices, Floats]:
+    """Return the column of each row's 1 in a block, and that entry, which is 0 if it has none."""
+    own = np.array([coding.ones[coding.codes] for coding in block])  # type: ignore[index]
+    sizes, is_marked = [len(coding.names) for coding in block], (own >= 0).all(axis=0)
+    return np.ravel_multi_index(tuple(own * is_marked), sizes, order="F"), is_marked * 1.0
 
 
 def _with_levels_of_smooths(

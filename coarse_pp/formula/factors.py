@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,16 @@ class Coding:
         """Return one column, with an entry per row."""
         values = self.columns[position]
         return values if self.codes is None else values[self.codes]
+
+    @cached_property
+    def ones(self) -> Indices | None:
+        """Each level's column, or -1 for none, if the columns only mark the levels."""
+        if self.codes is None or not self.names:
+            return None
+        is_marked = (table := np.array(self.columns)) != 0
+        if is_marked.sum(axis=0).max() > 1 or np.any(table[is_marked] != 1):
+            return None
+        return np.where(is_marked.any(axis=0), is_marked.argmax(axis=0), -1)
 
 
 @dataclass(frozen=True)
@@ -160,7 +171,7 @@ def _used_levels(column: pd.Series, order: list | None) -> list[Level]:
     refuse_rounded_labels(str(column.name), column.cat.categories)
     used = _plain(column.cat.remove_unused_categories())
     cause = f"the {len(used):,} levels of {column.name}, which may be an identifier"
-    limits.refuse_large_design(len(column), len(used), cause)
+    limits.refuse_large_design(len(column), len(used), cause, sparse=len(used))
     if order is None:
         return used
     if not isinstance(order, list | tuple):
@@ -179,7 +190,7 @@ def _codes(column: pd.Series, levels: list[Level]) -> Indices:
 
 def _coded(column: pd.Series, levels: list[Level], contrasts: Any) -> Factor:
     label = str(column.name)
-    limits.refuse_large_design(len(column), len(levels), label)
+    limits.refuse_large_design(len(column), len(levels), label, sparse=len(levels))
     codes = _codes(column, levels)
     base = getattr(contrasts, "base", TreatmentContrasts.base)
     if base is not TreatmentContrasts.base and base not in levels:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.categories import trimmed_frame, trimmed_index
 from coarse_pp.data.labels import LabelSets
+from coarse_pp.data.level_matrix import LevelMatrix
 from coarse_pp.data.parsing import Words, blank_out, listed_words
 from coarse_pp.data.taxonomy import expand_taxonomy, is_collection
 from coarse_pp.data.types import Mask
@@ -84,10 +85,11 @@ def read_label_dataset(
     dataset = rows.dataset(outcome, observed, {"missing": missing, "taxonomy": _plain(taxonomy)})
     if not (columns := len(dataset.mean.names)):
         raise DataError("The formula has no terms. For no predictors, write ~ 1.")
-    if (len(observed.labels) - 1) * columns > MAX_PARAMETERS:
+    most = MAX_PARAMETERS * (3 if isinstance(dataset.mean.matrix, LevelMatrix) else 1)
+    if (len(observed.labels) - 1) * columns > most:
         raise DataError(
             f"{outcome} has {len(observed.labels):,} labels, for a design of {columns:,} columns. "
-            f"The limit is {MAX_PARAMETERS:,} parameters."
+            f"The limit is {most:,} parameters."
         )
     typed = {outcome: cells.map(_typed).to_numpy()}
     return replace(dataset, frame=dataset.frame.assign(**typed))

@@ -1,5 +1,6 @@
 """Limits on a formula and its design, each checked before the work that it bounds."""
 
+from coarse_pp.data.level_matrix import MOST_CELLS
 from coarse_pp.errors import DataError
 
 CHARACTERS = 50_000
@@ -15,7 +16,7 @@ GROUP_EFFECTS = 100_000
 SMOOTHS = 30
 SMOOTH_SIZE = 100
 COLUMNS = 2_000
-CELLS = 250_000_000
+CELLS = MOST_CELLS
 
 
 def refuse_over(count: float, limit: int, what: str) -> None:
@@ -24,9 +25,9 @@ def refuse_over(count: float, limit: int, what: str) -> None:
         raise DataError(f"The formula has more than the limit of {limit:,} {what}.")
 
 
-def refuse_large_design(rows: int, columns: int, cause: str) -> None:
-    """Raise a `DataError` if a design of this shape is too large to build."""
-    if columns > COLUMNS or rows * columns > CELLS:
+def refuse_large_design(rows: int, columns: int, cause: str, sparse: int = 0) -> None:
+    """Raise a `DataError` if a design is too large to build. Its `sparse` columns take no room."""
+    if columns > COLUMNS or rows * (columns - sparse) > CELLS:
         raise DataError(
             f"The design would have {rows:,} rows and at least {columns:,} columns, because of "
             f"{cause}. The limits are {COLUMNS:,} columns and {CELLS:,} cells."

@@ -1,11 +1,13 @@
 """Newton's method, safeguarded for targets that are not concave."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from coarse_pp.data.types import Floats
+from coarse_pp.inference.curvature import Curvature
 from coarse_pp.inference.target import Target
 
 MAX_STEPS = 300
@@ -32,9 +34,14 @@ class Mode:
     precision: Floats
     converged: bool
 
+    @cached_property
+    def curvature(self) -> Curvature:
+        """The precision, factored."""
+        return Curvature.of(self.precision)
+
     def covariance_root(self) -> Floats:
         """Return a matrix whose product with its transpose is the inverse of the precision."""
-        return _inverse_root(self.precision)[0]
+        return self.curvature.root
 
     def is_at(self, point: Floats) -> bool:
         """Tell whether a point is within a hundredth of a standard error."""
@@ -53,21 +60,19 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
     if not len(point):
         return Mode(point, value, precision, True)
     for _ in range(steps if np.isfinite(value) else 0):
-        curvature = -target.hessian(point)
-        if not np.isfinite(curvature).all():
+        if not np.isfinite(hessian := target.hessian(point)).all():
             break
-        precision = curvature
-        root, definite = _inverse_root(precision)
-        step = root @ (root.T @ gradient)
+        curvature = Curvature.of(precision := -hessian)
+        step, definite = curvature.solve(gradient), curvature.is_definite
         gain, length = float(gradient @ step) / 2, np.abs(step).max()
         rounding = 1e-16 * (1 + abs(value))
         # So close to the top, rounding can hide a gain in the value, but not in the gradient.
         close = gain < max(1e-7, 1e3 * rounding)
         exhausted = gain < rounding or (close and gain > last_gain / 2)
         if exhausted and definite and length < 1e-5:
-            return Mode(point + step, value + gain, precision, True)
+            return _top(point + step, value + gain, precision, curvature)
         if gain < tolerance and definite:
-            return Mode(point + step * (length < 0.1), value + gain, precision, True)
+            return _top(point + step * (length < 0.1), value + gain, precision, curvature)
         is_level = bool(definite and length < FLOOR_LENGTH and gain < FLOOR_GAIN)
         stalls = stalls + 1 if exhausted or (is_level and gain > least_gain / 2) else 0
         if stalls > 10:
@@ -80,7 +85,7 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
             if trial_value - value >= needed and np.isfinite(trial_gradient).all():
                 break
             with np.errstate(all="ignore"):
-                is_flatter = np.sum((trial_gradient @ root) ** 2) < gain / 2
+                is_flatter = trial_gradient @ curvature.solve(trial_gradient) < gain / 2
             if definite and gain < FLOOR_GAIN and is_flatter and trial_value > value - FLOOR_GAIN:
                 break
             fraction /= 2
@@ -93,15 +98,28 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
     return Mode(point, value, precision, False)
 
 
+def _top(point: Floats, value: float, precision: Floats, curvature: Curvature) -> Mode:
+    """Return a converged mode, which need not factor its precision again."""
+    mode = Mode(point, value, precision, True)
+    vars(mode)["curvature"] = curvature
+    return mode
+
+
 def follow(target: Target, mode: Mode, steps: int = 8, tolerance: float = 0) -> Floats:
     """Climb from the mode of a similar target, by its curvature, which saves the Hessians."""
-    point, root = mode.point, mode.covariance_root()
+    return follow_by(target, mode.point, mode.curvature.solve, steps, tolerance)
+
+
+def follow_by(
+    target: Target, point: Floats, solve: Callable[[Floats], Floats], steps: int, tolerance: float
+) -> Floats:
+    """Climb by the steps that `solve` makes of the gradients."""
     best, height = point, -np.inf
     for _ in range(steps):
         value, gradient = target(point)
         if not value > height - 1e-13 * abs(value):
             return best
-        step = root @ (root.T @ gradient)
+        step = solve(gradient)
         best, height, point = point, value, point + step
         if gradient @ step < max(1e-13 * abs(value), tolerance):
             return point
@@ -114,7 +132,7 @@ def climb(target: Target, start: Floats, precision: Floats | None, tolerance: fl
     if not (len(point) and np.isfinite(value)):
         return Mode(point, value, np.eye(len(point)), bool(np.isfinite(value)))
     precision = np.nan_to_num(-target.hessian(point)) if precision is None else precision
-    root = _inverse_root(precision)[0]
+    root = Curvature.of(precision).root
     covariance = root @ root.T
     for _ in range(MAX_STEPS):
         step = covariance @ gradient
@@ -134,7 +152,7 @@ def climb(target: Target, start: Floats, precision: Floats | None, tolerance: fl
         else:  # The slope is still growing, so longer steps are safe.
             covariance += np.outer(step, step) / (gradient @ step)
         point, value, gradient = point + step, trial_value, trial_gradient
-    root = _inverse_root(covariance)[0]
+    root = Curvature.of(covariance).root
     return Mode(point, value, root @ root.T, is_level)
 
 
@@ -145,11 +163,3 @@ def distinct_modes(target: Target, starts: Iterable[Floats]) -> list[Mode]:
         if not any(other.converged and other.is_at(mode.point) for other in found):
             found.append(mode)
     return sorted(found, key=lambda mode: -mode.value)
-
-
-def _inverse_root(precision: Floats) -> tuple[Floats, bool]:
-    """Factor the inverse, with negative curvature reflected so that every step goes uphill."""
-    scale = np.sqrt(np.maximum(np.abs(np.diag(precision)), 1e-100))
-    curvatures, axes = np.linalg.eigh(precision / scale / scale[:, None])
-    root = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-14)) / scale[:, None]
-    return root, bool(np.all(curvatures > 1e-14))

@@ -8,15 +8,18 @@ heavy censoring or truncation, where r does well. So each end is the further of 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dger
 from scipy.special import ndtri
 
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.inference.newton import Mode, follow, maximise
+from coarse_pp.inference.curvature import Curvature, product
+from coarse_pp.inference.newton import Mode, follow_by, maximise
 from coarse_pp.inference.priors import Priors
-from coarse_pp.inference.target import Sum, Surface
+from coarse_pp.inference.target import Surface, Target
 
 # Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
 # as good. But a spread is biased by every other parameter, so there the second is divided by those.
@@ -111,7 +114,7 @@ def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict
         return {}
     parameters, slopes = surface.parameters, surface.slopes(mode.point)
     units = np.linalg.norm(slopes, axis=1)
-    white = slopes @ (root := mode.covariance_root())
+    white = product(slopes, root := mode.covariance_root())
     errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
     errors *= ~np.isin(parameters.names, list(surface.nuisances))
     needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
@@ -145,8 +148,9 @@ def _is_affordable(surface: Surface, count: int) -> bool:
 
 @dataclass(frozen=True)
 class _Spring:
-    """Pulls ``direction @ point`` to `place`. Wherever it comes to rest lies on the profile."""
+    """Adds to a target a pull of ``direction @ point`` to `place`. It rests on the profile."""
 
+    target: Target
     direction: Floats
     place: float
     stiffness: float
@@ -154,23 +158,37 @@ class _Spring:
     def pull(self, point: Floats) -> float:
         return float(self.stiffness * (self.place - self.direction @ point))
 
+    def energy(self, point: Floats) -> float:
+        return self.pull(point) ** 2 / self.stiffness / 2
+
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        pull = self.pull(point)
-        return -pull * pull / self.stiffness / 2, pull * self.direction
+        value, gradient = self.target(point)
+        return value - self.energy(point), gradient + self.pull(point) * self.direction
 
     def hessian(self, point: Floats) -> Floats:
-        return -self.stiffness * np.outer(self.direction, self.direction)
+        return self.added(self.target.hessian(point), -1)
+
+    def added(self, matrix: Floats, sign: int) -> Floats:
+        """Add the spring's curvature to a copy of a symmetric matrix, or take it away."""
+        return dger(sign * self.stiffness, self.direction, self.direction, a=matrix.T).T
+
+    def solve(self, curvature: Curvature, before: float, slopes: Floats) -> Floats:
+        """Find a Newton step, from a curvature that includes a spring as stiff as `before`."""
+        step, along = curvature.solve(slopes), curvature.solve(self.direction)
+        change = self.stiffness - before
+        return step - along * change * (along @ slopes) / (1 + change * along @ self.direction)
 
 
 class _Node(NamedTuple):
-    """A point on a profile, with the curvature of the likelihood.
+    """A point on a profile: the mode under a `spring`.
 
     `log_information` is that on the other parameters. `stretch` is the log of how much further
     than at the top the value moves for a unit of r.
     """
 
     point: Floats
-    precision: Floats
+    mode: Mode
+    spring: _Spring
     value: float
     root: float
     log_information: float
@@ -191,7 +209,7 @@ class _Walk:
         self.unit = float(np.linalg.norm(direction))
         self.error = float(np.linalg.norm(direction @ root))
         self.tangent = root @ (direction @ root) / self.error**2
-        self.top = self._node(mode.point, mode.precision, 0.0, 0.0, direction)
+        self.top = self._node(mode, _Spring(surface.target, direction, 0.0, 0.0), 0.0)
 
     def profile(self) -> Profile | None:
         """Walk both ways, and correct the roots. There is no profile if a way is blocked."""
@@ -234,7 +252,8 @@ class _Walk:
             if self.is_sd and node.value < self.top.value - 1 and -node.root < LEAST_ROOT / 3:
                 return nodes[1:], True
             if rise > 0:
-                nodes.append(node)
+                # Only the last node's matrices are needed again.
+                nodes[-1:] = last._replace(mode=self.mode), node
                 tangent = (node.point - last.point) / (node.value - last.value)
             peak = max(peak, height := self._log_weight(node) - node.root**2 / 2)
             is_capped = abs(node.root) > FARTHEST + self.surface.correction
@@ -250,26 +269,31 @@ class _Walk:
             start = np.where(self.regular, start, start.clip(-REACH, REACH))
         if not np.isfinite(direction := self.surface.slopes(start)[self.at]).all():
             return None
-        spring = _Spring(direction, float(direction @ start), 100 / step**2)
-        pulled = Sum(self.surface.target, spring)
-        # The added curvature keeps the first steps from throwing a coordinate far towards a limit.
-        curvature = last.precision + np.diag(~self.regular) - spring.hessian(start)
-        guess = Mode(start, np.nan, curvature, False)
-        found = maximise(pulled, follow(pulled, guess, 3, 30 * TOLERANCE), 30, TOLERANCE)
-        drop = self.mode.value - (found.value - spring(found.point)[0])
+        spring = _Spring(self.surface.target, direction, float(direction @ start), 100 / step**2)
+        if self.regular.all() and np.array_equal(direction, last.spring.direction):
+            solve = partial(spring.solve, last.mode.curvature, last.spring.stiffness)
+        else:
+            # Added curvature keeps the first steps from throwing a coordinate far towards a limit.
+            precision = last.spring.added(last.mode.precision, -1) + np.diag(~self.regular)
+            solve = Curvature.of(spring.added(precision, 1)).solve  # type: ignore[assignment]
+        near = follow_by(spring, start, solve, 3, 30 * TOLERANCE)
+        found = maximise(spring, near, 30, TOLERANCE)
+        drop = self.mode.value - (found.value + spring.energy(found.point))
         if not (found.converged and np.isfinite(drop)):
             return None
-        root, slope = np.sign(step) * np.sqrt(2 * max(drop, 0)), spring.pull(found.point)
-        precision = found.precision + spring.hessian(start)
-        return self._node(found.point, precision, root, slope, direction)
+        return self._node(found, spring, np.sign(step) * np.sqrt(2 * max(drop, 0)))
 
-    def _node(
-        self, point: Floats, precision: Floats, root: float, slope: float, direction: Floats
-    ) -> _Node:
-        # The determinant of the information on the other parameters, with this one held.
-        inner, border = precision[np.ix_(self.regular, self.regular)], direction[self.regular, None]
-        if not self.is_limited:
-            inner = np.vstack([np.hstack([inner, border]), np.append(border, 0)])
+    def _log_information(self, mode: Mode, spring: _Spring) -> float:
+        """Return the log determinant of the information on the others, with this parameter held."""
+        if self.regular.all():
+            return mode.curvature.log_determinant_across(spring.direction)
+        inner = spring.added(mode.precision, -1)[np.ix_(self.regular, self.regular)]
+        if self.is_limited:
+            return np.linalg.slogdet(inner)[1]
+        return Curvature.of(inner).log_determinant_across(spring.direction[self.regular])
+
+    def _node(self, mode: Mode, spring: _Spring, root: float) -> _Node:
+        point, slope = mode.point, spring.pull(mode.point)
         value = float(self.surface.working(point)[self.at])
         is_measured = abs(root) > LEAST_ROOT and root * slope > 0
         stretch = min(np.log(root / slope / self.error), MOST_STRETCH) if is_measured else 0.0
@@ -277,7 +301,7 @@ class _Walk:
             # Near a limit the scale of the value is arbitrary, so there the prior is flat in r. Far
             # from 0, an sd stretches as sigma does: more above its estimate, and less below.
             stretch = stretch if self.is_sd and stretch * root > 0 else 0.0
-        return _Node(point, precision, value, root, np.linalg.slogdet(inner)[1], stretch)
+        return _Node(point, mode, spring, value, root, self._log_information(mode, spring), stretch)
 
     def _log_weight(self, node: _Node) -> float:
         """Return the log of the posterior's density in r, over that of a standard normal."""

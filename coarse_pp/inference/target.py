@@ -4,6 +4,7 @@ Both work on a *point*: a vector of unconstrained internal coordinates, which a 
 that a change of 1 is a large one. `Parameters` maps a point to numbers in the user's units.
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,7 @@ from scipy.linalg import block_diag
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.families.links import LINKS
+from coarse_pp.inference.curvature import WIDE, product
 
 
 class Target(Protocol):
@@ -83,14 +85,17 @@ class Parameters:
             {name: means for part in parts for name, means in part.means.items()},
         )
 
-    @property
+    @cached_property
     def units(self) -> Floats:
         """How far a unit step of the point can move each working value."""
         return np.linalg.norm(self.matrix, axis=1)
 
     def working(self, points: Floats) -> Floats:
         """Return the working values at a point, or along the last axis of many points."""
-        return points @ self.matrix.T + self.shift
+        if points.ndim == 1 or len(self.matrix) < WIDE:
+            return points @ self.matrix.T + self.shift
+        moves = product(self.matrix, points.reshape(math.prod(points.shape[:-1]), -1).T)
+        return moves.T.reshape(*points.shape[:-1], len(moves)) + self.shift
 
     def natural(self, working: Floats) -> Floats:
         """Turn working values into values in the user's units."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from coarse_pp.data.level_matrix import LevelMatrix
 from coarse_pp.data.types import Floats
 from coarse_pp.families.links import LINKS
 from coarse_pp.formula.design import Design
@@ -88,24 +89,45 @@ class Basis:
             self.offset, matrix = self.offset + matrix @ self.held, matrix[:, self.free]
         self.means = self.shares @ matrix if self.centred else np.zeros(matrix.shape[1])
         self.means[:1] = 0
-        matrix = matrix - self.means
-        self._to_coefficients = self._orthogonalise(matrix)
-        self.columns = (self._to_coefficients.T @ matrix.T).T
-        self.columns[:, self.hidden] = 0
         self.base, self.unit, self._origin = self.offset, 1.0, np.zeros(matrix.shape[1])
+        if isinstance(matrix, LevelMatrix):
+            self._orthogonalise_levels(matrix)
+        else:
+            self._orthogonalise(matrix - self.means, self.means, 0.0)
 
-    def _orthogonalise(self, matrix: Floats) -> Floats:
+    def _orthogonalise(self, matrix: Floats, means: Floats, explained: Floats | float) -> None:
+        """Make the columns. Each has lost its mean, and a part of this length that levels have."""
         triangle = np.zeros((matrix.shape[1],) * 2)
         for start in range(0, len(matrix) if matrix.size else 0, ROWS_PER_BLOCK):
             rows = slice(start, start + ROWS_PER_BLOCK)
             block = matrix[rows] * np.sqrt(self.shares[rows, None])
             triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
-        lengths, rounding = np.hypot.reduce(triangle, initial=0), 1e-15 * np.abs(self.means)
-        constant = lengths <= 1e3 * rounding
-        lengths = np.where(constant, np.where(rounding > 0, np.abs(self.means), 1), lengths)
+        lengths = np.hypot(np.hypot.reduce(triangle, initial=0), explained)
+        constant = lengths <= 1e3 * (rounding := 1e-15 * np.abs(means))
+        lengths = np.where(constant, np.where(rounding > 0, np.abs(means), 1), lengths)
         _, sizes, axes = np.linalg.svd(np.where(constant, 0, triangle / lengths))
         self.hidden = sizes < np.max(rounding / lengths, initial=COLLINEAR)
-        return axes.T / np.where(self.hidden, 1, sizes) / lengths[:, None]
+        self._to_coefficients = axes.T / np.where(self.hidden, 1, sizes) / lengths[:, None]
+        self.columns = (self._to_coefficients.T @ matrix.T).T
+        self.columns[:, self.hidden] = 0
+
+    def _orthogonalise_levels(self, matrix: LevelMatrix) -> None:
+        """Keep the levels' columns, which are orthogonal already, and take them out of the rest."""
+        run, others, size = matrix.run, matrix.others, len(matrix.others)
+        lengths = np.sqrt(matrix.totals(self.shares * matrix.entries))
+        slopes, rest = matrix.apart(self.shares, matrix.dense - self.means[others])
+        self._orthogonalise(rest, self.means[others], np.hypot.reduce(slopes * lengths[:, None]))
+        self.hidden = np.append(self.hidden, lengths == 0)
+        scales, turn = 1 / np.where(lengths > 0, lengths, 1), self._to_coefficients
+        entries = matrix.entries * (scales * (lengths > 0))[matrix.codes]
+        self.columns = cast(
+            Floats, LevelMatrix(self.columns, matrix.codes, entries, size, len(scales))
+        )
+        self._to_coefficients = whole = np.zeros((self.size, self.size))
+        whole[others, :size], whole[run, :size] = turn, -slopes @ turn
+        np.fill_diagonal(whole[run, size:], scales)
+        # The levels' columns were not centred, so the intercept at the means moves with them.
+        whole[0] += self.means[run] @ whole[run]
 
     def __call__(self, point: Floats) -> Floats:
         """Return the predictor at a point."""
@@ -172,14 +194,14 @@ class Basis:
     def free_parameters(self, centred: bool) -> Parameters:
         """Map points to the free parameters; if `centred`, the intercept is at the means."""
         names = [name for name, free in zip(self.predictor.names, self.free, strict=True) if free]
-        uncentre, means = np.eye(len(names)), {}
+        matrix, shift, means = self._to_coefficients.copy(), self._origin.copy(), {}
         if not centred:
-            uncentre[:1] -= self.means
+            matrix[:1] -= self.means @ matrix
+            shift[:1] -= self.means @ shift
         elif self.means.any():
             names[0] += " at the means"
             means[names[0]] = self.means
         links = [self.predictor.link] * len(names)
-        matrix, shift = uncentre @ self._to_coefficients, uncentre @ self._origin
         return Parameters(names, matrix, shift, links, means)
 
 

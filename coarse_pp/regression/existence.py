@@ -6,10 +6,13 @@ such directions. They rule out a maximum for the other families too, and under t
 end that a row shares with its window counts as open.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import null_space
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.level_matrix import LevelMatrix
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
 from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.regression.basis import Basis
@@ -50,9 +53,7 @@ def runaway_reasons(start: Start) -> list[str]:
     ends, rise = likelihood.family.ends(likelihood.sets), regression.family.direction
     if ends is None and not rise:
         return []
-    # If the predictor is no shift of the outcome, it matters only which ends are open.
-    places = ends or np.where(regression.sides, 0, [[-np.inf], [np.inf]])
-    mean = likelihood.bases[0]
+    places, mean = _places(start), likelihood.bases[0]
     columns = mean.columns[:, ~mean.hidden] / unit * (rise or 1)
     lower, upper = ((end - mean.base) / unit for end in places)
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
@@ -64,24 +65,27 @@ def runaway_reasons(start: Start) -> list[str]:
             f"{mean.predictor.intercept} runs to {sign}infinity: every row is {state}, so the "
             f"location is unbounded {bound}, and no other parameter is determined either."
         ]
+    if reasons := one_sided_levels(start):
+        return reasons
     # Row i holds its fitted value if normals[i] @ point <= limits[i] for each of its ends.
+    rows = np.concatenate([np.flatnonzero(has_lower), np.flatnonzero(has_upper)])
+    signed: Any = columns[rows]
+    signs = np.repeat([-1.0, 1.0], [has_lower.sum(), has_upper.sum()])[:, None]
+    is_sparse = isinstance(signed, LevelMatrix)
     normals, limits = balanced(
-        np.vstack([-columns[has_lower], columns[has_upper]]),
+        (signed.sparse() * signs).tocsr() if is_sparse else signed * signs,
         np.concatenate([-lower[has_lower], upper[has_upper]]),
     )
-    rows = np.concatenate([np.flatnonzero(has_lower), np.flatnonzero(has_upper)])
     reasons = []
     freed, direction = freed_constraints(normals)
     if freed.any():
+        rest = normals[~freed]
+        if is_sparse:
+            free_space = null_space((rest.T @ rest).toarray(), 1e-12)
+        else:
+            free_space = null_space(np.linalg.qr(rest, mode="r"), 1e-7)
         escaping = np.isin(np.arange(len(lower)), rows[freed])
-        state = _one_sided(regression, has_lower[escaping].any(), has_upper[escaping].any())
-        free_space = _embed(mean, null_space(np.linalg.qr(normals[~freed], mode="r"), 1e-7))
-        reasons.append(
-            f"{_who_runs(mean, free_space, _embed(mean, direction))}: "
-            f"{regression.name_rows(escaping)} "
-            f"{'is' if escaping.sum() == 1 else 'are all'} {state}, and the fit can move "
-            "ever further past their limits at no cost to the other rows."
-        )
+        reasons.append(_escape(start, escaping, _embed(mean, free_space), _embed(mean, direction)))
     spread = _vanishing_spread(likelihood)
     if ends and spread and (point := common_point(normals, limits)) is not None:
         if len(limits) == len(np.unique(rows)) and np.allclose(normals @ point, limits):
@@ -101,6 +105,43 @@ def runaway_reasons(start: Start) -> list[str]:
             "falls as the spread shrinks."
         )
     return reasons
+
+
+def one_sided_levels(start: Start) -> list[str]:
+    """Say so if all the rows of some of many levels are open on one side, which needs no search."""
+    likelihood, rise = start.likelihood, start.regression.family.direction
+    mean, columns = likelihood.bases[0], likelihood.bases[0].columns
+    if start.parts or not isinstance(columns, LevelMatrix) or likelihood.family.leads > 1:
+        return []
+    if not rise and likelihood.family.ends(likelihood.sets) is None:
+        return []
+    bounded = np.isfinite(_places(start))
+    below, above = (np.bincount(columns.levels, each, columns.count + 1) > 0 for each in bounded)
+    signs, is_reference = (below * 1.0 - above) * (rise or 1), columns.levels == columns.count
+    reference = mean.project(is_reference * 1.0)
+    signs[-1] *= np.allclose(columns @ reference, is_reference)
+    if not (signs.any() and below.any() and above.any()):
+        return []
+    axes = np.column_stack([np.eye(mean.size)[:, columns.run], reference])[:, signs != 0]
+    escaping = (signs != 0)[columns.levels] & bounded.any(axis=0)
+    return [_escape(start, escaping, np.linalg.qr(axes)[0], axes @ signs[signs != 0])]
+
+
+def _places(start: Start) -> Any:
+    """Return the rows' ends. If the predictor is no shift of the outcome, only which are open."""
+    ends = start.likelihood.family.ends(start.likelihood.sets)
+    return ends or np.where(start.regression.sides, 0, [[-np.inf], [np.inf]])
+
+
+def _escape(start: Start, rows: Mask, free_space: Floats, direction: Floats) -> str:
+    """Say that the fit can move ever further past the limits of some rows."""
+    regression, sides = start.regression, np.isfinite(_places(start))[:, rows].any(axis=1)
+    return (
+        f"{_who_runs(start.likelihood.bases[0], free_space, direction)}: "
+        f"{regression.name_rows(rows)} {'is' if rows.sum() == 1 else 'are all'} "
+        f"{_one_sided(regression, *sides)}, and the fit can move ever further past their limits at "
+        "no cost to the other rows."
+    )
 
 
 def _one_sided(regression: Regression, open_above: np.bool_, open_below: np.bool_) -> str:

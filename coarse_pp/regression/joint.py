@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.level_matrix import weighted_product
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.families.joint import Joint, Paired, Slope
 from coarse_pp.families.links import LINKS
@@ -16,7 +17,7 @@ from coarse_pp.formula.coarse_predictor import CoarsePredictor, Functions, Movin
 from coarse_pp.formula.design import Design
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.regression.basis import Basis, Predictor
-from coarse_pp.regression.likelihood import Likelihood, _weighted_product
+from coarse_pp.regression.likelihood import Likelihood
 
 # No outcome's spread is so small a share of its first guess.
 COLLAPSED = 1e-7
@@ -206,7 +207,7 @@ class JointLikelihood(Likelihood):
         for first, bends in zip(moving, every_bend, strict=True):
             for second in (at for at in moving if at >= first):
                 (rows, left), (columns, right) = every[first], every[second]
-                block = _weighted_product(left, bends[second] * self.weights, right)
+                block = weighted_product(left, bends[second] * self.weights, right)
                 hessian[rows, columns] += block / (1 + (first == second))
         return hessian + hessian.T
 

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.level_matrix import LevelMatrix, telling_columns
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.sampling import SEED, Part
@@ -80,7 +81,9 @@ def sample_sizes(parameters: int) -> tuple[int, int]:
 def sampled(regression: Regression) -> Regression:
     """Return a sample whose `whole` is the regression, or the regression itself if it is small."""
     size, least_rows = sample_sizes(len(regression.names))
-    if len(regression.dataset.weights) < least_rows:
+    # A sample with enough rows of each of many levels would save little.
+    is_sparse = any(isinstance(each.matrix, LevelMatrix) for each in regression.dataset.designs)
+    if is_sparse or len(regression.dataset.weights) < least_rows:
         return regression
     return replace(sample_of(regression, size, least_rows), whole=partial(Blocks, regression))
 
@@ -101,7 +104,7 @@ def _columns(regression: Regression) -> list[Floats]:
         dataset.designs,
     )
     ends += regression.joining.columns() if regression.joining else []
-    return [*ends, *(column for each in designs for column in (each.offset, *each.matrix.T))]
+    return ends + [own for each in designs for own in (each.offset, *telling_columns(each.matrix))]
 
 
 def kinds_of_row(columns: list[Floats]) -> Indices:

@@ -8,6 +8,7 @@ row has a *trust* between 0 and 1. It never enters the likelihood.
 
 import numpy as np
 
+from coarse_pp.data.level_matrix import dense_part
 from coarse_pp.data.types import Floats
 
 # A value is extreme past this many median deviations from its column's median.
@@ -19,7 +20,7 @@ DOMINANT = 0.9
 def least_trust(matrix: Floats, weights: Floats) -> Floats:
     """Return the trust under which no row counts for more than a barely extreme one."""
     trust = np.ones(len(weights))
-    for column in matrix.T if len(matrix) > 1 else ():
+    for column in dense_part(matrix).T if len(matrix) > 1 else ():
         # Distinct values, so that neither weights nor a column of mostly zeros matter.
         if len(values := np.unique(column)) < 3:
             continue

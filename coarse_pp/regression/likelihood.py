@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from coarse_pp.data.delays import Delays
+from coarse_pp.data.level_matrix import combined, weighted_product
 from coarse_pp.data.types import Floats, Rows
 from coarse_pp.families.delayed import Delayed
 from coarse_pp.families.family import Family, PerParameter
@@ -58,7 +59,7 @@ class Likelihood:
         """Return each predictor, for every row or for all."""
         if self._zeros is not None:
             own = point[: self.size].reshape(len(self.bases), -1)
-            return list(self._zeros + own @ self.bases[0].columns.T)
+            return list(self._zeros + combined(own, self.bases[0].columns))
         return [basis(point[part]) for basis, part in zip(self.bases, self.parts, strict=True)]
 
     def step(self, moves: PerParameter) -> Floats:
@@ -112,15 +113,15 @@ class Likelihood:
         They are taken in each row's own predictors, so the number of passes over the data does not
         grow with the number of coefficients.
         """
-        hessian, columns = np.empty((self.size, self.size)), [basis.columns for basis in self.bases]
+        hessian, columns = np.zeros((self.size, self.size)), [basis.columns for basis in self.bases]
         every_bend = self.family.bends(self.sets, self.predictors(point), self._moving)
         for first, bends in zip(self._moving, every_bend, strict=True):
             for second in (at for at in self._moving if at >= first):
-                block = _weighted_product(
-                    columns[first], bends[second] * self.weights, columns[second]
-                )
-                hessian[self.parts[first], self.parts[second]] = block
-                hessian[self.parts[second], self.parts[first]] = block.T
+                block = hessian[self.parts[first], self.parts[second]]
+                weights = bends[second] * self.weights
+                weighted_product(columns[first], weights, columns[second], block)
+                if second != first:
+                    hessian[self.parts[second], self.parts[first]] = block.T
         return hessian
 
     @cached_property
@@ -146,12 +147,3 @@ def likelihood_of(family: Family, observed: Any, window: Any, weights: Floats) -
     if window is None:
         return Likelihood(family, observed, weights)
     return Likelihood(Truncated(family), Windowed(observed, window), weights)
-
-
-def _weighted_product(left: Floats, weights: Floats, right: Floats) -> Floats:
-    """Return ``left.T @ diag(weights) @ right``, where a matrix of one row stands for all."""
-    if len(right) == 1:
-        return np.outer(weights @ left if len(left) > 1 else weights.sum() * left, right)
-    if len(left) == 1:
-        return np.outer(left, weights @ right)
-    return left.T * weights @ right

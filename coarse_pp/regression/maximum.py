@@ -8,10 +8,11 @@ import numpy as np
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.families.links import LINKS
+from coarse_pp.inference.curvature import WIDE
 from coarse_pp.inference.estimate import rival_problems
 from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.inference.target import Surface
-from coarse_pp.regression.existence import runaway_reasons, undetermined_reasons
+from coarse_pp.regression.existence import one_sided_levels, runaway_reasons, undetermined_reasons
 from coarse_pp.regression.start import Start
 from coarse_pp.regression.vanishing import vanished
 from coarse_pp.results.route import Maximum
@@ -35,6 +36,8 @@ def maximum_likelihood(start: Start, fixed: Mapping[str, float]) -> Summit:
     regression, likelihood = start.regression, start.likelihood
     if reasons := undetermined_reasons(likelihood):
         raise NoEstimateError(" ".join(reasons + runaway_reasons(start)))
+    if reasons := one_sided_levels(start):
+        raise NoEstimateError(" ".join(reasons))
 
     def maximum_with(held: Mapping[str, float]) -> Summit:
         return maximum_likelihood(Start.of(regression, {**fixed, **held}), {**fixed, **held})
@@ -110,6 +113,13 @@ def _curvature(mode: Mode, start: Start) -> float:
     shares = np.isin(parameters.names, start.regression.vanishing)
     slopes = np.exp(parameters.stretch(parameters.working(mode.point))[0, shares].clip(-20))
     units = np.exp(np.log(4 * slopes) @ (parameters.matrix[shares] != 0))
+    if len(units) >= WIDE and mode.curvature.is_definite:
+        # Bounds on the extreme eigenvalues are quick, and usually leave no doubt.
+        root, weight = mode.covariance_root(), start.likelihood.weights.sum()
+        greatest = np.max(np.abs(mode.precision) @ (1 / units) / units)
+        bound = 1 / np.einsum("ij,ij->i", root, root).dot(units**2) / max(weight, greatest)
+        if bound > SUSPECT:
+            return bound
     curvatures = np.linalg.eigvalsh(mode.precision / units / units[:, None])
     least = curvatures[0] / start.likelihood.weights.sum()
     return min(least, max(curvatures[0] / curvatures[-1], 2 * FLAT))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.level_matrix import combined
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.errors import DataError, name_rows
 from coarse_pp.families.family import Family, Parameter, Restated
@@ -260,7 +261,7 @@ class Regression:
         ends = np.cumsum([len(predictor.names) for predictor in self.predictors])
         parts = self.predictors, self.designs_in(designs), np.split(draws.values, ends, axis=1)
         eta = [
-            values @ design.matrix[rows].T + design.offset[rows]
+            combined(values, design.matrix[rows]) + design.offset[rows]
             if design
             else LINKS[predictor.link].working(values)
             for predictor, design, values in zip(*parts, strict=False)

@@ -148,11 +148,15 @@ class Propagator:
     @cached_property
     def _is_large(self) -> bool:
         """Whether the summary has only Wald's intervals, with nothing in their way."""
+        return not (self.uncertainty.profiles or self.estimates.effects or self.is_bounded)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether a prior bounds some parameter more closely than its own range does."""
         known = self.uncertainty
         with np.errstate(invalid="ignore"):
             ends = known.linked.unlinked(known.table[["least", "greatest"]].to_numpy().T)
-        is_bounded = np.isfinite(ends[:, known.table["free"]]).any()
-        return not (known.profiles or self.estimates.effects or is_bounded)
+        return bool(np.isfinite(ends[:, known.table["free"]]).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +172,8 @@ class Plan:
     @property
     def width(self) -> int:
         """About how many sets of parameters each cell is evaluated at."""
-        return len((self.draws or self.propagator.probes).values)
+        probes = 1 + 2 * self.propagator.uncertainty.root.shape[1]
+        return len(self.draws.values) if self.draws else probes
 
     @property
     def columns(self) -> int:
@@ -188,15 +193,12 @@ class Plan:
             return _widened(drawn, extra_variance, ends) if np.any(extra_variance) else drawn
         estimate, error, slopes = self._centre(quantity, drawn)
         total = np.sqrt(np.maximum(error**2 + extra_variance, error**2 / 4))
+        if self.method == "wald":
+            return self.wald(estimate, total)
         is_finite = np.isfinite(scores := self.asked.scores)
         limits = np.array([np.broadcast_to(each, estimate.shape) for each in ends], float)
         near, stretch = known.student(scores[is_finite])
-        if self.method == "wald":
-            reach = np.outer(near * stretch, total / ends.slope(estimate))
-            found = np.where(
-                np.isfinite(reach), ends.natural(ends.working(estimate) + reach), estimate
-            )
-        elif self.method == "single":
+        if self.method == "single":
             found = self._along_profile(quantity, estimate, scores[is_finite])
         elif self.method:
             found = self._profiled(quantity, estimate, scores[is_finite], ends)
@@ -209,11 +211,25 @@ class Plan:
                 centre = ends.working(estimate)
                 further = ends.natural(centre + stretch * (ends.working(found) - centre))
                 found = np.where(np.isnan(further), found, further)
-        if self.method in ("wald", "profile") and not known.is_endless:
-            # An infinite estimate has no slopes to follow, so these methods bound nothing.
+        if self.method == "profile" and not known.is_endless:
+            # An infinite estimate has no slopes to follow, so nothing bounds it.
             found = np.where(np.isinf(estimate), limits[is_finite], found)
         limits[is_finite] = found
         return np.column_stack([estimate, total, *limits])
+
+    @np.errstate(all="ignore")
+    def wald(self, estimate: Floats, error: Floats) -> Floats:
+        """Return `COLUMNS` for each cell, with limits on the scale that has no ends."""
+        ends, found = self.nature.range, np.empty((len(COLUMNS), len(estimate)))
+        found[0], found[1], found[2], found[3] = estimate, error, *ends
+        centre, reach = ends.working(estimate), error / ends.slope(estimate)
+        is_reached, is_finite = np.isfinite(reach), np.isfinite(scores := self.asked.scores)
+        near, stretch = self.propagator.uncertainty.student(scores[is_finite])
+        for at, score in zip(np.flatnonzero(is_finite) + 2, near * stretch, strict=True):
+            limit = np.where(is_reached, ends.natural(centre + score * reach), estimate)
+            # An infinite estimate has no slopes to follow, so nothing bounds it.
+            np.copyto(found[at], limit, where=~np.isinf(estimate))
+        return found.T
 
     def _centre(
         self, quantity: Quantity, drawn: Floats | None

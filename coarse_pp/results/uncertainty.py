@@ -1,8 +1,10 @@
 """Estimates, draws and intervals in the user's units."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtrit
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import choice, require_shares
 from coarse_pp.families.links import LINKS
+from coarse_pp.inference.curvature import WIDE, product
 from coarse_pp.inference.diagnostics import Diagnostics
 from coarse_pp.inference.estimate import Estimate
 from coarse_pp.inference.normal_points import normal_points
@@ -23,6 +26,23 @@ from coarse_pp.inference.target import Parameters, Surface
 NOTABLE_WIDENING = 0.01
 # Draws are too few beyond this normal score, so Student's limits are stretched from there.
 FARTHEST_DRAWN = 2.5
+
+
+class _OnDemand[T]:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> T:
+        if instance is None:  # That is how a dataclass learns that the field has no default.
+            raise AttributeError(self.name)
+        if callable(value := vars(instance)[self.name]):
+            value = vars(instance)[self.name] = value()
+        return value
+
+    def __set__(self, instance: object, value: T | Callable[[], T]) -> None:
+        vars(instance)[self.name] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +71,9 @@ class Uncertainty:
     """
 
     table: pd.DataFrame
-    values: Floats
+    values: _OnDemand[Floats] = _OnDemand()
     statistics: xr.Dataset | None
-    log_prior: Floats | None
+    log_prior: _OnDemand[Floats | None] = _OnDemand()
     profiles: dict[str, Profile]
     root: Floats
     is_balanced: bool
@@ -77,12 +97,18 @@ class Uncertainty:
         for name, value in held.items():
             table.loc[name, ["least", "greatest"]] = value
         limits = table[["least", "greatest"]].to_numpy().T
-        values = np.clip(surface.values(found.points), *limits)
+        # With many parameters, a mode's draws cost more than its search, and a summary needs none.
+        is_put_off = found.mode and len(table) >= WIDE and not surface.reported
+        values: Any = partial(_values, parameters, found, limits)
+        if not is_put_off:
+            values = np.clip(surface.values(found.points), *limits)
         root = np.zeros((len(table), 0))
         if found.mode:
             point, own = found.mode.point, found.root
             estimate = surface.values(point)
-            root = surface.slopes(point) @ (found.mode.covariance_root() if own is None else own)
+            root = product(
+                surface.slopes(point), found.mode.covariance_root() if own is None else own
+            )
             spreads = np.linalg.norm(root, axis=1)
             with np.errstate(invalid="ignore"):
                 stretches = np.exp(parameters.stretch(surface.working(point))[0])
@@ -92,7 +118,9 @@ class Uncertainty:
             with np.errstate(invalid="ignore"):
                 error = values.std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
         table["estimate"], table["std_error"] = np.clip(estimate, *limits), error
-        log_prior = (priors.untilted or priors).at_each(found.points) if priors else None
+        log_prior: Any = priors and partial(_log_prior, priors.untilted or priors, found)
+        if priors and (priors.chosen or not is_put_off):
+            log_prior = log_prior()
         is_balanced = found.root is not None and root.size > 0
         return cls(table, values, found.statistics, log_prior, found.profiles, root, is_balanced)
 
@@ -199,6 +227,14 @@ class Uncertainty:
             each.typical_widening for name, each in self.profiles.items() if links[name] == "log"
         ]
         return np.exp(sum(logs) * (sum(logs) > NOTABLE_WIDENING) * (links.to_numpy() == "identity"))
+
+
+def _values(parameters: Parameters, found: Estimate, limits: Floats) -> Floats:
+    return np.clip(parameters.natural(parameters.working(found.points)), *limits)
+
+
+def _log_prior(priors: Priors, found: Estimate) -> Floats:
+    return priors.at_each(found.points)
 
 
 def interval_tails(prob: float) -> Floats:

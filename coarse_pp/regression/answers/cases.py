@@ -194,7 +194,7 @@ def _new_rows(
     names = [name for name in dataset.columns if name not in unread]
     frame = dataset.converted(select(source, names), source, date_order)
     complete = ~Table.of(frame).missing(names)
-    rows = frame[complete]
+    rows = frame if complete.all() else frame[complete]
     designs = dataset.apply(rows) if complete.any() else None
     if not (designs and regression.joining):
         return frame.index, complete, designs, None

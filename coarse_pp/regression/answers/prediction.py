@@ -1,6 +1,6 @@
 """A feature of the true value's distribution in each row, with its interval."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,8 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, as_frame, column_names, numbers_in, select
 from coarse_pp.regression.answers.cases import Cases
+from coarse_pp.regression.answers.linearised import Linearised, Scatter, has_plain_predictors
+from coarse_pp.regression.answers.many_levels import Expansion
 from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
@@ -48,17 +50,26 @@ def predict(
     for chosen, is_smooth, cost in _alike(usable, is_drawn, is_averaged):
         nature = question.nature()
         nature = nature._replace(is_smooth=nature.is_smooth and is_smooth)
-        plan = fit._propagator.plan(nature, asked, cells, is_costly)
+        is_plain = nature.is_smooth and has_plain_predictors(cases)
+        is_usual = is_plain and not (nature.is_curved or asked.intervals or asked.draws)
+        expansion = Expansion.of(fit.regression, fit._propagator) if is_usual else None
+        wanted = replace(asked, intervals="wald") if expansion else asked
+        plan = fit._propagator.plan(nature, wanted, cells, is_costly)
         if found.shape[-1] != plan.columns:
             found = np.full((len(labels), width, plan.columns), np.nan)
         # Rows that share an interpolation have larger blocks, and each profile is a search.
         size = plan.width * width // max(cost, question.cost) + 1
         size *= -(-cases.members // len(usable))
+        answer: Callable[..., Floats] = partial(_answer, plan, question)
+        if is_plain and plan.method == "wald" and not plan.draws:
+            normals, answer = _linearised(plan, question, cases, expansion)
+            size = min(size, normals * width + 1)
         for part in blocks(len(chosen), size, 1 if plan.method == "profile" else 200_000):
             rows = chosen[part]
             own = {option: values[rows] for option, values in by_row.items()}
             some = cases.take(part if len(chosen) == len(usable) else rows)
-            found[some.places] = _answer(plan, question, some, own).reshape(len(rows), width, -1)
+            places = part if len(chosen) == len(labels) else some.places
+            found[places] = answer(some, own).reshape(len(rows), width, -1)
     question.announce(fit.uncertainty.statistics is not None)
     if points is not None:
         codes, rows = pd.factorize(labels.to_flat_index(), use_na_sentinel=False)
@@ -76,6 +87,26 @@ def _alike(usable: Mask, is_drawn: Mask, is_averaged: Mask) -> Iterator[tuple[In
         for averaged in (False, True):
             if (chosen := usable & (is_drawn == drawn) & (is_averaged == averaged)).any():
                 yield np.flatnonzero(chosen), not drawn, AVERAGING_COST if averaged else 1
+
+
+def _linearised(
+    plan: Plan, question: Question, cases: Cases, expansion: Expansion | None
+) -> tuple[int, Callable[..., Floats]]:
+    """Return how many numbers the delta method needs for each answer, and its form of `_answer`."""
+    scatter = Scatter(cases.regression, plan.propagator.uncertainty.root)
+    plain = Linearised(question, cases, plan.propagator.estimates, scatter)
+    around = expansion and Linearised(question, cases, expansion.centre, expansion.scatter)
+
+    def answer(some: Cases, by_row: dict[str, Floats]) -> Floats:
+        shape = len(some.places), question.width
+        found = plan.wald(*(np.broadcast_to(each, shape).ravel() for each in plain(some, by_row)))
+        if expansion and around:
+            sides = np.flatnonzero(np.isfinite(scores := plan.asked.scores))
+            limits = expansion.limits(around, some, by_row, scores[sides])
+            found[:, 2 + sides] = limits.reshape(len(sides), -1).T
+        return found
+
+    return 2 * (scatter.root.shape[1] + 1), answer
 
 
 def _answer(plan: Plan, question: Question, cases: Cases, by_row: dict[str, Floats]) -> Floats:

@@ -1,6 +1,7 @@
 """What is asked of the true value's distribution, for a row or for a population."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any
 
 import pandas as pd
@@ -49,6 +50,12 @@ class Question(ABC):
     @abstractmethod
     def of_population(self, predictors: list[Floats], shares: Floats, is_rough: bool) -> Floats:
         """Return the values of the mixture of some rows, shaped (draws, points)."""
+
+    def at_point(self, place: int) -> "Question":
+        """Return the question at one of its points, which it lists in `at`."""
+        other: Any = copy(self)
+        other.at, other.points = other.at[place : place + 1], None
+        return other
 
     def smoothed(self) -> "Question":
         """Return the same question with a fraction added to each count, so that it has no jumps."""
