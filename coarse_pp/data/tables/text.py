@@ -4,12 +4,9 @@ import csv
 import re
 from itertools import accumulate, islice, takewhile
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv.consistency import ConsistencyDetector
-from clevercsv.dialect import SimpleDialect
 from pyarrow import csv as arrow_csv
 
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
@@ -117,6 +114,10 @@ def _even_rows(text: str, separator: str, width: int) -> pa.Table | None:
 
 
 def _encoding(data: bytes) -> str:
+    if data.isascii() and b"\0" not in data:
+        return "ascii"
+    import chardet  # This and CleverCSV take longer to load than a plain file does to read.
+
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     return (found["encoding"] or "utf-8").lower()
 
@@ -130,8 +131,15 @@ def _separator(lines: list[str]) -> str:
     sample = sample[: max(3, sum(size < _SAMPLE_CHARACTERS for size in sizes))]
     if not (candidates := _outside_values(sample, filled)):
         return _NO_SEPARATOR
+    bare = [_QUOTED.sub("q", line) for line in sample]
+    counts = {line.count(candidates[0]) for line in bare}
+    if len(candidates) == len(counts) == 1 and len(bare) > 2 and min(counts) > 1:
+        return candidates[0]
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
     dialects = [SimpleDialect(each, '"', "") for each in [*candidates, ""]]
-    text = "\n".join(_QUOTED.sub("q", line) for line in sample).replace("\0", "").replace('"', "")
+    text = "\n".join(bare).replace("\0", "").replace('"', "")
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, dialects)
     return max(dialects, key=lambda each: scores[each].Q or 0).delimiter or _NO_SEPARATOR
 
