@@ -75,7 +75,7 @@ def read_label_dataset(
     missing = listed_words(missing)
     rows = LabelledRows(formula, data, [outcome], None, weights, survey, decimal, date_order)
     column = rows.frame[outcome]
-    cells = blank_out(column.astype(object).map(_hashable), missing)
+    cells = blank_out(column.astype(object).map(hashable), missing)
     cells = cells[rows.keep({outcome: cells.isna().to_numpy()})]
     observed = _read_sets(cells, outcome, labels, taxonomy)
     if labels is None and is_categorical(column):
@@ -83,16 +83,21 @@ def read_label_dataset(
         if len(order) == len(observed.labels):
             observed = _read_sets(cells, outcome, order, taxonomy)
     dataset = rows.dataset(outcome, observed, {"missing": missing, "taxonomy": _plain(taxonomy)})
+    check_label_design(dataset)
+    typed = {outcome: cells.map(_typed).to_numpy()}
+    return replace(dataset, frame=dataset.frame.assign(**typed))
+
+
+def check_label_design(dataset: Dataset) -> None:
+    """Refuse a formula that has no parameters, or too many for its labels."""
     if not (columns := len(dataset.mean.names)):
         raise DataError("The formula has no terms. For no predictors, write ~ 1.")
     most = MAX_PARAMETERS * (3 if isinstance(dataset.mean.matrix, LevelMatrix) else 1)
-    if (len(observed.labels) - 1) * columns > most:
+    if ((count := len(dataset.observed.labels)) - 1) * columns > most:
         raise DataError(
-            f"{outcome} has {len(observed.labels):,} labels, for a design of {columns:,} columns. "
+            f"{dataset.outcome} has {count:,} labels, for a design of {columns:,} columns. "
             f"The limit is {most:,} parameters."
         )
-    typed = {outcome: cells.map(_typed).to_numpy()}
-    return replace(dataset, frame=dataset.frame.assign(**typed))
 
 
 class LabelledRows:
@@ -157,7 +162,7 @@ def read_label_sets(
 ) -> tuple[Mask, LabelSets]:
     """Read a fitted response from new rows. Return which rows have one, and their sets."""
     cells = select(source, [dataset.outcome])[dataset.outcome]
-    cells = blank_out(cells.astype(object).map(_hashable), missing)
+    cells = blank_out(cells.astype(object).map(hashable), missing)
     kept, labels = cells.notna().to_numpy(), dataset.observed.labels
     return kept, _read_sets(cells[kept], dataset.outcome, labels, dict(taxonomy or {}))
 
@@ -167,7 +172,8 @@ def _plain(taxonomy: Mapping | None) -> list[list]:
     return [[name, sorted(each, key=str)] for name, each in expand_taxonomy(taxonomy).items()]
 
 
-def _hashable(cell: Any) -> Any:
+def hashable(cell: Any) -> Any:
+    """Return a cell as a key: a collection is a tuple, and blank text is None."""
     if isinstance(cell, str):
         return cell.strip() or None
     return tuple(cell) if is_collection(cell) else cell

@@ -166,7 +166,7 @@ def read_ordered_dataset(
     levels = tuple(levels) or answers.levels()
     observed, window = answers.sets(levels)
     for at, recipe in enumerate(rows.right.recipes):
-        _settle_intercept(recipe, has_intercept and not at)
+        settle_intercept(recipe, has_intercept and not at)
     ends = [each.item() if isinstance(each, np.generic) else each for each in answers.truncation]
     reading = {"missing": missing, "truncation": None if window is None else ends}
     dataset = rows.dataset(answers.outcome, observed, reading)
@@ -177,7 +177,7 @@ def read_ordered_dataset(
     return replace(dataset, window=window, frame=frame, others=others), levels
 
 
-def _settle_intercept(recipe: Recipe, has_intercept: bool) -> None:
+def settle_intercept(recipe: Recipe, has_intercept: bool) -> None:
     """Code the factors against a constant, whether or not it has a column or was typed."""
     recipe.terms[:] = [()] * has_intercept + [term for term in recipe.terms if term]
     recipe.absorbed[:] = [()] * (not has_intercept)

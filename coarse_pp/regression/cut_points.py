@@ -1,6 +1,6 @@
 """Which cut points an ordinal regression has, given its answers and what the user says of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import groupby
 from numbers import Real
@@ -15,9 +15,7 @@ from coarse_pp.families.cumulative import VANISHED, Ordinal, level_counts, ordin
 from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.ordered import read_ordered_dataset
 from coarse_pp.inference.newton import maximise
-from coarse_pp.regression.distributed.result import is_dask
 from coarse_pp.regression.large import merged, sampled
 from coarse_pp.regression.specification import Regression
 from coarse_pp.regression.start import Start
@@ -40,11 +38,10 @@ def ordinal_regression(
     columns: CoarseColumns,
     options: tuple,
     formulas: dict[str, str],
+    read: Callable[..., tuple[Dataset, tuple]],
     **reading: Any,
 ) -> Regression:
     """Read the answers, and settle the family on them. `options` begin as those of a `Request`."""
-    if is_dask(columns.table):
-        raise DataError("The ordinal family needs the table in memory. Pass data.compute().")
     fixed, priors = (each if isinstance(each, Mapping) else {} for each in options[:2])
     if "Intercept" in fixed:  # It would hold still whichever cut is nearest the median answer.
         raise DataError(
@@ -52,9 +49,7 @@ def ordinal_regression(
             "fixed={'cut[1|2]': 0}."
         )
     stated = [name for name in [*fixed, *priors] if str(name).startswith("cut[")]
-    dataset, levels = read_ordered_dataset(
-        formula, columns.table, asked.levels, not stated, formulas, **reading
-    )
+    dataset, levels = read(formula, columns.table, asked.levels, not stated, formulas, **reading)
     dataset = columns.attached(dataset)
     family = Ordinal(asked.link, levels, has_sigma="sigma" in dataset.others)
     notes = [] if asked.levels else _jumps(family, dataset.outcome)

@@ -31,7 +31,7 @@ def fit_regression(call: Call, sampling: Sampling) -> Any:
 
 def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
     """Solve a regression, and return its result."""
-    regression, result, fixed, _ = posed
+    regression, result, fixed, _, problem = posed
     sampling = replace(sampling, has_barrier=regression.family.has_barrier)
     links, terms, limits = regression.links, regression.terms, regression.limits
     request = Request.read(
@@ -53,7 +53,7 @@ def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
     elif is_endless(regression, request):
         solution = solve_endless(regression, request)
     else:
-        solution = solve_pooled(regression, request)
+        solution = solve_pooled(regression, request, problem)
     solution = with_family_problems(regression, solution, request.fixed)
     shared = solution.announce(request, regression.dataset.notes, depth=3)
     return result(**shared, regression=regression, _effects=list(solution.effects))

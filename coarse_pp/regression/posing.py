@@ -1,14 +1,13 @@
 """From the options of `fit` to a regression, by the kind of its outcome."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.heaps import Heaps
-from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.families.categorical import Categorical
 from coarse_pp.families.cumulative import Ordinal
@@ -19,19 +18,20 @@ from coarse_pp.formula.coarse_columns import CoarseColumns
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import STRATUM
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
-from coarse_pp.formula.ordered import holds_ratings
+from coarse_pp.formula.ordered import holds_ratings, read_ordered_dataset
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.formula.truncation import Truncation
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.competing import CompetingFit, competing_regression
 from coarse_pp.regression.cut_points import ordinal_asked, ordinal_regression
-from coarse_pp.regression.distributed.result import DistributedFit, is_dask
+from coarse_pp.regression.distributed.result import is_dask
 from coarse_pp.regression.hazards.forms import for_rows, for_steps, takes_steps
 from coarse_pp.regression.hazards.problem import NO_STEPS, StepRegression
 from coarse_pp.regression.hazards.result import StepFit
 from coarse_pp.regression.heaping import HeapedFit, heaped_regression
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.regression.result import RegressionFit
+from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.regression.specification import Regression
 
 _LONGEST_RATING_SCALE = 11  # from 0 to 10
@@ -46,12 +46,23 @@ class Posed(NamedTuple):
         Makes the fit from its fields.
     fallback : callable
         Poses another regression for when this one has no estimate, or gives None.
+    problem : type
+        Solves it, if it has no group terms.
     """
 
     regression: Regression
     result: Callable[..., Any]
     fixed: Any
     fallback: Callable[[], "Posed | None"] = lambda: None
+    problem: type[PooledProblem] = PooledProblem
+
+
+class Readers(NamedTuple):
+    """What reads a table, for each kind of outcome."""
+
+    numbers: Callable[..., Dataset] = read_dataset
+    labels: Callable[..., Dataset] = read_label_dataset
+    answers: Callable[..., tuple[Dataset, tuple]] = read_ordered_dataset
 
 
 @dataclass(frozen=True)
@@ -74,15 +85,19 @@ class Call:
     reading: dict[str, Any]
     typed: dict[str, Any]
     naming: dict[str, Any]
+    read: Readers = field(default_factory=Readers)
 
     def pose(self) -> Posed:
         """Read the table, and return the regression that it calls for."""
+        return self._distributed() if is_dask(self.columns.table) else self._by_outcome()
+
+    def _by_outcome(self) -> Posed:
         if asked := ordinal_asked(self.family, self.naming["labels"]):
             return self._ordered(asked)
         if response_column(self.formula) is not None or str(self.family).lower() == "categorical":
             return self._labelled()
         _refuse_options("the response labels(column)", **self.naming)
-        return self._distributed() if is_dask(self.columns.table) else self._numeric()
+        return self._numeric()
 
     @property
     def _unused_typed(self) -> dict[str, Any]:
@@ -97,26 +112,27 @@ class Call:
             self.columns,
             (self.fixed, self.priors, self.method),
             own_formulas(Ordinal(), self.sigma, self.formulas),
+            self.read.answers,
             truncation=self.truncation,
             **self.reading,
         )
         return Posed(regression, OrdinalFit, self.fixed)
 
     def _labelled(self) -> Posed:
-        if is_dask(table := self.columns.table):
-            raise DataError("labels(...) needs the table in memory. Pass data.compute().")
         if str(self.family or "categorical").lower() != "categorical":
             raise DataError(f"labels(...) takes only the categorical family, not {self.family!r}.")
         window = None if Truncation.of(self.truncation) == Truncation.of(None) else self.truncation
         numeric = {"truncation": window, "sigma": self.sigma, "formulas": self.formulas or None}
         _refuse_options("a numeric outcome", **numeric, **self._unused_typed)
-        dataset = read_label_dataset(self.formula, table, **self.naming, **self.reading)
+        dataset = self.read.labels(self.formula, self.columns.table, **self.naming, **self.reading)
         family = Categorical(dataset.observed.labels)
         return Posed(Regression(family, self.columns.attached(dataset)), CategoricalFit, self.fixed)
 
     def _numeric(self) -> Posed:
         family, reading = self._of_numbers()
-        dataset = self.columns.attached(read_dataset(self.formula, self.columns.table, **reading))
+        dataset = self.columns.attached(
+            self.read.numbers(self.formula, self.columns.table, **reading)
+        )
         if isinstance(dataset.observed, Failures):
             return Posed(competing_regression(family, dataset), CompetingFit, self.fixed)
         if isinstance(dataset.observed, Heaps):
@@ -137,29 +153,16 @@ class Call:
         return Posed(steps, StepFit, self.fixed, fallback)
 
     def _distributed(self) -> Posed:
-        from coarse_pp.regression.distributed.table import read_partitions
+        """Pose the regression on rows that stand for a Dask DataFrame, and then on all of it."""
+        from coarse_pp.regression.distributed.posterior import OnePassProblem
+        from coarse_pp.regression.distributed.table import PartitionedTable
 
-        if self.reading["survey"]:
-            raise DataError("A survey design needs the table in memory. Pass data.compute().")
-        if self.method == "nuts" or self.family is None:
-            raise DataError(
-                "With a Dask DataFrame, choose a family, and method='mle' or 'map'. NUTS would "
-                "pass over the table thousands of times: for that, pass data.compute()."
-            )
-        family, reading = self._of_numbers()
-        if family.adapted(Intervals([1.0], [1.0]), np.ones(1)) != family:
-            raise DataError(
-                "With a Dask DataFrame, give the baseline's knots, as in "
-                "cp.families.spline_hazard(knots=[1, 5, 20]), or pass data.compute()."
-            )
-        table = self.columns.table
-        sample, census, weight, counts = read_partitions(self.formula, table, family, **reading)
-
-        def result(**fields: Any) -> DistributedFit:
-            left_out = census.total - census.used
-            return DistributedFit.of(RegressionFit(**fields), census.used, left_out, weight, counts)
-
-        return Posed(sample, result, self.fixed)
+        table = PartitionedTable(self.columns.table, lambda: self._of_numbers()[0])
+        posed = replace(
+            self, read=Readers(table.numbers, table.labels, table.answers)
+        )._by_outcome()
+        regression, result = table.spread(posed.regression, posed.result)
+        return Posed(regression, result, posed.fixed, problem=OnePassProblem)
 
     def _of_numbers(self) -> tuple[Univariate, dict[str, Any]]:
         """Return the family of a numeric outcome, and the options that read the table for it."""
@@ -173,7 +176,9 @@ class Call:
     def _advice(self, reading: dict[str, Any]) -> str:
         """Suggest families that suit the response."""
         try:
-            dataset = read_dataset(self.formula, self.columns.table, **reading | {"gaps": "keep"})
+            dataset = self.read.numbers(
+                self.formula, self.columns.table, **reading | {"gaps": "keep"}
+            )
         except DataError:
             if not holds_ratings(self.formula, self.columns.table):
                 raise

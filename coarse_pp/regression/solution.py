@@ -30,17 +30,20 @@ from coarse_pp.results.solution import Request, Solution
 from coarse_pp.results.uncertainty import Uncertainty
 
 
-def solve_pooled(regression: Regression, request: Request) -> Solution:
+def solve_pooled(
+    regression: Regression, request: Request, kind: "type[PooledProblem] | None" = None
+) -> Solution:
     """Solve a regression that has no group terms, on fewer rows where that gives the same."""
+    kind = kind or PooledProblem
     is_whole = regression.whole or regression.dataset.design
     lighter = regression if is_whole else sampled(merged(regression))
     if lighter is not regression:
         # Only all the rows can show why there is no estimate, and name those that are the cause.
         with suppress(NoEstimateError, ConvergenceError):
-            problem = PooledProblem(lighter, request)
+            problem = kind(lighter, request)
             problem.guide()
             return solve(problem)
-    return solve(PooledProblem(regression, request))
+    return solve(kind(regression, request))
 
 
 def with_family_problems(regression: Regression, solution: Solution, fixed: dict) -> Solution:

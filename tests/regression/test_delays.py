@@ -257,13 +257,6 @@ def test_what_would_take_delays_for_intervals_refuses(truncated):
 
 
 @pytest.mark.slow
-def test_dask_is_refused():
-    frame = pytest.importorskip("dask.dataframe").from_pandas(simulated(), 2)
-    with pytest.raises(cp.DataError, match="in memory"):
-        fitted(WINDOWS, frame)
-
-
-@pytest.mark.slow
 def test_the_report(truncated, tmp_path):
     truncated.report(tmp_path / "report.html")
     text = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import product
+from functools import cache, cached_property, partial
+from itertools import compress, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ class Averages:
         groups: str | None,
         date_order: str | None,
     ) -> "Averages":
-        """Check the options, and read the rows."""
+        """Check the options, and read the rows. For partitions, `data` makes their own kind."""
         by = list(by) if is_collection(by) else [] if by is None else [by]
         if not all(isinstance(name, str) for name in by):
             raise DataError("by= takes the name of a column, or a list of names.")
@@ -69,6 +69,9 @@ class Averages:
             raise DataError("An average needs numbers for at= and given=. predict takes columns.")
         if groups is not None:
             groups = choice("groups", groups, ["average", "zero"])
+        if isinstance(data, partial):
+            options = {"settings": settings, "groups": groups, "date_order": date_order}
+            return data(fit, question, by=by, **options)
         members = read_members(fit.dataset, data, by, list(settings))
         return cls(fit, question, members, by, settings, groups, date_order)
 
@@ -168,10 +171,9 @@ class Averages:
         ends: Range | None,
     ) -> Floats:
         fit, question, propagator = self.fit, self.question, self.fit._propagator
-        chosen, estimates = self._complete[rows], propagator.estimates
-        parts = [cases.take(rows) if len(rows) < len(cases.places) else cases for cases in every]
-        weights = self.members.weights[chosen][None]
-        mixed = [MixedRows.of(each, estimates, question, weights[0]) for each in parts]
+        (parts, weights), estimates = self._taken(every, rows), propagator.estimates
+        pairs = zip(parts, weights, strict=True)
+        mixed = [MixedRows.of(each, estimates, question, own[0]) for each, own in pairs]
         populations = [
             _Population(each, Condensed(each.members, estimates, self._widths)) for each in mixed
         ]
@@ -184,7 +186,7 @@ class Averages:
             )
             fewer = _Population(mixed[at], Condensed(mixed[at].members, estimates, list(widths)))
             fine, rough = (
-                self._average(each, estimates, weights) for each in (populations[at], fewer)
+                self._average(each, estimates, weights[at]) for each in (populations[at], fewer)
             )
             return fewer, np.nan_to_num(fine / rough, nan=1, posinf=1)
 
@@ -194,8 +196,11 @@ class Averages:
             fewer, factor = coarsened(at)
             return (self._average(fewer, draws, weights) * factor).clip(*question.nature().range)
 
-        def quantity(draws: Draws, tilts: Floats | float = 0.0) -> Floats:
-            first, *others = (average(at, draws, weights * (1 + tilts)) for at in range(len(parts)))
+        def quantity(draws: Draws, tilts: list[Any] | Floats | float = 0.0) -> Floats:
+            tilts = tilts if isinstance(tilts, list) else [tilts] * len(parts)
+            first, *others = (
+                average(at, draws, weights[at] * (1 + tilts[at])) for at in range(len(parts))
+            )
             return np.hstack([compare(each, first) for each in others]) if compare else first
 
         nature = question.nature()
@@ -213,16 +218,10 @@ class Averages:
         if fit.uncertainty.statistics is None:
             for each in parts:
                 question.watch(each.predictors(estimates), is_estimate=True)
-        if (
-            not self._resampling
-            or self.members.rows is None
-            or not (is_smooth or fit.family.discrete)
-        ):
+        if not self._resampling or not (is_smooth or fit.family.discrete):
             return plan.answer(quantity)
         if is_smooth:
-            guides = np.hstack([_guides(each.predictors(estimates), len(rows)) for each in parts])
-            extra = self._resampling.variance(quantity, self.members.rows[chosen], guides)
-            return plan.answer(quantity, extra_variance=extra)
+            return plan.answer(quantity, self._extra_variance(quantity, every, rows))
         # A count's quantile has no slopes, so its uncertainty is that of a form with no jumps.
         smooth = replace(self, question=question.smoothed())
         found, estimate = smooth._answer(every, rows, asked, compare, ends), quantity(estimates).T
@@ -236,6 +235,18 @@ class Averages:
             found[:, 2:3] = np.minimum(found[:, 2:3], estimate)
             found[:, 3:] = np.maximum(found[:, 3:], estimate)
         return found
+
+    def _taken(self, every: list[Cases], rows: Indices) -> tuple[list[Cases], list[Floats]]:
+        """Return a part's rows under each setting, and their weights, shaped (1, rows)."""
+        parts = [cases.take(rows) if len(rows) < len(cases.places) else cases for cases in every]
+        return parts, [self.members.weights[self._complete[rows]][None]] * len(parts)
+
+    def _extra_variance(self, quantity: Callable, every: list[Cases], rows: Indices) -> Floats:
+        """Return what a survey's sampling of the rows adds to the variance of a part's answers."""
+        assert self._resampling and self.members.rows is not None
+        estimates, parts = self.fit._propagator.estimates, self._taken(every, rows)[0]
+        spans = np.hstack([guides(each.predictors(estimates), len(rows)) for each in parts])
+        return self._resampling.variance(quantity, self.members.rows[self._complete[rows]], spans)
 
     def _average(self, population: "_Population", draws: Draws, weights: Floats) -> Floats:
         found = []
@@ -284,17 +295,20 @@ class _Population(NamedTuple):
         return self.condensed.members(draws, weights)
 
 
-def _guides(predictors: list[Floats], count: int) -> Floats:
-    """Return polynomials in the rows' predictors, of which a row's influence is a function."""
+def guides(predictors: list[Floats], count: int, like: list[Floats] | None = None) -> Floats:
+    """Return polynomials in the rows' predictors, of which a row's influence is a function.
+
+    They span the range of the predictors, or that of the ones that they are `like`.
+    """
+    ranges = [(each.min(), each.max()) for each in like or predictors]
     scaled = [
-        (2 * each[0] - each.min() - each.max()) / np.ptp(each) if np.ptp(each) else np.zeros(count)
-        for each in predictors
+        (2 * each[0] - low - high) / (high - low) if high > low else np.zeros(count)
+        for each, (low, high) in zip(predictors, ranges, strict=True)
     ]
-    first = chebvander(scaled[0], GUIDE_DEGREE if scaled[0].any() else 0)
-    others = [
-        first * each[:, None] ** power for each in scaled[1:] if each.any() for power in (1, 2)
-    ]
-    return np.hstack([first, *others])
+    varies = [high > low for low, high in ranges]
+    first = chebvander(scaled[0], GUIDE_DEGREE if varies[0] else 0)
+    others = compress(scaled[1:], varies[1:])
+    return np.hstack([first, *(first * each[:, None] ** k for each in others for k in (1, 2))])
 
 
 def read_settings(fit: FormulaFit, setting: Any) -> dict[str, list]:

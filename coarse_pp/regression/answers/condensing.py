@@ -47,7 +47,7 @@ class Condensed:
         if self.size == len(self.order):
             return self.cases.predictors(draws), shares
         parts = [
-            self._points(
+            self.points(
                 self.cases.predictors(draws.take(some)),
                 shares[some if len(shares) > 1 else slice(1)],
             )
@@ -56,7 +56,8 @@ class Condensed:
         *predictors, shares = map(np.concatenate, zip(*parts, strict=True))
         return predictors, shares
 
-    def _points(self, predictors: list[Floats], shares: Floats) -> list[Floats]:
+    def points(self, predictors: list[Floats], shares: Floats) -> list[Floats]:
+        """Return the predictors at each bin's two points, and last their shares."""
         totals = np.add.reduceat(shares, self.starts, axis=1)
 
         def mean(weighted: Floats) -> Floats:
