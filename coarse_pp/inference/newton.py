@@ -14,6 +14,8 @@ MAX_STEPS = 300
 # A search that stops improving with steps this short, and this little to gain, has met the rounding
 # of the data themselves, as with outcomes near 1e12 that differ by 1.
 FLOOR_LENGTH, FLOOR_GAIN = 1e-3, 1e-2
+# The numbers of coordinates for which BFGS is quicker, and a sharp mode's widest standard error.
+SCREENED_SIZES, SHARP = range(9, 200), 0.25
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,21 @@ def climb(target: Target, start: Floats, precision: Floats | None, tolerance: fl
 def distinct_modes(target: Target, starts: Iterable[Floats]) -> list[Mode]:
     """Search from every start, and return the distinct ends, the highest first."""
     found: list[Mode] = []
-    for mode in (maximise(target, start) for start in starts):
+    for start in starts:
+        if found and _leads_to(target, start, found[0]):
+            continue
+        mode = maximise(target, start)
         if not any(other.converged and other.is_at(mode.point) for other in found):
             found.append(mode)
     return sorted(found, key=lambda mode: -mode.value)
+
+
+def _leads_to(target: Target, start: Floats, mode: Mode) -> bool:
+    """Tell whether a start climbs to a sharp mode, by gradients alone where Hessians cost many."""
+    if not (mode.converged and len(start) in SCREENED_SIZES):
+        return False
+    if np.linalg.norm(mode.covariance_root(), axis=1).max() > SHARP:
+        return False
+    end = climb(target, start, mode.precision, 0.02)
+    gap = end.point - mode.point
+    return bool(gap @ mode.precision @ gap < 1 and abs(mode.value - end.value) < 0.5)
