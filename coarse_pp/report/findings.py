@@ -68,7 +68,7 @@ def tests(fit: AnsweringFit) -> Section:
         except DataError as error:
             reason = str(error)
     values = {"table": table, "reason": reason, "is_refitted": is_refitted}
-    return Section("tests", values)
+    return Section("tests", values | {"has_smooths": bool(fit.regression.smooths)})
 
 
 def _vagueness(measure: Measure, effect: Effect) -> float:
@@ -107,14 +107,15 @@ def _name(effect: Effect) -> str:
 
 def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     """Describe all the rows together. Without predictors that is the whole finding, so say more."""
+    if not fit._has_rows and fit.dataset.columns:
+        return []
+    rows = None if fit._has_rows else fit.dataset.frame
     if isinstance(fit, CategoricalFit | OrdinalFit):
-        shares = 100 * fit.shares().nlargest(3, "estimate")[ENDS]
+        shares = 100 * fit.average(data=rows).nlargest(3, "estimate")[ENDS]
         return [
             {"kind": "share", "label": label, "texts": format_answer(*row), "is_beyond": False}
             for label, row in shares.iterrows()
         ]
-    if not fit._has_rows and fit.dataset.columns:
-        return []
     kinds: list[tuple[str, Any]] = [("mean" if fit.family.discrete else "median", None)]
     if not fit.dataset.columns and not fit.family.discrete:
         is_life = is_time(fit) or "hazard" in fit.family.ratios
@@ -124,7 +125,7 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
     if has_survivors(fit):
         kinds.insert(0, ("cured", None))
     side = "lower" if fit.uncertainty.is_endless else None
-    rows, found = None if fit._has_rows else fit.dataset.frame, []
+    found = []
     for kind, at in kinds:
         # A mean that may not exist is no finding.
         with suppress(NoEstimateError, FitWarning), warnings.catch_warnings():

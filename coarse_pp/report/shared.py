@@ -27,6 +27,8 @@ DENSITY_MARGINS = {"left": 0.08, "right": 0.92, "bottom": 0.34, "top": 0.97}
 
 def design_of(fit: Fit) -> dict[str, Any] | None:
     """Return what the sections say of a survey design, if the fit has one."""
+    if survey := getattr(fit, "_survey", None):  # A fit to a Dask DataFrame keeps only this.
+        return survey._asdict()
     if not isinstance(fit, FormulaFit) or not (design := fit.dataset.design):
         return None
     clusters, strata = design.extent
@@ -74,6 +76,8 @@ def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     question = "Did the fit run without trouble?"
     if problems := [problem for problem in fit.problems if problem not in remarks]:
         finding = Finding(question, "warning", " ".join(problems))
+    elif getattr(fit, "route", None) == "importance sampling":
+        finding = Finding(question, "passed", "The importance weights are reliable.")
     elif fit.diagnostics:
         finding = Finding(question, "passed", "The sampler's runs agree, and are long enough.")
     elif fit.uncertainty.free:
