@@ -1,6 +1,6 @@
 """Survey designs: sampling weights, strata and clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,7 +59,23 @@ class Survey:
     def columns(self) -> list[str]:
         """The columns of the table that it names."""
         weights = [self.weights] if isinstance(self.weights, str) else []
-        return [*weights, *_listed(self.strata), *_listed(self.cluster)]
+        return weights + self.keys
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that name the strata and the clusters."""
+        return [*_listed(self.strata), *_listed(self.cluster)]
+
+    def listed(self, table: Table, counts: Floats, kept: Mask) -> Mask:
+        """Mark the rows that have a place in the design, as each that is `kept` must."""
+        for name in self.keys:
+            why = f"{name} is missing, but the design needs it for every row"
+            refuse_rows(table.missing([name]) & kept, why, table.labels)
+        return ~table.missing(self.keys) & (counts > 0)
+
+
+class PartOfSurvey(Survey):
+    """A survey of which a table holds only some rows, so that it shows no design by itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +102,17 @@ class SurveyDesign:
     def read(cls, survey: Survey, table: Table, counts: Floats, kept: Mask) -> "SurveyDesign":
         """Find the design of the `kept` rows of a table that has these frequency weights."""
         by_stratum, by_cluster = _listed(survey.strata), _listed(survey.cluster)
-        for name in by_stratum + by_cluster:
-            why = f"{name} is missing, but the design needs it for every row"
-            refuse_rows(table.missing([name]) & kept, why, table.labels)
-        listed = ~table.missing(by_stratum + by_cluster) & (counts > 0)
+        listed = survey.listed(table, counts, kept)
+        if isinstance(survey, PartOfSurvey):
+            return cls(
+                np.zeros(kept.sum(), np.intp), counts[kept], np.zeros(1, np.intp), np.ones(1)
+            )
         table, counts, kept = table.rows(listed), counts[listed], kept[listed]
-        clusters = _codes(table, by_stratum + by_cluster) if by_cluster else np.arange(len(table))
+        clusters = (
+            combinations(table, by_stratum + by_cluster) if by_cluster else np.arange(len(table))
+        )
         strata = np.empty(clusters.max() + 1, np.intp)
-        strata[clusters] = _codes(table, by_stratum)
+        strata[clusters] = combinations(table, by_stratum)
         copies = np.ones(len(strata)) if by_cluster else counts
         design = cls(clusters[kept], counts[kept], strata, copies)
         refuse_rows(
@@ -127,6 +146,20 @@ class SurveyDesign:
         """The degrees of freedom."""
         return self.extent[0] - self.extent[1]
 
+    @property
+    def factors(self) -> Floats:
+        """Each stratum's n / (n - 1)."""
+        return self._sizes / np.maximum(self._sizes - 1, 1)
+
+    def covariance(self, values: Callable[[Any], Floats], rows: Any) -> Floats:
+        """Return the covariance of the totals of some `values` of the fitted `rows`."""
+        deviations = self.deviations(values(rows))
+        return deviations.T @ deviations
+
+    def sightings(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Indices, Floats]:
+        """Return rows that show where each level occurs, with their clusters and those' copies."""
+        return frame, self.clusters, self.copies[self.clusters]
+
     def deviations(self, values: Floats) -> Floats:
         """Return a row for each cluster, whose products sum to the covariance of the totals.
 
@@ -136,15 +169,16 @@ class SurveyDesign:
 
     def centred(self, totals: Floats) -> Floats:
         """Return `deviations`, given each cluster's totals. This map is its own transpose."""
-        factors = self._sizes / np.maximum(self._sizes - 1, 1)
-        roots, totals = np.sqrt(self.copies)[:, None], totals * np.sqrt(factors)[self.strata, None]
+        roots, totals = (
+            np.sqrt(self.copies)[:, None],
+            totals * np.sqrt(self.factors)[self.strata, None],
+        )
         means = self._in_strata @ (totals * roots) / self._sizes[:, None]
         return totals - roots * means[self.strata]
 
     def jackknifed(self, values: Floats) -> Floats:
         """Return, for each row, what the totals lose when its stratum makes up for its cluster."""
-        factors = self._sizes / np.maximum(self._sizes - 1, 1)
-        scales = np.sqrt(factors[self.strata] / self.copies)
+        scales = np.sqrt(self.factors[self.strata] / self.copies)
         return (self.deviations(values) * scales[:, None])[self.clusters]
 
     def spread(self, totals: Floats) -> Floats:
@@ -172,7 +206,7 @@ def _listed(columns: Any) -> list:
     return [] if columns is None else [columns]
 
 
-def _codes(table: Table, names: list[str]) -> Indices:
+def combinations(table: Table, names: list[str]) -> Indices:
     """Number the combinations of some columns."""
     codes = np.zeros(len(table), np.intp)
     for name in names:

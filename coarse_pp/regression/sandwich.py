@@ -41,12 +41,13 @@ def design_based(
     )
     mode = found.mode or Mode(centre, np.nan, prior - surface.target.hessian(centre), True)
     root = canonical(mode.covariance_root(), matrix)
-    pulls = design.deviations(regression.weighted_scores(surface.values(centre)) @ (matrix @ root))
+    values, axes = surface.values(centre), matrix @ root
+    middle = design.covariance(lambda rows: rows.weighted_scores(values) @ axes, regression)
     # The prior is the same in every sample, so where it rules, the draws stay as they are.
-    sizes, axes = np.linalg.eigh(pulls.T @ pulls + root.T @ prior @ root)
-    own = root @ (axes * np.sqrt(sizes.clip(0)) @ axes.T)
+    sizes, turn = np.linalg.eigh(middle + root.T @ prior @ root)
+    own = root @ (turn * np.sqrt(sizes.clip(0)) @ turn.T)
     points = centre + (found.points - centre) @ np.linalg.solve(root.T, own.T)
-    return replace(found, points=points, root=own if found.mode else None), matrix @ root
+    return replace(found.with_points(points), root=own if found.mode else None), axes
 
 
 def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
@@ -66,7 +67,9 @@ def left_out_clusters(regression: Regression, known: Uncertainty) -> Scores:
 
 def effective_parameters(known: Uncertainty, regression: Regression) -> float:
     """Return the sum of the design effects, which stands for the number of parameters."""
-    return float(np.sum(_pulls(regression, known) ** 2))
+    values, bread, design = known.estimates, known.bread, _design(regression)
+    middle = design.covariance(lambda rows: rows.weighted_scores(values) @ bread, regression)
+    return float(np.trace(middle))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,12 +138,11 @@ def doubts(dataset: Dataset) -> list[str]:
     """Say where the clusters are too few to measure a variance."""
     design, found, lonely = dataset.design, [], []
     assert design
-    for name, column in Table.of(dataset.frame[dataset.columns]).columns.items():
+    frame, places, copies = design.sightings(dataset.frame[dataset.columns])
+    for name, column in Table.of(frame).columns.items():
         is_factor = is_categorical(column) or any(each.levels_of(name) for each in dataset.recipes)
         if is_factor or column.nunique() == 2:
-            cells = column.to_frame("level").assign(
-                at=design.clusters, n=design.copies[design.clusters]
-            )
+            cells = column.to_frame("level").assign(at=places, n=copies)
             clusters = cells.drop_duplicates().groupby("level", observed=True)["n"].sum()
             lonely += [f"{name} = {level}" for level in clusters.index[clusters < 2]]
     if lonely:

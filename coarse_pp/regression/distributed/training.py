@@ -49,8 +49,8 @@ def refuse_untrainable(reader: Reader) -> None:
                 )
 
 
-def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
-    """Train the recipes on partitions of complete `Rows`. Return their width, and any notes."""
+def train(reader: PartitionReader, gather: Gather) -> list[str]:
+    """Train the recipes on partitions of complete `Rows`. Return any notes."""
     if dated := [name for name in reader.conversion.dates if name in reader.predictors]:
         firsts = gather(lambda rows: [rows.table.columns[name].min() for name in dated])
         for name, days in zip(dated, zip(*firsts, strict=True), strict=True):
@@ -66,20 +66,21 @@ def train(reader: PartitionReader, gather: Gather) -> tuple[int, list[str]]:
     table = Table.of(frame)
     notes = text_factor_notes(reader.right.recipes, table, frame)
     few = table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table)))
-    width = sum(len(recipe.train(few).names) for recipe in reader.right.recipes)
+    for recipe in reader.right.recipes:
+        recipe.train(few)
     reader.categories = {
         name: column.cat.categories
         for name, column in table.columns.items()
         if name in reader.response.columns and is_categorical(column)
     }
-    return width, notes + single_level_notes(reader.right.recipes)
+    return notes + single_level_notes(reader.right.recipes)
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Stack frames. Unlike with `pd.concat` alone, differing categories stay categories."""
 
     def column(parts: list[pd.Series]) -> Any:
-        is_factor = all(map(is_categorical, parts))
+        is_factor = all(map(is_categorical, parts)) and len({each.dtype for each in parts}) > 1
         return union_categoricals(parts, ignore_order=True) if is_factor else pd.concat(parts).array
 
     columns = {name: column([each[name] for each in frames]) for name in frames[0]}
@@ -96,6 +97,8 @@ def telling_rows(reader: Reader, table: Table) -> Indices:
             if function in SPLINES:
                 x = evaluator.numbers(operand)
                 found += [[x.argmin(), x.argmax()], _firsts(x, limits.DEGREE)]
+        strata = (each for each in recipe.offsets if each.function == "strata")
+        factors += [evaluator.value(each.tree).values for each in strata]
         for factor in recipe.factors:
             if not any(call.function in SPLINES for call in stateful_calls(factor.tree)):
                 value = evaluator.value(factor.tree)

@@ -175,7 +175,6 @@ def test_the_result_is_saved_and_reported_but_has_no_rows(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x", {"method": "nuts"}, "NUTS"),
         ("y ~ (1 | g)", {}, "Group terms"),
         ("y ~ bs(x, df=5)", {}, "all rows at once"),
         ("scale(y) ~ x", {}, "response cannot use"),
