@@ -196,7 +196,7 @@ class PartitionedTable:
         return np.unique(np.concatenate(found))
 
     def _pilot(self, family: Univariate | None = None) -> Dataset:
-        stride = 1 if self._is_small else self.census.used // large.SAMPLE
+        stride = 1 if self._is_small else max(self.census.used // large.SAMPLE, 1)
         parts = self.complete.gather(partial(_pilot_rows, self.reader, family, stride))
         self.people = np.hstack([each.counts for each in parts])
         return replace(_stacked(parts), notes=self.notes)
