@@ -14,7 +14,7 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import graph_rewriter
 
-_KERNELS = Path(__file__).parents[1] / "kernels"
+_KERNELS, _LINKING = Path(__file__).parents[1] / "kernels", Path(__file__).with_name("linking.py")
 
 
 class KernelOp(Op):
@@ -82,7 +82,7 @@ def _register_backends() -> None:
     def for_numba(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, str | None]:
         evaluate = op.evaluator(node)
         if op.is_compiled:
-            sources = [*sorted(_KERNELS.rglob("*.py")), Path(inspect.getfile(type(op)))]
+            sources = [*sorted(_KERNELS.rglob("*.py")), _LINKING, Path(inspect.getfile(type(op)))]
             patterns = [each.type.broadcastable for each in node.inputs]
             key = repr((str(op), patterns, [path.read_bytes() for path in sources]))
             return basic.numba_njit(evaluate), sha256(key.encode()).hexdigest()

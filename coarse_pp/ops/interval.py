@@ -19,6 +19,7 @@ from coarse_pp.kernels.ends import ends_kernel
 from coarse_pp.kernels.interval import Recipe, family_kernel
 from coarse_pp.kernels.jit import helper
 from coarse_pp.ops.base import KernelOp, is_used
+from coarse_pp.ops.linking import by_name
 from coarse_pp.ops.tensors import as_float64
 
 _NO_BOUNDS = "A range of counts has no derivatives in its bounds."
@@ -167,7 +168,7 @@ class IntervalLogp(KernelOp):
 
     def evaluator(self, node: Apply) -> Callable:
         """Return the function that computes a node's outputs."""
-        run = _runner(family_kernel(self.recipe), 4, *map(_is_single, node.inputs[2:]))
+        run = _runner(by_name(family_kernel(self.recipe)), 4, *map(_is_single, node.inputs[2:]))
 
         def evaluate_intervals(*inputs: NDArray) -> tuple[NDArray, ...]:
             out, size = run(*inputs), inputs[0].shape

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pytensor.gradient import disconnected_grad
+from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.ops.general.graphs import map_draws
@@ -176,8 +177,14 @@ def _tail_difference(
     points = pt.switch(is_finite, ends, safe)
     is_high = is_finite[0] & (_plain(pm.logcdf, dist, points)[0] > np.log(0.5))
     varying = np.log(UNDERFLOW), 0.0
-    below = _evaluate(pm.logcdf, dist, points, is_finite & ~is_high, safe, varying)
-    above = _evaluate(pm.logccdf, dist, points, is_finite & is_high, safe, varying)
+    if _has_upper_tail(dist):
+        below = _evaluate(pm.logcdf, dist, points, is_finite & ~is_high, safe, varying)
+        above = _evaluate(pm.logccdf, dist, points, is_finite & is_high, safe, varying)
+    else:
+        # One logcdf serves both sides, which halves the code to compile and to run.
+        below = _evaluate(pm.logcdf, dist, points, is_finite, safe, varying)
+        has_rest = is_high & (below > -np.inf) & (below < -UNDERFLOW)
+        above = pt.switch(has_rest, pt.log1mexp(pt.switch(has_rest, below, -1.0)), -np.inf)
     tail = pt.switch(is_high, above[0], pt.switch(is_finite[1], below[1], 0.0))
     beyond = pt.switch(is_high, above[1], below[0])
     is_cut = (beyond < tail) & (beyond > -np.inf)
@@ -185,6 +192,13 @@ def _tail_difference(
     difference = tail + pt.switch(is_cut, kept, pt.switch(beyond < tail, 0.0, -np.inf))
     is_direct = (tail > np.log(UNDERFLOW)) & (tail < np.log(BELOW_ROUNDING))
     return difference, pt.switch(is_direct, RELATIVE_ERROR * pt.exp(tail), ROUNDING), is_high
+
+
+def _has_upper_tail(dist: TensorVariable) -> bool:
+    """Whether PyMC's logccdf is anything but the complement of the logcdf."""
+    value = pt.tensor(dtype="float64", shape=(None,) * dist.ndim)
+    below, above = (each(dist, value, warn_rvs=False) for each in (pm.logcdf, pm.logccdf))
+    return not equal_computations([pt.log1mexp(below)], [above])
 
 
 def _plain(function: Callable, dist: TensorVariable, points: TensorVariable) -> TensorVariable:
