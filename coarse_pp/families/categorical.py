@@ -52,10 +52,10 @@ class Categorical(Family):
 
     def bends(self, sets: LabelSets, eta: PerParameter, moving: Iterable[int]) -> Iterator[Floats]:
         """Yield the information that the sets hide, less that which exact labels would carry."""
-        logits = self.logits(eta)
+        logits = np.ascontiguousarray(self.logits(eta).T)  # Sums are quick along the first axis.
+        mask = np.ascontiguousarray(sets.mask().T)
         inside, chances = (
-            np.ascontiguousarray(softmax(each, axis=1).T[1:])
-            for each in (np.where(sets.mask(), logits, -np.inf), logits)
+            softmax(each, axis=0)[1:] for each in (np.where(mask, logits, -np.inf), logits)
         )
         for at in moving:
             bends = chances[at] * chances - inside[at] * inside
