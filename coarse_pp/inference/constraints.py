@@ -4,6 +4,7 @@ The normals are an array, or a sparse array of SciPy's.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ CONSTRAINTS_PER_ROUND = 500
 LONGEST = 100
 
 
-def balanced(normals: Floats, limits: Floats) -> tuple[Floats, Floats]:
+def balanced(normals: Any, limits: Floats) -> tuple[Floats, Floats]:
     """Shorten the constraints of rows with extreme predictors, which would drown the others."""
     if sparse.issparse(normals):
         lengths = np.maximum(abs(normals).max(axis=1).toarray() / LONGEST, 1)
