@@ -123,6 +123,10 @@ BENCHMARKS = [
     *(Benchmark(f"boxes-{d}", f"Value and gradient, D, d = {d}", "mvtnorm",
                 "boxes.beside_mvtnorm", 100, {"dimension": d}, faster=ratio)
       for d, ratio in [(5, 2), (10, 10), (20, 10)]),
+    Benchmark("cluster-memory", "Workers' memory limits, with one killed", "the table",
+              "cluster.lost_worker", 18_000_000, within=0.5, on_request=True),
+    Benchmark("cluster-posterior", "Posterior on Dask, binned normal", "our NUTS in memory",
+              "cluster.posterior", 60_000, within=1),
     Benchmark("read-long", "A CSV file of 6 columns", "`pandas.read_csv`, as text",
               "reading.beside_pandas", 200_000, {"columns": 6}, within=2),
     Benchmark("read-wide", "A CSV file of 20,000 columns", "`pandas.read_csv`, as text",

@@ -74,7 +74,7 @@ def fit(
         ``joint(lead, zinc)`` is several correlated outcomes, under ``normal`` or ``lognormal``.
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
-        ``"mle"`` and ``"map"`` also take a Dask DataFrame.
+        With a Dask DataFrame, a posterior is drawn by importance sampling where that is reliable.
     family : str or a family from `coarse_pp.families`
         ``normal``, ``logistic`` or ``student_t``, where the formula gives the location;
         ``lognormal``, ``loglogistic``, ``weibull``, ``exponential`` or ``generalized_gamma``, where
