@@ -49,6 +49,8 @@ class Averages:
     settings: dict[str, list]
     groups: str | None
     date_order: str | None
+    # Whether a slow question's standard errors need only two digits, and so few members.
+    is_rough: bool = False
 
     @classmethod
     def of(
@@ -191,7 +193,8 @@ class Averages:
             return fewer, np.nan_to_num(fine / rough, nan=1, posinf=1)
 
         def average(at: int, draws: Draws, weights: Floats) -> Floats:
-            if not (question.is_slow and draws.is_rough and populations[at].size > FEW_MEMBERS):
+            is_rough = draws.is_rough or self.is_rough
+            if not (question.is_slow and is_rough and populations[at].size > FEW_MEMBERS):
                 return self._average(populations[at], draws, weights)
             fewer, factor = coarsened(at)
             return (self._average(fewer, draws, weights) * factor).clip(*question.nature().range)

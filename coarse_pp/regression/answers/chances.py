@@ -37,9 +37,12 @@ class Chances(Question):
     def of_rows(self, predictors: list[Floats], is_rough: bool, **by_row: Floats) -> Floats:
         """Return each row's probabilities, with any unknown group effects integrated out."""
         leads = self.family.leads
+        if not any(each.any() for each in predictors[leads:]):
+            # Sums along the first axis are several times as quick.
+            odds = np.array(np.broadcast_arrays(0.0, *predictors[:leads]))
+            np.exp(np.subtract(odds, odds.max(axis=0), out=odds), out=odds)
+            return np.moveaxis(np.divide(odds, odds.sum(axis=0), out=odds), 0, -1)
         logits, sds = map(self.family.logits, (predictors[:leads], predictors[leads:]))
-        if not sds.any():
-            return softmax(logits, axis=-1)
         from scipy.stats import qmc  # slow to import
 
         # The centres of a Sobol' net's cells, each with its mirror image.
