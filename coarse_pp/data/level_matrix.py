@@ -161,7 +161,7 @@ def dense_part(matrix: Any) -> Floats:
 
 def telling_columns(matrix: Any) -> list[Floats]:
     """List columns in which two rows agree only if they do in the matrix."""
-    levels = [matrix.codes * 1.0, matrix.entries] if isinstance(matrix, LevelMatrix) else []
+    levels = [matrix.codes.astype(float), matrix.entries] if isinstance(matrix, LevelMatrix) else []
     return [*dense_part(matrix).T, *levels]
 
 

@@ -58,8 +58,10 @@ class Design:
 
     def take(self, rows: Rows) -> "Design":
         """Keep some of the rows."""
-        is_direct = isinstance(rows, slice) or isinstance(self.matrix, LevelMatrix)
-        matrix = self.matrix[rows] if is_direct else self.matrix.T.take(rows, 1).T
+        if isinstance(rows, slice) or isinstance(self.matrix, LevelMatrix):
+            matrix = self.matrix[rows]
+        else:
+            matrix = self.matrix.T.take(rows, 1).T
         return replace(self, matrix=matrix, offset=self.offset[rows])
 
 
@@ -257,7 +259,7 @@ def _marks(block: list[Coding]) -> tuple[Indices, Floats]:
     """Return the column of each row's 1 in a block, and that entry, which is 0 if it has none."""
     own = np.array([coding.ones[coding.codes] for coding in block])  # type: ignore[index]
     sizes, is_marked = [len(coding.names) for coding in block], (own >= 0).all(axis=0)
-    return np.ravel_multi_index(tuple(own * is_marked), sizes, order="F"), is_marked * 1.0
+    return np.ravel_multi_index(tuple(own * is_marked), sizes, order="F"), is_marked.astype(float)
 
 
 def _with_levels_of_smooths(

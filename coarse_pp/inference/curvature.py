@@ -63,7 +63,7 @@ class Curvature(ABC):
         That measures the curvature at right angles to the direction, and not that along it.
         """
         if self.is_definite and len(direction) >= WIDE:
-            return self.log_determinant + np.log(direction @ self.solve(direction))
+            return self.log_determinant + float(np.log(direction @ self.solve(direction)))
         bordered = np.block([[self._precision, direction[:, None]], [direction, np.zeros(1)]])
         return np.linalg.slogdet(bordered)[1]
 

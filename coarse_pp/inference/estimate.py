@@ -1,6 +1,7 @@
 """The normal approximation around a mode, the posterior's mode, and draws from the posterior."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
@@ -27,8 +28,8 @@ class Estimate:
 
     Attributes
     ----------
-    points : ndarray
-        Draws shaped (chains, draws, coordinates), from NUTS or the normal approximation.
+    drawn : ndarray or tuple
+        The `points`, or for a mode only the numbers of chains and draws, until they are read.
     mode : Mode or None
         The mode, unless the draws are from NUTS.
     statistics : Dataset or None
@@ -39,16 +40,25 @@ class Estimate:
         The root of the covariance that made a mode's draws from `normal_points`.
     """
 
-    points: Floats
+    drawn: Floats | tuple[int, int]
     mode: Mode | None = None
     statistics: xr.Dataset | None = None
     problems: list[str] = field(default_factory=list)
     profiles: dict[str, Profile] = field(default_factory=dict)
     root: Floats | None = None
 
+    @cached_property
+    def points(self) -> Floats:
+        """Draws shaped (chains, draws, coordinates), from NUTS or the normal approximation."""
+        if not isinstance(self.drawn, tuple):
+            return self.drawn
+        assert self.mode and self.root is not None
+        white = normal_points(self.drawn[0] * self.drawn[1], size := len(self.root))
+        return (self.mode.point + white @ self.root.T).reshape(*self.drawn, size)
+
     def with_points(self, points: Floats) -> "Estimate":
         """Return the same with other draws."""
-        return replace(self, points=points)
+        return replace(self, drawn=points)
 
 
 def approximate(
@@ -56,9 +66,8 @@ def approximate(
 ) -> Estimate:
     """Describe a mode by its profiles, and by draws from the normal with its curvature."""
     root = canonical(mode.covariance_root(), surface.slopes(mode.point))
-    points = mode.point + normal_points(sampling.chains * sampling.draws, len(root)) @ root.T
-    points = points.reshape(sampling.chains, sampling.draws, len(root))
-    return Estimate(points, mode, profiles=profiles(surface, mode, priors), root=root)
+    shape = sampling.chains, sampling.draws
+    return Estimate(shape, mode, profiles=profiles(surface, mode, priors), root=root)
 
 
 def posterior(

@@ -10,7 +10,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.inference.curvature import Curvature
 from coarse_pp.inference.target import Target
 
-MAX_STEPS = 300
+MAX_STEPS, LARGE_VALUE = 300, 1e5
 # A search that stops improving with steps this short, and this little to gain, has met the rounding
 # of the data themselves, as with outcomes near 1e12 that differ by 1.
 FLOOR_LENGTH, FLOOR_GAIN = 1e-3, 1e-2
@@ -71,7 +71,9 @@ def maximise(target: Target, start: Floats, steps: int = MAX_STEPS, tolerance: f
         # So close to the top, rounding can hide a gain in the value, but not in the gradient.
         close = gain < max(1e-7, 1e3 * rounding)
         exhausted = gain < rounding or (close and gain > last_gain / 2)
-        if exhausted and definite and length < 1e-5:
+        # In a large table, so short a step is not worth another pass over the rows.
+        is_near = abs(value) > LARGE_VALUE and close and length < 1e-6
+        if (exhausted or is_near) and definite and length < 1e-5:
             return _top(point + step, value + gain, precision, curvature)
         if gain < tolerance and definite:
             return _top(point + step * (length < 0.1), value + gain, precision, curvature)

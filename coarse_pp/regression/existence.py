@@ -79,7 +79,7 @@ def runaway_reasons(start: Start) -> list[str]:
     reasons = []
     freed, direction = freed_constraints(normals)
     if freed.any():
-        rest = normals[~freed]
+        rest: Any = normals[~freed]
         if is_sparse:
             free_space = null_space((rest.T @ rest).toarray(), 1e-12)
         else:

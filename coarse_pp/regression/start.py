@@ -22,6 +22,8 @@ UNEQUAL_WIDTHS = 100
 # An open row is a wall if it bends the likelihood this many times as much as a barely extreme one.
 WALL = 10
 TRUST_ROUNDS = 4
+# After a step that gains about this much, one of Newton's own usually ends the search.
+NEARLY = 1e-4
 SECONDS_FOR_A_NODE = 1.5e-6
 # With fewer rows, a share's formula and the main one may each explain the same effect.
 ROWS_TO_SETTLE_A_SHARE = 5_000
@@ -197,7 +199,8 @@ class Start:
             return self._guesses
         # The sample's modes, each moved to the whole table's with the sample's curvature.
         modes = distinct_modes(self.likelihood, self._guesses)
-        return [follow(self.target, mode) for mode in modes if mode.converged] or self._guesses[:1]
+        moved = [follow(self.target, mode, tolerance=NEARLY) for mode in modes if mode.converged]
+        return moved or self._guesses[:1]
 
     @cached_property
     def _guesses(self) -> list[Floats]:

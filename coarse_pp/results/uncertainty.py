@@ -1,10 +1,9 @@
 """Estimates, draws and intervals in the user's units."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -26,23 +25,6 @@ from coarse_pp.inference.target import Parameters, Surface
 NOTABLE_WIDENING = 0.01
 # Draws are too few beyond this normal score, so Student's limits are stretched from there.
 FARTHEST_DRAWN = 2.5
-
-
-class _OnDemand[T]:
-    """A field that may be given as a function, which is called when the field is first read."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, instance: object, owner: type) -> T:
-        if instance is None:  # That is how a dataclass learns that the field has no default.
-            raise AttributeError(self.name)
-        if callable(value := vars(instance)[self.name]):
-            value = vars(instance)[self.name] = value()
-        return value
-
-    def __set__(self, instance: object, value: T | Callable[[], T]) -> None:
-        vars(instance)[self.name] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +53,27 @@ class Uncertainty:
     """
 
     table: pd.DataFrame
-    values: _OnDemand[Floats] = _OnDemand()
+    values: Floats
     statistics: xr.Dataset | None
-    log_prior: _OnDemand[Floats | None] = _OnDemand()
+    log_prior: Floats | None
     profiles: dict[str, Profile]
     root: Floats
     is_balanced: bool
     bread: Floats | None = None
     df: float = np.inf
+
+    def __post_init__(self) -> None:
+        # `values` and `log_prior` may be given as functions, which wait until they are first read.
+        fields = vars(self)
+        waiting = [name for name, value in fields.items() if isinstance(value, partial)]
+        fields["_waiting"] = {name: fields.pop(name) for name in waiting}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Floats:
+            if name not in (waiting := vars(self).get("_waiting", {})):
+                return object.__getattribute__(self, name)
+            return vars(self).setdefault(name, waiting[name]())
 
     @classmethod
     def of(
@@ -86,23 +81,20 @@ class Uncertainty:
     ) -> "Uncertainty":
         """Express an estimate in the user's units, with the `held` parameters at their values."""
         parameters = surface.parameters
-        table = pd.DataFrame({"link": parameters.links}, index=parameters.names)
-        table["free"] = ~table.index.isin(held)
-        table[["least", "greatest"]] = -np.inf, np.inf
+        names, limits = parameters.names, np.repeat([[-np.inf], [np.inf]], len(parameters.names), 1)
+        ends = {name: (value, value) for name, value in held.items()}
         if priors:
-            support = pd.DataFrame(priors.parameters.natural(priors.support).T)
-            support.index = pd.Index(priors.parameters.names)
-            shared = table.index.intersection(support.index)
-            table.loc[shared, ["least", "greatest"]] = support.loc[shared].to_numpy()
-        for name, value in held.items():
-            table.loc[name, ["least", "greatest"]] = value
-        limits = table[["least", "greatest"]].to_numpy().T
+            support = priors.parameters.natural(priors.support).T
+            ends = dict(zip(priors.parameters.names, support, strict=True)) | ends
+        for at, name in enumerate(names):
+            limits[:, at] = ends.get(name, limits[:, at])
+        is_free = np.array([name not in held for name in names], bool)
         # With many parameters, a mode's draws cost more than its search, and a summary needs none.
-        is_put_off = found.mode and len(table) >= WIDE and not surface.reported
+        is_put_off = found.mode and len(names) >= WIDE and not surface.reported
         values: Any = partial(_values, parameters, found, limits)
         if not is_put_off:
             values = np.clip(surface.values(found.points), *limits)
-        root = np.zeros((len(table), 0))
+        root = np.zeros((len(names), 0))
         if found.mode:
             point, own = found.mode.point, found.root
             estimate = surface.values(point)
@@ -112,12 +104,19 @@ class Uncertainty:
             spreads = np.linalg.norm(root, axis=1)
             with np.errstate(invalid="ignore"):
                 stretches = np.exp(parameters.stretch(surface.working(point))[0])
-                error = np.where(table["free"], stretches * spreads, 0)
+                error = np.where(is_free, stretches * spreads, 0)
         else:
             estimate = values.mean(axis=(0, 1))
             with np.errstate(invalid="ignore"):
-                error = values.std(axis=(0, 1), ddof=1) * table["free"].to_numpy()
-        table["estimate"], table["std_error"] = np.clip(estimate, *limits), error
+                error = values.std(axis=(0, 1), ddof=1) * is_free
+        columns = {
+            "link": parameters.links,
+            "free": is_free,
+            "least": limits[0],
+            "greatest": limits[1],
+        }
+        columns |= {"estimate": np.clip(estimate, *limits), "std_error": error}
+        table = pd.DataFrame(columns, index=names)
         log_prior: Any = priors and partial(_log_prior, priors.untilted or priors, found)
         if priors and (priors.chosen or not is_put_off):
             log_prior = log_prior()
@@ -210,13 +209,18 @@ class Uncertainty:
         """Tabulate estimates with intervals that hold this probability."""
         table, scores = self.table, ndtri(interval_tails(prob))
         is_wald = choice("intervals", intervals, ["profile", "wald"]) == "wald"
-        summary = table[["estimate", "std_error"]].copy()
-        summary[["lower", "upper"]] = self.limits(scores, is_wald).T
+        lower, upper = self.limits(scores, is_wald)
         kinds = np.full(len(table), "posterior" if self.diagnostics else "wald", object)
         if not (is_wald or self.diagnostics):
             kinds[self._widening > 1] = "adjusted wald"
             kinds[table.index.isin(self.profiles)] = "profile"
-        summary["interval"] = kinds if self.bread is None else "design"
+        columns = {name: table[name].to_numpy() for name in ("estimate", "std_error")}
+        columns |= {
+            "lower": lower,
+            "upper": upper,
+            "interval": kinds if self.bread is None else "design",
+        }
+        summary = pd.DataFrame(columns, table.index)
         return summary.join(self.diagnostics.table) if self.diagnostics else summary
 
     @cached_property

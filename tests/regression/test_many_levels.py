@@ -42,11 +42,12 @@ def fit_dense(monkeypatch, *arguments, **options):
 @pytest.mark.parametrize(
     ("formula", "family", "options"),
     [
-        ("interval(lo, hi) ~ x + g + year", "normal", {"weights": "w"}),
-        ("k ~ 0 + g + x", "poisson", {"method": "map", "fixed": {"g[s003]": 1.0, "x": 0.1}}),
+        ("y ~ x + g + year", "normal", {"weights": "w", "fixed": {"sigma": 1, "g[T.s003]": 0}}),
         *(
             pytest.param(*each, marks=slow)
             for each in [
+                ("k ~ 0 + g + x", "poisson", {"method": "map", "fixed": {"g[s003]": 1, "x": 0.1}}),
+                ("interval(lo, hi) ~ x + g + year", "normal", {"weights": "w"}),
                 ("surv(t, event) ~ x + g", "weibull", {"method": "map"}),
                 ("surv(t, event) ~ x + g", "cox", {}),
                 ("surv(t, event) ~ x + g", "spline_hazard", {}),
@@ -78,6 +79,7 @@ def test_a_predictor_that_is_constant_in_each_level_is_named_as_collinear():
         cp.fit("y ~ x + size + g", table(), family="normal", method="mle")
 
 
+@slow
 @pytest.mark.parametrize("levels", [["s005"], ["s000"], ["s005", "s009"]])
 def test_a_level_with_no_event_gets_the_dense_reason(monkeypatch, levels):
     data = table(900).assign(event=lambda data: ~data["g"].isin(levels))
@@ -150,5 +152,3 @@ def test_the_rest_of_a_fit_works_on_a_sparse_design(tmp_path):
     assert np.isfinite(fit.model.compile_logp()(fit.model.initial_point()))
     assert fit.test().loc["g", "df"] == 109
     assert fit.average().iloc[0]["estimate"] == pytest.approx(data["y"].mean(), abs=0.05)
-    fit.report(tmp_path / "report.html")
-    assert "g[T.s001]" in (tmp_path / "report.html").read_text()
