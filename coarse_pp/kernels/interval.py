@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from coarse_pp.kernels.counts import count_row
 from coarse_pp.kernels.jit import VECTOR, kernel, source_hash
-from coarse_pp.kernels.mass import NO_MASS, careful_row, ordinary_row
-from coarse_pp.kernels.special import prefer_wide_vectors
+from coarse_pp.kernels.mass import NO_MASS, careful_row, ordinary_mass
+from coarse_pp.kernels.special import log, prefer_wide_vectors
 from coarse_pp.kernels.tables import LEAST_ROWS, fill_from_table
 
 LARGEST = sys.float_info.max
@@ -73,7 +73,7 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
         prepared = shape[0] if has_shape else 1.0
         constants = law.prepare(prepared)
 
-        # A first pass marks with NaN the rows that it leaves to the last loop.
+        # A first pass finds masses, with 0 and then NaN in the rows that it leaves to the last.
         left, is_marked = n, vectorised
         if tabulated:
             is_shared = not many_shape and least_shape < prepared <= largest_shape
@@ -83,10 +83,14 @@ def family_kernel(recipe: Recipe) -> Callable[..., int]:
         if vectorised:
             for i in range(n):
                 m, s = mu[i] if many_mu else first_mu, sigma[i] if many_sigma else first_sigma
-                done, logp, d_mu, d_sigma = ordinary_row(law, log_scale, lower[i], upper[i], m, s)
-                out[0, i], out[1, i] = logp if done else math.nan, d_mu
+                done, mass, d_mu, d_sigma = ordinary_mass(law, log_scale, lower[i], upper[i], m, s)
+                out[0, i], out[1, i] = mass if done else 0.0, d_mu
                 out[2, i], out[3, i] = d_sigma if has_sigma else 0.0, 0.0
                 left -= done
+        # In a loop of its own, the logarithm does not wait on the long chain of steps before it.
+        for i in range(n if is_marked else 0):
+            logp = log(out[0, i])
+            out[0, i] = logp if out[0, i] > 0 else math.nan
 
         for i in range(n if left else 0):
             if is_marked and not math.isnan(out[0, i]):

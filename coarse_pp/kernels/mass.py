@@ -21,15 +21,23 @@ _NARROW = 0.5  # Width times steepness, up to which that rule is exact to roundi
 def ordinary_row(
     law: ModuleType, log_scale: bool, lower: float, upper: float, mu: float, sigma: float
 ) -> tuple[bool, float, float, float]:
-    """Return whether plain formulas are accurate, then their log mass and two derivatives.
+    """Return `ordinary_mass`, with the logarithm taken."""
+    valid, mass, d_mu, d_sigma = ordinary_mass(law, log_scale, lower, upper, mu, sigma)
+    return valid, log(mass), d_mu, d_sigma
+
+
+@inlined
+def ordinary_mass(
+    law: ModuleType, log_scale: bool, lower: float, upper: float, mu: float, sigma: float
+) -> tuple[bool, float, float, float]:
+    """Return whether plain formulas are accurate, then their mass and its log's two derivatives.
 
     Every condition selects between values already computed, so a loop over this vectorises.
     """
     scale = 1 / sigma
     first = _bulk_end(law, standard_end(log_scale, lower, mu, scale))
     last = _bulk_end(law, standard_end(log_scale, upper, mu, scale))
-    valid, mass, d_mu, d_sigma, _ = between_ends(log_scale, lower, upper, mu, scale, first, last)
-    return valid, log(mass), d_mu, d_sigma
+    return between_ends(log_scale, lower, upper, mu, scale, first, last)[:4]
 
 
 @inlined

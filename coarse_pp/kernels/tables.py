@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from coarse_pp.kernels.jit import helper, inlined
 from coarse_pp.kernels.laws import End
 from coarse_pp.kernels.mass import between_ends, standard_end
-from coarse_pp.kernels.special import four_polynomials, log
+from coarse_pp.kernels.special import four_polynomials
 
 # The panels' lower edges, and each panel's coefficients by power. The first columns are the
 # signed tail of `End`, its derivative in the shape, and the density.
@@ -106,7 +106,7 @@ def _products(matrix: NDArray, row: int, work: NDArray, layer: int) -> tuple[flo
 def fill_from_table(
     law: ModuleType, log_scale: bool, has_sigma: bool, constants: Any, rows: tuple, out: NDArray
 ) -> int:
-    """Fill the rows that a table serves, as `family_kernel` does. Count the others, left as NaN.
+    """Fill in the masses that a table serves, with their logs' slopes. Count the others, left 0.
 
     In one loop the steps would be too long a chain for the processor to overlap its rows. So each
     has its own, and `out` holds the standard ends and their panels in between.
@@ -140,9 +140,6 @@ def fill_from_table(
         out[0, i], out[1, i] = likelihood if done else 0.0, d_mu
         out[2, i], out[3, i] = d_sigma if has_sigma else 0.0, d_shape
         left += not done
-    for i in range(n):
-        logp = log(out[0, i])
-        out[0, i] = logp if out[0, i] > 0 else math.nan
     return left
 
 
