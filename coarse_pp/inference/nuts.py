@@ -31,7 +31,7 @@ NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, {"target_accept": 0.65, "tune": 100}
 # with less than this sd. An integrator that is exact for that normal then needs one step for a
 # draw: a little over a quarter turn, so that successive draws are slightly opposed.
 ALL_BUT_NORMAL = 0.15
-ONE_STEP = QUICK_ATTEMPT | {"exact_normal_trajectory": True, "max_step_size": 1.85, "maxdepth": 1}
+ONE_STEP = QUICK_ATTEMPT | {"exact_normal_trajectory": True, "max_step_size": 2.0, "maxdepth": 1}
 # Its draws are kept only if every chain accepts this share of its steps.
 LEAST_ACCEPTED = 0.8
 # Seconds for one gradient. Quicker ones are mostly Python, where threads only get in each other's

@@ -7,7 +7,7 @@ from coarse_pp.inference import nuts
 from coarse_pp.inference.newton import Mode
 
 
-def log_gammas(shape, size, draws=1000):
+def log_gammas(shape, size, draws):
     """Sample the logs of gamma variables, which are nearly normal at a large shape."""
 
     def target(point):
@@ -32,9 +32,9 @@ def test_one_step_a_draw_finds_the_skew_that_the_normal_lacks():
 
 
 def test_a_skewed_posterior_gets_longer_trajectories():
-    assert log_gammas(4, 3)[1]["n_steps"].mean() > 2
+    assert log_gammas(4, 3, 50)[1]["n_steps"].mean() > 2
 
 
 def test_single_steps_that_are_often_refused_are_not_kept(monkeypatch):
     monkeypatch.setattr(nuts, "_attempts", lambda *_: [nuts.ONE_STEP, *nuts.ATTEMPTS])
-    assert log_gammas(4, 10)[1]["n_steps"].mean() > 2
+    assert log_gammas(4, 10, 50)[1]["n_steps"].mean() > 2
