@@ -39,10 +39,15 @@ def _fit(rows: int, method: str, seed: int, **settings: str) -> tuple[float, str
     with TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "table.csv"), index=False)
         command = [program, "fit", "table.csv", formula_for(table), *options]
-        result = _run(command, cwd=folder, env=os.environ | settings)
+        result = _run(command, cwd=folder, env=_environment() | settings)
         summary = pd.read_csv(Path(folder, "summary.csv"))
     np.testing.assert_array_less((summary["estimate"] - TRUTH).abs(), 5 * summary["std_error"])
     return result
+
+
+def _environment() -> dict[str, str]:
+    """Let Python keep a checkout's bytecode, as an installed package such as PyMC has it."""
+    return {name: each for name, each in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def _import_pymc() -> float:

@@ -306,8 +306,11 @@ class GaussianMixtureFit(MixtureFit):
         return dist, cells if size > 1 else Intervals(*np.asarray(cells)[:, 0].T), {}
 
     def _log_likelihood(self, rows: Rows, draws: Rows = slice(None)) -> Floats:
-        cells, _, places = self.observed[self._counted[rows]].merged()
-        masses = ComponentMasses(cells, self.law.means, self.law.covariances, self.layout.diagonal)
-        laws = map(self.layout.unpack, self.uncertainty.pooled[draws])
+        return self._log_masses(rows, self.uncertainty.pooled[draws])
+
+    def _log_masses(self, rows: Rows, values: Floats, points: int | None = None) -> Floats:
+        (cells, _, places), law = self.observed[self._counted[rows]].merged(), self.law
+        masses = ComponentMasses(cells, law.means, law.covariances, self.layout.diagonal, points)
+        laws = map(self.layout.unpack, values)
         found = [mix(masses(*moments).logp, shares)[0] for shares, *moments in laws]
         return np.array(found)[:, places]

@@ -20,6 +20,7 @@ from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, meas
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.plots.effects import has_survivors
 from coarse_pp.report.plots.forests import ENDS, forest_height
+from coarse_pp.report.plots.labels import shares_of
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Section
 
@@ -111,7 +112,8 @@ def _population(fit: AnsweringFit) -> list[dict[str, Any]]:
         return []
     rows = None if fit._has_rows else fit.dataset.frame
     if isinstance(fit, CategoricalFit | OrdinalFit):
-        shares = 100 * fit.average(data=rows).nlargest(3, "estimate")[ENDS]
+        every = shares_of(fit) if fit._has_rows else fit.average(data=rows)
+        shares = 100 * every.nlargest(3, "estimate")[ENDS]
         return [
             {"kind": "share", "label": label, "texts": format_answer(*row), "is_beyond": False}
             for label, row in shares.iterrows()

@@ -1,12 +1,15 @@
 """The two checks that read every row at every draw, made quickly where a table is large."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Indices, Rows
+from coarse_pp.gaussian.likelihood import ROUGH_POINTS
+from coarse_pp.gaussian.result import GaussianFit
+from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.linearised import is_worthwhile, linearised_scores
@@ -57,4 +60,19 @@ class QuickChecks:
             effects = [each.reshape(len(values), -1) for each in draws.effects]
             values = np.hstack([draws.values, *effects])
         efficiency = fit._draw_efficiency
-        return linearised_scores(fit._log_likelihood, values, fit._weights, efficiency, guess)
+        return linearised_scores(self._log_likelihood, values, fit._weights, efficiency, guess)
+
+    def _log_likelihood(self, rows: Indices, draws: Rows) -> Floats:
+        """Integrate boxes of 3 or more sides in full at the estimates, and roughly for changes."""
+        fit, known = self.fit, self.fit.uncertainty
+        if isinstance(fit, GaussianFit) and len(fit.names) > 2:
+            sample = fit.sample.counted.take(rows)
+            full = partial(fit._log_masses, sample)
+            rough = partial(replace(fit, points=ROUGH_POINTS)._log_masses, sample)
+        elif isinstance(fit, GaussianMixtureFit) and fit.layout.dimension > 2:
+            full = partial(fit._log_masses, rows)
+            rough = partial(fit._log_masses, rows, points=ROUGH_POINTS)
+        else:
+            return fit._log_likelihood(rows, draws)
+        found = rough(np.vstack([known.estimates, known.pooled[draws]]))
+        return found[1:] + (full(known.estimates[None]) - found[0])

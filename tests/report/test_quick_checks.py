@@ -26,6 +26,11 @@ def fitted(kind):
         points = np.column_stack([x, y])
         boxes = cp.Boxes(np.where(points < -1, -np.inf, points), points.clip(-1))
         return cp.fit_gaussian(boxes, method="map", seed=0)
+    if kind == "boxes":
+        points = np.column_stack([x, y, y + other])[:1000]
+        is_open = (points < -0.5) & (np.arange(1000) < 300)[:, None]
+        lower, upper = np.where(is_open, -np.inf, points), np.where(is_open, -0.5, points)
+        return cp.fit_gaussian(cp.Boxes(lower, upper), method="map", seed=0)
     formula, family = {
         "normal": ("interval(lower, upper) ~ x", "normal"),
         "groups": ("interval(lower, upper) ~ x + (1 | g)", "normal"),
@@ -35,7 +40,7 @@ def fitted(kind):
     return cp.fit(formula, table, family=family, method="mle" if kind == "cox" else "map", seed=0)
 
 
-SLOW = ["groups", "labels", "cox", "mixture", "gaussian"]
+SLOW = ["groups", "labels", "cox", "mixture", "gaussian", "boxes"]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from coarse_pp.report.kinds.regression import (
     table_finding,
     variance_rows,
 )
+from coarse_pp.report.plots.labels import shares_of
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 
@@ -47,7 +48,7 @@ def _contents(fit: CategoricalFit) -> Contents:
 
 
 def _shares(fit: CategoricalFit) -> Section:
-    table = fit.shares().join(fit.bounds().set_axis(["least", "most"], axis=1))
+    table = shares_of(fit).join(fit.bounds().set_axis(["least", "most"], axis=1))
     question = "Is every label seen by itself?"
     if hidden := [repr(label) for label in table.index[table["least"] == 0]]:
         answer = (

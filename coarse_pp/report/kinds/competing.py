@@ -1,13 +1,14 @@
 """The sections of a regression with competing causes."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from coarse_pp.errors import DataError, listing
+from coarse_pp.regression.answers.averages import SCALES, Averages, contrasted
 from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.report import plots
 from coarse_pp.report.findings import tests
@@ -22,6 +23,7 @@ from coarse_pp.report.plots.effects import compared_values, predictors
 from coarse_pp.report.plots.forests import ENDS, MOST_NAMED, forest_height
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 from coarse_pp.report.tilts import tilts
+from coarse_pp.results.propagation import Asked
 
 # Each contrast is an integral for each row, draw and cause.
 MOST_CONTRASTS = 8
@@ -56,9 +58,13 @@ def _findings(fit: CompetingFit) -> Section:
     window = fit.dataset.window
     start = 0.0 if window is None else max(float(window.lower.min()), 0.0)
     time = _landmark(fit, start)
-    asked: dict[str, Any] = {"kind": "incidence", "at": time, "given": start or None}
+    question = fit._asked("incidence", time, start or None, None)
     # Limits from draws would take a hundred times as long, so a mode has the delta method's.
-    asked["intervals"] = None if fit.diagnostics else "wald"
+    asked = Asked(intervals=None if fit.diagnostics else "wald")
+
+    def averages(settings: dict[str, list]) -> Averages:
+        return replace(Averages.of(fit, question, None, settings, None, None, None), is_rough=True)
+
     pairs = []
     for name in predictors(fit):
         first, *others = compared_values(fit, name)[0] or [None]
@@ -66,13 +72,14 @@ def _findings(fit: CompetingFit) -> Section:
     contrasts = []
     for name, base, value in pairs[: max(MOST_CONTRASTS // len(fit.causes), 1)]:
         with suppress(DataError):  # A value need not suit every row, as in log(a - b).
-            found = _percentages(fit.contrast({name: (base, value)}, **asked))
+            settings = contrasted(fit, {name: (base, value)}, {})
+            found = _percentages(averages(settings).table(asked, *SCALES["difference"]))
             contrasts.append({"column": name, "base": base, "value": value, "texts": found})
     image = None
     with suppress(DataError):  # The family may have no constant hazard ratio.
         if 0 < len(table := fit.ratios("hazard")) <= MOST_NAMED:
             image = picture(partial(plots.forest, table), WIDE, forest_height(len(table)))
-    values = {"time": time, "start": start, "shares": _percentages(fit.average(**asked))}
+    values = {"time": time, "start": start, "shares": _percentages(averages({}).table(asked))}
     more = {"contrasts": contrasts, "total": len(pairs), "image": image}
     return Section("competing/findings", values | more)
 

@@ -17,6 +17,7 @@ from coarse_pp.report.kinds.regression import (
     table_finding,
     variance_rows,
 )
+from coarse_pp.report.plots.labels import shares_of
 from coarse_pp.report.plots.levels import columns_of, draw_shares, shares_by
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
@@ -51,7 +52,7 @@ def _contents(fit: OrdinalFit) -> Contents:
 
 
 def _shares(fit: OrdinalFit) -> Section:
-    table = fit.shares().join(fit.bounds().set_axis(["least", "most"], axis=1))
+    table = shares_of(fit).join(fit.bounds().set_axis(["least", "most"], axis=1))
     upward = fit.average("at_least")
     values = {
         "table": table.assign(**upward.add_prefix("upward_")),

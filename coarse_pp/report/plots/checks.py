@@ -22,6 +22,8 @@ from coarse_pp.results.sensitivity import THRESHOLD
 MOST_CLASSES = 16
 # A plot replicates about this many values, in no fewer and no more tables than these.
 VALUES, FEWEST_TABLES, MOST_TABLES = 2_000_000, 40, 200
+# To draw a coarse predictor takes an integral, which costs as much as so many values.
+COARSE_COST = 100
 
 
 def residuals(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> Axes:
@@ -82,7 +84,9 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
     """
     style.require_estimate(fit := style.regression_of(fit))
     weights = fit.dataset.weights
-    count = int(np.clip(VALUES // max(weights.sum(), len(weights)), FEWEST_TABLES, MOST_TABLES))
+    values = max(weights.sum(), len(weights))
+    values += COARSE_COST * sum(weights @ ~each.sets.is_exact for each in fit.dataset.coarse)
+    count = int(np.clip(VALUES // values, FEWEST_TABLES, MOST_TABLES))
     tables = fit.replicate(count, fit.seed if seed is None else seed)
     return draw_replicates(fit.dataset.observed, weights, tables, fit.dataset.outcome, ax)
 

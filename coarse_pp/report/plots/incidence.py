@@ -131,7 +131,8 @@ def _band(
 ) -> None:
     steps = own.curve.steps
     last = steps.lower[-1] if np.isinf(steps.upper[-1]) else steps.upper[-1]
-    ends = steps.upper[style.spaced(len(steps.upper), len(grid))]
+    # Each edge costs a pass over the rows, and steps finer than the grid cannot be seen.
+    ends = steps.upper if len(steps.upper) <= 2 * len(grid) else steps.upper[[0, -1]]
     edges = np.unique(np.concatenate([grid, ends]).clip(max(grid[0], own.curve.sample.start), last))
     if len(edges) > 1:
         limits = np.array(

@@ -1,12 +1,25 @@
 """Plots of a regression of label sets."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from coarse_pp.regression.categorical import CategoricalFit
+from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import draw_along, predictors, rows_along
 from coarse_pp.results.fit import Fit
+
+_SHARES = WeakKeyDictionary[Fit, pd.DataFrame]()
+
+
+def shares_of(fit: CategoricalFit | OrdinalFit) -> pd.DataFrame:
+    """Return ``fit.shares()``, which a report shows thrice and which averages over every row."""
+    if fit not in _SHARES:
+        _SHARES[fit] = fit.shares()
+    return _SHARES[fit]
 
 
 def label_probabilities(fit: Fit, column: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -45,7 +58,7 @@ def label_shares(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit, ax = _categorical(fit), style.axis_for(ax)
     lower, upper = fit.bounds().to_numpy().T
     ax.barh(range(len(lower)), upper - lower, 0.6, lower, color=style.PALE_BLUE)
-    style.forest(ax, fit.labels, fit.shares().drop(columns="std_error"))
+    style.forest(ax, fit.labels, shares_of(fit).drop(columns="std_error"))
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(_percent)
     ax.set_xlabel("Share, and its bounds (pale)")

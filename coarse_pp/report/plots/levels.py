@@ -11,6 +11,7 @@ from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report.formatting import format_value
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import compared_values
+from coarse_pp.report.plots.labels import shares_of
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 
@@ -32,7 +33,7 @@ def level_shares(fit: Fit, column: str | None = None, *, ax: Axes | None = None)
     """
     fit = style.of_kind(fit, OrdinalFit, "a fit of the ordinal family")
     if column is None:
-        return draw_shares(fit, pd.concat({"All": fit.shares()}), ax=ax)
+        return draw_shares(fit, pd.concat({"All": shares_of(fit)}), ax=ax)
     return draw_shares(fit, shares_by(fit, style.choose(column, columns_of(fit), "predictor")), ax)
 
 
