@@ -85,7 +85,7 @@ def replicates(fit: Fit, *, seed: int | None = None, ax: Axes | None = None) -> 
     style.require_estimate(fit := style.regression_of(fit))
     weights = fit.dataset.weights
     values = max(weights.sum(), len(weights))
-    values += COARSE_COST * sum(weights @ ~each.sets.is_exact for each in fit.dataset.coarse)
+    values += COARSE_COST * sum(weights[~each.sets.is_exact].sum() for each in fit.dataset.coarse)
     count = int(np.clip(VALUES // values, FEWEST_TABLES, MOST_TABLES))
     tables = fit.replicate(count, fit.seed if seed is None else seed)
     return draw_replicates(fit.dataset.observed, weights, tables, fit.dataset.outcome, ax)
