@@ -5,14 +5,16 @@ from collections.abc import Collection
 import numpy as np
 from scipy.special import exprel, ndtr, ndtri
 
+from coarse_pp.data.level_matrix import LevelMatrix, combined
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.profile import Profile
 from coarse_pp.regression.groups.centring import Centring
 from coarse_pp.regression.groups.joint_draws import with_effects
+from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
-from coarse_pp.results.draws import Draws, normal_scores
+from coarse_pp.results.draws import Draws, blocks, normal_scores
 from coarse_pp.results.uncertainty import Uncertainty
 
 # Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
@@ -145,11 +147,44 @@ def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:
     sizes = np.linalg.norm(root[count:], axis=1, keepdims=True)
     axes = np.flatnonzero(np.all(np.abs(root[count:]) <= 1e-8 * sizes, axis=0))
     moves = np.pad(root[:count, axes].T, [(0, 0), (0, len(root) - count)])
-    steps = np.multiply.outer([2, 1, -1, -2], moves).reshape(-1, len(root))
-    rows = regression.log_likelihood(Draws(uncertainty.estimates + steps, []))
-    thirds = [0.5, -1, 1, -0.5] @ (rows @ regression.dataset.weights).reshape(4, -1).clip(-1e6)
+    if isinstance(regression.dataset.mean.matrix, LevelMatrix) and regression.family.leads == 1:
+        thirds, shifts = _thirds_by_row(regression, uncertainty, moves[:, :count])
+    else:
+        steps = np.multiply.outer([2, 1, -1, -2], moves).reshape(-1, len(root))
+        rows = regression.log_likelihood(Draws(uncertainty.estimates + steps, []))
+        thirds = [0.5, -1, 1, -0.5] @ (rows @ regression.dataset.weights).reshape(4, -1).clip(-1e6)
+        shifts = None
     skews, white = np.nan_to_num(thirds).clip(-MOST_SKEW, MOST_SKEW), uncertainty.white()[:, axes]
-    return (white * exprel(skews * white / 3) + skews / 3 - white) @ moves
+    # The first term has a mean of a sixth of the skew.
+    rest = skews / 3 if shifts is None else shifts - skews / 6
+    return (white * exprel(skews * white / 3) + rest - white) @ moves
+
+
+def _thirds_by_row(
+    regression: Regression, uncertainty: Uncertainty, moves: Floats
+) -> tuple[Floats, Floats]:
+    """Return the third derivative along each of the coefficients' `moves`, and the mean's shift.
+
+    With many levels, a move's own derivative is no guide to that shift, since each level's move
+    also takes all the others a little way.
+    """
+    dataset, found = regression.dataset, np.zeros((2, len(moves)))
+    estimates, moves = Draws(uncertainty.estimates[None], []), np.asfortranarray(moves)
+    for rows in blocks(len(dataset.weights), len(moves) + 1, 1_000_000):
+        each = combined(moves, dataset.mean.matrix[rows])
+        variances = (squares := each * each).sum(axis=0)
+        eta = [own[0] for own in regression.every_eta(estimates, rows)]
+        thirds = scaled_thirds(regression.likelihood.take(rows), eta, variances)
+        found += (each * squares) @ (thirds / variances.clip(1e-300)), each @ thirds / 2
+    return found[0], found[1]
+
+
+@np.errstate(all="ignore")
+def scaled_thirds(likelihood: Likelihood, eta: list[Floats], variances: Floats) -> Floats:
+    """Return each row's third derivative in the first predictor, times that one's variance."""
+    moved = ([eta[0] + side * np.sqrt(variances), *eta[1:]] for side in (1, 0, -1))
+    above, at, below = (likelihood.rows(each)[1] for each in moved)
+    return np.nan_to_num((above - 2 * at + below) * likelihood.weights, posinf=0, neginf=0)
 
 
 def _widen_like_the_profiles(

@@ -134,6 +134,10 @@ def test_limits_follow_the_skew_of_a_levels_likelihood():
     # A posterior's limits lie a little further than the likelihood ratio's from Wald's.
     moved = (ours - wald).mean(axis=1) / (profile - wald).mean(axis=1)
     assert moved.between(1, 2).all()
+    drawn = fit.predict(data[:200], "linear", draws=True).quantile([0.025, 0.975], axis=1).T
+    found = fit.predict(data[:200], "linear")
+    gaps = (drawn.to_numpy() - found[["lower", "upper"]]).div(found["std_error"], axis=0)
+    assert gaps.mean().abs().max() < 0.05
     survival = fit.predict(data[:50], "survival", at=[1e-30, 0.5, 2, 1e3])
     assert (survival["lower"] <= survival["estimate"]).all()
     assert (survival["estimate"] <= survival["upper"]).all()

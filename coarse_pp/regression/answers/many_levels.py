@@ -17,7 +17,7 @@ from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.inference.profile import VAGUE
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.linearised import Linearised, Scatter
-from coarse_pp.regression.plausible import MOST_SKEW
+from coarse_pp.regression.plausible import MOST_SKEW, scaled_thirds
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.propagation import BALANCED, Propagator
@@ -109,9 +109,6 @@ def _third_order(
         for rows in blocks(len(first), len(scatter.root.T))
     )
     variances = np.concatenate([np.sum(each**2, axis=0) for each in moves])
-    likelihood, errors = regression.likelihood, np.sqrt(variances)
-    above, at, below = (likelihood.rows([first + side * errors, *others])[1] for side in (1, 0, -1))
-    # Each row's third derivative, times its variance.
-    thirds = np.nan_to_num((above - 2 * at + below) * likelihood.weights, posinf=0, neginf=0)
+    thirds = scaled_thirds(regression.likelihood, [first, *others], variances)
     cumulants = np.bincount(matrix.levels, thirds * variances**2, matrix.count + 1)
     return thirds @ matrix / 2, cumulants
