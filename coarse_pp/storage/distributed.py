@@ -60,4 +60,4 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> DistributedFit:
     size = int(saved["rows"]), int(saved.get("left_out", 0)), float(saved["total_weight"])
     pairs = {str(name): list(each) for name, each in saved.get("pairs", {}).items()}
     found = FromRows(values, events, widths, pairs, drawn, profiles, survey)
-    return DistributedFit.without_rows(outline, *size, found)
+    return DistributedFit._without_rows(outline, *size, found)

@@ -144,11 +144,11 @@ class DistributedFit(Fit):
             {name: each for name, each in shown.items() if each is not known.profiles.get(name)},
             survey,
         )
-        made = cls.without_rows(solved, source.size, left_out, weight, from_rows)
+        made = cls._without_rows(solved, source.size, left_out, weight, from_rows)
         return replace(made, _source=source)
 
     @classmethod
-    def without_rows(
+    def _without_rows(
         cls, fit: AnsweringFit, rows: int, left_out: int, weight: float, from_rows: FromRows
     ) -> "DistributedFit":
         """Take a fit's estimates and formula."""

@@ -67,7 +67,8 @@ class PartitionedTable:
     def numbers(self, formula: str, _: Any, **options: Any) -> Dataset:
         """Return the pilot of a numeric outcome."""
         self._settle(PartitionReader(formula, self.first, **options))
-        return self._pilot(self.asked() if options.get("counts") is not None else None)
+        # With no family yet, the rows are read only to suggest one.
+        return self._pilot(self.asked() if "counts" in options else None)
 
     def labels(
         self, formula: str, _: Any, *, labels: Any, taxonomy: Any, missing: Any, **options: Any

@@ -167,7 +167,7 @@ def test_the_result_is_saved_and_reported_but_has_no_rows(tmp_path):
     assert set(loaded.idata.children) == {"posterior", "log_prior"}
     loaded.report(tmp_path / "fit.html")
     assert "400 rows" in (tmp_path / "fit.html").read_text()
-    for call in (fit.loo, fit.impute, fit.residuals, fit.prior_sensitivity):
+    for call in (fit.loo, fit.impute, fit.residuals, fit.prior_sensitivity, lambda: fit.model):
         with pytest.raises(DataError, match="needs every row"):
             call()
 

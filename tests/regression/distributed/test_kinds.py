@@ -9,7 +9,7 @@ import coarse_pp as cp
 from coarse_pp.regression import large
 from tests.regression.distributed.cases import KINDS, assert_close, both, outcomes
 
-QUICK = ["ordinal", "causes"]
+QUICK = ["ordinal"]
 EVERY = [pytest.param(k, marks=[] if k in QUICK else pytest.mark.slow) for k in KINDS]
 
 
@@ -65,6 +65,7 @@ def test_the_posterior_mode_is_that_in_memory(family, sampled):
     assert_close(found.summary(), wanted.summary())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 def test_levels_are_settled_on_the_rows_that_are_used():
     cells = ["1", "2|3", "4", None, "skip", "1", "4", "2|3"] * 10 + ["9"]
@@ -86,7 +87,7 @@ DESIGNS = {
 @pytest.mark.parametrize(
     ("design", "rows"),
     [
-        ("full", 300),
+        pytest.param("full", 300, marks=pytest.mark.slow),
         pytest.param("rows", 120, marks=pytest.mark.slow),
         pytest.param("full", 6_000, marks=pytest.mark.slow),
         pytest.param("cluster", 6_000, marks=pytest.mark.slow),
@@ -107,6 +108,7 @@ def test_a_survey_has_the_errors_in_memory(design, rows, sampled):
         assert_close(ask(found), ask(wanted), 0.005)
 
 
+@pytest.mark.slow
 def test_a_level_in_one_cluster_is_noticed_across_partitions():
     table = outcomes(200).assign(psu=lambda t: np.where(t.g == "c", 99, t.psu))
     with pytest.warns(cp.FitWarning):

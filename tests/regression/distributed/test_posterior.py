@@ -21,6 +21,7 @@ def assert_alike(found, wanted):
     assert gaps[["lower", "upper"]].lt(4 * 2.7 * tail, axis=0).all(axis=None), gaps
 
 
+@pytest.mark.slow
 def test_importance_sampling_gives_a_known_skewed_posterior():
     import pymc as pm
     from scipy import stats
