@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import dask
@@ -25,8 +24,10 @@ class Partitions:
 
     def then(self, step: Callable[[Any], Any]) -> "Partitions":
         """Add a step to the work on each partition."""
-        task = dask.delayed(partial(_attempt, step), pure=False)
-        return Partitions([task(part, number) for number, part in enumerate(self.parts)])
+        # As a value of its own, the step reaches a worker once. Inside each task, its copies would
+        # add up to more memory than a worker can spill.
+        shared, task = dask.delayed(step, pure=False), dask.delayed(_attempt, pure=False)
+        return Partitions([task(shared, part, number) for number, part in enumerate(self.parts)])
 
     def paired(self, values: Mapping[int, Any]) -> "Partitions":
         """Pair each partition with the value that has its number."""
