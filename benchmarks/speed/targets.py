@@ -31,8 +31,8 @@ class Benchmark:
 
 # fmt: off
 _FAMILIES = {
-    "normal": 10, "lognormal": 10, "logistic": 4, "loglogistic": 4, "weibull": 4,
-    "student_t": 2, "gamma": 2,
+    "normal": 12, "lognormal": 12, "logistic": 12, "loglogistic": 12, "weibull": 12,
+    "student_t": 8, "gamma": 8,
 }
 # The work, the peer, the rows and the ratio to reach.
 _HAZARDS = {
@@ -46,8 +46,11 @@ BENCHMARKS = [
     *(Benchmark(f"gradient-{family}", "Value and gradient, A", "plain PyMC",
                 "gradient.beside_pymc", 100_000, {"family": family}, faster=ratio)
       for family, ratio in _FAMILIES.items()),
+    *(Benchmark(f"first-{name}", f"First gradient of a {name}, with empty caches", "plain PyMC",
+                "first_use.beside_pymc", 200, {"name": name}, within=ratio)
+      for name, ratio in [("gumbel", 1.6), ("beta", None), ("mixture", None)]),
     Benchmark("nuts-a", "NUTS, A", "plain PyMC",
-              "posteriors.beside_pymc", 10_000, {"workload": "A"}, faster=10),
+              "posteriors.beside_pymc", 10_000, {"workload": "A"}, faster=25),
     Benchmark("nuts-b", "NUTS, B", "plain PyMC, short chain",
               "posteriors.beside_pymc", 10_000, {"workload": "B", "draws": 200},
               faster=100),
