@@ -38,11 +38,11 @@ class Expansion:
     def of(cls, regression: Regression, propagator: Propagator) -> "Expansion | None":
         """Expand, if the only profile is that of a last parameter which is known closely."""
         known, (mean, *others) = propagator.uncertainty, regression.predictors
-        name, root = regression.names[-1], known.root.copy()
         is_simple = isinstance(mean.matrix, LevelMatrix) and all(each.is_shared for each in others)
         is_simple &= known.is_balanced and not (regression.smooths or propagator.is_bounded)
-        if not (is_simple and others and [*known.profiles] == [name]):
+        if not (is_simple and others and [*known.profiles] == regression.names[-1:]):
             return None
+        name, root = regression.names[-1], known.root.copy()
         if known.table.at[name, "link"] != "log" or np.linalg.norm(root[-1]) > VAGUE:
             return None
         # The root's first column alone moves the last parameter, so the profile takes its place.
