@@ -29,7 +29,7 @@ def beside_pymc(rows: int, name: str) -> Measured:
             printed = subprocess.check_output(command, env=os.environ | caches, text=True)
         found.append(np.array(printed.split(), float))
     np.testing.assert_allclose(found[0][1:], found[1][1:], rtol=1e-6)
-    return Measured(found[0][0], found[1][0])
+    return Measured(float(found[0][0]), float(found[1][0]))
 
 
 def _first_gradient(rows: int, name: str, *, plain: bool) -> np.ndarray:

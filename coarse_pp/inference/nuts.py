@@ -141,7 +141,7 @@ def _attempts(fall: Callable[[Floats], float], size: int) -> list[dict[str, Any]
     """Choose the sampler's settings, by how nearly the log density falls as a standard normal's."""
 
     def departure(white: Floats) -> float:
-        return fall(white) + white @ white / 2
+        return fall(white) + float(white @ white) / 2
 
     draws = np.random.default_rng(0).standard_normal((20, size))
     probes = 3 * draws / np.linalg.norm(draws, axis=1, keepdims=True)

@@ -125,7 +125,7 @@ def fill_from_table(
             for level in range(_LEVELS, -1, -1):
                 # A bisection by sign bits, since a comparison would be an unpredictable branch.
                 gap = np.float64(edges[np.uintp(at + (1 << level))] - out[side, i])
-                at += (gap.view(np.int64) >> 63) & (1 << level)
+                at += int(gap.view(np.int64) >> 63) & (1 << level)
             out[2 + side, i] = at
     for i in range(n):
         m, scale = mu[i] if many_mu else first_mu, 1 / sigma[i] if many_sigma else first_scale
