@@ -12,8 +12,9 @@ from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.large import Blocks
 from coarse_pp.regression.likelihood import Likelihood
 
-# Partitions that hold fewer numbers than this (160 MB) may be brought to the user's process.
-MOST_FETCHED = 20_000_000
+# A scheduler takes longer than the sums of a modest table. So one of up to so many numbers (160 MB)
+# comes to the user's process once a search, or NUTS, has taken more passes than is usual.
+MOST_FETCHED, USUAL_PASSES = 20_000_000, 12
 
 
 class Summed:
@@ -24,7 +25,7 @@ class Summed:
         light = [_without_rows(basis) for basis in sample]
         self.blocks = partitions.then(lambda regression: Blocks(regression, light))
         self.cells = rows * (4 + sum(basis.size for basis in sample))
-        self.fetched: list[Blocks] = []
+        self.passes, self.fetched = 0, list[Blocks]()
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
@@ -37,15 +38,13 @@ class Summed:
 
     def at_each(self, points: Floats) -> Floats:
         """Return the value at each of many points, from one pass."""
-        found = self._gather(lambda each: sum(values_at(part, points) for part in each.parts))
+        found = self.blocks.gather(lambda each: sum(values_at(part, points) for part in each.parts))
         return np.sum(found, axis=0)
 
-    def fetch(self) -> None:
-        """Bring a modest table here, since a scheduler would take longer than each sum."""
-        if self.cells <= MOST_FETCHED:
-            self.fetched = self.blocks.gather(lambda each: each)
-
     def _gather(self, step: Callable[[Blocks], Any]) -> list[Any]:
+        self.passes += 1
+        if self.passes > USUAL_PASSES and self.cells <= MOST_FETCHED and not self.fetched:
+            self.fetched = self.blocks.gather(lambda each: each)
         return list(map(step, self.fetched)) or self.blocks.gather(step)
 
 

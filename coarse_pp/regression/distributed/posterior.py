@@ -66,8 +66,6 @@ class OnePassProblem(PooledProblem):
         checks = {"pareto_k": found.pareto_k, "effective_share": found.effective_share}
         if is_alone and found.pareto_k < MOST_K and found.effective_share > LEAST_SHARE:
             return self._resampled(found, rng, checks)
-        if isinstance(target, Summed):
-            target.fetch()
         drawn = super().posterior(priors, starts)
         assert drawn.statistics is not None
         totals = self._log_likelihood(np.vstack(drawn.points)).reshape(drawn.points.shape[:2])

@@ -1,4 +1,3 @@
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -6,7 +5,6 @@ import pytest
 
 import coarse_pp as cp
 from coarse_pp.regression import large
-from coarse_pp.regression.distributed import likelihood
 from coarse_pp.regression.distributed.likelihood import Summed
 from tests.regression.distributed.cases import KINDS, both, outcomes
 
@@ -17,8 +15,11 @@ def assert_alike(found, wanted):
     bulk, tail = (np.sqrt(1 / own[name] + 1 / other[name]) for name in ("ess_bulk", "ess_tail"))
     gaps = (own.iloc[:, :4] - other.iloc[:, :4]).abs().div(other["std_error"], axis=0)
     assert (gaps["estimate"] < 4 * bulk).all() and (gaps["std_error"] < 4 * tail).all(), gaps
-    # The error of a normal's 2.5% quantile is 2.7 times that of its mean.
-    assert gaps[["lower", "upper"]].lt(4 * 2.7 * tail, axis=0).all(axis=None), gaps
+    # A limit is judged by the share of draws beyond it, whose error is the same for any shape.
+    for name in own.index:
+        limits = np.quantile(wanted.draws[name], [0.025, 0.975])
+        shares = np.mean(found.draws[name].ravel()[:, None] < limits, axis=0)
+        assert np.abs(shares - [0.025, 0.975]).max() < 4 * np.sqrt(0.025 * 0.975) * tail[name]
 
 
 @pytest.mark.slow
@@ -72,17 +73,11 @@ def test_one_pass_scores_every_draw_and_the_fit_keeps_its_route(monkeypatch, tmp
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
-@pytest.mark.parametrize("is_fetched", [True, False])
-def test_nuts_takes_over_where_the_weights_fail(is_fetched, monkeypatch, tmp_path):
+def test_nuts_takes_over_where_the_weights_fail(monkeypatch, tmp_path):
     monkeypatch.setattr(large, "LEAST_TO_SAMPLE", 200)
-    monkeypatch.setattr(likelihood, "MOST_FETCHED", 10**6 * is_fetched)
-    table = outcomes(300).assign(rare=lambda t: np.where(t.index < 15, t.index % 5 + 1, 0))
-    table.loc[table.rare > 0, "count"] = 0  # Only the prior bounds these levels from below.
-    options = {"draws": 1000, "chains": 4} if is_fetched else {"draws": 300, "chains": 1}
-    with dask.config.set(scheduler="synchronous"):
-        found, wanted = both(
-            "count ~ C(rare)", table, 2, family="poisson", method="nuts", **options
-        )
+    # Each level has one event, so each coefficient is far from normal.
+    table = pd.DataFrame({"rare": np.arange(240) % 12, "count": (np.arange(240) < 12) * 1})
+    found, wanted = both("count ~ 0 + C(rare)", table, 2, family="poisson", method="nuts")
     assert found.route == "nuts" and (found.pareto_k >= 0.7 or found.effective_share <= 0.4)
     assert_alike(found, wanted)
     found.save(tmp_path / "fit.nc")
