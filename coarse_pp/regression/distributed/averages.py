@@ -129,7 +129,8 @@ class PartitionedAverages(Averages):
 
 def _on(averages: Averages, part: Regression | pd.DataFrame) -> Averages:
     """Give a question the fitted rows of a partition, or those of a frame."""
-    source = (part.dataset, None) if isinstance(part, Regression) else (averages.fit.dataset, part)
+    is_fitted = isinstance(part, Regression)
+    source: tuple[Any, Any] = (part.dataset, None) if is_fitted else (averages.fit.dataset, part)
     members = read_members(*source, averages.by, list(averages.settings))
     return replace(averages, members=members._replace(rows=None))
 

@@ -127,7 +127,7 @@ class CodedReader(PartitionReader):
 def _distinct(frame: pd.DataFrame) -> tuple[Indices, pd.DataFrame, list[tuple]]:
     """Number the distinct rows. Return also the first of each, as a frame and as keys."""
     plain = [each.map(hashable) if each.dtype == object else each for _, each in frame.items()]
-    kinds = kinds_of_row([pd.factorize(each)[0] for each in plain]) if len(frame) else []
+    kinds: Any = kinds_of_row([pd.factorize(each)[0] for each in plain]) if len(frame) else []
     firsts = np.unique(kinds, return_index=True)[1]
     if len(firsts) > MOST_SPELLINGS:
         raise DataError(

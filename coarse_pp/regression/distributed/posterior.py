@@ -68,7 +68,7 @@ class OnePassProblem(PooledProblem):
             return self._resampled(found, rng, checks)
         drawn = super().posterior(priors, starts)
         assert drawn.statistics is not None
-        totals = self._log_likelihood(np.vstack(drawn.points)).reshape(drawn.points.shape[:2])
+        totals = self._log_likelihood(np.vstack(list(drawn.points))).reshape(drawn.points.shape[:2])
         statistics = drawn.statistics.assign(total_log_likelihood=(("chain", "draw"), totals))
         return replace(drawn, statistics=statistics.assign_attrs(route="nuts", **checks))
 

@@ -153,7 +153,8 @@ class DistributedFit(Fit):
     ) -> "DistributedFit":
         """Take a fit's estimates and formula."""
         # A sample's positions are not the table's, so the rows that a problem names get no name.
-        shared = _shared(fit) | {"problems": list(map(RowNames(fit.dataset.labels), fit.problems))}
+        shared = _shared(fit)
+        shared["problems"] = list(map(RowNames(fit.dataset.labels), fit.problems))
         regression = _Blank(fit.family, blank(fit.family, fit.dataset), None, from_rows.widths)
         own: dict[str, Any] = {"rows": rows, "left_out": left_out, "total_weight": weight}
         return cls(**shared, **own, _kind=type(fit), _regression=regression, _from_rows=from_rows)
