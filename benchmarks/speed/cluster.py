@@ -19,7 +19,7 @@ import coarse_pp as cp
 from benchmarks.speed.measure import Measured, check_close, timed
 from coarse_pp.regression.distributed.likelihood import Summed
 
-WORKERS, WORKER_BYTES, PARTITION_ROWS = 2, 750_000_000, 75_000
+WORKERS, WORKER_BYTES, PARTITION_ROWS = 2, 1_000_000_000, 75_000
 MLE = {"family": "normal", "method": "mle"}
 
 
