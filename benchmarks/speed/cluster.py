@@ -46,7 +46,7 @@ def lost_worker(rows: int) -> Measured:
             part.to_parquet(files / f"{number:05}.parquet", compression=None, use_dictionary=False)
         with _cluster(folder) as cluster, Client(cluster) as client:
             pids, start = set(client.run(os.getpid).values()), perf_counter()
-            killer, summed = Timer(1, os.kill, (min(pids), signal.SIGKILL)), Summed.__call__
+            killer, summed = Timer(0.05, os.kill, (min(pids), signal.SIGKILL)), Summed.__call__
 
             def fatal(target: Summed, point: np.ndarray) -> tuple:
                 if killer.ident is None:  # It strikes during the first pass of the search.
