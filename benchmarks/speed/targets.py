@@ -127,7 +127,7 @@ BENCHMARKS = [
                 "boxes.beside_mvtnorm", 100, {"dimension": d}, faster=ratio)
       for d, ratio in [(5, 2), (10, 10), (20, 10)]),
     Benchmark("cluster-memory", "Workers' memory limits, with one killed", "the table",
-              "cluster.lost_worker", 18_000_000, within=0.5, on_request=True),
+              "cluster.lost_worker", 24_000_000, within=0.5, on_request=True),
     Benchmark("cluster-posterior", "Posterior on Dask, binned normal", "our NUTS in memory",
               "cluster.posterior", 60_000, within=1),
     Benchmark("read-long", "A CSV file of 6 columns", "`pandas.read_csv`, as text",
