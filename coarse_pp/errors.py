@@ -1,5 +1,7 @@
 """The library's errors, and the wording that their messages share."""
 
+import os
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -25,6 +27,11 @@ class ConvergenceError(RuntimeError):
 
 class FitWarning(UserWarning):
     """A fit was returned, with a problem that is also listed in its ``problems``."""
+
+
+def warn(message: str, category: type[Warning] = FitWarning) -> None:
+    """Give a warning that points at the user's own line."""
+    warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from io import StringIO, TextIOWrapper
 
@@ -12,6 +12,7 @@ from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.process import compilation_notice, firm_interrupts, rare_collections
 from coarse_pp.cli.questions import QUESTIONS
 from coarse_pp.cli.spelling import with_shell_options
+from coarse_pp.progress import busy
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             is_json, args.warned = getattr(args, "json", False), []
             with warnings.catch_warnings(), redirect_stdout(StringIO() if is_json else sys.stdout):
                 warnings.showwarning = partial(_show_warning, args.warned)
-                result = run(args)
+                with busy("", False) if getattr(args, "quiet", False) else nullcontext():
+                    result = run(args)
             if is_json:
                 print(result.json())
     except KeyboardInterrupt:

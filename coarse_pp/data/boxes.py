@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.delays import refuse_delays
@@ -66,9 +67,9 @@ class Boxes(Ends):
 
     def merged(self, weights: ArrayLike | None = None) -> tuple["Boxes", Floats, Indices]:
         """Return the distinct boxes, the total weight of each, and each row's place among them."""
-        ends = np.hstack([self.lower, self.upper])
-        _, first, inverse = np.unique(ends, axis=0, return_index=True, return_inverse=True)
-        inverse = inverse.ravel()
+        ends = pd.DataFrame(np.hstack([self.lower, self.upper]) + 0.0)  # which turns -0 into 0
+        inverse = ends.groupby(list(ends)).ngroup().to_numpy()
+        first = np.unique(inverse, return_index=True)[1]
         totals = np.bincount(inverse, read_weights(weights, len(self)), len(first))
         return self[first], totals.astype(float), inverse
 

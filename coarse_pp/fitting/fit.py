@@ -15,6 +15,7 @@ from coarse_pp.gaussian.joint.fitting import fit_joint
 from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.progress import shows_progress
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.distributed.result import DistributedFit
@@ -23,6 +24,7 @@ from coarse_pp.regression.posing import Call
 from coarse_pp.regression.result import RegressionFit
 
 
+@shows_progress
 def fit(
     formula: str,
     data: Any,

@@ -1,7 +1,6 @@
 """From a formula whose response is an ordered answer to the rows that a fit uses."""
 
 import ast
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from coarse_pp.data.levels import Level, Levels, checked_levels, key, levels_amo
 from coarse_pp.data.parsing import Words, listed_words
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing
+from coarse_pp.errors import DataError, NoEstimateError, listing, warn
 from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import Recipe
@@ -194,10 +193,8 @@ def read_held_out(
     sets, window = answers.sets(family.levels)
     possible, (lower, upper) = np.append(0, family.has_mass.cumsum()), np.asarray(sets, np.intp).T
     if len(ruled_out := lower[possible[lower] == possible[upper + 1]]):
-        warnings.warn(
+        warn(
             f"The fit gives {family.named(np.bincount(ruled_out) > 0)} probability 0, so a row "
-            "with that answer scores -inf. method='map' and 'nuts' allow every level.",
-            FitWarning,
-            stacklevel=4,
+            "with that answer scores -inf. method='map' and 'nuts' allow every level."
         )
     return kept, sets, window

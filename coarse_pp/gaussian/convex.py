@@ -31,6 +31,7 @@ from coarse_pp.gaussian.membership import (
     reach,
 )
 from coarse_pp.gaussian.sample import read_covariance
+from coarse_pp.progress import shows_progress
 
 MOST_DIMENSIONS = 20
 _MOST_MOMENTS = 5_000_000
@@ -72,6 +73,7 @@ class ConvexFit:
         return pd.DataFrame(columns, index=[f"mean[{axis}]" for axis in range(len(self.mean))])
 
 
+@shows_progress
 def fit_convex(
     contains: Membership,
     inner: ArrayLike,

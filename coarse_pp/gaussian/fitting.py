@@ -13,10 +13,12 @@ from coarse_pp.gaussian.sample import read_sample
 from coarse_pp.gaussian.solution import GaussianProblem
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
 
 
+@shows_progress
 def fit_gaussian(
     observed: Boxes | Polytopes,
     *,

@@ -97,7 +97,8 @@ class GaussianLikelihood:
             logp, d_mean, d_cov = map(np.subtract, full, mass.evaluate(mean, cov, weights))
             if weights @ d_mean**2 @ np.diag(cov) < allowed:
                 slopes = self.coordinates.pull_back(self.anchor, d_mean * weights[:, None], d_cov)
-                return Sketch(mass, weights @ logp, slopes, float(np.linalg.norm(weights * logp)))
+                gaps = weights * logp
+                return Sketch(mass, float(gaps.sum()), slopes, float(np.linalg.norm(gaps)))
         return Sketch(self.mass)
 
     def planned_at(self, point: Floats) -> "GaussianLikelihood":

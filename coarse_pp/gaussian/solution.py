@@ -44,8 +44,10 @@ class GaussianProblem(Problem):
         mean, cov = coordinates.moments(likelihood.anchor)
         gradients = 4 if likelihood.has_cheap_hessian else 2 * coordinates.size
         cells = likelihood.sample.observed
-        is_boxed = isinstance(cells, Boxes) and np.triu(cov, 1).any()
-        errors = is_integrated(cells) if is_boxed else likelihood.mass.error(mean, cov)
+        if isinstance(cells, Boxes) and np.triu(cov, 1).any():
+            errors = is_integrated(cells)  # which spares the replicates that an error needs
+        else:
+            errors = likelihood.mass.error(mean, cov)
         return replace(self.surface, seconds=gradients * gradient_seconds(errors, len(cov)))
 
     def guide(self) -> Maximum:

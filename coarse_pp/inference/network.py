@@ -55,8 +55,8 @@ class Links(NamedTuple):
 
     def merged(self, blocks: Indices) -> "Links":
         """Return the matrix for levels that move together, in these rising blocks."""
-        ties = merge_ties(self.left, self.right, self.ties, blocks)
-        return Links(*ties, np.bincount(blocks, self.grounds))
+        left, right, ties = merge_ties(self.left, self.right, self.ties, blocks)
+        return Links(left, right, ties, np.bincount(blocks, self.grounds))
 
 
 class Network:

@@ -12,6 +12,7 @@ import xarray as xr
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, require_counts
 from coarse_pp.inference.newton import Mode
+from coarse_pp.progress import hidden
 
 MAX_DRAWS = 10_000_000
 # Whitening leaves little to tune, so the first attempt is short. The second takes smaller steps,
@@ -120,7 +121,8 @@ def sample(
             **attempt,
         )
         try:
-            trace = running.wait()
+            with hidden():  # nutpie has its own bar
+                trace = running.wait()
         except KeyboardInterrupt:
             running.cancel()
             raise

@@ -13,6 +13,7 @@ from coarse_pp.errors import DataError, NoEstimateError, require_counts, require
 from coarse_pp.mixtures.blend import Blend, component_of
 from coarse_pp.mixtures.tournament import Tournament, tournament
 from coarse_pp.mixtures.tournament.selection import MOST_CANDIDATES
+from coarse_pp.progress import shows_progress
 
 type Block = tuple[int, ...]
 
@@ -44,6 +45,7 @@ class ExhaustiveSearch:
         return f"ExhaustiveSearch(candidate {self.selection.winner} of {len(self.candidates):,})"
 
 
+@shows_progress
 def exhaustive_mixture(
     learner: Callable[[Any], Any],
     sample: Any,

@@ -20,6 +20,7 @@ from coarse_pp.mixtures.maximum import best_by_bic, refuse_constant
 from coarse_pp.mixtures.reading import read_data, sort_arguments
 from coarse_pp.mixtures.result import GaussianMixtureFit
 from coarse_pp.mixtures.solution import MixtureProblem
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request
 
@@ -27,6 +28,7 @@ from coarse_pp.results.solution import Request
 MOST_COMPONENTS, MOST_PARAMETERS = 20, 500
 
 
+@shows_progress
 def fit_mixture(
     observed: Any,
     *given: Any,

@@ -18,9 +18,11 @@ from coarse_pp.nonparametric.incidence import Incidence
 from coarse_pp.nonparametric.log_rank import LogRank, chi_squared, log_rank, require_room, sandwich
 from coarse_pp.nonparametric.result import Curves, crossed, read_points
 from coarse_pp.nonparametric.sample import Estimator
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
 
 
+@shows_progress
 @dataclass(frozen=True, eq=False, repr=False)
 class CompetingCurves(Curves):
     """`Curves` of the first event of any cause, with each cause's cumulative incidence."""

@@ -1,6 +1,5 @@
 """`curves`: from a formula and a table to a curve for each group."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.delays import refuse_delays
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, warn
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import Reader
 from coarse_pp.formula.right_side import RightSide
@@ -29,8 +28,10 @@ from coarse_pp.formula.truncation import End
 from coarse_pp.nonparametric.competing import with_causes
 from coarse_pp.nonparametric.result import Curves, estimate_curves
 from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.progress import shows_progress
 
 
+@shows_progress
 def curves(
     formula: str,
     data: Any,
@@ -128,7 +129,7 @@ def curves(
     if isinstance(observed, Failures):
         found = with_causes(found, observed)
     for problem in found.problems:
-        warnings.warn(problem, FitWarning, stacklevel=2)
+        warn(problem)
     return found
 
 

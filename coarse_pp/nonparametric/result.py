@@ -1,6 +1,5 @@
 """The result of `curves`."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
@@ -13,15 +12,17 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.counts import count_lines, count_values
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, printable
+from coarse_pp.errors import DataError, NoEstimateError, listing, printable, warn
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.log_rank import LogRank, log_rank
 from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
 
 MOST_GROUPS = 1000
 
 
+@shows_progress
 @dataclass(frozen=True, eq=False, repr=False)
 class Curves:
     """The distribution of an outcome in each group, with no family assumed.
@@ -190,7 +191,7 @@ class Curves:
                     f"pass upto={last:.10g} or less"
                 )
             message = f"The data do not determine the mean{self._of(unknown)}: {why}."
-            warnings.warn(message, FitWarning, stacklevel=2)
+            warn(message)
         return found
 
     def at_risk(self, at: ArrayLike) -> pd.DataFrame:

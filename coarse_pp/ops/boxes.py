@@ -29,6 +29,7 @@ from coarse_pp.kernels.boxes.rows import MOST_COORDINATES, TOO_MANY
 from coarse_pp.ops.base import KernelOp, is_used
 from coarse_pp.ops.interval import interval_logp
 from coarse_pp.ops.tensors import as_data, as_float64, constant_value
+from coarse_pp.progress import counted
 
 __all__ = ["BoxLogp", "BoxPlan", "box_error", "box_logp", "check_covariance", "check_size"]
 
@@ -204,6 +205,10 @@ def is_integrated(boxes: "Boxes | BoxMass") -> NDArray:
     return is_coarse(boxes).sum(axis=1) > 2
 
 
+# Rows times coordinates times points, for about a third of a second.
+MOST_AT_ONCE = 10_000_000
+
+
 class BoxPlan(BoxMass):
     """Fixed boxes, with the order and the points at which `BoxLogp` integrates them."""
 
@@ -215,4 +220,14 @@ class BoxPlan(BoxMass):
         return np.zeros(len(self.lower)) if is_exact else super().error(mean, cov)
 
     def _rows(self, *arguments: Any) -> tuple[NDArray, NDArray, NDArray]:
-        return self.op.evaluate(*arguments)
+        """Go through the rows in parts, since Ctrl-C cannot stop a kernel."""
+        lower, upper, mean, cov, points, layout, *by_row = arguments
+        step = max(MOST_AT_ONCE // (lower.shape[1] * max(points.shape[1], 16)), 1)
+        if len(lower) <= step:
+            return self.op.evaluate(*arguments)
+        found, starts = [], range(0, len(lower), step)
+        for rows in (slice(start, start + step) for start in counted(starts, len(starts))):
+            own = lower[rows], upper[rows], mean[rows] if len(mean) > 1 else mean
+            found.append(self.op.evaluate(*own, cov, points, layout, *(x[rows] for x in by_row)))
+        logp, d_mean, d_cov = map(np.concatenate, zip(*found, strict=True))
+        return logp, d_mean, d_cov.sum(axis=0, keepdims=True) if by_row[1:] else d_cov

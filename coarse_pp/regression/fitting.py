@@ -55,7 +55,7 @@ def _solved(posed: Posed, priors: Any, method: str, sampling: Sampling) -> Any:
     else:
         solution = solve_pooled(regression, request, problem)
     solution = with_family_problems(regression, solution, request.fixed)
-    shared = solution.announce(request, regression.dataset.notes, depth=3)
+    shared = solution.announce(request, regression.dataset.notes)
     return result(**shared, regression=regression, _effects=list(solution.effects))
 
 

@@ -11,6 +11,7 @@ from scipy.special import ndtr, softmax
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.loo import BY_ROW, Loo, loo_result, pointwise, scores_of_draws
 from coarse_pp.results.scores import Scores
@@ -24,6 +25,7 @@ ADVICE = {
 }
 
 
+@shows_progress
 def loo(
     data: Fit | xr.DataTree, var_name: str | None = None, model: "pm.Model | None" = None
 ) -> Loo:
@@ -59,6 +61,7 @@ def loo(
     return loo_result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True)
 
 
+@shows_progress
 def compare(fits: Mapping[str, Fit | xr.DataTree], var_name: str | None = None) -> pd.DataFrame:
     """Rank models of the same data by leave-one-out cross-validation.
 

@@ -1,6 +1,5 @@
 """Any function of the parameters that a user writes, with its uncertainty."""
 
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, FitWarning, listing, suggestion
+from coarse_pp.errors import DataError, listing, suggestion, warn
 from coarse_pp.families.family import Combined, Restated
 from coarse_pp.families.links import LINKS
 from coarse_pp.results.draws import Draws
@@ -135,10 +134,8 @@ def derive(
     found = plan.answer(watched)
     if missed.any() and not asked.draws:
         found[missed, 2:] = np.nan
-        warnings.warn(
+        warn(
             f"The function gives no number for {listing(index[missed])} at some plausible values "
-            "of the parameters, so there is no interval.",
-            FitWarning,
-            stacklevel=3,
+            "of the parameters, so there is no interval."
         )
     return asked.table(found, index)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Indices, Mask, Rows, Seed
 from coarse_pp.errors import DataError, require_counts
+from coarse_pp.progress import counted
 
 MAX_VALUES = 100_000_000
 
@@ -43,7 +44,8 @@ class Draws:
 def blocks(rows: int, width: int = 1, cells: int = 200_000) -> Iterator[slice]:
     """Split rows, each of which needs `width` cells, into blocks of about so many `cells`."""
     step = max(cells // width, 1)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    starts = range(0, rows, step)
+    return (slice(start, min(start + step, rows)) for start in counted(starts, len(starts)))
 
 
 def generator(seed: Seed) -> np.random.Generator:

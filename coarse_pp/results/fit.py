@@ -22,6 +22,7 @@ from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.prior_records import PriorRecord
 from coarse_pp.inference.target import Surface
 from coarse_pp.inference.variables import Observation, Variable
+from coarse_pp.progress import shows_progress
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
 from coarse_pp.results.derived import derive, restated_rows, with_combined
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 MOST_LOG_LIKELIHOODS = 20_000_000
 
 
+@shows_progress
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(ABC):
     """Estimates with their uncertainty, and the checks made on them.
@@ -68,6 +70,10 @@ class Fit(ABC):
     seed: int
     uncertainty: Uncertainty
     _prior_record: PriorRecord
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        shows_progress(cls)
 
     @property
     def draws(self) -> dict[str, Floats]:

@@ -1,12 +1,11 @@
 """What every kind of fit does before and after its own search."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, warn
 from coarse_pp.families.links import check_fixed
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.prior_records import PriorRecord
@@ -61,15 +60,13 @@ class Solution(NamedTuple):
     effects: Sequence[Floats] = ()
     aliases: dict[str, str] | None = None
 
-    def announce(
-        self, request: Request, notes: Sequence[str] = (), depth: int = 1
-    ) -> dict[str, Any]:
-        """Warn of each problem, `depth` calls up, and return the fields of every `Fit`."""
+    def announce(self, request: Request, notes: Sequence[str] = ()) -> dict[str, Any]:
+        """Warn of each problem, and return the fields of every `Fit`."""
         if (diagnostics := self.uncertainty.diagnostics) and self.aliases:
             diagnostics = replace(diagnostics, table=diagnostics.table.rename(self.aliases))
         problems = [*notes, *self.problems, *(diagnostics.problems() if diagnostics else ())]
         for problem in problems:
-            warnings.warn(problem, FitWarning, stacklevel=2 + depth)
+            warn(problem)
         return {
             "method": request.method,
             "loglik": float(self.loglik),

@@ -15,6 +15,7 @@ from coarse_pp.errors import DataError, printable
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.prior_records import Prior, PriorRecord
 from coarse_pp.inference.profile import Profile
+from coarse_pp.progress import shows_progress
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty
@@ -72,6 +73,7 @@ def _groups(fit: Fit) -> dict[str, xr.Dataset]:
     return Fit._groups(fit) if is_large else fit._groups()
 
 
+@shows_progress
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. Loading runs no code and opens no other file.
 

@@ -1,6 +1,4 @@
-import io
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -279,17 +277,6 @@ def test_an_interrupt_is_no_failure_of_one_group(fits):
 
     with pytest.raises(KeyboardInterrupt):
         fits.derive(interrupted)
-
-
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_only_a_terminal_shows_progress(wells, monkeypatch, is_terminal):
-    screen = io.StringIO()
-    screen.isatty = lambda: is_terminal
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("sys.stderr", screen)
-    with warnings.catch_warnings(action="ignore"):
-        cp.fit_each("y ~ 1", wells, "well", **MLE)
-    assert "Fitting 5 groups" in screen.getvalue() if is_terminal else not screen.getvalue()
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """Any group structure by maximum likelihood, with the effects integrated out."""
 
-import io
 import pickle
 
 import numpy as np
@@ -14,7 +13,6 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.inference import profile
-from coarse_pp.regression.groups import progress
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.specification import Regression
@@ -237,19 +235,6 @@ def test_vague_sds_of_a_large_table_have_nearly_the_intervals_of_their_profiles(
     ends = [each.summary().loc[rows, ["lower", "upper"]] for each in (found, wanted)]
     np.testing.assert_allclose(*ends, rtol=0.1, atol=0.01)
     np.testing.assert_allclose(*(e.group_effects().std_error for e in (found, wanted)), rtol=0.2)
-
-
-def test_a_long_fit_shows_its_progress_on_a_terminal(monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-    monkeypatch.setattr(progress, "PATIENCE", 0)
-    monkeypatch.setenv("TERM", "xterm")
-    for is_wanted in (True, False):
-        monkeypatch.setattr("sys.stderr", screen := Terminal())
-        mle("y ~ (1 | g)", simulate(), progressbar=is_wanted)
-        assert ("Integrating" in screen.getvalue()) == is_wanted
 
 
 @pytest.mark.slow

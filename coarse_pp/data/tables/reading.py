@@ -1,7 +1,6 @@
 """The one entrance to the readers: from a path to a data frame."""
 
 import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -20,7 +19,8 @@ from coarse_pp.data.tables.source import PARQUET, STATISTICAL, WORKBOOKS, Source
 from coarse_pp.data.tables.text import read_text
 from coarse_pp.data.tables.totals import TotalsWarning, find_totals
 from coarse_pp.data.tables.workbook import as_shown, read_sheet
-from coarse_pp.errors import DataError, choice, require_counts, rows_named
+from coarse_pp.errors import DataError, choice, require_counts, rows_named, warn
+from coarse_pp.progress import shows_progress
 
 
 class _Shared(dict):
@@ -30,6 +30,7 @@ class _Shared(dict):
         return self
 
 
+@shows_progress
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -120,11 +121,10 @@ def _table_on(
     left_out = layout.left_out
     if not keep_totals and (totals := find_totals(scan)).any():
         left_out["totals"] = scan.block.rows[totals].tolist()
-        warnings.warn(
+        warn(
             f"Left out {rows_named(left_out['totals'])}, as totals or summaries of the other "
             "rows. To keep them, use --keep-totals (keep_totals=True).",
             TotalsWarning,
-            stacklevel=3,
         )
         scan = scan.without(totals)
     frame = typed_columns(scan, layout.names, typing, commas=grid.separator == ",")

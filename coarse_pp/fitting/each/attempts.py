@@ -1,6 +1,5 @@
 """Doing one thing for every group, so that a group's failure stops no other."""
 
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -11,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from coarse_pp.errors import ConvergenceError, DataError, FitWarning, NoEstimateError
 from coarse_pp.inference.jobs import run_jobs
+from coarse_pp.progress import counted
 
 
 class Attempt(NamedTuple):
@@ -24,27 +24,14 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Runner:
-    """How many processes share the work, and whether a terminal shows its progress."""
+    """How many processes share the work."""
 
     n_jobs: int | None
-    progressbar: bool
 
-    def __call__(self, title: str, tasks: Iterable[Callable], count: int) -> list[Attempt]:
+    def __call__(self, tasks: Iterable[Callable], count: int) -> list[Attempt]:
         """Attempt so many tasks, and return what came of each."""
-        from rich.console import Console
-        from rich.progress import Progress
-
-        is_shown = self.progressbar and sys.stderr is not None and sys.stderr.isatty()
-        console = Console(stderr=True, quiet=not is_shown)
-        with Progress(console=console, transient=True, disable=not is_shown) as bar:
-            row = bar.add_task(f"{title} {count:,} groups", total=count)
-
-            def counted() -> Iterable[tuple]:
-                for task in tasks:  # joblib takes one only as a worker is about to be free
-                    yield (task,)
-                    bar.advance(row)
-
-            return run_jobs(attempt, counted(), self.n_jobs)
+        # joblib takes a task only as a worker is about to be free, so those taken are nearly done.
+        return run_jobs(attempt, ((task,) for task in counted(tasks, count)), self.n_jobs)
 
 
 def attempt(task: Callable) -> Attempt:

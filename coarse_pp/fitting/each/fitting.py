@@ -1,6 +1,5 @@
 """`fit_each`: from a formula and a table to a fit for each of its groups."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ import pandas as pd
 
 from coarse_pp.data.categories import trimmed_index
 from coarse_pp.data.types import Indices
-from coarse_pp.errors import DataError, FitWarning, choice, suggestion
+from coarse_pp.errors import DataError, choice, suggestion, warn
 from coarse_pp.fitting.each.attempts import Runner, raise_common_mistake
 from coarse_pp.fitting.each.grouping import Split
 from coarse_pp.fitting.each.result import Fits
@@ -24,9 +23,11 @@ from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.table import Table, as_frame, with_columns
 from coarse_pp.inference.estimate import METHODS
 from coarse_pp.inference.nuts import Sampling
+from coarse_pp.progress import shows_progress
 from coarse_pp.regression.distributed.result import is_dask
 
 
+@shows_progress
 def fit_each(
     formula: str,
     data: Any,
@@ -81,10 +82,10 @@ def fit_each(
     notes, table = split.notes, Settled(formula, columns.table, split, options)
     table.frame = columns.restored(table.frame, source)
     task = _Tasks(formula, table, is_labelled=isinstance(data, pd.DataFrame))
-    runner = Runner(n_jobs, progressbar)
+    runner = Runner(n_jobs)
     slips = split.slips(source)
     tasks = (partial(_refuse, slips[k]) if k in slips else task(v) for k, v in split.rows.items())
-    attempts = runner("Fitting", tasks, len(split.rows))
+    attempts = runner(tasks, len(split.rows))
     raise_common_mistake(attempts)
     for each in attempts:
         if table.bands and each.result:  # Held-out rows must have their gaps closed alike.
@@ -92,7 +93,7 @@ def fit_each(
     by_group = dict(zip(split.rows, attempts, strict=True))
     fits = Fits(formula, split, by_group, notes, runner, options["seed"])
     if warning := fits._warning():
-        warnings.warn(warning, FitWarning, stacklevel=2)
+        warn(warning)
     return fits
 
 

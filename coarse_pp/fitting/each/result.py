@@ -1,6 +1,5 @@
 """The result of `fit_each`."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from operator import methodcaller
@@ -9,18 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from coarse_pp.errors import FitWarning, listing, printable
+from coarse_pp.errors import listing, printable, warn
 from coarse_pp.fitting.each.attempts import Attempt, Runner, raise_common_mistake
 from coarse_pp.fitting.each.grouping import Split, group_name, take
 from coarse_pp.fitting.each.stacking import other_references, stack, with_references
 from coarse_pp.formula.table import as_frame, column_names
 from coarse_pp.inference.estimate import METHODS
+from coarse_pp.progress import shows_progress
 from coarse_pp.regression.answering import AnsweringFit
 
 MOST_PRINTED, MOST_NAMED = 10, 20
 _UNSEEN = Attempt(reason="The fitted table had no such group.")
 
 
+@shows_progress
 class Fits(Mapping[Any, AnsweringFit]):
     """The fit of each group that has one, keyed by its value of ``by``, or by a tuple of values.
 
@@ -210,7 +211,7 @@ class Fits(Mapping[Any, AnsweringFit]):
             return partial(methodcaller(method, *given, **own), self[key])
 
         asked = [key for key in rows if key in self._fits]
-        found = self._runner("Asking", map(task, asked), len(asked))
+        found = self._runner(map(task, asked), len(asked))
         raise_common_mistake(found)
         answers = {key: _UNSEEN for key in rows if key not in self._attempts}
         answers |= zip(asked, found, strict=True)
@@ -236,7 +237,7 @@ class Fits(Mapping[Any, AnsweringFit]):
         start, where = "The answer is blank or in doubt for", "See the column 'problem'"
         lost = split.notes if split else []
         if said := lost + self._sentence(start, troubled, where):
-            warnings.warn(" ".join(said), FitWarning, stacklevel=4)
+            warn(" ".join(said))
 
     def _shared_out(self, data: Any) -> tuple[Any, Split | None]:
         """Return a table of new rows, with its groups if it has their columns."""

@@ -14,6 +14,7 @@ from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats, Mask, Seed
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
 from coarse_pp.gaussian.hardness.ellipsoid import ellipsoid_mass, threshold_for
+from coarse_pp.progress import shows_progress
 
 MOST_VERTICES = 20
 # By default, cuts that differ by one edge differ by this many standard errors of the samples.
@@ -145,6 +146,7 @@ class Reduction:
         return np.unique(sizes, return_index=True)
 
 
+@shows_progress
 def max_cut(
     adjacency: ArrayLike,
     seed: Seed = None,

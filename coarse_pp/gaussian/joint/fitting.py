@@ -37,7 +37,7 @@ def fit_joint(call: Call, sampling: Sampling) -> JointFit:
     found = solve(GaussianProblem(sample, request, None))
     to_own_units = float(sample.weights @ log_slopes(sample, family))
     found = found._replace(loglik=found.loglik + to_own_units)
-    shared = found.announce(request, dataset.notes, depth=2)
+    shared = found.announce(request, dataset.notes)
     return JointFit(**shared, sample=sample, points=None, dataset=dataset, family=family)
 
 

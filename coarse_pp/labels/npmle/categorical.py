@@ -16,6 +16,7 @@ from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
 from coarse_pp.labels.npmle.solver import RIDGE, Concave, shares
 from coarse_pp.ops.sets import SetLogp
+from coarse_pp.progress import shows_progress
 
 # Each Newton step factors a matrix with a row and a column for each label.
 MOST_LABELS = 3000
@@ -67,6 +68,7 @@ def log_masses(sets: LabelSets | Members, p: Floats) -> Floats:
     return op.evaluate(sets.starts, sets.members, np.array(p, float, order="C", ndmin=2))[0]
 
 
+@shows_progress
 @dataclass(frozen=True, eq=False)
 class LabelEstimate:
     """The likeliest probabilities of the labels.

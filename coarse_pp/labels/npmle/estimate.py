@@ -1,6 +1,5 @@
 """The public function, and its checks on the arguments."""
 
-import warnings
 from typing import overload
 
 from numpy.typing import ArrayLike
@@ -10,9 +9,10 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.weights import read_weights
 from coarse_pp.data.windows import read_window
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, warn
 from coarse_pp.labels.npmle.categorical import LabelEstimate, categorical
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
+from coarse_pp.progress import shows_progress
 
 type Ends = tuple[ArrayLike | None, ArrayLike | None]
 
@@ -27,6 +27,7 @@ def npmle(
     *,
     counts: bool = False,
 ) -> IntervalEstimate: ...
+@shows_progress
 def npmle(
     observed: LabelSets | Intervals,
     weights: ArrayLike | None = None,
@@ -85,5 +86,5 @@ def npmle(
     window = None if truncation is None else read_window(truncation, len(observed), counts)
     estimate = turnbull(observed, people, window, counts)
     for problem in estimate.problems:
-        warnings.warn(problem, FitWarning, stacklevel=2)
+        warn(problem)
     return estimate

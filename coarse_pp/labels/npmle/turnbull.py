@@ -16,6 +16,7 @@ from coarse_pp.inference.jobs import run_jobs
 from coarse_pp.labels.npmle.profile import allowed_loss, greatest
 from coarse_pp.labels.npmle.runs import Runs, likeliest
 from coarse_pp.labels.npmle.solver import shares
+from coarse_pp.progress import shows_progress
 
 
 class SetRows(NamedTuple):
@@ -42,6 +43,7 @@ class Support(NamedTuple):
     cut_off: str | None
 
 
+@shows_progress
 @dataclass(frozen=True, eq=False)
 class IntervalEstimate:
     """The likeliest distribution of a number. Under truncation, it is that within the windows.

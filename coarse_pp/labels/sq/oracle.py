@@ -13,8 +13,10 @@ from coarse_pp.labels.sq.dependence import require_independence
 from coarse_pp.labels.sq.linear import KnownForm, LinearForm, TabulatedForm, read_probabilities
 from coarse_pp.labels.sq.queries import Answer, Query, answer, components, tabulate
 from coarse_pp.labels.sq.rejection import reject_from_sample
+from coarse_pp.progress import shows_progress
 
 
+@shows_progress
 class Oracle:
     """Estimates the mean of any bounded q(x, z) from examples that show only a set holding z.
 

@@ -19,6 +19,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError, refuse_rows
 from coarse_pp.labels.sq.linear import TabulatedForm, marginal
 from coarse_pp.labels.sq.queries import Query, tabulate
+from coarse_pp.progress import shows_progress
 
 BATCH = 100_000
 
@@ -104,6 +105,7 @@ def sample_budget(
     return Budget(parts, rho, for_mean, ceil(k * log(1 / failure) / (rho**3 * alpha**2)))
 
 
+@shows_progress
 def stat_query(
     draw: Callable[[int, np.random.Generator], tuple[Any, Any]],
     q: Query,

@@ -16,6 +16,7 @@ from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, refuse_rows
 from coarse_pp.labels.sq.oracle import Oracle
+from coarse_pp.progress import shows_progress
 
 # Adam (Kingma and Ba, 2015), with a short memory of the gradient's size to suit short runs.
 MEAN_DECAY, SQUARE_DECAY, FLOOR = 0.9, 0.95, 1e-8
@@ -41,6 +42,7 @@ class Descent:
     history: pd.DataFrame
 
 
+@shows_progress
 def descend(
     oracle: Oracle,
     loss: Callable[..., Any],

@@ -1,6 +1,5 @@
 """Logistic regression on sets of labels, as a scikit-learn estimator."""
 
-import warnings
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
@@ -12,8 +11,9 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, choice
+from coarse_pp.errors import DataError, NoEstimateError, choice, warn
 from coarse_pp.learners.folds import DistinctRows, check_rounds_and_seed
+from coarse_pp.progress import shows_progress
 
 from .base import SetClassifier
 from .sample import TrainingRows
@@ -23,6 +23,7 @@ from .training import default_ridges, sq_targets, train
 METHODS = ("likelihood", "sq")
 
 
+@shows_progress
 class CoarseLogisticRegression(SetClassifier):
     """Multinomial logistic regression that predicts fine labels, trained on sets of labels.
 
@@ -137,7 +138,7 @@ class CoarseLogisticRegression(SetClassifier):
 
         if trained.optimum.status == 1:
             message = f"The search had not converged after {self.max_iter} steps. Raise max_iter."
-            warnings.warn(message, FitWarning, stacklevel=2)
+            warn(message)
         self.classes_ = label_array(sets.labels)
         self.coef_, self.intercept_ = sample.in_given_units(trained.optimum.x)
         self.ridge_ = float(trained.ridge)

@@ -1,6 +1,5 @@
 """Reading a classifier's target, which holds sets of labels or ordinary labels."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.taxonomy import is_collection
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing
+from coarse_pp.errors import DataError, NoEstimateError, listing, warn
 
 
 def read_target(y: Any, weights: Any, rows: int) -> tuple[LabelSets, NDArray]:
@@ -82,4 +81,4 @@ def check_labels_differ(sets: LabelSets) -> None:
             f"No set separates the labels within {listing(groups)}. Only the total probability "
             "of each such group is learned; the choice within it is arbitrary."
         )
-        warnings.warn(message, FitWarning, stacklevel=3)
+        warn(message)

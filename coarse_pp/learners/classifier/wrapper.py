@@ -1,6 +1,5 @@
 """Any probabilistic classifier of scikit-learn, trained on sets of labels."""
 
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -11,16 +10,18 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, warn
 from coarse_pp.learners.features import count_rows, take_rows
 from coarse_pp.learners.folds import DistinctRows, check_rounds_and_seed
 from coarse_pp.learners.wrapped import as_copies, seeded, weight_keywords
+from coarse_pp.progress import shows_progress
 
 from .base import SetClassifier
 from .crossfit import FittedLabels, cross_fit
 from .targets import check_labels_differ, label_array, read_target
 
 
+@shows_progress
 class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
     """Train any probabilistic classifier to predict fine labels, from sets of labels.
 
@@ -132,7 +133,7 @@ class CoarseClassifier(MetaEstimatorMixin, SetClassifier):
             )
             if scores[-1] - scores[-2] >= self.tol:
                 message = f"The held-out likelihood still rose in round {self.max_iter}."
-                warnings.warn(f"{message} Raise max_iter.", FitWarning, stacklevel=2)
+                warn(f"{message} Raise max_iter.")
             self._fitted = lesson.rounded_if_clear(rows.weights).teach(estimator, rows.weights)
             shares = lesson.shares[rows.position]
 

@@ -1,6 +1,5 @@
 """Any scikit-learn regressor as the location of a family, trained on intervals."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -16,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError
+from coarse_pp.errors import DataError, NoEstimateError, warn
 from coarse_pp.families.family import Bounds
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.learners.features import count_rows, take_rows
 from coarse_pp.learners.folds import DistinctRows, Fold, check_rounds_and_seed
 from coarse_pp.learners.wrapped import seeded, weight_keywords
+from coarse_pp.progress import shows_progress
 
 from .distribution import read_scores
 from .learner import Learner
@@ -31,6 +31,7 @@ from .training import LEAST_GAIN, train
 from .trees import quick_trees, tree_threads
 
 
+@shows_progress
 class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """Train any regressor on censored, rounded or binned outcomes.
 
@@ -143,7 +144,7 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             trained = train(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
         if len(trained.scores) == self.max_iter > 1 and np.diff(trained.scores)[-1] > LEAST_GAIN:
             message = f"The fit was still improving after {self.max_iter} rounds. Raise max_iter."
-            warnings.warn(message, FitWarning, stacklevel=2)
+            warn(message)
         self.estimator_, self.unit_ = trained.estimator, float(likelihood.units[0])
         self.centre_ = float(likelihood.levels[0] + trained.distribution.shift)
         self.distribution_ = replace(trained.distribution, shift=0.0)

@@ -24,12 +24,14 @@ from coarse_pp.mixtures.tournament.line import line_leads
 from coarse_pp.mixtures.tournament.result import Tournament
 from coarse_pp.mixtures.tournament.sets import Leads, cell_leads, representatives
 from coarse_pp.mixtures.tournament.simulation import simulated_leads
+from coarse_pp.progress import shows_progress
 
 METHODS = ("minimum_distance", "scheffe")
 MOST_CANDIDATES = 2000
 
 
 @np.errstate(all="ignore")  # Candidates are asked about values far outside their supports.
+@shows_progress
 def tournament(
     candidates: Iterable[Any],
     observed: ArrayLike | Intervals | Boxes | LabelSets,

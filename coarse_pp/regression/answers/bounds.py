@@ -9,8 +9,10 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.progress import shows_progress
 
 
+@shows_progress
 def bounds(
     observed: Intervals,
     weights: ArrayLike | None = None,

@@ -1,6 +1,5 @@
 """The features of a number's distribution that can be predicted or averaged."""
 
-import warnings
 from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import pandas as pd
 
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import FOREVER, Floats
-from coarse_pp.errors import DataError, FitWarning, NoEstimateError, suggestion
+from coarse_pp.errors import DataError, NoEstimateError, suggestion, warn
 from coarse_pp.families.links import Range
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.regression.answers.law import Law
@@ -238,11 +237,9 @@ class Feature(Question):
                 "an infinite mean" if self.family.is_positive else "their centre in its place"
             )
             safer = "restricted mean" if self.family.may_never_fail else "median"
-            warnings.warn(
+            warn(
                 f"The mean may not exist: in up to {self.lacking:.0%} of the draws, "
-                f"{self._heavy_tail}. Those draws give {treatment}. The {safer} is safer.",
-                FitWarning,
-                stacklevel=4,
+                f"{self._heavy_tail}. Those draws give {treatment}. The {safer} is safer."
             )
 
     @property

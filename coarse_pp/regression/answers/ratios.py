@@ -1,12 +1,10 @@
 """Coefficients as the ratios that are reported: of hazards, times, odds or means."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats
-from coarse_pp.errors import DataError, FitWarning, listing
+from coarse_pp.errors import DataError, listing, warn
 from coarse_pp.families.links import Range
 from coarse_pp.formula.design import Design
 from coarse_pp.formula.terms import term_label
@@ -77,11 +75,9 @@ def _varying(fit: FormulaFit, others: list[Design]) -> set[int]:
             found.update(design.terms.get(label, []))
             changing += [label] * (term[0].function != "strata")
     if changing:
-        warnings.warn(
+        warn(
             f"The effect of {listing(changing)} varies with time, so it has no one ratio. Ask "
-            "contrast for it at some times, with kind='hazard' and scale='ratio'.",
-            FitWarning,
-            stacklevel=4,
+            "contrast for it at some times, with kind='hazard' and scale='ratio'."
         )
     return found
 

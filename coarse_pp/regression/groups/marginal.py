@@ -1,6 +1,5 @@
 """The likelihood with every effect integrated out, as a target for the search."""
 
-from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -30,13 +29,10 @@ class Marginal:
     ----------
     offset : float
         What a finer rule added to the value at the estimates.
-    on_evaluation : callable
-        Is called at each new point, to show progress.
     """
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         self.hierarchy, self.offset = hierarchy, 0.0
-        self.on_evaluation: Callable[[], object] = int
         self._near: tuple[Floats, Expansion] | None = None
         self._last: tuple[Floats, float, Floats] | None = None
 
@@ -95,7 +91,6 @@ class Marginal:
         integrand = Integrand(likelihood, self.layout, likelihood.predictors(point), loadings)
         found = integrand.expansion(self._near and self._near[1])
         self._near = (point.copy(), found) if found else self._near
-        self.on_evaluation()
         return found
 
     @np.errstate(all="ignore")
@@ -145,7 +140,7 @@ class Marginal:
         return value, np.concatenate([likelihood.pull_back(in_eta / likelihood.weights), *spreads])
 
     def __getstate__(self) -> dict:
-        return vars(self) | {"on_evaluation": int, "_near": None, "_last": None}
+        return vars(self) | {"_near": None, "_last": None}
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))

@@ -19,7 +19,6 @@ from coarse_pp.regression.groups.limits import VAGUE
 from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.maximum import marginal_maximum, surface_of
 from coarse_pp.regression.groups.posterior import HierarchySampler, estimate_marginal
-from coarse_pp.regression.groups.progress import shown_progress
 from coarse_pp.regression.groups.search import (
     FOR_LARGE,
     FOR_PROFILES,
@@ -77,8 +76,7 @@ class GroupedProblem(PooledProblem):
         if top := vanished(self.start, self.surface, maximum_with):
             return top
         self.guide()
-        with shown_progress(self.marginal, self.request.sampling.progressbar):
-            top = marginal_maximum(self.marginal, fixed)
+        top = marginal_maximum(self.marginal, fixed)
         if top.limits and is_small(self.marginal):  # Profiles lead away from the limits.
             marginal = self.marginal.refined(
                 self.hierarchy.starts()[0], FOR_PROFILES, is_quick=True
@@ -108,8 +106,7 @@ class GroupedProblem(PooledProblem):
         """Ask the data by quadrature, or else by the sampler's pilot."""
         if self.request.method != "map":
             return self.sampler.evidence(priors)
-        with shown_progress(self.marginal, self.request.sampling.progressbar):
-            mode = climb(Sum(self.marginal, replace(priors, jacobian=True)), start, None, ROUGHLY)
+        mode = climb(Sum(self.marginal, replace(priors, jacobian=True)), start, None, ROUGHLY)
         self._near = [mode.point]
         return super().weak_evidence(mode.point, priors)
 
@@ -124,8 +121,7 @@ class GroupedProblem(PooledProblem):
             near = climb(self.marginal, starts[0], None, 1.0).point
             self.surface = replace(self.surface, target=self.marginal.refined(near, 1e-6))
             return super().posterior(priors, starts)
-        with shown_progress(self.marginal, sampling.progressbar):
-            ends = [end for end in search(self.marginal, starts, priors) if end.mode.converged]
+        ends = [end for end in search(self.marginal, starts, priors) if end.mode.converged]
         if not ends:
             raise ConvergenceError("The search for the posterior's mode did not converge.")
         self.surface = surface_of(ends[0].marginal, ends[0].marginal.cells)

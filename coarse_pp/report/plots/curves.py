@@ -11,6 +11,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError
 from coarse_pp.labels.npmle.categorical import LabelEstimate
 from coarse_pp.labels.npmle.turnbull import IntervalEstimate, turnbull
+from coarse_pp.progress import shows_progress
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.fitted import law_of, window_ends
 from coarse_pp.regression.answers.law import Law
@@ -28,6 +29,7 @@ MOST_DOUBLY_TRUNCATED = 500
 MOST_AVERAGED, CURVE_POINTS, BAND_POINTS = 500, 100, 12
 
 
+@shows_progress
 def npmle(
     source: Fit | IntervalEstimate | LabelEstimate, *, band: bool = True, ax: Axes | None = None
 ) -> Axes:
