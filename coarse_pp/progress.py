@@ -105,6 +105,15 @@ def shows_progress[F: Callable](function: F) -> F:
     @wraps(function)
     def call(*given: Any, **options: Any) -> Any:
         with busy(f"coarse_pp {function.__name__}", options.get("progressbar", True)):
-            return function(*given, **options)
+            try:
+                return function(*given, **options)
+            except SystemError as error:
+                # Numba turns a Ctrl-C that arrives during a kernel into a chain of these.
+                cause: BaseException | None = error
+                while isinstance(cause, SystemError):
+                    cause = cause.__cause__
+                if isinstance(cause, KeyboardInterrupt):
+                    raise cause from None
+                raise
 
     return call  # type: ignore[return-value]

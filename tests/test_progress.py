@@ -58,6 +58,15 @@ def test_a_fits_methods_show_progress_and_an_interrupt_clears_it(monkeypatch):
     assert last.isspace()
 
 
+@pytest.mark.slow
+def test_an_interrupt_inside_a_kernel_is_a_keyboard_interrupt():
+    corners = np.floor(np.random.default_rng(0).normal(size=(30_000, 7)) @ np.tri(7))
+    cp.fit_gaussian(cp.Boxes(corners[:30, :3], corners[:30, :3] + 1), method="mle")
+    threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        cp.fit_gaussian(cp.Boxes(corners, corners + 1), method="mle")
+
+
 def test_a_warning_points_at_the_users_line():
     with warnings.catch_warnings(record=True, action="always") as caught:
         cp.fit("y ~ g", TABLE.assign(g=TABLE.g.shift()), family="normal", method="mle")
