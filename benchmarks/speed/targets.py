@@ -135,7 +135,7 @@ BENCHMARKS = [
     Benchmark("read-wide", "A CSV file of 20,000 columns", "`pandas.read_csv`, as text",
               "reading.beside_pandas", 20, {"columns": 20_000}, within=2),
     *(Benchmark(f"report-{kind}", f"Report on the MLE of {words}", "ourselves on 300 rows",
-                "reports.beside_a_small_one", 10_000, {"kind": kind}, within=2)
+                "reports.beside_a_small_one", 10_000, {"kind": kind}, within=1.5)
       for kind, words in [("labels", "10 labels"), ("mixture", "a mixture"),
                           ("gaussian", "a Gaussian")]),
     Benchmark("saved-groups", "The file of an MLE, A with 10,000 groups", "the table",
