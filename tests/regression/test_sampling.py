@@ -9,7 +9,7 @@ import coarse_pp as cp
 from coarse_pp.families.standard import FAMILIES
 from coarse_pp.formula.reader import read_dataset
 from coarse_pp.regression import large
-from coarse_pp.regression.distributed.table import read_partitions
+from coarse_pp.regression.distributed.table import PartitionedTable
 from coarse_pp.regression.specification import Regression
 
 FORMULA, ROWS = "censored(y, lower=0) ~ x + g", 70_000
@@ -57,7 +57,9 @@ def test_neither_order_nor_partitions_change_the_sample(seed, shape):
     ordered = table.sort_values("y", ignore_index=True)
     np.testing.assert_allclose(contents(sample_of(ordered)), expected, rtol=1e-7)
     parts = dd.from_pandas(ordered, npartitions=2 + seed)
-    found = read_partitions(FORMULA, parts, FAMILIES["normal"], weights="n").sample
+    source = PartitionedTable(parts, lambda: FAMILIES["normal"])
+    pilot = Regression(FAMILIES["normal"], source.numbers(FORMULA, parts, weights="n"))
+    found, _ = source.spread(pilot, dict)
     np.testing.assert_allclose(contents(found), expected, rtol=1e-7)
 
 
