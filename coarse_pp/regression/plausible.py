@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy.special import exprel, ndtr, ndtri
 
-from coarse_pp.data.level_matrix import LevelMatrix, combined
+from coarse_pp.data.level_matrix import combined
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.coordinates import slices
@@ -15,6 +15,7 @@ from coarse_pp.regression.groups.joint_draws import with_effects
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks, normal_scores
+from coarse_pp.results.matching import MOST_PARAMETERS
 from coarse_pp.results.uncertainty import Uncertainty
 
 # Student's interval over Wald's, for two rows' mean. A profile that levels off would give infinity.
@@ -147,7 +148,7 @@ def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:
     sizes = np.linalg.norm(root[count:], axis=1, keepdims=True)
     axes = np.flatnonzero(np.all(np.abs(root[count:]) <= 1e-8 * sizes, axis=0))
     moves = np.pad(root[:count, axes].T, [(0, 0), (0, len(root) - count)])
-    if isinstance(regression.dataset.mean.matrix, LevelMatrix) and regression.family.leads == 1:
+    if count > MOST_PARAMETERS and regression.family.leads == 1:
         thirds, shifts = _thirds_by_row(regression, uncertainty, moves[:, :count])
     else:
         steps = np.multiply.outer([2, 1, -1, -2], moves).reshape(-1, len(root))

@@ -75,12 +75,16 @@ class Nature(NamedTuple):
         Whether a few draws could rule its posterior mean, so that the median is its estimate.
     is_curved : bool
         Whether it may be far from linear even in a large sample.
+    is_pooled : bool
+        Whether it averages over many coefficients. Their errors then cancel and their draws' skews
+        do not, so a mode's draws of it are centred on its estimate.
     """
 
     range: Range = Range()
     is_smooth: bool = True
     is_heavy: bool = False
     is_curved: bool = False
+    is_pooled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +192,8 @@ class Plan:
         """
         known, ends = self.propagator.uncertainty, self.nature.range
         drawn = np.array(quantity(self.draws).T, order="C") if self.draws else None
+        if drawn is not None and self.nature.is_pooled and known.statistics is None:
+            drawn = _centred(drawn, quantity(self.propagator.estimates)[0], ends)
         if self.asked.draws:
             assert drawn is not None
             return _widened(drawn, extra_variance, ends) if np.any(extra_variance) else drawn
@@ -254,8 +260,8 @@ class Plan:
             return quantity(propagator.estimates)[0], error, None
         if not self.nature.is_heavy:
             return drawn.mean(axis=1), error, None
-        drawn.sort(axis=1)
-        return drawn[:, drawn.shape[1] // 2], error, None
+        drawn.partition(middle := drawn.shape[1] // 2, axis=1)
+        return drawn[:, middle].copy(), error, None
 
     def _at_infinity(self, quantity: Quantity) -> Floats:
         """Return the quantity's limit as the only parameter, which is the first, grows for ever."""
@@ -350,6 +356,12 @@ def _allow_for_undefined(limits: Floats, drawn: Floats, scores: Floats, ends: Ra
         rank = int(ndtr(-abs(score)) * count + 1e-9)
         places = (rank - undefined).clip(0) if score < 0 else count - 1 - rank
         limit[cells] = np.where(rank < undefined, ends[int(score >= 0)], drawn[cells, places])
+
+
+def _centred(drawn: Floats, estimate: Floats, ends: Range) -> Floats:
+    """Shift each cell's draws on the scale that has no ends, until their median is the estimate."""
+    shifts = ends.working(estimate)[:, None] - ends.working(np.median(drawn, 1, keepdims=True))
+    return np.where(np.isfinite(shifts), ends.natural(ends.working(drawn) + shifts), drawn)
 
 
 def _widened(drawn: Floats, extra_variance: Any, ends: Range) -> Floats:

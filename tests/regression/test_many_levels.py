@@ -156,3 +156,37 @@ def test_the_rest_of_a_fit_works_on_a_sparse_design(tmp_path):
     assert np.isfinite(fit.model.compile_logp()(fit.model.initial_point()))
     assert fit.test().loc["g", "df"] == 109
     assert fit.average().iloc[0]["estimate"] == pytest.approx(data["y"].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("levels", [60, 150])
+def test_the_interval_of_an_average_over_many_levels_stays_about_its_estimate(levels):
+    rng = np.random.default_rng(0)
+    means = np.exp(rng.normal(0, 0.3, levels)).repeat(10)
+    data = pd.DataFrame({"g": np.arange(levels).repeat(10), "t": rng.exponential(means)})
+    found = cp.fit("t ~ C(g)", data, family="exponential", method="mle").average().iloc[0]
+    # The estimate is the sample's mean, which is unbiased and all but normal.
+    assert found["estimate"] == pytest.approx(data["t"].mean(), rel=1e-5)
+    reaches = (found[["lower", "upper"]] - found["estimate"]) / found["std_error"]
+    np.testing.assert_allclose(reaches, [-1.96, 1.96], atol=0.4)
+
+
+@slow
+def test_partitions_give_the_limits_of_a_sparse_design(tmp_path):
+    from tests.regression.distributed.cases import assert_close, both
+
+    data = table(1500)
+    found, wanted = both("surv(t, event) ~ x + g", data, family="weibull")
+    found.save(tmp_path / "a.nc")
+    assert_close(found.predict(data[:20]), wanted.predict(data[:20]), 0.01)
+    assert_close(found.average(), wanted.average(), 0.01)
+    assert_close(cp.load(tmp_path / "a.nc").average(data=data), wanted.average(), 0.01)
+
+
+@slow
+def test_limits_beside_dozens_of_levels_lean_as_the_profiles_do():
+    data = table(900, 70)
+    fit = cp.fit("surv(t, event) ~ x + g", data, family="weibull", method="mle")
+    ours, profile = (fit.predict(data[:7], "linear", intervals=each) for each in (None, "profile"))
+    gaps = (ours - profile)[["lower", "upper"]].div(ours["std_error"], axis=0)
+    # Widening for sigma's bias moves the two limits apart, and leaves their middle.
+    assert gaps.mean(axis=1).abs().max() < 0.15

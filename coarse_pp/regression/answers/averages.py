@@ -24,6 +24,7 @@ from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.sandwich import Resampling
 from coarse_pp.results.draws import Draws, blocks
+from coarse_pp.results.matching import MOST_PARAMETERS
 from coarse_pp.results.propagation import Asked
 
 MAX_ANSWERS = 1_000_000
@@ -213,6 +214,8 @@ class Averages:
             ends, nature = Range(), nature._replace(is_curved=True)
         nature = nature._replace(range=ends or nature.range, is_smooth=is_smooth)
         nature = nature._replace(is_heavy=nature.is_heavy or compare is np.divide)
+        is_wide = len(fit.dataset.mean.names) > MOST_PARAMETERS and not fit.dataset.groups
+        nature = nature._replace(is_pooled=is_wide and is_smooth)
         masses = sum(each.size for each in populations) * question.width * question.cost
         cells = max(len(every) - 1, 1) * question.width
         plan = propagator.plan(
