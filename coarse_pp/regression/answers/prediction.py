@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.level_matrix import telling_columns
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, as_frame, column_names, numbers_in, select
@@ -17,6 +18,7 @@ from coarse_pp.regression.answers.many_levels import Expansion
 from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
+from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.propagation import COLUMNS, Asked, Plan
 
@@ -25,6 +27,8 @@ MAX_PREDICTIONS = 50_000_000
 MANY_PREDICTIONS = 10_000
 # A prediction that is averaged over groups counts as this many.
 AVERAGING_COST = 10
+# Past this many rows, it pays to evaluate the draws only once for rows that are alike.
+MANY_ROWS = 200
 
 
 def predict(
@@ -64,12 +68,17 @@ def predict(
         if is_plain and plan.method == "wald" and not plan.draws:
             normals, answer = _linearised(plan, question, cases, expansion)
             size = min(size, normals * width + 1)
+        every, twins = chosen, None
+        if plan.draws and has_plain_predictors(cases) and len(chosen) > MANY_ROWS:
+            chosen, twins = _distinct(cases, by_row, chosen)
         for part in blocks(len(chosen), size, 1 if plan.method == "profile" else 200_000):
             rows = chosen[part]
             own = {option: values[rows] for option, values in by_row.items()}
             some = cases.take(part if len(chosen) == len(usable) else rows)
             places = part if len(chosen) == len(labels) else some.places
             found[places] = answer(some, own).reshape(len(rows), width, -1)
+        if twins is not None and len(chosen) < len(every):
+            found[cases.places[every]] = found[cases.places[twins]]
     question.announce(fit.uncertainty.statistics is not None)
     if points is not None:
         codes, rows = pd.factorize(labels.to_flat_index(), use_na_sentinel=False)
@@ -87,6 +96,17 @@ def _alike(usable: Mask, is_drawn: Mask, is_averaged: Mask) -> Iterator[tuple[In
         for averaged in (False, True):
             if (chosen := usable & (is_drawn == drawn) & (is_averaged == averaged)).any():
                 yield np.flatnonzero(chosen), not drawn, AVERAGING_COST if averaged else 1
+
+
+def _distinct(cases: Cases, by_row: dict[str, Floats], rows: Indices) -> tuple[Indices, Indices]:
+    """Return the rows that repeat no earlier one, and for every row the one that answers for it."""
+    assert cases.designs
+    columns = [*by_row.values()]
+    for design in cases.designs.designs:
+        columns += [design.offset, *telling_columns(design.matrix)]
+    kinds = kinds_of_row([each[rows] for each in columns])
+    _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+    return rows[np.sort(firsts)], rows[firsts[places]]
 
 
 def _linearised(

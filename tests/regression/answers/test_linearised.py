@@ -35,3 +35,14 @@ def test_cubics_leave_out_a_kink_and_what_lies_beyond_them():
     assert is_left[-3:].all()
     assert is_left.mean() < 0.01
     np.testing.assert_allclose(found[:, ~is_left], function(at[~is_left])[0], atol=1e-10)
+
+
+def test_rows_that_are_alike_get_the_answers_that_each_would_get_alone():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"x": rng.integers(3, size=400) * 1.0, "g": rng.choice(["a", "b"], 400)})
+    data = data.assign(o=rng.integers(2, size=400), at=rng.choice([0, 1, np.nan], 400))
+    data["y"] = data["x"] + data["o"] + rng.normal(size=400)
+    fit = cp.fit("y ~ x + offset(o)", data[:30], family="normal", sigma="~ g", method="mle")
+    data.loc[::50, "x"] = np.nan
+    alone = [fit.predict(data[start : start + 100], "cdf", at="at") for start in range(0, 400, 100)]
+    pd.testing.assert_frame_equal(fit.predict(data, "cdf", at="at"), pd.concat(alone))
