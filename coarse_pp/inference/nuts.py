@@ -14,6 +14,8 @@ from coarse_pp.errors import ConvergenceError, DataError, require_counts
 from coarse_pp.inference.newton import Mode
 from coarse_pp.progress import hidden
 
+type Density = Callable[[Floats], tuple[float, Floats]]
+
 MAX_DRAWS = 10_000_000
 # Whitening leaves little to tune, so the first attempt is short. The second takes smaller steps,
 # and runs only if the first diverges.
@@ -33,6 +35,9 @@ NEARLY_NORMAL, QUICK_ATTEMPT = 0.25, {"target_accept": 0.65, "tune": 100}
 # draw: a little over a quarter turn, so that successive draws are slightly opposed.
 ALL_BUT_NORMAL = 0.15
 ONE_STEP = QUICK_ATTEMPT | {"exact_normal_trajectory": True, "max_step_size": 2.0, "maxdepth": 1}
+# Single steps miss a heavy tail or stick in it, and random draws seldom show one among many
+# directions. So the worst direction is sought, and may depart by this much, so many deviations out.
+WORST_DEPARTURE, TAIL = 1.25, 4.0
 # Its draws are kept only if every chain accepts this share of its steps.
 LEAST_ACCEPTED = 0.8
 # Seconds for one gradient. Quicker ones are mostly Python, where threads only get in each other's
@@ -63,9 +68,7 @@ class Sampling:
             raise DataError(f"draws times chains may be at most {MAX_DRAWS:,}.")
 
 
-def sample(
-    target: Callable[[Floats], tuple[float, Floats]], mode: Mode, sampling: Sampling
-) -> tuple[Floats, xr.Dataset]:
+def sample(target: Density, mode: Mode, sampling: Sampling) -> tuple[Floats, xr.Dataset]:
     """Return points shaped (chains, draws, coordinates), and the sampler's statistics.
 
     The mode's precision may cover only the first coordinates, if the others are white already.
@@ -106,7 +109,7 @@ def sample(
         make_initial_point_fn=first_point,
     )
     is_slow = min(repeat(lambda: log_density(np.zeros(size)), number=1, repeat=5)) > WORTH_THREADS
-    for attempt in _attempts(lambda white: log_density(white)[0] - mode.value, size):
+    for attempt in _attempts(log_density, mode.value, size):
         running = nutpie.sample(
             model,
             draws=sampling.draws,
@@ -139,16 +142,30 @@ def sample(
     return mode.point + mixed(trace["posterior"]["white"].to_numpy(), root.T), statistics
 
 
-def _attempts(fall: Callable[[Floats], float], size: int) -> list[dict[str, Any]]:
+def _attempts(log_density: Density, peak: float, size: int) -> list[dict[str, Any]]:
     """Choose the sampler's settings, by how nearly the log density falls as a standard normal's."""
 
-    def departure(white: Floats) -> float:
-        return fall(white) + float(white @ white) / 2
+    def departure(white: Floats) -> tuple[float, Floats]:
+        value, gradient = log_density(white)
+        return value - peak + float(white @ white) / 2, gradient + white
 
     draws = np.random.default_rng(0).standard_normal((20, size))
     probes = 3 * draws / np.linalg.norm(draws, axis=1, keepdims=True)
-    if not all(abs(departure(at)) < NEARLY_NORMAL for at in probes):
+    if not all(abs(departure(at)[0]) < NEARLY_NORMAL for at in probes):
         return ATTEMPTS
     with np.errstate(invalid="ignore"):
-        is_normal = np.std([departure(at) for at in draws]) < ALL_BUT_NORMAL
+        is_normal = np.std([departure(at)[0] for at in draws]) < ALL_BUT_NORMAL
+    is_normal = is_normal and all(_has_normal_tails(departure, at) for at in draws[:5])
     return [ONE_STEP] * bool(is_normal) + [QUICK_ATTEMPT, *ATTEMPTS]
+
+
+def _has_normal_tails(departure: Density, direction: Floats) -> bool:
+    """Follow the departure's slope from one direction to a worse, looking both ways along each."""
+    for _ in range(5):
+        at = TAIL * direction / np.linalg.norm(direction)
+        value, direction = max(departure(at), departure(-at), key=lambda found: found[0])
+        if not value < WORST_DEPARTURE:
+            return False
+        if not direction.any():
+            break
+    return True

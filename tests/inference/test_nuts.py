@@ -38,3 +38,24 @@ def test_a_skewed_posterior_gets_longer_trajectories():
 def test_single_steps_that_are_often_refused_are_not_kept(monkeypatch):
     monkeypatch.setattr(nuts, "_attempts", lambda *_: [nuts.ONE_STEP, *nuts.ATTEMPTS])
     assert log_gammas(4, 10, 50)[1]["n_steps"].mean() > 2
+
+
+def exponential_tail(x):
+    return 10 * (x / 10**0.5 - np.expm1(x / 10**0.5))
+
+
+def shelf(x):
+    return np.logaddexp(-(x**2) / 2, -4.5 - (x - 6) ** 2 / 50 - np.logaddexp(0, 15 - 6 * x))
+
+
+@pytest.mark.parametrize(("along", "size"), [(exponential_tail, 150), (shelf, 3), (shelf, 30)])
+def test_one_heavy_tail_among_normal_directions_rules_out_single_steps(along, size):
+    axis = np.ones(size) / np.sqrt(size)
+
+    def log_density(point):
+        x = point @ axis
+        slope = (along(x + 1e-6) - along(x - 1e-6)) / 2e-6
+        return along(x) + (x**2 - point @ point) / 2, (slope + x) * axis - point
+
+    assert nuts.ONE_STEP not in nuts._attempts(log_density, along(0.0), size)
+    assert nuts.ONE_STEP in nuts._attempts(lambda point: (-point @ point / 2, -point), 0.0, size)
