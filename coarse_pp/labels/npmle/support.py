@@ -32,7 +32,7 @@ def by_support(
         rates = problem.weights / odds
         slope = problem.sets.spread(rates) - problem.cost
         if (gap := problem.tangent_rise(x, slope)) < AIM:
-            return x, gap
+            return _evened(x, problem.cost, starts, stops), gap
         if not np.isfinite(gap):
             break
         working = (x > 0) | _steepest(slope, x > 0)
@@ -54,6 +54,18 @@ def _start(problem: Concave, starts: Indices, stops: Indices) -> Floats:
     bits = np.frexp(starts ^ stops)[1] - 1
     even = np.bincount((stops >> bits << bits) - 1, problem.weights, len(problem.cost))
     return np.log1p(even / problem.cost) if problem.hazards else even / problem.cost
+
+
+def _evened(x: Floats, cost: Floats, starts: Indices, stops: Indices) -> Floats:
+    """Share alike among cells with the same sets and the same cost, as the central path does.
+
+    Truncation makes such cells. Any split is as likely, so rounding would otherwise choose one.
+    """
+    is_first = np.zeros(len(x) + 1, bool)
+    is_first[0] = is_first[starts] = is_first[stops] = True
+    firsts, stretch = np.flatnonzero(is_first[:-1]), is_first[:-1].cumsum() - 1
+    is_cheapest = cost <= np.minimum.reduceat(cost, firsts)[stretch] * (1 + AIM)
+    return is_cheapest * (np.bincount(stretch, x) / np.bincount(stretch, is_cheapest))[stretch]
 
 
 def _steepest(slope: Floats, has_mass: Mask) -> Mask:

@@ -188,3 +188,19 @@ def test_bad_arguments_are_named(options, message):
 def test_rows_that_say_nothing_give_no_estimate():
     with pytest.raises(cp.NoEstimateError):
         cp.npmle(cp.Intervals([None], [None]))
+
+
+@pytest.mark.filterwarnings("ignore:The risk set empties")
+def test_cells_that_truncation_leaves_alike_share_their_mass(monkeypatch):
+    rng = np.random.default_rng(0)
+    for values in rng.gamma(2, 2, (12, 200)):
+        lower, upper = values - rng.uniform(0, 4, 200), values + rng.uniform(0, 4, 200)
+        limits = np.where(np.arange(200) % 3, upper + rng.exponential(2, 200), INF)
+        rows, window = cp.Intervals(lower, upper), (-INF, limits)
+        quick = cp.npmle(rows, truncation=window)
+        with monkeypatch.context() as patch:
+            patch.setattr("coarse_pp.labels.npmle.support.CROWDED", 0)
+            central = cp.npmle(rows, truncation=window)
+        assert quick.loglik == pytest.approx(central.loglik, abs=1e-10)
+        # The central path's even split drifts by rounding, since the likelihood is flat there.
+        np.testing.assert_allclose(quick.cdf(upper), central.cdf(upper), atol=1e-4)
