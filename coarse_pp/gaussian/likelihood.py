@@ -31,8 +31,8 @@ DELICATE = 1e-3
 class Sketch(NamedTuple):
     """Quick integrals, with the value and the slopes by which they fall short at the anchor.
 
-    Once those are added, only the curvature is off, by a share below `SKETCHED`. `error` is what
-    the rows' values were off by, which is well above the error of the full integrals.
+    Once those are added, only the curvature is off, by a few parts in 1,000 at worst. `error` is
+    what the rows' values were off by, which is well above the error of the full integrals.
     """
 
     mass: Mass
