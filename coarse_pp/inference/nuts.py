@@ -154,9 +154,9 @@ def _attempts(log_density: Density, peak: float, size: int) -> list[dict[str, An
     if not all(abs(departure(at)[0]) < NEARLY_NORMAL for at in probes):
         return ATTEMPTS
     with np.errstate(invalid="ignore"):
-        is_normal = np.std([departure(at)[0] for at in draws]) < ALL_BUT_NORMAL
+        is_normal = bool(np.std([departure(at)[0] for at in draws]) < ALL_BUT_NORMAL)
     is_normal = is_normal and all(_has_normal_tails(departure, at) for at in draws[:5])
-    return [ONE_STEP] * bool(is_normal) + [QUICK_ATTEMPT, *ATTEMPTS]
+    return [ONE_STEP] * is_normal + [QUICK_ATTEMPT, *ATTEMPTS]
 
 
 def _has_normal_tails(departure: Density, direction: Floats) -> bool:
