@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
-from dask.sizeof import sizeof
 
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.counts import Counts
@@ -20,14 +19,6 @@ from coarse_pp.regression.distributed.reader import PartitionReader, applied
 from coarse_pp.regression.distributed.stacking import is_closed
 from coarse_pp.regression.distributed.survey import PartitionedDesign
 from coarse_pp.regression.specification import Regression
-
-
-@sizeof.register(Regression)
-def _bytes(regression: Regression) -> int:
-    """Tell a worker how much it holds, so that it spills partitions before its memory is full."""
-    dataset = regression.dataset
-    designs = sum(each.matrix.nbytes + each.offset.nbytes for each in dataset.designs)
-    return designs + sizeof(dataset.frame) + 3 * dataset.weights.nbytes  # with the sets' two ends
 
 
 @dataclass(frozen=True, eq=False)

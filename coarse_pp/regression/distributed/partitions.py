@@ -8,6 +8,7 @@ import dask
 
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import column_names
+from coarse_pp.regression.distributed import sizes  # noqa: F401  (it registers them)
 
 
 @dataclass(frozen=True)
