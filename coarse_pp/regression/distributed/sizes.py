@@ -36,7 +36,5 @@ def _of_part(part: Part) -> int:
 
 @sizeof.register(Blocks)
 def _of_blocks(blocks: Blocks) -> int:
-    widths = (3 + sum(basis.size for basis in each.bases) for each in blocks.parts)
-    return sum(
-        width * each.weights.nbytes for width, each in zip(widths, blocks.parts, strict=True)
-    )
+    columns = 3 + sum(basis.size for basis in blocks.parts[0].bases)
+    return columns * sum(each.weights.nbytes for each in blocks.parts)
