@@ -58,7 +58,9 @@ def lost_worker(rows: int) -> Measured:
             seconds, lost = perf_counter() - start, pids - set(client.run(os.getpid).values())
         assert min(pids) in lost, "No worker was killed."
         table = pd.read_parquet(files)
-    size, wanted = table.memory_usage().sum(), cp.fit(formula, table, **MLE)
+    # The table is past the limit for one in memory, so the reference needs about 15 GB.
+    with patch("coarse_pp.formula.limits.CELLS", 10**9):
+        size, wanted = table.memory_usage().sum(), cp.fit(formula, table, **MLE)
     own, other = found.summary(), wanted.summary()
     check_close(own, other, errors=1e-3)
     np.testing.assert_allclose(own["std_error"], other["std_error"], rtol=1e-5)

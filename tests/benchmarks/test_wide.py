@@ -24,7 +24,7 @@ RECORDS = {"Fit", "hardness.Samples", "sq.Answer", "sq.Budget", "sq.Descent", "s
 PROTOCOL = (cp.families.Parameter, cp.families.Univariate)
 # Methods that only the library calls.
 INTERNAL = {"Marginal.of", "Bins.arguments", "Bins.rows", "DistributedFit.of", "Survey.of"}
-INTERNAL |= {"Delays.of"}
+INTERNAL |= {"Delays.of", "PartOfSurvey.of", "PartOfSurvey.listed"}
 INTERNAL |= {"FamilyMixture.reordered", "GaussianMixture.reordered", "GaussianMixture.margin"}
 INTERNAL |= {"HeapedFit.of", "Heaps.of", "Heaps.admit", "Heaps.behind", "Heaps.closed_like"}
 INTERNAL |= {"Heaps.finest", "Heaps.rough_shares", "Heaps.windows"}

@@ -46,8 +46,7 @@ def respelled(how):
 def test_incubation_periods_from_dates_of_every_type(how):
     table = respelled(how)
     lazy = dd.from_pandas(table, npartitions=7)
-    assert_allclose(estimates(INCUBATION, lazy), [2.05506, 0.30165], atol=1e-5)
-    for each in (table, pl.from_pandas(table)):
+    for each in (table, lazy, pl.from_pandas(table)):
         with pytest.warns(cp.FitWarning, match="Write the response as delay"):
             assert_allclose(estimates(INCUBATION, each), [2.05506, 0.30165], atol=1e-5)
 
