@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from . import families as families
 from . import ops as ops
 from .data.boxes import Boxes as Boxes

@@ -63,6 +63,9 @@ def parser() -> ArgumentParser:
     compare.add_argument("fits", metavar="FIT", type=_path, nargs="+", help="two or more of them")
     _add_table_arguments(compare)
 
+    dataset = command("dataset", "copy one of the example tables here, or list them")
+    dataset.add_argument("name", metavar="NAME", nargs="?", help="such as fans")
+
     demo = command("demo", "fit a real example, and put its data and report in the current folder")
     _add_output_arguments(demo)
     return top

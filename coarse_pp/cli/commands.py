@@ -6,7 +6,7 @@ import sys
 import warnings
 from argparse import Namespace
 from contextlib import suppress
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -230,17 +230,30 @@ def compare(args: Namespace) -> Result:
     return result
 
 
-def demo(args: Namespace) -> Result:
-    """Copy the example table here, and fit it."""
-    data = files("coarse_pp.data").joinpath("income.csv").read_bytes()
+def dataset(args: Namespace) -> None:
+    """Copy an example table here, or describe them all."""
+    for name in [args.name] if args.name else cp.datasets.names():
+        print(f"{name}\n{cp.datasets.about(name)}\n")
+    if args.name:
+        print(f"The table is in {_copied(args.name)}.")
+
+
+def _copied(name: str) -> Path:
+    data = cp.datasets.path(name).read_bytes()
     path = next(
         path
-        for path in numbered("income", ".csv")
+        for path in numbered(name.lower(), ".csv")
         if not path.exists() or (path.is_file() and path.read_bytes() == data)
     )
     if not path.exists():
         with atomic_write(path) as scratch:
             scratch.write_bytes(data)
+    return path
+
+
+def demo(args: Namespace) -> Result:
+    """Copy the example table here, and fit it."""
+    path = _copied("income")
     command = ["fit", str(path), *DEMO_MODEL]
     print(f"{DEMO_STORY}\nThe table is in {path}. This demo runs:\n")
     print(f"    coarse-pp {shlex.join(command)}\n", flush=True)

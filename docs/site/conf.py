@@ -21,7 +21,7 @@ smartquotes = False
 
 # The reference names each object as users type it, after `import coarse_pp as cp`.
 sys.modules["cp"] = coarse_pp
-for name in ("hardness", "ops", "plots", "sq"):
+for name in ("datasets", "hardness", "ops", "plots", "sq"):
     sys.modules[f"cp.{name}"] = getattr(coarse_pp, name)
 
 default_role = "code"
