@@ -15,6 +15,7 @@ from benchmarks.speed.targets import BENCHMARKS, Benchmark
 from benchmarks.speed.worker import measure
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
+README = PAGE.parents[1] / "README.md"
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"]
 
 
@@ -52,9 +53,11 @@ def main() -> None:
         except Exception:
             traceback.print_exc()
             result, failed = "**failed**", True
-        print(line := table.line(benchmark, result), flush=True)
+        line = table.line(benchmark, result)
+        print(line + table.shortfall(benchmark, result), flush=True)
         if options.write:
             table.write(PAGE, {benchmark.name: line})
+            README.write_text(table.with_headlines(README, PAGE), encoding="utf-8")
     sys.exit(int(failed))
 
 

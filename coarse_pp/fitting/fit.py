@@ -58,22 +58,31 @@ def fit(
     The likelihood assumes coarsening at random: beyond holding the true value, a row's set
     says nothing about it.
 
+    Most fits need only `formula`, `data` and `family`. The other options fall into groups:
+
+    - The model: `sigma`, `formulas`, `coarse`, `priors` and `fixed`.
+    - How the rows were sampled: `weights`, `survey`, `cluster` and `truncation`.
+    - How text is read: `gaps`, `nondetect`, `missing`, `decimal` and `date_order`.
+    - A response of labels: `labels` and `taxonomy`.
+    - The computation: `method`, `draws`, `chains`, `cores`, `seed` and `progressbar`.
+
     Parameters
     ----------
     formula : str
-        Such as ``"interval(lower, upper) ~ age + sex"``. The other responses are
-        ``surv(time, event)``, ``censored(y, lower=0, upper=4)``, ``rounded(y, 5)``,
-        ``heaped(y, 1, 5, 10)``, where each person rounded to one of those steps,
-        ``flagged(result, qualifier)``, ``dilution(mic)``, ``titre(column)`` and a column of numbers
-        or of text such as ``<0.05``. A difference of dates is in days.
-        ``delay(exposure_lower, exposure_upper, onset_lower, onset_upper, growth=0)`` and
-        ``delay(exposure_date, onset_date)`` are the time between two windows: see `Delays`.
-        ``surv(start, stop, event)`` is at risk on (start, stop]. In ``surv`` and ``interval``,
-        ``cause=column`` gives competing causes, of which ``a|b`` is a masked one.
-        ``(1 + x | clinic)`` adds group effects.
-        ``s(x)``, ``s(x, k=20)``, ``s(x, by=g)`` and ``s(day, period=365)`` are penalised smooths.
-        ``labels(column)`` is a set of labels, typed as ``a|b`` or held as a list or a set.
-        ``joint(lead, zinc)`` is several correlated outcomes, under ``normal`` or ``lognormal``.
+        Such as ``"interval(lower, upper) ~ age + sex"``. The response is one of:
+
+        - A column of numbers, or of text such as ``<0.05`` and ``10-20``.
+        - ``interval(lower, upper)``, ``censored(y, lower=0, upper=4)`` or ``rounded(y, 5)``.
+        - ``surv(time, event)``, or ``surv(start, stop, event)`` for late entry. In ``surv`` and
+          ``interval``, ``cause=column`` gives competing risks. A difference of dates is in days.
+        - ``flagged(result, qualifier)``, ``dilution(mic)`` or ``titre(column)``.
+        - ``heaped(y, 1, 5, 10)``, where each person rounded to one of those steps.
+        - ``delay(exposure_date, onset_date)``, or the four ends of two windows: see `Delays`.
+        - ``labels(column)``, for sets of labels typed as ``a|b`` or held as lists.
+        - ``joint(lead, zinc)``, for correlated normal or lognormal outcomes.
+
+        On the right, ``(1 + x | clinic)`` adds random effects. ``s(x)``, ``s(x, by=g)`` and
+        ``s(day, period=365)`` are penalised smooths.
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
         With a Dask DataFrame, a posterior is drawn by importance sampling where that is reliable.
@@ -87,8 +96,6 @@ def fit(
         ``"cured(weibull)"`` adds a share that never has the event.
         ``ordinal`` takes a column of ordered answers, in which ``2|3`` is a range.
         For ``labels(...)`` it is ``categorical``, and may be left out.
-    method : {"nuts", "map", "mle"}
-        Draw from the posterior, find its mode, or maximise the likelihood.
     sigma : str, optional
         A formula for log sigma, such as ``"~ sex"``.
     formulas : dict, optional
@@ -99,6 +106,12 @@ def fit(
         ``{"ozone": "lognormal"}``. Each is modelled on the other predictors, jointly with the
         outcome. A pair such as ``("lognormal", "interval(low, high) ~ wind")`` also gives the
         columns that hold its intervals, or its own terms, or both.
+    priors : dict, optional
+        Unnamed PyMC distributions in the data's units, keyed by parameters or by whole
+        terms. The others keep weak defaults that are scaled to the data. A prior that conflicts
+        with the data is listed in ``problems``.
+    fixed : dict, optional
+        Values at which to hold parameters, or whole terms.
     weights : str or array_like, optional
         Frequency weights: how many people each row holds, in whole numbers.
     survey : Survey, optional
@@ -109,12 +122,6 @@ def fit(
         The window ``(low, high)`` outside which a row would never have been in the table, such
         as ``("entry", None)``. Each end is a column, an expression such as
         ``"entry - birth"``, a number, a date or None. For ``delay(...)`` it bounds the onset.
-    priors : dict, optional
-        Unnamed PyMC distributions in the data's units, keyed by rows of the summary or by whole
-        terms. The others keep weak defaults that are scaled to the data. A prior that conflicts
-        with the data is listed in ``problems``.
-    fixed : dict, optional
-        Values at which to hold rows of the summary, or whole terms.
     gaps, nondetect, missing, decimal : optional
         Settle what a response's text leaves open, as in `Intervals.parse`. `nondetect` may also
         name a column.
@@ -124,6 +131,8 @@ def fit(
         For ``labels(...)``, every label in order. The first is the base. By default, sorted.
     taxonomy : dict, optional
         For ``labels(...)``, names that stand for several, such as ``{"dog": ["pug", "collie"]}``.
+    method : {"nuts", "map", "mle"}
+        Draw from the posterior, find its mode, or maximise the likelihood.
     draws, chains : int
         The number of draws in each chain, and of chains.
     cores : int, optional
@@ -132,7 +141,7 @@ def fit(
     seed : int, optional
         The same seed gives the same posterior. ``"mle"`` and ``"map"`` need none.
     progressbar : bool
-        Whether NUTS shows its progress.
+        Whether a long fit shows its progress.
 
     Returns
     -------

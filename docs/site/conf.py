@@ -14,7 +14,13 @@ project = "coarse_pp"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "navigation", "docstrings"]
 
 root_doc = "README"
-include_patterns = ["README.md", "docs/**.md", "models/**.md", "notebooks/README.md"]
+include_patterns = [
+    "README.md",
+    "CHANGELOG.md",
+    "docs/**.md",
+    "models/**.md",
+    "notebooks/README.md",
+]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
 smartquotes = False

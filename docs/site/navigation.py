@@ -5,7 +5,7 @@ import shutil
 
 from sphinx.application import Sphinx
 
-INDEX_PAGES = {"README", "docs/reference", "models/README"}
+INDEX_PAGES = {"README", "docs/README", "docs/reference", "models/README"}
 TABLE = re.compile(r"^\| *(?P<heading>.*?) *\|.*\n(?P<rows>(?:\|.*\n?)+)", re.MULTILINE)
 PAGE_IN_FIRST_CELL = re.compile(r"^\| \[(.+?)\]\((\S+?)\.md\)", re.MULTILINE)
 FOLDER_LINK = re.compile(r"(\]\([\w./-]+/)\)")

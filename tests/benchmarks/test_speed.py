@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.speed import peers, table
-from benchmarks.speed.__main__ import PAGE, select
+from benchmarks.speed.__main__ import PAGE, README, select
 from benchmarks.speed.boxes import _exact
 from benchmarks.speed.measure import Measured
 from benchmarks.speed.targets import BENCHMARKS
@@ -15,15 +15,20 @@ NAMED = {each.name: each for each in BENCHMARKS}
 @pytest.mark.parametrize(
     ("name", "ours", "peer", "ending"),
     [
-        ("boxes-5", 1, 2, "2 times as fast | at least 2: met |"),
-        ("boxes-5", 2, 3, "1.5 times as fast | at least 2: **missed** |"),
-        ("repeats", 3, 2, "1.5 times as much | at most 2: met |"),
-        ("repeats", 3, 1, "3 times as much | at most 2: **missed** |"),
-        ("stan-a", 1, 1234, "1,230 times as fast | none |"),
+        ("boxes-5", 1, 2, "2 times as fast |"),
+        ("boxes-5", 2, 3, "1.5 times as fast | below the target of 2"),
+        ("repeats", 3, 2, "1.5 times as much |"),
+        ("repeats", 3, 1, "3 times as much | above the target of 2"),
+        ("stan-a", 1, 1234, "1,230 times as fast |"),
     ],
 )
 def test_a_row_is_judged_in_its_own_direction(name, ours, peer, ending):
-    assert table.line(NAMED[name], Measured(ours, peer)).endswith(ending)
+    row = NAMED[name], Measured(ours, peer)
+    assert (table.line(*row) + table.shortfall(*row)).endswith(ending)
+
+
+def test_the_readme_has_the_ratios_of_the_speed_page():
+    assert README.read_text(encoding="utf-8") == table.with_headlines(README, PAGE)
 
 
 def test_writing_keeps_the_other_rows_and_the_prose(tmp_path):
