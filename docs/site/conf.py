@@ -14,7 +14,7 @@ project = "coarse_pp"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "navigation", "docstrings"]
 
 root_doc = "README"
-include_patterns = [
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "models/**.md", "notebooks/*.md"]
     "README.md",
     "CHANGELOG.md",
     "docs/**.md",

@@ -129,6 +129,7 @@ def test_the_data_are_as_censored_as_described():
 
 # With effects, the library's is marginal and the independent one is given them.
 @pytest.mark.parametrize("name", [n for n in SETUPS if "groups" not in n and n != "smooth"])
+@pytest.mark.slow
 def test_the_independent_log_likelihood_is_the_librarys(name):
     model, table = SETUPS[name].model.given_priors(), simulated(name)
     fit = model.fit(table, method="mle", draws=4)

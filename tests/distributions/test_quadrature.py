@@ -151,6 +151,7 @@ def test_invalid_parameters_have_no_mass():
         assert model.compile_logp(mode="FAST_COMPILE")({"sigma": -1.0}) == -inf
 
 
+@pytest.mark.slow
 def test_a_density_that_quadrature_cannot_integrate_is_refused():
     def two_modes(value):
         return pt.logaddexp(logistic_logp(value, 0, 1), logistic_logp(value, 900, 1)) - np.log(2)

@@ -242,6 +242,7 @@ def check_atoms(make_dist, mass, bounds, mode=INTERPRETED, **options):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("case", ATOMS)
+@pytest.mark.slow
 def test_rows_that_are_or_touch_an_atom(case, mode):
     check_atoms(*ATOMS[case], mode)
 

@@ -59,6 +59,7 @@ def test_balls_match_the_noncentral_chi_squared():
 
 
 @pytest.mark.parametrize("far", [1, 300])
+@pytest.mark.slow
 def test_weighted_half_lines_give_the_probit(far):
     lower, upper = np.array([[-np.inf], [0]]), np.array([[0], [np.inf]])
     weights = np.array([100, 900])

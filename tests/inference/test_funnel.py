@@ -37,6 +37,7 @@ def test_a_shortened_tail_has_the_volume_of_the_map_and_its_own_gradient():
     assert gradient == pytest.approx(approx_fprime(free, lambda at: density(at)[0]), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_life_test_with_few_failures_samples_efficiently():
     rng = np.random.default_rng(0)
     x = rng.normal(size=100)

@@ -200,6 +200,7 @@ def test_a_rare_level_is_profiled_however_many_other_rows_there_are():
     np.testing.assert_allclose(ends(6000), ends(60), atol=0.05)
 
 
+@pytest.mark.slow
 def test_components_that_could_swap_keep_finite_intervals_and_pickle():
     values = np.random.default_rng(0).normal(np.repeat([-3, 0, 3], 30))
     fit = cp.fit_mixture(values, 3, method="map", seed=1)

@@ -96,6 +96,7 @@ def test_derivatives_that_are_not_provided_raise(jax):
         jax.jacfwd(jax.hessian(converted("normal")[0]))(POINT)
 
 
+@pytest.mark.slow
 def test_numpyro_samples_intervals_and_sets():
     with pm.Model():
         dist = pm.Normal.dist(pm.Normal("mu"), 1)

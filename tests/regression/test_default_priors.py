@@ -134,6 +134,7 @@ def test_rows_that_say_nothing_do_not_scale_a_prior(kind):
 
 
 @pytest.mark.parametrize("typo", [99999, 1e6])
+@pytest.mark.slow
 def test_a_mistyped_predictor_is_an_outlier_to_student_t(typo):
     rng = np.random.default_rng(0)
     x = rng.normal(size=1500)
@@ -189,6 +190,7 @@ def test_levels_whose_sigmas_differ_by_a_hundred_million_have_their_own(sds):
 
 
 @pytest.mark.parametrize("method", ["map", "nuts"])
+@pytest.mark.slow
 def test_the_defaults_hold_separated_and_collinear_models(method, tmp_path):
     x, noise = np.random.default_rng(0).normal(size=(2, 60))
     table = {"x": x, "twice": 2 * x, "y": x + noise, "sign": np.where(x > 0, "b", "a")}

@@ -127,6 +127,7 @@ def lines(sds, seed, groups=12):
 @pytest.mark.parametrize(
     "seed", [0, 1, 2, *(pytest.param(each, marks=pytest.mark.slow) for each in range(3, 12))]
 )
+@pytest.mark.slow
 def test_slopes_that_do_not_vary_end_at_the_highest_limit(seed):
     table = lines([seed % 3 / 2, 0], seed)
     fit, columns = mle("y ~ (1 + x | g)", table), np.column_stack([np.ones(60), table.x])

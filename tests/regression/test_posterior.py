@@ -125,6 +125,7 @@ def test_posterior_matches_numerical_integration(own):
     assert fit.problems == []
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores():
     first = lung("nuts", progressbar=False, cores=1)
     second = lung("nuts", progressbar=False, cores=2, seed=first.seed)

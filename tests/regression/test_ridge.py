@@ -62,6 +62,7 @@ def test_a_gaussian_of_one_censored_outcome_has_the_posterior_of_the_regression(
     assert gaps.abs().max() < 0.2
 
 
+@pytest.mark.slow
 def test_the_factor_raises_no_alarm_about_the_prior_of_an_ordinary_tobit_model():
     table, formula = (
         case("affairs_tobit")[0],
