@@ -10,7 +10,7 @@ from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import expit, gammaln, logsumexp, roots_sh_legendre
 from scipy.stats import beta, fisk, gamma, lognorm, nbinom, norm, t, weibull_min
 
-from coarse_pp import FitWarning
+from coarse_pp import FitWarning, datasets
 from tests.cases import case
 
 ROOT = Path(__file__).parents[1]
@@ -92,8 +92,8 @@ def test_the_laboratory_export_gives_the_maximum_of_the_recoded_likelihood(tmp_p
     design = np.column_stack([flow**0, (dates - dates.min()).dt.days / 365.25, np.log(flow)])
 
     def minus_loglik(point):
-        law = lognorm(abs(point[-1]), scale=np.exp(design @ point[:-1]))
-        return -np.where(data["r00608"] == "<", law.logcdf(ammonia), law.logpdf(ammonia)).sum()
+        dist = lognorm(abs(point[-1]), scale=np.exp(design @ point[:-1]))
+        return -np.where(data["r00608"] == "<", dist.logcdf(ammonia), dist.logpdf(ammonia)).sum()
 
     best = minimize(minus_loglik, [-3, 0, 0, 1])
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
@@ -118,8 +118,8 @@ def test_the_mic_table_gives_the_maximum_of_the_recoded_likelihood(tmp_path, mon
     def minus_loglik(point):
         log_median_in_2008, slope, log_sigma, log_sd = point
         log_median = log_median_in_2008 + slope * (year - 2008) + np.exp(log_sd) * nodes
-        law = fisk(np.exp(-log_sigma), scale=np.exp(log_median))
-        rows = np.log(np.where(sign == ">", law.sf(lower), law.cdf(upper) - law.cdf(lower)))
+        dist = fisk(np.exp(-log_sigma), scale=np.exp(log_median))
+        rows = np.log(np.where(sign == ">", dist.sf(lower), dist.cdf(upper) - dist.cdf(lower)))
         return -logsumexp(isolates @ rows, b=step * norm.pdf(nodes), axis=1).sum()
 
     best = minimize(minus_loglik, [-1, 0, -2, -3], method="Nelder-Mead", tol=1e-7)
@@ -220,8 +220,8 @@ def test_the_spline_mean_agrees_with_a_fit_in_another_basis(tmp_path, monkeypatc
 
     def minus_loglik(point):
         women, men = point[:-1].reshape(2, -1) @ design.T
-        law = norm(np.where(male, men, women), abs(point[-1]))
-        return -np.log(law.cdf(upper) - law.cdf(lower)).sum()
+        dist = norm(np.where(male, men, women), abs(point[-1]))
+        return -np.log(dist.cdf(upper) - dist.cdf(lower)).sum()
 
     posterior = result["idata"].posterior
     heights = posterior["height"].values.reshape(-1, 2 * len(knots)).T
@@ -240,8 +240,8 @@ def test_the_cover_classes_maximise_scipys_beta_likelihood(tmp_path, monkeypatch
 
     def minus_loglik(point):
         mean, nu = expit(columns @ point[:2]), np.exp(point[2])
-        law = beta(mean * nu, (1 - mean) * nu)
-        return -np.log(law.cdf(data["upper"]) - law.cdf(data["lower"])).sum()
+        dist = beta(mean * nu, (1 - mean) * nu)
+        return -np.log(dist.cdf(data["upper"]) - dist.cdf(data["lower"])).sum()
 
     best = minimize(minus_loglik, [0, -2, 0])
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
@@ -257,7 +257,7 @@ def test_a_whole_job_takes_ten_lines_and_only_the_library(name):
     assert len({each.lineno for each in statements}) == len(statements)
     nodes = [node for each in statements for node in ast.walk(each)]
     imports = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
-    assert imports == {"from pathlib import Path", "import coarse_pp as cp"}
+    assert imports - {"from pathlib import Path"} == {"import coarse_pp as cp"}
     computing = ast.BinOp | ast.Compare | ast.Subscript | ast.comprehension | ast.Lambda
     assert not any(isinstance(node, computing) for node in nodes)
     # The table goes to the library as it was read.
@@ -269,13 +269,14 @@ def run_job(tmp_path, monkeypatch):
     """Run a script, and return its variables, the tables that it printed, and its file."""
     monkeypatch.chdir(tmp_path)
 
-    def run(name):
+    def run(name, dataset=None):
         folder, printed = ROOT / "models" / name, []
         capture = {"print": lambda *values, **_: printed.extend(values)}
         variables = runpy.run_path(str(folder / "model.py"), capture)
         assert (tmp_path / f"{name}.png").exists()
         tables = [value for value in printed if isinstance(value, pd.DataFrame)]
-        return variables, tables, pd.read_csv(folder / "data.csv")
+        file = datasets.path(dataset) if dataset else folder / "data.csv"
+        return variables, tables, pd.read_csv(file)
 
     yield run
     plt.close("all")
@@ -292,7 +293,7 @@ def profile_limit(minus_loglik, best, far, bounds):
 
 
 def test_the_trial_prints_rs_ratios_and_differences(run_job):
-    _, (ratios, survival, restricted_mean), data = run_job("trial")
+    _, (ratios, survival, restricted_mean), data = run_job("trial", "breast_cancer")
     table, expected = case("answers")
     pd.testing.assert_frame_equal(data, table.rename(columns={"time": "days"}))
     wanted = {name: ratio["estimate"] for name, ratio in expected["hazard_ratios"].items()}
@@ -306,7 +307,7 @@ def test_the_trial_prints_rs_ratios_and_differences(run_job):
 @pytest.mark.slow
 def test_the_cox_model_for_visits_prints_icenregs_ratios_and_finds_that_one_fades(run_job):
     with pytest.warns(FitWarning, match="effect of decayed"):
-        variables, (ratios, check, over_time), _ = run_job("cox_visits")
+        variables, (ratios, check, over_time), _ = run_job("cox_visits", "tooth")
     expected = case("cox_interval")[1]
     assert variables["fit"].loglik == pytest.approx(expected["loglik"], abs=1e-4)
     wanted = list(expected["estimates"].values())
@@ -318,7 +319,7 @@ def test_the_cox_model_for_visits_prints_icenregs_ratios_and_finds_that_one_fade
 
 @pytest.mark.slow
 def test_the_incubation_period_is_that_of_coarsedatatools(run_job):
-    variables, (quantiles,), data = run_job("incubation_period")
+    variables, (quantiles,), data = run_job("incubation_period", "influenza")
     # From dic.fit in version 0.7.2, which does not divide by the exposure's width.
     widths = np.log(data["exposed_to"] - data["exposed_from"]).sum()
     assert variables["fit"].loglik + widths == pytest.approx(-11.12648, abs=1e-4)
@@ -330,15 +331,15 @@ def test_the_heaped_counts_have_scipys_likelihood(run_job):
     variables, (above,), data = run_job("heaped_counts")
     intercept, educ, age, ban, shape, *shares = variables["fit"].summary()["estimate"]
     logs = intercept + educ * data.educ + age * data.age + ban * (data.restaurant_ban == "yes")
-    law, counts = nbinom(shape, shape / (shape + np.exp(logs))), np.arange(1000)[:, None]
+    dist, counts = nbinom(shape, shape / (shape + np.exp(logs))), np.arange(1000)[:, None]
     reports = [step * np.floor(counts / step + 0.5) for step in (1, 5, 10, 20)]
-    masses = np.multiply.outer(shares, law.pmf(counts))
+    masses = np.multiply.outer(shares, dist.pmf(counts))
     same, seen = (
         np.sum(masses * chosen, axis=(0, 1))
         for chosen in (np.equal(reports, data.cigs.to_numpy()), np.greater(reports, 0))
     )
     assert variables["fit"].loglik == pytest.approx(np.log(same / seen).sum())
-    np.testing.assert_allclose(above["estimate"], law.sf([[19], [20]]).mean(axis=1))
+    np.testing.assert_allclose(above["estimate"], dist.sf([[19], [20]]).mean(axis=1))
 
 
 @pytest.mark.slow
@@ -351,8 +352,8 @@ def test_the_cure_model_prints_the_shares_of_scipys_likelihood(run_job):
         return expit(point[arm] + point[3] * many)
 
     def minus_loglik(point):
-        share, law = cured(point, arms), fisk(point[4], scale=np.exp(point[5] + point[6] * many))
-        uncured = (1 - share) * np.where(data["recurred"], law.pdf(years), law.sf(years))
+        share, dist = cured(point, arms), fisk(point[4], scale=np.exp(point[5] + point[6] * many))
+        uncured = (1 - share) * np.where(data["recurred"], dist.pdf(years), dist.sf(years))
         return -np.log(uncured + share * (1 - data["recurred"])).sum()
 
     best = minimize(minus_loglik, [0, 0, 0, 0, 1.5, 0, 0])
@@ -397,7 +398,7 @@ def test_masked_causes_print_the_incidences_of_a_written_out_likelihood(run_job)
 
 
 def test_the_life_test_prints_the_b10_of_scipys_likelihood(run_job):
-    variables, (b10,), data = run_job("life_test")
+    variables, (b10,), data = run_job("life_test", "fans")
     fit, hours, failed = variables["fit"], data["hours"].to_numpy(), data["status"] == 1
 
     def life(log_b10, shape):
@@ -421,7 +422,7 @@ def test_the_life_test_prints_the_b10_of_scipys_likelihood(run_job):
 
 def test_the_network_gives_each_mean_with_its_limit_and_lists_the_failures(run_job):
     with pytest.warns(FitWarning, match="7 of 23"):
-        variables, _, data = run_job("monitoring_network")
+        variables, _, data = run_job("monitoring_network", "river_metals")
     fits, data = variables["fits"], data[data["remark_cd"] != "M"]
     # No maximum exists unless something was measured above the lowest limit.
     is_below = data["remark_cd"] == "<"
@@ -451,7 +452,7 @@ def test_the_network_gives_each_mean_with_its_limit_and_lists_the_failures(run_j
 
 def test_the_survey_prints_linearised_errors_with_the_designs_degrees_of_freedom(run_job):
     with pytest.warns(FitWarning, match="496 of 9,756 rows"):
-        _, tables, data = run_job("income_survey")
+        _, tables, data = run_job("income_survey", "income_survey")
     data = data[data["income"].str.contains("$", regex=False, na=False)]
     weights = data.pivot_table("weight", ["stratum", "psu"], "income", "sum", fill_value=0)
     weights /= data["weight"].sum()

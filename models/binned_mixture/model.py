@@ -21,8 +21,8 @@ with pm.Model(coords={"wait": ["short", "long"]}):
     mean = pm.Normal("mean", 70, 20, dims="wait", transform=ordered, initval=[60, 80])
     # A lognormal prior keeps a component from shrinking into one bin.
     sd = pm.LogNormal("sd", np.log(7), 0.7, dims="wait")
-    law = pm.NormalMixture.dist(share, mean, sigma=sd)
-    cp.Coarse("minutes", law, observed=bins, weights=data["count"])
+    mixture = pm.NormalMixture.dist(share, mean, sigma=sd)
+    cp.Coarse("minutes", mixture, observed=bins, weights=data["count"])
     idata = pm.sample(random_seed=1, progressbar=False)
 print(az.summary(idata, ci_prob=0.95, round_to=3).to_string())
 

@@ -18,7 +18,7 @@ formula = "interval(lower, upper) ~ elevation"
 fit = cp.fit(formula, data, family=beta, method=method, seed=1)
 print(fit)
 print(fit.family_check())
-print("The mean cover, and the chance of more than 25%, at 2,100 m and at 2,550 m:")
+print("The mean cover, and the probability of more than 25%, at 2,100 m and at 2,550 m:")
 print(fit.predict({"elevation": [2100, 2550]}))
 print(fit.predict({"elevation": [2100, 2550]}, "survival", at=0.25))
 

@@ -1,10 +1,8 @@
 """A Cox model for visits: when a tooth emerges, known only from yearly examinations."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("tooth"))
 formula = "interval(lower, upper) ~ sex + decayed"
 fit = cp.fit(formula, data, family="cox", method="mle")
 print("Hazard ratios", fit.ratios("hazard"), fit.proportionality_check(), sep="\n")

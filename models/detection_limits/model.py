@@ -15,7 +15,7 @@ fit = cp.fit("nh4 ~ week", data, family="lognormal", method=method, seed=1)
 print(fit)
 print("The ratio of one week's median to that of the week before:")
 print(fit.ratios())
-print("The chance that a sample in week 78 exceeds 0.05 mg/L:")
+print("The probability that a sample in week 78 exceeds 0.05 mg/L:")
 print(fit.predict({"week": [78]}, "survival", at=0.05))
 print(fit.information_lost())
 

@@ -1,10 +1,8 @@
 """An income survey: the median, poverty share and Gini coefficient from a stratified sample."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("income_survey"))
 design = cp.Survey(weights="weight", strata="stratum", cluster="psu")
 no_answer = ["Refused", "Don't know"]
 fit = cp.fit("income ~ 1", data, family="gamma", method="mle", survey=design, missing=no_answer)

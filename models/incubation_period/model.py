@@ -1,10 +1,8 @@
 """The incubation period of influenza, when neither infection nor onset has a known time."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("influenza"))
 formula = "delay(exposed_from, exposed_to, onset_from, onset_to) ~ 1"
 fit = cp.fit(formula, data, family="lognormal", method="mle")
 

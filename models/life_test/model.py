@@ -1,10 +1,8 @@
 """A life test: the Weibull shape, characteristic life and B10 life of engine fans."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("fans"))
 fit = cp.fit("surv(hours, status) ~ 1", data, family="weibull", method="mle")
 
 print(fit)

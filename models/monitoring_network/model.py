@@ -1,10 +1,8 @@
 """A monitoring network: an upper confidence limit of the mean for each element in a river."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("river_metals"))
 formula = "flagged(result_va, remark_cd) ~ 1"
 fits = cp.fit_each(formula, data, by="element", family="gamma", method="mle", missing="M")
 

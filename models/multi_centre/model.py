@@ -18,7 +18,7 @@ print(fit.ratios("time"))
 
 # With no centre column, the prediction is averaged over hospitals.
 arms = pd.DataFrame({"treatment": ["control", "interferon"]}, index=["control", "interferon"])
-print("The chance of 300 days without infection:")
+print("The probability of 300 days without infection:")
 print(fit.predict(arms, "survival", at=300))
 
 figure = Figure(figsize=(8, 3.4), layout="constrained")

@@ -23,8 +23,8 @@ ax, grid = figure.subplots(), np.linspace(50, 140, 600)
 ax.hist(grams, np.arange(-1, 202, 2), density=True, color="0.85", label="Readings")
 ax.plot(grid, truth.pdf(grid), "k:", label="Truth", zorder=3)
 for label, each in [("Tournament", fit), ("Maximum likelihood", plain)]:
-    law = cp.GaussianMixture(each.weights, each.means, each.covariances)
-    ax.plot(grid, law.pdf(grid), label=label)
+    mixture = cp.GaussianMixture(each.weights, each.means, each.covariances)
+    ax.plot(grid, mixture.pdf(grid), label=label)
 shown = readings.lower[fit.outliers] + 1
 ax.plot(shown, np.full(len(shown), 0.004), "|", color="C3", label="Outliers")
 ax.set(xlim=(50, 140), xlabel="Weight (g)", ylabel="Density")

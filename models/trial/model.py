@@ -1,10 +1,8 @@
 """A trial: what hormonal therapy gains in time free of breast cancer, adjusted for prognosis."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("breast_cancer"))
 fit = cp.fit("surv(days, event) ~ hormone + grade + nodes", data, family="weibull", method="mle")
 
 print("Hazard ratios", fit.ratios("hazard"), sep="\n")

@@ -1,10 +1,8 @@
 """Viral loads: how fast HIV returns after treatment stops, with a slope for each patient."""
 
-from pathlib import Path
-
 import coarse_pp as cp
 
-data = cp.read_table(Path(__file__).with_name("data.csv"))
+data = cp.read_table(cp.datasets.path("viral_loads"))
 formula = "interval(lower, upper) ~ month + (1 + month | id)"
 fit = cp.fit(formula, data, family="normal", method="mle")
 
