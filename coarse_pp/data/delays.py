@@ -79,7 +79,7 @@ class Delays(Intervals):
     ) -> None:
         given = [exposure_lower, exposure_upper, onset_lower, onset_upper]
         is_short = onset_lower is None and onset_upper is None
-        times = list(map(_times, given[:2] if is_short else given))
+        times = list(map(parsed_times, given[:2] if is_short else given))
         rates = as_ends(growth, "growth rates", np.nan)
         if len(lengths := {len(each) for each in [*times, rates]} - {1}) > 1:
             raise DataError(f"The ends and the growth have different lengths: {sorted(lengths)}.")
@@ -122,7 +122,7 @@ class Delays(Intervals):
     def _window(self, low: Any, high: Any, row_labels: Any = None) -> "Delays":
         """Return the truncation windows, given the first and last moment or day of any onset."""
         ends = [
-            None if end is None else self.calendar.limit(_times(end), is_last)
+            None if end is None else self.calendar.limit(parsed_times(end), is_last)
             for end, is_last in [(low, False), (high, True)]
         ]
         window = read_window(ends, len(self), False, row_labels)
@@ -258,7 +258,7 @@ def _are_bare(ends: Floats, is_midnight: Mask) -> bool:
     return bool(np.sum(is_known & is_midnight) > rival + 3 * np.sqrt(2 * rival))
 
 
-def _times(given: Any) -> Times:
+def parsed_times(given: Any) -> Times:
     """Read dates as a column, and anything else as numbers."""
     if np.ndim(given) <= 1:
         column = given if isinstance(given, pd.Series) else pd.Series(np.atleast_1d(given))

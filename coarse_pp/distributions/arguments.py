@@ -16,7 +16,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.data.numbers import as_floats
-from coarse_pp.data.weights import read_weights as plain_weights
+from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError
 from coarse_pp.ops.general.graphs import op_of, own_draws
 from coarse_pp.ops.tensors import as_float64, constant_value
@@ -130,7 +130,7 @@ def holds_values(lower: TensorVariable, upper: TensorVariable) -> TensorVariable
     return (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
 
 
-def read_weights(weights: Any, shape: Shape) -> NDArray:
+def read_tensor_weights(weights: Any, shape: Shape) -> NDArray:
     """Return valid weights that broadcast to the sets. Of a minibatch, these are all its data."""
     if isinstance(weights, Variable) and weights.owner and not is_batch(weights):
         raise DataError(f"weights must be an array, a pm.Data or a pm.Minibatch, not {weights}.")
@@ -138,7 +138,7 @@ def read_weights(weights: Any, shape: Shape) -> NDArray:
     if 0 < values.ndim < len(shape):
         raise DataError(f"weights needs {len(shape)} axes, as the sets have, not {values.ndim}.")
     check_fits(shape_of(weights) if is_batch(weights) else values.shape, shape, "weights")
-    return plain_weights(values.ravel(), values.size).reshape(values.shape)
+    return read_weights(values.ravel(), values.size).reshape(values.shape)
 
 
 def checked_weights(weights: TensorVariable) -> TensorVariable | None:

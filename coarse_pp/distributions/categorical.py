@@ -25,14 +25,14 @@ from coarse_pp.ops.sets import SetLogp, check_shape
 from coarse_pp.ops.tensors import as_data
 
 
-def is_categorical(dist: Any) -> bool:
+def is_categorical_dist(dist: Any) -> bool:
     """Whether `dist` is a Categorical, as PyMC's ordered distributions also are."""
     return isinstance(dist, TensorVariable) and type(op_of(dist)) is pm.Categorical.rv_type
 
 
 def read_labels(dist: TensorVariable, sets: LabelSets, model: pm.Model) -> Observation:
     """Check sets of labels and their distribution."""
-    if not is_categorical(dist):
+    if not is_categorical_dist(dist):
         raise DataError("For sets of labels, dist must be pm.Categorical.dist(p=) or (logit_p=).")
     arguments.check_dist(dist, sets.shape, model)
     check_shape(_probabilities(dist), sets, "dist")

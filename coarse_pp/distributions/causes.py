@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
-from coarse_pp.distributions.intervals import read_intervals
+from coarse_pp.distributions.intervals import observed_intervals
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
 from coarse_pp.families.competing import Competing
@@ -28,7 +28,7 @@ def read_failures(
     if not isinstance(family, Competing) or family.causes != observed.causes:
         raise DataError("Times with causes need the distribution of a fit that has those causes.")
     op, codes = FamilyLogp(family, partial(_failures, family.causes)), family.columns(observed)[-1]
-    times = read_intervals(dist, observed, weights, truncation, model)
+    times = observed_intervals(dist, observed, weights, truncation, model)
     return replace(times, log_mass=partial(_log_mass, op, codes))
 
 

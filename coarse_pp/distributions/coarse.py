@@ -16,11 +16,11 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.polytopes import Polytopes
 from coarse_pp.distributions import arguments
 from coarse_pp.distributions.boxes import read_boxes
-from coarse_pp.distributions.categorical import is_categorical, read_labels
+from coarse_pp.distributions.categorical import is_categorical_dist, read_labels
 from coarse_pp.distributions.causes import read_failures
-from coarse_pp.distributions.delays import read_delays
-from coarse_pp.distributions.heaps import read_heaps
-from coarse_pp.distributions.intervals import read_intervals
+from coarse_pp.distributions.delays import observed_delays
+from coarse_pp.distributions.heaps import observed_heaps
+from coarse_pp.distributions.intervals import observed_intervals
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal
 from coarse_pp.distributions.polytopes import read_polytopes
 from coarse_pp.distributions.variable import add_variable
@@ -114,20 +114,22 @@ def Coarse(
     elif isinstance(observed, Failures):
         sets = read_failures(dist, observed, weights, truncation, model)
     elif isinstance(observed, Delays):
-        sets = read_delays(dist, observed, weights, truncation, model)
+        sets = observed_delays(dist, observed, weights, truncation, model)
     elif isinstance(observed, Heaps):
-        sets = read_heaps(dist, observed, weights, truncation, model)
+        sets = observed_heaps(dist, observed, weights, truncation, model)
     elif isinstance(observed, LabelSets):
         _refuse(truncation, "Sets of labels take no truncation, since labels have no order.")
         sets = read_labels(dist, observed, model)
-    elif is_categorical(dist) and not (bounds or isinstance(observed, Intervals | TensorVariable)):
+    elif is_categorical_dist(dist) and not (
+        bounds or isinstance(observed, Intervals | TensorVariable)
+    ):
         # With two labels, a mask or a list of pairs would pass for bounds.
         raise DataError(
             "For a Categorical, observed must be cp.LabelSets(sets), "
             "cp.LabelSets.from_mask(mask), or cp.Intervals of the labels' positions."
         )
     else:
-        sets = read_intervals(dist, observed, weights, truncation, model)
+        sets = observed_intervals(dist, observed, weights, truncation, model)
     variable = add_variable(name, dist, sets, weights, dims, total_size, model)
     if isinstance(observed, Delays):  # The observed value holds only the least and greatest delay.
         model.register_data_var(pt.constant(observed.windows, model.name_for(f"{name}_windows")))

@@ -13,7 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from coarse_pp.data.delays import Delays
 from coarse_pp.distributions import arguments
-from coarse_pp.distributions.intervals import read_intervals
+from coarse_pp.distributions.intervals import observed_intervals
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
 from coarse_pp.families.delayed import exposure_layers
@@ -30,7 +30,7 @@ from coarse_pp.ops.tensors import as_data, constant_value
 PARTS = 8
 
 
-def read_delays(
+def observed_delays(
     dist: TensorVariable, observed: Delays, weights: Any, truncation: Any, model: pm.Model
 ) -> Observation:
     """Check the ends as intervals. The log masses have the windows, and the draws are delays."""
@@ -39,7 +39,7 @@ def read_delays(
     arguments.check_dist(dist, (len(observed),), model)
     if is_discrete(dist):
         raise DataError("A delay is a length of time, so dist must be continuous.")
-    found = read_intervals(dist, observed, weights, None, model)
+    found = observed_intervals(dist, observed, weights, None, model)
     sets = [list(map(as_data, each.windows.T.copy())) for each in (observed, window) if each]
     sized = with_shape(dist, found.shape, model.root.basic_RVs)
     _log_mass(sets, found.value, sized)  # Any refusal comes before the model changes.

@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 from coarse_pp.data.heaps import Grids, Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats
-from coarse_pp.distributions.intervals import read_intervals
+from coarse_pp.distributions.intervals import observed_intervals
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
 from coarse_pp.families.heaped import Heaped
@@ -18,7 +18,7 @@ from coarse_pp.ops.family import FamilyLogp
 from coarse_pp.ops.general.graphs import op_of
 
 
-def read_heaps(
+def observed_heaps(
     dist: TensorVariable, observed: Heaps, weights: Any, truncation: Any, model: pm.Model
 ) -> Observation:
     """Check the sets as intervals. The log masses are those of reports, and the draws are true.
@@ -33,7 +33,7 @@ def read_heaps(
         limits = Intervals(*truncation)
         window = observed.windows(limits.as_counts() if family.discrete else limits)
     op = FamilyLogp(family, partial(_between, family.grids))
-    sets = read_intervals(dist, observed, weights, None, model)
+    sets = observed_intervals(dist, observed, weights, None, model)
     return replace(sets, log_mass=partial(_log_mass, op, observed, window))
 
 

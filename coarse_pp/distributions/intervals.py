@@ -34,7 +34,7 @@ UNIMODAL = (pm.SkewNormal, pm.VonMises, pm.Rice, pm.HalfStudentT, pm.AsymmetricL
 TOTAL_ERROR = 1e-4
 
 
-def read_intervals(
+def observed_intervals(
     dist: TensorVariable, observed: Any, weights: Any, truncation: Any, model: pm.Model
 ) -> Observation:
     """Check intervals and their distribution. Bounds that are not data cannot be checked."""
@@ -54,7 +54,7 @@ def read_intervals(
             numbers = np.asarray(_whole_numbers(observed, dist))
         rows, places = numbers.shape[:-1], _places(numbers.shape[:-1])
         sets = Intervals(*numbers.reshape(-1, 2).T, row_labels=places)
-        counts = np.broadcast_to(arguments.read_weights(weights, shape), rows).ravel()
+        counts = np.broadcast_to(arguments.read_tensor_weights(weights, shape), rows).ravel()
         why = f"the observation holds no value that {arguments.dist_name(dist)} can take"
         refuse_rows(_has_no_mass(dist, sets.lower, sets.upper) & (counts > 0), why, places)
         if not isinstance(observed, Variable):

@@ -26,7 +26,7 @@ def read_polytopes(
         raise DataError("For polytopes, dist must be an unnamed pm.MvNormal.dist(mu, cov).")
     # Each row is observed as a point that stands for its cell.
     inside, shape = cells.inner_points, (len(cells),)
-    counts = np.broadcast_to(arguments.read_weights(weights, shape), shape)
+    counts = np.broadcast_to(arguments.read_tensor_weights(weights, shape), shape)
     inputs = list(map(as_float64, *normals_of(dist)))
     op = PolytopeLogp(mass_for(cells, inputs[0], inputs[1], points, None, counts))
     axes, log_mass = {"coordinate": cells.dimension}, partial(_log_mass, op, inside)

@@ -88,7 +88,7 @@ def add_variable(
 ) -> TensorVariable:
     """Check the weights and the dimensions, and add the variable to the model."""
     value, shape, moves = observed.value, observed.shape, arguments.is_random(observed.value)
-    counts = arguments.read_weights(weights, shape)
+    counts = arguments.read_tensor_weights(weights, shape)
     dims = arguments.read_dims(dims, name, shape, observed.axes, model)
 
     # The model changes only from here on, so that a refused call can be repeated.

@@ -65,7 +65,7 @@ class Axis(NamedTuple):
         """Cover some intervals, which lie inside the support."""
         owner = np.arange(len(lower))
         if self.is_whole:
-            return Runs.of(self, owner, lower, upper)
+            return CountPanels.of(self, owner, lower, upper)
         low, high, cuts = (LINKS[self.link].working(each) for each in (lower, upper, self.cuts))
         margins = [0.0] * len(cuts) + [MARGIN * self.spread]
         for cut, margin in zip([*cuts, self.centre], margins, strict=True):
@@ -145,7 +145,7 @@ class Panels:
 
 
 @dataclass(frozen=True, eq=False)
-class Runs(Panels):
+class CountPanels(Panels):
     """Runs of `width` whole numbers from `start`. A short one is summed, and a long one sampled."""
 
     weights = np.ones(NODES)
@@ -153,14 +153,14 @@ class Runs(Panels):
     LAST = 2.0**50
 
     @classmethod
-    def of(cls, axis: Axis, owner: Indices, lower: Floats, upper: Floats) -> "Runs":
+    def of(cls, axis: Axis, owner: Indices, lower: Floats, upper: Floats) -> "CountPanels":
         """Cover some ranges of counts, most often with one short run and a rest that is slight."""
         unused, width = np.zeros(len(owner)), np.minimum(upper, cls.LAST) - lower + 1
         whole = cls(axis, owner, unused, unused, unused, lower, width)
         rest = replace(whole, start=lower + NODES, width=width - NODES)[width > NODES]
         return replace(whole, width=np.minimum(width, NODES)).joined(rest)  # type: ignore[return-value]
 
-    def halved(self) -> "Runs":
+    def halved(self) -> "CountPanels":
         """Split each run in the middle of its logs, at a multiple of the length that is summed."""
         first = np.sqrt((self.start + 1) * (self.start + self.width)) - self.start
         first = NODES * np.maximum(first // NODES, 1)

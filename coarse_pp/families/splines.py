@@ -14,7 +14,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.families.constants import stand_ins
 from coarse_pp.families.family import Bounds, Combined, Guess, Parameter, PerParameter, Sample
-from coarse_pp.families.transformation import HAZARD, ODDS, Scale, Terms
+from coarse_pp.families.transformation import HAZARD, ODDS, MassDerivatives, Scale
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.kernels.splines import (
     NARROW,
@@ -314,7 +314,9 @@ class Spline(Univariate):
         times, eta = np.array([sets.lower, sets.upper], float), np.array(values[0], float, ndmin=1)
         return spline_ends(self._logs, self._table, self.origin, coefficients, times, eta)
 
-    def _terms(self, sets: Bounds, values: PerParameter) -> tuple[Terms, Floats, Floats, bool]:
+    def _terms(
+        self, sets: Bounds, values: PerParameter
+    ) -> tuple[MassDerivatives, Floats, Floats, bool]:
         """Return the terms, the slopes of a and of b in the parameters, and whether any is lifted.
 
         For an exact time, b is the spline's slope.

@@ -13,7 +13,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
 
 
-class Terms(NamedTuple):
+class MassDerivatives(NamedTuple):
     """Log masses, with their derivatives in two numbers, a and b.
 
     Minus the second differential is ``tie * (db - da)**2 + bend_a * da**2 + bend_b * db**2``.
@@ -41,9 +41,9 @@ class Scale(NamedTuple):
     op: IntervalLogp
     log_survival: Callable[[Floats], Floats]
 
-    def terms(self, a: Floats, b: Floats) -> Terms:
+    def terms(self, a: Floats, b: Floats) -> MassDerivatives:
         """Return the terms of the intervals (a, b]. Where the ends are equal, only `a` counts."""
-        return Terms(*self.op.in_ends(a, b))
+        return MassDerivatives(*self.op.in_ends(a, b))
 
 
 @np.errstate(over="ignore")

@@ -19,7 +19,7 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.coarse_predictor import CoarsePredictor, Reading, support_link
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
@@ -237,11 +237,11 @@ def _refuse_alike(reading: Reading, stand_ins: Floats, is_coarse: Any) -> None:
         )
 
 
-def _own_recipe(dataset: Dataset, later: list[str], formula: str) -> Recipe:
+def _own_recipe(dataset: Dataset, later: list[str], formula: str) -> DesignRecipe:
     """Return a predictor's terms: by default, the others, without it and the `later` ones."""
     allowed = [name for name in dataset.columns if name not in later]
     if formula:
-        recipe = Recipe.parse(tokenize(formula), allowed)
+        recipe = DesignRecipe.parse(tokenize(formula), allowed)
         if strangers := [name for name in recipe.columns if name not in allowed]:
             raise DataError(
                 f"The model of {later[0]} cannot use {listing(strangers)}. It takes the outcome's "
@@ -260,4 +260,4 @@ def _own_recipe(dataset: Dataset, later: list[str], formula: str) -> Recipe:
     distinct: dict[frozenset, Term] = {}
     for term in terms:
         distinct.setdefault(frozenset(term), term)
-    return Recipe(sorted(distinct.values(), key=len), [])
+    return DesignRecipe(sorted(distinct.values(), key=len), [])

@@ -18,7 +18,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.families.links import LINKS
 from coarse_pp.families.panels import Axis
 from coarse_pp.families.univariate import Univariate
-from coarse_pp.formula.design import Design, Recipe
+from coarse_pp.formula.design import Design, DesignRecipe
 from coarse_pp.formula.factors import Factor, evaluate_factor
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import Table, column_names, select
@@ -118,7 +118,7 @@ class CoarsePredictor:
         return list(map(typed, self.sets.lower, self.sets.upper))
 
     @np.errstate(all="ignore")
-    def axis(self, recipes: Sequence[Recipe]) -> Axis:
+    def axis(self, recipes: Sequence[DesignRecipe]) -> Axis:
         """Say how to integrate over it, where it enters these right sides."""
         family, link = self.reading.family, str(support_link(self.reading.family))
         values = self.reading.stand_ins(self.sets.lower, self.sets.upper)
@@ -131,7 +131,7 @@ class CoarsePredictor:
         return Axis(link, float(centre), float(spread), cuts, family.discrete)
 
 
-def _corners(recipe: Recipe, name: str) -> list[float]:
+def _corners(recipe: DesignRecipe, name: str) -> list[float]:
     """List values at which a function of a column may jump or bend: knots, and limits in it."""
     found: list[float] = []
     for factor in (each for each in recipe.factors if name in columns_of(each)):
@@ -175,18 +175,20 @@ class Functions:
         The exact columns that the functions read too.
     """
 
-    def __init__(self, recipes: Sequence[Recipe], names: list[str], frame: pd.DataFrame) -> None:
+    def __init__(
+        self, recipes: Sequence[DesignRecipe], names: list[str], frame: pd.DataFrame
+    ) -> None:
         self.names, self.size = names, len(frame)
         # A function is a product of named columns of factors, each as some recipe evaluates it.
         self.products: dict[tuple[str, ...], int] = {}
-        self.factors: dict[Expression, tuple[Recipe, Factor]] = {}
+        self.factors: dict[Expression, tuple[DesignRecipe, Factor]] = {}
         table = Table.of(select(frame, [*names, *(n for each in recipes for n in each.columns)]))
         self.moving = [self._split(recipe, table) for recipe in recipes]
         read = columns_of(*self.factors)
         self.inputs = {name: table.columns[name] for name in read if name not in names}
         self.stand_ins = np.array([table.columns[name] for name in names], float)
 
-    def _split(self, recipe: Recipe, table: Table) -> list[Moving]:
+    def _split(self, recipe: DesignRecipe, table: Table) -> list[Moving]:
         if not (own := [each for each in recipe.factors if {*columns_of(each)} & {*self.names}]):
             return []
         evaluator = Evaluator(table, recipe.state, is_training=False)

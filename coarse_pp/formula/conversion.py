@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from coarse_pp.data import dates
 from coarse_pp.data.parsing import exact_numbers
 from coarse_pp.errors import DataError
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.syntax import Expression, quote
 from coarse_pp.formula.table import (
     LIKE_A_NUMBER,
@@ -62,7 +62,7 @@ def _is_data(call: ast.Call, argument: ast.expr) -> bool:
     return argument in [*call.args[:1], *named]
 
 
-def recipe_uses(recipes: Iterable[Recipe]) -> Iterator[tuple[str, Use]]:
+def recipe_uses(recipes: Iterable[DesignRecipe]) -> Iterator[tuple[str, Use]]:
     """Say how some right sides use each of their columns."""
     for recipe in recipes:
         for expressions, use in ((recipe.factors, Use.TERM), (recipe.offsets, Use.NUMBER)):

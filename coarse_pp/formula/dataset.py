@@ -12,7 +12,7 @@ from coarse_pp.data.rules import Rule
 from coarse_pp.data.types import Floats, Mask, Rows
 from coarse_pp.formula.coarse_predictor import CoarsePredictor
 from coarse_pp.formula.conversion import Conversion, recipe_uses
-from coarse_pp.formula.design import Design, Recipe
+from coarse_pp.formula.design import Design, DesignRecipe
 from coarse_pp.formula.groups import Grouping
 from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.formula.transforms import origin_key
@@ -32,7 +32,7 @@ class Designs:
         return [self.mean, *self.others.values()]
 
     @property
-    def recipes(self) -> list[Recipe]:
+    def recipes(self) -> list[DesignRecipe]:
         """The right sides of every formula, and those of the group terms."""
         return [each.recipe for each in (*self.designs, *(term.design for term in self.groups))]
 

@@ -62,7 +62,9 @@ def read_delays(
             "such as lognormal, gamma or weibull, and not one of counts."
         )
     names = DATES if DATES[0] in arguments else ENDS
-    times: Any = [_times(table, arguments[key]) if key in arguments else np.nan for key in names]
+    times: Any = [
+        event_times(table, arguments[key]) if key in arguments else np.nan for key in names
+    ]
     growth = Evaluator(table).numbers(arguments["growth"].tree) if "growth" in arguments else 0.0
     times[0] = times[0] if np.ndim(times[0]) else np.repeat(times[0], len(table))
     options: dict[str, Any] = {"growth": growth, "row_labels": table.labels}
@@ -77,7 +79,8 @@ def read_delays(
     if ends.low is None and ends.high is None:
         return observed, None, _onset_rule(observed)
     low, high = (
-        _times(table, end) if isinstance(end, Expression) else end for end in (ends.low, ends.high)
+        event_times(table, end) if isinstance(end, Expression) else end
+        for end in (ends.low, ends.high)
     )
     window = observed._window(low, high, table.labels)
     return observed._within(window, table.labels), window, _onset_rule(observed)
@@ -94,14 +97,14 @@ def _onset_rule(observed: Delays) -> Rule | None:
     return Rounding(spans[0], (opens + spans[0] / 2) % spans[0] if spans[0] else 0)
 
 
-def _times(table: Table, expression: Expression) -> Any:
+def event_times(table: Table, expression: Expression) -> Any:
     """Evaluate numbers, dates or one typed date, with blanks where a column has them."""
     names = columns_of(expression)
     if len(table) and not (is_known := ~table.missing(names)).all():
         if not is_known.any():
             return np.full(len(table), np.nan)
         own = replace(table, columns={name: table.columns[name] for name in names})
-        found = pd.Series(_times(own.rows(is_known), expression))
+        found = pd.Series(event_times(own.rows(is_known), expression))
         return found.set_axis(np.flatnonzero(is_known)).reindex(range(len(table)))
     evaluator = Evaluator(table)
     value = evaluator.value(expression.tree)

@@ -54,7 +54,7 @@ class Design:
     offset: Floats
     names: list[str]
     terms: dict[str, list[int]]
-    recipe: "Recipe"
+    recipe: "DesignRecipe"
 
     def take(self, rows: Rows) -> "Design":
         """Keep some of the rows."""
@@ -66,7 +66,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DesignRecipe:
     """A right side's terms and offsets, with the levels and transform state of the fitted rows.
 
     A baseline stands for the `absorbed` terms, so factors are coded as if those had columns.
@@ -81,7 +81,7 @@ class Recipe:
     @classmethod
     def parse(
         cls, tokens: list[Token], unused_columns: list[str], grouped: Sequence[str] = ()
-    ) -> "Recipe":
+    ) -> "DesignRecipe":
         """Read a right side. The recipe is complete once `train` has run.
 
         Group terms give an intercept to each level of the `grouped` columns.
@@ -156,7 +156,7 @@ class Recipe:
         return json.dumps(saved | {"absorbed": absorbed})
 
     @classmethod
-    def from_json(cls, text: str) -> "Recipe":
+    def from_json(cls, text: str) -> "DesignRecipe":
         """Read what `to_json` wrote, under the same checks as a typed formula."""
 
         def read(sources: list[str]) -> Term:

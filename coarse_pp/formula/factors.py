@@ -16,7 +16,7 @@ from coarse_pp.formula.smooths import LINE, SmoothBasis, SmoothCall
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import is_categorical, refuse_cells, refuse_rounded_labels
 from coarse_pp.formula.terms import Term
-from coarse_pp.formula.transforms import Basis, Categories, Evaluator
+from coarse_pp.formula.transforms import BasisColumns, Categories, Evaluator
 
 type Level = str | float | bool
 
@@ -59,7 +59,7 @@ def evaluate_factor(
     """Evaluate and code a factor. `levels` is filled in while the evaluator is training."""
     node, label = expression.tree, expression.label
     value = evaluator.value(node)
-    if isinstance(value, Basis):
+    if isinstance(value, BasisColumns):
         names = [f"{label}[{key}]" for key in value.columns]
         columns = [evaluator.finite(column, node) for column in value.columns.values()]
         reduced = Coding(names[1:], columns[1:]) if value.spans_intercept else None

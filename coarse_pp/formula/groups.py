@@ -11,7 +11,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
 from coarse_pp.formula.calendar import as_labels
-from coarse_pp.formula.design import Design, Recipe
+from coarse_pp.formula.design import Design, DesignRecipe
 from coarse_pp.formula.syntax import Token, bracket_step
 from coarse_pp.formula.table import (
     SLIGHT_DIFFERENCES,
@@ -35,7 +35,7 @@ class GroupTerm:
     """
 
     by: list[str]
-    recipe: Recipe
+    recipe: DesignRecipe
     correlated: bool
     parameter: str = ""
 
@@ -160,7 +160,10 @@ def _parse(left: list[Token], right: list[Token], parameter: str) -> list[GroupT
         raise DataError("Right of the |, name the grouping columns, as in (1 | g) or (1 | a/b).")
     return [
         GroupTerm(
-            [str(factor.column) for factor in term], Recipe.parse(left, []), correlated, parameter
+            [str(factor.column) for factor in term],
+            DesignRecipe.parse(left, []),
+            correlated,
+            parameter,
         )
         for term in factors
     ]

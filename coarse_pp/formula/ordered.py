@@ -18,7 +18,7 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, NoEstimateError, listing, warn
 from coarse_pp.families.cumulative import Ordinal
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.label_sets import LabelledRows
 from coarse_pp.formula.right_side import sides
 from coarse_pp.formula.syntax import bind, column_name, parse_expression, tokenize
@@ -176,7 +176,7 @@ def read_ordered_dataset(
     return replace(dataset, window=window, frame=frame, others=others), levels
 
 
-def settle_intercept(recipe: Recipe, has_intercept: bool) -> None:
+def settle_intercept(recipe: DesignRecipe, has_intercept: bool) -> None:
     """Code the factors against a constant, whether or not it has a column or was typed."""
     recipe.terms[:] = [()] * has_intercept + [term for term in recipe.terms if term]
     recipe.absorbed[:] = [()] * (not has_intercept)

@@ -8,7 +8,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Designs
-from coarse_pp.formula.design import STRATUM, Recipe
+from coarse_pp.formula.design import STRATUM, DesignRecipe
 from coarse_pp.formula.groups import GroupTerm, check_groupings, split_group_terms
 from coarse_pp.formula.syntax import Expression, Token, bind, bracket_step, tokenize
 from coarse_pp.formula.table import Table, column_names
@@ -39,10 +39,12 @@ class RightSide:
         self.groupings = [name for term in self.group_terms for name in term.by]
         taken = taken + self.groupings
         unused = [name for name in column_names(source, taken) if name not in taken]
-        self.recipes = [Recipe.parse(tokens, unused, _grouped(terms)) for tokens, terms in parts]
+        self.recipes = [
+            DesignRecipe.parse(tokens, unused, _grouped(terms)) for tokens, terms in parts
+        ]
         if strata := _strata(self.recipes[0]):
             self.names.append(STRATUM)
-            self.recipes.append(Recipe([], [strata]))
+            self.recipes.append(DesignRecipe([], [strata]))
         self.every_recipe = [*self.recipes, *(term.recipe for term in self.group_terms)]
 
     @property
@@ -69,7 +71,7 @@ def _grouped(terms: list[GroupTerm]) -> list[str]:
     return [term.by[0] for term in terms if len(term.by) == 1 and () in term.recipe.terms]
 
 
-def _strata(recipe: Recipe) -> Expression | None:
+def _strata(recipe: DesignRecipe) -> Expression | None:
     """Take out the terms ``strata(...)``, and return one that crosses all of their columns."""
     calls = [each for each in recipe.factors if each.function == "strata"]
     recipe.terms[:] = [term for term in recipe.terms if [f.function for f in term] != ["strata"]]

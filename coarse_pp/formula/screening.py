@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.survey import Survey, SurveyDesign
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import Table, check_text_factor, is_categorical, numbers_in
@@ -133,7 +133,7 @@ def weight_columns(weights: object, survey: Survey | None) -> list[str]:
     return [name for name in (weights, survey and survey.weights) if isinstance(name, str)]
 
 
-def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) -> list[str]:
+def text_factor_notes(recipes: list[DesignRecipe], table: Table, frame: pd.DataFrame) -> list[str]:
     """Check each column of text that is used as a factor, and return notes on doubts."""
     notes = []
     for name in dict.fromkeys(factor.column for each in recipes for factor in each.factors):
@@ -147,7 +147,7 @@ def text_factor_notes(recipes: list[Recipe], table: Table, frame: pd.DataFrame) 
     return notes
 
 
-def single_level_notes(recipes: list[Recipe]) -> list[str]:
+def single_level_notes(recipes: list[DesignRecipe]) -> list[str]:
     """Name the factors of trained recipes that have only one level."""
     notes = (
         f"{factor} is {levels[0]!r} in every row that is used, so its effect cannot be estimated."

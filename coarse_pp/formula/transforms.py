@@ -98,7 +98,7 @@ _LOGIC: dict[type, Callable] = {
 
 
 @dataclass(frozen=True)
-class Basis:
+class BasisColumns:
     """The columns of a polynomial or spline, by name. Some splines' columns sum to 1."""
 
     columns: dict[Any, Floats]
@@ -226,7 +226,7 @@ class Evaluator:
         return found
 
     def value(self, node: ast.expr) -> Any:
-        """Return a constant, an array, a column, a `Basis` or `Categories`."""
+        """Return a constant, an array, a column, a `BasisColumns` or `Categories`."""
         match node:
             case ast.Name(name):
                 column = column_name(node)
@@ -390,11 +390,11 @@ class Evaluator:
             self.state[source] = json.loads(json.dumps(state, default=lambda a: a.tolist()))
         if function == "poly":
             first = 0 if options.get("raw") else 1
-            return Basis(dict(enumerate(np.asarray(result).T, first)), False)
+            return BasisColumns(dict(enumerate(np.asarray(result).T, first)), False)
         if function == "bs":
-            return Basis(dict(result), bool(options.get("include_intercept")))
+            return BasisColumns(dict(result), bool(options.get("include_intercept")))
         if function in ("cr", "cc"):
-            return Basis(dict(result), options.get("constraints") is None)
+            return BasisColumns(dict(result), options.get("constraints") is None)
         return np.asarray(result, dtype=float)
 
 

@@ -48,7 +48,7 @@ def _climb(target: Target, start: Floats, means: int, total: float, tolerance: f
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
-def maximum_likelihood(likelihood: GaussianLikelihood) -> tuple[GaussianLikelihood, Mode]:
+def gaussian_maximum(likelihood: GaussianLikelihood) -> tuple[GaussianLikelihood, Mode]:
     """Maximise a likelihood that has passed the exact tests, or say what the covariance does."""
     likelihood, start = approach(likelihood)
     mode, sample = maximise(likelihood, start, MOST_NEWTON_STEPS), likelihood.sample

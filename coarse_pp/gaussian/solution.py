@@ -10,7 +10,7 @@ from coarse_pp.errors import NoEstimateError, listing
 from coarse_pp.gaussian.existence import Reason, reasons_for_no_maximum
 from coarse_pp.gaussian.likelihood import GaussianLikelihood
 from coarse_pp.gaussian.margins import tilted_for_ridges
-from coarse_pp.gaussian.maximum import approach, maximum_likelihood
+from coarse_pp.gaussian.maximum import approach, gaussian_maximum
 from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.inference.estimate import Estimate, posterior
 from coarse_pp.inference.priors import Priors
@@ -53,7 +53,7 @@ class GaussianProblem(Problem):
     def guide(self) -> Maximum:
         """Search for the maximum, unless an exact test rules it out."""
         _refuse(self.reasons)
-        likelihood, mode = maximum_likelihood(self.likelihood)
+        likelihood, mode = gaussian_maximum(self.likelihood)
         self._use(likelihood)
         return Maximum(self.surface, mode)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats, Mask
-from coarse_pp.results.draws import check_size, generator
+from coarse_pp.results.draws import check_draw_count, generator
 
 if TYPE_CHECKING:  # It loads scipy.stats, which other mixtures do without.
     from coarse_pp.mixtures.blend import Blend
@@ -54,7 +54,7 @@ class LearnedMixture:
 
     def sample(self, size: int = 1, seed: int | None = None) -> Floats:
         """Draw new true values from `law`, shaped (size, d), or (size,) in one dimension."""
-        check_size(size, self.law.dimension)
+        check_draw_count(size, self.law.dimension)
         return self.law.rvs(size, generator(seed))
 
     def memberships(self, observed: Any = None) -> Floats:

@@ -92,7 +92,7 @@ def maximum_from(data: MixtureData, start: Any) -> MixtureMaximum:
     return found
 
 
-def maximum_likelihood(data: MixtureData, count: int, n_jobs: int | None = None) -> MixtureMaximum:
+def mixture_maximum(data: MixtureData, count: int, n_jobs: int | None = None) -> MixtureMaximum:
     """Search from many starts, the same on every call, so that no seed moves the answer."""
     if len(data) < (needed := count * data.people_needed):
         why = f"that takes at least {needed} distinct rows, and there are {len(data)}"
@@ -127,7 +127,7 @@ def best_by_bic(
     found, reasons, logliks = {}, {}, dict.fromkeys(counts, np.nan)
     for count in counts:
         try:
-            found[count] = maximum_likelihood(data, count, n_jobs)
+            found[count] = mixture_maximum(data, count, n_jobs)
             logliks[count] = found[count].mode.value
         except NoEstimateError as error:
             reasons[count] = error

@@ -27,7 +27,7 @@ from coarse_pp.mixtures.gaussians import GaussianData
 EXAMPLE = "fit_mixture('interval(lower, upper)', table, 2, family='weibull')"
 
 
-class Rows(NamedTuple):
+class MixtureInput(NamedTuple):
     """Every row that was given, what the outcome is called, and any remarks on the table."""
 
     observed: Any
@@ -60,7 +60,7 @@ def read_data(
     weights: Any,
     truncation: Any,
     reading: dict[str, Any],
-) -> tuple[MixtureData, Rows]:
+) -> tuple[MixtureData, MixtureInput]:
     """Read the rows for the kind of component that the options call for."""
     family = None if family is None else component_family(family)
     if isinstance(observed, str):
@@ -82,9 +82,9 @@ def read_data(
 
 def _of_arrays(
     observed: Any, family: Univariate | None, weights: Any, truncation: Any, has_fixed: bool
-) -> Rows:
+) -> MixtureInput:
     if family is None and truncation is None and not has_fixed:
-        return Rows(observed, weights, None)
+        return MixtureInput(observed, weights, None)
     _refuse_other_models(observed)
     counts, window = bool(family and family.discrete), None
     sets = read_intervals(observed, counts)
@@ -95,7 +95,7 @@ def _of_arrays(
         sets = sets.cut(window, counts)
     if family:
         family.refuse_impossible(sets, "the value", None)
-    return Rows(sets, weights, window)
+    return MixtureInput(sets, weights, window)
 
 
 def _formula(response: str, table: Any) -> str:
@@ -118,7 +118,7 @@ def _formula(response: str, table: Any) -> str:
     return response
 
 
-def _of_table(formula: str, table: Any, family: Univariate | None, **options: Any) -> Rows:
+def _of_table(formula: str, table: Any, family: Univariate | None, **options: Any) -> MixtureInput:
     """Read a table. A row that is left out keeps its place, with no bounds and no weight."""
     support = {"counts": family.discrete, "positive": family.floor == 0} if family else {}
     dataset = read_dataset(formula, table, **support, **options)
@@ -135,7 +135,7 @@ def _of_table(formula: str, table: Any, family: Univariate | None, **options: An
     weights[kept] = dataset.weights
     window = None if dataset.window is None else padded(dataset.window)
     told = dataset.outcome, tuple(dataset.notes), dataset.labels
-    return Rows(padded(observed), weights, window, *told)
+    return MixtureInput(padded(observed), weights, window, *told)
 
 
 def _refuse_other_models(observed: Any) -> None:

@@ -29,7 +29,7 @@ from coarse_pp.mixtures.gaussians import GaussianData
 from coarse_pp.mixtures.layout import Layout, MixtureLayout
 from coarse_pp.mixtures.masses import ComponentMasses
 from coarse_pp.mixtures.maximum import maximum_from
-from coarse_pp.results.draws import check_size, generator
+from coarse_pp.results.draws import check_draw_count, generator
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.propagation import Asked
 
@@ -80,7 +80,7 @@ class MixtureFit(Fit):
 
     def sample(self, size: int = 1, seed: int | None = None) -> Floats:
         """Draw new true values from `law`, shaped (size, d), or (size,) in one dimension."""
-        check_size(size, self.layout.dimension)
+        check_draw_count(size, self.layout.dimension)
         return self.law.rvs(size, generator(seed))
 
     def memberships(self, observed: Any = None) -> Floats:

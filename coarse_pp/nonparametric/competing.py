@@ -16,7 +16,7 @@ from coarse_pp.errors import DataError, NoEstimateError, choice, listing
 from coarse_pp.formula.causes import asked_causes
 from coarse_pp.nonparametric.incidence import Incidence
 from coarse_pp.nonparametric.log_rank import LogRank, chi_squared, log_rank, require_room, sandwich
-from coarse_pp.nonparametric.result import Curves, crossed, read_points
+from coarse_pp.nonparametric.result import Curves, crossed, read_curve_points
 from coarse_pp.nonparametric.sample import Estimator
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
@@ -60,7 +60,7 @@ class CompetingCurves(Curves):
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group, by ``cause``
             unless one was named, and by a list `at`. Past the last follow-up the estimate is NaN.
         """
-        points, asked = read_points("at", at), Asked(prob, side)
+        points, asked = read_curve_points("at", at), Asked(prob, side)
         labels, cells = asked_causes(cause, self.causes)
         found = [
             each.at(time, chosen, asked.scores)

@@ -13,14 +13,14 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.nonparametric.kaplan_meier import Flipped, KaplanMeier
-from coarse_pp.nonparametric.sample import Estimator, Sample, weight_below
+from coarse_pp.nonparametric.sample import CurveSample, Estimator, weight_below
 from coarse_pp.nonparametric.steps import Steps
 from coarse_pp.nonparametric.turnbull import Turnbull
 
 # Shares that are closer than this are equal.
 TOLERANCE = 1e-9
 USUAL_SCORES = ndtri([0.025, 0.975])
-_ESTIMATORS: dict[Estimator, Callable[[Sample], Steps]] = {
+_ESTIMATORS: dict[Estimator, Callable[[CurveSample], Steps]] = {
     Estimator.KAPLAN_MEIER: KaplanMeier,
     Estimator.FLIPPED: Flipped,
     Estimator.TURNBULL: Turnbull,
@@ -35,11 +35,11 @@ class Curve:
     standard error, lower and upper.
     """
 
-    sample: Sample
+    sample: CurveSample
     steps: Steps
 
     @classmethod
-    def of(cls, sample: Sample, estimator: Estimator) -> "Curve":
+    def of(cls, sample: CurveSample, estimator: Estimator) -> "Curve":
         """Estimate the distribution."""
         return cls(sample, _ESTIMATORS[estimator](sample))
 

@@ -5,17 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.nonparametric.steps import Steps
 
 
-class RiskSets:
+class EventTable:
     """The distinct times of events among right-censored rows, and who is at risk at each.
 
     Row i is at risk at ``times[first[i]:stop[i]]``, and any event of its own is at the last.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: CurveSample) -> None:
         exits, entries = sample.observed.lower, sample.low
         self.weights, self.is_event = sample.weights, sample.observed.is_exact
         distinct, ranks = np.unique(exits, return_inverse=True)
@@ -50,8 +50,8 @@ class RiskSets:
 class KaplanMeier(Steps):
     """The estimate from exact and right-censored rows, which may enter late."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._sets = sets = RiskSets(sample)
+    def __init__(self, sample: CurveSample) -> None:
+        self._sets = sets = EventTable(sample)
         events, at_risk, times = sets.events(), sets.at_risk(), sets.times
         # Weights that are not whole leave rounding errors where nobody is left.
         is_fatal = at_risk - events < 1e-6 * sample.weights.min() + 1e-14 * at_risk
@@ -89,7 +89,7 @@ class KaplanMeier(Steps):
 class Flipped(Steps):
     """The estimate from exact and left-censored rows. A nondetect is below a value at its limit."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: CurveSample) -> None:
         self._mirror = mirror = KaplanMeier(sample.flipped())
         self.lower, self.upper = 0 - mirror.upper[::-1], 0 - mirror.lower[::-1]
         self.survival = 1 - mirror.survival[::-1]

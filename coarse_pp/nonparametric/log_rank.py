@@ -8,8 +8,8 @@ from scipy.special import chdtrc, fdtrc
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, printable
-from coarse_pp.nonparametric.kaplan_meier import RiskSets
-from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.nonparametric.kaplan_meier import EventTable
+from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.nonparametric.turnbull import Turnbull
 
 MOST_CELLS = 50_000_000
@@ -64,7 +64,7 @@ class LogRank:
 
 
 def log_rank(
-    sample: Sample, estimator: Estimator, groups: list[Indices], index: pd.Index
+    sample: CurveSample, estimator: Estimator, groups: list[Indices], index: pd.Index
 ) -> LogRank:
     """Compare groups, each given by its rows of the sample."""
     if estimator is Estimator.TURNBULL:
@@ -79,7 +79,7 @@ def chi_squared(
     name: str,
     columns: dict[str, Floats],
     variance: Floats,
-    sample: Sample,
+    sample: CurveSample,
     groups: list[Indices],
     index: pd.Index,
 ) -> LogRank:
@@ -102,9 +102,9 @@ def chi_squared(
     return LogRank(name, statistic, df, float(p_value), pd.DataFrame(columns, index))
 
 
-def _by_risk_sets(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
+def _by_risk_sets(sample: CurveSample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
     """Count events against the risk sets, with the hypergeometric variance or the design's."""
-    sets = RiskSets(sample)
+    sets = EventTable(sample)
     require_room(groups, len(sample.weights if sample.design else sets.times))
     events, at_risk = sets.events(), sets.at_risk()
     hazards, shares = events / at_risk, np.array([sets.at_risk(rows) / at_risk for rows in groups])
@@ -122,7 +122,7 @@ def _by_risk_sets(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floa
     return {"observed": observed, "expected": expected, "excess": observed - expected}, variance
 
 
-def _by_scores(sample: Sample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
+def _by_scores(sample: CurveSample, groups: list[Indices]) -> tuple[dict[str, Floats], Floats]:
     """Score each row under the pooled estimate. An exact row gets its log-rank score."""
     pooled, weights = Turnbull(sample), sample.weights
     survival = pooled.survival
@@ -151,7 +151,7 @@ def require_room(groups: list[Indices], values: int) -> None:
         )
 
 
-def sandwich(sample: Sample, parts: Floats) -> Floats:
+def sandwich(sample: CurveSample, parts: Floats) -> Floats:
     """Return the covariance of the weighted totals of the rows' parts."""
     weighted = parts * sample.weights[:, None]
     if not sample.design:

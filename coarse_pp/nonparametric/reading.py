@@ -23,11 +23,11 @@ from coarse_pp.formula.table import (
     is_categorical,
     refuse_rounded_labels,
 )
-from coarse_pp.formula.transforms import Basis, Categories, Evaluator
+from coarse_pp.formula.transforms import BasisColumns, Categories, Evaluator
 from coarse_pp.formula.truncation import End
 from coarse_pp.nonparametric.competing import with_causes
 from coarse_pp.nonparametric.result import Curves, estimate_curves
-from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.progress import shows_progress
 
 
@@ -120,7 +120,7 @@ def curves(
     table = rows.table.weighted(screening.weights)
     observed, window, _ = reader.observe(rows._replace(table=table))
     refuse_delays(observed, "cp.curves")
-    sample = Sample.of(observed, window, screening.weights, screening.design)
+    sample = CurveSample.of(observed, window, screening.weights, screening.design)
     _refuse_misspellings(reader, table)
     keys, outcome = _keys(reader.right, table), reader.response.outcome
     found = estimate_curves(
@@ -150,7 +150,7 @@ def _keys(right: RightSide, table: Table) -> pd.DataFrame:
         if isinstance(value, Categories):
             name = Expression.of(factor.tree.args[0]).label if factor.tree.args else name  # type: ignore[attr-defined]
             value, order = value.values, value.levels
-        if isinstance(value, Basis) or not isinstance(value, pd.Series | np.ndarray):
+        if isinstance(value, BasisColumns) or not isinstance(value, pd.Series | np.ndarray):
             raise DataError(f"{factor.label} does not split the rows into groups.")
         if value.dtype.kind == "f":
             evaluator.finite(np.asarray(value), factor.tree)

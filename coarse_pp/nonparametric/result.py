@@ -15,7 +15,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing, printable, warn
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.log_rank import LogRank, log_rank
-from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
 
@@ -45,7 +45,7 @@ class Curves:
     by: list[str]
     groups: pd.Index
     problems: list[str]
-    _sample: Sample
+    _sample: CurveSample
     _estimator: Estimator
     _rows: list[Indices]
     _curves: list[Curve]
@@ -101,7 +101,7 @@ class Curves:
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
             `at`. Past the last follow-up, or below the lowest detection limit, the estimate is NaN.
         """
-        points, scores = read_points("at", at), (asked := Asked(prob, side)).scores
+        points, scores = read_curve_points("at", at), (asked := Asked(prob, side)).scores
         return self._table(lambda curve: curve.survival(points, scores), asked, "survival", at)
 
     def cdf(self, at: ArrayLike, *, prob: float = 0.95, side: str | None = None) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class Curves:
         -------
         DataFrame
         """
-        points, scores = read_points("at", at), -(asked := Asked(prob, side)).scores[::-1]
+        points, scores = read_curve_points("at", at), -(asked := Asked(prob, side)).scores[::-1]
 
         def answer(curve: Curve) -> Floats:
             estimate, error, lower, upper = curve.survival(points, scores).T
@@ -143,7 +143,7 @@ class Curves:
             `p`. A quantile that the curve never reaches is NaN, and such a limit is infinite. The
             standard error is the one that the width of the 95% interval implies.
         """
-        shares, scores = read_points("p", p), (asked := Asked(prob, side)).scores
+        shares, scores = read_curve_points("p", p), (asked := Asked(prob, side)).scores
         if not np.all((shares > 0) & (shares < 1)):
             raise DataError(f"p must lie between 0 and 1, not {p!r}.")
         return self._table(
@@ -174,7 +174,7 @@ class Curves:
         FitWarning
             If a mean is NaN, because some of the mass lies in an open end.
         """
-        ends, asked = read_points("upto", np.inf if upto is None else upto), Asked(prob, side)
+        ends, asked = read_curve_points("upto", np.inf if upto is None else upto), Asked(prob, side)
         kind, scores = "mean" if upto is None else "restricted_mean", asked.scores
         if np.isneginf(ends).any():
             raise DataError("upto cannot be minus infinity.")
@@ -206,7 +206,7 @@ class Curves:
         DataFrame
             A row for each group and a column for each value. Sampling weights are not counted.
         """
-        points = read_points("at", at)
+        points = read_curve_points("at", at)
         found = [each.sample.at_risk(points) for each in self._curves]
         return pd.DataFrame(np.rint(found).astype(int), self.groups, pd.Index(points, name="at"))
 
@@ -285,17 +285,17 @@ class Curves:
         name = {"quantile": "p", "restricted_mean": "upto"}.get(kind, "at")
         index, about = self.groups, dict[str, Any](kind=kind, outcome=self.outcome)
         if np.ndim(given):
-            points = pd.Index(read_points(name, given), name=name)
+            points = pd.Index(read_curve_points(name, given), name=name)
             index = crossed(index, points) if self.by else points
         elif given is not None:
-            about["at"] = float(read_points(name, given)[0])
+            about["at"] = float(read_curve_points(name, given)[0])
         return asked.table(np.vstack([answer(each) for each in self._curves]), index, **about)
 
 
 def estimate_curves(
     formula: str,
     outcome: str,
-    sample: Sample,
+    sample: CurveSample,
     keys: pd.DataFrame,
     notes: list[str],
     labels: pd.Index,
@@ -363,7 +363,7 @@ def crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
     )
 
 
-def read_points(option: str, given: Any) -> Floats:
+def read_curve_points(option: str, given: Any) -> Floats:
     """Read an option that is a number or a list of numbers."""
     points = np.atleast_1d(as_floats(given, option))
     if points.ndim > 1 or not points.size or np.isnan(points).any():

@@ -20,7 +20,7 @@ class Estimator(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CurveSample:
     """Each row's interval, its truncation window (`low`, `high`] and its weight.
 
     `floor` is the least possible value: 0 unless some row is negative, and then -inf.
@@ -40,7 +40,7 @@ class Sample:
         window: Intervals | None,
         weights: Floats,
         design: SurveyDesign | None,
-    ) -> "Sample":
+    ) -> "CurveSample":
         """Restore the ties that a subtraction has broken, and find the floor."""
         window = Intervals(-np.inf, np.inf) if window is None else window
         lower, upper, *ends = snap_ties(observed.lower, observed.upper, window.lower, window.upper)
@@ -49,20 +49,20 @@ class Sample:
         observed = Intervals(lower, upper, includes_upper=observed.includes[1] | (lower == upper))
         return cls(observed, low, high, weights, design, -np.inf if is_negative.any() else 0.0)
 
-    def take(self, rows: Indices) -> "Sample":
+    def take(self, rows: Indices) -> "CurveSample":
         """Keep some rows. The design keeps its other clusters, as a subgroup's errors need."""
         design = self.design and replace(
             self.design, clusters=self.design.clusters[rows], counts=self.design.counts[rows]
         )
         ends = self.low[rows], self.high[rows]
-        return Sample(self.observed[rows], *ends, self.weights[rows], design, self.floor)
+        return CurveSample(self.observed[rows], *ends, self.weights[rows], design, self.floor)
 
-    def flipped(self) -> "Sample":
+    def flipped(self) -> "CurveSample":
         """Change the sign of every value, which makes left censoring right censoring."""
         observed = self.observed
         lower = np.where(observed.is_exact, observed.lower, -np.inf)
         mirror = Intervals(-observed.upper, -lower)
-        return Sample(mirror, -self.high, -self.low, self.weights, self.design, -np.inf)
+        return CurveSample(mirror, -self.high, -self.low, self.weights, self.design, -np.inf)
 
     @property
     def people(self) -> Floats:

@@ -11,7 +11,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.labels.npmle.runs import Runs
 from coarse_pp.labels.npmle.turnbull import turnbull
 from coarse_pp.nonparametric.kaplan_meier import sums_from
-from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.nonparametric.steps import Steps
 
 # With more nodes than these, the curve's errors are interpolated between so many.
@@ -21,7 +21,7 @@ MOST_KNOTS = 600
 class Turnbull(Steps):
     """The estimate from any intervals and windows."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: CurveSample) -> None:
         window = Intervals(sample.low, sample.high)
         found = turnbull(sample.observed, sample.weights, window, counts=False)
         self.lower, self.upper, mass = np.array(found.table.to_numpy().T)

@@ -36,7 +36,7 @@ from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.joint_model import further_parts, observe_jointly
 from coarse_pp.regression.large import first_equals
 from coarse_pp.regression.plausible import plausible_draws, profiled_ridge
-from coarse_pp.regression.refitting import likeliest
+from coarse_pp.regression.refitting import likeliest_refit
 from coarse_pp.regression.sandwich import effective_parameters, left_out_clusters
 from coarse_pp.regression.smooths.bands import with_unseen_bends
 from coarse_pp.regression.smooths.flexibility import Flexibility, edf_rows, flexibilities
@@ -185,7 +185,7 @@ class FormulaFit[F: Family](ImputingFit):
             raise DataError("A penalised smooth has no profile likelihood. Leave intervals= out.")
         if not self._has_rows:
             return super()._likeliest()
-        problem, top = likeliest(self.regression, self.fixed)
+        problem, top = likeliest_refit(self.regression, self.fixed)
         if not top.limits:
             return problem.surface, top.mode
         # A parameter at its limit has no coordinate, so the search starts near it.

@@ -14,7 +14,7 @@ import pandas as pd
 from coarse_pp.data.level_matrix import LevelMatrix, telling_columns
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.basis import Basis
-from coarse_pp.regression.sampling import SEED, Part
+from coarse_pp.regression.sampling import SEED, SamplingPart
 from coarse_pp.regression.specification import Regression
 
 LEAST_TO_MERGE, LEAST_TO_SAMPLE = 200, 50_000
@@ -90,7 +90,7 @@ def sampled(regression: Regression) -> Regression:
 
 def sample_of(regression: Regression, size: int, least_rows: int) -> Regression:
     """Return about so many rows, with weights that stand for all."""
-    part = Part(regression)
+    part = SamplingPart(regression)
     summary = part.summary()
     keys = part.keys(summary)
     return regression.take(*part.sample(keys, summary, part.tally(keys, size), least_rows))

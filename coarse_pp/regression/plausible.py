@@ -11,7 +11,7 @@ from coarse_pp.families.links import LINKS
 from coarse_pp.inference.coordinates import slices
 from coarse_pp.inference.profile import Profile
 from coarse_pp.regression.groups.centring import Centring
-from coarse_pp.regression.groups.joint_draws import with_effects
+from coarse_pp.regression.groups.joint_draws import draws_with_effects
 from coarse_pp.regression.likelihood import Likelihood
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks, normal_scores
@@ -76,7 +76,7 @@ def plausible_draws(
         ranked = np.transpose(every_score)
         scatter -= ranked @ np.linalg.lstsq(ranked, scatter)[0]
     if regression.spreads:
-        return with_effects(centring, uncertainty, fixed, values, scatter, free)
+        return draws_with_effects(centring, uncertainty, fixed, values, scatter, free)
     values[:, free] += (growth[:, None] - 1) * scatter
     return Draws(values, [])
 

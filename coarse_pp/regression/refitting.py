@@ -15,7 +15,7 @@ from coarse_pp.results.route import Maximum
 from coarse_pp.results.solution import Request
 
 
-def likeliest(
+def likeliest_refit(
     regression: Regression, fixed: Mapping[str, float]
 ) -> tuple[PooledProblem | StepRegression, Maximum]:
     """Maximise the likelihood with some parameters held, and find nothing else."""

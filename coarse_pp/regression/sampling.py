@@ -64,7 +64,7 @@ class Tally(NamedTuple):
         return cls(np.unique(np.concatenate(least))[:size], np.sum(buckets, axis=0))
 
 
-class Part:
+class SamplingPart:
     """A table or one of its partitions, which is summarised, then tallied, then sampled."""
 
     def __init__(self, regression: Regression) -> None:

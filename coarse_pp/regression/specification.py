@@ -21,7 +21,7 @@ from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.joint import Joining, Loading, loadings_of, own_predictors
 from coarse_pp.regression.likelihood import Likelihood, likelihood_of
-from coarse_pp.regression.smooths.curves import Curve, curves_of
+from coarse_pp.regression.smooths.curves import SmoothCurve, curves_of
 from coarse_pp.results.draws import Draws, blocks
 
 ALL = slice(None)
@@ -144,7 +144,7 @@ class Regression:
         ]
 
     @cached_property
-    def smooths(self) -> list[Curve]:
+    def smooths(self) -> list[SmoothCurve]:
         """The curves of the terms ``s(...)``, in every predictor."""
         return curves_of(self.designs_in(self.dataset), self.family.prefixes)
 

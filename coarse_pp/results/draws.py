@@ -64,7 +64,7 @@ def normal_scores(values: Floats) -> Floats:
     return ndtri((values.argsort(kind="stable").argsort() + 0.5) / len(values))
 
 
-def check_size(draws: int, values: int) -> None:
+def check_draw_count(draws: int, values: int) -> None:
     """Refuse a number of draws that is not whole, or is too large for so many values in each."""
     require_counts(draws=draws)
     if int(draws) * values > MAX_VALUES:
@@ -82,7 +82,7 @@ def check_size(draws: int, values: int) -> None:
 def people(weights: Floats) -> Indices:
     """Return each person's row. A weight above 0 is rounded to a count of at least 1."""
     counts = np.maximum(np.rint(weights), weights > 0)
-    check_size(1, int(counts.sum()))
+    check_draw_count(1, int(counts.sum()))
     return np.repeat(np.arange(len(weights)), counts.astype(np.intp))
 
 

@@ -26,7 +26,7 @@ from coarse_pp.progress import shows_progress
 from coarse_pp.results.correction import posterior_log_weights
 from coarse_pp.results.deferred import deferred
 from coarse_pp.results.derived import derive, restated_rows, with_combined
-from coarse_pp.results.draws import Draws, blocks, check_size, generator, imputed_rows
+from coarse_pp.results.draws import Draws, blocks, check_draw_count, generator, imputed_rows
 from coarse_pp.results.propagation import Asked, Propagator
 from coarse_pp.results.scores import BLOCK, MOST_ROWS, Scores, draw_efficiency
 from coarse_pp.results.sensitivity import prior_sensitivity
@@ -505,7 +505,7 @@ class ImputingFit(Fit):
         self, tables: int, values: int, seed: int | None
     ) -> tuple[Indices, np.random.Generator]:
         """Choose a draw for each table of so many values, and start the stream that fills them."""
-        check_size(tables, values)
+        check_draw_count(tables, values)
         rng = generator(seed)
         return np.resize(rng.permutation(len(self.uncertainty.pooled)), tables), rng
 

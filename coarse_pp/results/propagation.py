@@ -107,7 +107,7 @@ class Propagator:
     likeliest: Callable[[], tuple[Surface, Mode]]
     is_location_scale: bool = False
 
-    def plan(self, nature: Nature, asked: Asked, cells: int, is_costly: bool) -> "Plan":
+    def plan(self, nature: Nature, asked: Asked, cells: int, is_costly: bool) -> "LimitPlan":
         """Choose how to answer for so many cells. The choice of method depends on the fit alone."""
         known, method = self.uncertainty, asked.intervals
         is_single = known.root.shape[1] <= 1 and known.profiles and not self.estimates.effects
@@ -122,7 +122,7 @@ class Propagator:
             elif self._is_large and nature.is_smooth and not nature.is_curved:
                 method = "wald"
         if known.statistics is None and nature.is_smooth and method and not asked.draws:
-            return Plan(self, nature, asked, method, None)
+            return LimitPlan(self, nature, asked, method, None)
         draws = replace(self.plausible(), is_rough=True)
         if asked.draws and cells * len(draws.values) > MAX_DRAWN:
             raise DataError(f"Answers times draws may be at most {MAX_DRAWN:,}. Ask for fewer.")
@@ -130,7 +130,7 @@ class Propagator:
             draws = draws.take(slice(BALANCED))
         elif is_costly and not asked.draws:
             draws = draws.take(slice(None, None, max(len(draws.values) // FEWER, 1)))
-        return Plan(self, nature, asked, method, draws)
+        return LimitPlan(self, nature, asked, method, draws)
 
     def moved(self, moves: Floats) -> Draws:
         """Return the estimates with each row of `moves` added to their working values."""
@@ -164,7 +164,7 @@ class Propagator:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class LimitPlan:
     """A method of finding limits, or None for the quantiles of the `draws`."""
 
     propagator: Propagator

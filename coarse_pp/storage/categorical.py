@@ -8,7 +8,7 @@ from coarse_pp.formula.dataset import Dataset
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.container import Arrays, Json
-from coarse_pp.storage.regression import read_formula_fit, read_sample, write_formula_fit
+from coarse_pp.storage.regression import read_formula_fit, read_saved_sample, write_formula_fit
 
 TYPE = CategoricalFit
 
@@ -23,7 +23,7 @@ def write(fit: CategoricalFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> CategoricalFit:
     """Read what `write` wrote."""
-    sample, labels = read_sample(saved, arrays), list(saved["categories"])
+    sample, labels = read_saved_sample(saved, arrays), list(saved["categories"])
     mask = arrays.take(saved["observed"], len(sample["weights"]), len(labels), kind="b")
     dataset = Dataset(**sample, observed=LabelSets.from_mask(mask, labels))
     regression = Regression(Categorical(labels), dataset)

@@ -25,7 +25,7 @@ def write(fit: CompetingFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> CompetingFit:
     """Read what `write` wrote."""
-    dataset, causes = numeric.read_dataset(saved, arrays), list(saved["causes"])
+    dataset, causes = numeric.read_saved_dataset(saved, arrays), list(saved["causes"])
     is_plain = all(isinstance(each, str | int) for each in causes)
     expect(is_plain and 0 < len(causes) == len(saved["families"]) <= MOST_CAUSES, "the causes")
     cells = arrays.take(saved["cells"], len(causes), len(dataset.weights), kind="b")

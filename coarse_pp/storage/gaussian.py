@@ -34,7 +34,7 @@ def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> GaussianFit:
     columns = list(saved["covariates"])
     design = arrays.take(saved["design"], None, 1 + len(columns), kind="f")
     sample = read_sample(
-        read_cells(saved["observed"], arrays),
+        read_saved_cells(saved["observed"], arrays),
         saved["cov"] and arrays.take(saved["cov"], None, None, kind="f"),
         arrays.take(saved["weights"], None, kind="f"),
         pd.DataFrame(design[:, 1:], columns=columns) if columns else None,
@@ -58,7 +58,7 @@ def write_cells(cells: Cells, arrays: Arrays) -> Json:
     }
 
 
-def read_cells(saved: Json, arrays: Arrays) -> Cells:
+def read_saved_cells(saved: Json, arrays: Arrays) -> Cells:
     """Read what `write_cells` wrote."""
     if "lower" in saved:
         lower = arrays.take(saved["lower"], None, None, kind="f")

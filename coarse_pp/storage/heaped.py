@@ -28,7 +28,7 @@ def write(fit: HeapedFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> HeapedFit:
     """Read what `write` wrote."""
-    dataset, base = numeric.read_dataset(saved, arrays), get_family(saved["family"])
+    dataset, base = numeric.read_saved_dataset(saved, arrays), get_family(saved["family"])
     grids, order = Grids.of(saved["steps"], base.discrete), tuple(map(int, saved["order"]))
     is_order = sorted(order) == list(range(len(grids.steps)))
     expect(is_order and 0 < (stated := int(saved["stated"])) < len(order), "the order of the steps")

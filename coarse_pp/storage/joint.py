@@ -6,8 +6,8 @@ from coarse_pp.formula.dataset import Dataset
 from coarse_pp.gaussian.joint.fitting import joint_family, joint_sample
 from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.storage.container import Arrays, Json, expect
-from coarse_pp.storage.gaussian import read_cells, write_cells
-from coarse_pp.storage.regression import read_sample, write_sample
+from coarse_pp.storage.gaussian import read_saved_cells, write_cells
+from coarse_pp.storage.regression import read_saved_sample, write_sample
 
 TYPE = JointFit
 
@@ -20,7 +20,9 @@ def write(fit: JointFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> JointFit:
     """Read what `write` wrote."""
-    dataset = Dataset(**read_sample(saved, arrays), observed=read_cells(saved["observed"], arrays))
+    dataset = Dataset(
+        **read_saved_sample(saved, arrays), observed=read_saved_cells(saved["observed"], arrays)
+    )
     sample = joint_sample(dataset, family := joint_family(saved["family"]))
     expect(list(shared["uncertainty"].table.index) == sample.layout.names, "the list of parameters")
     return JointFit(**shared, sample=sample, points=None, dataset=dataset, family=family)

@@ -14,7 +14,7 @@ from coarse_pp.mixtures.layout import MixtureLayout
 from coarse_pp.mixtures.result import GaussianMixtureFit, MixtureFit
 from coarse_pp.storage.container import Arrays, Json, expect
 from coarse_pp.storage.frames import read_frame, write_frame
-from coarse_pp.storage.gaussian import read_cells, write_cells
+from coarse_pp.storage.gaussian import read_saved_cells, write_cells
 from coarse_pp.storage.regression import spelling_of
 
 TYPE = MixtureFit
@@ -41,7 +41,7 @@ def write(fit: MixtureFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> MixtureFit:
     """Read what `write` wrote."""
-    observed: Any = read_cells(saved["observed"], arrays)
+    observed: Any = read_saved_cells(saved["observed"], arrays)
     expect(isinstance(observed, Boxes), "the kind of cells")
     rows, names = len(observed), list(shared["uncertainty"].table.index)
     count, own = int(saved["components"]), dict[str, Any]()

@@ -21,7 +21,7 @@ def write(fit: OrdinalFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> OrdinalFit:
     """Read what `write` wrote."""
-    own, dataset = saved["family"], numeric.read_dataset(saved, arrays)
+    own, dataset = saved["family"], numeric.read_saved_dataset(saved, arrays)
     family = ordinal(own["link"], own["levels"])
     empty, anchors = (tuple(sorted({*map(int, own[name])})) for name in ("empty", "anchors"))
     size = len(family.levels)

@@ -18,7 +18,7 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import STRATUM, Design, Recipe
+from coarse_pp.formula.design import STRATUM, Design, DesignRecipe
 from coarse_pp.formula.groups import Grouping
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
@@ -57,7 +57,7 @@ def write_numeric_fit(fit: FormulaFit, arrays: Arrays) -> Json:
 
 def read(saved: Json, arrays: Arrays, shared: dict[str, Any]) -> RegressionFit:
     """Read what `write` wrote. Every shape is checked, since the kernels trust them."""
-    family, dataset = get_family(saved["family"]), read_dataset(saved, arrays)
+    family, dataset = get_family(saved["family"]), read_saved_dataset(saved, arrays)
     if family.has_free_baseline:
         strata = dataset.others[STRATUM].offset
         expect(np.all((strata >= 0) & (strata < len(strata))), "a row's stratum")
@@ -115,7 +115,7 @@ def write_sample(dataset: Dataset, arrays: Arrays) -> Json:
     }
 
 
-def read_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
+def read_saved_sample(saved: Json, arrays: Arrays) -> dict[str, Any]:
     """Read the fields of a `Dataset` that `write_sample` wrote."""
     kept = arrays.take(saved["kept"], None, kind="b")
     rows = int(np.count_nonzero(kept))
@@ -171,9 +171,9 @@ def spelling_of(family: Univariate) -> str:
     )
 
 
-def read_dataset(saved: Json, arrays: Arrays) -> Dataset:
+def read_saved_dataset(saved: Json, arrays: Arrays) -> Dataset:
     """Read the rows that `write_numeric_fit` wrote."""
-    sample = read_sample(saved, arrays)
+    sample = read_saved_sample(saved, arrays)
     rows = len(sample["weights"])
     rule = saved["rule"] and _read_rule(saved["rule"], arrays)
     if delays := [_read_delays(each, arrays, rows) for each in saved.get("delays", [])]:
@@ -220,7 +220,7 @@ def _read_design(saved: Json, arrays: Arrays, rows: int) -> Design:
         arrays.take(saved["offset"], rows, kind="f"),
         names,
         {term: [int(at) for at in columns] for term, columns in saved["terms"].items()},
-        Recipe.from_json(saved["recipe"]),
+        DesignRecipe.from_json(saved["recipe"]),
     )
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coarse_pp.errors import DataError
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.reader import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -78,7 +78,7 @@ def test_any_interactions_span_their_dummies_with_full_rank(terms, intercept):
 @pytest.mark.parametrize("right", [*RIGHT_SIDES, "I(a == 'p') + I(x > 2) + offset(center(z))"])
 def test_a_saved_recipe_repeats_itself_on_one_row(right):
     fitted = design(right)
-    again = Recipe.from_json(fitted.recipe.to_json()).apply(DATA.iloc[[7]].drop(columns="y"))
+    again = DesignRecipe.from_json(fitted.recipe.to_json()).apply(DATA.iloc[[7]].drop(columns="y"))
     assert again.names == fitted.names
     assert_allclose(again.matrix, fitted.matrix[[7]], atol=1e-12)
     assert_allclose(again.offset, fitted.offset[[7]])
@@ -127,7 +127,7 @@ def test_any_column_name_is_only_a_name(name):
     data = {"y": DATA.y, name: DATA.x}
     quoted = "`" + name.replace("`", "``") + "`"
     assert design(".", data).names == ["Intercept", name]
-    recipe = Recipe.from_json(design(f"0 + sqrt({quoted})", data).recipe.to_json())
+    recipe = DesignRecipe.from_json(design(f"0 + sqrt({quoted})", data).recipe.to_json())
     assert_allclose(recipe.apply(data).matrix[:, 0], np.sqrt(DATA.x))
 
 
@@ -231,4 +231,4 @@ def test_loading_checks_the_allowed_list_again():
     saved = json.loads(design("log(x)").recipe.to_json())
     for text in (json.dumps(saved | {"terms": [["len(x)"]]}), "{}", "[", "3"):
         with pytest.raises(DataError, match="saved formula"):
-            Recipe.from_json(text)
+            DesignRecipe.from_json(text)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import coarse_pp as cp
 from coarse_pp.data.tables import read_table
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.reader import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -113,7 +113,9 @@ def test_slips_in_a_predictor_that_is_compared():
     with pytest.raises(cp.DataError, match=r"row 1, .*letter case.*C\(g\)"):
         read_dataset("y ~ I(g == 'AA')", table)
     assert_array_equal(read_dataset("y ~ I(C(g) == 'AA')", table).mean.matrix[:, 1], [1, 0, 0])
-    recipe = Recipe.from_json(read_dataset("y ~ I(g == 'AA')", table[::2]).mean.recipe.to_json())
+    recipe = DesignRecipe.from_json(
+        read_dataset("y ~ I(g == 'AA')", table[::2]).mean.recipe.to_json()
+    )
     with pytest.raises(cp.DataError, match="row 1, "):
         recipe.apply(table)
     recipe.state.clear()  # as release 0.1.0 saved it

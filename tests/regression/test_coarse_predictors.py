@@ -14,7 +14,7 @@ import coarse_pp as cp
 from coarse_pp.cli import main
 from coarse_pp.families.panels import Axis
 from coarse_pp.families.panels import integrate as integrate_panels
-from coarse_pp.regression.refitting import likeliest
+from coarse_pp.regression.refitting import likeliest_refit
 from coarse_pp.regression.start import Start
 from coarse_pp.results.draws import Draws
 from tests.cases import case, numbers
@@ -516,7 +516,7 @@ def test_groups_have_the_marginal_likelihood():
     groups = pd.DataFrame(rows.T).groupby(data["g"]).sum().to_numpy()
     wanted = special.logsumexp(groups, b=weights / weights.sum(), axis=1).sum()
     assert fit.loglik == pytest.approx(wanted, abs=2e-3)
-    problem, top = likeliest(fit.regression, {})
+    problem, top = likeliest_refit(fit.regression, {})
     target, step = problem.surface.target, np.full(len(top.mode.point), 1e-4)
     change = (target(top.mode.point + step)[1] - target(top.mode.point - step)[1]) / 2
     assert np.allclose(target.hessian(top.mode.point) @ step, change, rtol=2e-3, atol=1e-6)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import coarse_pp as cp
 from coarse_pp.data.rules import Rule
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.storage import container
 from coarse_pp.storage.frames import read_frame, write_frame
 
@@ -35,7 +35,7 @@ def simulated():
 
 def assert_same(found, wanted):
     """Compare every field, so that one which is added but not saved is noticed."""
-    if isinstance(wanted, Recipe):
+    if isinstance(wanted, DesignRecipe):
         assert found.to_json() == wanted.to_json()
     elif isinstance(wanted, Rule):
         assert type(found) is type(wanted)

@@ -26,7 +26,7 @@ _CODE = re.compile(r"\w*[a-df-z][0-9]+|[0-9]{4}-[01][0-9]")  # such as 24B201, o
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
 
 
-class Kind(StrEnum):
+class ColumnKind(StrEnum):
     """The kinds of column, by the names that are printed."""
 
     EMPTY = "empty"
@@ -71,34 +71,34 @@ class Column:
         return filled.unique().tolist()
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> ColumnKind:
         """What the column holds."""
         stored = self.cells.dtype.kind
         if self.doubt:
-            return Kind.DOUBT
+            return ColumnKind.DOUBT
         if pd.isna(self.cells.array).all():
-            return Kind.EMPTY
+            return ColumnKind.EMPTY
         if stored != "O":
-            kinds = {"b": Kind.TRUTHS, "M": Kind.DATES, "m": Kind.DURATIONS}
-            return kinds.get(stored, Kind.NUMBERS)
+            kinds = {"b": ColumnKind.TRUTHS, "M": ColumnKind.DATES, "m": ColumnKind.DURATIONS}
+            return kinds.get(stored, ColumnKind.NUMBERS)
         if all(isinstance(cell, bool) for cell in self.levels):
-            return Kind.TRUTHS
+            return ColumnKind.TRUTHS
         texts = [str(cell) for cell in self.levels[:_SAMPLE]]
         signs = list(map(flag_meaning, texts))
         if _mostly(signs) and (set(signs) - {"=", None} or {"=", "=="} & set(texts)):
-            return Kind.FLAGS
+            return ColumnKind.FLAGS
         if _are_sets(list(map(str, self.levels))):
-            return Kind.SETS
+            return ColumnKind.SETS
         if not any(map(str.isdigit, "".join(texts))):
-            return Kind.TEXT
+            return ColumnKind.TEXT
         if _DURATION.search(texts[0]) and holds_durations(self.cells):
-            return Kind.DURATIONS
+            return ColumnKind.DURATIONS
         answers = [text for text in map(normalise, texts) if not is_no_answer(text)]
         is_time = _mostly([_CLOCK.fullmatch(text) and text[:2] != "1:" for text in answers])
         if _mostly(list(map(_is_value, answers))) and not is_time:
-            return Kind.TYPED
+            return ColumnKind.TYPED
         is_date = any(map(_TWO_NUMBERS.search, texts)) and holds_dates(self.cells)
-        return Kind.DATES if is_date else Kind.TEXT
+        return ColumnKind.DATES if is_date else ColumnKind.TEXT
 
 
 def columns_of(table: pd.DataFrame) -> list[Column]:

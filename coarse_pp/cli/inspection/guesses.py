@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.cli.inspection.columns import Column, Kind
+from coarse_pp.cli.inspection.columns import Column, ColumnKind
 from coarse_pp.data.parsing import blank_out, parse_ends
 from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, spelled
 from coarse_pp.errors import DataError
@@ -40,7 +40,7 @@ _REACH = 100  # columns between a result and its flags
 
 
 @dataclass(frozen=True)
-class Guess:
+class ResponseGuess:
     """A response, with the options of `fit` that it needs and what it takes for granted.
 
     If it `is_plain` from the cells, a failure to read it is worth showing. If it `is_delay`, it is
@@ -60,61 +60,65 @@ class Guess:
         """The model with no predictors."""
         return f"{self.response} ~ 1"
 
-    def assuming(self, sentence: str, **options: Any) -> "Guess":
+    def assuming(self, sentence: str, **options: Any) -> "ResponseGuess":
         """Add options, and the sentence that says what they assume."""
         assumptions = (*self.assumptions, sentence)
         return replace(self, options=self.options | options, assumptions=assumptions)
 
 
-type Choices = list[Guess]  # ways to read the same columns, the best first
+type Choices = list[ResponseGuess]  # ways to read the same columns, the best first
 
 
 def coarse_guesses(table: pd.DataFrame, columns: list[Column]) -> Iterator[Choices]:
     """Offer censored, binned and partly labelled responses, the surest first."""
-    of = {kind: [each for each in columns if each.kind == kind] for kind in Kind}
-    numeric = of[Kind.NUMBERS] + of[Kind.TYPED]
+    of = {kind: [each for each in columns if each.kind == kind] for kind in ColumnKind}
+    numeric = of[ColumnKind.NUMBERS] + of[ColumnKind.TYPED]
     limits = [each for each in numeric if each.is_named(_LIMIT)]
     events = [each for each in columns if each.is_named(_EVENT) and len(each.levels) == 2]
     is_stacked = bool(measurands(columns))
     yield from _flagged(table, columns, limits)
-    windows = [pair[:2] for pair in _pairs(of[Kind.NUMBERS])][:_MOST_PARTNERS]
+    windows = [pair[:2] for pair in _pairs(of[ColumnKind.NUMBERS])][:_MOST_PARTNERS]
     yield [_delay(*pair) for pair in permutations(windows, 2) if _is_incubation(*pair)]
     for low, high, is_stay in _pairs(numeric):
-        ends = Guess(f"interval({quote(low.name)}, {quote(high.name)})", (low, high))
+        ends = ResponseGuess(f"interval({quote(low.name)}, {quote(high.name)})", (low, high))
         stays = _survival(quote(high.name), (low, high), events if is_stay else [])
         entry = f"each row came under observation at {low.name}"
         yield [*(each.assuming(entry, truncation=(low.name, None)) for each in stays), ends]
-    for each in of[Kind.TYPED]:
+    for each in of[ColumnKind.TYPED]:
         if not each.is_named("id|identifier|code|cd"):
             yield _typed(each, limits, is_stacked)
-    for each in of[Kind.NUMBERS]:
+    for each in of[ColumnKind.NUMBERS]:
         if each.is_named(f"mic|{_TITRE}"):
-            yield _as_dilutions(Guess(quote(each.name), (each,)))
-    times = [each for each in of[Kind.NUMBERS] + of[Kind.DURATIONS] if each.is_named(_TIME)]
+            yield _as_dilutions(ResponseGuess(quote(each.name), (each,)))
+    times = [
+        each for each in of[ColumnKind.NUMBERS] + of[ColumnKind.DURATIONS] if each.is_named(_TIME)
+    ]
     for each in sorted(times, key=lambda each: each.is_named("year"))[:1]:
         yield _survival(quote(each.name), (each,), [event for event in events if event != each])
-    yield from _delays(of[Kind.DATES], events)
-    for each in of[Kind.SETS]:
-        yield [Guess(f"labels({quote(each.name)})", (each,), None, is_plain=True)]
+    yield from _delays(of[ColumnKind.DATES], events)
+    for each in of[ColumnKind.SETS]:
+        yield [ResponseGuess(f"labels({quote(each.name)})", (each,), None, is_plain=True)]
 
 
 def plain_guesses(columns: list[Column]) -> Iterator[Choices]:
     """Offer the columns of numbers, from the last, for a table that shows no censoring."""
-    numbers = [each for each in reversed(columns) if each.kind in (Kind.NUMBERS, Kind.TYPED)]
+    numbers = [
+        each for each in reversed(columns) if each.kind in (ColumnKind.NUMBERS, ColumnKind.TYPED)
+    ]
     numbers = [each for each in numbers if not each.is_named(_IDENTIFIER)][:_REACH]
     numbers = [each for each in numbers if not _is_row_number(each)]
     numbers.sort(
         key=lambda each: (not each.is_named(RESULT), each.is_named(_COUNT), len(each.levels) < 3)
     )
     for each in numbers:
-        exact = Guess(quote(each.name), (each,))
+        exact = ResponseGuess(quote(each.name), (each,))
         yield [*_piles(each), *_as_dilutions(exact)]
 
 
 def measurands(columns: list[Column]) -> list[Column]:
     """Find the columns that suggest several analytes or units, stacked in one column of results."""
     named = [each for each in columns if each.is_named(_MEASURAND)]
-    return [each for each in named if each.kind == Kind.TEXT and len(each.levels) > 1]
+    return [each for each in named if each.kind == ColumnKind.TEXT and len(each.levels) > 1]
 
 
 def weights_column(columns: list[Column]) -> Column | None:
@@ -127,13 +131,15 @@ def weights_column(columns: list[Column]) -> Column | None:
 def sampling_weights_column(columns: list[Column]) -> Column | None:
     """Find weights that are a survey's and not a body's, by their name or their neighbours'."""
     is_survey = any(each.is_named("psu|strat(a|um)") for each in columns)
-    named = (c for c in columns if c.kind == Kind.NUMBERS and c.is_named("p?weights?|wt|wgt|pw"))
+    named = (
+        c for c in columns if c.kind == ColumnKind.NUMBERS and c.is_named("p?weights?|wt|wgt|pw")
+    )
     return next((c for c in named if is_survey or c.is_named("sampling|survey|pweights?")), None)
 
 
 def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -> Iterator[Choices]:
     """Offer each column of flags with one result, a neighbour if possible."""
-    flags = {at for at, each in enumerate(columns) if each.kind == Kind.FLAGS}
+    flags = {at for at, each in enumerate(columns) if each.kind == ColumnKind.FLAGS}
     beside = {at + step for at in flags for step in (-1, 1)}
     # A search takes time for every column, so in a wide table only the neighbours get one.
     places = sorted(beside & set(range(len(columns))))
@@ -141,7 +147,7 @@ def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -
     # If no column has every limit, the fullest gives a message that names the rows without one.
     fullest = max(limits, key=lambda each: each.cells.count(), default=None)
     taken = set[Column]()
-    for kinds in [(Kind.NUMBERS,), (Kind.TYPED, Kind.EMPTY)]:
+    for kinds in [(ColumnKind.NUMBERS,), (ColumnKind.TYPED, ColumnKind.EMPTY)]:
         for at in places:
             result, near = columns[at], slice(max(at - _REACH, 0), at + _REACH)
             if (
@@ -155,7 +161,7 @@ def _flagged(table: pd.DataFrame, columns: list[Column], limits: list[Column]) -
             others = [each for each in columns[near] if each != result and _mentions(call, each)]
             if not taken.issuperset(others):
                 taken.update(others)
-                guess = Guess(call, (result, *others), is_plain=True)
+                guess = ResponseGuess(call, (result, *others), is_plain=True)
                 yield _as_dilutions(guess)
 
 
@@ -170,7 +176,7 @@ def _mentions(call: str, column: Column) -> bool:
 
 def _typed(column: Column, limits: list[Column], is_stacked: bool) -> Choices:
     """Offer a column of typed values, with the options that its cells call for."""
-    guess = Guess(quote(column.name), (column,), is_plain=True)
+    guess = ResponseGuess(quote(column.name), (column,), is_plain=True)
     texts = {cell: normalise(cell) for cell in map(str, column.levels) if not _is_digits(cell)}
     if unanswered := [cell for cell, text in texts.items() if is_no_answer(text)]:
         guess = guess.assuming("rows with no answer are like the others", missing=unanswered)
@@ -204,12 +210,15 @@ def _parsed_ends(column: Column, skipped: list[str]) -> np.ndarray:
     return ends[(ends > 0) & np.isfinite(ends)]
 
 
-def _as_dilutions(guess: Guess) -> Choices:
+def _as_dilutions(guess: ResponseGuess) -> Choices:
     """Read a response as a MIC or a titre if its name says so or its values double, or as it is."""
     column = guess.columns[0]
     numbers = _numbers(column)
     texts = [
-        str(cell) for each in guess.columns if each.kind != Kind.NUMBERS for cell in each.levels
+        str(cell)
+        for each in guess.columns
+        if each.kind != ColumnKind.NUMBERS
+        for cell in each.levels
     ]
     if not len(numbers) or any(map(_BAND.search, texts)):
         return [guess]
@@ -217,7 +226,7 @@ def _as_dilutions(guess: Guess) -> Choices:
     def share_on_steps(first: float) -> float:
         return float(np.mean(_is_doubled(numbers / first)))
 
-    def read_as(function: str, meaning: str, factor: str = "") -> Guess:
+    def read_as(function: str, meaning: str, factor: str = "") -> ResponseGuess:
         call = f"{function}({guess.response}{factor})"
         return replace(guess, response=call, is_plain=True).assuming(meaning)
 
@@ -282,7 +291,7 @@ def _survival(time: str, used: tuple[Column, ...], events: list[Column]) -> Choi
         if event is not None:
             is_usual = marks[levels.index(event)]
             call = f"surv({time}, {name if is_usual else f'{name} == {_literal(event)}'})"
-            guess = Guess(call, (*used, column), "weibull", is_plain=True)
+            guess = ResponseGuess(call, (*used, column), "weibull", is_plain=True)
             sentence = f"{column.name} is {event!r} for an event, and other rows are censored"
             guesses.append(guess.assuming(sentence))
     return guesses
@@ -321,22 +330,24 @@ def _is_incubation(first: Sequence[Column], second: Sequence[Column]) -> bool:
     )
 
 
-def _delay(first: Sequence[Column], second: Sequence[Column]) -> Guess:
+def _delay(first: Sequence[Column], second: Sequence[Column]) -> ResponseGuess:
     """Offer the delay between two events, given the two ends of each."""
     ends = (*first, *second)
     given = ends[::2] if len(set(ends)) == 2 else ends
     call = f"delay({', '.join(quote(each.name) for each in given)})"
     sentence = f"the outcome is the time from {first[0].name} to {second[0].name}"
-    return Guess(call, ends, is_delay=True).assuming(f"{sentence}, each anywhere in its window")
+    return ResponseGuess(call, ends, is_delay=True).assuming(
+        f"{sentence}, each anywhere in its window"
+    )
 
 
 def _piles(column: Column) -> Choices:
     """Offer to censor a measurement whose least or greatest value is far commoner than others."""
-    if column.kind != Kind.NUMBERS or len(column.levels) < 10:
+    if column.kind != ColumnKind.NUMBERS or len(column.levels) < 10:
         return []
     counts = column.cells.value_counts().sort_index()
     usual = counts.iloc[1:-1].max()
     ends = {"lower": counts.index[0], "upper": counts.index[-1]}
     piles = [f"{side}={end}" for side, end in ends.items() if counts[end] >= 3 * usual + 2]
-    guess = Guess(f"censored({quote(column.name)}, {', '.join(piles)})", (column,))
+    guess = ResponseGuess(f"censored({quote(column.name)}, {', '.join(piles)})", (column,))
     return [guess.assuming("the values that pile up at an end are censored there")] * bool(piles)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.cli.inspection.columns import Column, Kind, columns_of
+from coarse_pp.cli.inspection.columns import Column, ColumnKind, columns_of
 from coarse_pp.cli.inspection.guesses import sampling_weights_column
 from coarse_pp.cli.inspection.trials import Trial, trials
 from coarse_pp.cli.spelling import option_words, shell_line, with_shell_options
@@ -20,7 +20,13 @@ from coarse_pp.errors import DataError, printable
 MOST_COLUMNS, MOST_RESPONSES, MOST_COMMANDS, MOST_LEVELS = 60, 20, 4, 4
 _NAME_WIDTH, _CELL_WIDTH = 36, 24
 # In a wide table, the kinds are shown in this order until there is no more room.
-_NOTEWORTHY = [Kind.DOUBT, Kind.TYPED, Kind.SETS, Kind.FLAGS, Kind.DATES]
+_NOTEWORTHY = [
+    ColumnKind.DOUBT,
+    ColumnKind.TYPED,
+    ColumnKind.SETS,
+    ColumnKind.FLAGS,
+    ColumnKind.DATES,
+]
 
 
 class Inspection:
@@ -117,16 +123,16 @@ def _contents(column: Column, given: dict[str, Any]) -> str:
     cells = column.cells
     try:
         match column.kind:
-            case Kind.EMPTY:
+            case ColumnKind.EMPTY:
                 return ""
-            case Kind.DOUBT:
+            case ColumnKind.DOUBT:
                 return with_shell_options(str(column.doubt))
-            case Kind.NUMBERS:
+            case ColumnKind.NUMBERS:
                 shown = "{:.6g}" if cells.dtype.kind == "f" else "{}"
                 return f"{shown.format(cells.min())} to {shown.format(cells.max())}"
-            case Kind.DURATIONS if cells.dtype.kind == "m":
+            case ColumnKind.DURATIONS if cells.dtype.kind == "m":
                 return f"{cells.min()} to {cells.max()}"
-            case Kind.DATES:
+            case ColumnKind.DATES:
                 dates = read_dates(cells, given.get("date_order"))
                 return f"{dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}"
     except DataError as error:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from coarse_pp.cli.inspection.columns import Column, Kind
+from coarse_pp.cli.inspection.columns import Column, ColumnKind
 from coarse_pp.cli.inspection.guesses import (
     RESULT,
     Choices,
-    Guess,
+    ResponseGuess,
     coarse_guesses,
     measurands,
     plain_guesses,
@@ -30,7 +30,7 @@ from coarse_pp.regression.specification import Regression
 class Trial(NamedTuple):
     """A guess with the options of `fit` that read it, or with the `refusal` that it met."""
 
-    guess: Guess
+    guess: ResponseGuess
     options: dict[str, Any]
     counts: Counts
     notes: list[str]
@@ -53,14 +53,16 @@ def trials(table: pd.DataFrame, columns: list[Column], given: dict[str, Any]) ->
     is_coarse = False
     for trial in tried(coarse_guesses(table, columns)):
         # Where the evident result needs mending, some other column would only distract.
-        is_evident = any(c.kind == Kind.FLAGS or c.is_named(RESULT) for c in trial.guess.columns)
+        is_evident = any(
+            c.kind == ColumnKind.FLAGS or c.is_named(RESULT) for c in trial.guess.columns
+        )
         is_coarse = is_coarse or is_evident or not trial.refusal
         yield trial
     if not is_coarse:
         yield from islice(tried(plain_guesses(columns)), 1)
 
 
-def _weighted(guess: Guess, weights: Column | None) -> Guess:
+def _weighted(guess: ResponseGuess, weights: Column | None) -> ResponseGuess:
     if weights is None or weights in guess.columns:
         return guess
     sentence = f"{weights.name} is the number of observations in each row"
@@ -94,7 +96,7 @@ def _first_that_reads(
 
 
 def _read(
-    guess: Guess, table: pd.DataFrame, options: dict[str, Any]
+    guess: ResponseGuess, table: pd.DataFrame, options: dict[str, Any]
 ) -> tuple[Dataset, dict[str, Any], Counts]:
     """Read a response, and add to the options a family that allows every row."""
     formula, positive_family = guess.formula, guess.positive_family

@@ -21,7 +21,7 @@ def mask(truths: pa.Array) -> Mask:
 class Block:
     """The body of a table: `places[column, row]` is a cell's position in the grid."""
 
-    grid: "Grid"
+    grid: "CellGrid"
     places: Indices
     rows: Indices  # their numbers in the file
 
@@ -35,7 +35,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Rows of any lengths, end to end. Empty rows are absent.
 
     Attributes
@@ -63,7 +63,7 @@ class Grid:
     lines: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, cells: pa.Array, lengths: Any, numbers: Any, **rest: Any) -> "Grid":
+    def of(cls, cells: pa.Array, lengths: Any, numbers: Any, **rest: Any) -> "CellGrid":
         """Gather rows, and drop the empty ones."""
         lengths = np.asarray(lengths, int)
         starts = np.cumsum(lengths) - lengths

@@ -8,7 +8,7 @@ from itertools import accumulate, zip_longest
 
 from coarse_pp.data.cells import ANY_NUMBER, MISSING, MISSING_NUMBER
 from coarse_pp.data.spellings import is_no_answer, is_nondetect, normalise, read_spelling
-from coarse_pp.data.tables.grid import Grid
+from coarse_pp.data.tables.grid import CellGrid
 from coarse_pp.data.words import OVER_RANGE
 from coarse_pp.errors import DataError
 
@@ -41,7 +41,7 @@ def is_value(text: str) -> bool:
 class Top:
     """The first rows of a grid, which settle its header."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: CellGrid) -> None:
         self.grid = grid
         uncommented = (at for at in range(len(grid)) if not grid.line(at).startswith("#"))
         start = max(next(uncommented, 0) - 1, 0)  # The last comment may be the header.

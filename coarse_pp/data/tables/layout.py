@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from coarse_pp.data.cells import composed
-from coarse_pp.data.tables.grid import Grid, mask
+from coarse_pp.data.tables.grid import CellGrid, mask
 from coarse_pp.data.tables.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Top, is_value
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError
@@ -23,7 +23,7 @@ _PLAINLY_A_NOTE = re.compile(r"[:=]|^[*†‡¹²³]+ ")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where a table lies. `body` holds positions in the grid, and the rest numbers of rows."""
 
     names: list[str]
@@ -32,13 +32,13 @@ class Layout:
     left_out: dict[str, list[int]]
 
 
-def column_names(header: Iterable[object]) -> list[str]:
+def header_names(header: Iterable[object]) -> list[str]:
     """Tidy the names, and call a column that has none after its position."""
     names = (" ".join(composed(str(cell)).split()) for cell in header)
     return [name or f"column_{position}" for position, name in enumerate(names, 1)]
 
 
-def find_table(grid: Grid, header_row: int | None) -> Layout:
+def find_table(grid: CellGrid, header_row: int | None) -> TableLayout:
     """Find the names and the rows of data. With a `header_row` of 0, there are no names."""
     top = Top(grid)
     if header_row is None:
@@ -72,10 +72,10 @@ def find_table(grid: Grid, header_row: int | None) -> Layout:
         "footnotes": np.arange(end, len(grid)),
     }
     numbers = {why: grid.numbers[rows].tolist() for why, rows in left_out.items()}
-    return Layout(column_names(names), number, body, numbers)
+    return TableLayout(header_names(names), number, body, numbers)
 
 
-def _end_of_data(grid: Grid, top: Top, first: int) -> int:
+def _end_of_data(grid: CellGrid, top: Top, first: int) -> int:
     """Find where the footnotes begin: at a mark such as *, after a gap, or at a lone sentence."""
     end, tail = len(grid), range(max(first, len(grid) - SAMPLE_ROWS), len(grid))
     starts = Counter(grid.text.take(grid.starts[tail]).to_pylist())
@@ -117,7 +117,7 @@ def _has_results(top: Top, at: int) -> bool:
     return bool(values)
 
 
-def _is_interruption(grid: Grid, body: Indices, header: int) -> np.ndarray:
+def _is_interruption(grid: CellGrid, body: Indices, header: int) -> np.ndarray:
     """Mark comments, and the header where it recurs in files that were joined end to end."""
     names, firsts = grid.row(header), grid.text.take(grid.starts[body])
     found = mask(pc.starts_with(firsts, "# ")) & (grid.reaches[body] == 1)
@@ -127,7 +127,7 @@ def _is_interruption(grid: Grid, body: Indices, header: int) -> np.ndarray:
     return found
 
 
-def _has_row_names(grid: Grid, body: Indices, header: int) -> bool:
+def _has_row_names(grid: CellGrid, body: Indices, header: int) -> bool:
     """Tell whether each row starts with a name that has no heading, as R's write.table has it."""
     width = grid.lengths[header] + 1
     if (grid.lengths[body] != width).any() or grid.reaches[body].max() < width:
@@ -141,7 +141,7 @@ def _has_row_names(grid: Grid, body: Indices, header: int) -> bool:
     return are_counts and len(labels) >= least and bool((np.diff(list(map(int, labels))) > 0).all())
 
 
-def _check_widths(grid: Grid, body: Indices, width: int, header_row: int) -> None:
+def _check_widths(grid: CellGrid, body: Indices, width: int, header_row: int) -> None:
     """Refuse rows whose cells may sit under the wrong names."""
     lengths = grid.lengths[body]
     # Trailing separators are harmless only if the rows agree on them.

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 from coarse_pp.data.cells import composed
 from coarse_pp.data.numbers import with_all_digits
 from coarse_pp.data.tables.columns import Typing, typed_columns
-from coarse_pp.data.tables.grid import Grid
-from coarse_pp.data.tables.layout import column_names
+from coarse_pp.data.tables.grid import CellGrid
+from coarse_pp.data.tables.layout import header_names
 from coarse_pp.data.tables.scan import Scan
 from coarse_pp.data.tables.source import PARQUET, Source
 from coarse_pp.errors import DataError
@@ -40,7 +40,7 @@ def read_parquet(source: Source, typing: Typing) -> pd.DataFrame:
     if texts and len(frame) and (stored.schema.metadata or {}).get(b"coarse_pp") == b"cells":
         typed = _typed_again(frame[texts], typing)
         frame[texts], frame.attrs = typed, typed.attrs
-    frame.columns = column_names(frame.columns)
+    frame.columns = header_names(frame.columns)
     frame.attrs["reading"] = {"Format": "Parquet"}
     return frame
 
@@ -72,5 +72,7 @@ def _folder(source: Source) -> pa.Table:
 def _typed_again(texts: pd.DataFrame, typing: Typing) -> pd.DataFrame:
     rows, width = texts.shape
     cells = pa.array(texts.to_numpy(object, na_value="").ravel(), pa.large_string())
-    grid = Grid(cells, np.arange(rows) * width, np.full(rows, width), texts.index.to_numpy(), {})
+    grid = CellGrid(
+        cells, np.arange(rows) * width, np.full(rows, width), texts.index.to_numpy(), {}
+    )
     return typed_columns(Scan.of(grid.block(np.arange(rows), width)), list(texts), typing, True)

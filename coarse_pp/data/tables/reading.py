@@ -10,7 +10,7 @@ import pandas as pd
 from coarse_pp.data.cells import Role
 from coarse_pp.data.parsing import check_options
 from coarse_pp.data.tables.columns import Typing, typed_columns
-from coarse_pp.data.tables.grid import Grid
+from coarse_pp.data.tables.grid import CellGrid
 from coarse_pp.data.tables.labelled import read_labelled
 from coarse_pp.data.tables.layout import find_table
 from coarse_pp.data.tables.parquet import read_parquet
@@ -114,7 +114,7 @@ def read_table(
 
 
 def _table_on(
-    grid: Grid, header_row: int | None, keep_totals: bool, typing: Typing
+    grid: CellGrid, header_row: int | None, keep_totals: bool, typing: Typing
 ) -> pd.DataFrame:
     layout = find_table(grid, header_row)
     scan = Scan.of(as_shown(grid.block(layout.body, len(layout.names))))

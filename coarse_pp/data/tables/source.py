@@ -59,11 +59,11 @@ class Source:
                 raise
             except Exception as error:  # Each codec has errors of its own.
                 raise DataError(f"{path.name} cannot be decompressed: {error}.") from None
-        check_size(len(data), path.name)
+        check_file_size(len(data), path.name)
         return cls(path, PurePosixPath(inner).suffix.lower(), data, compression)
 
 
-def check_size(size: int, name: str) -> None:
+def check_file_size(size: int, name: str) -> None:
     """Refuse a file that decompresses to more than the limit."""
     if size > MOST_BYTES:
         raise DataError(

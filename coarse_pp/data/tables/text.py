@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from coarse_pp.data.spellings import is_nondetect, normalise, read_spelling
-from coarse_pp.data.tables.grid import Grid
+from coarse_pp.data.tables.grid import CellGrid
 from coarse_pp.data.tables.source import Source
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError
@@ -27,7 +27,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 _GUARDED = r"^'('*(?:[\t\r\n]|\s*[-=+@\x{ff0d}\x{ff1d}\x{ff0b}\x{ff20}]))"
 
 
-def read_text(source: Source, separator: str | None, encoding: str | None) -> Grid:
+def read_text(source: Source, separator: str | None, encoding: str | None) -> CellGrid:
     """Split a text file into cells."""
     data = source.data
     try:
@@ -50,7 +50,7 @@ def read_text(source: Source, separator: str | None, encoding: str | None) -> Gr
         cells = pc.replace_substring_regex(cells, _GUARDED, r"\1")
     reading = {"Format": "text", "Encoding": encoding}
     reading["Separator"] = "none" if separator == _NO_SEPARATOR else repr(separator)
-    return Grid.of(cells, lengths, numbers, reading=reading, separator=separator, lines=lines)
+    return CellGrid.of(cells, lengths, numbers, reading=reading, separator=separator, lines=lines)
 
 
 def _rows(text: str, lines: list[str], separator: str) -> tuple[pa.Array, Indices, Indices]:

@@ -21,10 +21,10 @@ from python_calamine import (
 )
 
 from coarse_pp.data.cells import MISSING_NUMBER
-from coarse_pp.data.tables.grid import Block, Grid
+from coarse_pp.data.tables.grid import Block, CellGrid
 from coarse_pp.data.tables.header import is_value
 from coarse_pp.data.tables.number_formats import Percentage, all_digits, formatted
-from coarse_pp.data.tables.source import Source, check_size
+from coarse_pp.data.tables.source import Source, check_file_size
 from coarse_pp.errors import DataError, listing, suggestion
 
 UNSAVED = "#UNSAVED!"  # stands for a formula whose value is not in the file
@@ -39,13 +39,13 @@ _FORMAT_CODE = re.compile(r'formatCode="([^"]*)"')
 _PERCENT_STYLE = re.compile(r'numFmtId="(9|10)"')
 
 
-def read_sheet(source: Source, sheet: str | None) -> Grid:
+def read_sheet(source: Source, sheet: str | None) -> CellGrid:
     """Read the named sheet, or the only one that holds a table."""
     file = BytesIO(source.data)
     try:
         archive = ZipFile(file) if is_zipfile(file) else None
         if archive:
-            check_size(sum(each.file_size for each in archive.infolist()), source.name)
+            check_file_size(sum(each.file_size for each in archive.infolist()), source.name)
         chosen = _choose(CalamineWorkbook.from_filelike(BytesIO(source.data)), sheet)
     except (CalamineError, BadZipFile) as error:
         raise DataError(f"{source.name} cannot be read as a workbook: {error}.") from None
@@ -75,7 +75,7 @@ def read_sheet(source: Source, sheet: str | None) -> Grid:
     margin = next((at for at, column in enumerate(values.T) if any(column != "")), 0)
     cells = values.ravel()
     stored = np.array([None if isinstance(c, str | CellError) else c for c in cells], object)
-    grid = Grid.of(
+    grid = CellGrid.of(
         pa.array(map(_text, cells), pa.large_string()),
         [values.shape[1]] * len(values),
         range(1, len(values) + 1),

@@ -66,7 +66,7 @@ class Split:
             folded = (each if meant else fold_level(str(each)) for each, meant in parts)
             spellings.setdefault(tuple(folded), []).append(key)
         return {
-            key: f"The groups {listing(repr(group_name(each)) for each in same)} differ only in "
+            key: f"The groups {listing(repr(fit_label(each)) for each in same)} differ only in "
             f"{SLIGHT_DIFFERENCES}. Spell them alike or, if they are different, rename one."
             for same in spellings.values()
             for key in same
@@ -81,7 +81,7 @@ def index_of(keys: list, names: list) -> pd.Index:
     return pd.Index(keys, name=names[0], tupleize_cols=False)
 
 
-def group_name(key: Any) -> str:
+def fit_label(key: Any) -> str:
     """Name a group in a sentence."""
     return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 

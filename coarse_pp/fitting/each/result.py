@@ -10,7 +10,7 @@ import pandas as pd
 
 from coarse_pp.errors import listing, printable, warn
 from coarse_pp.fitting.each.attempts import Attempt, Runner, raise_common_mistake
-from coarse_pp.fitting.each.grouping import Split, group_name, take
+from coarse_pp.fitting.each.grouping import Split, fit_label, take
 from coarse_pp.fitting.each.stacking import other_references, stack, with_references
 from coarse_pp.formula.table import as_frame, column_names
 from coarse_pp.inference.estimate import METHODS
@@ -62,7 +62,7 @@ class Fits(Mapping[Any, AnsweringFit]):
 
     def __getitem__(self, key: Any) -> AnsweringFit:
         if key in self._attempts and key not in self._fits:
-            raise KeyError(f"{group_name(key)} has no fit. {self._attempts[key].reason}")
+            raise KeyError(f"{fit_label(key)} has no fit. {self._attempts[key].reason}")
         return self._fits[key]
 
     def __iter__(self) -> Iterator:
@@ -81,7 +81,7 @@ class Fits(Mapping[Any, AnsweringFit]):
     @property
     def problems(self) -> list[str]:
         """What to know of the table as a whole, then each fit's problems after its group's name."""
-        own = (f"{group_name(key)}: {text}" for key, fit in self.items() for text in fit.problems)
+        own = (f"{fit_label(key)}: {text}" for key, fit in self.items() for text in fit.problems)
         return [*self._notes, *own]
 
     def summary(self, prob: float = 0.95, *args: Any, **options: Any) -> pd.DataFrame:
@@ -162,7 +162,7 @@ class Fits(Mapping[Any, AnsweringFit]):
         """Each reason for a failure, after the groups that share it."""
         groups: dict[str, list[str]] = {}
         for key, why in self.failures["reason"].items():
-            groups.setdefault(why, []).append(group_name(key))
+            groups.setdefault(why, []).append(fit_label(key))
         return [f"{listing(names, MOST_NAMED)}: {why}" for why, names in groups.items()]
 
     def _keys(self, table: pd.DataFrame) -> pd.Index:
@@ -172,7 +172,7 @@ class Fits(Mapping[Any, AnsweringFit]):
     def _doubts(self, table: pd.DataFrame) -> list[str]:
         """List what a stacked table says against the answers of groups that have a fit."""
         pairs = dict.fromkeys(zip(self._keys(table), table.get("problem", ()), strict=False))
-        return [f"{group_name(key)}: {text}" for key, text in pairs if text and key in self._fits]
+        return [f"{fit_label(key)}: {text}" for key, text in pairs if text and key in self._fits]
 
     def _warning(self) -> str:
         """Sum up the failures and the problems, if there are any."""
@@ -185,7 +185,7 @@ class Fits(Mapping[Any, AnsweringFit]):
         )
 
     def _sentence(self, start: str, keys: list, where: str) -> list[str]:
-        names = listing(repr(group_name(key)) for key in keys)
+        names = listing(repr(fit_label(key)) for key in keys)
         return [f"{start} {len(keys):,} of {len(self.groups):,} groups ({names}). {where}."] * bool(
             keys
         )

@@ -27,11 +27,11 @@ def regressions(dataset: Dataset, family: Univariate, outcomes: list[str]) -> li
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Marginal(RegressionFit):
+class OutcomeFit(RegressionFit):
     """A regression whose estimates and uncertainty are those of some rows of a larger fit."""
 
     @classmethod
-    def of(cls, whole: Fit, rows: list[str], regression: Regression) -> "Marginal":
+    def of(cls, whole: Fit, rows: list[str], regression: Regression) -> "OutcomeFit":
         """Take the `rows` of a fit for the regression's parameters, in order."""
         names = dict(zip(rows, regression.names, strict=True))
         fixed = {names[row]: value for row, value in whole.fixed.items() if row in names}

@@ -15,7 +15,7 @@ from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError, sugge
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.terms import term_label
-from coarse_pp.gaussian.joint.marginals import Marginal, regressions
+from coarse_pp.gaussian.joint.marginals import OutcomeFit, regressions
 from coarse_pp.gaussian.result import GaussianFit
 from coarse_pp.gaussian.sample import GaussianSample
 from coarse_pp.gaussian.solution import GaussianProblem
@@ -130,10 +130,10 @@ class JointFit(GaussianFit):
         return np.where(self._kept[rows, None], found, np.nan)
 
     @cached_property
-    def _marginals(self) -> dict[str, Marginal]:
+    def _marginals(self) -> dict[str, OutcomeFit]:
         layout, own = self.sample.layout, regressions(self.dataset, self.family, self.names)
         parts = zip(self.names, layout.means, layout.sds, own, strict=True)
-        return {name: Marginal.of(self, [*means, sd], each) for name, means, sd, each in parts}
+        return {name: OutcomeFit.of(self, [*means, sd], each) for name, means, sd, each in parts}
 
     def _of_each(self, method: str, outcome: Any, *given: Any, **options: Any) -> pd.DataFrame:
         """Ask a question of one outcome, or stack the answers for all."""

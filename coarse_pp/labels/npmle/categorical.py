@@ -23,7 +23,7 @@ MOST_LABELS = 3000
 
 
 @dataclass(frozen=True)
-class Members:
+class DistinctSets:
     """Distinct sets, laid out as in `LabelSets`."""
 
     starts: Indices
@@ -62,7 +62,7 @@ class Members:
         return mass / mass.sum(), gap * float(weights.sum())
 
 
-def log_masses(sets: LabelSets | Members, p: Floats) -> Floats:
+def log_masses(sets: LabelSets | DistinctSets, p: Floats) -> Floats:
     """Evaluate the set op at the labels' probabilities, shared or with a row for each set."""
     op = SetLogp(p.shape[-1], is_logits=False)
     return op.evaluate(sets.starts, sets.members, np.array(p, float, order="C", ndmin=2))[0]
@@ -90,7 +90,7 @@ class LabelEstimate:
     loglik: float
     gap: float
     inseparable: list[list]
-    _sets: Members = field(repr=False)
+    _sets: DistinctSets = field(repr=False)
     _weights: Floats = field(repr=False)
 
     @property
@@ -124,7 +124,7 @@ class LabelEstimate:
 
         def most(chosen: Mask) -> float:
             members = np.append(own.members, np.flatnonzero(chosen))
-            sets = Members(np.append(own.starts, len(members)), members, own.labels)
+            sets = DistinctSets(np.append(own.starts, len(members)), members, own.labels)
 
             def refit(weights: Floats) -> Floats:
                 return log_masses(sets, sets.likeliest(weights)[0])
@@ -145,7 +145,7 @@ def categorical(observed: LabelSets, weights: Floats) -> LabelEstimate:
         raise DataError(f"npmle takes up to {MOST_LABELS:,} labels, not {len(labels):,}.")
     distinct, totals, _ = observed.merged(weights)
     distinct, totals = distinct[totals > 0], totals[totals > 0]
-    sets = Members(distinct.starts, distinct.members, len(labels))
+    sets = DistinctSets(distinct.starts, distinct.members, len(labels))
     mass, gap = sets.likeliest(totals)
     groups = _inseparable(sets, mass > 0)
     determined = ~np.isin(np.arange(len(labels)), [at for group in groups for at in group])
@@ -159,7 +159,7 @@ def categorical(observed: LabelSets, weights: Floats) -> LabelEstimate:
     )
 
 
-def _inseparable(sets: Members, has_mass: Mask) -> list[Indices]:
+def _inseparable(sets: DistinctSets, has_mass: Mask) -> list[Indices]:
     """Group the labels that are linked by a shift of mass which changes no set's total.
 
     All maxima agree on the sets' totals, and the solver's gives mass to each label that any does.

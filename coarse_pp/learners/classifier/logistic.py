@@ -18,7 +18,7 @@ from coarse_pp.progress import shows_progress
 from .base import SetClassifier
 from .sample import TrainingRows
 from .targets import check_labels_differ, label_array, read_target
-from .training import default_ridges, sq_targets, train
+from .training import default_ridges, sq_targets, train_classifier
 
 METHODS = ("likelihood", "sq")
 
@@ -121,7 +121,7 @@ class CoarseLogisticRegression(SetClassifier):
         ridges = wide if self.ridge is None else _read_ridges(self.ridge)
         split = partial(rows.enough_folds, self.cv, self.random_state, groups)
         folds = split() if len(ridges) > 1 else []
-        search = partial(train, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
+        search = partial(train_classifier, sample, max_iter=self.max_iter, n_jobs=self.n_jobs)
 
         if method == "sq":
             trained = search(folds, ridges, targets=sq_targets(sample))

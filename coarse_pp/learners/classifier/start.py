@@ -13,7 +13,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.errors import NoEstimateError
 
 from .sample import TrainingRows
-from .training import Objective, sq_targets, weak_ridge
+from .training import RidgeLoss, sq_targets, weak_ridge
 
 STEPS = 200
 # The SQ objective is unbounded but for its ridge, and so needs a stronger one.
@@ -26,10 +26,10 @@ def linear_logits(features: Any, sets: LabelSets, weights: NDArray) -> NDArray:
         return np.zeros((len(sets), len(sets.labels)))
     used = np.flatnonzero(weights)
     sample = TrainingRows.of(X[used], sets[used], weights[used])
-    objective, ridge = Objective(sample, sample.weights), weak_ridge(sample)
+    objective, ridge = RidgeLoss(sample, sample.weights), weak_ridge(sample)
     starts = [objective.zero]
     with suppress(NoEstimateError):  # The sets' rank may be too low for statistical queries.
-        convex = Objective(sample, sample.weights, sq_targets(sample))
+        convex = RidgeLoss(sample, sample.weights, sq_targets(sample))
         starts.append(convex.best_from(SQ_RIDGE * ridge, [convex.zero], STEPS))
     slopes, intercepts = sample.in_given_units(objective.best_from(ridge, starts, STEPS))
     return X @ slopes.T + intercepts

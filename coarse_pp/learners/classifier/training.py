@@ -24,7 +24,7 @@ ROUGH, FINE = 1e-5, 1e-13
 PATIENCE = 2
 
 
-class Objective:
+class RidgeLoss:
     """Minus the log-likelihood of weighted rows, plus a ridge, divided by the total weight.
 
     With ``targets``, unbiased estimates of the one-hot fine labels, the log-likelihood is the
@@ -86,7 +86,7 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedClassifier:
     """A fit to all rows, with the evidence for its ridge and its start."""
 
     optimum: OptimizeResult
@@ -107,16 +107,16 @@ def weak_ridge(sample: TrainingRows) -> float:
     return max(1, len(sample.shift) / 100)
 
 
-def train(
+def train_classifier(
     sample: TrainingRows,
     folds: list[Fold],
     ridges: Iterable[float],
     max_iter: int,
     *,
     targets: NDArray | None = None,
-    sq: Trained | None = None,
+    sq: TrainedClassifier | None = None,
     n_jobs: int | None = None,
-) -> Trained:
+) -> TrainedClassifier:
     """Choose among decreasing ridges by cross-validation, and fit all rows.
 
     ``targets`` selects the statistical-query objective. ``sq`` is such a fit, to start from.
@@ -141,7 +141,7 @@ def train(
         if may_stop and list(scores)[::-1].index(chosen) >= PATIENCE:
             break
 
-    objective = Objective(sample, sample.weights, targets)
+    objective = RidgeLoss(sample, sample.weights, targets)
     named = {"zero": objective.zero}
     if sq:
         named["sq"] = sq.optimum.x
@@ -151,7 +151,7 @@ def train(
     optima = {name: objective.minimise(chosen, at, FINE, max_iter) for name, at in named.items()}
     losses = {name: optimum.fun for name, optimum in optima.items()}
     best = min(optima.values(), key=lambda optimum: optimum.fun)
-    return Trained(best, chosen, scores if folds else {}, losses, in_folds)
+    return TrainedClassifier(best, chosen, scores if folds else {}, losses, in_folds)
 
 
 def _fit_fold(
@@ -164,8 +164,8 @@ def _fit_fold(
 ) -> tuple[NDArray, float]:
     """Return the best fit and its held-out log-likelihood. The rows are copied for this alone."""
     training, held = fold
-    fit = Objective(sample, training, targets).best_from(ridge, starts, max_iter)
-    return fit, held.sum() * Objective(sample, held).log_likelihood(fit)[0]
+    fit = RidgeLoss(sample, training, targets).best_from(ridge, starts, max_iter)
+    return fit, held.sum() * RidgeLoss(sample, held).log_likelihood(fit)[0]
 
 
 def sq_targets(sample: TrainingRows) -> NDArray:

@@ -16,7 +16,7 @@ from coarse_pp.families.univariate import Univariate
 
 from .distribution import OutcomeDistribution, read_scores
 from .likelihood import LocationLikelihood, read_family, require_estimate
-from .outcome import read_outcome
+from .outcome import read_regressor_outcome
 
 METRIC = "interval_log_loss"
 # Scores that are all off by more than this many widths are far from where Newton's steps work.
@@ -74,7 +74,7 @@ def objective(
     1.5
     """
     found = read_family(family)
-    return Objective(found, read_outcome(observed, found), weights, fixed)
+    return Objective(found, read_regressor_outcome(observed, found), weights, fixed)
 
 
 class Objective:
@@ -145,7 +145,7 @@ class Objective:
             ``eval_metric=`` in the scikit-learn classes. ``LGBMRegressor`` also needs
             ``metric="None"``, or it stops on its own squared error as well.
         """
-        return Metric(self, read_outcome(observed, self._likelihood.family), weights)
+        return Metric(self, read_regressor_outcome(observed, self._likelihood.family), weights)
 
     def calibrate(
         self, scores: ArrayLike, observed: Any, weights: ArrayLike | None = None
@@ -163,7 +163,7 @@ class Objective:
             Their frequency weights.
         """
         values = read_scores(scores)
-        sets = read_outcome(observed, self._likelihood.family, len(values))
+        sets = read_regressor_outcome(observed, self._likelihood.family, len(values))
         rows, own = self._rows(len(values), sets, weights)
         require_estimate(own.family, own.sets, np.flatnonzero(own.units == 0))
         return own.unbiased(values[rows], own.weights.sum())

@@ -13,7 +13,7 @@ from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.regression.answers.features import Feature
 
-from .outcome import read_outcome
+from .outcome import read_regressor_outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class OutcomeDistribution:
     ) -> float:
         """Return the rows' mean log probability, in which an exact value counts by its density."""
         eta = self._eta(read_scores(scores))
-        sets = read_outcome(observed, self.family, len(eta[0]))
+        sets = read_regressor_outcome(observed, self.family, len(eta[0]))
         counts = read_weights(weights, len(sets), require_some=True)
         logs = np.where(counts > 0, self.family.rows(sets, eta)[0], 0)
         return float(np.average(logs, weights=counts))

@@ -26,8 +26,8 @@ from coarse_pp.progress import shows_progress
 from .distribution import read_scores
 from .learner import Learner
 from .likelihood import LocationLikelihood, read_family
-from .outcome import is_plain, read_numbers, read_outcome
-from .training import LEAST_GAIN, train
+from .outcome import is_plain, read_outcome_ends, read_regressor_outcome
+from .training import LEAST_GAIN, train_regressor
 from .trees import quick_trees, tree_threads
 
 
@@ -120,7 +120,7 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         family, estimator = read_family(self.family), self._regressor(X)
         check_rounds_and_seed(self.max_iter, self.random_state)
         X = self._features(X, reset=True)
-        sets = read_outcome(y, family, count_rows(X))
+        sets = read_regressor_outcome(y, family, count_rows(X))
         weights = read_weights(sample_weight, len(sets), require_some=True)
         # A row that allows any value would teach the regressor only its own guess.
         says = family.sides(Bounds(sets.lower, sets.upper)).any(axis=0) * weights
@@ -141,7 +141,7 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         folds = rows.enough_folds(self.cv, self.random_state, groups)
         is_default = self.estimator is None
         with tree_threads(len(rows.first)) if is_default else nullcontext():
-            trained = train(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
+            trained = train_regressor(learner, folds, halve, self.max_iter, self.n_jobs, is_default)
         if len(trained.scores) == self.max_iter > 1 and np.diff(trained.scores)[-1] > LEAST_GAIN:
             message = f"The fit was still improving after {self.max_iter} rounds. Raise max_iter."
             warn(message)
@@ -184,7 +184,9 @@ class CoarseRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return `interval_log_score`, or for plain numbers R squared, as other regressors do."""
         if is_plain(y):
-            return float(r2_score(read_numbers(y), self.predict(X), sample_weight=sample_weight))
+            return float(
+                r2_score(read_outcome_ends(y), self.predict(X), sample_weight=sample_weight)
+            )
         return interval_log_score(self, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

@@ -18,7 +18,7 @@ from coarse_pp.families.univariate import Univariate
 
 from .constants import Constants, free_moves
 from .distribution import OutcomeDistribution
-from .outcome import read_outcome
+from .outcome import read_regressor_outcome
 
 # Where the likelihood is nearly straight, a row asks for a step of at most so many of its widths.
 # A count asks for at most so much in its logarithm.
@@ -80,7 +80,7 @@ class LocationLikelihood:
     ) -> "LocationLikelihood":
         """Find the best fit without features, or say why the data have no estimate."""
         family = family.adapted(sets, weights)
-        read_outcome(sets, family)
+        read_regressor_outcome(sets, family)
         held = _read_fixed(fixed, family)
         require_estimate(family, sets, held)
         shares, count = weights / weights.sum(), len(family.parameters)

@@ -12,12 +12,12 @@ from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.families.univariate import Univariate
 
 
-def read_outcome(y: Any, family: Univariate, rows: int | None = None) -> Intervals:
+def read_regressor_outcome(y: Any, family: Univariate, rows: int | None = None) -> Intervals:
     """Return the target as sets that the family can have, and check that there are so many."""
     if isinstance(y, Intervals) and type(y) is not Intervals:
         raise DataError(f"A learner takes plain intervals. For {type(y).__name__}, use cp.fit.")
     if not isinstance(y, Intervals):
-        values = read_numbers(y)
+        values = read_outcome_ends(y)
         y = Intervals(values, values) if values.ndim == 1 else Intervals(*values.T)
     if rows not in (None, len(y)):
         raise DataError(f"There are {rows} rows to predict, but the outcome has {len(y)}.")
@@ -26,7 +26,7 @@ def read_outcome(y: Any, family: Univariate, rows: int | None = None) -> Interva
     return sets
 
 
-def read_numbers(y: Any) -> Floats:
+def read_outcome_ends(y: Any) -> Floats:
     """Return exact values, or else two columns of lower and upper ends."""
     if y is None:
         raise DataError("The regressor requires y to be passed, but the target y is None.")
@@ -48,4 +48,4 @@ def read_numbers(y: Any) -> Floats:
 
 def is_plain(y: Any) -> bool:
     """Tell whether a target is given as plain numbers."""
-    return not isinstance(y, Intervals) and read_numbers(y).ndim == 1
+    return not isinstance(y, Intervals) and read_outcome_ends(y).ndim == 1

@@ -25,7 +25,7 @@ from .trees import grow_trees
 LEAST_GAIN = 2e-4
 
 
-class Trained(NamedTuple):
+class TrainedRegressor(NamedTuple):
     """A fitted regressor, the distribution around it, and the held-out score of each round."""
 
     estimator: Any
@@ -33,14 +33,14 @@ class Trained(NamedTuple):
     scores: list[float]
 
 
-def train(
+def train_regressor(
     learner: Learner,
     folds: list[Fold],
     halve: Callable[[Floats], list[Fold]],
     max_iter: int,
     n_jobs: int | None,
     grows_trees: bool,
-) -> Trained:
+) -> TrainedRegressor:
     """Run the rounds in each fold, and then take one more step with all the rows."""
     likelihood, parallel = learner.likelihood, Parallel(n_jobs)
     weights, levels = likelihood.weights, likelihood.levels
@@ -71,7 +71,7 @@ def train(
     locations = _average(held, [best.shift + best.slope * each for each in scores], locations)
     fitted = learner.fit(weights, Guesses(locations, best.others))
     people = np.minimum(np.sum(held, axis=0), weights).sum()
-    return Trained(fitted, pooled.unbiased(predicted, people), history)
+    return TrainedRegressor(fitted, pooled.unbiased(predicted, people), history)
 
 
 def _round(

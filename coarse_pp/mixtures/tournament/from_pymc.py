@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from coarse_pp.data.types import Floats
-from coarse_pp.distributions.categorical import is_categorical
+from coarse_pp.distributions.categorical import is_categorical_dist
 from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal, normals_of
 from coarse_pp.errors import DataError
 from coarse_pp.mixtures.law import GaussianMixture
@@ -50,7 +50,7 @@ def of_pymc(dist: TensorVariable) -> MassFunction | GaussianMixture:
 
 def probabilities_of(dist: TensorVariable) -> Floats | None:
     """Return the probabilities of one Categorical, or None for any other distribution."""
-    is_one = is_categorical(dist) and not dist.ndim
+    is_one = is_categorical_dist(dist) and not dist.ndim
     return _values(dist.owner.op.dist_params(dist.owner)[0])[0] if is_one else None
 
 

@@ -33,7 +33,7 @@ class LabelCandidate:
         return log_masses(cells, self.p)
 
 
-def read_labelled(given: list, observed: Any, coarsening: Any) -> tuple[list, LabelSets]:
+def read_label_contest(given: list, observed: Any, coarsening: Any) -> tuple[list, LabelSets]:
     """Return the candidates and the sets, over all the labels that any of them knows."""
     sets = read_sets(observed, coarsening)
     own, names = sets.labels, [f"Candidate {at}" for at in range(len(given))]

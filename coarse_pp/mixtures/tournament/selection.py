@@ -19,7 +19,7 @@ from coarse_pp.mixtures.tournament.candidates import Candidate, read_candidates,
 from coarse_pp.mixtures.tournament.design import NoRuleError, read_design
 from coarse_pp.mixtures.tournament.heuristic import heuristic_leads
 from coarse_pp.mixtures.tournament.imputation import imputed_leads
-from coarse_pp.mixtures.tournament.labels import OF_LABELS, label_leads, read_labelled
+from coarse_pp.mixtures.tournament.labels import OF_LABELS, label_leads, read_label_contest
 from coarse_pp.mixtures.tournament.line import line_leads
 from coarse_pp.mixtures.tournament.result import Tournament
 from coarse_pp.mixtures.tournament.sets import Leads, cell_leads, representatives
@@ -101,7 +101,7 @@ def tournament(
     if of_labels := any(isinstance(each, OF_LABELS) for each in [observed, coarsening, *given]):
         if truncation is not None:
             raise DataError("Labels cannot be truncated. Leave truncation= out.")
-        laws, cells = read_labelled(given, observed, coarsening)
+        laws, cells = read_label_contest(given, observed, coarsening)
         is_missing = cells.sizes == len(cells.labels)
     else:
         cells = read_observed(observed, laws := read_candidates(given))

@@ -37,14 +37,14 @@ AT_ANY_DISTANCE, ZOOMS = np.outer([-1, 1], 4.0 ** np.arange(-24, 20)).ravel(), 7
 type Density = Callable[[TensorVariable], TensorVariable]
 
 
-class Terms(NamedTuple):
+class QuadratureNodes(NamedTuple):
     """A column for each row, of points and of log weights, which are -inf for unwanted ones."""
 
     points: TensorVariable
     log_weights: TensorVariable
 
 
-def log_total(density: Density, terms: Terms, safe: TensorVariable) -> TensorVariable:
+def log_total(density: Density, terms: QuadratureNodes, safe: TensorVariable) -> TensorVariable:
     """Return the log of each column's weighted sum of densities.
 
     Outside the support the gradient is NaN, and multiplying it by zero does not remove it. So a
@@ -78,7 +78,7 @@ def find_mode(
 
 def integral(
     density: Density, near: TensorVariable, far: TensorVariable, reach: TensorVariable
-) -> Terms:
+) -> QuadratureNodes:
     """Return the terms that integrate a density from the end `near` its centre to `far`.
 
     The density falls by a factor of e within about `reach` of the near end, if not sooner.
@@ -95,7 +95,9 @@ def integral(
     # Weighing both ends keeps the digits of a point that is close to either.
     of_near, of_far = pt.sigmoid(-odds), pt.sigmoid(odds)
     log_slopes = -pt.abs(odds) - 2 * pt.log1p(pt.exp(-pt.abs(odds)))
-    return Terms(near * of_near + far * of_far, pt.log(width) + LOG_SPACINGS[:, None] + log_slopes)
+    return QuadratureNodes(
+        near * of_near + far * of_far, pt.log(width) + LOG_SPACINGS[:, None] + log_slopes
+    )
 
 
 class Chosen:

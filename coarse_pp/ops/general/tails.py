@@ -17,7 +17,7 @@ from coarse_pp.ops.general.mixtures import log_sum
 from coarse_pp.ops.general.quadrature import (
     Chosen,
     Density,
-    Terms,
+    QuadratureNodes,
     find_mode,
     integral,
     log_total,
@@ -142,7 +142,7 @@ def _counts_logp(
 def _sum(
     dist: TensorVariable, counts: TensorVariable, wanted: TensorVariable, typical: TensorVariable
 ) -> TensorVariable:
-    terms = Terms(counts.astype("int64"), pt.switch(wanted, np.float64(0), -np.inf))
+    terms = QuadratureNodes(counts.astype("int64"), pt.switch(wanted, np.float64(0), -np.inf))
     return log_total(partial(pm.logp, dist, warn_rvs=False), terms, typical.astype("int64"))
 
 
@@ -157,7 +157,7 @@ def _long_sum(
     summed = counts, pt.switch(pt.isinf(counts), -np.inf, np.log(weights))
     ends = near + outwards * (first - 0.5), far - outwards * (last - 0.5)
     pairs = zip(summed, integral(density, *ends, pt.abs(ends[0] - typical)), strict=True)
-    return log_total(density, Terms(*map(pt.concatenate, pairs)), typical)
+    return log_total(density, QuadratureNodes(*map(pt.concatenate, pairs)), typical)
 
 
 def _refined(

@@ -24,7 +24,7 @@ from coarse_pp.results.propagation import BALANCED, Propagator
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class LevelExpansion:
     """The mean and `scatter` of a fit's plausible parameters, and the levels' third `cumulants`.
 
     The last of those is the reference level's.
@@ -35,7 +35,7 @@ class Expansion:
     cumulants: Floats
 
     @classmethod
-    def of(cls, regression: Regression, propagator: Propagator) -> "Expansion | None":
+    def of(cls, regression: Regression, propagator: Propagator) -> "LevelExpansion | None":
         """Expand, if the only profile is that of a last parameter which is known closely."""
         known, (mean, *others) = propagator.uncertainty, regression.predictors
         is_simple = isinstance(mean.matrix, LevelMatrix) and all(each.is_shared for each in others)

@@ -14,13 +14,13 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, as_frame, column_names, numbers_in, select
 from coarse_pp.regression.answers.cases import Cases
 from coarse_pp.regression.answers.linearised import Linearised, Scatter, has_plain_predictors
-from coarse_pp.regression.answers.many_levels import Expansion
+from coarse_pp.regression.answers.many_levels import LevelExpansion
 from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.draws import Draws, blocks
-from coarse_pp.results.propagation import COLUMNS, Asked, Plan
+from coarse_pp.results.propagation import COLUMNS, Asked, LimitPlan
 
 MAX_PREDICTIONS = 50_000_000
 # Past this many predictions, intervals use fewer draws.
@@ -56,7 +56,7 @@ def predict(
         nature = nature._replace(is_smooth=nature.is_smooth and is_smooth)
         is_plain = nature.is_smooth and has_plain_predictors(cases)
         is_usual = is_plain and not (nature.is_curved or asked.intervals or asked.draws)
-        expansion = Expansion.of(fit.regression, fit._propagator) if is_usual else None
+        expansion = LevelExpansion.of(fit.regression, fit._propagator) if is_usual else None
         wanted = replace(asked, intervals="wald") if expansion else asked
         plan = fit._propagator.plan(nature, wanted, cells, is_costly)
         if found.shape[-1] != plan.columns:
@@ -110,7 +110,7 @@ def _distinct(cases: Cases, by_row: dict[str, Floats], rows: Indices) -> tuple[I
 
 
 def _linearised(
-    plan: Plan, question: Question, cases: Cases, expansion: Expansion | None
+    plan: LimitPlan, question: Question, cases: Cases, expansion: LevelExpansion | None
 ) -> tuple[int, Callable[..., Floats]]:
     """Return how many numbers the delta method needs for each answer, and its form of `_answer`."""
     scatter = Scatter(cases.regression, plan.propagator.uncertainty.root)
@@ -129,7 +129,7 @@ def _linearised(
     return 2 * (scatter.root.shape[1] + 1), answer
 
 
-def _answer(plan: Plan, question: Question, cases: Cases, by_row: dict[str, Floats]) -> Floats:
+def _answer(plan: LimitPlan, question: Question, cases: Cases, by_row: dict[str, Floats]) -> Floats:
     def quantity(mixed: MixedRows, draws: Draws) -> Floats:
         values = mixed.answers(question, draws, by_row)
         shape = len(draws.values), len(cases.places), question.width

@@ -9,7 +9,7 @@ import pandas as pd
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.terms import term_label
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.refitting import likeliest
+from coarse_pp.regression.refitting import likeliest_refit
 from coarse_pp.regression.smooths.flatness import flatness_test, squared_distance
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty, p_value
@@ -76,7 +76,7 @@ def _likelihood_ratio(fit: FormulaFit, names: frozenset[str]) -> float:
     if not names:
         return 0.0
     try:
-        _, top = likeliest(fit.regression, fit.fixed | dict.fromkeys(names, 0.0))
+        _, top = likeliest_refit(fit.regression, fit.fixed | dict.fromkeys(names, 0.0))
     except (NoEstimateError, ConvergenceError):
         return np.nan
     return 2 * (fit.loglik - top.mode.value)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coarse_pp.data.delays import _times as parsed_times
+from coarse_pp.data.delays import parsed_times
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.shorthand import FEW_NUMBERS
 from coarse_pp.data.spellings import NUMBER
@@ -14,9 +14,8 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.dataset import Dataset, Designs
-from coarse_pp.formula.delays import ENDS, read_delays
-from coarse_pp.formula.delays import _times as event_times
-from coarse_pp.formula.design import Design, Recipe
+from coarse_pp.formula.delays import ENDS, event_times, read_delays
+from coarse_pp.formula.design import Design, DesignRecipe
 from coarse_pp.formula.reader import Reader, Rows
 from coarse_pp.formula.screening import weight_of_each_row
 from coarse_pp.formula.survey import PartOfSurvey
@@ -199,7 +198,7 @@ class PartitionReader(Reader):
         return replace(dataset, frame=rows.frame, rule=None)
 
 
-def applied(recipe: Recipe, frame: pd.DataFrame) -> Design:
+def applied(recipe: DesignRecipe, frame: pd.DataFrame) -> Design:
     """Return a trained recipe's design for some rows, as an array that can be stacked."""
     design = recipe.apply(frame)
     return replace(design, matrix=np.asfortranarray(design.matrix))

@@ -9,7 +9,7 @@ from dask.sizeof import sizeof
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.table import Table
 from coarse_pp.regression.large import Blocks
-from coarse_pp.regression.sampling import Part
+from coarse_pp.regression.sampling import SamplingPart
 from coarse_pp.regression.specification import Regression
 
 
@@ -29,8 +29,8 @@ def _of_regression(regression: Regression) -> int:
     return sizeof(regression.dataset)
 
 
-@sizeof.register(Part)
-def _of_part(part: Part) -> int:
+@sizeof.register(SamplingPart)
+def _of_part(part: SamplingPart) -> int:
     return sizeof(part.regression)
 
 

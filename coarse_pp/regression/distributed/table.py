@@ -45,12 +45,12 @@ from coarse_pp.regression.distributed.stacking import stacked
 from coarse_pp.regression.distributed.survey import PartitionedDesign
 from coarse_pp.regression.distributed.training import (
     joined,
+    learn_design,
     refuse_untrainable,
     telling_rows,
-    train,
 )
 from coarse_pp.regression.hazards.problem import StepRegression
-from coarse_pp.regression.sampling import Part, Summary, Tally
+from coarse_pp.regression.sampling import SamplingPart, Summary, Tally
 from coarse_pp.regression.specification import Regression
 
 FIRST_ROWS = 10_000  # that decide whether a column of text holds dates, amounts or levels
@@ -177,7 +177,7 @@ class PartitionedTable:
             self.design, reader.scale = PartitionedDesign.of(reader.survey, screened)
             screened = screened.then(reader.scaled)
         counting = Counting(screened)
-        doubts = train(reader, counting.gather)
+        doubts = learn_design(reader, counting.gather)
         self.census, self.total_weight = counting.census, float(round(counting.weight))
         if self.census.lost and "event" in reader.response.arguments:
             reader.response.refuse_blank_events(Table.of(joined(frames.gather(reader.event_rows))))
@@ -258,11 +258,11 @@ def _pilot_rows(
 
 def _samples(regressions: Partitions, size: int, least_rows: int) -> list[Dataset]:
     """Take from each partition its share of the sample that the table in memory would give."""
-    parts = regressions.then(Part)
-    summary = Summary.pooled(parts.gather(Part.summary))
+    parts = regressions.then(SamplingPart)
+    summary = Summary.pooled(parts.gather(SamplingPart.summary))
     tally = Tally.pooled(parts.gather(lambda part: part.tally(part.keys(summary), size)), size)
 
-    def sample(part: Part) -> Dataset | None:
+    def sample(part: SamplingPart) -> Dataset | None:
         rows, weights = part.sample(part.keys(summary), summary, tally, least_rows)
         return large.merged(part.regression.take(rows, weights)).dataset if len(rows) else None
 

@@ -12,7 +12,7 @@ from pandas.api.types import union_categoricals
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
-from coarse_pp.formula.design import Recipe
+from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.reader import Reader, Rows
 from coarse_pp.formula.screening import single_level_notes, text_factor_notes
 from coarse_pp.formula.sums import state_from_sums
@@ -49,7 +49,7 @@ def refuse_untrainable(reader: Reader) -> None:
                 )
 
 
-def train(reader: PartitionReader, gather: Gather) -> list[str]:
+def learn_design(reader: PartitionReader, gather: Gather) -> list[str]:
     """Train the recipes on partitions of complete `Rows`. Return any notes."""
     if dated := [name for name in reader.conversion.dates if name in reader.predictors]:
         firsts = gather(lambda rows: [rows.table.columns[name].min() for name in dated])
@@ -118,7 +118,7 @@ def _telling_frame(reader: Reader, rows: Rows) -> pd.DataFrame:
     return rows.frame.iloc[telling_rows(reader, rows.table)][reader.columns]
 
 
-def _transforms(recipe: Recipe) -> Iterator[StatefulCall]:
+def _transforms(recipe: DesignRecipe) -> Iterator[StatefulCall]:
     return stateful_calls(*(each.tree for each in (*recipe.factors, *recipe.offsets)))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.inference.coordinates import slices
-from coarse_pp.regression.groups.layout import Layout
+from coarse_pp.regression.groups.layout import EffectLayout
 
 # A cluster has at most so many effects, since each is a dimension of its integral.
 MOST_NESTED = 40
@@ -24,11 +24,11 @@ class Clusters:
     move no row.
     """
 
-    layout: Layout
+    layout: EffectLayout
     bases: list[int]
 
     @classmethod
-    def separate(cls, layout: Layout) -> list["Clusters"]:
+    def separate(cls, layout: EffectLayout) -> list["Clusters"]:
         """Take each grouping alone, apart from single groups such as smooths."""
         sharing: dict[int, list[int]] = {}
         for at in (at for at, (levels, _) in enumerate(layout.shapes) if levels > 1):

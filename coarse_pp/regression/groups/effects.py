@@ -10,7 +10,7 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.regression.groups.laplace import Expansion, Integrand
-from coarse_pp.regression.groups.layout import Layout
+from coarse_pp.regression.groups.layout import EffectLayout
 from coarse_pp.regression.groups.lines import Lines
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.specification import Regression
@@ -24,7 +24,7 @@ FEW_ROWS = 20_000
 
 
 class _Block(NamedTuple):
-    """What a `Layout` needs to know of a spread."""
+    """What a `EffectLayout` needs to know of a spread."""
 
     spread: Spread
     shape: tuple[int, int]
@@ -193,8 +193,8 @@ class Conditional:
                     yield _Axis(*own, lines.take(chosen))
 
 
-def _layout(regression: Regression) -> Layout:
+def _layout(regression: Regression) -> EffectLayout:
     blocks: Any = [
         _Block(each, (len(each.grouping.levels), len(each.sd_names))) for each in regression.spreads
     ]
-    return Layout(blocks)
+    return EffectLayout(blocks)

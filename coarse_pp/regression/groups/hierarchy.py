@@ -13,7 +13,7 @@ from coarse_pp.inference.target import Parameters
 from coarse_pp.kernels.covariance import sds_and_correlations
 from coarse_pp.regression.groups.spread import Spread
 from coarse_pp.regression.likelihood import Likelihood
-from coarse_pp.regression.smooths.curves import Curve
+from coarse_pp.regression.smooths.curves import SmoothCurve
 from coarse_pp.regression.start import Start
 
 # The root mean square of a smooth's fourth penalised column, if its x is evenly spread.
@@ -80,7 +80,7 @@ class GroupBasis(CovarianceCoordinates):
 class CurveBasis(GroupBasis):
     """The coordinate of a smooth's one sd, which all of its effects share."""
 
-    def __init__(self, curve: Curve, fixed: Mapping[str, float], start: Start) -> None:
+    def __init__(self, curve: SmoothCurve, fixed: Mapping[str, float], start: Start) -> None:
         self.spread, self.columns = curve, curve.grouping.design.matrix
         self.shape, self._moved = (1, self.columns.shape[1]), []
         # Where a few values lie far out, bends among the rest take a much larger sd.

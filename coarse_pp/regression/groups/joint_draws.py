@@ -33,7 +33,7 @@ class _DeferredDraws(Draws):
         return replace(self, values=self.values[chosen], effects=effects)
 
 
-def with_effects(
+def draws_with_effects(
     centring: Centring,
     known: Uncertainty,
     fixed: Collection[str],

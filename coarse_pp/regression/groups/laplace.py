@@ -8,7 +8,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.kernels.sparse import add_scaled, differences
-from coarse_pp.regression.groups.layout import Factor, Layout
+from coarse_pp.regression.groups.layout import EffectLayout, PrecisionFactor
 from coarse_pp.regression.likelihood import Likelihood
 
 # A row's curvature is a second difference over this share of its width. The same difference of its
@@ -36,7 +36,7 @@ class Integrand:
     """The joint density of the rows and the scores, given the predictors with no effects."""
 
     likelihood: Likelihood
-    layout: Layout
+    layout: EffectLayout
     predictors: list[Floats]
     loadings: list[Floats]
 
@@ -152,10 +152,10 @@ class Expansion:
     bends: Floats
     seconds: Floats
     precision: Floats
-    factor: Factor
+    factor: PrecisionFactor
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> EffectLayout:
         """Which rows each score moves."""
         return self.integrand.layout
 

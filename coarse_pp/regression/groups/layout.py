@@ -40,7 +40,7 @@ class Pair(NamedTuple):
     levels: tuple[Indices, Indices]
 
 
-class Layout:
+class EffectLayout:
     """The standard normal scores of all bases, end to end, and the blocks of their precision.
 
     `loadings` are always a list, with each basis's columns times the root of its covariance.
@@ -145,13 +145,13 @@ class Layout:
                 pull_back_products(curvatures[at], loadings[left], products, *outs)
         return in_curvatures
 
-    def factor(self, entries: Floats) -> "Factor":
+    def factor(self, entries: Floats) -> "PrecisionFactor":
         """Factor a precision matrix."""
         matrix, order, solver = self._solver
         matrix.data[:] = entries[order]
         solver.update(matrix, upper=True)
         lower, pivots, places = solver.factors()
-        return Factor(self, lower, pivots, np.asarray(places))
+        return PrecisionFactor(self, lower, pivots, np.asarray(places))
 
     @cached_property
     def _places(self) -> Indices:
@@ -199,10 +199,10 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class PrecisionFactor:
     """A precision matrix as L D L', with its rows and columns in the order of `places`."""
 
-    layout: Layout
+    layout: EffectLayout
     lower: sparse.csc_array
     pivots: Floats
     places: Indices

@@ -12,7 +12,7 @@ from coarse_pp.regression.groups.adaptive import Quadrature
 from coarse_pp.regression.groups.clusters import Clusters
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.laplace import Expansion, Integrand, Slopes
-from coarse_pp.regression.groups.layout import Layout
+from coarse_pp.regression.groups.layout import EffectLayout
 
 # The step of the one-sided differences that give the Hessian, which is good to about as much.
 STEP = 1e-4
@@ -37,9 +37,9 @@ class Marginal:
         self._last: tuple[Floats, float, Floats] | None = None
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> EffectLayout:
         """Which rows each effect moves."""
-        return Layout(self.hierarchy.bases)
+        return EffectLayout(self.hierarchy.bases)
 
     @cached_property
     def quadratures(self) -> list[Quadrature]:

@@ -14,8 +14,8 @@ from coarse_pp.regression.groups.marginal import Marginal
 from coarse_pp.regression.groups.search import (
     CLOSELY,
     FOR_PROFILES,
-    End,
-    integration_problems,
+    SearchEnd,
+    quadrature_problems,
     search,
 )
 from coarse_pp.regression.start import Start
@@ -60,7 +60,7 @@ def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
     best = next(each for each in ends if each.is_sound and each.mode.value > height - CLOSELY)
     surface = surface_of(best.marginal, best.marginal.cells)
     limits, notes = _limits(best, surface, fixed)
-    doubts = integration_problems(best)
+    doubts = quadrature_problems(best)
     if best.marginal.hierarchy.size < inner.size:  # Only the whole surface has profiles.
         surface = Surface(surface.target, surface.parameters, surface.reported)
         if not doubts and best.finest.cells and len(best.finest.quadratures) > 1:
@@ -70,7 +70,7 @@ def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
 
 @np.errstate(all="ignore")
 def _doubts_beside_zero(
-    end: End, limits: Mapping[str, float], fixed: Mapping[str, float]
+    end: SearchEnd, limits: Mapping[str, float], fixed: Mapping[str, float]
 ) -> list[str]:
     """Judge the integral about a standard error from any sds at 0.
 
@@ -86,11 +86,11 @@ def _doubts_beside_zero(
             break
     finest = marginal.refined(point, FOR_PROFILES)
     mode = Mode(point, finest(point)[0], -finest.hessian(point), False)
-    return integration_problems(End(finest, mode, finest))
+    return quadrature_problems(SearchEnd(finest, mode, finest))
 
 
 def _limits(
-    end: End, surface: Surface, fixed: Mapping[str, float]
+    end: SearchEnd, surface: Surface, fixed: Mapping[str, float]
 ) -> tuple[dict[str, float], list[str]]:
     """Return the rows that ended at a limit, and what to say of them."""
     hierarchy, limits, notes = end.marginal.hierarchy, {}, []
@@ -130,7 +130,7 @@ def _limits(
     return limits, notes
 
 
-def _refuse_unless_near_a_limit(end: End, any_sound: bool) -> None:
+def _refuse_unless_near_a_limit(end: SearchEnd, any_sound: bool) -> None:
     """Explain a search that found no maximum but rose higher than any that did."""
     hierarchy = end.marginal.hierarchy
     regression = hierarchy.start.regression

@@ -17,7 +17,7 @@ from coarse_pp.inference.tails import ShortTails
 from coarse_pp.inference.target import Parameters, differenced_hessian
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.polar import Polar
-from coarse_pp.regression.groups.transport import Quadratic, Transport, with_effects
+from coarse_pp.regression.groups.transport import RowQuadratics, Transport, with_effects
 
 PILOT_ROUNDS, PILOT_GAIN, POLAR_STEPS = 40, 0.05, 10
 # Crossed groupings leave the earlier ones' scores entangled with the intercept. Up to this many
@@ -59,7 +59,7 @@ class _Bound:
         support = np.hstack([self.priors.support, np.tile([[-np.inf], [np.inf]], shifts)])
         return Unbounded(self, Parameters.join([self.priors.parameters, extra]), support, True)
 
-    def quadratic_at(self, point: Floats) -> Quadratic:
+    def quadratic_at(self, point: Floats) -> RowQuadratics:
         """Expand each row's log-likelihood about the effects that the scores give."""
         hierarchy = self.transport.hierarchy
         likelihood, moved = hierarchy.likelihood, with_effects(hierarchy)
@@ -78,7 +78,7 @@ class _Bound:
             slope = np.nan_to_num(np.log(after / before) / 0.1).clip(-2, 2)
             tilts[is_lead, likelihood.parts[at]] = slope * basis.shares @ basis.columns
         pulls = slopes * likelihood.weights + curvatures * moves
-        return Quadratic(pulls, curvatures, point, tilts)
+        return RowQuadratics(pulls, curvatures, point, tilts)
 
     def _curvatures(self, eta: list[Floats]) -> Floats:
         likelihood = self.transport.hierarchy.likelihood
@@ -133,7 +133,9 @@ class HierarchySampler:
         # The first quadratic holds the effects near 0, where the likelihood is known to be usable.
         units = np.array([[hierarchy.likelihood.bases[at].unit] for at in with_effects(hierarchy)])
         stiff = 100 * hierarchy.likelihood.weights / units**2
-        return Transport.of(hierarchy, Quadratic(0 * stiff, stiff, point, 0 * units * point)), point
+        return Transport.of(
+            hierarchy, RowQuadratics(0 * stiff, stiff, point, 0 * units * point)
+        ), point
 
 
 def _draw(

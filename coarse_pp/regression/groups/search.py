@@ -29,7 +29,7 @@ SLIGHT = 0.1
 FLAT, RELATIVELY_FLAT, SUSPECT = 1e-4, 1e-6, 2e-2
 
 
-class End(NamedTuple):
+class SearchEnd(NamedTuple):
     """Where a search ended. `marginal` has rules that suit profiles, and `finest` gave the mode."""
 
     marginal: Marginal
@@ -57,7 +57,9 @@ def is_small(marginal: Marginal) -> bool:
 
 
 @np.errstate(all="ignore")
-def search(marginal: Marginal, starts: list[Floats], priors: Priors | None = None) -> list[End]:
+def search(
+    marginal: Marginal, starts: list[Floats], priors: Priors | None = None
+) -> list[SearchEnd]:
     """Return the distinct ends of searches from some starts, the highest first.
 
     Without `priors`, an end may have standard deviations and correlations at their limits.
@@ -72,9 +74,9 @@ def search(marginal: Marginal, starts: list[Floats], priors: Priors | None = Non
     return sorted(ends, key=lambda end: -np.nan_to_num(end.mode.value, nan=-np.inf))
 
 
-def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
+def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> SearchEnd:
     if not np.isfinite(mode.value):
-        return End(marginal, mode, marginal)
+        return SearchEnd(marginal, mode, marginal)
     rows, tolerance = len(marginal.hierarchy.likelihood.weights), FOR_MORE
     if not (small := is_small(marginal)):
         tolerance = FOR_LARGE * max(rows / ROWS, 1)
@@ -110,7 +112,7 @@ def _finished(marginal: Marginal, mode: Mode, priors: Priors | None) -> End:
         mode = Mode(point, value, precision, bool(gain < 10 * CLOSELY))
     if held.cells != finest.cells or small:
         held = held.changed(offset=finest(mode.point)[0] - held(mode.point)[0])
-    return End(held, mode, finest)
+    return SearchEnd(held, mode, finest)
 
 
 def _off_plateaus(hierarchy: Hierarchy, mode: Mode) -> tuple[Floats, Floats | None]:
@@ -152,7 +154,7 @@ def _least_curvature(precision: Floats) -> float:
 
 
 @np.errstate(all="ignore")
-def integration_problems(end: End) -> list[str]:
+def quadrature_problems(end: SearchEnd) -> list[str]:
     """Say so if the integral's remaining error may move the estimates."""
     marginal, mode, error = end.finest, end.mode, 0.0
     expansion, rules = marginal.expansion(mode.point), marginal.quadratures

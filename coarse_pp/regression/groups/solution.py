@@ -23,8 +23,8 @@ from coarse_pp.regression.groups.search import (
     FOR_LARGE,
     FOR_PROFILES,
     ROUGHLY,
-    integration_problems,
     is_small,
+    quadrature_problems,
     search,
 )
 from coarse_pp.regression.groups.vague import vague_profiles
@@ -128,7 +128,7 @@ class GroupedProblem(PooledProblem):
         posterior = replace(self.surface, target=Sum(ends[0].marginal, priors))
         rivals = rival_problems([end.mode for end in ends], priors.parameters)
         found = approximate(posterior, ends[0].mode, sampling, priors)
-        return replace(found, problems=rivals + integration_problems(ends[0]))
+        return replace(found, problems=rivals + quadrature_problems(ends[0]))
 
     def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
         """Tabulate the estimates, with draws of the effects and the marginal log-likelihood."""

@@ -20,7 +20,7 @@ from coarse_pp.kernels.effects import place, pull_back_placing
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 
 
-class Quadratic(NamedTuple):
+class RowQuadratics(NamedTuple):
     """Each row's log-likelihood as ``pulls * x - curvatures * x**2 / 2``.
 
     Here x is a predictor less its value at the zero point. Each array has a row for each predictor
@@ -83,7 +83,7 @@ class _Terms:
 class _Stage(NamedTuple):
     """One grouping's quadratic. Its pull is ``pulls - coupling @ (everything placed before)``.
 
-    Its predictor has this `row` of the `Quadratic`.
+    Its predictor has this `row` of the `RowQuadratics`.
     """
 
     terms: _Terms
@@ -114,12 +114,12 @@ class Transport:
     """
 
     hierarchy: Hierarchy
-    quadratic: Quadratic
+    quadratic: RowQuadratics
     stages: list[_Stage]
     fixed: Indices
 
     @classmethod
-    def of(cls, hierarchy: Hierarchy, quadratic: Quadratic) -> "Transport":
+    def of(cls, hierarchy: Hierarchy, quadratic: RowQuadratics) -> "Transport":
         """Build the stages by block elimination."""
         likelihood, moved, order = (
             hierarchy.likelihood,

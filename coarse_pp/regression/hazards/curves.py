@@ -39,7 +39,7 @@ class Staircase(NamedTuple):
     slack: Floats
 
 
-class Part(NamedTuple):
+class StratumRows(NamedTuple):
     """A stratum's rows, their predictors, and its steps' ends and the levels before and after."""
 
     rows: Indices
@@ -99,7 +99,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Curves:
+class HazardCurves:
     """Each row's curve under each draw or, with `shares`, their mixture. It serves as a `Law`."""
 
     timeline: Timeline
@@ -195,13 +195,13 @@ class Curves:
     def _survival(self, at: Any) -> Floats:
         return self._mixed(np.exp(self._logs(np.atleast_2d(at))))
 
-    def _parts(self, stairs: Staircase) -> Iterator[Part]:
+    def _parts(self, stairs: Staircase) -> Iterator[StratumRows]:
         strata = np.broadcast_to(self.strata[0], self.eta.shape[1])
         for stratum in np.unique(strata):
             own = slice(*np.searchsorted(stairs.strata, [stratum, stratum + 1]))
             rows, steps = np.flatnonzero(strata == stratum), np.append(-1, stairs.steps[own])
             levels = self.timeline.baseline.at(steps[None], np.full((1, 1), stratum), self.values)
-            yield Part(
+            yield StratumRows(
                 rows,
                 self.eta[:, rows],
                 stairs.lower[own],
@@ -247,7 +247,7 @@ class Curves:
     def _areas(self, start: Floats, end: Floats) -> Floats:
         """Return the area under each curve."""
 
-        def times(part: Part) -> Floats:
+        def times(part: StratumRows) -> Floats:
             ends = (x[0, part.rows if x.size > 1 else slice(1), None] for x in (end, start))
             return np.subtract(*(_spent(part, at) for at in ends))
 
@@ -267,7 +267,7 @@ class Curves:
         return found
 
     @cached_property
-    def _mixtures(self) -> list[tuple[Part, Floats]]:
+    def _mixtures(self) -> list[tuple[StratumRows, Floats]]:
         """Each stratum's share of the mixture's survival, before and after each step."""
         found, shares = [], np.broadcast_to(self.shares, self.eta.shape)  # type: ignore[arg-type]
         for part in self._parts(self.timeline.merged):
@@ -288,7 +288,7 @@ class Curves:
 
 
 @np.errstate(all="ignore")
-def _spent(part: Part, at: Floats) -> Floats:
+def _spent(part: StratumRows, at: Floats) -> Floats:
     """Return the time up to each `at` that a curve spends before its steps, and after each one.
 
     Under it is stacked what those times gain when the events come a standard error earlier.
@@ -333,4 +333,6 @@ class StepFeature(Feature):
 
     def _curves(self, predictors: list[Floats]) -> Any:
         eta, strata, *values, _ = predictors
-        return Curves(self.timeline, eta, np.rint(strata[:1]).astype(np.intp), np.hstack(values))
+        return HazardCurves(
+            self.timeline, eta, np.rint(strata[:1]).astype(np.intp), np.hstack(values)
+        )

@@ -9,7 +9,7 @@ from coarse_pp.errors import DataError
 from coarse_pp.families.splines import Spline
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.formula.design import STRATUM, Design, Recipe
+from coarse_pp.formula.design import STRATUM, Design, DesignRecipe
 from coarse_pp.formula.terms import Term
 
 MOST_SMOOTH_STRATA = 30
@@ -38,7 +38,7 @@ def for_steps(dataset: Dataset) -> Dataset:
         mean = Design(mean.matrix[:, 1:], mean.offset, mean.names[1:], places, recipe)
     else:
         mean = recipe.train_on(dataset.frame, dataset.weights)
-    single = Design(mean.matrix[:, :0], np.zeros(len(mean.offset)), [], {}, Recipe([], []))
+    single = Design(mean.matrix[:, :0], np.zeros(len(mean.offset)), [], {}, DesignRecipe([], []))
     return replace(dataset, mean=mean, others={STRATUM: dataset.others.get(STRATUM, single)})
 
 
@@ -58,7 +58,7 @@ def for_rows(family: Univariate, dataset: Dataset) -> tuple[Univariate, Dataset]
     if strata or (spline.is_free and "Intercept" not in mean.terms):
         mean = _with_terms(mean.recipe, strata, dataset)
     for name in (each.name for each in spline.parameters[1:] if strata):
-        recipe = others[name].recipe if name in others else Recipe([], [])
+        recipe = others[name].recipe if name in others else DesignRecipe([], [])
         others[name] = _with_terms(recipe, strata, dataset)
     if spline.is_free:
         mean = replace(mean, names=["baseline", *mean.names[1:]])
@@ -70,7 +70,7 @@ def _strata(dataset: Dataset) -> list[Term]:
     return [(each,) for each in design.recipe.offsets] if design else []
 
 
-def _with_terms(recipe: Recipe, strata: list[Term], dataset: Dataset) -> Design:
+def _with_terms(recipe: DesignRecipe, strata: list[Term], dataset: Dataset) -> Design:
     terms = list(dict.fromkeys([(), *strata, *recipe.terms]))
     recipe = replace(recipe, terms=terms, absorbed=[], levels=dict(recipe.levels))
     return recipe.train_on(dataset.frame, dataset.weights)

@@ -15,11 +15,11 @@ import numpy as np
 
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.families.transformation import Scale, Terms
+from coarse_pp.families.transformation import MassDerivatives, Scale
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.inference.network import UNSETTLED, Links, Network, rising_move
 from coarse_pp.regression.hazards.cells import Cells
-from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend
+from coarse_pp.regression.hazards.steps import BaselineSteps, StepLikelihood, Trend
 
 MOST_STEPS, MOST_HALVINGS, MOST_FAILURES = 100, 20, 8
 # The gain of a step that is taken without being tried, and the most that a search may leave.
@@ -44,7 +44,7 @@ class State:
     cells: Cells
     weights: Floats
     levels: Floats
-    terms: Terms
+    terms: MassDerivatives
     value: float
 
     @cached_property
@@ -165,7 +165,7 @@ class State:
 
 
 @dataclass(eq=False)
-class Summit:
+class BestBaseline:
     """The likeliest baseline at a point, and what the search for it left to gain."""
 
     point: Floats
@@ -189,8 +189,8 @@ class FullLikelihood(StepLikelihood):
         self.columns, self.offset = self.basis.columns.T.take(owners, 1), self.basis.offset[owners]
         self.signed = self.weights[owners] * self.cells.signs
         self.seconds = 5e-3 + 5e-6 * len(owners)
-        self._best: Summit | None = None
-        self._last: Summit | None = None
+        self._best: BestBaseline | None = None
+        self._last: BestBaseline | None = None
         self._failures = 0
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
@@ -225,7 +225,7 @@ class FullLikelihood(StepLikelihood):
         rows = self._of_rows(scores) * self.weights[:, None] if by_row else None
         return Trend(scores @ self.signed, both.information, rows)
 
-    def steps(self, point: Floats) -> Steps:
+    def steps(self, point: Floats) -> BaselineSteps:
         """Return the cells that have mass, apart from an endless one."""
         top, cells = self._summit(point), self.cells
         at, is_endless = self._rises(point), cells.upper[cells.is_last] == np.inf
@@ -234,7 +234,7 @@ class FullLikelihood(StepLikelihood):
         typical = np.median(levels[np.isfinite(levels)]) if np.isfinite(levels).any() else 0
         clock = np.exp((levels - typical).clip(-300, 300))
         ends = cells.lower[at], cells.upper[at]
-        return Steps(cells.strata[at], *ends, levels, drift, clock, follow_up)
+        return BaselineSteps(cells.strata[at], *ends, levels, drift, clock, follow_up)
 
     def covariance(self, point: Floats, chosen: Indices) -> Floats:
         """Return that of some steps' levels, from the curvature in all of them."""
@@ -270,7 +270,7 @@ class FullLikelihood(StepLikelihood):
         return State(self.cells, self.signed, levels, terms, value)
 
     @np.errstate(all="ignore")
-    def _summit(self, point: Floats) -> Summit:
+    def _summit(self, point: Floats) -> BestBaseline:
         """Search from the best point so far, with its levels moved along their drift."""
         for known in (self._last, self._best):
             if known and np.array_equal(known.point, point):
@@ -286,7 +286,7 @@ class FullLikelihood(StepLikelihood):
         columns = state.beside(self.columns, self.columns)
         slopes = self.signed * (state.terms.slope_a + state.terms.slope_b)
         gradient = self.columns @ slopes + columns.drift @ state.gradient
-        self._last = Summit(point.copy(), state, gain, columns, gradient)
+        self._last = BestBaseline(point.copy(), state, gain, columns, gradient)
         if not best or state.value > best.state.value - UNFINISHED:
             self._best = self._last
         return self._last

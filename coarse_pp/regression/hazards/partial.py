@@ -12,7 +12,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.inference.newton import maximise
 from coarse_pp.kernels.risk_sets import exposures, risk_sums, tied_sums
-from coarse_pp.regression.hazards.steps import StepLikelihood, Steps, Trend, strata_of
+from coarse_pp.regression.hazards.steps import BaselineSteps, StepLikelihood, Trend, strata_of
 from coarse_pp.results.draws import blocks
 
 # A large table's search starts from that of about so many of its rows.
@@ -166,7 +166,7 @@ class PartialLikelihood(StepLikelihood):
             rows = self.in_table(rows * self.weights[:, None])
         return Trend(np.concatenate(score), np.block([[plain, once], [once, twice]]), rows)
 
-    def steps(self, point: Floats) -> Steps:
+    def steps(self, point: Floats) -> BaselineSteps:
         """Return Breslow's estimate of the baselines, corrected for Efron's ties if need be."""
         sums, sets = self._whole(point), self.sets
         shifts, scale = self._scales(sums)
@@ -174,7 +174,9 @@ class PartialLikelihood(StepLikelihood):
         hazard, variance, *pulls = pd.DataFrame(rises.T).groupby(sets.strata).cumsum().to_numpy().T
         drift = -np.reshape(pulls, (-1, len(hazard))).T / hazard[:, None]
         levels = np.log(hazard) - shifts
-        return Steps(sets.strata, sets.times, sets.times, levels, drift, variance, sets.follow_up)
+        return BaselineSteps(
+            sets.strata, sets.times, sets.times, levels, drift, variance, sets.follow_up
+        )
 
     def covariance(self, point: Floats, chosen: Indices) -> Floats:
         """Return that of some steps' levels. The rises of a cumulative hazard are independent."""

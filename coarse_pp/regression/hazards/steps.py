@@ -18,7 +18,7 @@ def strata_of(dataset: Dataset) -> Indices:
     return dataset.others[STRATUM].offset.astype(np.intp)
 
 
-class Steps(NamedTuple):
+class BaselineSteps(NamedTuple):
     """The rises of the baselines, in the order of strata and of time.
 
     Attributes
@@ -106,7 +106,7 @@ class StepLikelihood(ABC):
         """Add a term for each coordinate, which grows with the share of the events so far."""
 
     @abstractmethod
-    def steps(self, point: Floats) -> Steps:
+    def steps(self, point: Floats) -> BaselineSteps:
         """Return the likeliest baselines."""
 
     @abstractmethod

@@ -13,7 +13,7 @@ from coarse_pp.regression.groups.spread import Spread
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve(Spread):
+class SmoothCurve(Spread):
     """One curve of a term ``s(...)``: a single group, all of whose effects have one sd.
 
     Attributes
@@ -53,7 +53,7 @@ class Curve(Spread):
         return f"{self.prefix}edf({self.label})"
 
 
-def curves_of(designs: Sequence[Design | None], prefixes: Sequence[str]) -> list[Curve]:
+def curves_of(designs: Sequence[Design | None], prefixes: Sequence[str]) -> list[SmoothCurve]:
     """List the curves in each predictor's design."""
     return [
         _curve(design, call, label, at, prefix)
@@ -64,7 +64,7 @@ def curves_of(designs: Sequence[Design | None], prefixes: Sequence[str]) -> list
     ]
 
 
-def _curve(design: Design, call: Expression, label: str, at: int, prefix: str) -> Curve:
+def _curve(design: Design, call: Expression, label: str, at: int, prefix: str) -> SmoothCurve:
     keys = SmoothBasis.from_json(design.recipe.state[call.source][label]).keys
     names = [f"{label}[{key}]" for key in keys if key != LINE]
     first = design.names.index(names[0])
@@ -73,4 +73,4 @@ def _curve(design: Design, call: Expression, label: str, at: int, prefix: str) -
     )
     everyone = Grouping([label], [label], np.zeros(len(own.matrix), np.intp), own, False)
     lines = [prefix + name for name in design.names if name == f"{label}[{LINE}]"]
-    return Curve(everyone, at, prefix, call=call, lines=lines)
+    return SmoothCurve(everyone, at, prefix, call=call, lines=lines)

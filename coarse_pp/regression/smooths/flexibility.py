@@ -8,7 +8,7 @@ from scipy.sparse.linalg import splu
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.families.family import Restated
-from coarse_pp.regression.smooths.curves import Curve
+from coarse_pp.regression.smooths.curves import SmoothCurve
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
 
@@ -23,7 +23,7 @@ class Flexibility:
     `alone` is the matrix of information on its penalised coefficients if all else were known.
     """
 
-    curve: Curve
+    curve: SmoothCurve
     information: Floats
     alone: Floats
 

@@ -7,7 +7,7 @@ from pymc.logprob.transforms import ScaleTransform
 from pytensor.tensor import TensorVariable
 
 from coarse_pp.inference.names import variable_name
-from coarse_pp.regression.smooths.curves import Curve
+from coarse_pp.regression.smooths.curves import SmoothCurve
 
 
 class Standardised(ScaleTransform):
@@ -19,7 +19,7 @@ class Standardised(ScaleTransform):
         super().__init__(lambda *inputs: 1 / inputs[-1])
 
 
-def add_curve(curve: Curve, sd: TensorVariable) -> TensorVariable:
+def add_curve(curve: SmoothCurve, sd: TensorVariable) -> TensorVariable:
     """Add a curve's penalised coefficients to the current model, and return what they add."""
     if isinstance(sd, pt.TensorConstant) and not sd.data:
         return pt.zeros(())

@@ -17,7 +17,7 @@ from coarse_pp.errors import DataError, NoEstimateError, listing
 from coarse_pp.formula.table import Table
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.result import group_name, split_rows
-from coarse_pp.nonparametric.sample import Sample
+from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.averages import read_settings
 from coarse_pp.report.plots import style
@@ -31,7 +31,7 @@ class Group:
 
     fit: AnsweringFit
     setting: dict[str, Any]
-    sample: Sample | None
+    sample: CurveSample | None
     rows: Indices | None = None
 
     @property
@@ -92,7 +92,7 @@ def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
     ]
 
 
-def sample_of(fit: AnsweringFit) -> Sample:
+def sample_of(fit: AnsweringFit) -> CurveSample:
     """Return the fitted rows."""
     dataset, family = fit.dataset, fit.family
     observed, window = dataset.observed, dataset.window
@@ -102,4 +102,4 @@ def sample_of(fit: AnsweringFit) -> Sample:
     else:
         lower = np.where(np.isinf(observed.lower), -np.inf, observed.lower.clip(family.floor))
         observed = Intervals(lower, observed.upper, includes_upper=observed.includes[1])
-    return Sample.of(observed, window, dataset.weights, dataset.design)
+    return CurveSample.of(observed, window, dataset.weights, dataset.design)

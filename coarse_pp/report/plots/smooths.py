@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from coarse_pp.formula.smooths import SmoothBasis, SmoothCall
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.smooths.curves import Curve
+from coarse_pp.regression.smooths.curves import SmoothCurve
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import draw_along
 from coarse_pp.results.fit import Fit
@@ -47,6 +47,6 @@ def smooth(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def named_curves(fit: FormulaFit) -> dict[str, Curve]:
+def named_curves(fit: FormulaFit) -> dict[str, SmoothCurve]:
     """Return the fit's curves, by the names that `smooth` takes."""
     return {curve.prefix + curve.label: curve for curve in fit.regression.smooths}

@@ -13,7 +13,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.result import Curves
-from coarse_pp.nonparametric.sample import Estimator, Sample
+from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.regression.competing import CompetingFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
@@ -157,7 +157,7 @@ def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
     return curves
 
 
-def _is_lifetime(sample: Sample) -> bool:
+def _is_lifetime(sample: CurveSample) -> bool:
     is_censored = sample.estimator is Estimator.KAPLAN_MEIER and not sample.observed.is_exact.all()
     return is_censored and sample.floor == 0
 
@@ -209,7 +209,7 @@ def _band(ax: Axes, curve: Curve, grid: Floats, scores: Floats, colour: str) -> 
         ax.fill_between(np.repeat(x, 2)[1:-1], *np.repeat(limits, 2, axis=0).T, fc=colour, **BAND)
 
 
-def _risk_table(ax: Axes, names: list[str], samples: list[Sample]) -> None:
+def _risk_table(ax: Axes, names: list[str], samples: list[CurveSample]) -> None:
     """Write the numbers at risk under the ticks, which are then held still."""
     low, high = ax.get_xlim()
     ticks = np.array([tick for tick in ax.get_xticks() if low <= tick <= high])
