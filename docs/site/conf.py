@@ -15,12 +15,6 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "navigation", "do
 
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "models/**.md", "notebooks/*.md"]
-    "README.md",
-    "CHANGELOG.md",
-    "docs/**.md",
-    "models/**.md",
-    "notebooks/README.md",
-]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
 smartquotes = False
