@@ -17,7 +17,8 @@ from benchmarks.calibration.setups import RANKED_TOGETHER, SETUPS
 from benchmarks.calibration.trials import Trial
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = DOCS / "calibration.md"
+# The manual has a summary of the coverage, and the full tables stay beside the code.
+PAGE, RESULTS = DOCS / "calibration.md", Path(__file__).with_name("results.md")
 # Enough that 200 are ranked even if a few tables are refused. Midpoints fail with far fewer.
 REPLICATIONS = {"ranks": 210, "midpoints": 70, "nuts": 200, "map": 200, "mle": 400}
 
@@ -40,7 +41,7 @@ def _read_options(arguments: list[str] | None) -> argparse.Namespace:
     add("--part", choices=["ranks", "coverage"], help="run only this part")
     add("--setup", choices=SETUPS, nargs="+", metavar="NAME", help=f"from {', '.join(SETUPS)}")
     add("--method", choices=["nuts", "map", "mle"], nargs="+", help="the methods for coverage")
-    add("--replications", type=_count, help="how many tables each set-up and method gets")
+    add("--replications", type=_count, help="how many data sets each set-up and method gets")
     add("--processes", type=_count, default=2, help="2 by default; the results do not depend on it")
     add("--keep", type=Path, metavar="FOLDER", help="keep finished trials here, to resume a run")
     options = parser.parse_args(arguments)
@@ -88,8 +89,8 @@ def _ranks(options: argparse.Namespace, part: str) -> bool:
     threshold = family_threshold(rankings)
     print(table := tables.ranks_table(rankings, threshold), end="\n\n", flush=True)
     if names == RANKED_TOGETHER[part] and not (options.method or options.replications):
-        tables.write(PAGE, "set-ups", tables.setups_table())
-        tables.write(PAGE, part, table)
+        tables.write(RESULTS, "set-ups", tables.setups_table())
+        tables.write(RESULTS, part, table)
         for substitute, file in ((False, part), (True, "ranks-of-midpoints")):
             if shown := [each for each in rankings if each.substitute == substitute]:
                 picture.draw(shown, threshold, DOCS / "images" / f"{file}.png")
@@ -105,8 +106,10 @@ def _coverage(options: argparse.Namespace) -> bool:
             _tell(f"coverage, {name}, {COLUMNS[method]}", columns[method])
     print(table := tables.coverage_table(coverage))
     if is_whole := not (options.method or options.replications):
-        tables.write(PAGE, "set-ups", tables.setups_table())
-        tables.write(PAGE, "coverage", tables.with_other_setups(PAGE, table))
+        tables.write(RESULTS, "set-ups", tables.setups_table())
+        table = tables.with_other_setups(RESULTS, table)
+        tables.write(RESULTS, "coverage", table)
+        tables.write(PAGE, "summary", tables.summary_table(table))
     found = [each for columns in coverage.values() for each in figures(columns).items()]
     defaults = (
         figure for column, own in found if column not in COMPARED for figure in own.values()

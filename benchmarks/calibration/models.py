@@ -26,7 +26,7 @@ QUANTILES = {"median": 0.5, "90th percentile": 0.9}
 
 
 class Model(ABC):
-    """A law of tables, and the call that fits it."""
+    """A distribution of data sets, and the call that fits it."""
 
     @abstractmethod
     def simulate(self, values: Values, rng: Generator) -> pd.DataFrame:

@@ -101,7 +101,7 @@ _GENERAL = [
     ),
     Setup(
         "weibull",
-        "50 Weibull times, each seen at two visits",
+        "50 Weibull times, interval-censored by two visits",
         Regression("weibull", 50, visits(2)),
         {"Intercept": 0.5, "x": 0.5, "sigma": 0.5},
         {"Intercept": _prior("Normal", 0.5, 0.4), "x": _SLOPE, "sigma": _prior("Gamma", 9, 15)},
@@ -129,7 +129,7 @@ _GENERAL = [
     ),
     Setup(
         "truncated",
-        "60 normal rows, seen only above 0, in bins 0.5 wide",
+        "60 normal rows, left-truncated at 0, in bins 0.5 wide",
         Regression("normal", 60, bins(0.5), window=(0, np.inf)),
         _LINE | {"Intercept": 0.5},
         {"Intercept": _prior("Normal", 0.5, 0.5), "x": _SLOPE, "sigma": _SPREAD},
@@ -184,25 +184,25 @@ _GENERAL = [
     ),
     Setup(
         "few-failures",
-        "100 Weibull times, of which about 8 end before the study does",
+        "100 Weibull times, right-censored, with about 8 failures",
         Regression("weibull", 100, end_of_study(0.255)),
         {"Intercept": 0.0, "x": 0.4, "sigma": 0.5},
     ),
     Setup(
         "right-truncated",
-        "80 lognormal delays, seen only up to 8 days, in whole days",
+        "80 lognormal delays, right-truncated at 8 days, in whole days",
         Regression("lognormal", 80, bins(1), window=(0, 8)),
         {"Intercept": 1.6, "x": 0.2, "sigma": 0.5},
     ),
     Setup(
         "skewed",
-        "80 normal rows, about half of them cut off at 2, on a predictor whose log has the sd 2.5",
+        "80 normal rows, about half of them censored at 2, on a predictor whose log has the sd 2.5",
         Regression("normal", 80, end_of_study(2), skew=2.5),
         {"Intercept": 0.0, "x": 2.0, "sigma": 1.0},
     ),
     Setup(
         "trial",
-        "120 Weibull times in two arms, of which about half end before the study does",
+        "120 Weibull times in two arms, about half of them right-censored",
         TwoArms("weibull", 120, end_of_study(1.5), predictors=("x", "arm")),
         {"Intercept": 0.4, "x": 0.4, "arm": 0.4, "sigma": 0.7},
         effort=4,
@@ -239,7 +239,7 @@ def _spline(name: str, data: str, family: str, coarsen: Coarsening, ranks: int =
     return Setup(name, data, model, truth, dict(zip(truth, priors, strict=True)), fewer=fewer)
 
 
-_FOLLOWED, _VISITED = "censored at U(0, 4)", "each seen at two visits"
+_FOLLOWED, _VISITED = "censored at U(0, 4)", "interval-censored by two visits"
 _LEVEL, _SCALE = _prior("Normal", 0, 0.3), _prior("Gamma", 28, 40)
 _CAUSES = {"a:Intercept": 0.3, "a:x": 0.4, "a:sigma": 0.6}
 _CAUSES |= {"b:Intercept": 0.6, "b:x": -0.3, "b:sigma": 1.0}
@@ -313,8 +313,8 @@ _HEAPED = {"Intercept": 2.7, "x": 0.3, "shape": 2.5}
 _KINDS = [
     Setup(
         "not-at-random",
-        "200 normal rows, exact or in bins 2 wide. High values in a bin are the likelier to be "
-        "binned, by a tilt of 2. The shortcut takes the coarsening for random",
+        "200 normal rows, exact or in bins 2 wide. High values in a bin are more likely to be "
+        "binned, by a tilt of 2. The shortcut assumes coarsening at random",
         tilts.NotAtRandom("normal", 200, bins(2)),
         _LINE,
         fewer={"nuts": 40},
@@ -374,14 +374,14 @@ _KINDS = [
     ),
     Setup(
         "smooth",
-        "200 normal rows about a curve, in bins 1 wide. Each table's band is checked at one place",
+        "200 normal rows about a curve, in bins 1 wide. Each fit's band is checked at one point",
         smooths.Curved(200, bins(1)),
         {"z": 0.5, "sigma": 0.7},
         fewer={"nuts": 20, "map": 100},
     ),
     Setup(
         "slopes-in-groups",
-        "20 patients seen in 6 weeks, each with a line of their own. 40% of the values are below "
+        "20 patients in 6 weeks, with random intercepts and slopes. 40% of the values are below "
         "a limit, which the shortcut takes for the value",
         slopes.RandomSlopes(20, 6, 2.5),
         {"Intercept": 4.0, "week": -0.5, "sigma": 0.5, "sd(patient)": 0.8}
@@ -400,7 +400,7 @@ _MIXTURES = [
     ),
     Setup(
         "failure-modes",
-        "200 times from two Weibull components, of which about 15% outlast the study",
+        "200 times from two Weibull components, about 15% of them right-censored",
         mixtures.TwoOfAFamily(200, end_of_study(11), "weibull", 0.1),
         dict(zip(_TWO, [0.35, 0.0, 0.7, 2.3, 0.25], strict=True)),
         fewer={"nuts": 20, "map": 100, "mle": 100},

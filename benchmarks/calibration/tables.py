@@ -21,7 +21,7 @@ type Coverage = dict[str, dict[str, list[Trial]]]
 
 
 def setups_table() -> str:
-    """Tabulate what is simulated."""
+    """Tabulate the priors and true values of each simulation."""
     rows = []
     for setup in SETUPS.values():
         priors = [
@@ -29,8 +29,8 @@ def setups_table() -> str:
             for row, (kind, arguments) in setup.priors.items()
         ]
         truth = [f"`{row}` {value:g}" for row, value in setup.truth.items()]
-        rows.append([setup.name, setup.data, ", ".join(priors) or "not ranked", ", ".join(truth)])
-    return _markdown(["Set-up", "Data", "Priors, for ranks", "True values, for coverage"], rows)
+        rows.append([setup.name, ", ".join(priors) or "not ranked", ", ".join(truth)])
+    return _markdown(["Set-up", "Priors, for ranks", "True values, for coverage"], rows)
 
 
 def ranks_table(rankings: list[Ranking], threshold: float) -> str:
@@ -51,9 +51,9 @@ def ranks_table(rankings: list[Ranking], threshold: float) -> str:
         effective = f"{pd.Series([trial.effective for trial in trials]).min():.0f}"
         fitted = "midpoints" if each.substitute else "sets"
         rows.append([each.name, fitted, *map(str, counts), effective, *verdict])
-    header = ["Set-up", "Fitted to", "Tables", "Refused", "Short chain", "Other warning"]
+    header = ["Set-up", "Fitted to", "Data sets", "Refused", "Short chain", "Other warning"]
     return (
-        _markdown([*header, "Least ESS", "Least p", "Of", "Test"], rows)
+        _markdown([*header, "Smallest ESS", "Smallest p", "For", "Test"], rows)
         + f"\n\nAt a family-wise level of {FAMILY_LEVEL:.0%} over {FAMILY_LEVEL / threshold:.0f} "
         f"histograms, one fails if its p is below {threshold:.2g}."
     )
@@ -65,7 +65,7 @@ def coverage_table(coverage: Coverage) -> str:
     for name, by_column in coverage.items():
         columns = [by_column.get(column, []) for column in COLUMNS]
         found = figures(by_column)
-        rows.append([f"**{name}**", "tables", *(f"{len(trials):,}" for trials in columns)])
+        rows.append([f"**{name}**", "data sets", *(f"{len(trials):,}" for trials in columns)])
         for words, test in (("no estimate", lambda t: bool(t.refusal)), ("warned", _is_warned)):
             shares = [f"{np.mean([*map(test, ts)]):.1%}" if ts else "" for ts in columns]
             rows.append(["", words, *shares])
@@ -87,6 +87,12 @@ def messages(label: str, trials: list[Trial]) -> list[str]:
     return [f"{label}, {count} of {len(trials)}: {text}" for text, count in counts.most_common()]
 
 
+def read(page: Path, part: str) -> str:
+    """Return the text between the page's markers for this part."""
+    text = page.read_text(encoding="utf-8")
+    return text.split(f"<!-- begin {part} -->")[1].split(f"<!-- end {part} -->")[0].strip()
+
+
 def write(page: Path, part: str, text: str) -> None:
     """Put the text between the page's markers for this part."""
     begin, end = f"<!-- begin {part} -->", f"<!-- end {part} -->"
@@ -96,12 +102,35 @@ def write(page: Path, part: str, text: str) -> None:
 
 def with_other_setups(page: Path, table: str) -> str:
     """Add to a coverage table the page's rows for the set-ups that it lacks."""
-    old = page.read_text(encoding="utf-8").split("<!-- begin coverage -->")[1].split("<!--")[0]
-    blocks = {}
-    for text in (old, table):
-        header, *own = re.split(r"\n(?=\| \*\*)", text.strip())
-        blocks |= {block.split("**")[1]: block for block in own}
-    return "\n".join([header, *(blocks[name] for name in SETUPS if name in blocks)])
+    blocks = _blocks(read(page, "coverage")) | _blocks(table)
+    header = table.splitlines()[:2]
+    return "\n".join([*header, *(blocks[name] for name in SETUPS if name in blocks)])
+
+
+def summary_table(table: str) -> str:
+    """Average a coverage table over each set-up's quantities, in bold if any of them is bold.
+
+    This reads the table and not the trials, since a run may repeat only some of the set-ups.
+    """
+    rows = []
+    for name, block in _blocks(table).items():
+        cells = [line.split("|")[-len(COLUMNS) - 1 : -1] for line in block.splitlines()]
+        counts = " / ".join(count.strip() for count in cells[0][:3])
+        rows.append([name, SETUPS[name].data, counts, *map(_mean, zip(*cells, strict=True))])
+    return _markdown(["Set-up", "Data", "Data sets", *COLUMNS.values()], rows)
+
+
+def _blocks(table: str) -> dict[str, str]:
+    """Split a coverage table into the lines of each set-up."""
+    return {block.split("**")[1]: block for block in re.split(r"\n(?=\| \*\*)", table)[1:]}
+
+
+def _mean(cells: tuple[str, ...]) -> str:
+    column = " ".join(cells)
+    if not (shares := re.findall(r"([\d.]+) ±", column)):
+        return ""
+    mean = f"{np.mean([float(share) for share in shares]):.0f}"
+    return f"**{mean}**" if "**" in column else mean
 
 
 def _is_warned(trial: Trial) -> bool:

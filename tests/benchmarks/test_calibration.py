@@ -58,9 +58,9 @@ def test_the_exit_status_needs_sets_to_pass_and_midpoints_to_fail(
         return Trial({"x": ranks_of(bias, 1, command.REPLICATIONS["ranks"])[replication]})
 
     monkeypatch.setattr(command, "rank_trial", trial)
-    page = command.PAGE.read_bytes()
+    page = command.RESULTS.read_bytes()
     assert command.main(["--part", "ranks", "--setup", "normal", "--processes", "1"]) == status
-    assert command.PAGE.read_bytes() == page
+    assert command.RESULTS.read_bytes() == page
 
 
 def test_a_longer_run_adds_to_the_trials_that_were_kept(tmp_path, monkeypatch):
@@ -106,12 +106,32 @@ def test_a_figure_falls_short_by_its_coverage_or_its_width(misses, width, is_bol
 
 
 def test_writing_one_part_keeps_the_rest_of_the_page(tmp_path):
-    page, old = tmp_path / "page.md", command.PAGE.read_text(encoding="utf-8")
+    page, old = tmp_path / "page.md", command.RESULTS.read_text(encoding="utf-8")
     page.write_text(old, encoding="utf-8")
     tables.write(page, "set-ups", "other")
     assert tables.setups_table() not in page.read_text(encoding="utf-8")
     tables.write(page, "set-ups", tables.setups_table())
     assert page.read_text(encoding="utf-8") == old
+
+
+def test_the_summary_averages_the_quantities_and_keeps_a_shortfall_in_bold():
+    def trials(misses):
+        return [Trial({"cut[1|2]": int(at >= misses), "x": 1}) for at in range(100)]
+
+    table = tables.coverage_table({"normal": {"map": trials(4), "mle": trials(40)}})
+    assert tables.summary_table(table).endswith("| 0 / 100 / 100 |  | 98 | **80** |  |  |")
+
+
+def test_the_manual_summarises_the_recorded_results():
+    table = tables.read(command.RESULTS, "coverage")
+    assert tables.read(command.PAGE, "summary") == tables.summary_table(table)
+
+
+def test_rerunning_one_setup_keeps_the_results_of_the_others():
+    old = tables.read(command.RESULTS, "coverage")
+    new = tables.coverage_table({"normal": {"mle": [Trial({"x": 1})]}})
+    others = old[old.index("| **weibull**") :]
+    assert tables.with_other_setups(command.RESULTS, new) == f"{new}\n{others}"
 
 
 def test_midpoints_halve_a_limit_and_keep_a_last_visit():
