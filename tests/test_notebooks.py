@@ -72,9 +72,8 @@ def test_a_notebooks_links_lead_somewhere(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_runs_without_complaint_and_leaves_no_file(name, tmp_path):
-    # Notebooks read data by paths in the clone.
-    for folder in ("coarse_pp", "models"):
-        (tmp_path / folder).symlink_to(ROOT / folder)
+    # Two notebooks read a model's table, by its path in the clone.
+    (tmp_path / "models").symlink_to(ROOT / "models")
     (tmp_path / "notebooks").mkdir()
     copy = Path(shutil.copy(FOLDER / name, tmp_path / "notebooks"))
 
