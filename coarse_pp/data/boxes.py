@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from coarse_pp.data.delays import refuse_delays
 from coarse_pp.data.intervals import Ends, Intervals
 from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.row_numbers import sorted_numbers
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
@@ -67,8 +67,8 @@ class Boxes(Ends):
 
     def merged(self, weights: ArrayLike | None = None) -> tuple["Boxes", Floats, Indices]:
         """Return the distinct boxes, the total weight of each, and each row's place among them."""
-        ends = pd.DataFrame(np.hstack([self.lower, self.upper]) + 0.0)  # which turns -0 into 0
-        inverse = ends.groupby(list(ends)).ngroup().to_numpy()
+        ends = np.hstack([self.lower, self.upper]) + 0.0  # which turns -0 into 0
+        inverse = sorted_numbers(ends.T, len(self))
         first = np.unique(inverse, return_index=True)[1]
         totals = np.bincount(inverse, read_weights(weights, len(self)), len(first))
         return self[first], totals.astype(float), inverse

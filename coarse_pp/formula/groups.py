@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.labels import label_text
+from coarse_pp.data.row_numbers import sorted_numbers
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula import limits
@@ -171,16 +172,14 @@ def _parse(left: list[Token], right: list[Token], parameter: str) -> list[GroupT
 
 def _levels(table: Table, by: list[str]) -> tuple[list[str], Indices]:
     """Return the combinations as text, in sorted order, and each row's position among them."""
-    index, columns = np.zeros(len(table), np.intp), [as_labels(table.columns[name]) for name in by]
-    for column in columns:
-        codes, values = pd.factorize(column, sort=True)
-        index, used = pd.factorize(index * len(values) + codes, sort=True)
-    if len(used) > limits.GROUP_EFFECTS:
+    columns = [as_labels(table.columns[name]) for name in by]
+    index = sorted_numbers(columns, len(table))
+    first = np.unique(index, return_index=True)[1]
+    if len(first) > limits.GROUP_EFFECTS:
         raise DataError(
-            f"{':'.join(by)} has {len(used):,} groups, and may be an identifier of rows. "
+            f"{':'.join(by)} has {len(first):,} groups, and may be an identifier of rows. "
             f"The limit is {limits.GROUP_EFFECTS:,} group effects."
         )
-    first = np.unique(index, return_index=True)[1]
     parts = [list(map(label_text, column.iloc[first].tolist())) for column in columns]
     names = [":".join(combination) for combination in zip(*parts, strict=True)]
     if len(set(names)) < len(names):

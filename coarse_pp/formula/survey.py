@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from coarse_pp.data.row_numbers import number_rows
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.formula.table import Table, refuse_rounded_labels
@@ -208,9 +209,9 @@ def _listed(columns: Any) -> list:
 
 def combinations(table: Table, names: list[str]) -> Indices:
     """Number the combinations of some columns."""
-    codes = np.zeros(len(table), np.intp)
+    columns = [np.zeros(len(table), np.intp)]
     for name in names:
-        own, values = pd.factorize(table.columns[name])
+        codes, values = pd.factorize(table.columns[name])
         refuse_rounded_labels(name, values)
-        codes = pd.factorize(codes * len(values) + own)[0]
-    return codes
+        columns.append(codes)
+    return number_rows(columns)

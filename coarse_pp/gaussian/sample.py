@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.boxes import Boxes, in_order_of
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.polytopes import Polytopes
+from coarse_pp.data.row_numbers import sorted_numbers
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.data.weights import read_weights
 from coarse_pp.errors import DataError, refuse_rows
@@ -57,8 +58,7 @@ class GaussianSample:
         cells = self.observed.merged()[2]
         if not self.layout.covariates:
             return cells
-        keys = np.column_stack([cells, self.design])
-        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        return sorted_numbers(np.column_stack([cells, self.design]).T, len(cells))
 
     @cached_property
     def counted(self) -> "GaussianSample":

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable
 
+from coarse_pp.data.row_numbers import sorted_numbers
 from coarse_pp.data.types import Indices
 
 
@@ -29,25 +30,13 @@ def rank_rows(X: Any) -> Indices:
     """
     if sparse.issparse(X):
         return _rank_sparse_rows(sparse.csr_array(X, dtype=float, copy=True))
-    ranks = np.zeros(count_rows(X), np.intp)
+    rows = count_rows(X)
     if isinstance(X, pd.DataFrame):
         columns = (column for _, column in X.items())
     else:
         values = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-        columns = (column for column in values.reshape(len(ranks), -1).T)
-    for column in columns:
-        within = _rank_cells(column)
-        ranks = np.unique(ranks * (within.max() + 1) + within, return_inverse=True)[1]
-        if ranks.max() == len(ranks) - 1:
-            break
-    return ranks
-
-
-def _rank_cells(column: Any) -> Indices:
-    try:
-        return pd.factorize(column, sort=True)[0] + 1
-    except TypeError:  # Such cells as dicts have no hash and no order, but their text has.
-        return _rank_cells(np.array([repr(cell) for cell in column], object))
+        columns = (column for column in values.reshape(rows, -1).T)
+    return sorted_numbers(columns, rows)
 
 
 def _rank_sparse_rows(X: sparse.csr_array) -> Indices:

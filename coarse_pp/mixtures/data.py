@@ -9,10 +9,10 @@ import numpy as np
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.intervals import Intervals, snap_ends
 from coarse_pp.data.numbers import as_floats
+from coarse_pp.data.row_numbers import number_rows
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.inference.newton import Mode, maximise
-from coarse_pp.regression.large import kinds_of_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class MixtureData(ABC):
     def merged(self) -> tuple[Self, Indices]:
         """Return the distinct rows, sorted, and each row's place among them."""
         columns = self.columns
-        kinds = kinds_of_row(columns)
+        kinds = number_rows(columns)
         firsts = np.empty(kinds.max() + 1, np.intp)
         firsts[kinds] = np.arange(len(kinds))
         order = np.lexsort([each[firsts] for each in columns[::-1]])

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import logit, ndtri, softmax, stdtr
 
 from coarse_pp.data.heaps import Heaps
+from coarse_pp.data.row_numbers import number_rows
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.families.family import PerParameter
 from coarse_pp.families.heaped import Heaped, share_names
 from coarse_pp.inference.profile import Profile
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.uncertainty import Uncertainty
 
 # If every logit has a smaller standard error, Wald's intervals are as good.
@@ -123,6 +123,6 @@ def _pooled(
     )[0]
     masses = softmax(logs, axis=0)
     masses /= np.maximum(family.shares(values).ravel() @ masses, 1e-100)
-    kinds = kinds_of_row(list(np.rint(np.log(masses.clip(1e-4)) / POOLING)))
+    kinds = number_rows(list(np.rint(np.log(masses.clip(1e-4)) / POOLING)))
     totals = np.bincount(kinds, weights)
     return np.array([np.bincount(kinds, weights * each) for each in masses]) / totals, totals

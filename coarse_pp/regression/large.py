@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from coarse_pp.data.level_matrix import LevelMatrix, telling_columns
+from coarse_pp.data.row_numbers import first_rows, number_rows
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.sampling import SEED, SamplingPart
@@ -54,22 +54,18 @@ def merged(regression: Regression) -> Regression:
     columns = _columns(regression)
     # Unless 1 in 20 of a few rows are repeats, merging would hardly shrink the table.
     few = np.random.default_rng(SEED).choice(len(weights), min(len(weights), 10_000), replace=False)
-    if kinds_of_row([column[few] for column in columns]).max() > 0.95 * len(few):
+    if number_rows([column[few] for column in columns]).max() > 0.95 * len(few):
         return regression
-    kinds = kinds_of_row(columns)
-    return regression.take(_firsts(kinds), np.bincount(kinds, weights))
+    kinds = number_rows(columns)
+    return regression.take(first_rows(kinds), np.bincount(kinds, weights))
 
 
 def first_equals(regression: Regression) -> Indices:
     """Return for each row the first one that has the same likelihood under any parameters."""
     if regression.spreads:
         return np.arange(len(regression.dataset.weights))
-    kinds = kinds_of_row(_columns(regression))
-    return _firsts(kinds)[kinds]
-
-
-def _firsts(kinds: Indices) -> Indices:
-    return np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
+    kinds = number_rows(_columns(regression))
+    return first_rows(kinds)[kinds]
 
 
 def sample_sizes(parameters: int) -> tuple[int, int]:
@@ -105,16 +101,3 @@ def _columns(regression: Regression) -> list[Floats]:
     )
     ends += regression.joining.columns() if regression.joining else []
     return ends + [own for each in designs for own in (each.offset, *telling_columns(each.matrix))]
-
-
-def kinds_of_row(columns: list[Floats]) -> Indices:
-    """Number the distinct rows in the order in which they first occur."""
-    kinds = np.zeros(len(columns[0]), np.intp)
-    for column in columns:
-        # Often a column adds nothing to what the earlier ones tell apart, which is quick to see.
-        seen = np.empty(kinds.max() + 1)
-        seen[kinds] = column
-        if not np.array_equal(seen[kinds], column):
-            codes, values = pd.factorize(column)
-            kinds = pd.factorize(kinds * len(values) + codes)[0]
-    return kinds

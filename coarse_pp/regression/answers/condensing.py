@@ -7,9 +7,9 @@ falls as the fourth power of the bins' width, and the work no longer grows as ro
 
 import numpy as np
 
+from coarse_pp.data.row_numbers import number_rows
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.regression.answers.cases import Cases
-from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.draws import Draws, blocks
 
 # The bins' widths in the first predictor and in the others, as shares of a change that matters.
@@ -29,7 +29,7 @@ class Condensed:
     def __init__(self, cases: Cases, estimates: Draws, widths: list[float]) -> None:
         steps = np.multiply(widths, [FIRST_WIDTH] + [OTHER_WIDTH] * (len(widths) - 1))
         places = zip(cases.predictors(estimates), steps, strict=True)
-        bins = kinds_of_row(
+        bins = number_rows(
             [np.floor(each[0] / step) for each, step in places if each.size > 1]
             or [np.zeros(len(cases.places))]
         )

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.row_numbers import number_rows
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.families.family import PerParameter
@@ -22,7 +23,6 @@ from coarse_pp.regression.answers.cases import USUAL_NODES, Cases
 from coarse_pp.regression.answers.effect_nodes import refuse_far_mean, with_nodes
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.answers.question import Question
-from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.draws import Draws, blocks
 
 # The members resolve a wave with so many radians to each change that matters to the outcome.
@@ -157,7 +157,7 @@ class MixedRows:
     def _alike(self, rows: Indices, by_row: dict[str, Floats], draws: int) -> Iterator[Indices]:
         """Yield blocks of owners that are asked the same, and have about as many members."""
         keys = [np.floor(2 * np.log2(self._counts)), *by_row.values()]
-        kinds = kinds_of_row([each[rows] for each in keys]) if len(rows) else rows
+        kinds = number_rows([each[rows] for each in keys])
         for own in (rows[kinds == kind] for kind in np.unique(kinds)):
             yield from (own[s] for s in blocks(len(own), draws * self._counts[own].max(), CELLS))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.level_matrix import telling_columns
+from coarse_pp.data.row_numbers import first_rows, number_rows
 from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.table import Table, as_frame, column_names, numbers_in, select
@@ -18,7 +19,6 @@ from coarse_pp.regression.answers.many_levels import LevelExpansion
 from coarse_pp.regression.answers.mixed_rows import MixedRows
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.large import kinds_of_row
 from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.propagation import COLUMNS, Asked, LimitPlan
 
@@ -104,9 +104,9 @@ def _distinct(cases: Cases, by_row: dict[str, Floats], rows: Indices) -> tuple[I
     columns = [*by_row.values()]
     for design in cases.designs.designs:
         columns += [design.offset, *telling_columns(design.matrix)]
-    kinds = kinds_of_row([each[rows] for each in columns])
-    _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
-    return rows[np.sort(firsts)], rows[firsts[places]]
+    kinds = number_rows([each[rows] for each in columns])
+    firsts = rows[first_rows(kinds)]
+    return firsts, firsts[kinds]
 
 
 def _linearised(

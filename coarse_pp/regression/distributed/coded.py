@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coarse_pp.data.row_numbers import first_rows, number_rows
 from coarse_pp.data.types import Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.dataset import Dataset
@@ -23,7 +24,6 @@ from coarse_pp.formula.table import column_names, select
 from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.distributed.reader import MOST_SPELLINGS, PartitionReader
 from coarse_pp.regression.distributed.training import joined
-from coarse_pp.regression.large import kinds_of_row
 
 _LEFT_SIDE = re.compile(r"(?:`[^`]*`|[^~])*")
 
@@ -127,8 +127,8 @@ class CodedReader(PartitionReader):
 def _distinct(frame: pd.DataFrame) -> tuple[Indices, pd.DataFrame, list[tuple]]:
     """Number the distinct rows. Return also the first of each, as a frame and as keys."""
     plain = [each.map(hashable) if each.dtype == object else each for _, each in frame.items()]
-    kinds: Any = kinds_of_row([pd.factorize(each)[0] for each in plain]) if len(frame) else []
-    firsts = np.unique(kinds, return_index=True)[1]
+    kinds = number_rows([pd.factorize(each)[0] for each in plain])
+    firsts = first_rows(kinds)
     if len(firsts) > MOST_SPELLINGS:
         raise DataError(
             f"{frame.columns[0]} holds over {MOST_SPELLINGS:,} different answers, which is the "
@@ -136,4 +136,4 @@ def _distinct(frame: pd.DataFrame) -> tuple[Indices, pd.DataFrame, list[tuple]]:
         )
     cells = (each.iloc[firsts].astype(object) for each in plain)
     keys = list(zip(*(each.where(each.notna(), None) for each in cells), strict=True))
-    return np.asarray(kinds, np.intp), frame.iloc[firsts], keys
+    return kinds, frame.iloc[firsts], keys

@@ -18,6 +18,7 @@ import pandas as pd
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.heaps import Heaps
 from coarse_pp.data.parsing import blank_out, listed_words
+from coarse_pp.data.row_numbers import first_rows, number_rows
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.families.univariate import Univariate
@@ -243,8 +244,8 @@ def _pilot_rows(
         columns += [] if window is None else [window.upper < np.inf, window.lower > -np.inf]
         columns += [sets.patterns] if isinstance(sets, Heaps) else []
         columns += [*sets.cells] if isinstance(sets, Failures) else []
-    kinds = large.kinds_of_row(columns)
-    firsts, spaced = np.unique(kinds, return_index=True)[1], np.arange(0, len(kinds), stride)
+    kinds = number_rows(columns)
+    firsts, spaced = first_rows(kinds), np.arange(0, len(kinds), stride)
     chosen = np.unique(np.concatenate([firsts, spaced, telling_rows(reader, rows.table)]))
     growth: Floats = np.bincount(kinds, weights) / np.bincount(kinds[chosen], weights[chosen])
     return dataset.with_rows(
