@@ -53,7 +53,7 @@ _LINE: ContextVar[_Line | None] = ContextVar("line", default=None)
 def busy(title: str, is_wanted: bool = True) -> Iterator[None]:
     """Show the line while a block runs long, unless an enclosing block decides that already."""
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    if _LINE.get() or not (is_terminal or "ipykernel" in sys.modules):
+    if _LINE.get() or not is_terminal:
         yield
         return
     line, ended = _Line(title, not is_wanted), Event()

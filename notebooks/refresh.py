@@ -12,12 +12,7 @@ def execute(path: Path) -> nbformat.NotebookNode:
     client = NotebookClient(
         nbformat.read(path, as_version=4), record_timing=False, coalesce_streams=True
     )
-    notebook = client.execute(cwd=path.parent, transport_encryption="auto")
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            # A slow call erases its progress line with blanks, which a quick one never writes.
-            cell.outputs = [each for each in cell.outputs if not each.get("text", "").isspace()]
-    return notebook
+    return client.execute(cwd=path.parent, transport_encryption="auto")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import io
 import os
 import signal
-import sys
 import threading
 import time
 import warnings
@@ -24,7 +23,6 @@ def on_screen(monkeypatch, is_terminal=True):
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr("sys.stderr", screen)
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.setattr(progress, "PAUSE", 0.001)
     return screen
