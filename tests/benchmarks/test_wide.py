@@ -23,7 +23,7 @@ RECORDS = {"Fit", "hardness.Samples", "sq.Answer", "sq.Budget", "sq.Descent", "s
 # What a user subclasses to add a family. Its methods are timed by the fits that call them.
 PROTOCOL = (cp.families.Parameter, cp.families.Univariate)
 # Methods that only the library calls.
-INTERNAL = {"Marginal.of", "Bins.arguments", "Bins.rows", "DistributedFit.of", "Survey.of"}
+INTERNAL = {"OutcomeFit.of", "Bins.arguments", "Bins.rows", "DistributedFit.of", "Survey.of"}
 INTERNAL |= {"Delays.of", "PartOfSurvey.of", "PartOfSurvey.listed"}
 INTERNAL |= {"FamilyMixture.reordered", "GaussianMixture.reordered", "GaussianMixture.margin"}
 INTERNAL |= {"HeapedFit.of", "Heaps.of", "Heaps.admit", "Heaps.behind", "Heaps.closed_like"}
