@@ -10,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 
-MOST_CELLS = 250_000_000
+MOST_CELLS = 250_000_000  # 2 GB of floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,10 @@ from coarse_pp.errors import DataError, listing
 
 type Level = str | int | float
 
-MOST_LEVELS = 101
+MOST_LEVELS = 101  # enough for a scale from 0 to 100
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 _DASH = re.compile(r"[-–—]| to ")
+# A cell is split at each of its dashes in turn, which takes time as the square of its length.
 _LONGEST_RANGE = 500
 
 

@@ -29,7 +29,7 @@ SIGMA_SPREAD = 1.5
 
 def scale(meaning: str) -> Parameter:
     """Describe ``sigma``, given what it is in a report's words."""
-    meaning = f"{{}} is the spread that the terms leave unexplained: {meaning}."
+    meaning = f"{{}} is the variation that the terms leave unexplained: {meaning}."
     return Parameter("sigma", "log", meaning, power=1.0)
 
 

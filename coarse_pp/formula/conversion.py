@@ -24,6 +24,7 @@ from coarse_pp.formula.table import (
 from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.typed_predictors import refuse_typed_predictor
 
+# With so few distinct cells, text such as 1-2-3 may be a factor's codes and not dates.
 _FEW_CODES = 5
 
 

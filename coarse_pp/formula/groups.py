@@ -123,7 +123,7 @@ def check_groupings(groups: list[Grouping], weights: Floats, counts: bool) -> No
         if not has_meaning and len(grouping.levels) == len(weights) and weights.max() <= 1:
             raise DataError(
                 f"Each group of {grouping.name} has one row, so its effects cannot be told from "
-                "the residual spread. Group by a column that rows share, or drop the term."
+                "the residual variation. Group by a column that rows share, or drop the term."
             )
 
 

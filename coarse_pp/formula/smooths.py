@@ -17,7 +17,9 @@ from coarse_pp.formula import limits
 from coarse_pp.formula.syntax import Expression, bind
 
 PARAMETERS = ("x", "k", "by", "period", "bs")
+# The default k is mgcv's. A constant and a line take two, so a curve needs a third.
 DEFAULT_SIZE, LEAST_SIZE = 10, 3
+# The k columns are the leading components of a much finer spline, with this many knots if x allows.
 LEAST_KNOTS = 200
 # Values that agree to so many decimals of their range share a knot.
 DECIMALS = 7

@@ -35,7 +35,7 @@ def delay_problems(dataset: Dataset) -> list[str]:
     return [
         "The response looks like the time between two events that are both known only to a day "
         "or a window. interval(...) takes every time between its ends to explain a row equally "
-        f"well, which biases the spread. Write the response as delay({ends})."
+        f"well, which biases the variance. Write the response as delay({ends})."
     ]
 
 

@@ -28,10 +28,10 @@ _LIMIT_WORD = re.compile(r"limits?|l?lo[dqr]|[mr]?[dr]l|[pl]?ql")
 _PLAIN_WORD = re.compile(r"is|of|code|cd|text|value|measure|condition|status|type|name")
 _SAYS_UNDETECTED = re.compile("undetect|not detected|non-?detect")
 _LIKE_A_VALUE = r"[<>=≤≥ ]*[-.,]?\d[^-:]*$"
-_CLEAR_AGREEMENT = 3.0
+_CLEAR_AGREEMENT = 3.0  # a normal score that an unrelated column reaches about once in 700
 _NEAR = 10  # columns on either side
-_SAMPLE = 2_000
-_MOST_FLAGS = 30
+# So many cells are read to judge a column. With more distinct ones than the second, it is no flag.
+_SAMPLE, _MOST_FLAGS = 2_000, 30
 
 
 class Stray(NamedTuple):

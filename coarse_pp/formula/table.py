@@ -22,6 +22,7 @@ SLIGHT_DIFFERENCES = "letter case, spacing, a full stop or Unicode form"
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATE_KINDS = ("date", "datetime", "datetime64")
 LIKE_A_NUMBER = r"[-+−]?[$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?"
+# So few distinct digits in text may be a factor's codes. More are numbers stored as text.
 MOST_CODES = 20
 
 

@@ -34,7 +34,7 @@ from coarse_pp.gaussian.sample import read_covariance
 from coarse_pp.progress import shows_progress
 
 MOST_DIMENSIONS = 20
-_MOST_MOMENTS = 5_000_000
+_MOST_MOMENTS = 5_000_000  # 40 MB for a d by d matrix for each set
 _MOST_ROUNDS = 40
 _MOST_SWEEPS = 4096
 # With fewer chains than this in all, calling the membership test costs more than running it.

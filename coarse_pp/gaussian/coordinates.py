@@ -124,7 +124,7 @@ class OutcomeCovariance(CovarianceCoordinates):
         every, free, whole = self.parameters, self.free, np.log(spread[self.order])
         explained = np.maximum(whole - every.shift[: self.size], 0)
         columns = np.array([column for column, _ in self.pairs])
-        # These are the variances that the LKJ law gives. Early columns are narrower, so that
+        # These are the variances that the LKJ prior gives. Early columns are narrower, so that
         # every plain correlation has about the same prior, whatever the order.
         variances = polygamma(1, LKJ_SHAPE + (self.size - 2 - columns) / 2) / 2
         centres = np.append(whole - explained / 2, np.zeros(len(columns)))

@@ -19,6 +19,7 @@ from coarse_pp.ops.boxes import default_points, is_coarse, is_integrated
 from coarse_pp.regression.leverage import least_trust
 from coarse_pp.regression.start import Start
 
+# EM only finds a start for Newton's method, so few steps and few integration points are enough.
 MOST_EM_STEPS, ROUGH_POINTS = 15, 64
 # The least eigenvalue of a correlation matrix that the integrals are trusted with.
 SINGULAR = 1e-12

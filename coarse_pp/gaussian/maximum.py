@@ -74,7 +74,7 @@ def _failure(likelihood: GaussianLikelihood, mode: Mode, flat: Floats) -> str | 
     if growth.max() > np.log(20):
         return (
             f"{layout.sds[growth.argmax()]} runs to infinity: the cells are open on one side, and "
-            "no spread is too large for that."
+            "the likelihood keeps rising as the standard deviation grows."
         )
     sizes, axes = np.linalg.eigh(correlations)
     if sizes[0] < THIN:
@@ -85,10 +85,10 @@ def _failure(likelihood: GaussianLikelihood, mode: Mode, flat: Floats) -> str | 
         limit = f", and {pair} runs to {np.sign(correlations[*involved]):+.0f}" if pair else ""
         return (
             f"The covariance collapses along the direction {direction(names, normal, 1 / sds)}"
-            f"{limit}: the cells never show any spread that way."
+            f"{limit}: the cells show no variation in that direction."
         )
     if growth.min() < -np.log(20):
-        return f"{layout.sds[growth.argmin()]} runs to 0: the cells never show any spread in it."
+        return f"{layout.sds[growth.argmin()]} runs to 0: the cells show no variation in it."
     # Shares of a few cells fix only so many numbers, and the search wanders among the rest.
     if not flat.size and len(likelihood.sample.weights) <= len(mode.point):
         flat = np.eye(len(mode.point))

@@ -12,8 +12,9 @@ from scipy import sparse
 from coarse_pp.data.types import Floats, Mask
 
 TOLERANCE = 1e-9
+# Few rows bind, so a linear program starts with so many, and then adds those that it violates.
 CONSTRAINTS_PER_ROUND = 500
-LONGEST = 100
+LONGEST = 100  # the largest entry that `balanced` leaves in a constraint
 
 
 def balanced(normals: Any, limits: Floats) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ import xarray as xr
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import listing
 
+# The usual thresholds, at which PyMC warns too: its ESS of 100 a chain is 400 for four chains.
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 

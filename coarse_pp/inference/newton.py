@@ -10,7 +10,9 @@ from coarse_pp.data.types import Floats
 from coarse_pp.inference.curvature import Curvature
 from coarse_pp.inference.target import Target
 
-MAX_STEPS, LARGE_VALUE = 300, 1e5
+MAX_STEPS = 300
+# A log-likelihood beyond this comes from a large table, where a search saves its last step.
+LARGE_VALUE = 1e5
 # A search that stops improving with steps this short, and this little to gain, has met the rounding
 # of the data themselves, as with outcomes near 1e12 that differ by 1.
 FLOOR_LENGTH, FLOOR_GAIN = 1e-3, 1e-2

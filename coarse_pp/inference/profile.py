@@ -1,4 +1,4 @@
-"""Profile likelihoods, for intervals that stay honest where the normal approximation does not.
+"""Profile likelihoods, for intervals that keep their coverage where Wald intervals do not.
 
 A profile follows the highest log-likelihood that goes with each value of one parameter. Its signed
 root r is about normal, but overlooks the degrees of freedom that the other parameters use up.
@@ -21,19 +21,24 @@ from coarse_pp.inference.newton import Mode, follow_by, maximise
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface, Target
 
-# Standard errors in internal units. Below the first, which 500 exact rows give, Wald intervals are
-# as good. But a spread is biased by every other parameter, so there the second is divided by those.
-VAGUE, BIASED = 500**-0.5, 0.15
-# A spread's standard error with about 20 degrees of freedom.
+# A parameter is profiled if its standard error, in internal units, is above this. It is the error
+# that 500 exact rows give. With more, the Wald and profile intervals agree.
+VAGUE = 500**-0.5
+# Each other parameter biases the estimate of a scale, such as sigma. So a scale is also profiled if
+# its standard error is above this, divided by the number of parameters.
+BIASED = 0.15
+# A scale this uncertain, as with about 20 degrees of freedom, is profiled whatever that costs.
 URGENT = 0.15
-# Wald's also fail if, two standard errors out, the log-likelihood is this far from its quadratic.
+# Any parameter is profiled if, two standard errors from the estimate, the log-likelihood differs
+# by this much from its quadratic approximation.
 SKEWED = 0.25
-# They cannot be, if no row's predictors move by more than this on the way.
+# That test is skipped if no row's linear predictors move by more than this on the way.
 STRAIGHT = 0.05
-# The Hessians that one profile costs, and the seconds that all of them may.
+# One profile costs about so many Hessians, and all profiles together may take so many seconds.
 HESSIANS, MOST_SECONDS = 15, 10.0
 # The rise in r from node to node, and the score at which a side ends: that of a 99.7% interval.
 STRIDE, FARTHEST = 0.8, 3.0
+# A side is given up after so many nodes, or so many steps that had to be shortened.
 MOST_NODES, MOST_RETREATS = 40, 4
 # The log-likelihood that a search may leave ungained, and the least r that is measured well.
 TOLERANCE, LEAST_ROOT = 1e-3, 0.3
@@ -106,7 +111,7 @@ class Profile(NamedTuple):
 
 
 def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict[str, Profile]:
-    """Profile the rows that need it, or only the spreads among them if that is too slow.
+    """Profile the parameters that need it, or only the scales among them if that is too slow.
 
     `priors` are those that the target includes, if it is a posterior density.
     """
@@ -115,19 +120,19 @@ def profiles(surface: Surface, mode: Mode, priors: Priors | None = None) -> dict
     parameters, slopes = surface.parameters, surface.slopes(mode.point)
     units = np.linalg.norm(slopes, axis=1)
     white = product(slopes, root := mode.covariance_root())
-    errors, is_spread = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
+    errors, is_scale = np.linalg.norm(white, axis=1), np.array(parameters.links) == "log"
     errors *= ~np.isin(parameters.names, list(surface.nuisances))
-    needed = errors > units * np.where(is_spread, min(VAGUE, BIASED / len(mode.point)), VAGUE)
+    needed = errors > units * np.where(is_scale, min(VAGUE, BIASED / len(mode.point)), VAGUE)
     needed |= surface.has_wall & (errors > 0)
-    # Wald's interval for such a spread misses far too often, so one or two get theirs at any cost.
-    is_urgent = is_spread & (errors > units * min(URGENT, 1 / len(mode.point)))
+    # Wald's interval for such a scale misses far too often, so one or two get theirs at any cost.
+    is_urgent = is_scale & (errors > units * min(URGENT, 1 / len(mode.point)))
     for at in np.flatnonzero(~needed & (errors > 0) & _is_affordable(surface, 1)):
         # A rare level is vague only in a few rows.
         step = root @ (2 * white[at] / errors[at])
         if not surface.reach or surface.reach(step) > STRAIGHT:
             needed[at] = not abs(mode.value - surface.target(mode.point + step)[0] - 2) < SKEWED
-    choices = [each for each in (needed, needed & is_spread) if _is_affordable(surface, sum(each))]
-    chosen = choices[0] if choices else is_urgent & (is_spread.sum() <= 2)
+    choices = [each for each in (needed, needed & is_scale) if _is_affordable(surface, sum(each))]
+    chosen = choices[0] if choices else is_urgent & (is_scale.sum() <= 2)
     places = np.flatnonzero(chosen).tolist()
     with np.errstate(all="ignore"):
         found = {at: _Walk(surface, mode, at, priors).profile() for at in places}

@@ -13,7 +13,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
 from coarse_pp.labels.npmle.categorical import log_masses
 
-DRAWS = 20_000
+DRAWS = 20_000  # which give a confidence of 0.95 a simulation error of 0.0015
 # A cell with no mass at all would have infinite information.
 LEAST_SHARE = 1e-12
 

@@ -23,8 +23,8 @@ class GaussianData(MixtureData):
     family = window = None
     why_collapsed = (
         "a component empties, or collapses onto a point, a plane, or one or two cells, where the "
-        "data show no spread. Rounded values should be given as intervals, and method='tournament' "
-        "sets outliers aside"
+        "data show no variation. Rounded values should be given as intervals, and "
+        "method='tournament' sets outliers aside"
     )
     why_unclear = (
         "the likelihood has no clear maximum, as when the cells are too few or too wide, or two "

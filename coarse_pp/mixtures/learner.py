@@ -30,6 +30,7 @@ from coarse_pp.mixtures.tournament import tournament
 from coarse_pp.results.route import solve
 from coarse_pp.results.solution import Request, Solution
 
+# The share of outliers is unknown, so each start is tried with each of these shares set aside.
 TRIMS = (0.0, 0.02, 0.05, 0.1, 0.2)
 STARTS = 3
 # Steps end at this gain for each person: a candidate need only be near its peak.

@@ -22,7 +22,7 @@ FINALISTS, WITHIN_REACH = 4, 5.0
 ROUGH_STEPS, NEWTON_STEPS = 300, 50
 HIDDEN = (
     "a component lies wholly beyond a limit, or collapses into one or two cells, where the data "
-    "show no spread. Priors can make up for that, and for one outcome so can fixed="
+    "show no variation. Priors can make up for that, and for one outcome so can fixed="
 )
 
 
@@ -70,7 +70,7 @@ def refuse_constant(cells: Boxes) -> None:
         subject = "The data are" if cells.dimension == 1 else f"Coordinate {at} is"
         raise NoEstimateError(
             f"{subject} constant, or could be: one value lies in or on the edge of every row's "
-            "cell, so there is no spread to estimate."
+            "cell, so there is no standard deviation to estimate."
         )
 
 

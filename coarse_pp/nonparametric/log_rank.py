@@ -12,7 +12,7 @@ from coarse_pp.nonparametric.kaplan_meier import EventTable
 from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.nonparametric.turnbull import Turnbull
 
-MOST_CELLS = 50_000_000
+MOST_CELLS = 50_000_000  # 400 MB for each table of groups by values
 _NAMES = {
     Estimator.KAPLAN_MEIER: "Log-rank test",
     Estimator.FLIPPED: "Log-rank test of the flipped values",

@@ -108,7 +108,7 @@ def box_error(lower: Any, upper: Any, mean: Any, cov: Any, *, points: int | None
     Returns
     -------
     numpy.ndarray
-        A standard error for each row, from the spread over independent sets of points. It is 0
+        A standard error for each row, from the scatter over independent sets of points. It is 0
         for a row with at most two coarse coordinates.
     """
     mass = BoxPlan(np.atleast_2d(lower), np.atleast_2d(upper), points=points)

@@ -14,6 +14,7 @@ from scipy.linalg import null_space
 from coarse_pp.data.level_matrix import LevelMatrix
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
+from coarse_pp.families.family import Parameter
 from coarse_pp.inference.constraints import balanced, common_point, freed_constraints
 from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.likelihood import Likelihood
@@ -86,10 +87,10 @@ def runaway_reasons(start: Start) -> list[str]:
             free_space = null_space(np.linalg.qr(rest, mode="r"), 1e-7)
         escaping = np.isin(np.arange(len(lower)), rows[freed])
         reasons.append(_escape(start, escaping, _embed(mean, free_space), _embed(mean, direction)))
-    spread = _vanishing_spread(likelihood)
-    if ends and spread and (point := common_point(normals, limits)) is not None:
+    scale = _shrinking_scale(likelihood)
+    if ends and scale and (point := common_point(normals, limits)) is not None:
         if len(limits) == len(np.unique(rows)) and np.allclose(normals @ point, limits):
-            name, own = spread.split()[0], likelihood.bases[likelihood.family.scale_at or 0]
+            name, own = scale.name, likelihood.bases[likelihood.family.scale_at or 0]
             held = own.predictor.names[0] if own.predictor.is_shared else name
             return [
                 *reasons,
@@ -100,9 +101,10 @@ def runaway_reasons(start: Start) -> list[str]:
         if not mean.means.any() and len(point) == 1 and mean.centred and not mean.offset.any():
             value = mean(point)[0]
             where = f"the value {np.exp(value) if regression.family.log_link else value:.6g} lies"
+        end = "0" if scale.power > 0 else "infinity"
         reasons.append(
-            f"{spread}: {where} in every row's interval or on its edge, so the likelihood never "
-            "falls as the spread shrinks."
+            f"{scale.name} runs to {end}: {where} in every row's interval or on its edge, so the "
+            "likelihood never falls as the scale shrinks."
         )
     return reasons
 
@@ -153,17 +155,13 @@ def _one_sided(regression: Regression, open_above: np.bool_, open_below: np.bool
     return state if regression.dataset.window is None else f"{state} or at the window's edge"
 
 
-def _vanishing_spread(likelihood: Likelihood) -> str | None:
-    """Say what happens as the spread of every row shrinks, if the free parameters allow that."""
+def _shrinking_scale(likelihood: Likelihood) -> Parameter | None:
+    """Return the family's scale parameter, if it is free to shrink in every row at once."""
     if not (at := likelihood.family.scale_at):
         return None
-    basis, parameter = likelihood.bases[at], likelihood.family.parameters[at]
-    end = "0" if parameter.power > 0 else "infinity"
-    return (
-        f"{parameter.name} runs to {end}"
-        if np.allclose(basis.columns @ basis.project(1.0), 1)
-        else None
-    )
+    basis = likelihood.bases[at]
+    is_free = np.allclose(basis.columns @ basis.project(1.0), 1)
+    return likelihood.family.parameters[at] if is_free else None
 
 
 def _embed(basis: Basis, visible: Floats) -> Floats:

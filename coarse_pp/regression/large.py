@@ -17,9 +17,11 @@ from coarse_pp.regression.basis import Basis
 from coarse_pp.regression.sampling import SEED, SamplingPart
 from coarse_pp.regression.specification import Regression
 
+# With fewer rows than these, merging and sampling save too little to pay for themselves.
 LEAST_TO_MERGE, LEAST_TO_SAMPLE = 200, 50_000
+# A sample has at least so many rows in all, and so many for each parameter.
 SAMPLE, ROWS_PER_PARAMETER = 15_000, 50
-ROWS_PER_BLOCK = 50_000
+ROWS_PER_BLOCK = 50_000  # 400 kB for each array, so that a block stays in the cache
 
 
 class Blocks:

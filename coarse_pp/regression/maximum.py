@@ -174,7 +174,7 @@ def _runaway_parameter(start: Start, at: int, point: Floats, flat: Floats) -> st
     if not parameter.power:
         why = parameter.why_unbounded
     elif extreme * parameter.power < 0:
-        why = "the fit can pass through so many of the intervals that no spread is too small"
+        why = "the fit lies inside so many intervals that a smaller scale is always more likely"
     else:
-        why = "the outcome is bounded on one side only, and no spread is too large for that"
+        why = "the outcome is bounded on one side only, so a larger scale is always more likely"
     return f"{claim}: {why}."

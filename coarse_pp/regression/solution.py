@@ -131,8 +131,8 @@ class PooledProblem(Problem):
             surface, held = maximum.surface, held | maximum.limits
         elif maximum and shape and shape.limit and shape.name in maximum.limits:
             problems = [
-                f"Only the prior bounds {shape.name} from above: the data show no more spread or "
-                f"heavier tails than the {shape.limit.family} family has.",
+                f"Only the prior bounds {shape.name} from above: the data show no more dispersion "
+                f"or heavier tails than the {shape.limit.family} family has.",
                 *problems,
             ]
         if design := self.regression.dataset.design:

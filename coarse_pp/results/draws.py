@@ -11,7 +11,7 @@ from coarse_pp.data.types import Floats, Indices, Mask, Rows, Seed
 from coarse_pp.errors import DataError, require_counts
 from coarse_pp.progress import counted
 
-MAX_VALUES = 100_000_000
+MAX_VALUES = 100_000_000  # 800 MB of floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from scipy.special import exprel, softmax
 
 from coarse_pp.data.types import Floats
 
-LEAST_TAIL = 5
+LEAST_TAIL = 5  # the fewest draws to which ArviZ, too, fits a Pareto tail
 
 
 def smooth(log_ratios: Floats, efficiency: float) -> tuple[Floats, Floats]:

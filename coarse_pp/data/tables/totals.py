@@ -33,6 +33,7 @@ _STATISTICS: dict[str, Statistic] = {
 }
 _MOST_WORDS = 4  # A row with more cells of text describes an observation.
 _MOST_LABELLED = 5000  # With more such rows, the label is a factor's level.
+# A row is taken for a total if a row of data would match the others this rarely by coincidence.
 _CHANCE = 0.02
 
 

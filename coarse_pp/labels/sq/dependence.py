@@ -17,7 +17,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
 from coarse_pp.labels.sq.linear import ROUNDING, KnownForm, LinearForm
 
-FALSE_ALARM_RATE = 1e-4
+FALSE_ALARM_RATE = 1e-4  # over all features and labels together, by Bonferroni's bound
 # The normal approximation needs this many rows with a feature.
 FEWEST_ROWS = 20
 MOST_FEATURES = 16

@@ -21,7 +21,7 @@ from coarse_pp.labels.sq.linear import TabulatedForm, marginal
 from coarse_pp.labels.sq.queries import Query, tabulate
 from coarse_pp.progress import shows_progress
 
-BATCH = 100_000
+BATCH = 100_000  # rows drawn at once, so that memory does not grow with the sample size
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class FamilyData(FamilyRows):
     screened_rows = 5_000
     why_collapsed = (
         "a component empties, or collapses onto one value or one or two cells, where the data "
-        "show no spread. Rounded values should be given as intervals, and method='tournament' "
+        "show no variation. Rounded values should be given as intervals, and method='tournament' "
         "sets outliers aside"
     )
 

@@ -78,14 +78,14 @@ class Candidate:
         return np.asarray(points, dtype=float).reshape(size, -1)
 
     def log_density(self, points: Floats) -> Floats:
-        """Return the log density, or a discrete law's log mass, at points of the shape (n, d)."""
+        """Return the log density, or the log mass if discrete, at points of the shape (n, d)."""
         return np.ravel(self._log_density(self._flat(points)))
 
     def cdf(self, values: Floats) -> Floats:
         """Return the mass at or below each value."""
         levels = self.law.cdf(values)
         if not (abs(levels - 0.5) < 0.5 + 1e-6).all():
-            raise DataError(f"{self.name} is not a law on the line: its cdf leaves 0 to 1.")
+            raise DataError(f"{self.name} is not a distribution: its cdf goes outside 0 to 1.")
         return levels
 
     def sf(self, values: Floats) -> Floats:
@@ -177,7 +177,7 @@ def read_observed(observed: Any, candidates: Sequence[Candidate]) -> Boxes:
     if not candidates[0].is_discrete or cells.is_exact.all():
         return cells
     if not all(each.is_on_line for each in candidates):
-        raise DataError("On coarse data, discrete candidates must be laws of one whole number.")
+        raise DataError("On coarse data, discrete candidates must be distributions of one integer.")
     if not isinstance(observed, Intervals):
         observed = Intervals(cells.lower[:, 0], cells.upper[:, 0])
     return Boxes.of(observed.as_counts())

@@ -11,7 +11,7 @@ from coarse_pp.mixtures.tournament.candidates import Candidate
 from coarse_pp.mixtures.tournament.sets import Leads
 from coarse_pp.mixtures.tournament.univariate import FARTHEST
 
-NEGLIGIBLE = 1e-9
+NEGLIGIBLE = 1e-9  # the mass that a candidate may have beyond each end of the grid
 # No candidate has more mass than this between neighbouring points of the grid.
 _STEP = 1e-3
 # A crossing is narrowed down until about this much mass is in doubt.

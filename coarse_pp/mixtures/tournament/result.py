@@ -13,7 +13,7 @@ from coarse_pp.errors import require_shares
 class Guarantee:
     """With chance ``confidence``, the winner's distance is at most ``factor * best + slack``.
 
-    Distances are total variation from the law of the data, and ``best`` is the least among the
+    Distances are total variation from the true distribution, and ``best`` is the least among the
     candidates. The slack is the sum of its parts: ``sampling``, ``masses`` and ``merging``.
     """
 
@@ -57,7 +57,7 @@ class Tournament:
     effective_draws : float
         The fewest effective draws behind a simulated mass. Infinite if nothing was simulated.
     coarsening : {"exact", "given", "evident", "heuristic", "imputed"}
-        How the law of the cells was known.
+        How the distribution of the cells was known.
     merged_within : float
         The greatest distance from a merged candidate to the one that represents it.
     """
@@ -118,7 +118,9 @@ class Tournament:
         if self.coarsening == "evident":
             lines.append("All rows are taken to share the bins or limits that the cells show.")
         if self.coarsening not in ("exact", "imputed"):
-            lines.append("Distances are between the laws of the cells, not of the hidden values.")
+            lines.append(
+                "Distances are between distributions of the cells, not of the true values."
+            )
         if np.isfinite(self.effective_draws):
             lines.append(f"Masses are simulated, with standard errors near {self.mass_error:.2g}.")
         return "\n".join(lines)

@@ -140,7 +140,7 @@ def truncated_log_mass(
 def move_into_window(
     dist: TensorVariable, draws: TensorVariable, uniform: TensorVariable, window: Window
 ) -> TensorVariable:
-    """Replace each draw outside its window by the `uniform` quantile of the truncated law.
+    """Replace each draw outside its window by the `uniform` quantile of the truncated distribution.
 
     Bisection on the log-mass needs no quantile function, and holds however far out the window is.
     """

@@ -20,7 +20,7 @@ from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, normal_scores
 
 GROUPS = ("average", "zero", "new")
-USUAL_NODES = 12
+USUAL_NODES = 12  # for each group effect with an sd near 0.4. It only serves to estimate costs.
 
 
 class CoarseRows(NamedTuple):

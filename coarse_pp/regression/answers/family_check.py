@@ -21,6 +21,7 @@ from coarse_pp.results.draws import Draws, blocks
 from coarse_pp.results.uncertainty import p_value as chance
 
 LEVEL = 0.05
+# Polynomials up to this degree see a misfit in location, scale, skewness and the tails' weight.
 DEGREE = 4
 # The variance of this many exact values, and of one for each parameter, is added to what the rows
 # show. Small samples, empty bins and long formulas understate it, which would raise false alarms.

@@ -32,7 +32,7 @@ def reference_draw(fit: FormulaFit) -> Draws:
     """Return the parameters at which to judge the fit: the estimates, or with groups one draw.
 
     Estimated effects absorb part of each row's noise, and leave residuals that are too small.
-    Drawn effects leave residuals with the law that the true effects would.
+    Drawn effects leave residuals with the distribution that the true effects would.
     """
     if not fit.regression.spreads:
         return fit.parameter_estimates

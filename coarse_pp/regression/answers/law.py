@@ -212,7 +212,7 @@ class Law:
 
     @np.errstate(all="ignore")
     def within(self, lower: ArrayLike, upper: ArrayLike, share: ArrayLike) -> Floats:
-        """Return the quantile of the law cut to a set, strictly inside a continuous one."""
+        """Return a quantile given that the value is in a set, strictly inside it if continuous."""
         lower, upper = np.maximum(lower, self.family.floor), np.minimum(upper, self.family.ceiling)
         lower, upper, share, *_ = np.broadcast_arrays(lower, upper, share, *self.values)
         found, wide = np.array(upper, float), lower < upper

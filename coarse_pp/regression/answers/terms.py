@@ -14,6 +14,7 @@ from coarse_pp.regression.smooths.flatness import flatness_test, squared_distanc
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.uncertainty import Uncertainty, p_value
 
+# Below this, a design-based covariance is singular but for rounding, and the term has no test.
 LEAST_DESIGN_EFFECT = 1e-8
 
 # A statistic, its degrees of freedom and its p-value.

@@ -145,6 +145,6 @@ def _refuse_unless_near_a_limit(end: SearchEnd, any_sound: bool) -> None:
     if groupings := dict.fromkeys(each.grouping.name for each in every):
         why = (
             f"the rows within each {listing(groupings)} are too few or too much alike to tell the "
-            "spread between groups from that within them"
+            "variation between groups from that within them"
         )
     raise NoEstimateError(f"The data do not determine {listing(names, 12)}: {why}.")

@@ -19,6 +19,7 @@ from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.polar import Polar
 from coarse_pp.regression.groups.transport import RowQuadratics, Transport, with_effects
 
+# The pilot only sets the sampler's coordinates, so its search stops early, at this gain in a round.
 PILOT_ROUNDS, PILOT_GAIN, POLAR_STEPS = 40, 0.05, 10
 # Crossed groupings leave the earlier ones' scores entangled with the intercept. Up to this many
 # are whitened along with the parameters.

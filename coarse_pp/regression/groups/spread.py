@@ -14,7 +14,7 @@ from coarse_pp.inference.names import variable_name
 
 @dataclass(frozen=True)
 class Spread:
-    """The rows of the summary that give the covariance of one grouping's effects.
+    """The standard deviations and correlations of one grouping's random effects, as parameters.
 
     They add to the predictor `at`, whose names start with `prefix`.
     """

@@ -149,7 +149,7 @@ def test_cells_alone_come_close_to_the_known_rule(dimension):
     alone, known = cp.tournament(laws, cells), cp.tournament(laws, cells, coarsening=rule, seed=0)
     assert alone.winner == known.winner == 1
     assert alone.guarantee() is None and "No guarantee" in alone.summary()
-    assert "laws of the cells" in known.summary() and "refit" in known.summary()
+    assert "distributions of the cells" in known.summary() and "refit" in known.summary()
     np.testing.assert_allclose(alone.duels["distance"], known.duels["distance"], atol=0.02)
 
 
@@ -230,7 +230,7 @@ def test_the_guarantee_holds_in_three_dimensions(method, factor):
         (PAIR * 1001, [1], {}, "The limit is 2,000"),
         (["norm"], [1], {}, "not one distribution"),
         ([stats.norm(0, -1)], [1], {}, "valid parameters"),
-        ([stats.vonmises(1), PAIR[0]], [1], {}, "not a law on the line"),
+        ([stats.vonmises(1), PAIR[0]], [1], {}, "is not a distribution"),
         ([PAIR[0], stats.poisson(1)], [1], {}, "one is discrete"),
         (PAIR, [], {}, "at least one observed row"),
         (PAIR, [1], {"method": "sheffe"}, "Did you mean 'scheffe'"),
