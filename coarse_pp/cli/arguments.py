@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from coarse_pp.cli.questions import ON_FIT, OPTIONS, PREDICT, QUESTIONS, TILTING, Question
+from coarse_pp.cli.questions import ON_FIT, OPTIONS, PREDICT, QUESTIONS, TILTING, SavedFitCommand
 
 _TABLE = (
     "CSV or TSV (compressed or not), a workbook, Parquet (a file or a folder), SPSS, Stata or SAS"
@@ -252,7 +252,7 @@ def _add_questions(parser: ArgumentParser) -> None:
     _add_options(add, (name for name in OPTIONS if name != "by"))
 
 
-def _add_question_arguments(parser: ArgumentParser, question: Question) -> None:
+def _add_question_arguments(parser: ArgumentParser, question: SavedFitCommand) -> None:
     parser.add_argument("fit", metavar="FIT", type=_path, help=_SAVED)
     if question.subject:
         parser.add_argument("subject", **question.subject)

@@ -72,7 +72,7 @@ _LIMITS = ["prob", "side", "intervals"]
 PREDICT = ["kind", "at", "cause", "given", "groups", *_LIMITS]
 
 
-class Question(NamedTuple):
+class SavedFitCommand(NamedTuple):
     """A command on a saved fit.
 
     Attributes
@@ -92,19 +92,19 @@ class Question(NamedTuple):
 
 
 QUESTIONS = {
-    "average": Question(
+    "average": SavedFitCommand(
         "give the population's mean, median, quantile or other feature",
         [*PREDICT, "by", "setting"],
         rows="optional",
     ),
-    "contrast": Question(
+    "contrast": SavedFitCommand(
         "compare the population at each value of a column with that at the first",
         [*PREDICT, "by", "setting", "scale"],
         {"metavar": "COLUMN", "help": 'a factor, or a column with values, as in "age=50|60"'},
         rows="optional",
     ),
-    "ratios": Question("give hazard, time, odds or mean ratios", ["kind", *_LIMITS]),
-    "derive": Question(
+    "ratios": SavedFitCommand("give hazard, time, odds or mean ratios", ["kind", *_LIMITS]),
+    "derive": SavedFitCommand(
         "estimate an expression in the parameters",
         _LIMITS,
         {
@@ -113,9 +113,9 @@ QUESTIONS = {
             "help": "such as 'exp(Intercept)' or '`arm[T.b]` / sigma'",
         },
     ),
-    "test": Question("test each term, and give the AIC and BIC", []),
-    "score": Question("give the mean log score of held-out rows", [], rows="needed"),
-    "sensitivity": Question(
+    "test": SavedFitCommand("test each term, and give the AIC and BIC", []),
+    "score": SavedFitCommand("give the mean log score of held-out rows", [], rows="needed"),
+    "sensitivity": SavedFitCommand(
         "show how far estimates move if the coarsening was not at random",
         [*TILTING, "prob"],
         {"metavar": "PARAMETER", "nargs": "*", "help": "rows of the summary (default: all)"},

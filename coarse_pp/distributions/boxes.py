@@ -16,7 +16,7 @@ from coarse_pp.distributions.multivariate import is_mv_mixture, is_mv_normal, no
 from coarse_pp.distributions.variable import Observation
 from coarse_pp.errors import DataError
 from coarse_pp.ops.boxes import box_logp, check_covariance, check_points
-from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
+from coarse_pp.ops.general.mixtures import is_mixture, mix_components, parts_of, side_by_side
 from coarse_pp.ops.tensors import as_data, constant_value
 
 
@@ -71,4 +71,4 @@ def _log_mass(
     # A valid normal has mass on every box, and the others must not carry on without an invalid one.
     each = side_by_side(masses)
     is_valid = (each > -np.inf).any(axis=0).all()
-    return pt.switch(is_valid, mix(shares, each), -np.inf)
+    return pt.switch(is_valid, mix_components(shares, each), -np.inf)

@@ -22,7 +22,7 @@ from coarse_pp.ops.delays import DelayLogp, FamilyDelayLogp
 from coarse_pp.ops.general.family import FamilyRV
 from coarse_pp.ops.general.graphs import op_of, recognise, with_shape
 from coarse_pp.ops.general.mass import Window, log_mass
-from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
+from coarse_pp.ops.general.mixtures import is_mixture, mix_components, parts_of, side_by_side
 from coarse_pp.ops.general.tails import is_discrete
 from coarse_pp.ops.tensors import as_data, constant_value
 
@@ -67,8 +67,12 @@ def _delay_log_mass(dist: TensorVariable, windows: list[TensorVariable]) -> Tens
     if is_mixture(dist):
         shares, parts = parts_of(dist)
         if len(parts) == 1:
-            return mix(shares, _delay_log_mass(parts[0], [each[..., None] for each in windows]))
-        return mix(shares, side_by_side([_delay_log_mass(each, windows) for each in parts]))
+            return mix_components(
+                shares, _delay_log_mass(parts[0], [each[..., None] for each in windows])
+            )
+        return mix_components(
+            shares, side_by_side([_delay_log_mass(each, windows) for each in parts])
+        )
     if known := recognise(dist):
         return DelayLogp(known[0])(*windows, *known[1])[0]
     op = op_of(dist)

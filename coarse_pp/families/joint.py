@@ -16,7 +16,15 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices, Mask, Rows
 from coarse_pp.families.family import Bounds, Family, Guess, Parameter, PerParameter, Sample
 from coarse_pp.families.links import LINKS
-from coarse_pp.families.panels import NODES, TOLERANCE, Axis, Integral, Outer, Panels, integrate
+from coarse_pp.families.panels import (
+    NODES,
+    TOLERANCE,
+    Axis,
+    Integral,
+    Outer,
+    Panels,
+    integrate_panels,
+)
 from coarse_pp.families.univariate import Univariate
 
 # So many nodes are evaluated at once, which stay in the cache. Sets that have at most so many in
@@ -150,7 +158,7 @@ class Branch:
                 owner, logs = outer.integral[owner], outer.log_weights[owner] + logs
             return averaged(sets, own, leaf, tolerance, Outer(owner, logs))
 
-        return integrate(self.panels, function, len(self.places), tolerance, outer)
+        return integrate_panels(self.panels, function, len(self.places), tolerance, outer)
 
 
 class Nodes(NamedTuple):

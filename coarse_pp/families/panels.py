@@ -223,7 +223,7 @@ class Integral(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def integrate(
+def integrate_panels(
     panels: Panels,
     function: Callable[[Panels], Floats],
     count: int,

@@ -12,7 +12,7 @@ from coarse_pp.gaussian.likelihood import GaussianLikelihood
 from coarse_pp.gaussian.margins import tilted_for_ridges
 from coarse_pp.gaussian.maximum import approach, gaussian_maximum
 from coarse_pp.gaussian.sample import GaussianSample
-from coarse_pp.inference.estimate import Estimate, posterior
+from coarse_pp.inference.estimate import MethodResult, posterior
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
 from coarse_pp.ops.boxes import is_integrated
@@ -86,7 +86,7 @@ class GaussianProblem(Problem):
             return priors
         return tilted_for_ridges(priors, self.likelihood.sample, {*fixed, *chosen})
 
-    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+    def posterior(self, priors: Priors, starts: list[Floats]) -> MethodResult:
         """Find the posterior's mode, or draw from it."""
         _, chosen, method, sampling = self.request
         if chosen:
@@ -95,7 +95,9 @@ class GaussianProblem(Problem):
             self._use(self.likelihood.planned_at(starts[0]))
         return posterior(self._timed(), priors, starts, method, sampling)
 
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Add the log-likelihood at the estimates, and check its integrals."""
         uncertainty = Uncertainty.of(found, self.surface, priors, self.request.fixed)
         sample, mass = self.likelihood.sample, self.likelihood.mass

@@ -23,7 +23,7 @@ RIVAL_GAP = 3.0
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MethodResult:
     """What a method found, over points.
 
     Attributes
@@ -56,23 +56,23 @@ class Estimate:
         white = normal_points(self.drawn[0] * self.drawn[1], size := len(self.root))
         return (self.mode.point + white @ self.root.T).reshape(*self.drawn, size)
 
-    def with_points(self, points: Floats) -> "Estimate":
+    def with_points(self, points: Floats) -> "MethodResult":
         """Return the same with other draws."""
         return replace(self, drawn=points)
 
 
 def approximate(
     surface: Surface, mode: Mode, sampling: Sampling, priors: Priors | None = None
-) -> Estimate:
+) -> MethodResult:
     """Describe a mode by its profiles, and by draws from the normal with its curvature."""
     root = canonical(mode.covariance_root(), surface.slopes(mode.point))
     shape = sampling.chains, sampling.draws
-    return Estimate(shape, mode, profiles=profiles(surface, mode, priors), root=root)
+    return MethodResult(shape, mode, profiles=profiles(surface, mode, priors), root=root)
 
 
 def posterior(
     surface: Surface, priors: Priors, starts: list[Floats], method: str, sampling: Sampling
-) -> Estimate:
+) -> MethodResult:
     """Add priors to a likelihood, and find the mode or draw from the result."""
     starts = starts + priors.starts_near(starts[0])
     if method == "nuts":
@@ -98,7 +98,7 @@ def rival_problems(modes: list[Mode], parameters: Parameters) -> list[str]:
 
 def _posterior_mode(
     surface: Surface, priors: Priors, starts: list[Floats], sampling: Sampling
-) -> Estimate:
+) -> MethodResult:
     """Find the mode of the density of the reported parameters, and approximate around it."""
     posterior = Sum(surface.target, priors)
     if not _is_constrained(priors):
@@ -121,7 +121,7 @@ def _posterior_mode(
 
 def _posterior_draws(
     surface: Surface, priors: Priors, starts: list[Floats], sampling: Sampling
-) -> Estimate:
+) -> MethodResult:
     """Draw from the posterior with NUTS."""
     posterior = Sum(surface.target, replace(priors, jacobian=True))
     if not _is_constrained(priors):
@@ -132,7 +132,7 @@ def _posterior_draws(
             points = straight.leave(points)
         else:
             points, statistics = sample(posterior, modes[0], sampling)
-        return Estimate(points, None, statistics, rival_problems(modes, priors.parameters))
+        return MethodResult(points, None, statistics, rival_problems(modes, priors.parameters))
     free = Unbounded(posterior, priors.parameters, priors.support, jacobian=True)
     modes = distinct_modes(free, map(free.enter, starts))
     # Newton steps stall at a corner, but near enough to the mode to whiten by.
@@ -140,7 +140,7 @@ def _posterior_draws(
     points, statistics = sample(free, mode, sampling)
     ends = [_as_point(free, posterior, each) for each in modes if each.converged]
     problems = rival_problems(ends, priors.parameters) if ends else []
-    return Estimate(free.leave(points), None, statistics, problems)
+    return MethodResult(free.leave(points), None, statistics, problems)
 
 
 def _as_point(free: Unbounded, posterior: Target, mode: Mode) -> Mode:

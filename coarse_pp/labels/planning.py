@@ -11,7 +11,7 @@ from scipy.stats import chi
 
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
-from coarse_pp.labels.npmle.categorical import log_masses
+from coarse_pp.labels.npmle.categorical import set_log_masses
 
 DRAWS = 20_000  # which give a confidence of 0.95 a simulation error of 0.0015
 # A cell with no mass at all would have infinite information.
@@ -94,5 +94,5 @@ def rows_needed(spread: Floats, accuracy: float, confidence: float) -> int:
 
 def _root(sets: LabelSets, weights: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """Return a square root of the inverse information, with a column a cell, and their masses."""
-    masses = np.maximum(np.exp(log_masses(sets, shares)), LEAST_SHARE)
+    masses = np.maximum(np.exp(set_log_masses(sets, shares)), LEAST_SHARE)
     return np.linalg.pinv(np.sqrt(weights / masses)[:, None] * sets.mask()), masses

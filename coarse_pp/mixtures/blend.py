@@ -12,7 +12,7 @@ from coarse_pp.data.seeds import read_seed
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.families.mixed import mix
-from coarse_pp.mixtures.tournament.candidates import Candidate, read_observed, score
+from coarse_pp.mixtures.tournament.candidates import Candidate, read_observed, score_candidates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +87,7 @@ class Blend:
     @np.errstate(all="ignore")
     def mixed(self, cells: Boxes) -> tuple[Floats, Floats]:
         """Return the log masses of boxes, and their memberships shaped (k, n)."""
-        return mix(score(self.parts, cells), self.weights)
+        return mix(score_candidates(self.parts, cells), self.weights)
 
     def _averaged(self, function: Any, x: ArrayLike) -> Floats:
         if self.dimension != 1:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import NoEstimateError
-from coarse_pp.inference.estimate import Estimate, posterior
+from coarse_pp.inference.estimate import MethodResult, posterior
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
@@ -86,7 +86,7 @@ class MixtureProblem(Problem):
         priors = priors.choose(self.request.chosen)
         return priors, evidence.conflicts(priors)
 
-    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+    def posterior(self, priors: Priors, starts: list[Floats]) -> MethodResult:
         """Find the posterior, and have draws that may swap components reported in one order."""
         found, reported = super().posterior(priors, starts), self.likelihood.reported
         if self.request.method == "nuts" and self.exchangeable:
@@ -97,7 +97,9 @@ class MixtureProblem(Problem):
             self.surface = replace(bare, reported=lambda at: relabelled(reported(at), pivot))
         return found
 
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Add the log-likelihood at the estimates, and check the integrals and the components."""
         likelihood, count = self.likelihood, self.layout.components
         held = likelihood.held | ({self.layout.weights[0]: 1.0} if count == 1 else {})

@@ -83,10 +83,10 @@ def sampled(regression: Regression) -> Regression:
     is_sparse = any(isinstance(each.matrix, LevelMatrix) for each in regression.dataset.designs)
     if is_sparse or len(regression.dataset.weights) < least_rows:
         return regression
-    return replace(sample_of(regression, size, least_rows), whole=partial(Blocks, regression))
+    return replace(weighted_sample(regression, size, least_rows), whole=partial(Blocks, regression))
 
 
-def sample_of(regression: Regression, size: int, least_rows: int) -> Regression:
+def weighted_sample(regression: Regression, size: int, least_rows: int) -> Regression:
     """Return about so many rows, with weights that stand for all."""
     part = SamplingPart(regression)
     summary = part.summary()

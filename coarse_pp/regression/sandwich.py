@@ -12,14 +12,14 @@ from coarse_pp.errors import listing
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.estimate import MethodResult
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.normal_points import canonical
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.target import Surface
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws, blocks
-from coarse_pp.results.propagation import STEP, Propagator, differences
+from coarse_pp.results.propagation import STEP, Propagator, finite_differences
 from coarse_pp.results.scores import Scores
 from coarse_pp.results.uncertainty import Uncertainty
 
@@ -29,8 +29,8 @@ FEW_DEGREES = 10
 
 
 def design_based(
-    regression: Regression, found: Estimate, surface: Surface, priors: Priors | None
-) -> tuple[Estimate, Floats]:
+    regression: Regression, found: MethodResult, surface: Surface, priors: Priors | None
+) -> tuple[MethodResult, Floats]:
     """Rescale draws to the sandwich. Return also a root of the covariance that they had."""
     design, matrix = _design(regression), surface.parameters.matrix
     centre = found.mode.point if found.mode else found.points.mean(axis=(0, 1))
@@ -95,7 +95,8 @@ class Resampling:
             tilts = STEP * design.spread(directions[:, some])[rows].T
             draws = self.propagator.moved(STEP * np.vstack([moves[some], -moves[some]]))
             both, held = (
-                differences(quantity(draws, each)) for each in (np.vstack([tilts, -tilts]), 0.0)
+                finite_differences(quantity(draws, each))
+                for each in (np.vstack([tilts, -tilts]), 0.0)
             )
             total = total + np.sum(both**2 - held**2, axis=0)
         return np.nan_to_num(total)

@@ -10,7 +10,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
 from coarse_pp.formula.stray_delays import delay_problems
 from coarse_pp.formula.stray_heaps import heaping_problems
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.estimate import MethodResult
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.priors import Priors
 from coarse_pp.regression.basis import prior_parameters
@@ -123,7 +123,9 @@ class PooledProblem(Problem):
             return priors
         return tilted_for_ridge(priors, likelihood, first, self.request.chosen)
 
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Tabulate the estimates, with the log-likelihood there."""
         surface, held, problems = self.surface, self.request.fixed, found.problems
         shape = self.regression.limited

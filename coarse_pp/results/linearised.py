@@ -12,7 +12,7 @@ import numpy as np
 from coarse_pp.data.types import Floats, Indices, Rows
 from coarse_pp.results.draws import blocks
 from coarse_pp.results.scores import BLOCK, Scores, in_blocks, scored_rows
-from coarse_pp.results.smoothing import smooth
+from coarse_pp.results.smoothing import pareto_smooth
 
 # Limits on the variance of a row's log-likelihood, and on the share of it that the line misses.
 # Within them Pareto k is far below its limit, and the fourth cumulant adds under 1e-4 to a score.
@@ -69,7 +69,9 @@ def linearised_scores(
         highest = linear[np.argsort(cumulants[1, linear])[-SHOWN:]]
         shown = np.union1d(highest, linear[:: len(linear) // SHOWN + 1])
         for some in (shown[block] for block in blocks(len(shown), draws, BLOCK)):
-            scores[2, some] = smooth((-removed[some] * lines[:, some]).T @ terms.T, efficiency)[1]
+            scores[2, some] = pareto_smooth(
+                (-removed[some] * lines[:, some]).T @ terms.T, efficiency
+            )[1]
     if not is_linear.all():
         scores[:, ~is_linear] = in_blocks(exactly, rows[~is_linear], weights, shares, efficiency)
     # The other rows' total curves as their squared slopes do, or as what these leave of the whole.

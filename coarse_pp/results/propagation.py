@@ -247,7 +247,7 @@ class LimitPlan:
             return (limit := self._at_infinity(quantity)), np.full(len(limit), np.nan), None
         if self.nature.is_smooth and not is_posterior:
             values = quantity(propagator.probes)
-            slopes = differences(values[1:])
+            slopes = finite_differences(values[1:])
             error = np.sqrt(np.einsum("dc,dc->c", slopes, slopes))
             return values[0], np.where(np.isinf(values[0]), np.inf, error), slopes
         assert drawn is not None
@@ -339,7 +339,7 @@ class LimitPlan:
         return ends.natural(np.array([[limit(each, cell) for cell in cells] for each in scores]))
 
 
-def differences(values: Floats) -> Floats:
+def finite_differences(values: Floats) -> Floats:
     """Turn values at steps up and then at steps down into slopes for each standard error."""
     above, below = np.split(values, 2)
     return np.where(above == below, 0, above - below) / (2 * STEP)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError
-from coarse_pp.inference.estimate import Estimate, approximate, posterior
+from coarse_pp.inference.estimate import MethodResult, approximate, posterior
 from coarse_pp.inference.evidence import Evidence, informed_priors, weak_evidence
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.priors import Priors
@@ -53,7 +53,9 @@ class Problem(ABC):
         """Return the default priors, before they make room for the data."""
 
     @abstractmethod
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Express in the user's units what was found: around the maximum, or with the priors."""
 
     def guide(self) -> Maximum:
@@ -81,7 +83,7 @@ class Problem(ABC):
         """Return the priors to fit with, or refuse those that leave the posterior improper."""
         return priors
 
-    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+    def posterior(self, priors: Priors, starts: list[Floats]) -> MethodResult:
         """Find the posterior's mode, or draw from it."""
         return posterior(self.surface, priors, starts, self.request.method, self.request.sampling)
 

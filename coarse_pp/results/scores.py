@@ -10,7 +10,7 @@ from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.errors import DataError
 from coarse_pp.formula.survey import SurveyDesign
 from coarse_pp.results.draws import blocks
-from coarse_pp.results.smoothing import smooth
+from coarse_pp.results.smoothing import pareto_smooth
 
 # Draws times rows held at once: 16 MB.
 BLOCK = 2_000_000
@@ -218,7 +218,7 @@ def _leave_one_out(
     values = np.ascontiguousarray(log_likelihood.T)
     # A row with less than one person cannot lose more than it has.
     removed = values * np.minimum(weights, 1)[:, None]
-    log_weights, pareto_k = smooth(shares - removed, efficiency)
+    log_weights, pareto_k = pareto_smooth(shares - removed, efficiency)
     elpd = _log_total(values + log_weights) - _log_total(log_weights)
     with np.errstate(invalid="ignore"):
         optimism = _log_total(values + shares) - elpd

@@ -11,7 +11,7 @@ from coarse_pp.data.types import Floats
 LEAST_TAIL = 5  # the fewest draws to which ArviZ, too, fits a Pareto tail
 
 
-def smooth(log_ratios: Floats, efficiency: float) -> tuple[Floats, Floats]:
+def pareto_smooth(log_ratios: Floats, efficiency: float) -> tuple[Floats, Floats]:
     """Return log weights, shaped (rows, draws) and at most 0, and each row's Pareto k.
 
     `efficiency` is the effective sample size of one draw. Where no Pareto law fits the largest

@@ -15,7 +15,7 @@ from coarse_pp.errors import choice, require_shares
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.curvature import WIDE, product
 from coarse_pp.inference.diagnostics import Diagnostics
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.estimate import MethodResult
 from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
@@ -77,7 +77,7 @@ class Uncertainty:
 
     @classmethod
     def of(
-        cls, found: Estimate, surface: Surface, priors: Priors | None, held: dict[str, float]
+        cls, found: MethodResult, surface: Surface, priors: Priors | None, held: dict[str, float]
     ) -> "Uncertainty":
         """Express an estimate in the user's units, with the `held` parameters at their values."""
         parameters = surface.parameters
@@ -233,11 +233,11 @@ class Uncertainty:
         return np.exp(sum(logs) * (sum(logs) > NOTABLE_WIDENING) * (links.to_numpy() == "identity"))
 
 
-def _values(parameters: Parameters, found: Estimate, limits: Floats) -> Floats:
+def _values(parameters: Parameters, found: MethodResult, limits: Floats) -> Floats:
     return np.clip(parameters.natural(parameters.working(found.points)), *limits)
 
 
-def _log_prior(priors: Priors, found: Estimate) -> Floats:
+def _log_prior(priors: Priors, found: MethodResult) -> Floats:
     return priors.at_each(found.points)
 
 

@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import coarse_pp as cp
 from coarse_pp.cli import main
 from coarse_pp.families.panels import Axis
-from coarse_pp.families.panels import integrate as integrate_panels
+from coarse_pp.families.panels import integrate_panels as integrate_panels
 from coarse_pp.regression.refitting import likeliest_refit
 from coarse_pp.regression.start import Start
 from coarse_pp.results.draws import Draws

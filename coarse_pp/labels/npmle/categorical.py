@@ -62,7 +62,7 @@ class DistinctSets:
         return mass / mass.sum(), gap * float(weights.sum())
 
 
-def log_masses(sets: LabelSets | DistinctSets, p: Floats) -> Floats:
+def set_log_masses(sets: LabelSets | DistinctSets, p: Floats) -> Floats:
     """Evaluate the set op at the labels' probabilities, shared or with a row for each set."""
     op = SetLogp(p.shape[-1], is_logits=False)
     return op.evaluate(sets.starts, sets.members, np.array(p, float, order="C", ndmin=2))[0]
@@ -127,7 +127,7 @@ class LabelEstimate:
             sets = DistinctSets(np.append(own.starts, len(members)), members, own.labels)
 
             def refit(weights: Floats) -> Floats:
-                return log_masses(sets, sets.likeliest(weights)[0])
+                return set_log_masses(sets, sets.likeliest(weights)[0])
 
             return greatest(refit, self._weights, self.loglik, allowed) if chosen.any() else 0.0
 
@@ -151,7 +151,7 @@ def categorical(observed: LabelSets, weights: Floats) -> LabelEstimate:
     determined = ~np.isin(np.arange(len(labels)), [at for group in groups for at in group])
     return LabelEstimate(
         pd.DataFrame({"label": labels, "mass": mass, "determined": determined}),
-        float(totals @ log_masses(sets, mass)),
+        float(totals @ set_log_masses(sets, mass)),
         gap,
         [[labels[at] for at in group] for group in groups],
         sets,

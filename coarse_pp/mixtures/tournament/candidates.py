@@ -183,7 +183,7 @@ def read_observed(observed: Any, candidates: Sequence[Candidate]) -> Boxes:
     return Boxes.of(observed.as_counts())
 
 
-def score(candidates: Iterable[Candidate], cells: Any) -> Floats:
+def score_candidates(candidates: Iterable[Candidate], cells: Any) -> Floats:
     """Return the log masses, with a row for each candidate and a column for each cell."""
     rows = []
     for candidate in candidates:

@@ -8,9 +8,9 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.leads import leads
-from coarse_pp.labels.npmle.categorical import log_masses
+from coarse_pp.labels.npmle.categorical import set_log_masses
 from coarse_pp.labels.npmle.estimate import npmle
-from coarse_pp.mixtures.tournament.candidates import score
+from coarse_pp.mixtures.tournament.candidates import score_candidates
 from coarse_pp.mixtures.tournament.design import ASK_FOR_RULE, NoRuleError, require_repeats
 from coarse_pp.mixtures.tournament.sets import Leads
 
@@ -31,9 +31,9 @@ def heuristic_leads(candidates: list, cells: Boxes | LabelSets, weights: Floats)
         fitted = estimate.cdf(upper) - estimate.cdf(lower - counts)
     else:
         sets = _as_labels(cells) if isinstance(cells, Boxes) else cells
-        fitted = np.exp(log_masses(sets, npmle(sets, totals).table["mass"].to_numpy()))
+        fitted = np.exp(set_log_masses(sets, npmle(sets, totals).table["mass"].to_numpy()))
     offered = totals / np.maximum(totals.sum() * fitted, totals)
-    scores = score(candidates, cells)
+    scores = score_candidates(candidates, cells)
     masses = offered * np.exp(scores)
     # The cells that no row has are taken as one.
     unseen = np.maximum(1 - masses.sum(axis=1), np.finfo(float).tiny)

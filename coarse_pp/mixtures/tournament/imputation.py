@@ -13,7 +13,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.kernels.leads import leads
 from coarse_pp.labels.npmle.runs import Runs
-from coarse_pp.mixtures.tournament.candidates import Candidate, score
+from coarse_pp.mixtures.tournament.candidates import Candidate, score_candidates
 from coarse_pp.mixtures.tournament.sets import Leads
 
 # Exact values are grouped into this many pieces of equal weight.
@@ -42,7 +42,7 @@ def imputed_leads(
     # An exact value may lie on the lower end of its window.
     stops = np.maximum(edges.searchsorted(upper), windows.starts + 1)
     rows = Runs(np.where(is_exact, stops - 1, edges.searchsorted(lower)), stops, windows.cells)
-    scores = score(candidates, Boxes(edges[:-1, None] + counts, edges[1:, None]))
+    scores = score_candidates(candidates, Boxes(edges[:-1, None] + counts, edges[1:, None]))
     masses = softmax(scores.clip(-1e300, 0), axis=1) + _LEAST_MASS
     expected, imputed = (
         np.array([mass * runs.spread(shares / runs.sums(mass)) for mass in masses])

@@ -11,7 +11,7 @@ from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, refuse_rows
 from coarse_pp.labels.coarsening import Coarsening, catalogue, read_sets
-from coarse_pp.labels.npmle.categorical import LabelEstimate, log_masses
+from coarse_pp.labels.npmle.categorical import LabelEstimate, set_log_masses
 from coarse_pp.mixtures.tournament.design import NOT_A_CELL, require_repeats
 from coarse_pp.mixtures.tournament.heuristic import heuristic_leads
 from coarse_pp.mixtures.tournament.sets import Leads, cell_leads
@@ -30,7 +30,7 @@ class LabelCandidate:
 
     def log_masses(self, cells: LabelSets) -> Floats:
         """Return each set's log mass."""
-        return log_masses(cells, self.p)
+        return set_log_masses(cells, self.p)
 
 
 def read_label_contest(given: list, observed: Any, coarsening: Any) -> tuple[list, LabelSets]:

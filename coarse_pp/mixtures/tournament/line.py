@@ -8,7 +8,7 @@ from coarse_pp.data.partitions import ByAxis, Grid, Partition
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
 from coarse_pp.data.types import Floats
 from coarse_pp.kernels.leads import leads, signs
-from coarse_pp.mixtures.tournament.candidates import Candidate, score
+from coarse_pp.mixtures.tournament.candidates import Candidate, score_candidates
 from coarse_pp.mixtures.tournament.crossings import (
     NEGLIGIBLE,
     density_leads,
@@ -97,7 +97,7 @@ def _lattice_leads(
         found = part.coarsen(np.maximum(points, 0)[:, None] if counts and rule else points[:, None])
         lower, first = np.unique(found.lower, return_index=True)
         upper, points = found.upper[first, 0], points[first]
-        scores = score(candidates, found[first])
+        scores = score_candidates(candidates, found[first])
         starts, stops = upper[:-1], lower[1:] - counts
         gaps = np.flatnonzero(stops - starts > 1e-6 * np.minimum(upper - lower, 1e5)[1:])
         starts, stops = starts[gaps], stops[gaps]

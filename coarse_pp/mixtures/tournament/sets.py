@@ -11,7 +11,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.kernels.leads import leads
-from coarse_pp.mixtures.tournament.candidates import score
+from coarse_pp.mixtures.tournament.candidates import score_candidates
 from coarse_pp.results.draws import blocks
 
 # Candidates this close in total variation are one candidate.
@@ -38,7 +38,7 @@ def cell_leads(candidates: list, cells: Any, shares: Floats, observed: bool = Fa
     """Return the leads of the observed shares, or of each candidate's masses times the shares."""
     totals = np.zeros((len(candidates), len(candidates)))
     for rows in blocks(len(cells), len(candidates), BLOCK):
-        scores, part = score(candidates, cells[rows]), shares[rows]
+        scores, part = score_candidates(candidates, cells[rows]), shares[rows]
         totals += leads(scores, part if observed else part * np.exp(scores))
     return totals
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from coarse_pp.data.boxes import Boxes
 from coarse_pp.data.types import Floats
 from coarse_pp.kernels.leads import leads
-from coarse_pp.mixtures.tournament.candidates import Candidate, score
+from coarse_pp.mixtures.tournament.candidates import Candidate, score_candidates
 from coarse_pp.mixtures.tournament.design import Stratum
 from coarse_pp.mixtures.tournament.sets import Leads
 
@@ -35,7 +35,7 @@ def simulated_leads(
         sizes = np.ceil(min(size, most) * lacking / lacking.sum()).astype(int)
         points = np.vstack([c.draw(n, rng) for c, n in zip(candidates, sizes, strict=True) if n])
         cells, times = _record(points, design, rng)
-        scores, repeats = np.c_[scores, score(candidates, cells)], np.r_[repeats, times]
+        scores, repeats = np.c_[scores, score_candidates(candidates, cells)], np.r_[repeats, times]
         drawn += sizes
         # A cell's chance under the pool is the candidates' masses, mixed as they were drawn.
         ratios = softmax(np.clip(scores, -1e300, 1e300), axis=0)

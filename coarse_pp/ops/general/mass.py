@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from coarse_pp.ops.general.family import FamilyRV
 from coarse_pp.ops.general.graphs import op_of, own_draws, recognise
-from coarse_pp.ops.general.mixtures import is_mixture, mix, parts_of, side_by_side
+from coarse_pp.ops.general.mixtures import is_mixture, mix_components, parts_of, side_by_side
 from coarse_pp.ops.general.tails import general_logp, has_valid_parameters, is_discrete
 
 type Window = tuple[TensorVariable, TensorVariable]
@@ -34,7 +34,7 @@ def log_mass(dist: TensorVariable, lower: TensorVariable, upper: TensorVariable)
                 hits = side_by_side([_is_atom(one, lower, upper) for one in components])
                 masses = pt.switch(hits | ~hits.any(axis=-1, keepdims=True), masses, -np.inf)
         # An invalid component has no mass, and the others would otherwise carry on without it.
-        return pt.switch(_is_valid(dist), mix(shares, masses), -np.inf)
+        return pt.switch(_is_valid(dist), mix_components(shares, masses), -np.inf)
     op = op_of(dist)
     if isinstance(op, pm.DiracDelta.rv_type):
         [value] = _atoms(dist)

@@ -30,7 +30,7 @@ def side_by_side(columns: Sequence[TensorVariable]) -> TensorVariable:
     return pt.stack(pt.broadcast_arrays(*columns), axis=-1)
 
 
-def mix(shares: TensorVariable, log_masses: TensorVariable) -> TensorVariable:
+def mix_components(shares: TensorVariable, log_masses: TensorVariable) -> TensorVariable:
     """Return the log of the weighted sum over the last axis.
 
     A component without a share or without mass adds nothing to the value or to the gradient.

@@ -13,7 +13,7 @@ from coarse_pp.families.joint import averaged, nodes_of, taken
 from coarse_pp.regression.answers.group_information import covariance
 from coarse_pp.regression.answers.law import Law
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.large import merged, sample_of
+from coarse_pp.regression.large import merged, weighted_sample
 from coarse_pp.regression.start import Start
 
 # Each coarse row is a double integral, so a sample of so many stands for a larger table.
@@ -31,7 +31,7 @@ def jointly_lost(fit: FormulaFit, missing: Callable[[FormulaFit, Law], Floats] |
         return pd.Series(np.nan, fit.uncertainty.free, name="information_lost")
     regression, table = merged(fit.regression), fit.uncertainty.table
     if len(regression.dataset.weights) > 2 * ROWS:
-        regression = sample_of(regression, ROWS, 2 * ROWS)
+        regression = weighted_sample(regression, ROWS, 2 * ROWS)
     likelihood: Any = Start.of(regression, table["estimate"][~table["free"]].to_dict()).likelihood
     joint, every = likelihood.family, range(len(likelihood.family.parameters))
     eta = [each[0] for each in regression.every_eta(fit.parameter_estimates)]

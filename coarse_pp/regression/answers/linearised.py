@@ -19,7 +19,7 @@ from coarse_pp.regression.answers.cubics import NODES, Cubics
 from coarse_pp.regression.answers.question import Question
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
-from coarse_pp.results.propagation import STEP, differences
+from coarse_pp.results.propagation import STEP, finite_differences
 
 # The errors that interpolation may make in an answer and in its slopes, in its standard errors.
 VALUE_TOLERANCE, SLOPE_TOLERANCE = 1e-7, 1e-6
@@ -135,7 +135,7 @@ class Linearised:
         values = np.broadcast_to(values, (count, rows, self.question.width))
         found = np.zeros((1 + len(eta), *values.shape[1:]))
         found[0] = values[0]
-        for at, slopes in zip(moving, differences(values[1:]), strict=True):
+        for at, slopes in zip(moving, finite_differences(values[1:]), strict=True):
             found[1 + at] = slopes / np.where(sizes[at] > 0, sizes[at], 1)[:, None]
         return found
 

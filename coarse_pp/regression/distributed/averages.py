@@ -25,10 +25,10 @@ from coarse_pp.regression.answers.condensing import FIRST_WIDTH, OTHER_WIDTH, Co
 from coarse_pp.regression.answers.members import read_members
 from coarse_pp.regression.distributed.fitted import FittedRows
 from coarse_pp.regression.distributed.partitions import Partitions
-from coarse_pp.regression.distributed.training import joined
+from coarse_pp.regression.distributed.training import joined_frames
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
-from coarse_pp.results.propagation import STEP, differences
+from coarse_pp.results.propagation import STEP, finite_differences
 
 # The least numbers of bins over the range of the first predictor, and of each other. A row's
 # influence is a polynomial, which needs points to fit.
@@ -83,7 +83,7 @@ class PartitionedAverages(Averages):
     def _parts(self) -> dict[tuple, Any]:
         if not self.by:
             return {(): ()}
-        frame = Table.of(joined(list(self._gathered[0]))).frame
+        frame = Table.of(joined_frames(list(self._gathered[0]))).frame
         index = frame.groupby(self.by, observed=True, sort=True).size().index
         return {key: key for key in index.to_frame().itertuples(index=False, name=None)}
 
@@ -109,7 +109,9 @@ class PartitionedAverages(Averages):
         propagator, fits = self.fit._propagator, []
         estimates, bread = propagator.estimates, propagator.uncertainty.bread
         assert bread is not None
-        slopes = differences(quantity(propagator.moved(STEP * np.vstack([bread.T, -bread.T]))))
+        slopes = finite_differences(
+            quantity(propagator.moved(STEP * np.vstack([bread.T, -bread.T])))
+        )
         for at, (cases, weights) in enumerate(each.parts[rows] for each in every):
             like, roots = cases.predictors(estimates), np.sqrt(weights)[:, None]
             left, sizes, right = np.linalg.svd(roots * guides(like, len(weights)), False)
@@ -119,7 +121,7 @@ class PartitionedAverages(Averages):
             tilts: list[Any] = [0.0] * len(every)
             tilts[at] = STEP * np.vstack([moves / reach, -moves / reach])
             same = estimates.at(estimates.values.repeat(2 * len(moves), axis=0))
-            changes = differences(quantity(same, tilts)) * reach
+            changes = finite_differences(quantity(same, tilts)) * reach
             ranges = [np.array([each.min(), each.max()]) for each in like]
             fits.append((every[at].setting, ranges, right[kept].T / sizes[kept] @ changes))
         step = partial(_influences, self._plain, rows, bread @ slopes, fits)

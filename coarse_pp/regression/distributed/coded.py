@@ -23,7 +23,7 @@ from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import column_names, select
 from coarse_pp.regression.distributed.partitions import Partitions
 from coarse_pp.regression.distributed.reader import MOST_SPELLINGS, PartitionReader
-from coarse_pp.regression.distributed.training import joined
+from coarse_pp.regression.distributed.training import joined_frames
 
 _LEFT_SIDE = re.compile(r"(?:`[^`]*`|[^~])*")
 
@@ -74,7 +74,7 @@ class CodedReader(PartitionReader):
         )
         if not found:
             raise DataError("The table has no rows.")
-        _, cells, keys = _distinct(joined(found))
+        _, cells, keys = _distinct(joined_frames(found))
         codes = np.where(is_absent(cells), np.nan, np.arange(len(cells)))
         first = first.set_axis(column_names(first, columns), axis=1)
         first = first.drop(columns=list({*columns} - {*predictors})).assign(**{outcome: 0.0})

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from coarse_pp.data.types import Floats
 from coarse_pp.inference.bounds import Unbounded
-from coarse_pp.inference.estimate import Estimate, rival_problems
+from coarse_pp.inference.estimate import MethodResult, rival_problems
 from coarse_pp.inference.newton import Mode, distinct_modes
 from coarse_pp.inference.normal_points import canonical
 from coarse_pp.inference.priors import Priors
@@ -21,7 +21,7 @@ from coarse_pp.inference.target import Sum
 from coarse_pp.regression.distributed.likelihood import Summed, values_at
 from coarse_pp.regression.solution import PooledProblem
 from coarse_pp.results.draws import generator
-from coarse_pp.results.smoothing import smooth
+from coarse_pp.results.smoothing import pareto_smooth
 
 # The weights are trusted up to this Pareto k, if they leave this share of the draws effective.
 MOST_K, LEAST_SHARE = 0.7, 0.4
@@ -50,7 +50,7 @@ class Weighted(NamedTuple):
 class OnePassProblem(PooledProblem):
     """A regression for which each evaluation of the likelihood is a pass over a large table."""
 
-    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+    def posterior(self, priors: Priors, starts: list[Floats]) -> MethodResult:
         """Find the mode, or draw by importance sampling, or if that fails by NUTS."""
         if self.request.method != "nuts":
             return super().posterior(priors, starts)
@@ -86,11 +86,11 @@ class OnePassProblem(PooledProblem):
             ratios = totals + [prior(each)[0] for each in proposals] + np.sum(white**2, axis=1) / 2
         if not (is_possible := np.isfinite(ratios)).any():
             return Weighted(points, totals, np.full(len(points), 1 / len(points)), np.inf)
-        weights, (logs, k) = np.zeros(len(points)), smooth(ratios[None, is_possible], 1.0)
+        weights, (logs, k) = np.zeros(len(points)), pareto_smooth(ratios[None, is_possible], 1.0)
         weights[is_possible] = softmax(logs[0])
         return Weighted(points, totals, weights, float(k[0]))
 
-    def _resampled(self, found: Weighted, rng: np.random.Generator, checks: dict) -> Estimate:
+    def _resampled(self, found: Weighted, rng: np.random.Generator, checks: dict) -> MethodResult:
         """Take each point about as often as its weight says.
 
         Its copies stay side by side, so that the usual effective sample size allows for them.
@@ -107,7 +107,7 @@ class OnePassProblem(PooledProblem):
             {"chain": np.arange(chains), "draw": np.arange(draws)},
             {"route": "importance sampling", **checks},
         )
-        return Estimate(found.points[chosen], None, statistics)
+        return MethodResult(found.points[chosen], None, statistics)
 
     def _log_likelihood(self, points: Floats) -> Floats:
         target: Any = self.surface.target

@@ -12,7 +12,7 @@ from coarse_pp.formula import limits
 from coarse_pp.formula.survey import Survey, SurveyDesign
 from coarse_pp.formula.table import Table, is_categorical
 from coarse_pp.regression.distributed.partitions import Partitions
-from coarse_pp.regression.distributed.training import joined
+from coarse_pp.regression.distributed.training import joined_frames
 from coarse_pp.regression.distributed.units import Units
 from coarse_pp.regression.specification import Regression
 
@@ -45,7 +45,7 @@ class PartitionedDesign(SurveyDesign):
         """Find the design of complete `Rows`, and the factor that gives weights a mean of 1."""
         found = screened.numbered(_without_rows)
         keys, people, is_used, weights, lows, highs = zip(*found.values(), strict=True)
-        table, whole = Table.of(joined(list(keys))), Survey(**vars(survey))
+        table, whole = Table.of(joined_frames(list(keys))), Survey(**vars(survey))
         design = SurveyDesign.read(whole, table, np.hstack(people), np.hstack(is_used))
         ends = np.cumsum([0, *map(np.count_nonzero, is_used)])
         spans = dict(zip(found, map(slice, ends[:-1], ends[1:]), strict=True))
@@ -74,7 +74,7 @@ class PartitionedDesign(SurveyDesign):
         has_clusters = self.has_clusters
         found = self.regressions.numbered(lambda each: _sightings(each, has_clusters))
         frames, _, counts = zip(*found.values(), strict=True)
-        frame = joined(list(frames))
+        frame = joined_frames(list(frames))
         if not has_clusters:
             return frame, np.arange(len(frame)), np.hstack(counts)
         clusters = np.hstack([self.clusters[self.spans[at]][own[1]] for at, own in found.items()])

@@ -45,7 +45,7 @@ from coarse_pp.regression.distributed.result import DistributedFit
 from coarse_pp.regression.distributed.stacking import stacked
 from coarse_pp.regression.distributed.survey import PartitionedDesign
 from coarse_pp.regression.distributed.training import (
-    joined,
+    joined_frames,
     learn_design,
     refuse_untrainable,
     telling_rows,
@@ -181,7 +181,9 @@ class PartitionedTable:
         doubts = learn_design(reader, counting.gather)
         self.census, self.total_weight = counting.census, float(round(counting.weight))
         if self.census.lost and "event" in reader.response.arguments:
-            reader.response.refuse_blank_events(Table.of(joined(frames.gather(reader.event_rows))))
+            reader.response.refuse_blank_events(
+                Table.of(joined_frames(frames.gather(reader.event_rows)))
+            )
         self.complete = screened.then(lambda rows: rows if len(rows.table) else None)
         if reader.response.cause:
             doubts += reader.settle_causes(self.complete.gather(reader.cause_cells))
@@ -271,7 +273,7 @@ def _samples(regressions: Partitions, size: int, least_rows: int) -> list[Datase
 
 
 def _stacked(parts: list[Dataset]) -> Dataset:
-    return stacked(parts, joined([each.frame for each in parts]))
+    return stacked(parts, joined_frames([each.frame for each in parts]))
 
 
 def _summed(found: list[tuple[dict, dict]]) -> list[dict[str, float]]:

@@ -62,7 +62,7 @@ def learn_design(reader: PartitionReader, gather: Gather) -> list[str]:
                 total = partial(_total, gather, operand, recipe.state)
                 recipe.state[source] = state_from_sums(source, function, options, total)
     # Levels and a spline's bounds are the same in a few well-chosen rows as in all of them.
-    frame = joined(gather(partial(_telling_frame, reader)))
+    frame = joined_frames(gather(partial(_telling_frame, reader)))
     table = Table.of(frame)
     notes = text_factor_notes(reader.right.recipes, table, frame)
     few = table.rows(np.isin(np.arange(len(table)), telling_rows(reader, table)))
@@ -76,7 +76,7 @@ def learn_design(reader: PartitionReader, gather: Gather) -> list[str]:
     return notes + single_level_notes(reader.right.recipes)
 
 
-def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+def joined_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Stack frames. Unlike with `pd.concat` alone, differing categories stay categories."""
 
     def column(parts: list[pd.Series]) -> Any:

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError
 from coarse_pp.inference.bounds import Unbounded
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.estimate import MethodResult
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.newton import Mode, maximise
 from coarse_pp.inference.nuts import Sampling, sample
@@ -102,7 +102,9 @@ class HierarchySampler:
         )
         return Evidence.at(mode, scaled, self.hierarchy.likelihood.weights)
 
-    def draw(self, priors: Priors, sampling: Sampling) -> tuple[Estimate, list[Floats], Transport]:
+    def draw(
+        self, priors: Priors, sampling: Sampling
+    ) -> tuple[MethodResult, list[Floats], Transport]:
         """Return draws of the points, of each grouping's effects, and the map that was used."""
         return _draw(*self._pilot(priors), sampling)
 
@@ -141,7 +143,7 @@ class HierarchySampler:
 
 def _draw(
     bound: _Bound, pilot: Mode, sampling: Sampling
-) -> tuple[Estimate, list[Floats], Transport]:
+) -> tuple[MethodResult, list[Floats], Transport]:
     hierarchy = bound.transport.hierarchy
     transport, size = bound.transport, hierarchy.size
     shifts = min(transport.stages[-1].scores.start, MOST_WHITENED_SCORES)
@@ -170,7 +172,7 @@ def _draw(
         found = transport.effects(point, scores)
         for stored, basis, each in zip(effects, hierarchy.bases, found, strict=True):
             stored[at] = basis.uncentred(each)
-    return Estimate(points, None, statistics), effects, transport
+    return MethodResult(points, None, statistics), effects, transport
 
 
 def estimate_marginal(transport: Transport, point: Floats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, DataError, NoEstimateError
-from coarse_pp.inference.estimate import Estimate, approximate, rival_problems
+from coarse_pp.inference.estimate import MethodResult, approximate, rival_problems
 from coarse_pp.inference.evidence import Evidence
 from coarse_pp.inference.newton import climb
 from coarse_pp.inference.priors import Priors
@@ -110,7 +110,7 @@ class GroupedProblem(PooledProblem):
         self._near = [mode.point]
         return super().weak_evidence(mode.point, priors)
 
-    def posterior(self, priors: Priors, starts: list[Floats]) -> Estimate:
+    def posterior(self, priors: Priors, starts: list[Floats]) -> MethodResult:
         """Find the marginal mode, or draw the effects along with the parameters."""
         sampling = self.request.sampling
         if self.request.method != "map":
@@ -130,7 +130,9 @@ class GroupedProblem(PooledProblem):
         found = approximate(posterior, ends[0].mode, sampling, priors)
         return replace(found, problems=rivals + quadrature_problems(ends[0]))
 
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Tabulate the estimates, with draws of the effects and the marginal log-likelihood."""
         if found.mode:
             top = None if priors else maximum
@@ -151,7 +153,7 @@ class GroupedProblem(PooledProblem):
         return Solution(uncertainty, loglik, found.problems, priors, self.effects)
 
     def _at_mode(
-        self, found: Estimate, surface: Surface, limits: dict[str, float], priors: Priors | None
+        self, found: MethodResult, surface: Surface, limits: dict[str, float], priors: Priors | None
     ) -> Solution:
         assert found.mode and isinstance(surface.target, Marginal)
         mode, hierarchy, points = found.mode, surface.target.hierarchy, found.points.copy()
@@ -175,7 +177,7 @@ class GroupedProblem(PooledProblem):
         return Solution(uncertainty, surface.target(mode.point)[0], problems, priors)
 
     def _near_limits(
-        self, found: Estimate, surface: Surface, limits: dict[str, float]
+        self, found: MethodResult, surface: Surface, limits: dict[str, float]
     ) -> dict[str, Profile]:
         """Profile the spreads' rows at or near a limit, where Wald's interval is wrong."""
         assert found.mode

@@ -7,7 +7,7 @@ import numpy as np
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
-from coarse_pp.inference.estimate import Estimate
+from coarse_pp.inference.estimate import MethodResult
 from coarse_pp.inference.normal_points import normal_points
 from coarse_pp.inference.priors import Priors
 from coarse_pp.inference.profile import Profile
@@ -44,7 +44,9 @@ class SmoothProblem(GroupedProblem):
         held = request.fixed | dict.fromkeys(self.penalised, 0.0)
         super().__init__(regression, request._replace(fixed=held), start)
 
-    def solution(self, found: Estimate, maximum: Maximum | None, priors: Priors | None) -> Solution:
+    def solution(
+        self, found: MethodResult, maximum: Maximum | None, priors: Priors | None
+    ) -> Solution:
         """Turn the curves' effects into rows like any others."""
         solution, groups = super().solution(found, maximum, priors), len(self.regression.spreads)
         known = solution.uncertainty
@@ -73,7 +75,9 @@ class SmoothProblem(GroupedProblem):
         values[..., table.index.get_indexer(names)] = draws.reshape(*values.shape[:2], -1)
         return replace(known, table=table, values=values)
 
-    def _around_mode(self, known: Uncertainty, marginal: Marginal, found: Estimate) -> Uncertainty:
+    def _around_mode(
+        self, known: Uncertainty, marginal: Marginal, found: MethodResult
+    ) -> Uncertainty:
         """Add what they vary by given the other parameters, and what they move with those.
 
         So a band allows, to first order, for the uncertainty in the smoothness too.

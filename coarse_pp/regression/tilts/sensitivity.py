@@ -14,7 +14,7 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, FitWarning, NoEstimateError, listing, printable, suggestion
 from coarse_pp.regression.formula_fit import FormulaFit
-from coarse_pp.regression.large import merged, sample_of
+from coarse_pp.regression.large import merged, weighted_sample
 from coarse_pp.regression.tilts.pieces import Cutter
 from coarse_pp.regression.tilts.refits import Refits
 from coarse_pp.results.draws import Draws
@@ -176,7 +176,7 @@ def _refits(fit: FormulaFit, cut: Cutter, where: Any, rows: int | None) -> Refit
     ):
         regression, estimates = merged(regression), Draws(estimates.values, [])
         if rows and len(regression.dataset.weights) > 2 * rows:
-            regression = sample_of(regression, rows, rows)
+            regression = weighted_sample(regression, rows, rows)
     size = len(regression.dataset.weights)
     chosen = np.ones(size, bool) if where is None else _chosen(fit, where)
     return Refits(fit, regression, cut(regression, estimates, chosen))
