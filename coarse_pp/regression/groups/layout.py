@@ -189,11 +189,6 @@ class EffectLayout:
         below = np.searchsorted(keys, columns * self.size + rows)
         return np.where(rows == columns, len(keys) + rows, below)
 
-    @property
-    def work(self) -> float:
-        """The number of multiplications in one factorisation."""
-        return float(np.sum(np.diff(self._solver[2].factors()[0].indptr) ** 2.0) / 2)
-
     def __getstate__(self) -> dict:
         return {name: each for name, each in vars(self).items() if name != "_solver"}
 
