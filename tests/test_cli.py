@@ -132,7 +132,7 @@ def test_the_demo_ends_with_a_clean_posterior_and_spares_a_users_file(run):
     Path("income.csv").write_text("mine")
     status, output = run("demo", "--report", "demo.html")
     assert (status, Path("income.csv").read_text()) == (0, "mine")
-    assert "runs agree, and are long enough" in Path("demo.html").read_text(encoding="utf-8")
+    assert "chains agree, and are long enough" in Path("demo.html").read_text(encoding="utf-8")
 
     reference = json.loads((REFERENCE / "cases/income_binned/expected.json").read_text())
     effect, error = reference["coef"]["genderMale"], reference["se"]["genderMale"]

@@ -133,7 +133,7 @@ def test_one_command_gives_each_group_its_limit(run, trial):
     (failure,), blank = found["failures"], found["table"][1]
     assert blank["upper"] is None and blank["problem"] == failure["reason"] != ""
     assert cp.read_table("limits.csv").upper.count() == 2
-    assert "95% upper limit" in Path("trial-report.html").read_text(encoding="utf-8")
+    assert "95% upper confidence limit" in Path("trial-report.html").read_text(encoding="utf-8")
 
 
 def test_many_fits_are_printed_with_their_failures(run, reports):

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -14,13 +13,13 @@ from coarse_pp.errors import DataError, FitWarning
 from coarse_pp.fitting.each.result import Fits
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit
-from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time
-from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.formatting import format_answer, format_value
 from coarse_pp.report.page import _PACKAGES, _TEMPLATES
-from coarse_pp.report.plots.forests import forest_height, quantity_of, result_table
+from coarse_pp.report.plots.forests import forest_picture, quantity_of, result_table
 from coarse_pp.report.requested import rows_and_points
 from coarse_pp.report.sections import Section
+from coarse_pp.report.shared import interval_kind
 from coarse_pp.results.row_names import RowNames
 
 MOST_PLOTS, MOST_ROWS, MOST_UNFOLDED = 6, 20_000, 60
@@ -90,16 +89,18 @@ def _shown(fits: Fits, title: Any, given: Any, most_plots: int) -> dict[str, Any
     table = result_table(given)
     # Some of pandas' methods drop a table's attrs, and then only the names tell of its rows.
     is_named = not {"row", *fits._split.labels.names}.isdisjoint(table.index.names[depth:])
-    if table.attrs.get("is_by_row", is_named) and table.index.nlevels > depth:
+    is_by_row = table.attrs.get("is_by_row", is_named)
+    if is_by_row and table.index.nlevels > depth:
         table = _without_row_labels(table, depth)
     inner = list(range(depth, table.index.nlevels))
     parts = table.groupby(level=inner, sort=False, dropna=False) if inner else [((), table)]
     images = []
     for key, part in list(parts)[:most_plots]:
-        draw = partial(plots.forest, part.droplevel(inner) if inner else part)
-        images.append((_name(key), picture(draw, WIDE, forest_height(len(part)))))
+        images.append((_name(key), forest_picture(part.droplevel(inner) if inner else part)))
     side, prob = str(table.attrs.get("side")).lower(), table.attrs.get("prob")
-    interval, rows = f"{side} limit" if side in ("lower", "upper") else "interval", []
+    # A prediction's interval may be the range over new groups, which is of neither kind.
+    kind = "" if is_by_row or not fits else f"{interval_kind(next(iter(fits.values())))} "
+    interval, rows = f"{side} {kind}limit" if side in ("lower", "upper") else f"{kind}interval", []
     for key, numbers in zip(table.index.to_frame().to_numpy(object), table.to_numpy(), strict=True):
         estimate, lower, upper = format_answer(*numbers)
         limits = {"lower": lower, "upper": upper}.get(side, f"{lower} to {upper}")

@@ -15,11 +15,10 @@ from coarse_pp.errors import DataError, FitWarning, NoEstimateError
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit
-from coarse_pp.report import plots
 from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
-from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.formatting import format_answer, format_value
 from coarse_pp.report.plots.effects import has_survivors
-from coarse_pp.report.plots.forests import ENDS, forest_height
+from coarse_pp.report.plots.forests import ENDS, forest_picture
 from coarse_pp.report.plots.labels import shares_of
 from coarse_pp.report.plots.style import MOST_LABELS
 from coarse_pp.report.sections import Section
@@ -96,7 +95,7 @@ def _forest(fit: AnsweringFit, drawn: list[Effect], measure: Measure) -> str:
         scale = "ratio" if measure.is_ratio else "difference"
         table.attrs = {"scale": scale, "kind": measure.kind, "outcome": fit.dataset.outcome}
         table.attrs["at"] = measure.at
-    return picture(partial(plots.forest, table), WIDE, forest_height(len(table)))
+    return forest_picture(table)
 
 
 def _name(effect: Effect) -> str:

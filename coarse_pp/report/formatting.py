@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-WIDE, HALF = 7.5, 3.7
+# Inches. A picture any wider has text too small to read when it is scaled to a phone.
+WIDE, HALF = 6.4, 3.7
 # The browser sets the text, so any script shows as typed. The salt makes the output repeatable.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "coarse_pp", "font.size": 9}
 

@@ -87,6 +87,7 @@ def render_report(fit: Fit, contrasts: Any = None) -> str:
         data_lines=fit._data_lines(),
         sections=sections,
         design=shared.design_of(fit),
+        interval_kind=shared.interval_kind(fit),
         row_names=None if labels is None else RowNames(labels, numbers),
         is_file=is_file,
         versions={"Python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
@@ -101,4 +102,5 @@ def notebook_html(fit: Fit) -> str:
         data_lines=fit._data_lines(),
         rows=shared.estimates(fit, []).values["rows"],
         most=MOST_NOTEBOOK_ROWS,
+        interval_kind=shared.interval_kind(fit),
     )

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,17 @@ import pandas as pd
 from coarse_pp.errors import DataError, suggestion
 from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.regression.answering import AnsweringFit
-from coarse_pp.report import plots
-from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
+from coarse_pp.report.formatting import format_answer, format_value
 from coarse_pp.report.plots.effects import compared_values
 from coarse_pp.report.plots.forests import (
     MOST_NAMED,
-    forest_height,
+    forest_picture,
     levels_of,
     quantity_of,
     result_table,
 )
 from coarse_pp.report.sections import Section
+from coarse_pp.report.shared import interval_kind
 from coarse_pp.results.fit import Fit
 
 MOST_ROWS = 1_000
@@ -39,17 +38,17 @@ def requested(fit: Fit, contrasts: Any, labels: pd.Index | None, numbers: Any) -
         if labels is not None:
             table = _without_labels(table, labels, numbers, _columns(fit))
         keys = [list(map(format_value, key)) for key in levels_of(table.index).to_numpy(object)]
-        draw, is_drawn = partial(plots.forest, table), 1 < len(table) <= MOST_NAMED
-        prob = table.attrs.get("prob")
+        # A table that was handed in may come from another fit, so its intervals stay unnamed.
+        prob, interval = table.attrs.get("prob"), table.attrs.get("interval", "interval")
         shown.append(
             {
                 "title": title,
                 "quantity": quantity_of(table),
                 "compared": table.attrs.get("compared"),
-                "interval": f"{100 * prob:.6g}% interval" if prob else "Interval",
+                "interval": f"{100 * prob:.6g}% {interval}" if prob else "Interval",
                 "names": [name or "" for name in table.index.names],
                 "rows": list(zip(keys, map(format_answer, *table.to_numpy().T), strict=True)),
-                "image": picture(draw, WIDE, forest_height(len(table))) if is_drawn else None,
+                "image": forest_picture(table) if 1 < len(table) <= MOST_NAMED else None,
             }
         )
     return [Section("requested", {"tables": shown})] if shown else []
@@ -103,7 +102,9 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
     if isinstance(one, AnsweringFit) and isinstance(column, str) and column in _columns(fit):
         values, is_factor = compared_values(one, column)
         column = column if is_factor else {column: values}
-    return result_table(fit.contrast(**{**options, "column": column}))
+    table = result_table(fit.contrast(**{**options, "column": column}))
+    table.attrs["interval"] = f"{interval_kind(fit)} interval"
+    return table
 
 
 def rows_and_points(index: pd.Index) -> tuple[pd.Index, list[pd.Index]]:

@@ -41,6 +41,11 @@ def design_of(fit: Fit) -> dict[str, Any] | None:
     }
 
 
+def interval_kind(fit: Fit) -> str:
+    """Name a fit's intervals. Under a survey design even a posterior's are design-based."""
+    return "credible" if fit.method in ("map", "nuts") and not design_of(fit) else "confidence"
+
+
 def estimates(fit: Fit, ratios: list[str]) -> Section:
     """Tabulate the summary, with the exponential of the rows in `ratios`."""
     summary, rows = fit.summary(prob=0.95), []
@@ -79,9 +84,9 @@ def diagnostics(fit: Fit, remarks: list[str]) -> Section:
     elif getattr(fit, "route", None) == "importance sampling":
         finding = Finding(question, "passed", "The importance weights are reliable.")
     elif fit.diagnostics:
-        finding = Finding(question, "passed", "The sampler's runs agree, and are long enough.")
+        finding = Finding(question, "passed", "The chains agree, and are long enough.")
     elif fit.uncertainty.free:
-        finding = Finding(question, "passed", "The search for the best parameters converged.")
+        finding = Finding(question, "passed", "The optimiser converged.")
     else:
         finding = Finding(question, "not made", "No parameter was left to estimate.")
     return Section("diagnostics", {"r_hat": MAX_R_HAT, "ess": MIN_ESS}, finding)

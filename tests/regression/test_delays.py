@@ -260,7 +260,7 @@ def test_what_would_take_delays_for_intervals_refuses(truncated):
 def test_the_report(truncated, tmp_path):
     truncated.report(tmp_path / "report.html")
     text = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())
-    assert "In 95% of the population" in text
+    assert "The 95th percentile of" in text
     assert "double interval censoring" in text
     assert "Turnbull" not in text
 

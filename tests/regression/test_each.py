@@ -177,7 +177,7 @@ def test_a_report_lists_failures_and_keeps_text_as_text_and_row_labels_out(wells
     fits.report(path := tmp_path / "report.html", answers)
     page = path.read_text(encoding="utf-8")
     assert "no estimate for 2 of the 5 groups" in page and "oops" in page
-    assert "95% upper limit" in page and "<img" in page and "&lt;script&gt;" in page
+    assert "95% upper confidence limit" in page and "<img" in page and "&lt;script&gt;" in page
     assert "<script" not in page and "person" not in page
     with pytest.raises(cp.DataError, match="a table from these fits"):
         fits.report(path, fits["b"].summary())
@@ -328,7 +328,7 @@ def test_a_report_states_the_level_of_its_intervals_and_what_is_compared(fits, t
     tables["Arms"] = fits.contrast("arm", prob=0.9, side="Upper", intervals="wald")
     fits.report(path := tmp_path / "page.html", tables)
     page = path.read_text("utf-8")
-    assert "80% interval" in page and "90% upper limit" in page
+    assert "80% confidence interval" in page and "90% upper confidence limit" in page
     assert "compares with <code>arm</code> = p" in page
 
 

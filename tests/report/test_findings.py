@@ -6,11 +6,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import coarse_pp as cp
-from coarse_pp.report import findings, requested, shared
+from coarse_pp.report import shared
 from coarse_pp.report.comparisons import effects, measure_of
 from coarse_pp.report.formatting import format_answer
 from coarse_pp.report.kinds import categorical, regression
 from coarse_pp.report.page import render_report
+from coarse_pp.report.plots import forests
 from tests.cases import case
 from tests.report.test_page import Page
 
@@ -22,7 +23,7 @@ ENDS = ["estimate", "lower", "upper"]
 @pytest.fixture
 def words(monkeypatch):
     """Return a report's text. Its pictures take most of its time, so they are left out."""
-    for module in (findings, requested, shared, regression, categorical):
+    for module in (forests, shared, regression, categorical):
         monkeypatch.setattr(module, "picture", lambda *_, **__: "data:,")
     return lambda fit, contrasts=None: Page(render_report(fit, contrasts)).text
 
@@ -42,14 +43,14 @@ def hormone_limits(fit):
 
 def test_a_trial_opens_with_its_median_and_hazard_ratios(trial, words):
     text = words(trial)
-    median = "{} (95% interval {} to {})".format(
+    median = "{} (95% confidence interval {} to {})".format(
         *format_answer(*trial.average("median")[ENDS].iloc[0])
     )
     # The ratios and the statistic are those of R's survreg.
     statistic = case("answers")[1]["likelihood_ratio"]["statistic"]
     phrases = [
-        f"In half of the population, the time is above {median}.",
-        "With each 1 more of nodes the hazard is 1.061 times as high",
+        f"The median time in the population is {median}.",
+        "With each increase of 1 in nodes, the hazard is 1.061 times as high",
         f"With hormone = yes the hazard is 0.69 times that with no {hormone_limits(trial)}.",
         "These are associations",
         f"grade {statistic:.1f} 2 < 0.001",
@@ -83,7 +84,10 @@ def test_differences_keep_their_direction_and_own_up_to_no_effect(words):
     fit = mle("wage + arm", "normal", data, "y")
     slope, low, high = format_answer(*-1e4 * fit.summary().loc["wage", ENDS].iloc[[0, 2, 1]])
     text = words(fit)
-    assert f"each 10,000 more of wage the mean y is {slope} lower ({low} to {high} lower)." in text
+    assert (
+        f"each increase of 10,000 in wage, the mean y is {slope} lower ({low} to {high} lower)."
+        in text
+    )
     assert re.search(r"than with a \(\S+ lower to \S+ higher\). The interval includes 0", text)
 
 
@@ -147,7 +151,7 @@ def test_a_survey_is_described_as_one(words):
         f"in {clusters} clusters within {strata} strata, with sampling weights",
         f"with {clusters - strata} degrees of freedom",
         f"uncensored exact {table['event'].sum():,} {table['event'].mean():.1%}",
-        "Leaving out one cluster at a time",
+        "leaving out one cluster at a time",
         "shares for a simple random sample",
     ]:
         assert phrase in text
@@ -199,7 +203,11 @@ def test_contrasts_come_in_every_form(trial, words):
     ]:
         for name, row in table[ENDS].iterrows():
             assert "{} {} {} to {}".format(name, *format_answer(*row)) in text
-    for phrase in ["Difference in the share with time above 365", "90% interval", "<b>Mine</b>"]:
+    for phrase in [
+        "Difference in the share with time above 365",
+        "90% confidence interval",
+        "<b>Mine</b>",
+    ]:
         assert phrase in text
 
 
@@ -250,6 +258,20 @@ def test_a_dask_fit_has_the_findings_that_need_no_rows(trial, words):
     fit = mle("hormone + grade + nodes", data=dd.from_pandas(TRIAL, 2))
     text = words(fit, {"column": "hormone", "data": TRIAL})
     assert f"yes the hazard is 0.69 times that with no {hormone_limits(fit)}" in text
-    assert "With each 1 more of nodes the hazard is 1.061 times" in text
+    assert "With each increase of 1 in nodes, the hazard is 1.061 times" in text
     assert "Difference in the mean time" in text
-    assert "In half of the population" in words(mle("1", data=dd.from_pandas(TRIAL, 2)))
+    assert "The median time in the population" in words(mle("1", data=dd.from_pandas(TRIAL, 2)))
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "other"),
+    [
+        ({"method": "mle"}, "confidence", "credible"),
+        ({"method": "map"}, "credible", "confidence"),
+        ({"method": "map", "cluster": "nodes"}, "confidence", "credible"),
+    ],
+)
+def test_intervals_are_named_by_the_method(words, options, kind, other):
+    fit = cp.fit("surv(time, event) ~ hormone", TRIAL[::4], family="weibull", draws=100, **options)
+    text = words(fit, "hormone")
+    assert f"95% {kind} interval" in text and f"95% {kind} band" in text and other not in text

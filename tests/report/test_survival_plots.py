@@ -111,7 +111,7 @@ def test_counts_have_curves_but_no_paper():
 def test_the_report_opens_with_the_finding(trial, tmp_path):
     text = re.sub("<.*?>", "", report(cp.curves(f"{TIMES} ~ hormone", trial), tmp_path))
     assert "(p = 0.0034). It tends to be higher for hormone = yes than for hormone = no." in text
-    assert "the median of time is 2,018 (95% interval: 1,918 or more)" in text
+    assert "the median of time is 2,018 (95% confidence interval: 1,918 or more)" in text
 
 
 def test_the_report_keeps_text_as_text_and_row_labels_out(tmp_path):

@@ -20,7 +20,7 @@ from coarse_pp.report.kinds.regression import (
     variance_rows,
 )
 from coarse_pp.report.plots.effects import compared_values, predictors
-from coarse_pp.report.plots.forests import ENDS, MOST_NAMED, forest_height
+from coarse_pp.report.plots.forests import ENDS, MOST_NAMED, forest_picture
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 from coarse_pp.report.tilts import tilts
 from coarse_pp.results.propagation import Asked
@@ -78,7 +78,7 @@ def _findings(fit: CompetingFit) -> Section:
     image = None
     with suppress(DataError):  # The family may have no constant hazard ratio.
         if 0 < len(table := fit.ratios("hazard")) <= MOST_NAMED:
-            image = picture(partial(plots.forest, table), WIDE, forest_height(len(table)))
+            image = forest_picture(table)
     values = {"time": time, "start": start, "shares": _percentages(averages({}).table(asked))}
     more = {"contrasts": contrasts, "total": len(pairs), "image": image}
     return Section("competing/findings", values | more)

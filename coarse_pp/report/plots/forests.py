@@ -1,5 +1,6 @@
 """Forest plots of a fit's ratios, or of any table of results."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from matplotlib.axes import Axes
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, choice
-from coarse_pp.report.formatting import format_answer, format_value
+from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.effects import feature_words
 from coarse_pp.results.fit import Fit
 
 ENDS = ["estimate", "lower", "upper"]
 MOST_NAMED = 60
+# Names of more letters than this need a wider picture, of so many inches, to leave the axis room.
+LONG_NAME, ROOMY = 30, 7.5
 # Estimates that differ by this factor get a log axis. An end this many usual gaps away is far.
 WIDE_SPAN, FAR = 30, 10
 RATIOS = {
@@ -54,7 +57,7 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
         raise DataError("A ratio cannot be negative. For this table, use kind='difference'.")
     if ax is None:
         ax = style.axis_for(None)
-        ax.figure.set_size_inches(7.5, forest_height(len(table)))  # type: ignore[union-attr]
+        ax.figure.set_size_inches(ROOMY, forest_height(len(table)))  # type: ignore[union-attr]
     ax, values = style.axis_for(ax), table[ENDS].to_numpy()
     null = 1.0 if kind in RATIOS else 0.0 if kind == "difference" else np.nan
     is_log = kind in RATIOS or (kind == "value" and _spans_decades(values))
@@ -69,6 +72,13 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
     ax.set_xlabel(style.label(quantity_of(table, kind) + shared, 70), **style.AS_TEXT)
     ax.set_ylabel(style.label(", ".join(map(str, filter(None, keys.columns)))), **style.AS_TEXT)
     return ax
+
+
+def forest_picture(table: pd.DataFrame) -> str:
+    """Return a table's forest plot as an image's source, no wider than its names need."""
+    keys = levels_of(table.index).to_numpy(object)
+    is_long = any(len(", ".join(map(format_value, key))) > LONG_NAME for key in keys)
+    return picture(partial(forest, table), ROOMY if is_long else WIDE, forest_height(len(table)))
 
 
 def forest_height(rows: int) -> float:

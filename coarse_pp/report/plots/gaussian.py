@@ -23,7 +23,7 @@ from coarse_pp.results.fit import Fit
 
 
 def pair(fit: Fit, x: object = None, y: object = None, *, ax: Axes | None = None) -> Axes:
-    """Plot two outcomes of a Gaussian fit, with ellipses that hold 50% and 95% of the fitted law.
+    """Plot two outcomes of a Gaussian fit, with ellipses around 50% and 95% of its distribution.
 
     A person whose values are not both exact is drawn at one imputed point. With covariates, the
     fitted means are subtracted.

@@ -101,6 +101,6 @@ def _draws(fit: Fit, name: str | None) -> tuple[str, Floats]:
     style.require_estimate(fit)
     choices = varying(fit)
     if name in fit.draws and name not in choices:
-        raise DataError(f"{name!r} is fixed or at a limit, so it has no spread to plot.")
+        raise DataError(f"{name!r} is fixed or at a limit, so it has no distribution to plot.")
     name = style.choose(name, choices, "parameter")
     return name, fit.draws[name]
