@@ -1,6 +1,6 @@
 """Posterior predictive draws of a `Coarse` variable, beside its observed sets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Predictions(NamedTuple):
     weights: NDArray
     # Whether each of the variable's sets, flattened, is among these.
     chosen: NDArray
+    # Draws the values and sets again, all from one draw of the parameters. It needs the model.
+    at_one_draw: Callable[[], tuple[NDArray, Any]] | None = None
 
 
 def coarse_variables(model: pm.Model) -> dict[str, TensorVariable]:
@@ -96,24 +98,31 @@ def draw_predictions(
     samples = [posterior[rv.name].transpose("chain", "draw", ...).values for rv in model.free_RVs]
     order = rng.permutation(list(np.ndindex(posterior.sizes["chain"], posterior.sizes["draw"])))
 
-    def draws(count: int) -> Iterator[list[NDArray]]:
-        for at in np.resize(order, (count, 2)):
+    def draws(places: NDArray, count: int) -> Iterator[list[NDArray]]:
+        for at in np.resize(places, (count, 2)):
             yield function(*(each[*at] for each in samples), *(observed[rv.name] for rv in others))
 
-    [(first, weights, _)] = draws(1)
+    [(first, weights, _)] = draws(order, 1)
     are_labels, are_boxes = isinstance(op.sets, LabelSets), op.ndim_supp == 2
     shape = first.shape if are_labels else first.shape[:-1]
     weights = np.broadcast_to(weights[..., None] if are_boxes else weights, shape)
     chosen = _choose(weights, are_boxes, rng)
-    values: list[NDArray] = []
-    bounds: list[NDArray] = []
-    for drawn, _, ends in draws(np.clip(VALUES // chosen.size, FEWEST_DRAWS, MOST_DRAWS)):
-        values.append(drawn[chosen] if are_labels else drawn[chosen, 0])
-        if op.moves or not bounds:
-            bounds.append(ends[chosen])
-    is_fixed = all(np.array_equal(each, bounds[0]) for each in bounds)
-    sets = op.sets[chosen] if are_labels else np.array(bounds[:1] if is_fixed else bounds, float)
-    return Predictions(np.array(values), sets, weights[chosen], chosen.ravel())
+    count = np.clip(VALUES // chosen.size, FEWEST_DRAWS, MOST_DRAWS)
+
+    def values_and_sets(places: NDArray) -> tuple[NDArray, Any]:
+        values: list[NDArray] = []
+        bounds: list[NDArray] = []
+        for drawn, _, ends in draws(places, count):
+            values.append(drawn[chosen] if are_labels else drawn[chosen, 0])
+            if op.moves or not bounds:
+                bounds.append(ends[chosen])
+        if all(np.array_equal(each, bounds[0]) for each in bounds):
+            del bounds[1:]
+        return np.array(values), op.sets[chosen] if are_labels else np.array(bounds, float)
+
+    return Predictions(
+        *values_and_sets(order), weights[chosen], chosen.ravel(), lambda: values_and_sets(order[:1])
+    )
 
 
 def _choose(weights: NDArray, are_boxes: bool, rng: np.random.Generator) -> NDArray:

@@ -177,6 +177,20 @@ def test_draws_are_made_from_the_model(build, kind, monkeypatch):
     assert_tells_apart(kind, *results)
 
 
+def test_random_effects_do_not_make_a_right_model_look_too_wide(monkeypatch):
+    """Each row has its own effect, whose posterior under a normal model is known exactly."""
+    monkeypatch.setattr(predictive, "MOST_DRAWS", 1000)
+    rng, results = np.random.default_rng(7), []
+    for values in rng.normal(0, [[2**0.5], [3]], (2, N)):
+        limits = values + rng.uniform(0, 1e-3, N) * (np.arange(N) % 2)
+        effects = rng.normal(values / 2, 0.5**0.5, (2, 500, N))
+        with pm.Model(), pytensor.config.change_flags(mode="FAST_COMPILE"):
+            dist = pm.Normal.dist(pm.Normal("effect", shape=N), 1)
+            cp.Coarse("y", dist, observed=cp.Intervals(values, limits))
+            results.append(check(az.from_dict({"posterior": {"effect": effects}})))
+    assert_tells_apart("residuals", *results)
+
+
 def test_a_truncated_minibatch_asks_for_the_whole_model():
     with pm.Model(), pytest.raises(cp.DataError, match="built on all the data"):
         bounds, x = pm.Minibatch(np.tile([0.0, 1], (5, 1)), np.ones(5), batch_size=2)

@@ -70,7 +70,7 @@ def ppc(
         style.require_estimate(idata)
         idata, model, seed = idata.idata, idata.model, idata.seed if seed is None else seed
     rng = generator(seed)
-    name, (values, sets, weights, chosen) = _predictions(idata, model, var_name, rng)
+    name, (values, sets, weights, chosen, at_one_draw) = _predictions(idata, model, var_name, rng)
     if rule is not None:
         if not isinstance(rule, Rule) or isinstance(sets, LabelSets) or len(sets) > 1:
             raise DataError("rule is a cp.Limits, cp.Rounding or cp.Bins, for fixed intervals.")
@@ -78,14 +78,7 @@ def ppc(
     if isinstance(sets, LabelSets):
         return _check_labels(values, sets, _people(weights, len(values)), name, rng, ax)
 
-    if np.isposinf(values).any():  # Those who never fail lie beyond every finite value and end.
-        last = max(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (values, sets))
-        values = values.clip(max=2 * last)
-    lower, upper, is_discrete = sets[..., 0], sets[..., 1], bool(np.all(values % 1 == 0))
-    if is_discrete:
-        lower, upper = np.ceil(lower) - 1, np.floor(upper)
-    if (least := values.min()) >= 0:
-        lower = np.where((lower <= 0) & (lower < np.minimum(least, upper)), -np.inf, lower)
+    values, lower, upper, is_discrete = _comparable(values, sets)
     if np.isinf(lower).all() or np.isinf(upper).all():
         raise DataError(
             f"Every set of {name!r} is open on the same side. A check needs all the rows in one "
@@ -97,12 +90,16 @@ def ppc(
     elif len(sets) == 1:
         rule = evident_rule(Intervals(lower[0, people], upper[0, people]))
     if rule is None:
+        # Parameters that follow their rows, as random effects do, shrink the ranks in the whole
+        # predictive distribution. At a single posterior draw, a right model's ranks are uniform.
+        if at_one_draw is not None:
+            values, lower, upper, _ = _comparable(*at_one_draw())
         found = _residuals(values, lower, upper, people, rng)
         return checks.draw_residuals(found, len(people), ax)
 
     # Open ends stop at the draws. Both ends of a set, just inside, must be recorded alike.
     lower, upper = lower[0, people], upper[0, people]
-    lower = np.where(np.isinf(lower), np.minimum(least, upper) - is_discrete, lower)
+    lower = np.where(np.isinf(lower), np.minimum(values.min(), upper) - is_discrete, lower)
     upper = np.where(np.isinf(upper), np.maximum(values.max(), lower) + 1, upper)
     margin = 1e-6 * (upper - lower)
     inside = (lower + 1, upper) if is_discrete else (lower + margin, upper - margin)
@@ -135,6 +132,19 @@ def _predictions(
     names = [str(each) for each in idata["posterior_predictive"] if each in idata["observed_data"]]
     name = style.choose(name, names, "observed variable")
     return name, predictive.stored_predictions(idata, name, rng)
+
+
+def _comparable(values: Floats, sets: Floats) -> tuple[Floats, Floats, Floats, bool]:
+    """Return finite draws, the ends of the sets as (lower, upper], and whether they are counts."""
+    if np.isposinf(values).any():  # Those who never fail lie beyond every finite value and end.
+        last = max(np.abs(each[np.isfinite(each)]).max(initial=0) for each in (values, sets))
+        values = values.clip(max=2 * last)
+    lower, upper, is_discrete = sets[..., 0], sets[..., 1], bool(np.all(values % 1 == 0))
+    if is_discrete:
+        lower, upper = np.ceil(lower) - 1, np.floor(upper)
+    if (least := values.min()) >= 0:
+        lower = np.where((lower <= 0) & (lower < np.minimum(least, upper)), -np.inf, lower)
+    return values, lower, upper, is_discrete
 
 
 def _people(weights: Floats, draws: int) -> Indices:
