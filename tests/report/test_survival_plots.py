@@ -132,6 +132,15 @@ def test_an_interpolated_band_is_close_to_the_limits_of_a_small_sample(trial):
     assert_allclose(band, fit.average("survival", band.index)[["lower", "upper"]], atol=0.005)
 
 
+def test_a_band_is_right_where_the_delta_method_runs_wild():
+    formula = "delay(exposed_from, exposed_to, onset_from, onset_to) ~ 1"
+    fit = cp.fit(formula, cp.datasets.load("influenza"), family="lognormal", method="mle")
+    outline = pd.DataFrame(drawn(cp.plots.survival, fit).collections[0].get_paths()[0].vertices)
+    band = outline.groupby(0)[1].agg(["min", "max"])
+    # The delta method's lower limit is out by 0.98 here. A fortieth of the axis is hard to see.
+    assert_allclose(band, fit.average("survival", band.index)[["lower", "upper"]], atol=0.025)
+
+
 def test_interpolated_bounds_are_close_to_the_limits_of_a_small_sample(trial):
     fit = cp.fit(f"{TIMES} ~ 1", trial[:25], family="weibull", method="mle")
     lower, upper = drawn(cp.plots.probability, fit).lines[1:3]

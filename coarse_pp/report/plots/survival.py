@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
-from scipy.special import expit, logit
 
 from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Floats
@@ -22,7 +21,7 @@ from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.propagation import Asked
 
-CURVE_POINTS, BAND_POINTS, MOST_MARKS, KNOTS = 60, 150, 1000, 12
+CURVE_POINTS, BAND_POINTS, MOST_MARKS, KNOTS = 60, 150, 1000, 16
 BAND: dict[str, Any] = {"alpha": 0.15, "linewidth": 0}
 
 
@@ -130,8 +129,7 @@ def survival(
 def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
     """Return the model's curve and its two limits.
 
-    Limits that need draws are slow, so they are found at a few points. Their distance from the
-    delta method's changes smoothly on the logit scale, and is interpolated.
+    Limits that need draws are slow, so they are found at a few points and interpolated.
     """
     fit = group.fit
 
@@ -139,22 +137,25 @@ def _adjusted(group: Group, grid: Floats, prob: float, band: bool) -> Floats:
         table = fit.average("survival", at, setting=group.setting, prob=prob, intervals=intervals)
         return table[["estimate", "lower", "upper"]].to_numpy().T.copy()
 
-    if fit.method == "nuts" or fit.uncertainty.is_endless:
+    if fit.method == "nuts" or fit.uncertainty.is_endless or len(grid) <= KNOTS:
         return found(grid)
     curves = found(grid, "wald")
-    if (
-        band
-        and not fit.family.has_free_baseline
-        and len(inner := np.flatnonzero(((curves > 1e-6) & (curves < 1 - 1e-6)).all(axis=0)))
-    ):
-        knots = inner[np.unique((np.linspace(0, 1, KNOTS) ** 1.5 * (len(inner) - 1)).astype(int))]
-        limits = found(grid[knots])[1:].clip(1e-12, 1 - 1e-12)
-        for end, gaps in zip(curves[1:], logit(limits) - logit(curves[1:, knots]), strict=True):
-            end[:] = expit(logit(end) + np.interp(grid, grid[knots], gaps))
-        # Beyond the knots the delta method may run wild, but survival never rises.
-        curves[1] = np.fmax.accumulate(curves[1, ::-1])[::-1]
-        curves[2] = np.fmin.accumulate(curves[2])
+    if band and not fit.family.has_free_baseline:
+        from scipy.interpolate import PchipInterpolator  # slow to import
+
+        angles = _angle(curves[0])
+        # The knots lie evenly along the curve's length, and closer together at its start.
+        length = np.sqrt(np.linspace(0, 4, len(grid))) + angles[0] - angles
+        knots = np.unique(np.searchsorted(length, np.linspace(0, length[-1], KNOTS)))
+        gaps = _angle(found(grid[knots])[1:]) - angles[knots]
+        limits = angles + PchipInterpolator(length[knots], gaps, axis=1)(length)
+        curves[1:] = np.sin(limits.clip(0, np.pi / 2)) ** 2
     return curves
+
+
+def _angle(shares: Floats) -> Floats:
+    """Return the scale on which a limit's distance from the estimate is smooth, even at 0 and 1."""
+    return np.arcsin(np.sqrt(shares.clip(0, 1)))
 
 
 def _is_lifetime(sample: CurveSample) -> bool:
