@@ -41,12 +41,20 @@ def test_only_a_terminal_shows_progress_and_only_if_wanted(monkeypatch, is_termi
     assert last.isspace()
 
 
-def test_a_fits_methods_show_progress_and_an_interrupt_clears_it(monkeypatch):
+@pytest.fixture
+def press_ctrl_c():
+    """A background job inherits a shell's choice to ignore the signal, so listen for it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda delay: threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_fits_methods_show_progress_and_an_interrupt_clears_it(monkeypatch, press_ctrl_c):
     fit = cp.fit("y ~ 1", TABLE, family="normal", method="mle")
     screen = on_screen(monkeypatch)
 
     def interrupted(_):
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        press_ctrl_c(0.1)
         time.sleep(30)
 
     with pytest.raises(KeyboardInterrupt):
@@ -57,10 +65,10 @@ def test_a_fits_methods_show_progress_and_an_interrupt_clears_it(monkeypatch):
 
 
 @pytest.mark.slow
-def test_an_interrupt_inside_a_kernel_is_a_keyboard_interrupt():
+def test_an_interrupt_inside_a_kernel_is_a_keyboard_interrupt(press_ctrl_c):
     corners = np.floor(np.random.default_rng(0).normal(size=(30_000, 7)) @ np.tri(7))
     cp.fit_gaussian(cp.Boxes(corners[:30, :3], corners[:30, :3] + 1), method="mle")
-    threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    press_ctrl_c(3)
     with pytest.raises(KeyboardInterrupt):
         cp.fit_gaussian(cp.Boxes(corners, corners + 1), method="mle")
 
