@@ -89,6 +89,14 @@ def test_the_suggested_command_runs_and_has_the_same_counts(run, text, words):
     assert row_of(fitted, "Values:").removeprefix("Values") in output
 
 
+def test_stacked_analytes_are_fitted_apart(run):
+    Path("t.csv").write_text("metal,y\nZn,<0.5\nZn,1.3\nZn,2.9\nPb,0.7\nPb,9\nPb,4")
+    [command] = commands(run("inspect", "t.csv"))
+    assert command.endswith("--by metal")
+    fitted = run(*shlex.split(command)[1:], "--method", "mle")
+    assert "Zn" in fitted and "Pb" in fitted
+
+
 def test_the_file_and_each_column_are_described(run):
     rows = ["1;2021-03-04;<;0,5;é;1,5", "2;2021-03-09;;1,25;é;2.5", "3;;;2,75;b;1"]
     Path("t.csv").write_text("\n".join(["Wells", "", "id;day;flag;y;site;odd", *rows]), "utf-16")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from coarse_pp.data.boxes import Boxes
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.labels import LabelSets
 from coarse_pp.data.types import Floats
@@ -22,6 +23,8 @@ MOST_OUTCOMES = 8  # More than these share one line.
 
 def count_values(observed: Intervals, weights: Floats, *support: float) -> Counts:
     """Count each kind of interval. An end at the `support`'s floor or ceiling is open."""
+    if isinstance(observed, Delays):  # Windows that overlap allow a delay of 0, but are closed.
+        support = ()
     return named_counts(
         {kind: weights[rows].sum() for kind, rows in observed.kinds(*support).items()}
     )

@@ -33,7 +33,10 @@ RESULT = "y|results?|value|conc(entration)?|response|outcome"
 _TITRE = "tit(re|er)s?"
 _BAND = re.compile(r"[0-9] ?(-|–|to) ?\W?[0-9]")
 _LEADING_NUMBER = re.compile(r"(?:1 ?: ?)?([0-9]*\.?[0-9]+)")
-_MEASURAND = "units?|analyte|characteristic|constituent|parameter|antibiotic"
+_MEASURAND = (
+    "units?|analyte|characteristic|constituent|parameter|determinand|element|metal|compound|"
+    "chemical|contaminant|pollutant|substance|antibiotic"
+)
 _CYCLES = (5, 50)
 _MOST_PARTNERS = 6
 _REACH = 100  # columns between a result and its flags

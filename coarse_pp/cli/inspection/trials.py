@@ -18,7 +18,7 @@ from coarse_pp.cli.inspection.guesses import (
     weights_column,
 )
 from coarse_pp.data.counts import Counts, count_labels, count_values
-from coarse_pp.errors import DataError
+from coarse_pp.errors import DataError, listing
 from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset
@@ -87,11 +87,10 @@ def _first_that_reads(
             continue
         if guess.is_plain and len(guess.columns) == 1 and counts["exact"] == sum(counts.values()):
             return None  # amounts such as $10,000, which are just numbers
-        notes = [*sample.notes, *_mixtures(sample, stacking)]
         if guess.positive_family and not _can_be_fitted(sample):
             why = "One value would suit every row, so the data cannot show how values vary."
             return Trial(guess, {}, counts, [], why) if guess.is_plain else None
-        return Trial(guess, options, counts, notes)
+        return _apart(Trial(guess, options, counts, list(sample.notes)), sample, stacking)
     return refused
 
 
@@ -129,12 +128,12 @@ def _can_be_fitted(dataset: Dataset) -> bool:
     return bool(dataset.observed.lower.max() > dataset.observed.upper.min())
 
 
-def _mixtures(sample: Dataset, stacking: list[Column]) -> Iterator[str]:
-    """Warn of a table that stacks several analytes or units in one column."""
-    for each in stacking:
-        if (count := each.cells[sample.kept].nunique()) > 1:
-            yield (
-                f"{each.name} has {count:,} different values. If those rows measure different "
-                f"things, fit each kind apart, with by={each.name!r}."
-            )
-            return
+def _apart(trial: Trial, sample: Dataset, stacking: list[Column]) -> Trial:
+    """Fit each kind apart, if the table stacks several analytes or units in one column."""
+    names = [each.name for each in stacking if each.cells[sample.kept].nunique() > 1]
+    if not names:
+        return trial
+    sentence = f"rows that differ in {listing(names)} measure different things"
+    return trial._replace(
+        guess=trial.guess.assuming(sentence), options=trial.options | {"by": names}
+    )
