@@ -7,6 +7,8 @@ import pytest
 
 import coarse_pp as cp
 from coarse_pp import cli
+from coarse_pp.cli.answers import asked_of_fit
+from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.cli.writers import Result
 from coarse_pp.fitting.each.result import Fits
@@ -155,6 +157,55 @@ def test_a_fit_takes_a_design_a_fixed_shape_and_questions(run, trial, reports):
     assert list(reports[0]) == ["Contrast of arm: mean, difference from a", "Ratios: hazard"]
 
 
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("--average quantile --at .1 --average mean", ["kind=quantile at=.1", "kind=mean"]),
+        (
+            "--contrast arm --kind median --average quantile --at .5 .975",
+            ["kind=median", "kind=quantile at=.5|.975"],
+        ),
+        (
+            "--average quantile --at .1 --average survival --at 9 --at 5 --side lower",
+            ["kind=quantile at=.1 side=lower", "kind=survival at=9|5 side=lower"],
+        ),
+        (
+            "--average quantile --at .1 --contrast arm --scale ratio",
+            ["kind=quantile at=.1", "scale=ratio"],
+        ),
+        (
+            "--average cdf --contrast arm --kind hazard --at 5",
+            ["kind=cdf at=5", "kind=hazard at=5"],
+        ),
+        (
+            "--average cdf --at 5 --average remaining_life",
+            ["kind=cdf at=5", "kind=remaining_life"],
+        ),
+        ("--prob .9 --average --ratios --prob .8 --test", ["prob=0.9", "prob=0.8", ""]),
+        (
+            "--average incidence --contrast arm --at 2 --cause b --average mean",
+            ["kind=incidence at=2 cause=b", "at=2 cause=b", "kind=mean"],
+        ),
+    ],
+)
+def test_an_option_goes_to_the_questions_that_it_is_for(words, options):
+    found = asked_of_fit(parser().parse_args(["fit", "t.csv", FORMULA, *words.split()]))
+    assert [
+        " ".join(f"{k}={'|'.join(v) if k == 'at' else v}" for k, v in each.options.items())
+        for each in found
+    ] == options
+
+
+def test_one_fit_gives_several_answers(run, fit, reports):
+    words = "--average quantile --at 0.1 --average survival --at 9 --contrast arm --scale ratio"
+    words += " --average --setting arm=a --average --setting arm=b"
+    found = document(run, "fit", "trial.csv", FORMULA, *MLE, *words.split())
+    expected = [fit.average("quantile", 0.1), fit.average("survival", 9)]
+    expected += [fit.contrast("arm", scale="ratio"), fit.average(setting={"arm": ["a", "b"]})]
+    assert_same(found["table"], pd.concat(expected))
+    assert list(reports[0])[-1] == "Average: mean (--setting arm=b)"
+
+
 @pytest.mark.slow
 def test_curves_give_answers_and_the_test(run, trial):
     found = document(run, "curves", "trial.csv", "surv(time, died) ~ site", "--kind", "median")
@@ -179,6 +230,8 @@ def test_an_inspection_is_json_too_and_notices_sampling_weights(run, trial):
         ("fit --weights w", "pass --sampling-weights w, which"),
         ("fit --by site --save a.nc", "--save keeps one fit"),
         ("fit --side upper", "No question takes --side"),
+        ("fit --average mean --at 1", "No question takes --at"),
+        ("fit --average cdf --at 1 --average mean --at 2", "--average mean takes none"),
         ("fit --by sight", "no column 'sight'"),
         ("contrast age", "as in 'age=1|2'"),
         ("contrast age=50,60", "numbers, with | between"),

@@ -2,6 +2,7 @@
 
 import ast
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inputs import given, number_or_column
-from coarse_pp.cli.questions import ON_FIT, OPTIONS, QUESTIONS
+from coarse_pp.cli.requests import Request, requests
+from coarse_pp.cli.spelling import option_words, shell_line
 from coarse_pp.data.cells import composed
 from coarse_pp.data.spellings import spelled
 from coarse_pp.errors import DataError, listing
@@ -33,29 +35,28 @@ _CURVES = {
     "cdf": ("cdf", True),
     "incidence": ("incidence", True),
 }
+_NOT_IN_TITLE = ["setting", "groups", "intervals"]
 _ONE_ROW = pd.RangeIndex(1)
 
 
-def asked_of_fit(args: Namespace) -> list[tuple[str, Any, dict[str, Any]]]:
-    """Return the arguments of `ask` for each question among the options of ``fit``."""
-    shared, found, used = given(args, OPTIONS.keys() - {"by"}), [], set[str]()
-    for name in ON_FIT:
-        # The kinds of ratio are not those of an average.
-        takes = set(QUESTIONS[name].options) - ({"kind"} if name == "ratios" else set())
-        for subject in getattr(args, f"ask_{name}") or []:
-            options = {key: value for key, value in shared.items() if key in takes}
-            used |= takes
-            if subject and not QUESTIONS[name].subject:
-                subject, options = None, options | {"kind": subject}
-            elif name == "derive":
-                _function(subject := [subject])  # A slip in it need not wait for the fit.
-            found.append((name, subject, options))
-    if unused := sorted(shared.keys() - used):
-        raise DataError(
-            f"No question takes {listing(f'--{name}' for name in unused)}. Ask one that does, as "
-            "in --average quantile --at 0.9 --side upper, or --contrast arm --scale ratio."
-        )
+def asked_of_fit(args: Namespace) -> list[Request]:
+    """Return each question among the options of ``fit``."""
+    found = requests(args.asked)
+    for each in found:
+        if each.name == "derive":
+            each.subject = [each.subject]
+            _function(each.subject)  # A slip in it need not wait for the fit.
     return found
+
+
+def ask_all(fit: Any, questions: list[Request]) -> dict[str, pd.DataFrame]:
+    """Return the answers by title. Titles that would be the same get the options that differ."""
+    found = [ask(fit, each.name, each.subject, each.options) for each in questions]
+    uses, answers = Counter(title for title, _ in found), {}
+    for (title, table), each in zip(found, questions, strict=True):
+        rest = option_words({name: each.options.get(name) for name in _NOT_IN_TITLE})
+        answers[f"{title} ({shell_line(rest)})" if uses[title] > 1 and rest else title] = table
+    return answers
 
 
 def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """What may be typed after ``coarse-pp``."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
@@ -245,11 +245,22 @@ def _add_options(add: Callable, names: Iterable[str], **changes: Any) -> None:
 
 def _add_questions(parser: ArgumentParser) -> None:
     """Let a fit be asked what the commands on a saved fit ask."""
-    about = "These are printed and go in the report. They may be combined and repeated."
+    about = (
+        "These are printed and go in the report. They may be combined and repeated. An option "
+        "holds for every question that takes it, or if repeated for the one that it follows."
+    )
     add = parser.add_argument_group("answers", about).add_argument
     for name, subject in ON_FIT.items():
-        add(f"--{name}", dest=f"ask_{name}", help=QUESTIONS[name].about, **subject)
-    _add_options(add, (name for name in OPTIONS if name != "by"))
+        add(f"--{name}", action=_InOrder, help=QUESTIONS[name].about, **subject)
+    _add_options(add, (name for name in OPTIONS if name != "by"), action=_InOrder)
+    parser.set_defaults(asked=[])
+
+
+class _InOrder(Action):
+    """Adds an option's name and value to ``asked``, since its place says what it belongs to."""
+
+    def __call__(self, _: Any, args: Namespace, values: Any, option: Any = None) -> None:
+        args.asked = [*args.asked, (self.dest, values)]
 
 
 def _add_question_arguments(parser: ArgumentParser, question: SavedFitCommand) -> None:

@@ -15,6 +15,7 @@ import pandas as pd
 import coarse_pp as cp
 from coarse_pp.cli.answers import (
     ask,
+    ask_all,
     ask_curves,
     asked_of_fit,
     shown_in_report,
@@ -84,8 +85,8 @@ def fit(args: Namespace) -> Result:
     others = {"--report": report, "--save": args.save, "--summary": args.summary}
     with Keeper.open(args, args.output, [args.file], others) as keep:
         found = _fitted(args)
-        asked = (ask(found, *each) for each in questions)
-        answers = {title: _explained(found, table) for title, table in asked}
+        asked = ask_all(found, questions)
+        answers = {title: _explained(found, table) for title, table in asked.items()}
         found.report(keep.scratch["--report"], shown_in_report(answers) or None)
         if args.save:
             found.save(keep.scratch["--save"])

@@ -123,11 +123,11 @@ QUESTIONS = {
 }
 
 # The questions that `fit` takes as options.
-_KIND: Argument = _WORD | {"metavar": "KIND", "nargs": "?", "const": "", "action": "append"}
+_KIND: Argument = _WORD | {"metavar": "KIND", "nargs": "?"}
 ON_FIT: dict[str, Argument] = {
     "average": _KIND,
-    "contrast": {"metavar": "COLUMN[=A|B]", "action": "append"},
+    "contrast": {"metavar": "COLUMN[=A|B]"},
     "ratios": _KIND,
-    "derive": {"metavar": "EXPRESSION", "action": "append"},
-    "test": {"action": "append_const", "const": ""},
+    "derive": {"metavar": "EXPRESSION"},
+    "test": {"nargs": 0},
 }
