@@ -91,6 +91,7 @@ class CompetingCurves(Curves):
             ``"hazard"`` is the cause-specific log-rank test, which needs exact times and events
             that are known to be of the cause or not. It is the default where it can be made.
             ``"incidence"`` is Pepe's test, of the areas under the cumulative incidence curves.
+            Only the first can be stratified.
 
         Returns
         -------
@@ -102,7 +103,7 @@ class CompetingCurves(Curves):
         DataError
             If there is only one group, or the log-rank test cannot be made.
         NoEstimateError
-            If the data cannot tell the groups apart.
+            If the data cannot tell the groups apart, or Pepe's test is asked for with strata.
         """
         if cause is None and kind is None:
             return super().test()
@@ -125,12 +126,18 @@ class CompetingCurves(Curves):
                 "masked. Use kind='incidence', or compare hazards with cp.fit."
             )
         times = Intervals(sample.observed.lower, np.where(is_own, sample.observed.upper, np.inf))
-        found = log_rank(replace(sample, observed=times), self._estimator, self._rows, self.groups)
+        sample = replace(sample, observed=times)
+        found = log_rank(sample, self._estimator, self._rows, self.groups, self._strata)
         name = found.name.replace("Log-rank test", f"Cause-specific log-rank test of {label!r}")
         return replace(found, name=name)
 
     def _test_of_areas(self, label: Any, chosen: Mask) -> LogRank:
         """Compare the mean incidences over the span in which every curve is known."""
+        if self._strata:
+            raise NoEstimateError(
+                "Pepe's test of the incidence has no stratified form. Leave strata(...) out of "
+                "the formula, or compare hazards."
+            )
         sample, ends = self._sample, np.asarray(self._sample.observed)
         require_room(self._rows, len(sample.weights))
         start = max(sample.start, ends[np.isfinite(ends)].min(initial=0))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.delays import refuse_delays
 from coarse_pp.errors import DataError, warn
+from coarse_pp.formula.design import STRATUM
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.reader import Reader
 from coarse_pp.formula.right_side import RightSide
@@ -26,6 +27,7 @@ from coarse_pp.formula.table import (
 from coarse_pp.formula.transforms import BasisColumns, Categories, Evaluator
 from coarse_pp.formula.truncation import End
 from coarse_pp.nonparametric.competing import with_causes
+from coarse_pp.nonparametric.log_rank import Strata
 from coarse_pp.nonparametric.result import Curves, estimate_curves
 from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.progress import shows_progress
@@ -56,7 +58,8 @@ def curves(
     formula : str
         Any numeric response of `fit`, and the columns that make the groups, such as
         ``"surv(time, event) ~ arm + sex"``. Each combination of their values is a group, numbers
-        included. ``~ 1`` gives one curve.
+        included. ``~ 1`` gives one curve. ``~ arm + strata(centre)`` gives a curve for each arm,
+        and stratifies the test. With no other term, the strata are the groups.
     data : DataFrame
         A pandas or Polars frame. Rows with missing values are left out, with a warning.
     weights, survey, cluster, truncation : optional
@@ -122,9 +125,9 @@ def curves(
     refuse_delays(observed, "cp.curves")
     sample = CurveSample.of(observed, window, screening.weights, screening.design)
     _refuse_misspellings(reader, table)
-    keys, outcome = _keys(reader.right, table), reader.response.outcome
+    (keys, strata), outcome = _groups_and_strata(reader.right, table), reader.response.outcome
     found = estimate_curves(
-        formula, outcome, sample, keys, notes + reader.notes, reader.frame.index
+        formula, outcome, sample, keys, notes + reader.notes, reader.frame.index, strata
     )
     if isinstance(observed, Failures):
         found = with_causes(found, observed)
@@ -142,10 +145,23 @@ def _refuse_misspellings(reader: Reader, table: Table) -> None:
             check_text_factor(words, f"C({quote(name)})")
 
 
-def _keys(right: RightSide, table: Table) -> pd.DataFrame:
-    """Evaluate the right side's factors, whose values name the groups."""
+def _groups_and_strata(right: RightSide, table: Table) -> tuple[pd.DataFrame, Strata | None]:
+    """Return the columns that name the groups, and any strata within which they are compared."""
+    keys = _keys(right.recipes[0].factors, table)
+    if STRATUM not in right.names:
+        return keys, None
+    parts = right.recipes[-1].offsets[0].tree.args  # type: ignore[attr-defined]
+    within = _keys(map(Expression.of, parts), table)
+    if not len(keys.columns):
+        return within, None
+    names = list(within.columns)
+    return keys, Strata(names, within.groupby(names, observed=True).ngroup().to_numpy(np.intp))
+
+
+def _keys(factors: Iterable[Expression], table: Table) -> pd.DataFrame:
+    """Evaluate some factors of the right side, whose values split the rows."""
     columns, evaluator = {}, Evaluator(table)
-    for factor in right.recipes[0].factors:
+    for factor in factors:
         value, name, order = evaluator.value(factor.tree), factor.label, None
         if isinstance(value, Categories):
             name = Expression.of(factor.tree.args[0]).label if factor.tree.args else name  # type: ignore[attr-defined]

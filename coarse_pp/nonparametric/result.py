@@ -14,7 +14,7 @@ from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing, printable, warn
 from coarse_pp.nonparametric.curve import Curve
-from coarse_pp.nonparametric.log_rank import LogRank, log_rank
+from coarse_pp.nonparametric.log_rank import LogRank, Strata, log_rank
 from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
@@ -50,6 +50,7 @@ class Curves:
     _rows: list[Indices]
     _curves: list[Curve]
     _labels: pd.Index
+    _strata: Strata | None
 
     @property
     def method(self) -> str:
@@ -215,6 +216,8 @@ class Curves:
 
         Left-censored values are flipped first. Intervals get Sun's scores and their permutation
         variance. Under a survey design, the variance and the degrees of freedom are the design's.
+        With ``strata(...)`` in the formula, the groups are compared within each stratum, and the
+        scores and their variances are added up (the stratified log-rank test).
 
         Returns
         -------
@@ -226,10 +229,11 @@ class Curves:
         DataError
             If there is only one group, or groups times distinct values exceed 50 million.
         NoEstimateError
-            If the data cannot tell the groups apart, as when there are no events.
+            If the data cannot tell the groups apart, as when there are no events, or the strata
+            are too small for a design's variance.
         """
         self._require_groups()
-        return log_rank(self._sample, self._estimator, self._rows, self.groups)
+        return log_rank(self._sample, self._estimator, self._rows, self.groups, self._strata)
 
     def _require_groups(self) -> None:
         if len(self.groups) < 2:
@@ -263,7 +267,11 @@ class Curves:
             self.outcome: count_values(sample.observed, sample.people, sample.floor or -np.inf)
         }
         design = sample.design.words if sample.design else ""
-        return [f"{self.method}, {extent}{design}", *count_lines(counts)]
+        lines = [f"{self.method}, {extent}{design}", *count_lines(counts)]
+        if self._strata:
+            names = listing(self._strata.names)
+            lines.append(f"The test is stratified by {names}. Each curve pools the strata.")
+        return lines
 
     @property
     def _followed_to(self) -> float:
@@ -299,6 +307,7 @@ def estimate_curves(
     keys: pd.DataFrame,
     notes: list[str],
     labels: pd.Index,
+    strata: Strata | None,
 ) -> Curves:
     """Split a sample by the columns of `keys`, and estimate each group's curve."""
     by, estimator = list(keys.columns), sample.estimator
@@ -319,7 +328,9 @@ def estimate_curves(
         if curve.is_one_cluster:
             problems.append(f"The rows{where} lie in one cluster, so their errors are unknown.")
         curves.append(curve)
-    return Curves(formula, outcome, by, groups, problems, sample, estimator, rows, curves, labels)
+    return Curves(
+        formula, outcome, by, groups, problems, sample, estimator, rows, curves, labels, strata
+    )
 
 
 def group_name(by: list[str], key: Any) -> str:

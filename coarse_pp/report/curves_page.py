@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from coarse_pp.data.files import atomic_write
-from coarse_pp.errors import DataError, NoEstimateError
+from coarse_pp.errors import DataError, NoEstimateError, listing
 from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.curve import USUAL_SCORES
 from coarse_pp.nonparametric.result import Curves
@@ -76,6 +76,7 @@ def render_report(curves: Curves) -> str:
         at=at,
         test=test,
         no_test=no_test,
+        strata=curves._strata and listing(curves._strata.names),
         causes=_causes(curves, at) if isinstance(curves, CompetingCurves) else [],
         image=picture(partial(survival, curves), WIDE, height),
         row_names=RowNames(labels, labels if is_file else pd.RangeIndex(len(labels))),
