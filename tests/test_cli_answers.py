@@ -206,6 +206,21 @@ def test_one_fit_gives_several_answers(run, fit, reports):
     assert list(reports[0])[-1] == "Average: mean (--setting arm=b)"
 
 
+def test_strata_with_a_cluster_for_each_row_are_the_plain_stratified_design(run, trial, reports):
+    trial.to_csv("ids.csv", index_label="id")
+    words = ["--family", "cox", "--method", "mle", "--strata", "site", "--cluster", "id"]
+    found = document(run, "fit", "ids.csv", FORMULA, *words)
+    fit = cp.fit(FORMULA, trial, family="cox", method="mle", survey=cp.Survey(strata="site"))
+    assert_same(found["summary"], fit.summary()[NUMBERS])
+
+
+def test_proportional_hazards_are_tested_in_the_fit_and_from_its_file(run, reports):
+    words = ["--family", "cox", "--method", "mle", "--proportionality", "--save", "cox.nc"]
+    assert "GLOBAL" in run("fit", "trial.csv", FORMULA, *words)[1]
+    found = document(run, "proportionality", "cox.nc")
+    assert_same(found["table"], cp.load("cox.nc").proportionality_check())
+
+
 @pytest.mark.slow
 def test_curves_give_answers_and_the_test(run, trial):
     found = document(run, "curves", "trial.csv", "surv(time, died) ~ site", "--kind", "median")
@@ -232,6 +247,11 @@ def test_an_inspection_is_json_too_and_notices_sampling_weights(run, trial):
         ("fit --side upper", "No question takes --side"),
         ("fit --average mean --at 1", "No question takes --at"),
         ("fit --average cdf --at 1 --average mean --at 2", "--average mean takes none"),
+        ("fit --family cox --strata site", "add + strata(site) to the formula."),
+        ("fit --family spline_odds --strata site", "also give --sampling-weights or --cluster"),
+        ("curves --strata site", "For curves in each stratum, add + site."),
+        ("proportionality", "with --family cox"),
+        ("fit --by site --proportionality", "no --by"),
         ("fit --by sight", "no column 'sight'"),
         ("contrast age", "as in 'age=1|2'"),
         ("contrast age=50,60", "numbers, with | between"),

@@ -35,6 +35,11 @@ _CURVES = {
     "cdf": ("cdf", True),
     "incidence": ("incidence", True),
 }
+_TITLES = {
+    "test": "Tests of the terms",
+    "derive": "Estimate",
+    "proportionality": "Tests of proportionality",
+}
 _NOT_IN_TITLE = ["setting", "groups", "intervals"]
 _ONE_ROW = pd.RangeIndex(1)
 
@@ -62,7 +67,7 @@ def ask_all(fit: Any, questions: list[Request]) -> dict[str, pd.DataFrame]:
 def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
     """Say what was asked, as in ``Contrast of arm: survival at 365, ratio to placebo``."""
     subjects = subject if isinstance(subject, list) else [subject]
-    start = {"test": "Tests of the terms", "derive": "Estimate"}.get(name, name.capitalize())
+    start = _TITLES.get(name, name.capitalize())
     feature = [options.get("kind", "").replace("_", " ")]
     feature += [f"of {options['cause']}"] if "cause" in options else []
     feature += [f"at {listing(options['at'])}"] if "at" in options else []
@@ -77,6 +82,13 @@ def title_of(name: str, subject: Any, options: Mapping[str, Any]) -> str:
 
 def ask(fit: Any, name: str, subject: Any, typed: dict[str, Any]) -> tuple[str, pd.DataFrame]:
     """Call the method `name` of one fit or of many, and return the answer with its title."""
+    if name == "proportionality":
+        if not hasattr(fit, "proportionality_check"):
+            raise DataError(
+                "The test of proportionality needs one outcome, one cause and no --by, with a "
+                "family such as cox, proportional_odds or ordinal."
+            )
+        return _TITLES[name], fit.proportionality_check()
     if isinstance(fit, JointFit) and not hasattr(fit, name):
         raise DataError(f"A fit of joint(...) has no {name}. Fit each outcome alone for that.")
     if name == "sensitivity":

@@ -210,8 +210,10 @@ def _add_sampling_arguments(parser: ArgumentParser, designs: bool = True) -> Non
     if designs:
         about = "a survey's weights, for design-based errors"
         add("--sampling-weights", metavar="COLUMN", help=about)
-        for name, unit in (("strata", "stratum"), ("cluster", "cluster, for robust errors")):
-            add(f"--{name}", metavar="COLUMN", action="append", help=f"each row's {unit}")
+        about = "a survey's strata; for a stratified Cox model, put + strata(COLUMN) in the formula"
+        add("--strata", metavar="COLUMN", action="append", help=about)
+        about = "a survey's clusters, or any others, for robust errors"
+        add("--cluster", metavar="COLUMN", action="append", help=about)
     add(
         "--truncation",
         metavar=("LOW", "HIGH"),

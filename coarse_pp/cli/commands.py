@@ -145,7 +145,7 @@ def answer(args: Namespace) -> Result:
     name, file = args.command, getattr(args, "file", None)
     with Keeper.open(args, args.output, [args.fit, file]) as keep:
         saved: Any = cp.load(args.fit)
-        model = saved if name == "derive" else _regression(saved, args)
+        model = saved if name in ("derive", "proportionality") else _regression(saved, args)
         subject, options = getattr(args, "subject", None), given(args, QUESTIONS[name].options)
         if file:
             options |= {

@@ -14,10 +14,12 @@ from coarse_pp.cli.spelling import CELL_OPTIONS, FILE_OPTIONS
 from coarse_pp.data.cells import Role
 from coarse_pp.data.tables import read_table
 from coarse_pp.errors import DataError
+from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import response_column
 from coarse_pp.formula.right_side import RightSide
 from coarse_pp.formula.survey import Survey
+from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import Table, is_categorical
 
 
@@ -48,6 +50,7 @@ def read_twice(args: Namespace, roles: dict[str, Role]) -> tuple[pd.DataFrame, p
 
 def read_for_formula(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Read a file for a fit or for curves. Return it with the options for its rows."""
+    _refuse_lone_strata(args)
     formulas = dict(getattr(args, "formulas", [])) | given(args, ["sigma"])
     right = RightSide(args.formula, formulas, pd.DataFrame(), [])
     # Every bare column of a curve's formula names groups.
@@ -96,6 +99,26 @@ def number_or_column(text: str | None, table: pd.DataFrame) -> str | float | Non
     if text in table.columns:
         raise DataError(f"{text!r} could be a number or a column's name. Rename the column.")
     return text if np.isnan(number) else number
+
+
+def _refuse_lone_strata(args: Namespace) -> None:
+    """Stop where ``--strata`` alone is more likely a stratified model than a survey's design."""
+    if not getattr(args, "strata", None) or args.sampling_weights or args.cluster:
+        return
+    names = list(map(quote, args.strata))
+    meant = f"add + strata({', '.join(names)}) to the formula"
+    if args.command == "curves":
+        meant = (
+            f"{meant} of coarse-pp fit --family cox. For curves in each stratum, add "
+            f"+ {' + '.join(names)}"
+        )
+    elif not (args.family and get_family(args.family).time_parameter):
+        return
+    raise DataError(
+        "--strata names a survey's strata, which change only the standard errors. For a "
+        f"stratified model, with a baseline for each stratum, {meant}. If this is a survey, also "
+        "give --sampling-weights or --cluster, which may be a column that identifies each row."
+    )
 
 
 def _identifiers(args: Namespace, *others: str) -> dict[str, Role]:

@@ -114,6 +114,9 @@ QUESTIONS = {
         },
     ),
     "test": SavedFitCommand("test each term, and give the AIC and BIC", []),
+    "proportionality": SavedFitCommand(
+        "test proportional hazards or odds for each term, as R's cox.zph does", []
+    ),
     "score": SavedFitCommand("give the mean log score of held-out rows", [], rows="needed"),
     "sensitivity": SavedFitCommand(
         "show how far estimates move if the coarsening was not at random",
@@ -130,4 +133,5 @@ ON_FIT: dict[str, Argument] = {
     "ratios": _KIND,
     "derive": {"metavar": "EXPRESSION"},
     "test": {"nargs": 0},
+    "proportionality": {"nargs": 0},
 }
