@@ -20,6 +20,7 @@ from coarse_pp.nonparametric.turnbull import Turnbull
 # Shares that are closer than this are equal.
 TOLERANCE = 1e-9
 USUAL_SCORES = ndtri([0.025, 0.975])
+UNKNOWN_SHARE = [np.nan, np.nan, 0, 1]
 _ESTIMATORS: dict[Estimator, Callable[[CurveSample], Steps]] = {
     Estimator.KAPLAN_MEIER: KaplanMeier,
     Estimator.FLIPPED: Flipped,
@@ -70,7 +71,9 @@ class Curve:
             upper[late] = np.minimum(upper[late], unseen)
             upper[late & (at >= self.sample.high.max()) & np.isfinite(scores[1])] = 0
         estimate, error = (each[0] + part * (each[1] - each[0]) for each in (shares, errors))
-        return np.column_stack([estimate, error, lower, upper])
+        found = np.column_stack([estimate, error, lower, upper])
+        found[self.sample.hides(at)] = UNKNOWN_SHARE
+        return found
 
     @np.errstate(all="ignore")
     def quantile(self, p: float, scores: Floats) -> list[float]:
@@ -101,8 +104,10 @@ class Curve:
     def mean(self, upto: float, scores: Floats) -> list[float]:
         """Return the mean of the values cut off at `upto`."""
         steps, observed = self.steps, self.sample.observed
-        if upto <= self.sample.start:
+        if upto <= self.sample.floor:
             return [upto, 0, upto, upto]
+        if upto <= self.sample.start:
+            return [np.nan, np.nan, self.sample.floor, upto]
         upto = (
             min(upto, self._lower[-1])
             if upto - self.sample.slack(upto) <= self._lower[-1]

@@ -20,7 +20,7 @@ from scipy.special import ndtr
 from coarse_pp.data.causes import Failures
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import ConvergenceError
-from coarse_pp.nonparametric.curve import Curve
+from coarse_pp.nonparametric.curve import UNKNOWN_SHARE, Curve
 from coarse_pp.nonparametric.log_rank import sandwich
 from coarse_pp.nonparametric.sample import weight_below
 
@@ -92,6 +92,8 @@ class Incidence:
     def at(self, time: float, chosen: Mask, scores: Floats) -> list[float]:
         """Return the incidence of some causes by a time, its standard error and its limits."""
         curve, steps = self.curve, self.curve.steps
+        if curve.sample.hides(np.asarray(time)):
+            return list(UNKNOWN_SHARE)
         slack, lower = curve.sample.slack(time), curve._lower
         passed, begun = steps.upper <= time + slack, lower < time - slack
         passed &= steps.upper < np.inf

@@ -95,6 +95,8 @@ def log_rank(
     is_robust = bool(sample.design) or (is_scored and sample.is_truncated)
     if is_robust:
         require_room(groups, len(sample.weights))
+    if estimator is Estimator.FLIPPED and not sample.has_nondetects:
+        name = "Log-rank test in reverse time"
     if strata:
         name += f", stratified by {listing(strata.names)}"
         if is_robust:

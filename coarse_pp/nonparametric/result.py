@@ -27,7 +27,9 @@ MOST_GROUPS = 1000
 class Curves:
     """The distribution of an outcome in each group, with no family assumed.
 
-    An estimate that the data do not determine is NaN, and its limits say what is known.
+    An estimate that the data do not determine is NaN, and its limits say what is known. Under
+    truncation, each group's estimates are conditional on a value inside the span of its windows,
+    which the printout states.
 
     Attributes
     ----------
@@ -55,6 +57,8 @@ class Curves:
     @property
     def method(self) -> str:
         """The name of the estimator."""
+        if self._estimator is Estimator.FLIPPED and not self._sample.has_nondetects:
+            return "Reverse-time Kaplan-Meier for right-truncated values"
         return self._estimator.value
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
@@ -72,9 +76,9 @@ class Curves:
             its ``lower`` and ``upper`` limits. For intervals, an event is a finite upper end.
         """
         observed, people = self._sample.observed, self._sample.people
-        is_flipped = self._estimator is Estimator.FLIPPED
-        seen = people * (observed.is_exact if is_flipped else np.isfinite(observed.upper))
-        counts = {"n": people, "detected" if is_flipped else "events": seen}
+        has_nondetects = self._sample.has_nondetects
+        seen = people * (observed.is_exact if has_nondetects else np.isfinite(observed.upper))
+        counts = {"n": people, "detected" if has_nondetects else "events": seen}
         totals = {
             name: [int(each[rows].sum()) for rows in self._rows] for name, each in counts.items()
         }
@@ -100,7 +104,8 @@ class Curves:
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
-            `at`. Past the last follow-up, or below the lowest detection limit, the estimate is NaN.
+            `at`. The estimate is NaN past the last follow-up, below the lowest detection limit,
+            and from either end of the truncation windows outwards.
         """
         points, scores = read_curve_points("at", at), (asked := Asked(prob, side)).scores
         return self._table(lambda curve: curve.survival(points, scores), asked, "survival", at)
@@ -186,7 +191,9 @@ class Curves:
         if unknown.any():
             last = self._followed_to
             why = "some values lie below a limit, and nothing says how far"
-            if last < ends.max():
+            if any(ends.min() <= each.sample.window[0] for each in self._curves):
+                why = "truncation hides every value up to upto"
+            elif last < ends.max():
                 why = (
                     f"nothing is known of the values past {last:,.10g}. For a restricted mean, "
                     f"pass upto={last:.10g} or less"
@@ -268,10 +275,21 @@ class Curves:
         }
         design = sample.design.words if sample.design else ""
         lines = [f"{self.method}, {extent}{design}", *count_lines(counts)]
+        if self._condition:
+            lines.append(f"Truncated: every estimate is conditional on {self._condition}.")
         if self._strata:
             names = listing(self._strata.names)
             lines.append(f"The test is stratified by {names}. Each curve pools the strata.")
         return lines
+
+    @property
+    def _condition(self) -> str:
+        """What truncation makes the curves conditional on, or nothing."""
+        words = [_window_words(*each.sample.window) for each in self._curves]
+        if len(set(words)) == 1:
+            return words[0] and f"a value {words[0]}"
+        named = zip(words, self._names, strict=True)
+        return listing((f"a value {each} for {name}" for each, name in named if each), 8)
 
     @property
     def _followed_to(self) -> float:
@@ -331,6 +349,11 @@ def estimate_curves(
     return Curves(
         formula, outcome, by, groups, problems, sample, estimator, rows, curves, labels, strata
     )
+
+
+def _window_words(low: float, high: float) -> str:
+    ends = {"above": low, "of at most": high}
+    return " and ".join(f"{words} {end:,.6g}" for words, end in ends.items() if np.isfinite(end))
 
 
 def group_name(by: list[str], key: Any) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from coarse_pp.data.intervals import Intervals, finite_span, snap_ties, subtraction_error
-from coarse_pp.data.types import Floats, Indices
+from coarse_pp.data.types import Floats, Indices, Mask
 from coarse_pp.formula.survey import SurveyDesign
 
 
@@ -62,7 +62,9 @@ class CurveSample:
         observed = self.observed
         lower = np.where(observed.is_exact, observed.lower, -np.inf)
         mirror = Intervals(-observed.upper, -lower)
-        return CurveSample(mirror, -self.high, -self.low, self.weights, self.design, -np.inf)
+        # A window includes its upper end, so the row is at risk there.
+        entries = np.nextafter(-self.high, -np.inf)
+        return CurveSample(mirror, entries, -self.low, self.weights, self.design, -np.inf)
 
     @property
     def people(self) -> Floats:
@@ -79,6 +81,23 @@ class CurveSample:
         """Whether the rows' windows differ."""
         low = np.maximum(self.low, self.floor)
         return bool(low.min() < low.max() or self.high.min() < self.high.max())
+
+    @property
+    def has_nondetects(self) -> bool:
+        """Whether the estimate is flipped for left-censored rows, not for truncation alone."""
+        return self.estimator is Estimator.FLIPPED and not self.observed.is_exact.all()
+
+    @cached_property
+    def window(self) -> tuple[float, float]:
+        """The span of all the windows, on which the estimate is conditional, or infinite ends."""
+        return self.start if self.start > self.floor else -np.inf, float(self.high.max())
+
+    def hides(self, at: Floats) -> Mask:
+        """Mark the values at which truncation hides all of the share on one side."""
+        low, high = self.window
+        # A value that was seen at the earliest entry has a share.
+        is_early = (at <= low) & (at >= self.floor) & (at < self.observed.upper.min())
+        return (is_early | (at >= high)) & np.isfinite(at)
 
     @property
     def estimator(self) -> Estimator:

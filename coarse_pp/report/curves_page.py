@@ -70,6 +70,8 @@ def render_report(curves: Curves) -> str:
         groups=groups,
         is_few=is_few,
         has_design=curves._sample.design is not None,
+        has_nondetects=curves._sample.has_nondetects,
+        condition=curves._condition,
         is_truncated=curves._sample.is_truncated,
         floor=curves._sample.floor,
         upto=upto if upto < np.inf else None,

@@ -1,5 +1,6 @@
 """Identities, awkward inputs, and what curves say when the data do not determine an answer."""
 
+import re
 import warnings
 
 import numpy as np
@@ -314,3 +315,38 @@ def test_a_misspelt_group_is_refused_and_codes_are_not():
         cp.curves("y ~ arm", data)
     assert len(cp.curves("y ~ C(arm)", data).groups) == len(cp.curves("y ~ dose", data).groups) == 3
     assert cp.curves("y ~ id", {"y": [1, 2], "id": ["01", "02"]}).groups.tolist() == ["01", "02"]
+
+
+def test_right_truncation_is_conditional_and_has_no_words_of_nondetects(tmp_path):
+    data = pd.DataFrame({"delay": [1, 2, 2, 3, 5, 1, 4], "cutoff": [3, 8, 4, 6, 8, 5, 7]})
+    curves = cp.curves("delay ~ 1", data, truncation=(None, "cutoff"))
+    times = np.arange(5, 1, -1)
+    falls = [
+        (data.delay == t).sum() / ((data.delay <= t) & (data.cutoff >= t)).sum() for t in times
+    ]
+    assert_allclose(curves.cdf(times - 1).estimate, np.cumprod(1 - np.array(falls)))
+    assert_allclose(curves.survival([8, 10]), [[np.nan, np.nan, 0, 1]] * 2)
+    assert curves.survival(7).upper.item() > 0
+    curves.report(tmp_path / "page.html")
+    for text in (str(curves), (tmp_path / "page.html").read_text("utf-8")):
+        assert "conditional on a value of at most 8" in text and "right-truncated" in text
+        assert "etect" not in re.sub('src=".*?"', "", text) and "left-censored" not in text
+
+
+def test_left_truncation_states_each_groups_condition():
+    data = {
+        "age": [70, 80, 90, 75],
+        "entry": [65, 68, 60, 60],
+        "arm": list("aabb"),
+        "why": ["x", "y"] * 2,
+        "died": [1] * 4,
+    }
+    curves = cp.curves("surv(entry, age, died, cause=why) ~ arm", data)
+    assert "a value above 65 for arm = a and a value above 60 for arm = b." in str(curves)
+    for shares in (curves.cdf(62), curves.incidence(62, "x")):
+        assert_allclose(shares.loc["a"], [np.nan, np.nan, 0, 1])
+        assert shares.estimate["b"] == 0 < shares.upper["b"] < 1
+    with pytest.warns(cp.FitWarning, match="for arm = a: truncation hides"):
+        assert_allclose(curves.mean(62).loc["a"], [np.nan, np.nan, 0, 62])
+    from_zero = cp.curves(f"{RIGHT} ~ 1", trial(), truncation=("entry", None))
+    assert "conditional" not in str(from_zero) and from_zero.survival(0).lower.item() == 1
