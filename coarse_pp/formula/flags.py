@@ -28,6 +28,7 @@ _NAMES_DETECTS = re.compile(
 )
 _NAMES_HIGHS = re.compile(r"\b(above|over|gt|greater|right|top|ulo[dq]|tntc)\b")
 _NEGATION = re.compile(r"\b(non|not|no|un|below|under|limit)\b")
+_NAMES_NONDETECTS = re.compile(r"\b(cen(s\w*)?|nondetects?|nd|b[dq]l|blq|l?lo[dq]|lt)\b")
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Flags:
     own: dict[str, str]
 
     @classmethod
-    def of(cls, given: Mapping[str, ast.expr]) -> "Flags":
-        """Read the arguments of a call."""
+    def of(cls, given: Mapping[str, ast.expr], results: list[str]) -> "Flags":
+        """Read the arguments of a call, whose result is in the columns `results`."""
         own: dict[str, str] = {}
         for option, sign in OWN_FLAGS.items():
             for flag in _listed(option, given[option]) if option in given else []:
@@ -48,6 +49,8 @@ class Flags:
                     raise DataError(f"In flagged, {flag!r} is listed with two meanings.")
         limit = Expression.of(given.get("limit", ast.Constant(None)))
         qualifier = Expression.of(given["qualifier"])
+        if not own and any(is_proucl_flag(qualifier.column or "", each) for each in results):
+            own = {"0": "<"}
         return cls(qualifier, None if limit.source == "None" else limit, own)
 
     def signs(self, flags: pd.Series) -> Signs:
@@ -119,6 +122,11 @@ def _sign(word: str, known: Mapping[str, str]) -> str:
     return min(sides) if len(sides) == 1 else "?"
 
 
+def is_proucl_flag(name: str, result: str) -> bool:
+    """Tell whether a name is ProUCL's for a result's flags, which are 1 for detected."""
+    return name.strip().casefold() == f"d_{result.strip().casefold()}"
+
+
 def marks_detects(flags: pd.Series) -> bool:
     """Tell whether a column holds truth values under a name such as ``detected``."""
     return _named_meaning(flags) == "detected"
@@ -127,7 +135,8 @@ def marks_detects(flags: pd.Series) -> bool:
 def _named_meaning(flags: pd.Series) -> str | None:
     """Say what true means by a column's name, if it holds truths and that is not "below"."""
     name = " ".join(name_words(str(flags.name)))
-    if _NAMES_DETECTS.search(name) and not _NEGATION.search(name):
+    is_like_proucl = str(flags.name)[:2] in ("d_", "D_") and not _NAMES_NONDETECTS.search(name)
+    if (is_like_proucl or _NAMES_DETECTS.search(name)) and not _NEGATION.search(name):
         meaning = "detected"
     elif _NAMES_HIGHS.search(name):
         meaning = "above an upper limit"

@@ -224,6 +224,8 @@ class Reader:
 
     def observe(self, rows: Rows) -> tuple[Intervals, Intervals | None, Rule | None]:
         """Return the sets of complete rows, their windows, and any rule that made them."""
+        if self.fitted is None:
+            self.response.refuse_censoring_flag(rows.table)
         if self.response.form == "delay":
             support = self.counts, self.positive
             return read_delays(self.response.arguments, self.ends, rows.table, *support)

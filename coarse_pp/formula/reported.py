@@ -41,7 +41,7 @@ class Reported:
         given = bind(whole.tree, CALLS[function], 2 if function == "flagged" else 1)
         inner = cls.of(Expression.of(given[CALLS[function][0]]))
         if function == "flagged" and inner.flags is None:
-            return replace(inner, flags=Flags.of(given))
+            return replace(inner, flags=Flags.of(given, columns_of(inner.result)))
         if function != "flagged" and inner.dilutions is None:
             factor = _factor(function, inner.result, given.get("factor", ast.Constant(2)))
             return replace(inner, dilutions=Dilutions(factor, function != "dilution"))

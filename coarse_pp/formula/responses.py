@@ -10,17 +10,16 @@ import pandas as pd
 
 from coarse_pp.data.intervals import Intervals, snap_to
 from coarse_pp.data.rules import Limits, Rounding, Rule, evident_rule
-from coarse_pp.data.spellings import spelled
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
 from coarse_pp.formula.blanks import remarks, value_columns
 from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.delays import ENDS, delay_arguments, missing_delays
-from coarse_pp.formula.flags import TRUTHS
+from coarse_pp.formula.events import refuse_censoring_flag, refuse_lone_f, truth_of
 from coarse_pp.formula.heaps import heaped_arguments
 from coarse_pp.formula.reported import CALLS, Reported
-from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression
+from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression, quote
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
 from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
 from coarse_pp.formula.truncation import on_scale
@@ -83,7 +82,7 @@ def _surv(
         flags = evaluator.as_numbers(flags, event.tree)
     column = pd.Series(pd.Categorical(flags), table.labels, name=event.label)
     cells = column.cat.categories.tolist()
-    meanings = np.array([TRUTHS.get(spelled(fold_level(str(cell))), -1) for cell in cells])
+    meanings = np.array([-1 if truth is None else truth for truth in map(truth_of, cells)])
     if (meanings < 0).any():
         advice = _advice(", ".join(each.source for each in (start, time, event) if each), cells)
         if cause:
@@ -312,8 +311,22 @@ class Response:
             return {"each end of the interval": np.logical_and.reduce(blank_ends)} | absent
         return absent
 
+    @property
+    def _compared_event(self) -> str:
+        """A ``surv`` call, with ``{}`` for a comparison after its event."""
+        cause = f", cause={quote(self.cause)}" if self.cause else ""
+        return f"surv({', '.join(each.source for each in self.arguments.values())}{{}}{cause})"
+
+    def refuse_censoring_flag(self, table: Table) -> None:
+        """Refuse a bare event column that is named for the censored rows."""
+        if (event := self.arguments.get("event")) and event.column:
+            refuse_censoring_flag(table.columns[event.column], self._compared_event)
+
     def refuse_blank_events(self, table: Table) -> None:
-        """Refuse an event that is either marked or blank. Only the events would be left to fit."""
+        """Refuse an event column whose only mark leaves the status in doubt.
+
+        Beside blanks, only the marked rows would be left to fit.
+        """
         event = self.arguments.get("event")
         names = [name for name in columns_of(event) if name not in self.remarks] if event else []
         if len(names) == 1 and (blank := table.missing(names)).any():
@@ -324,6 +337,8 @@ class Response:
                     f"{marks.tolist()[0]!r} in all others. If a blank is the other status, fill "
                     "it in. If the status is unknown, leave those rows out."
                 )
+        if event and event.column:
+            refuse_lone_f(table.columns[event.column], self._compared_event)
 
     def at_risk(self, table: Table, counts: bool, window: Intervals | None) -> Intervals | None:
         """Narrow each row's truncation window to the times after its start, if it has one."""

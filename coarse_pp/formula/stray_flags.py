@@ -12,7 +12,7 @@ from coarse_pp.data.spellings import flag_meaning, spelled
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows
 from coarse_pp.formula.censoring import tie_share
-from coarse_pp.formula.flags import TRUTHS, marks_detects, name_words, read_signs
+from coarse_pp.formula.flags import TRUTHS, is_proucl_flag, marks_detects, name_words, read_signs
 from coarse_pp.formula.syntax import quote
 from coarse_pp.formula.table import column_names, has_digits, select
 
@@ -29,6 +29,7 @@ _PLAIN_WORD = re.compile(r"is|of|code|cd|text|value|measure|condition|status|typ
 _SAYS_UNDETECTED = re.compile("undetect|not detected|non-?detect")
 _LIKE_A_VALUE = r"[<>=≤≥ ]*[-.,]?\d[^-:]*$"
 _CLEAR_AGREEMENT = 3.0  # a normal score that an unrelated column reaches about once in 700
+_MOST_LIMITS = 10  # that all lie below every detected value
 _NEAR = 10  # columns on either side
 # So many cells are read to judge a column. With more distinct ones than the second, it is no flag.
 _SAMPLE, _MOST_FLAGS = 2_000, 30
@@ -78,7 +79,7 @@ def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dic
     place, own = names.index(result), _subject(result)
     found = {}
     for at, name in enumerate(names):
-        is_named = _has(name, _FLAG_WORD) or _has(name, _DETECTION_WORD)
+        is_named = _is_named(name) or is_proucl_flag(name, result)
         # A wide table has flags for each of its many results, whose names say which.
         is_own = is_named and (own & _subject(name) or not _subject(name))
         if name not in used and (is_own or abs(at - place) <= _NEAR):
@@ -110,10 +111,14 @@ def _stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
             if (each in close or claim > shared) and not _has(each, _LIMIT_WORD)
         }
         rivals = {each: cells for each, cells in rivals.items() if _holds_numbers(cells)}
-        if any(claims[each] > shared for each in rivals):
-            continue
         values, rows = column(result), signs != 0
-        if _belongs(flags, signs, values, [*rivals.values()], bool(shared)):
+        if is_proucl_flag(name, result) and marks_detects(flags):
+            belongs = not _is_dummy(values, rows)
+        else:
+            is_claimed = any(claims[each] > shared for each in rivals)
+            others = [*rivals.values()]
+            belongs = not is_claimed and _belongs(flags, signs, values, others, bool(shared))
+        if belongs:
             arguments, marks = [quote(name)], flags[rows].unique().tolist()
             if (blank := rows & ~has_digits(values)).any():
                 limits = (n for n in names if _has(n, _LIMIT_WORD) and _is_limit(column(n), blank))
@@ -132,8 +137,7 @@ def _belongs(
     """Tell whether flags are those of these values, and not of another column's."""
     words = {spelled(cell) for cell in flags[signs != 0].unique().tolist()}
     name = str(flags.name)
-    is_qualifier = _has(name, _FLAG_WORD)
-    is_named = is_qualifier or _has(name, _DETECTION_WORD)
+    is_qualifier, is_named = _has(name, _FLAG_WORD), _is_named(name)
     # A name such as income_below_poverty or income_imputed_flag says what else is true.
     others = _subject(name) - _subject(str(values.name))
     if words <= TRUTHS.keys() and not all(map(_LIMIT_WORD.fullmatch, others)):
@@ -151,6 +155,14 @@ def _belongs(
     return is_namesake or not any(
         _bears_out(each, signs != 0) or _agreement(each, signs) > least for each in rivals
     )
+
+
+def _is_dummy(values: pd.Series, zeros: Mask) -> bool:
+    """Tell whether a column such as ``d_age`` only marks values that are large, or filled in."""
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    low, high = numbers[zeros], numbers[~zeros]
+    is_split = low.max() < high.min() or high.nunique() <= 1
+    return bool(low.max() <= 0 or (is_split and low.nunique() > _MOST_LIMITS))
 
 
 def _column(source: Any, position: int) -> pd.Series:
@@ -226,6 +238,10 @@ def _is_limit(cells: pd.Series, rows: Mask) -> bool:
 def _holds_numbers(cells: pd.Series) -> bool:
     few = cells.dropna().iloc[:_SAMPLE].astype(str)
     return cells.dtype.kind != "M" and bool(few.str.match(_LIKE_A_VALUE).mean() > 0.5)
+
+
+def _is_named(name: str) -> bool:
+    return _has(name, _FLAG_WORD) or _has(name, _DETECTION_WORD)
 
 
 def _has(name: str, kind: re.Pattern) -> bool:

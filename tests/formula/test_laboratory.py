@@ -276,6 +276,25 @@ def test_indicators_and_groups_are_not_flags():
     assert len(observed("symptoms", table)) == 60
 
 
+@pytest.mark.parametrize("name", ["d_lead", "D_Lead"])
+def test_a_proucl_flag_is_1_for_detected(name):
+    table = field("flag_as_limit").drop(columns="below").rename(columns={"d_lead": name})
+    assert_allclose(estimates(f"flagged(lead, {name})", table), NONDETECTS, atol=1e-5)
+    assert f"flagged(lead, {name}, below=[0])" in refusal("lead", table)
+    is_below = np.isinf(observed(f"flagged(lead, {name}, below=[1])", table)[:, 0])
+    assert_array_equal(is_below, table[name])
+    assert "If so, add below=[0]" in refusal(f"flagged(y, {name})", table.assign(y=table.lead))
+    assert len(observed("zinc", table.assign(zinc=table.lead))) == len(table)
+
+
+def test_a_proucl_flag_needs_no_pile_but_a_dummy_variable_is_no_flag():
+    y = np.arange(1.0, 41)
+    assert "flagged(y, d_y" in refusal("y", {"y": y, "d_y": 1 * (y % 7 > 0)})
+    for values, dummy in [(y, y > 20), (y * (y > 9), y > 9), (y, np.sin(y)), (y, y > 0)]:
+        assert len(observed("y", {"y": values, "d_y": 1 * dummy})) == 40
+    assert observed("flagged(y, d_cens)", {"y": [1, 2], "d_cens": [1, 0]})[0, 0] == -inf
+
+
 def test_a_mic_may_be_followed_by_its_interpretation():
     found = observed("dilution(mic)", {"mic": ["<=1 S", "4 S", "8/4 (I)", ">16 R"]})
     assert_allclose(found, [[-np.inf, 1], [2, 4], [4, 8], [16, np.inf]])

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from numpy import inf, nan
 from numpy.testing import assert_allclose
 
 from coarse_pp.errors import DataError
-from coarse_pp.formula.reader import read_dataset
+from coarse_pp.formula.reader import read_dataset, read_outcome
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,6 +53,42 @@ def test_spellings_of_an_event(event):
 @pytest.mark.parametrize(("status", "value"), [([2, 1, None], 2), (["dead", "ok", None], "'dead'")])
 def test_an_event_may_be_a_comparison(status, value):
     assert_allclose(observed(f"surv(t, s == {value})", t=[3, 4, 5], s=status), [[3, 3], [4, inf]])
+
+
+def advised(response, **columns):
+    with pytest.raises(DataError) as caught:
+        observed(response, **columns)
+    calls = re.findall(r"write (surv\(.*?\))\.", str(caught.value))
+    return [np.isfinite(observed(call, **columns)[:, 1]).tolist() for call in calls]
+
+
+@pytest.mark.parametrize("name", ["CNSR", "censored", "Censor", "is_censored", "OS_CNSR"])
+@pytest.mark.parametrize("flags", [[1, 0], [True, False], ["Y", "N"]])
+def test_a_column_named_for_censoring_must_be_compared(name, flags):
+    assert advised(f"surv(t, {name})", t=[3, 4], **{name: flags}) == [[False, True], [True, False]]
+
+
+def test_every_positive_code_of_adam_is_censored():
+    assert advised("surv(t, CNSR)", t=[3, 4, 5], CNSR=[0, 1, 2])[0] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "name", ["cens", "uncensored", "not_censored", "dead (0=censored)", "death_censored_graft_loss"]
+)
+def test_other_names_mark_the_event(name):
+    assert_allclose(observed(f"surv(t, `{name}`)", t=[3, 4], **{name: [1, 0]}), [[3, 3], [4, inf]])
+
+
+def test_a_column_of_f_may_be_failed_or_false():
+    assert advised("surv(t, s)", t=[3, 4], s=["F", "f"]) == [[True, True], [False, False]]
+    for flags in (["F", "T"], ["False", "False"], [0, 0]):
+        assert observed("surv(t, s)", t=[3, 4], s=flags)[0, 1] == inf
+
+
+@pytest.mark.parametrize("name", ["s", "censor"])
+def test_held_out_rows_are_read_as_the_fitted_ones_were(name):
+    fitted = pd.DataFrame({"t": [3, 4], name: ["F", "T"]})
+    assert read_outcome(f"surv(t, {name}) ~ 1", fitted[:1], fitted)[1].upper == [inf]
 
 
 def test_censoring_at_and_beyond_limits():
