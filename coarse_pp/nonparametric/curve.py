@@ -103,37 +103,46 @@ class Curve:
     @np.errstate(all="ignore")
     def mean(self, upto: float, scores: Floats) -> list[float]:
         """Return the mean of the values cut off at `upto`."""
-        steps, observed = self.steps, self.sample.observed
         if upto <= self.sample.floor:
             return [upto, 0, upto, upto]
         if upto <= self.sample.start:
             return [np.nan, np.nan, self.sample.floor, upto]
-        upto = (
-            min(upto, self._lower[-1])
-            if upto - self.sample.slack(upto) <= self._lower[-1]
-            else upto
-        )
+        upto = self._snapped(upto)
+        places, (factor, df) = self.mean_places(upto), self.mean_correction
+        (estimate, error), *ends = map(self.total, places)
+        reach = factor * as_student(scores, df)
+        lower, upper = (end + far * its for (end, its), far in zip(ends, reach, strict=True))
+        if places.shape[1] == 1 or error == 0:
+            lower, upper = self._blind_limits(places[1, 0], places[2, -1], upto, scores)
+        lower, upper = np.fmax(lower, self.sample.start), np.fmin(upper, upto)
+        return [estimate, np.nan if np.isnan(estimate) else error and factor * error, lower, upper]
+
+    @np.errstate(all="ignore")
+    def mean_places(self, upto: float) -> Floats:
+        """Return what each cell counts as in a mean: in the estimate, at least and at most."""
+        steps, upto = self.steps, self._snapped(upto)
         least, most = np.minimum(self._lower, upto), np.minimum(steps.upper, upto)
         width = steps.upper - self._lower
         places = np.where(most > least, most - (most - least) ** 2 / (2 * width), most)
         places[(most > least) & np.isinf(width)] = np.nan
-        reach = self._student(scores)
-        is_flipped, people = isinstance(steps, Flipped), self.sample.people
-        if is_flipped and np.isinf(steps.lower[0]):
-            # By custom, the mass below the lowest limit is put at the least detected value.
-            # If no other value was detected, that would make it the mean.
-            places[0] = most[1] if len(most) > 2 and steps.emptied is None else np.nan
-        if (is_flipped or observed.is_exact.all()) and not self.sample.design:
-            # With no nondetects, this is Student's interval.
-            detects = people @ observed.is_exact
-            reach = _as_student(scores, people.sum() - 1) * np.sqrt(detects / (detects - 1))
-        estimate, error = self._total(places)
-        ends = (self._total(np.fmin(least, places)), self._total(np.fmax(most, places)))
-        lower, upper = (end + far * its for (end, its), far in zip(ends, reach, strict=True))
-        if len(places) == 1 or error == 0:
-            lower, upper = self._blind_limits(least[0], most[-1], upto, scores)
-        lower, upper = np.fmax(lower, self.sample.start), np.fmin(upper, upto)
-        return [estimate, np.nan if np.isnan(estimate) else error, lower, upper]
+        if isinstance(steps, Flipped) and np.isinf(steps.lower[0]):
+            # The mass below the lowest limit is put at that limit. With fewer than two detected
+            # values, the mean would say little but where the limit is.
+            places[0] = most[0] if len(most) > 2 and steps.emptied is None else np.nan
+        return np.array([places, least, most])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def mean_correction(self) -> tuple[float, float]:
+        """The factor on a mean's standard error, and its degrees of freedom."""
+        sample = self.sample
+        if sample.design:
+            return 1, sample.design.df
+        if not (isinstance(self.steps, Flipped) or sample.observed.is_exact.all()):
+            return 1, np.inf
+        # With no nondetects, these give Student's interval.
+        detects = sample.people @ sample.observed.is_exact
+        return np.sqrt(detects / (detects - 1)), sample.people.sum() - 1
 
     @property
     def is_one_cluster(self) -> bool:
@@ -152,7 +161,7 @@ class Curve:
     def _student(self, scores: Floats) -> Floats:
         """Allow for the degrees of freedom of the clusters that hold the rows."""
         design = self.sample.design
-        return _as_student(scores, design.df) if design else scores
+        return as_student(scores, design.df) if design else scores
 
     def _error(self, slopes: Floats) -> float:
         """Return the standard error of ``slopes @ survival``."""
@@ -172,10 +181,15 @@ class Curve:
         size = len(self.steps.survival)
         return np.array([self._error(np.eye(1, size, node)[0]) for node in distinct])[which]
 
-    def _total(self, places: Floats) -> tuple[float, float]:
+    def total(self, places: Floats) -> tuple[float, float]:
         """Return the mean and its error, if each cell's mass lies at its place."""
         total = float(places @ self._masses)
-        return total, self._error(np.pad(np.diff(places), 1)) if np.isfinite(total) else np.nan
+        return total, self._error(_slopes(places)) if np.isfinite(total) else np.nan
+
+    def _snapped(self, upto: float) -> float:
+        """Move a horizon that passes the last follow-up by rounding alone back to it."""
+        last = self._lower[-1]
+        return min(upto, last) if upto - self.sample.slack(upto) <= last else upto
 
     def _limit(self, shares: Floats, errors: Floats, score: float, end: int) -> Floats:
         """Return log-log limits. One that is unknown is `end`, the 0 or 1 of its side."""
@@ -250,5 +264,11 @@ class Curve:
         return least - early * (least - self.sample.start), most + late * (upto - most)
 
 
-def _as_student(scores: Floats, df: float) -> Floats:
+def _slopes(places: Floats) -> Floats:
+    """Return the slopes in `survival` of a mean whose cells have these places."""
+    return np.pad(np.diff(places), 1)
+
+
+def as_student(scores: Floats, df: float) -> Floats:
+    """Turn normal scores into those of Student's t."""
     return np.where(np.isinf(scores), scores, stdtrit(max(df, 1), ndtr(scores)))

@@ -172,8 +172,9 @@ class Curves:
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
-            `upto`. For nondetects, the mass below the lowest limit counts as the least detected
-            value in the estimate, and as 0 in the lower limit.
+            `upto`. For nondetects, the mass below the lowest limit counts as that limit in the
+            estimate, and as 0 in the lower confidence limit. The standard error is the one behind
+            the limits: for k detected values, it includes a factor of sqrt(k / (k - 1)).
 
         Warns
         -----

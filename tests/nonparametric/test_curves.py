@@ -282,6 +282,12 @@ def test_the_mean_of_exact_values_has_students_interval():
     values = trial(9).share
     found = cp.curves("y ~ 1", {"y": values}).mean().iloc[0]
     assert_allclose(found[2:], stats.ttest_1samp(values, 0).confidence_interval())
+    assert_allclose(found.std_error, stats.sem(values))
+
+
+def test_mass_below_the_lowest_limit_stays_at_that_limit():
+    found = cp.curves("y ~ 1", {"y": ["<1"] * 8 + ["20", "40"]}).mean().estimate
+    assert_allclose(found, (8 + 20 + 40) / 10)
 
 
 def test_a_test_past_its_size_limit_is_refused(monkeypatch):
