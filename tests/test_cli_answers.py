@@ -249,7 +249,7 @@ def test_an_inspection_is_json_too_and_notices_sampling_weights(run, trial):
         ("fit --average cdf --at 1 --average mean --at 2", "--average mean takes none"),
         ("fit --family cox --strata site", "add + strata(site) to the formula."),
         ("fit --family spline_odds --strata site", "also give --sampling-weights or --cluster"),
-        ("curves --strata site", "For curves in each stratum, add + site."),
+        ("curves --strata site", "stratified log-rank test, add + strata(site)"),
         ("proportionality", "with --family cox"),
         ("fit --by site --proportionality", "no --by"),
         ("fit --by sight", "no column 'sight'"),

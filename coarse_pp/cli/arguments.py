@@ -210,7 +210,10 @@ def _add_sampling_arguments(parser: ArgumentParser, designs: bool = True) -> Non
     if designs:
         about = "a survey's weights, for design-based errors"
         add("--sampling-weights", metavar="COLUMN", help=about)
-        about = "a survey's strata; for a stratified Cox model, put + strata(COLUMN) in the formula"
+        about = (
+            "a survey's strata; to stratify a Cox model or a log-rank test, put + strata(COLUMN) "
+            "in the formula"
+        )
         add("--strata", metavar="COLUMN", action="append", help=about)
         about = "a survey's clusters, or any others, for robust errors"
         add("--cluster", metavar="COLUMN", action="append", help=about)

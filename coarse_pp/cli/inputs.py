@@ -105,20 +105,14 @@ def _refuse_lone_strata(args: Namespace) -> None:
     """Stop where ``--strata`` alone is more likely a stratified model than a survey's design."""
     if not getattr(args, "strata", None) or args.sampling_weights or args.cluster:
         return
-    names = list(map(quote, args.strata))
-    meant = f"add + strata({', '.join(names)}) to the formula"
-    if args.command == "curves":
-        meant = (
-            f"{meant} of coarse-pp fit --family cox. For curves in each stratum, add "
-            f"+ {' + '.join(names)}"
+    if args.command == "curves" or (args.family and get_family(args.family).time_parameter):
+        meant = "log-rank test" if args.command == "curves" else "model"
+        raise DataError(
+            "--strata names a survey's strata, which leave the estimates as they are. For a "
+            f"stratified {meant}, add + strata({', '.join(map(quote, args.strata))}) to the "
+            "formula. If this is a survey, also give --sampling-weights or --cluster, which may be "
+            "a column that identifies each row."
         )
-    elif not (args.family and get_family(args.family).time_parameter):
-        return
-    raise DataError(
-        "--strata names a survey's strata, which change only the standard errors. For a "
-        f"stratified model, with a baseline for each stratum, {meant}. If this is a survey, also "
-        "give --sampling-weights or --cluster, which may be a column that identifies each row."
-    )
 
 
 def _identifiers(args: Namespace, *others: str) -> dict[str, Role]:
