@@ -32,6 +32,23 @@ TABLES = {
     "age_in,age_out,died\n1,5,1\n2,7,1\n1,6,0\n3,9,1\n0,4,1": (
         "'surv(age_out, died) ~ 1' --family weibull --truncation age_in none"
     ),
+    "time,censored\n3,0\n5,0\n4,0\n" + "9,1\n" * 5: (
+        "'surv(time, censored == 0) ~ 1' --family weibull"
+    ),
+    "AVAL,CNSR\n3,0\n5,0\n4,1\n9,2\n7,0": "'surv(AVAL, CNSR == 0) ~ 1' --family weibull",
+    "time,state,quantity\n4,F,2\n13,F,2\n16,S,5": (
+        """'surv(time, state == "F") ~ 1' --family weibull --weights quantity"""
+    ),
+    "Start,End,Freq\n*,2,5\n2,6,16\n6,9,12\n9,*,7": (
+        "'interval(Start, End) ~ 1' --family lognormal --missing '*' --weights Freq"
+    ),
+    "age,yearsSmoking,ttr,relapse\n21-34,9,14,1\n35-49,20,5,1\n50-64,31,90,0\n21-34,4,30,1": (
+        "'surv(ttr, relapse) ~ 1' --family weibull"
+    ),
+    "days,relapse\n0,1\n5,1\n9,0\n4,1": "'surv(days, relapse) ~ 1' --family cox",
+    "Pyrene,d_Pyrene\n28,0\n28,0\n31,1\n35,0\n47,1\n90,1": (
+        "'flagged(Pyrene, d_Pyrene, below=[0]) ~ 1' --family lognormal"
+    ),
     "id,HI\na,<1:10\nb,1:40\nc,1:80\nd,1:320": "'titre(HI) ~ 1' --family lognormal",
     "id,MIC\na,0.5\nb,2\nc,4\nd,2": "'dilution(MIC) ~ 1' --family lognormal",
     "id,AMP\na,<=0.12\nb,2\nc,4\nd,>8": "'dilution(AMP) ~ 1' --family lognormal",
@@ -87,6 +104,29 @@ def test_the_suggested_command_runs_and_has_the_same_counts(run, text, words):
     assert commands(output)[0] == f"coarse-pp fit t.csv {words}"
     fitted = run(*shlex.split(commands(output)[0])[1:], "--method", "mle")
     assert row_of(fitted, "Values:").removeprefix("Values") in output
+
+
+@pytest.mark.parametrize(
+    ("text", "sentence"),
+    [
+        ("yearsSmoking,ttr,relapse\n9,14,1\n20,5,1\n31,90,0", "its name, over yearsSmoking."),
+        ("lead,lead_cen\n1,1\n1,1\n3,0\n4,0", "lead_cen is 1 for a value below its limit."),
+        ("lead,d_lead\n1,0\n1,0\n3,1\n4,1", "d_lead is 0 for a value below its limit."),
+    ],
+)
+def test_a_guess_states_its_assumption(run, text, sentence):
+    Path("t.csv").write_text(text)
+    assert sentence in run("inspect", "t.csv")
+
+
+def test_failures_found_at_inspections_are_intervals_and_suspensions_start_at_their_end(run):
+    head = "Number in State,Last Inspected,State F or S,State End Time\n"
+    Path("t.csv").write_text(f"{head}5,0,F,2\n9,2,F,6\n1,7,F,7\n4,0,S,8\n6,9,S,9")
+    [command] = commands(run("inspect", "t.csv"))
+    run(*shlex.split(command)[1:], "--method", "mle", "--summary", "found.csv")
+    ends = {"low": [0, 2, 7, 8, 9], "high": [2, 6, 7, np.inf, np.inf], "n": [5, 9, 1, 4, 6]}
+    fit = cp.fit("interval(low, high) ~ 1", ends, family="weibull", weights="n", method="mle")
+    np.testing.assert_allclose(pd.read_csv("found.csv").estimate, fit.summary().estimate)
 
 
 def test_stacked_analytes_are_fitted_apart(run):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, ColumnKind, columns_of
-from coarse_pp.cli.inspection.guesses import sampling_weights_column
+from coarse_pp.cli.inspection.roles import sampling_weights_column
 from coarse_pp.cli.inspection.trials import Trial, trials
 from coarse_pp.cli.spelling import option_words, shell_line, with_shell_options
 from coarse_pp.data.counts import in_words

@@ -8,15 +8,9 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.cli.inspection.columns import Column, ColumnKind
-from coarse_pp.cli.inspection.guesses import (
-    RESULT,
-    Choices,
-    ResponseGuess,
-    coarse_guesses,
-    measurands,
-    plain_guesses,
-    weights_column,
-)
+from coarse_pp.cli.inspection.guesses import RESULT, coarse_guesses, plain_guesses
+from coarse_pp.cli.inspection.response import Choices, ResponseGuess
+from coarse_pp.cli.inspection.roles import measurands, weights_column
 from coarse_pp.data.counts import Counts, count_labels, count_values
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.spelling import get_family
@@ -109,7 +103,7 @@ def _read(
         raise DataError("The dates are in the other order.")
     # Windows of dates may overlap, and the delay between them is positive all the same.
     is_negative = (upper <= 0) | ((lower < 0) & np.isfinite(lower) & (not guess.is_delay))
-    is_positive = not is_negative.any() or positive_family == "weibull"  # as any time must be
+    is_positive = not is_negative.any() or positive_family in ("weibull", "cox")  # as times are
     ends = np.asarray(dataset.observed)
     is_count = np.all((ends >= 0) & (ends == ends.round())) and guess.response == quote(
         dataset.outcome
