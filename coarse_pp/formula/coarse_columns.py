@@ -23,6 +23,7 @@ from coarse_pp.formula.design import DesignRecipe
 from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
+from coarse_pp.formula.stray_predictors import refuse_flagged_predictors, refuse_flagged_terms
 from coarse_pp.formula.syntax import Expression, quote, tokenize
 from coarse_pp.formula.table import Table, as_frame, column_names, select, with_columns
 from coarse_pp.formula.terms import Term
@@ -51,6 +52,7 @@ class CoarseColumns:
         """Read the columns, with the `options` that a response of text takes."""
         if not isinstance(coarse, Mapping | None):
             raise DataError(f"coarse= takes columns and their families, {_EXAMPLE}.")
+        refuse_flagged_terms(formula, data, list(coarse or ()))
         if not coarse:
             return cls(data)
         if hasattr(data, "npartitions"):
@@ -77,9 +79,12 @@ class CoarseColumns:
 
     def attached(self, dataset: Dataset) -> Dataset:
         """Give the rows that were read from `table` their intervals, and each predictor a model."""
+        names, found = [each.name for each in self.readings], []
+        # `read` saw only the main formula.
+        others = [each.recipe for each in dataset.others.values()]
+        refuse_flagged_predictors(self.table, others, [*dataset.frame, *dataset.columns], names)
         if not self.readings:
             return dataset
-        names, found = [each.name for each in self.readings], []
         _refuse_misuse(dataset, names)
         table = Table.of(select(dataset.frame, dataset.columns)).weighted(dataset.weights)
         for at, (reading, formula) in enumerate(zip(self.readings, self.formulas, strict=True)):
@@ -171,7 +176,12 @@ def _typed_ends(reading: Reading, source: Any) -> Floats:
     kind = {"counts": family.discrete, "positive": family.floor == 0}
     fitted = pd.DataFrame(reading.texts, dtype=object)
     kept, sets, _ = read_outcome(
-        f"{reading.response} ~ 1", source, fitted, **kind, **reading.options
+        f"{reading.response} ~ 1",
+        source,
+        fitted,
+        (reading.name, family.name),
+        **kind,
+        **reading.options,
     )
     ends[:, kept] = sets.lower, sets.upper
     return ends

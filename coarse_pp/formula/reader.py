@@ -30,7 +30,7 @@ from coarse_pp.formula.screening import (
     text_factor_notes,
     weight_columns,
 )
-from coarse_pp.formula.stray_flags import refuse_stray_flags
+from coarse_pp.formula.stray_flags import find_stray
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
@@ -197,26 +197,25 @@ class Reader:
         )
         return Intervals(**ends)
 
-    def refuse_stray_flags(self, source: Any, rows: Rows) -> None:
-        """Refuse a response that ignores its flags, in a column of the rows' `source`."""
-        if (result := self.response.unflagged_result) is None:
+    def refuse_stray_flags(
+        self, source: Any, rows: Rows, coarse: tuple[str, str] | None = None
+    ) -> None:
+        """Refuse a response that ignores its flags, in a column of the rows' `source`.
+
+        If the response gives the intervals of a predictor, `coarse` has its name and family.
+        """
+        result = self.response.unflagged_result
+        if result is None or not (found := find_stray(source, result, self.response.columns)):
             return
-
-        def heeded() -> Mask:
-            """Mark the rows that are censored, or that are left out although they have a result."""
-            kept, lost = rows.screening.kept, rows.screening.lost
-            blank = (
-                rows.table.missing([result])
-                if rows.parsed is None
-                else rows.parsed.kinds()["unbounded"]
-            )
-            found, whole = ~(blank & lost), rows.complete()
-            found[kept] = self.response.is_censored(whole.table, whole.parsed)
-            return found
-
-        series = self.response.reported.dilutions
-        call = f"{'titre' if series.is_titre else 'dilution'}({{}})" if series else "{}"
-        refuse_stray_flags(source, result, self.response.columns, heeded, call)
+        # No flag changes a row that is censored, or that is left out although it has a result.
+        parsed, whole = rows.parsed, rows.complete()
+        blank = rows.table.missing([result]) if parsed is None else parsed.kinds()["unbounded"]
+        heeded = ~(blank & rows.screening.lost)
+        heeded[rows.screening.kept] = self.response.is_censored(whole.table, whole.parsed)
+        if (ignored := found.rows & ~heeded).any():
+            series = self.response.reported.dilutions
+            call = f"{'titre' if series.is_titre else 'dilution'}({{}})" if series else "{}"
+            raise found.error(result, ignored, call, coarse)
 
     def designs(self, rows: Rows) -> Designs:
         """Train the recipes on complete rows, and return their predictors."""
@@ -303,9 +302,16 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
 
 
 def read_outcome(
-    formula: str, source: Any, fitted: pd.DataFrame, **options: Any
+    formula: str,
+    source: Any,
+    fitted: pd.DataFrame,
+    coarse: tuple[str, str] | None = None,
+    **options: Any,
 ) -> tuple[Mask, Intervals, Any]:
-    """Read only a formula's response. Return which rows have one, their sets and their windows."""
+    """Read only a formula's response. Return which rows have one, their sets and their windows.
+
+    If it gives the intervals of a predictor, `coarse` has that predictor's name and family.
+    """
     reader = Reader(formula, source, fitted=fitted, **options)
     for call in stateful_calls(*(each.tree for each in reader.response.arguments.values())):
         raise DataError(
@@ -313,7 +319,7 @@ def read_outcome(
             "column before the fit."
         )
     rows = reader.screen(reader.frame)
-    reader.refuse_stray_flags(source, rows)
+    reader.refuse_stray_flags(source, rows, coarse)
     rows.screening.notes(reader.frame.index)
     reader.response.refuse_blank_events(rows.table)
     return rows.screening.kept, *reader.observe(rows.complete())[:2]

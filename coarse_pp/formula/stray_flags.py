@@ -1,7 +1,7 @@
 """Finding a column of censoring flags that belongs to a result, but that the formula ignores."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ _CENSORING_WORD = re.compile(f"{_UNDER}|cen(s|sor|sored|soring)?|lt|gt|less|uloq
 _EVERYDAY_FLAGS = {"u", "neg", "negative", "absent"}
 _LIMIT_WORD = re.compile(r"limits?|l?lo[dqr]|[mr]?[dr]l|[pl]?ql")
 _PLAIN_WORD = re.compile(r"is|of|code|cd|text|value|measure|condition|status|type|name")
+_AMOUNT_WORD = re.compile(r"conc\w*|result|level|val|log|ln|[kmnpu]?(g|mol)|[dm]?l|pp[mbt]")
 _SAYS_UNDETECTED = re.compile("undetect|not detected|non-?detect")
 _LIKE_A_VALUE = r"[<>=≤≥ ]*[-.,]?\d[^-:]*$"
 _CLEAR_AGREEMENT = 3.0  # a normal score that an unrelated column reaches about once in 700
@@ -42,36 +43,57 @@ class Stray(NamedTuple):
     rows: Mask
     arguments: str
 
+    def error(
+        self, result: str, ignored: Mask, call: str = "{}", coarse: tuple[str, str] | None = None
+    ) -> DataError:
+        """Word the error for `ignored` flags, of a response or of a `coarse` name and family.
+
+        In `call`, ``{}`` stands for the ``flagged`` call inside the response that was meant.
+        """
+        flags, name = self.flags, quote(result)
+        marks = flags[self.rows].unique().tolist()
+        has_side = "below=" in self.arguments or "above=" in self.arguments
+        is_unclear = spelled(marks[0]) in TRUTHS and not has_side
+        meant = call.replace("{}", f"flagged({name}, {self.arguments})")
+        side = f" If those rows are above their limit, add above={marks}." * is_unclear
+        remedy, exact = f"Write the response {meant}", f"with interval({name}, {name})"
+        if coarse:
+            remedy = f"To model this predictor, give coarse={{{coarse[0]!r}: {coarse[1], meant}}}"
+            exact = f"by writing I({name}) in its place, without coarse="
+        return DataError(
+            f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
+            f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
+            f"formula would ignore that. {remedy}.{side} If those flags belong to another column, "
+            f"remove them, or take {result} as exact {exact}."
+        )
+
 
 def suggest_flagged(source: Any, result: str) -> str | None:
     """Return the ``flagged`` call for a column, if the table has a column of its flags."""
-    found = _stray(source, result, [result])
+    found = find_stray(source, result, [result])
     return found and f"flagged({quote(result)}, {found.arguments})"
 
 
-def refuse_stray_flags(
-    source: Any, result: str, used: Collection[str], heeded: Callable[[], Mask], call: str
-) -> None:
-    """Refuse a response that does not censor rows which an unused column marks as censored.
+def says_censoring(flags: pd.Series) -> bool:
+    """Tell whether flags speak of limits, unlike the true and false of a ``dose_flag``."""
+    words = {spelled(cell) for cell in flags.dropna().unique().tolist()}
+    is_plain = words - set(MISSING_NUMBER) <= TRUTHS.keys()
+    return not is_plain or _has(str(flags.name), _CENSORING_WORD) or marks_detects(flags)
 
-    `heeded` marks the rows in which no flag would change the fit. In `call`,
-    ``{}`` stands for the ``flagged`` call inside the response that was meant.
-    """
-    found = _stray(source, result, used)
-    if found and (ignored := found.rows & ~heeded()).any():
-        flags, name = found.flags, quote(result)
-        marks = flags[found.rows].unique().tolist()
-        has_side = "below=" in found.arguments or "above=" in found.arguments
-        is_unclear = spelled(marks[0]) in TRUTHS and not has_side
-        meant = call.replace("{}", f"flagged({name}, {found.arguments})")
-        side = f" If those rows are above their limit, add above={marks}." * is_unclear
-        raise DataError(
-            f"{flags.name} holds {listing(map(repr, flags[ignored].unique().tolist()))} in "
-            f"{name_rows(ignored, flags.index)}, so {result} is only a limit there, or blank. The "
-            f"formula would ignore that. Write the response {meant}.{side} If those flags belong "
-            f"to another column, remove them, or take {result} as exact with "
-            f"interval({name}, {name})."
-        )
+
+def may_name_flags(name: str) -> bool:
+    """Tell whether a name could be that of some column's flags."""
+    return _is_named(name) or name.strip().casefold().startswith("d_")
+
+
+def names_flags_of(name: str, result: str) -> bool:
+    """Tell whether a name says that it flags this column's limits, and says nothing else."""
+    if is_proucl_flag(name, result):
+        return True
+    subject = {word for word in _subject(name) if not _LIMIT_WORD.fullmatch(word)}
+    own = _subject(result)
+    is_same = subject <= own and all(map(_AMOUNT_WORD.fullmatch, own - subject))
+    return _is_named(name) and bool(subject) and is_same
 
 
 def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dict[str, bool]:
@@ -87,7 +109,7 @@ def flag_candidates(names: list[str], result: str, used: Collection[str]) -> dic
     return found
 
 
-def _stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
+def find_stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
     """Find a result's flags, trying first the columns that are nearest in name and in place."""
     names, own = column_names(source, used), _subject(result)
 

@@ -47,6 +47,7 @@ FUNCTIONS = (
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
+_WHOLE_SIDE = "It is a response, so it must be the whole left side."
 # What to write for the functions that R's formulas have.
 _ELSEWHERE = {
     **dict.fromkeys(["factor", "as.factor", "as_factor"], "Write C(...)."),
@@ -59,9 +60,11 @@ _ELSEWHERE = {
     "frailty": "For a random effect of each group, write (1 | g).",
     "cluster": "For cluster-robust standard errors, give the option cluster='id'.",
     **dict.fromkeys(
-        ["flagged", "dilution", "titre", "interval", "surv", "censored", "rounded"],
-        "It is a response, so it must be the whole left side.",
+        ["flagged", "dilution", "titre", "interval", "censored", "rounded"],
+        f"{_WHOLE_SIDE} For a censored predictor x, write x in the formula, and give the call in "
+        "an option such as coarse={'x': ('lognormal', 'flagged(x, qualifier)')}.",
     ),
+    "surv": _WHOLE_SIDE,
     "tt": "For an effect that varies with time, give formulas={'log_time': '~ x'}.",
 }
 _CONTRASTS = {
