@@ -31,6 +31,7 @@ from coarse_pp.formula.screening import (
     weight_columns,
 )
 from coarse_pp.formula.stray_flags import find_stray
+from coarse_pp.formula.stray_units import mixed_units, refuse_mixed_units
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
@@ -65,7 +66,9 @@ class Reader:
     Attributes
     ----------
     frame : pandas.DataFrame
-        The columns of `source` that are used.
+        The columns of `source` that are used, and any `units`.
+    units : str or None
+        An unused column that gives the response more than one unit of measure.
     text : str or None
         The name of the response, if it is a column of text.
     columns : list of str
@@ -108,7 +111,12 @@ class Reader:
         formula = self.formula if self.fitted is None else "y ~ 1"
         self.right = RightSide(formula, self.formulas, self.source, taken)
         self.predictors = self.right.columns
-        self.frame = select(self.source, [*self.response.columns, *self.predictors, *options])
+        used = [*self.response.columns, *self.predictors, *options]
+        self.frame = select(self.source, used)
+        results = columns_of(*self.response.times) if self.fitted is None else []
+        self.units = mixed_units(self.source, results, used) if results else None
+        if self.units:  # It stays beside its result, since only some rows may be fitted together.
+            self.frame = select(self.source, [results[0], self.units, *used])
         if cause := self.response.cause:
             if self.counts:
                 raise DataError("Competing causes need a family of times, and not one of counts.")
@@ -126,7 +134,8 @@ class Reader:
         self.text = None if self.text in self.conversion.numbers else self.text
         # Sorting the response's cells into levels would be wasted work, unless it has another use.
         is_only_text = self.text not in self.predictors + options
-        self.columns = [name for name in self.frame if name != self.text or not is_only_text]
+        unread = self.units, self.text if is_only_text else None
+        self.columns = [name for name in self.frame if name not in unread]
 
     def _known_texts(self) -> dict[str, pd.Series]:
         """Return the distinct cells of the fitted response, in those of its columns with text."""
@@ -225,6 +234,9 @@ class Reader:
         """Return the sets of complete rows, their windows, and any rule that made them."""
         if self.fitted is None:
             self.response.refuse_censoring_flag(rows.table)
+        if self.units:
+            terms = (rows.frame[name] for name in self.predictors)
+            refuse_mixed_units(rows.frame[self.units], self.response.outcome, terms)
         if self.response.form == "delay":
             support = self.counts, self.positive
             return read_delays(self.response.arguments, self.ends, rows.table, *support)
@@ -291,9 +303,14 @@ def read_dataset(formula: str, data: Any, **options: Any) -> Dataset:
         rule = detection_rule(
             dataset.observed if reader.response.is_reported else rows.parsed, limits
         )
+    used = (
+        select(rows.frame, [name for name in frame if name != reader.units])
+        if reader.units
+        else rows.frame
+    )
     return replace(
         dataset,
-        frame=trimmed_frame(_snapshot(rows.frame, data) if kept.all() else rows.frame),
+        frame=trimmed_frame(_snapshot(used, data) if kept.all() else used),
         kept=kept,
         labels=trimmed_index(frame.index),
         notes=notes + reader.notes + single_level_notes(reader.right.recipes),

@@ -114,7 +114,7 @@ def find_stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
     names, own = column_names(source, used), _subject(result)
 
     def column(name: str) -> pd.Series:
-        return _column(source, names.index(name))
+        return column_at(source, names.index(name))
 
     candidates = flag_candidates(names, result, used)
     distances = {name: abs(names.index(name) - names.index(result)) for name in candidates}
@@ -132,7 +132,7 @@ def find_stray(source: Any, result: str, used: Collection[str]) -> Stray | None:
             for each, claim in claims.items()
             if (each in close or claim > shared) and not _has(each, _LIMIT_WORD)
         }
-        rivals = {each: cells for each, cells in rivals.items() if _holds_numbers(cells)}
+        rivals = {each: cells for each, cells in rivals.items() if holds_numbers(cells)}
         values, rows = column(result), signs != 0
         if is_proucl_flag(name, result) and marks_detects(flags):
             belongs = not _is_dummy(values, rows)
@@ -187,7 +187,8 @@ def _is_dummy(values: pd.Series, zeros: Mask) -> bool:
     return bool(low.max() <= 0 or (is_split and low.nunique() > _MOST_LIMITS))
 
 
-def _column(source: Any, position: int) -> pd.Series:
+def column_at(source: Any, position: int) -> pd.Series:
+    """Take a column by its place, since names may repeat."""
     if isinstance(source, pd.DataFrame):
         return source.iloc[:, position].rename(str(source.columns[position]))
     return select(source, [source.columns[position]]).iloc[:, 0]
@@ -254,10 +255,11 @@ def _lie_high(values: pd.Series, rows: Mask) -> bool:
 
 
 def _is_limit(cells: pd.Series, rows: Mask) -> bool:
-    return _holds_numbers(cells) and bool(has_digits(cells)[rows].all())
+    return holds_numbers(cells) and bool(has_digits(cells)[rows].all())
 
 
-def _holds_numbers(cells: pd.Series) -> bool:
+def holds_numbers(cells: pd.Series) -> bool:
+    """Tell whether most filled cells are numbers or limits."""
     few = cells.dropna().iloc[:_SAMPLE].astype(str)
     return cells.dtype.kind != "M" and bool(few.str.match(_LIKE_A_VALUE).mean() > 0.5)
 
