@@ -80,13 +80,20 @@ class Profile(NamedTuple):
 
         Returns the widening and the path at each, stacked. They stop at the last nodes.
         """
-        values, *rows = np.vstack([self.values, self.widening, self.path])[
-            :, np.isfinite(self.values)
-        ]
+        from scipy.interpolate import PchipInterpolator  # slow to import
+
+        is_node = np.isfinite(self.values)
+        values, rows = self.values[is_node], np.vstack([self.widening, self.path])[:, is_node]
         both = [self._invert(self.corrected, scores), self.at(scores)]
         centre, ends = np.clip(both, values[0], values[-1])
         drawn = centre + np.minimum(scores**2 / 4, 1) * (ends - centre)
-        return np.array([np.interp(drawn, values, row) for row in rows])
+        # With few events the nodes are far apart, and a location grows as exp(log sigma) between.
+        is_finite = np.isfinite(rows).all(axis=1)
+        found = np.empty((len(rows), len(drawn)))
+        found[is_finite] = PchipInterpolator(values, rows[is_finite], axis=1)(drawn)
+        for at in np.flatnonzero(~is_finite):  # such as a shape that is held at infinity
+            found[at] = np.interp(drawn, values, rows[at])
+        return found
 
     def beyond(self, spans: float) -> float:
         """Return a value past the last node by so many times the span of the nodes."""

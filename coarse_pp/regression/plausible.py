@@ -158,7 +158,9 @@ def _skew(regression: Regression, uncertainty: Uncertainty) -> Floats:
     skews, white = np.nan_to_num(thirds).clip(-MOST_SKEW, MOST_SKEW), uncertainty.white()[:, axes]
     # The first term has a mean of a sixth of the skew.
     rest = skews / 3 if shifts is None else shifts - skews / 6
-    return (white * exprel(skews * white / 3) + rest - white) @ moves
+    # This stands for the second term. It gives the rate of a few events its gamma quantiles.
+    wide = white * (1 + skews**2 / 7)
+    return (wide * exprel(skews * wide / 3) + rest - white) @ moves
 
 
 def _thirds_by_row(

@@ -336,3 +336,13 @@ def test_a_life_with_no_estimate_has_no_variance():
 def test_levels_that_stand_in_for_an_intercept_are_no_ratios(arms):
     fit = mle("y ~ 0 + arm + x + C(dose)", arms, "weibull")
     assert fit.ratios().index.tolist() == ["x", "C(dose)[T.1]"]
+
+
+@pytest.mark.parametrize("failures", [1, 2, 3, 6])
+def test_the_risk_after_a_few_failures_has_its_gamma_limits(failures):
+    """Under flat priors, the hazard of a whole test is gamma whatever the Weibull's shape."""
+    hours = np.append(np.linspace(600, 900, failures), [1000] * (2000 - failures))
+    units = {"hours": hours, "failed": hours < 1000}
+    fit = cp.fit("surv(hours, failed) ~ 1", units, family="weibull", method="mle")
+    found = fit.average("cumulative_hazard", at=1000, prob=0.9)[["lower", "upper"]] * 2000
+    np.testing.assert_allclose(found.iloc[0], stats.gamma(failures).ppf([0.05, 0.95]), rtol=0.1)
