@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import listing
@@ -17,6 +18,8 @@ from coarse_pp.families.relay import Relay
 LEAST_WINDOW = -1e8
 # A search that failed with so little of the distribution in a window was leaving it behind.
 SLIVER = 1e-3
+# A far start is so many units out, and wider by this log. Windows then hold only its tail.
+FAR, FAR_WIDER = 8.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,8 @@ class Truncated(Relay):
 
     def starts(self, sample: Sample) -> Guess:
         """Start as without truncation, and also outside the windows."""
-        return _Outwards(super().starts(sample), self)
+        is_closed = self.base.sides(sample.sets.window).all(axis=1) & bool(self.scale_at)
+        return _Outwards(super().starts(sample), self, np.array([-1, 1])[is_closed])
 
     def sides(self, sets: Windowed) -> Mask:
         """Mark the rows that rule out more than their windows do."""
@@ -79,25 +83,32 @@ class Truncated(Relay):
         """Explain a search that ended with the mass draining out of the windows."""
         if not far or self.base.rows(sets.window, eta)[0].min() > np.log(SLIVER):
             return self.base.why_no_maximum(sets.observed, eta, flat, far)
+        is_flat = isinstance(sets.observed, Delays) and not sets.observed.growth.any()
+        hint = " In a growing epidemic, first give its rate to delay(...) as growth=." * is_flat
         return (
             f"{listing(far, 12)} {'runs' if len(far) == 1 else 'run'} away under truncation: the "
             f"fit keeps improving as the windows hold an ever smaller part of the {self.name} "
-            "distribution, as when a normal's far tail imitates an exponential. The data do not "
-            "show where the rest of it lies. Try another family, or hold a parameter still with "
-            "fixed=."
+            "distribution. The data do not show where the rest of it lies. Try another family, or "
+            f"hold a parameter still with fixed=.{hint}"
         )
 
 
 class _Outwards(Guess):
-    """The distribution may be centred outside the windows, and be wider than they show."""
+    """The distribution may be centred outside the windows, and be wider than they show.
 
-    def __init__(self, inner: Guess, family: Family) -> None:
+    On a side where every window is `closed`, a far tail may fit better than the nearest mode.
+    """
+
+    def __init__(self, inner: Guess, family: Family, closed: Floats) -> None:
         self.inner, self.family, self.levels, self.unit = inner, family, inner.levels, inner.unit
-        self.other_units = inner.other_units
+        self.other_units, self.closed = inner.other_units, closed
 
     def moves(self) -> list[PerParameter]:
-        wider = [0.7 * (each.power > 0) for each in self.family.parameters[1:]]
-        return [*self.inner.moves(), *([side * self.unit, *wider] for side in (-2, 2))]
+        powers = [each.power for each in self.family.parameters[1:]]
+        near = [[side * self.unit, *(0.7 * (each > 0) for each in powers)] for side in (-2, 2)]
+        wider = [FAR_WIDER / each if each else 0.0 for each in powers]
+        far = [[side * FAR * self.unit, *wider] for side in self.closed]
+        return [*self.inner.moves(), *near, *far]
 
     def prior_scales(self) -> list[tuple[Any, float]]:
         return self.inner.prior_scales()

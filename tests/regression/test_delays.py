@@ -320,3 +320,22 @@ def test_equal_rows_share_their_log_likelihood():
     rows = np.array([30, 2, 17, 2, *range(20)])
     direct = fit.regression.log_likelihood(fit._scored_draws, rows)
     np.testing.assert_allclose(fit._log_likelihood(rows), direct, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:A second solution")
+def test_a_far_tail_that_beats_the_nearest_mode_is_not_missed():
+    """Early in an epidemic, exposures that reach back to its start make long delays look likely."""
+    rng = np.random.default_rng(0)
+    exposed = 60 - rng.exponential(8, 100)
+    onset = exposed + rng.gamma(6, 1, 100)
+    early = np.where(rng.random(100) < 0.75, 0, exposed - 2 * rng.random(100)).clip(None, exposed)
+    late = np.minimum(exposed + 2 * rng.random(100), onset)
+    table = pd.DataFrame(dict(zip(ENDS, [early, late, onset, onset + 0.1], strict=True)))
+
+    def loglik(last, **options):
+        seen = table[table.onset_upper < last]
+        return fitted(WINDOWS, seen, "gamma", truncation=(None, last), **options).loglik
+
+    assert loglik(78) > loglik(78, fixed={"Intercept": 12})
+    with pytest.raises(cp.NoEstimateError, match="growth="):
+        loglik(70)
