@@ -16,6 +16,8 @@ type PerParameter = Sequence[Any] | Floats
 
 # Balances the two errors of a central difference, at about 1e-9 each.
 DIFFERENCE_STEP = 5e-5
+# Events are rare if there are more censored rows than this for each.
+ROWS_FOR_AN_EVENT = 20
 
 
 class Bounds(NamedTuple):
@@ -141,6 +143,16 @@ class Sample:
     offsets: list[Floats]
     columns: list[Floats]
     best_constants: Callable[["Family", PerParameter, list[float], list[float]], list[float] | None]
+
+
+def event_weights(sides: Mask, weights: Floats) -> Floats:
+    """Thin the rows that are open on the commoner side, if the others are rare beside them.
+
+    Thousands of survivors say little more than a few do of how the failures vary.
+    """
+    is_open = max(sides & ~sides[::-1], key=weights.dot)
+    most, total = ROWS_FOR_AN_EVENT * weights[~is_open].sum(), weights[is_open].sum()
+    return np.where(is_open, weights * most / total, weights) if 0 < most < total else weights
 
 
 class Guess(ABC):

@@ -19,6 +19,7 @@ from coarse_pp.families.family import (
     PerParameter,
     Restated,
     Sample,
+    event_weights,
 )
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.ops.interval import INTERVAL_OPS, IntervalLogp
@@ -214,6 +215,8 @@ class LeastSquares(Guess):
         unit = math.sqrt(shares @ self.residuals**2 + within)
         if unit <= rounding:
             unit = self.spread
+        elif (thinned := event_weights(family.sides(sample.sets), shares)) is not shares:
+            unit = max(unit, math.sqrt(np.average(self.residuals**2, weights=thinned)))
         if family.discrete:
             # Counts vary at least as a Poisson's do, which the stand-ins of rare ones hide.
             mean_count = float(shares @ np.maximum(sample.sets.lower, 0))

@@ -7,6 +7,7 @@ import numpy as np
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
+from coarse_pp.families.family import event_weights
 from coarse_pp.families.links import LINKS
 from coarse_pp.inference.curvature import WIDE
 from coarse_pp.inference.estimate import rival_problems
@@ -115,14 +116,19 @@ def _curvature(mode: Mode, start: Start) -> float:
     units = np.exp(np.log(4 * slopes) @ (parameters.matrix[shares] != 0))
     if len(units) >= WIDE and mode.curvature.is_definite:
         # Bounds on the extreme eigenvalues are quick, and usually leave no doubt.
-        root, weight = mode.covariance_root(), start.likelihood.weights.sum()
+        root, weight = mode.covariance_root(), _people(start)
         greatest = np.max(np.abs(mode.precision) @ (1 / units) / units)
         bound = 1 / np.einsum("ij,ij->i", root, root).dot(units**2) / max(weight, greatest)
         if bound > SUSPECT:
             return bound
     curvatures = np.linalg.eigvalsh(mode.precision / units / units[:, None])
-    least = curvatures[0] / start.likelihood.weights.sum()
+    least = curvatures[0] / _people(start)
     return min(least, max(curvatures[0] / curvatures[-1], 2 * FLAT))
+
+
+def _people(start: Start) -> float:
+    """Count the people whose rows can bend the likelihood."""
+    return event_weights(start.regression.sides, start.likelihood.weights).sum()
 
 
 def _failure(start: Start, mode: Mode) -> Exception:
@@ -135,7 +141,7 @@ def _failure(start: Start, mode: Mode) -> Exception:
     if not np.isfinite(mode.value):
         return ConvergenceError("The data have probability 0 at the start. Check the fixed values.")
     curvatures, axes = np.linalg.eigh(mode.precision)
-    flat = axes[:, np.abs(curvatures) < SUSPECT * likelihood.weights.sum()]
+    flat = axes[:, np.abs(curvatures) < SUSPECT * _people(start)]
     names, is_far = (
         parameters.moved_by(flat, 1e-3),
         np.abs(parameters.matrix @ mode.point) > 3 * parameters.units,

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import optimize
 
 import coarse_pp as cp
 from tests.cases import numbers, read
@@ -186,3 +187,17 @@ def test_existence_agrees_with_the_rule_for_one_sample(rows, family):
     else:
         with pytest.raises(cp.NoEstimateError):
             fit_rows(rows, family=family)
+
+
+@pytest.mark.parametrize(("failures", "survivors"), [(1, 2_000), (3, 100_000), (20, 10_000_000)])
+def test_a_few_failures_in_a_large_fleet_have_an_estimate(failures, survivors):
+    """The Weibull's shape solves an equation of its own, with the scale profiled out."""
+    times, counts = np.append(np.linspace(0.6, 0.9, failures), 1), [*[1] * failures, survivors]
+
+    def score(shape):
+        at_risk = np.average(np.log(times), weights=counts * times**shape)
+        return 1 / shape + np.log(times[:-1]).mean() - at_risk
+
+    fleet = {"years": times, "failed": times < 1, "n": counts}
+    fit = cp.fit("surv(years, failed) ~ 1", fleet, family="weibull", method="mle", weights="n")
+    assert fit.summary().estimate["shape"] == pytest.approx(optimize.brentq(score, 0.1, 50), 1e-6)
