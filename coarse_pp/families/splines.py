@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -117,12 +117,12 @@ class Spline(Univariate):
         line = f"{{}} is how steeply the baseline's log {rate} rises with log time."
         curve = "{} and any rows like it bend that line. They mean nothing one by one."
         count = len(self.knots) - 2 if isinstance(self.knots, tuple) else 0
+        part = partial(Parameter, why_unbounded=f"{self.why_flat}. Use fewer, or method='map'")
         curves = (
-            Parameter(f"spline{j + 1}", meaning=curve * (j == 0), is_nuisance=True)
-            for j in range(count)
+            part(f"spline{j + 1}", meaning=curve * (j == 0), is_nuisance=True) for j in range(count)
         )
         vars(self).update(
-            parameters=(Parameter("predictor"), Parameter("log_time", meaning=line), *curves),
+            parameters=(Parameter("predictor"), part("log_time", meaning=line), *curves),
             proportional=self.scale.name,
             ratios={self.scale.name: None},
         )

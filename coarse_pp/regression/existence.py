@@ -62,9 +62,11 @@ def runaway_reasons(start: Start) -> list[str]:
         sign = "+" if has_lower.any() == (rise >= 0) else "-"
         bound = "above" if has_lower.any() else "below"
         state = _one_sided(regression, has_lower.any(), has_upper.any())
+        may_bound = sign == "+" and regression.names == ["Intercept", "sigma"]
+        hint = " Give fixed= a known shape or sigma to get a lower bound." * may_bound
         return [
             f"{mean.predictor.intercept} runs to {sign}infinity: every row is {state}, so the "
-            f"location is unbounded {bound}, and no other parameter is determined either."
+            f"location is unbounded {bound}, and no other parameter is determined either.{hint}"
         ]
     if reasons := one_sided_levels(start):
         return reasons

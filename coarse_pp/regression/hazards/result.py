@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.types import Floats, Rows
-from coarse_pp.errors import DataError, FitWarning
+from coarse_pp.errors import DataError, FitWarning, warn
 from coarse_pp.formula.design import STRATUM
 from coarse_pp.inference.nuts import Sampling
 from coarse_pp.inference.variables import Part
@@ -43,12 +43,22 @@ def _of_curves(method: Callable) -> Any:
         table = method(self._curves, *arguments, **options)
         if "estimate" in table:  # A quantile that the curve does not reach is unknown.
             is_quantile = str(kind).lower() in ("median", "quantile", "remaining_life")
+            if method is not RegressionFit.predict and not is_quantile:
+                _explain_gaps(table)
             table.loc[is_quantile & np.isinf(table["estimate"]), ["estimate", "std_error"]] = np.nan
             table.loc[is_quantile & (table["lower"] == np.inf), "lower"] = np.nan
             table.loc[is_quantile & (table["upper"] == -np.inf), "upper"] = np.nan
         return table
 
     return answer
+
+
+def _explain_gaps(table: pd.DataFrame) -> None:
+    if table["estimate"].isna().any():
+        warn(
+            "An answer is NaN, as it is for a time beyond the follow-up of any stratum that it "
+            "averages over. Ask for an earlier time, or extrapolate with family='spline_hazard'."
+        )
 
 
 def _of_smooth(method: Callable) -> Any:

@@ -91,6 +91,8 @@ def test_nothing_is_claimed_past_the_follow_up(fit):
     never = fit.predict(LUNG[:1].assign(age=20, sex="female"), "quantile", 0.99).iloc[0]
     assert np.isnan(never.lower)
     assert np.isnan(late.estimate) and 0 < late.lower < late.upper == np.inf
+    with pytest.warns(cp.FitWarning, match="beyond the follow-up"):
+        assert fit.average("restricted_mean", 1023).estimate.isna().all()
     with pytest.raises(cp.NoEstimateError, match="follow-up ends at 1022"):
         fit.predict()
 
