@@ -18,7 +18,7 @@ from coarse_pp.errors import ConvergenceError, DataError, refuse_rows
 from coarse_pp.labels.sq.oracle import Oracle
 from coarse_pp.progress import shows_progress
 
-# Adam (Kingma and Ba, 2015), with a short memory of the gradient's size to suit short runs.
+# Adam (Kingma and Ba, 2014), with a short memory of the gradient's size to suit short runs.
 MEAN_DECAY, SQUARE_DECAY, FLOOR = 0.9, 0.95, 1e-8
 
 
