@@ -130,7 +130,8 @@ def test_failures_found_at_inspections_are_intervals_and_suspensions_start_at_th
 
 
 def test_stacked_analytes_are_fitted_apart(run):
-    Path("t.csv").write_text("metal,y\nZn,<0.5\nZn,1.3\nZn,2.9\nPb,0.7\nPb,9\nPb,4")
+    rows = [f"Zn,{y},mg/L" for y in ("<0.5", 1.3, 2.9)] + [f"Pb,{y},ug/L" for y in (0.7, 9, 4)]
+    Path("t.csv").write_text("\n".join(["metal,y,units", *rows]))
     [command] = commands(run("inspect", "t.csv"))
     assert command.endswith("--by metal")
     fitted = run(*shlex.split(command)[1:], "--method", "mle")
@@ -170,6 +171,8 @@ def test_options_are_used_and_repeated(run):
     [
         ("y\n<1\n2.5\n3.5\nhigh", "'high'"),
         ("y\n<1\n<2\n<5", "cannot show how values vary"),
+        ("Result,Units\n1.5,mg/kg\n2.5,mg/kg\n900,ug/kg", "Convert them"),
+        ("metal,y,units\nZn,<1,mg/L\nZn,900,ug/L\nPb,2,mg/L\nPb,3,mg/L", "Convert them"),
         ("days,event\n3,1\n-5,0\n9,1", "negative"),
         ("mic\n" + "2\n4\n8\n" * 30 + "3", "not in one series"),
         ("N gene\nND\n25.1\n31.9\n36.4", "--nondetect"),
@@ -224,6 +227,7 @@ def test_inspect_does_not_load_pymc():
         ),
         ("date_order='dmy' or header_row=0.", "--date-order dmy or --header-row 0."),
         ("as with fixed={'sigma': 1}.", "as with --fixed sigma=1."),
+        ("as in cp.fit_each(..., by='Units'), or", "as in --by Units, or"),
         ("truncation=('entry', None)", "--truncation entry none"),
         ("keep_totals=True, value_labels=False", "--keep-totals, --no-value-labels"),
         ("sigma='~ 0 + C(g)'", "--sigma '~ 0 + C(g)'"),

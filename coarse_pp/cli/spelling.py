@@ -18,6 +18,7 @@ _OTHER_OPTIONS += ["sampling_weights", "coarse", "components", *OPTIONS]
 # What has no option of the same name.
 _PHRASES = {
     r"survey=cp\.Survey\(weights=(.*?)\)(?=[,.])": r"sampling_weights=\1",
+    r"cp\.fit_each\(\.\.\., (by=.*?)\)(?=[,.])": r"\1",
     r"pass upto=": "pass kind='restricted_mean' at=",
     r"pass the table(?: as data=)?(?=\.)": "name the table's file after the fit",
     r"as in \{'([^']*)': \((\d+), (\d+)\)\}": r"as in '\1=\2|\3'",

@@ -16,7 +16,7 @@ COUNT = "n|counts?|freq(uency)?"
 # A whole name. "number" alone could be a serial number.
 _TALLY = f"{COUNT}|quantity|qty|(n|no|num|number) (in (state|group)|(of )?(units|items|people))"
 _MEASURAND = (
-    "units?|analyte|characteristic|constituent|parameter|determinand|element|metal|compound|"
+    "analyte|characteristic|constituent|parameter|determinand|element|metal|compound|"
     "chemical|contaminant|pollutant|substance|antibiotic|param(cd)?"
 )
 
@@ -35,7 +35,7 @@ def end_pairs(columns: list[Column]) -> Iterator[tuple[Column, Column, bool]]:
 
 
 def measurands(columns: list[Column]) -> list[Column]:
-    """Find the columns that suggest several analytes or units, stacked in one column of results."""
+    """Find the columns that suggest several analytes, stacked in one column of results."""
     named = [each for each in columns if each.is_named(_MEASURAND)]
     return [each for each in named if each.kind == ColumnKind.TEXT and len(each.levels) > 1]
 

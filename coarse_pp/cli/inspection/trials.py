@@ -17,6 +17,7 @@ from coarse_pp.families.spelling import get_family
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.label_sets import read_label_dataset
 from coarse_pp.formula.reader import read_dataset
+from coarse_pp.formula.stray_units import mixed_units, refuse_mixed_units
 from coarse_pp.formula.syntax import quote
 from coarse_pp.regression.specification import Regression
 
@@ -73,11 +74,13 @@ def _first_that_reads(
         options = guess.options | given
         if missing := [*given.get("missing", []), *guess.options.get("missing", [])]:
             options["missing"] = list(dict.fromkeys(missing))
+        units = mixed_units(table, [guess.columns[0].name], [])
         try:
-            sample, options, counts = _read(guess, table, options)
+            rows = _without_units(table, units, guess, stacking) if units and stacking else table
+            sample, options, counts = _read(guess, rows, options)
         except DataError as error:
             # The last choice has every option that might help, so its message is what remains.
-            refused = Trial(guess, {}, {}, [], str(error)) if guess.is_plain else refused
+            refused = Trial(guess, {}, {}, [], str(error)) if guess.is_plain or units else refused
             continue
         if guess.is_plain and len(guess.columns) == 1 and counts["exact"] == sum(counts.values()):
             return None  # amounts such as $10,000, which are just numbers
@@ -86,6 +89,15 @@ def _first_that_reads(
             return Trial(guess, {}, counts, [], why) if guess.is_plain else None
         return _apart(Trial(guess, options, counts, list(sample.notes)), sample, stacking)
     return refused
+
+
+def _without_units(
+    table: pd.DataFrame, units: str, guess: ResponseGuess, stacking: list[Column]
+) -> pd.DataFrame:
+    """Drop a column of units if each analyte has only one, as its own fit will need."""
+    for _, cells in table[units].groupby([each.cells for each in stacking], observed=True):
+        refuse_mixed_units(cells, guess.columns[0].name, [])
+    return table.drop(columns=units)
 
 
 def _read(
@@ -123,7 +135,7 @@ def _can_be_fitted(dataset: Dataset) -> bool:
 
 
 def _apart(trial: Trial, sample: Dataset, stacking: list[Column]) -> Trial:
-    """Fit each kind apart, if the table stacks several analytes or units in one column."""
+    """Fit each kind apart, if the table stacks several analytes in one column."""
     names = [each.name for each in stacking if each.cells[sample.kept].nunique() > 1]
     if not names:
         return trial
