@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from coarse_pp.data.spellings import is_nondetect, normalise
 from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.transforms import columns_of, inputs_of
 
 
 def remarks(expression: Expression, is_end: bool) -> list[str]:
@@ -25,14 +25,14 @@ def remarks(expression: Expression, is_end: bool) -> list[str]:
     return found
 
 
-def value_columns(end: Expression, beside: Expression | None) -> list[str]:
-    """Name the columns in which a blank cell opens an end, given the other end or the value.
+def openers(end: Expression, beside: Expression | None) -> list[Expression]:
+    """List the inputs in which a blank cell opens an end, given the other end or the value.
 
     A flag opens nothing: in ``interval(y * detected, y)``, a blank one leaves the row unknown.
     """
     others = columns_of(beside) if beside else []
 
-    def visit(node: ast.expr) -> Iterator[str]:
+    def visit(node: ast.expr) -> Iterator[Expression]:
         match node:
             case ast.Compare():
                 return
@@ -40,13 +40,13 @@ def value_columns(end: Expression, beside: Expression | None) -> list[str]:
                 _columns(left),
                 _columns(right),
             ):
-                yield from others
+                yield from inputs_of(Expression.of(left if others == _columns(left) else right))
             case ast.BinOp(left, _, right):
                 yield from [*visit(left), *visit(right)]
             case ast.UnaryOp(_, operand) | ast.Call(_, [operand], []) if _columns(operand):
                 yield from visit(operand)
             case _:
-                yield from _columns(node)
+                yield from inputs_of(Expression.of(node))
 
     return list(dict.fromkeys(visit(end.tree)))
 

@@ -12,10 +12,9 @@ from coarse_pp.data.delays import Delays
 from coarse_pp.data.rules import Rounding, Rule
 from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, refuse_rows
-from coarse_pp.formula.calendar import is_date
 from coarse_pp.formula.syntax import Expression, bind
 from coarse_pp.formula.table import Table
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator, blank_rows, columns_of, inputs_of
 from coarse_pp.formula.truncation import Truncation
 
 DATES = ("exposure_date", "onset_date")
@@ -44,12 +43,23 @@ def delay_arguments(call: ast.Call) -> dict[str, Expression]:
 def missing_delays(arguments: Arguments, table: Table) -> dict[str, Mask]:
     """Mark the rows that lack something, under its name. One blank end of the onset is open."""
     needed = [each for key, each in arguments.items() if key not in ENDS[2:]]
-    absent = {name: table.missing([name]) for name in columns_of(*needed)}
-    if blanks := [
-        table.missing(columns_of(arguments[key])) for key in ENDS[2:] if key in arguments
-    ]:
+    absent = {each.label: blank_rows(table, each) for each in inputs_of(*needed)}
+    if blanks := [blank_rows(table, arguments[key]) for key in ENDS[2:] if key in arguments]:
         absent["each end of the onset"] = np.logical_and.reduce(blanks)
+        _refuse_open_exposures(arguments, table, ~absent["each end of the onset"])
     return absent
+
+
+def _refuse_open_exposures(arguments: Arguments, table: Table, has_onset: Mask) -> None:
+    """Refuse an exposure with an end but no start. Such rows hold the long delays."""
+    start, end = (arguments[key] for key in ENDS[:2])
+    why = (
+        f"{start.label} is blank, so the exposure has an end but no start. Leaving such rows out "
+        "would bias the delays. Give the earliest possible exposure, such as the start of the "
+        f"outbreak: write coalesce({start.source}, ...) in place of {start.source}, with a number "
+        "or a date in quotes, such as '2019-12-01'. Or remove those rows from the table"
+    )
+    refuse_rows(blank_rows(table, start) & ~blank_rows(table, end) & has_onset, why, table.labels)
 
 
 def read_delays(
@@ -100,13 +110,10 @@ def _onset_rule(observed: Delays) -> Rule | None:
 def event_times(table: Table, expression: Expression) -> Any:
     """Evaluate numbers, dates or one typed date, with blanks where a column has them."""
     names = columns_of(expression)
-    if len(table) and not (is_known := ~table.missing(names)).all():
+    if len(table) and not (is_known := ~blank_rows(table, expression)).all():
         if not is_known.any():
             return np.full(len(table), np.nan)
         own = replace(table, columns={name: table.columns[name] for name in names})
         found = pd.Series(event_times(own.rows(is_known), expression))
         return found.set_axis(np.flatnonzero(is_known)).reindex(range(len(table)))
-    evaluator = Evaluator(table)
-    value = evaluator.value(expression.tree)
-    is_dated = is_date(value) or isinstance(value, str)
-    return value if is_dated else evaluator.as_numbers(value, expression.tree)
+    return Evaluator(table).time(expression.tree)

@@ -35,7 +35,7 @@ from coarse_pp.formula.stray_units import mixed_units, refuse_mixed_units
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
-from coarse_pp.formula.transforms import columns_of, stateful_calls
+from coarse_pp.formula.transforms import blank_rows, columns_of, inputs_of, stateful_calls
 from coarse_pp.formula.truncation import End, Truncation, per_row, plain_end
 
 
@@ -178,8 +178,8 @@ class Reader:
         if self.missing is not None:
             for name in self.response.remarks:  # A blank is no remark, but these are unknown.
                 absent[name] = (clean[name].isna() & given[name].notna()).to_numpy()
-        needed = [*self.predictors, *columns_of(*self.ends.expressions)]
-        screening = screen(table, absent, needed, self.weights, is_labelled, self.survey)
+        absent |= {e.label: blank_rows(table, e) for e in inputs_of(*self.ends.expressions)}
+        screening = screen(table, absent, self.predictors, self.weights, is_labelled, self.survey)
         return Rows(frame, table, parsed, screening)
 
     def limits(self, table: Table) -> Floats | None:

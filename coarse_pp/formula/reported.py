@@ -15,7 +15,7 @@ from coarse_pp.formula.dilutions import Dilutions
 from coarse_pp.formula.flags import OWN_FLAGS, Flags
 from coarse_pp.formula.syntax import Expression, bind
 from coarse_pp.formula.table import Table
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator, blank_rows, columns_of, inputs_of
 
 CALLS = {
     "flagged": ("result", "qualifier", "limit", *OWN_FLAGS),
@@ -98,13 +98,14 @@ class Reported:
 
 def numbers_where_given(table: Table, expression: Expression) -> Floats:
     """Evaluate an expression, with NaN in the rows where one of its columns is blank."""
-    return Evaluator.where(table, expression, ~table.missing(columns_of(expression)), np.nan)
+    return Evaluator.where(table, expression, ~blank_rows(table, expression), np.nan)
 
 
 def _truths(table: Table, comparison: Expression) -> Floats:
     """Evaluate a comparison. A blank number gives no flag, and blank text differs from all."""
-    numeric = [name for name in columns_of(comparison) if table.columns[name].dtype != "category"]
-    return Evaluator.where(table, comparison, ~table.missing(numeric), 0.0)
+    texts = [name for name in columns_of(comparison) if table.columns[name].dtype == "category"]
+    numeric = [each for each in inputs_of(comparison) if each.column not in texts]
+    return Evaluator.where(table, comparison, ~blank_rows(table, *numeric), 0.0)
 
 
 def _factor(function: str, result: Expression, node: ast.expr) -> float:

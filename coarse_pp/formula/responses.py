@@ -12,7 +12,7 @@ from coarse_pp.data.intervals import Intervals, snap_to
 from coarse_pp.data.rules import Limits, Rounding, Rule, evident_rule
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, listing, name_rows, refuse_rows, suggestion
-from coarse_pp.formula.blanks import remarks, value_columns
+from coarse_pp.formula.blanks import openers, remarks
 from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse_piles
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.delays import ENDS, delay_arguments, missing_delays
@@ -21,7 +21,7 @@ from coarse_pp.formula.heaps import heaped_arguments
 from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression, quote
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
-from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, columns_of
+from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, blank_rows, columns_of, inputs_of
 from coarse_pp.formula.truncation import on_scale
 
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")
@@ -50,7 +50,7 @@ def _numbers(table: Table, expression: Expression) -> Floats:
 
 def _is_blank(table: Table, end: Expression | None, beside: Expression | None) -> Mask:
     """Mark the rows in which an end or a limit is left blank, given the other end or the value."""
-    return table.missing(value_columns(end, beside) if end else [])
+    return blank_rows(table, *(openers(end, beside) if end else []))
 
 
 def _end(
@@ -303,10 +303,11 @@ class Response:
         needed, blank_ends = [], []
         for key, each in self.arguments.items():
             beside = self.arguments.get("y") or self.arguments.get(_ENDS.get(key, ""))
-            openers = value_columns(each, beside) if key in _ENDS else []
-            needed += [name for name in columns_of(each) if name not in openers + self.remarks]
-            blank_ends.append(table.missing(openers))
-        absent = {name: table.missing([name]) for name in needed}
+            opening = openers(each, beside) if key in _ENDS else []
+            needed += [part for part in inputs_of(each) if part not in opening]
+            blank_ends.append(blank_rows(table, *opening))
+        needed = [each for each in needed if each.column not in self.remarks]
+        absent = {each.label: blank_rows(table, each) for each in needed}
         if self.form == "interval":
             return {"each end of the interval": np.logical_and.reduce(blank_ends)} | absent
         return absent
@@ -328,9 +329,10 @@ class Response:
         Beside blanks, only the marked rows would be left to fit.
         """
         event = self.arguments.get("event")
-        names = [name for name in columns_of(event) if name not in self.remarks] if event else []
+        parts = inputs_of(event) if event else []
+        names = [each.column for each in parts if each.column and each.column not in self.remarks]
         if len(names) == 1 and (blank := table.missing(names)).any():
-            blank &= ~table.missing(columns_of(self.arguments["time"]))
+            blank &= ~blank_rows(table, self.arguments["time"])
             if blank.any() and len(marks := table.columns[names[0]].dropna().unique()) == 1:
                 raise DataError(
                     f"{names[0]} is blank in {name_rows(blank, table.labels)}, and "

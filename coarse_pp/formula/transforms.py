@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from formulaic.transforms import TRANSFORMS
 
 from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, refuse_rows, suggestion
-from coarse_pp.formula import limits, smooths
+from coarse_pp.formula import filling, limits, smooths
 from coarse_pp.formula.calendar import DAYS_IN_A_YEAR, as_labels, days_between, is_date, on_dates
 from coarse_pp.formula.splines import spline_state
 from coarse_pp.formula.sums import read_degree, state_from_sums, too_few_values
@@ -43,7 +43,7 @@ STATEFUL = {
 SPLINES = ("bs", "cr", "cc")
 FUNCTIONS = (
     {"I": ("x",), "years": ("x",), "Q": ("name",), "C": ("data", "contrasts", "levels")}
-    | {"strata": tuple("xyzuv"), "s": smooths.PARAMETERS}
+    | {"strata": tuple("xyzuv"), "coalesce": tuple("xyzuv"), "s": smooths.PARAMETERS}
     | {name: ("x", "y")[: function.nin] for name, function in _ELEMENTWISE.items()}
     | {name: ("x", *options) for name, options in STATEFUL.items()}
 )
@@ -65,6 +65,7 @@ _ELSEWHERE = {
         "an option such as coarse={'x': ('lognormal', 'flagged(x, qualifier)')}.",
     ),
     "surv": _WHOLE_SIDE,
+    **dict.fromkeys(["fillna", "ifnull", "nvl"], "To fill blanks, write coalesce(x, value)."),
     "tt": "For an effect that varies with time, give formulas={'log_time': '~ x'}.",
 }
 _CONTRASTS = {
@@ -147,6 +148,36 @@ def columns_of(*expressions: Expression) -> list[str]:
     return list(dict.fromkeys(name for each in expressions for name in _columns(each.tree)))
 
 
+def inputs_of(*expressions: Expression) -> list[Expression]:
+    """List the parts that must not be blank: columns, and calls that fill blanks in columns."""
+
+    def visit(node: ast.AST) -> Iterator[Expression]:
+        if _is_coalesce(node):
+            yield Expression.of(node)
+        elif any(map(_is_coalesce, ast.walk(node))):
+            for child in ast.iter_child_nodes(node):
+                if child is not getattr(node, "func", None):
+                    yield from visit(child)
+        else:
+            yield from map(Expression.for_column, _columns(node))
+
+    return list(dict.fromkeys(part for each in expressions for part in visit(each.tree)))
+
+
+def blank_rows(table: Table, *expressions: Expression) -> Mask:
+    """Mark the rows in which some expression has no value, for a blank that nothing fills."""
+    parts = inputs_of(*expressions)
+    found = table.missing(each.column for each in parts if each.column is not None)
+    for call in (each.tree for each in parts if isinstance(each.tree, ast.Call)):
+        choices = map(Expression.of, _bound(call)[1].values())
+        found |= np.logical_and.reduce([blank_rows(table, each) for each in choices])
+    return found
+
+
+def _is_coalesce(node: ast.AST) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) == "coalesce"
+
+
 def _columns(node: ast.AST) -> Iterator[str]:
     if (name := column_name(node)) is not None:
         yield name
@@ -160,7 +191,7 @@ def _columns(node: ast.AST) -> Iterator[str]:
         if function == "s":
             smooths.SmoothCall.of(Expression.of(node))
         for parameter, argument in arguments.items():
-            if parameter in ("x", "y", "data", "by") or function == "strata":
+            if parameter in ("x", "y", "data", "by") or function in ("strata", "coalesce"):
                 yield from _columns(argument)
             elif parameter == "contrasts":
                 _contrasts(argument)
@@ -177,6 +208,7 @@ def _bound(call: ast.Call) -> tuple[str, dict[str, ast.expr]]:
         hint = _ELSEWHERE.get(function) or suggestion(function, plain)
         raise DataError(f"A formula cannot call {function}. {hint}")
     required = _ELEMENTWISE[function].nin if function in _ELEMENTWISE else 1
+    required = 2 if function == "coalesce" else required
     return function, bind(call, FUNCTIONS[function], required)
 
 
@@ -245,6 +277,11 @@ class Evaluator:
     def numbers(self, node: ast.expr) -> Floats:
         """Return a float for each row."""
         return self.as_numbers(self.value(node), node)
+
+    def time(self, node: ast.expr) -> Any:
+        """Return a column of dates, one typed date, or else a float for each row."""
+        value = self.value(node)
+        return value if is_date(value) or isinstance(value, str) else self.as_numbers(value, node)
 
     def as_numbers(self, value: Any, node: ast.expr) -> Floats:
         """Turn a node's value into floats, so that no power or product can grow without bound."""
@@ -343,6 +380,20 @@ class Evaluator:
         labels = [", ".join(str(each).removesuffix(".0") for each in key) for key in keys]
         return pd.Series(pd.Categorical(labels)[codes], self.table.labels)
 
+    def _coalesce(self, call: ast.Call, choices: Iterable[ast.expr]) -> Any:
+        """Evaluate each choice in the rows that it is the first to fill."""
+        if not self.is_response:
+            raise DataError(
+                f"{ast.unparse(call)} can be only in the response or in truncation=. Fill a "
+                "predictor's blanks in the table."
+            )
+        parts, is_open = [], np.ones(len(self.table), bool)
+        for node in choices:
+            if (rows := is_open & ~blank_rows(self.table, Expression.of(node))).any():
+                parts.append((np.flatnonzero(rows), Evaluator(self.table.rows(rows)).time(node)))
+                is_open &= ~rows
+        return filling.joined(parts, self.table.labels, call)
+
     def _call(self, node: ast.Call) -> Any:
         function, arguments = _bound(node)
         if function == "I":
@@ -355,6 +406,10 @@ class Evaluator:
             return Categories(as_labels(self.value(arguments["data"])), contrasts, levels)
         if function == "strata":
             return Categories(self._crossed(list(arguments.values())), _contrasts(None))
+        if function == "coalesce":
+            return self._coalesce(
+                node, (arguments[name] for name in FUNCTIONS[function] if name in arguments)
+            )
         if function == "s":
             raise DataError(f"{ast.unparse(node)} must be a term of its own, joined with +.")
         if function == "years":
