@@ -358,6 +358,7 @@ for kind in ("times", "visits"):
         survival=lambda it: it.survival(TIMES),
         cdf=lambda it: it.cdf(TIMES),
         mean=lambda it: it.mean(5),
+        contrast=lambda it: it.contrast("site", "restricted_mean", 5),
         at_risk=lambda it: it.at_risk(TIMES),
         report=lambda it: it.report("curves.html"),
     )

@@ -68,7 +68,7 @@ class CompetingCurves(Curves):
             for chosen in cells
             for time in points
         ]
-        about: dict[str, Any] = {"kind": "incidence", "outcome": self.outcome}
+        about: dict[str, Any] = {"kind": "incidence", "outcome": self.outcome, "side": asked.side}
         levels = [self.groups] if self.by else []
         if cause is None or pd.api.types.is_list_like(cause):
             levels.append(labels)

@@ -48,13 +48,7 @@ class Curve:
     def survival(self, at: Floats, scores: Floats) -> Floats:
         """Return the share above each value."""
         steps, cells = self.steps, len(self.steps.lower)
-        slack = self.sample.slack(at)
-        before = np.searchsorted(steps.upper, at + slack, "right")
-        after = np.maximum(np.searchsorted(self._lower, at - slack), before)
-        cell, is_inside = np.minimum(before, cells - 1), after > before
-        width = (steps.upper - steps.lower)[cell]
-        part = np.where(np.isinf(width), np.nan, (at - steps.lower[cell]) / width)
-        part = np.where(is_inside, part, 0)
+        before, after, part = self._located(at)
         # The two ends have no error, and so take their limits from their neighbours.
         nodes = np.array([before, after, np.maximum(after, 1), np.minimum(before, cells - 1)])
         shares, errors = steps.survival[nodes], self._errors(nodes)
@@ -131,6 +125,13 @@ class Curve:
             places[0] = most[0] if len(most) > 2 and steps.emptied is None else np.nan
         return np.array([places, least, most])
 
+    def share_places(self, at: float) -> Floats:
+        """Return the part of each cell that lies above a value, in the rows of `mean_places`."""
+        (before,), (after,), (part,) = self._located(np.array([at]))
+        cells = np.arange(len(self.steps.lower))
+        least, most = cells >= after, cells >= before
+        return np.array([np.where(least == most, least, 1 - part), least, most])
+
     @cached_property
     @np.errstate(all="ignore")
     def mean_correction(self) -> tuple[float, float]:
@@ -142,7 +143,7 @@ class Curve:
             return 1, np.inf
         # With no nondetects, these give Student's interval.
         detects = sample.people @ sample.observed.is_exact
-        return np.sqrt(detects / (detects - 1)), sample.people.sum() - 1
+        return float(np.sqrt(detects / (detects - 1))), sample.people.sum() - 1
 
     @property
     def is_one_cluster(self) -> bool:
@@ -167,12 +168,16 @@ class Curve:
         """Return the standard error of ``slopes @ survival``."""
         if self.is_one_cluster:
             return np.nan
-        if design := self.sample.design:
-            parts = self.sample.weights * self.steps.influence(slopes)
-            variance = float(np.sum(design.deviations(parts[:, None]) ** 2))
+        if self.sample.design:
+            variance = float(np.sum(self._deviations(slopes) ** 2))
         else:
             variance = self.steps.variance(slopes)
         return float(np.sqrt(variance + slopes**2 @ self.steps.hidden))
+
+    def _deviations(self, slopes: Floats) -> Floats:
+        assert self.sample.design
+        parts = self.sample.weights * self.steps.influence(slopes)
+        return self.sample.design.deviations(parts[:, None])[:, 0]
 
     def _errors(self, nodes: Indices) -> Floats:
         if not self.sample.design:
@@ -185,6 +190,21 @@ class Curve:
         """Return the mean and its error, if each cell's mass lies at its place."""
         total = float(places @ self._masses)
         return total, self._error(_slopes(places)) if np.isfinite(total) else np.nan
+
+    def deviations(self, places: Floats) -> Floats:
+        """Return each cluster's part in `total`. Their products give a design's covariances."""
+        return self._deviations(_slopes(places))
+
+    @np.errstate(all="ignore")
+    def _located(self, at: Floats) -> tuple[Indices, Indices, Floats]:
+        """Return the nodes before and after each value, and how far it is through any cell."""
+        steps, slack = self.steps, self.sample.slack(at)
+        before = np.searchsorted(steps.upper, at + slack, "right")
+        after = np.maximum(np.searchsorted(self._lower, at - slack), before)
+        cell = np.minimum(before, len(steps.lower) - 1)
+        width = (steps.upper - steps.lower)[cell]
+        part = np.where(np.isinf(width), np.nan, (at - steps.lower[cell]) / width)
+        return before, after, np.where(after > before, part, 0)
 
     def _snapped(self, upto: float) -> float:
         """Move a horizon that passes the last follow-up by rounding alone back to it."""

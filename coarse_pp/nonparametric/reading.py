@@ -70,8 +70,9 @@ def curves(
     Returns
     -------
     Curves
-        With ``survival``, ``cdf``, ``quantile``, ``mean``, ``at_risk``, ``test`` and ``report``.
-        If the response has ``cause=``, it is a `CompetingCurves`, which also has ``incidence``.
+        With ``survival``, ``cdf``, ``quantile``, ``mean``, ``contrast``, ``at_risk``, ``test`` and
+        ``report``. If the response has ``cause=``, it is a `CompetingCurves`, which also has
+        ``incidence``.
 
     Raises
     ------

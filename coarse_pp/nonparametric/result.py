@@ -1,6 +1,6 @@
 """The result of `curves`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from coarse_pp.data.counts import count_lines, count_values
 from coarse_pp.data.numbers import as_floats
 from coarse_pp.data.types import Floats, Indices
-from coarse_pp.errors import DataError, NoEstimateError, listing, printable, warn
+from coarse_pp.errors import DataError, NoEstimateError, choice, listing, printable, warn
+from coarse_pp.nonparametric.contrasts import compare, have_unlike_windows, pair_groups
 from coarse_pp.nonparametric.curve import Curve
 from coarse_pp.nonparametric.log_rank import LogRank, Strata, log_rank
 from coarse_pp.nonparametric.sample import CurveSample, Estimator
@@ -203,6 +204,72 @@ class Curves:
             warn(message)
         return found
 
+    def contrast(
+        self,
+        column: str | Mapping[str, Sequence],
+        kind: str = "mean",
+        at: ArrayLike | None = None,
+        *,
+        scale: str = "difference",
+        prob: float = 0.95,
+        side: str | None = None,
+    ) -> pd.DataFrame:
+        """Compare the groups at each value of a column with that at its first, unadjusted.
+
+        Parameters
+        ----------
+        column : str or dict
+            One of `by`, or it with some values, the reference first, as in ``{"arm": ["b", "a"]}``.
+            Groups are compared within each combination of the other columns.
+        kind : {"mean", "restricted_mean", "survival"}
+        at : float or sequence of float
+            The horizon of a restricted mean, or the time of a survival probability.
+        scale : {"difference", "ratio"}
+        prob, side : optional
+            As in `survival`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error``, ``lower``, ``upper`` and the two-sided ``p_value``, indexed
+            by group (apart from the reference) and by a list `at`. If a group's standard error is
+            0 or unknown, the limits combine the two groups' own, and the p-value is NaN.
+
+        Warns
+        -----
+        FitWarning
+            If an estimate is NaN, or truncation hides from one group values that the other has.
+
+        Examples
+        --------
+        >>> data = {"days": [1, 2, 6, 3, 5, 7], "arm": ["a"] * 3 + ["b"] * 3}
+        >>> cp.curves("days ~ arm", data).contrast("arm")["estimate"].round(6).to_dict()
+        {'b': 2.0}
+        """
+        kind = choice("kind", kind, ["mean", "restricted_mean", "survival"])
+        scale, asked = choice("scale", scale, ["difference", "ratio"]), Asked(prob, side)
+        if (at is None) != (kind == "mean"):
+            raise DataError("Give at= with kind='restricted_mean' or 'survival', and only then.")
+        is_mean, is_ratio = kind != "survival", scale == "ratio"
+        if is_mean and is_ratio and self._sample.floor < 0:
+            raise DataError("A ratio of means needs values of 0 or more. Use scale='difference'.")
+        points = read_curve_points("at", np.inf if at is None else at)
+        name, reference, places = pair_groups(self.groups, self.by, column)
+        pairs = [(self._curves[own], self._curves[other]) for own, other in places]
+        found = np.array(
+            [compare(each, x, is_mean, is_ratio, asked.scores) for each in pairs for x in points]
+        )
+        if any(map(have_unlike_windows, pairs)):
+            warn(f"The groups are not comparable: they are conditional on {self._condition}.")
+        if np.isnan(found[:, 0]).any():
+            last = self._followed_to
+            hint = f" Every curve is known up to {last:.10g}." * bool(last < points.max())
+            warn(f"The data do not determine every contrast.{hint}")
+        groups, compared = self.groups[[own for own, _ in places]], [name, str(reference)]
+        table = self._labelled(found[:, :-1], groups, asked, kind, "at", at)
+        table.attrs |= {"scale": scale, "compared": compared}
+        return table.assign(p_value=found[:, -1])
+
     def at_risk(self, at: ArrayLike) -> pd.DataFrame:
         """Count the people who have entered by each value, and are known to reach it.
 
@@ -252,11 +319,19 @@ class Curves:
         ):
             raise NoEstimateError("There are too few clusters to compare these groups.")
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write a self-contained HTML report to `path`."""
+    def report(self, path: str | PathLike[str], contrasts: Any = None) -> None:
+        """Write a self-contained HTML report.
+
+        Parameters
+        ----------
+        path : str or path
+        contrasts : optional
+            Further results to show: a table from `contrast`, `mean`, `survival`, `cdf` or
+            `quantile`, a dict from titles to such tables, or a list of them.
+        """
         from coarse_pp.report.curves_page import write_report
 
-        write_report(self, path)
+        write_report(self, path, contrasts)
 
     def __repr__(self) -> str:
         summary = self.summary()
@@ -310,13 +385,20 @@ class Curves:
         self, answer: Callable[[Curve], Any], asked: Asked, kind: str, given: Any
     ) -> pd.DataFrame:
         name = {"quantile": "p", "restricted_mean": "upto"}.get(kind, "at")
-        index, about = self.groups, dict[str, Any](kind=kind, outcome=self.outcome)
+        found = np.vstack([answer(each) for each in self._curves])
+        return self._labelled(found, self.groups, asked, kind, name, given)
+
+    def _labelled(
+        self, found: Floats, index: pd.Index, asked: Asked, kind: str, name: str, given: Any
+    ) -> pd.DataFrame:
+        """Label the answers of some groups at the points that the option `name` was `given`."""
+        about = dict[str, Any](kind=kind, outcome=self.outcome, side=asked.side)
         if np.ndim(given):
             points = pd.Index(read_curve_points(name, given), name=name)
             index = crossed(index, points) if self.by else points
         elif given is not None:
             about["at"] = float(read_curve_points(name, given)[0])
-        return asked.table(np.vstack([answer(each) for each in self._curves]), index, **about)
+        return asked.table(found, index, **about)
 
 
 def estimate_curves(

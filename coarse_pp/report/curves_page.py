@@ -1,6 +1,7 @@
 """The report on a result of `cp.curves`."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -16,23 +17,25 @@ from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.curve import USUAL_SCORES
 from coarse_pp.nonparametric.result import Curves
 from coarse_pp.nonparametric.sample import Estimator
-from coarse_pp.report.formatting import WIDE, picture
+from coarse_pp.report.formatting import WIDE, format_value, picture
 from coarse_pp.report.page import _TEMPLATES
 from coarse_pp.report.plots.incidence import incidence
 from coarse_pp.report.plots.style import COLOURS
 from coarse_pp.report.plots.survival import survival
+from coarse_pp.report.requested import requested
 from coarse_pp.results.propagation import COLUMNS
 from coarse_pp.results.row_names import RowNames
 
 
-def write_report(curves: Curves, path: str | os.PathLike[str]) -> None:
+def write_report(curves: Curves, path: str | os.PathLike[str], contrasts: Any = None) -> None:
     """Write the report. An earlier file at ``path`` survives any failure."""
     with atomic_write(path) as scratch:
-        scratch.write_text(render_report(curves), encoding="utf-8")
+        scratch.write_text(render_report(curves, contrasts), encoding="utf-8")
 
 
-def render_report(curves: Curves) -> str:
+def render_report(curves: Curves, contrasts: Any = None) -> str:
     """Return the report's HTML."""
+    asked = requested(curves, _tables(contrasts), None, None)  # type: ignore[arg-type]
     test, no_test = None, None
     try:
         test = curves.test() if len(curves.groups) > 1 else None
@@ -67,6 +70,7 @@ def render_report(curves: Curves) -> str:
         curves=curves,
         kind=curves._estimator.name,
         data_lines=curves._data_lines(),
+        asked=asked,
         groups=groups,
         is_few=is_few,
         has_design=curves._sample.design is not None,
@@ -85,6 +89,28 @@ def render_report(curves: Curves) -> str:
         is_file=is_file,
         version=version("coarse_pp"),
     )
+
+
+def _tables(given: Any) -> Any:
+    """Check that ``contrasts=`` holds only tables, and name a contrast's reference group.
+
+    The name goes in each row, since the sentence for a fit's contrast says that it is adjusted.
+    """
+    if given is None or isinstance(given, list | tuple):
+        return [_tables(each) for each in given or ()]
+    if isinstance(given, Mapping):
+        return [{str(title): _tables(each)} for title, each in given.items()]
+    if not isinstance(given, pd.DataFrame | pd.Series):
+        raise DataError(
+            "contrasts= takes tables of results, as in {'RMST': curves.mean(upto=5)} or "
+            f"curves.contrast('arm', 'survival', at=5), not {type(given).__name__}."
+        )
+    name, reference = given.attrs.get("compared", (None, None))
+    if name is None or name not in given.index.names:
+        return given
+    table = given.rename(index=lambda each: f"{format_value(each)} against {reference}", level=name)
+    table.attrs = {key: each for key, each in given.attrs.items() if key != "compared"}
+    return table
 
 
 def _causes(curves: CompetingCurves, at: list[float]) -> list[dict[str, Any]]:
