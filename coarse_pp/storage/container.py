@@ -118,7 +118,8 @@ def write(
 
 def read(path: Path) -> tuple[Json, Arrays]:
     """Return what `write` was given. Damage raises one of `DAMAGE`."""
-    with h5py.File(path, "r", locking=False) as file:
+    # Given a path, HDF5 shares the file with any reader that has it open, and their locks clash.
+    with path.open("rb") as stream, h5py.File(stream, "r") as file:
         if not file.id.links.exists(GROUP.encode()):
             raise NotAFit(f"{path.name} is a netCDF or HDF5 file, but not one from fit.save.")
         reader = _Reader(_member(file, GROUP), path.stat().st_size)

@@ -164,6 +164,12 @@ def test_damage_is_refused_or_harmless(fit, path):
     assert refused > 15
 
 
+def test_a_file_that_arviz_has_open_loads(fit, path):
+    with az.from_netcdf(path) as opened:
+        assert_same(cp.load(path), fit)
+        assert np.isfinite(opened["posterior"]["x"]).all()
+
+
 def test_foreign_and_newer_files_are_named(path):
     with h5py.File(path, "r+") as file:
         file["coarse_pp/format_version"][0] = 3
