@@ -99,6 +99,11 @@ def Coarse(
     model = pm.modelcontext(None)
     if (observed is None) == (bounds is None):
         raise DataError("Give the sets either as observed= or as bounds=(lower, upper).")
+    if _is_pair_of_ends(observed) and not is_categorical_dist(dist):
+        raise DataError(
+            "observed takes a pair of ends for each row, not (lower, upper). Write "
+            "bounds=(lower, upper), or observed=cp.Intervals(lower, upper)."
+        )
     if bounds is not None:
         observed = arguments.stack_bounds(bounds, dist)
     ends = truncation if isinstance(truncation, tuple | list) else []
@@ -134,6 +139,12 @@ def Coarse(
     if isinstance(observed, Delays):  # The observed value holds only the least and greatest delay.
         model.register_data_var(pt.constant(observed.windows, model.name_for(f"{name}_windows")))
     return variable
+
+
+def _is_pair_of_ends(observed: Any) -> bool:
+    """Whether this is a slip for `bounds`, whose shape can pass for that of two rows."""
+    is_pair = isinstance(observed, tuple) and len(observed) == 2
+    return is_pair and not all(isinstance(each, tuple) for each in observed)
 
 
 def _refuse(argument: Any, why: str) -> None:

@@ -44,7 +44,9 @@ def observed_intervals(
     if len(full) < 2 or full[-1] != 2:
         raise DataError(
             "observed must be cp.Intervals(lower, upper) or bounds of the shape (n, 2) or "
-            f"(..., 2), not of the shape {full}."
+            f"(..., 2), not of the shape {full}. For values y that are censored at a limit such as "
+            "0, give cp.Limits(lower=0).coarsen(y). For two arrays of ends, use "
+            "bounds=(lower, upper)."
         )
     shape = full[:-1]
     arguments.check_dist(dist, shape, model)

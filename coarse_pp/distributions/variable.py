@@ -129,7 +129,8 @@ def _draws(
         detached, parameters = detach(dist, model.root.basic_RVs)
         given = [*observed.window, pm.Uniform.dist(shape=dist.shape)]
         low, high, uniform = map(_placeholder, given)
-        draws = move_into_window(detached, draws, uniform, (low, high))
+        window = _for_each_row(low, draws), _for_each_row(high, draws)
+        draws = move_into_window(detached, draws, uniform, window)
         inputs += [*given, *parameters]
         inner += [low, high, uniform, *parameters.values()]
         signature += ",()" * (3 + len(parameters))
@@ -146,6 +147,21 @@ def _draws(
         moves=moves,
     )
     return op(*inputs)
+
+
+def _for_each_row(end: TensorVariable, draws: TensorVariable) -> TensorVariable:
+    """Check that an end of truncation fits the rows, whose number `pm.set_data` may change."""
+    why = (
+        "The truncation is for another number of rows than is being predicted. Put its ends in "
+        "a pm.Data with the rows' dims, and give the new rows' ends to pm.set_data."
+    )
+    for axis in range(-end.ndim, 0):
+        if not end.broadcastable[axis]:
+            rows = draws.shape[axis]
+            # PyTensor may use the shape before the values. An index makes both wait for the check.
+            checked = arguments.require(rows, pt.eq(end.shape[axis], rows), why)
+            end = pt.take(end, pt.arange(checked), axis=axis)
+    return end
 
 
 def _placeholder(tensor: TensorVariable) -> TensorVariable:

@@ -121,6 +121,38 @@ def test_predictive_counts_follow_the_truncated_law():
     assert stats.chisquare(seen, 2000 * pmf / pmf.sum()).pvalue > 1e-3
 
 
+@MODES
+def test_truncation_for_other_rows_is_named(mode):
+    with pm.Model(coords={"row": range(4)}) as model:
+        mu = pm.Normal("slope") * pm.Data("x", np.ones(4), dims="row")
+        dist, window = pm.Normal.dist(mu, pm.HalfNormal("sigma")), (None, np.arange(5.0, 9))
+        y = cp.Coarse("y", dist, observed=BOUNDS, truncation=window, dims="row")
+        pm.set_data({"x": np.ones(3)}, coords={"row": range(3)})
+    with pytest.raises(cp.DataError, match="truncation is for another number of rows"):
+        pm.draw(y, mode=mode)
+    posterior = az.from_dict({"posterior": {"slope": np.ones((1, 2)), "sigma": np.ones((1, 2))}})
+    with pytest.raises(cp.DataError, match="truncation is for another number of rows"):
+        pm.sample_posterior_predictive(
+            posterior, model, predictions=True, progressbar=False, compile_kwargs={"mode": mode}
+        )
+
+
+def test_truncation_to_their_own_sets_imputes_censored_values():
+    sets = cp.Intervals(*np.tile(BOUNDS[[0, 2, 3]], (500, 1)).T)
+    with pm.Model():
+        y = cp.Coarse("y", pm.Normal.dist(), observed=sets, truncation=(sets.lower, sets.upper))
+    with np.errstate(all="ignore"):
+        draws = pm.draw(y, random_seed=0, mode="FAST_COMPILE")[:, 0]
+    shares = stats.truncnorm(sets.lower, sets.upper).cdf(draws)
+    assert stats.kstest(shares, "uniform").pvalue > 1e-3
+
+
+def test_a_tuple_of_two_pairs_is_two_rows():
+    with pm.Model() as model:
+        cp.Coarse("y", pm.Normal.dist(), observed=((0, 1), (2, 3)))
+    assert row_logp(model) == pytest.approx(normal_logp(np.array([[0, 1], [2, 3]]), 0))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -135,6 +167,9 @@ def test_predictive_counts_follow_the_truncated_law():
         (lambda: {"dist": pm.Poisson.dist(1)}, "In row 1, .* Poisson can take"),
         (lambda: {"dist": pm.LogNormal.dist(), "observed": [[0, 1], [0, 0]] * 2}, "rows 1 and 3"),
         (lambda: {"observed": [1, 2]}, r"shape \(n, 2\)"),
+        (lambda: {"observed": np.arange(4.0)}, r"cp.Limits\(lower=0\).coarsen\(y\)"),
+        (lambda: {"observed": tuple(BOUNDS.T)}, r"Write bounds=\(lower, upper\)"),
+        (lambda: {"observed": ([0, 1], [2, 3])}, r"Write bounds=\(lower, upper\)"),
         (lambda: {"observed": [["a", "b"]]}, "must be numbers"),
         (lambda: {"observed": pm.Data("b", [[0, 1], [2, 1]])}, "In row 1, the lower end"),
         (lambda: {"truncation": ([-9, np.nan, -9, -9], None)}, "In row 1, an end of truncation"),
