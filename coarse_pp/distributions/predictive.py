@@ -52,9 +52,11 @@ def coarse_variables(model: pm.Model) -> dict[str, TensorVariable]:
     return {name: rv for name, rv in found.items() if isinstance(rv.owner.op, CoarseRV)}
 
 
-def stored_predictions(idata: xr.DataTree, name: str, rng: np.random.Generator) -> Predictions:
-    """Read the draws of ``pm.sample_posterior_predictive``, for rows of fixed intervals."""
-    draws = idata["posterior_predictive"][name].to_numpy()
+def stored_predictions(
+    idata: xr.DataTree, group: str, name: str, rng: np.random.Generator
+) -> Predictions:
+    """Read a group of predictive draws, for rows of fixed intervals."""
+    draws = idata[group][name].to_numpy()
     bounds = idata["observed_data"][name].to_numpy()
     is_pairs = draws.ndim == 4 and np.array_equal(draws[..., :1], draws[..., 1:], equal_nan=True)
     if not is_pairs or bounds.shape != draws.shape[2:] or np.isnan(bounds).any():

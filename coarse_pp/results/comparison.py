@@ -1,6 +1,7 @@
 """Scoring fits and PyMC models by how well they predict their data, and ranking them."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.fit import Fit
-from coarse_pp.results.loo import BY_ROW, Loo, loo_result, pointwise, scores_of_draws
+from coarse_pp.results.loo import Loo, loo_result, pointwise, scores_of_draws, store_by_row
 from coarse_pp.results.scores import Scores
 
 if TYPE_CHECKING:
@@ -42,23 +43,31 @@ def loo(
     model : pm.Model, optional
         The model of the draws, in place of ``pm.compute_log_likelihood``. This takes weights of
         any size, also fractional ones. It adds the group ``row_log_likelihood`` to `data`, with
-        one person's value for each row, which `compare` then uses.
+        one person's value for each row, which `loo` and `compare` use until
+        ``pm.compute_log_likelihood`` is next called.
 
     Returns
     -------
     ELPDData
         ArviZ's result: ``elpd``, ``se``, ``p``, ``warning``, and for each row ``pareto_k`` and
         ``elpd_i``, the sum over its people.
+
+    Raises
+    ------
+    DataError
+        If the data in `model` are not those that were sampled, as after ``pm.set_data``.
     """
     if isinstance(data, Fit):
         return data.loo()
     if model is not None and isinstance(data, xr.DataTree):
+        from coarse_pp.distributions.sampled import require_sampled_data
         from coarse_pp.distributions.weights import row_log_likelihood
 
-        data[BY_ROW] = row_log_likelihood(data, model)
+        require_sampled_data(data, model)
+        store_by_row(data, row_log_likelihood(data, model))
     values, weights = pointwise(data, var_name)
-    [rows] = values.dims[2:]
-    return loo_result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True)
+    rows = str(values.dims[2])
+    return loo_result(scores_of_draws(data, values, weights), values[rows].to_numpy(), True, rows)
 
 
 @shows_progress
@@ -90,7 +99,10 @@ def compare(fits: Mapping[str, Fit | xr.DataTree], var_name: str | None = None) 
         raise DataError("compare takes a dict of two or more fits, such as {'a': fit, 'b': other}.")
     if len({isinstance(fit, Fit) for fit in fits.values()}) > 1:
         raise DataError("Give only fits from cp.fit, or only the draws of PyMC models.")
-    _refuse_different_data({name: _evidence(fit, var_name) for name, fit in fits.items()})
+    evidence = {name: _evidence(fit, var_name) for name, fit in fits.items()}
+    if not any(isinstance(fit, Fit) for fit in fits.values()):
+        _refuse_plain_values({name: each["observed sets"].shape for name, each in evidence.items()})
+    _refuse_different_data(evidence)
     scores = {
         name: fit._scores
         if isinstance(fit, Fit)
@@ -115,6 +127,17 @@ def _evidence(fit: Fit | xr.DataTree, var_name: str | None) -> dict[str, Any]:
     if "observed_data" not in fit.children or values.name not in fit["observed_data"].data_vars:
         raise DataError("The draws have no observed_data, so their data cannot be matched.")
     return {"observed sets": fit["observed_data"][str(values.name)], "weights": weights}
+
+
+def _refuse_plain_values(shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse a mix of sets and plain values, given the shape of what each model observes."""
+    for coarse, plain in permutations(shapes, 2):
+        if shapes[coarse] == (*shapes[plain], 2):
+            raise DataError(
+                f"{coarse!r} observes the intervals of a cp.Coarse, and {plain!r} plain values, as "
+                "pm.Censored does, so cp.compare cannot check that their data match. If they do, "
+                "use az.compare, or write both models with cp.Coarse."
+            )
 
 
 def _refuse_different_data(evidence: dict[str, dict[str, Any]]) -> None:

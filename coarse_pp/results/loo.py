@@ -14,6 +14,8 @@ from coarse_pp.results.scores import Scores, draw_efficiency
 
 # Not ArviZ's own group, in which it would take each row for one person.
 BY_ROW = "row_log_likelihood"
+# Marks a log_likelihood group as older than ours. Computing it again drops the mark.
+_SUPERSEDED = "superseded_by"
 
 
 @dataclass(kw_only=True, repr=False)
@@ -37,11 +39,25 @@ class SubsampledLoo(Loo, ELPDDataLOOSubsample):
     """The same for a subsample. Rows outside it have NaN for ``elpd_i`` and ``pareto_k``."""
 
 
+def store_by_row(data: xr.DataTree, values: xr.Dataset) -> None:
+    """Keep each row's log-likelihood, to be used until a ``log_likelihood`` is next computed."""
+    data[BY_ROW] = values
+    if "log_likelihood" in data.children:
+        data["log_likelihood"].attrs[_SUPERSEDED] = BY_ROW
+
+
+def _latest_group(data: xr.DataTree) -> str:
+    """Name the group of log-likelihoods that was computed last."""
+    theirs = data.children.get("log_likelihood")
+    is_ours = BY_ROW in data.children and (theirs is None or _SUPERSEDED in theirs.attrs)
+    return BY_ROW if is_ours else "log_likelihood"
+
+
 def pointwise(data: Any, var_name: str | None) -> tuple[xr.DataArray, Floats]:
     """Return one person's log-likelihood, shaped (chain, draw, row), and the rows' weights."""
     if not isinstance(data, xr.DataTree):
         raise DataError(f"Give a Fit or the DataTree of a PyMC model, not {type(data).__name__}.")
-    group = BY_ROW if BY_ROW in data.children else "log_likelihood"
+    group = _latest_group(data)
     if group not in data.children:
         raise DataError(
             "The draws have no log_likelihood group. For a PyMC model, run "
@@ -66,6 +82,9 @@ def pointwise(data: Any, var_name: str | None) -> tuple[xr.DataArray, Floats]:
         values = _first_copies(data, values, weights)
     if weights.size not in (1, values.shape[2]):
         raise DataError(f"{name!r} has {values.shape[2]:,} rows but {weights.size:,} weights.")
+    # Only a vector of sets keeps its dimension, and only if the model named it.
+    if weights.ndim > 1 or values.dims[2] == f"{name}_dim_0":
+        values = values.rename({values.dims[2]: "row"})
     return values, np.broadcast_to(weights.ravel(), values.shape[2])
 
 
@@ -83,7 +102,8 @@ def _first_copies(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> x
             f"The log-likelihood of {name!r} does not repeat its rows by the weights in "
             "constant_data. Compute it again, with cp.loo(idata, model=model)."
         )
-    return values.isel({copies: firsts}).assign_coords({copies: labels})
+    dim = "row" if weights.ndim > 1 else rows.dims[0]
+    return values.isel({copies: firsts}).assign_coords({copies: labels}).rename({copies: dim})
 
 
 def scores_of_draws(data: xr.DataTree, values: xr.DataArray, weights: Floats) -> Scores:
@@ -97,12 +117,12 @@ def scores_of_draws(data: xr.DataTree, values: xr.DataArray, weights: Floats) ->
     )
 
 
-def loo_result(scores: Scores, labels: NDArray, is_sampled: bool) -> Loo:
+def loo_result(scores: Scores, labels: NDArray, is_sampled: bool, dim: str = "row") -> Loo:
     """Put scores in ArviZ's form, given whether their draws are the posterior's own."""
     weights, rows = scores.weights, scores.rows
 
     def by_row(values: Floats) -> xr.DataArray:
-        return xr.DataArray(scores.in_every_row(values), {"row": labels}, "row")
+        return xr.DataArray(scores.in_every_row(values), {dim: labels}, dim)
 
     elpd, se, noise = scores.total()
     fields: dict[str, Any] = {
@@ -126,5 +146,5 @@ def loo_result(scores: Scores, labels: NDArray, is_sampled: bool) -> Loo:
         subsample_size=len(rows),
         subsampling_se=noise,
         loo_subsample_observations=rows,
-        elpd_loo_approx=xr.DataArray(weights * scores.guess, {"row": labels}, "row"),
+        elpd_loo_approx=xr.DataArray(weights * scores.guess, {dim: labels}, dim),
     )

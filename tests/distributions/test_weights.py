@@ -46,7 +46,7 @@ def test_arviz_scores_the_expanded_table(counts):
     for ours in cp.loo(idata), cp.loo(draws_of(model), model=model):
         assert totals(ours) == pytest.approx(totals(expected))
         by_label = np.bincount(np.arange(4).repeat(counts), expected.elpd_i, 4)
-        assert ours.elpd_i.sel(row=list("abcd")).fillna(0).values == pytest.approx(by_label)
+        assert ours.elpd_i.sel(bin=list("abcd")).fillna(0).values == pytest.approx(by_label)
 
 
 @pytest.mark.parametrize("weights", [[2.5, 5, 3, 0], [2e9, 5e9, 3e9, 0]])

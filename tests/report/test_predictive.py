@@ -211,3 +211,41 @@ def test_a_fit_is_checked_by_its_rule_or_else_by_residuals():
             for family in ("lognormal", "exponential")
         ]
         assert_tells_apart(kind, *map(check, fits))
+
+
+@pytest.mark.parametrize(
+    ("edges", "names"),
+    [
+        ([0, 0.2**0.5, 1.8**0.5], ["0 or less", "over 0 to 0.447", "over 0.447 to 1.34"]),
+        ([14_999, 24_999], ["14,999 or less", "over 14,999 to 24,999", "over 24,999"]),
+        ([100.25, 100.5], ["100.25 or less", "over 100.25 to 100.5", "over 100.5"]),
+    ],
+)
+def test_ranges_are_named_by_both_ends(edges, names):
+    sets = cp.Bins(edges).coarsen([*edges, edges[-1] + 1])
+    ax = cp.plots.ppc(stored(stats.norm(), sets), rule=cp.Bins(edges), ax=Figure().subplots())
+    assert [each.get_text() for each in ax.get_yticklabels()][:3] == names
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_a_prior_is_checked_as_a_posterior_is(has_model, monkeypatch):
+    monkeypatch.setattr(predictive, "MOST_DRAWS", 400)
+    sets, results = cp.Rounding(1).coarsen(np.random.default_rng(8).normal(size=N)), []
+    for centre in (0, 0.7):
+        with pytensor.config.change_flags(mode="FAST_COMPILE"):
+            with pm.Model() as model:
+                cp.Coarse("y", pm.Normal.dist(pm.Normal("a", centre, 0.01)), observed=sets)
+                prior = pm.sample_prior_predictive(400, random_seed=1)
+            results.append(check(prior, model if has_model else None))
+    assert_tells_apart("shares", *results)
+    prior["posterior"] = prior["prior"].copy()
+    with pytest.raises(cp.DataError, match="a posterior and its model="):
+        check(prior)
+
+
+@pytest.mark.parametrize(
+    "plot", ["trace", "estimates", "density", "influence", "prior_sensitivity"]
+)
+def test_plots_of_a_fit_send_draws_to_arviz(plot):
+    with pytest.raises(cp.DataError, match=r"not DataTree.*use ArviZ"):
+        getattr(cp.plots, plot)(stored(TIMES, [[0, 1]], draws=4))

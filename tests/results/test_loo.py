@@ -235,3 +235,63 @@ def test_the_sets_of_a_matrix_are_left_out_one_by_one(weights):
     assert (found.elpd, found.se) == pytest.approx((expected.elpd, expected.se))
     assert list(found.elpd_i["row"]) == list(range(6))
     assert cp.compare({"a": idata, "b": idata})["elpd"].tolist() == pytest.approx([found.elpd] * 2)
+
+
+RAIN, CLOUD = np.array([0, 0.4, 0, 1.5, 0.8, 2.1]), np.linspace(-1, 2, 6)
+
+
+def rain_model(is_coarse=True):
+    """Return a model of values censored at 0, and draws with their log-likelihood."""
+    with pm.Model(coords={"day": list("abcdef")}) as model:
+        dist = pm.Normal.dist(pm.Flat("slope") * pm.Data("x", CLOUD, dims="day"))
+        if is_coarse:
+            sets = pm.Data("sets", np.asarray(cp.Limits(lower=0).coarsen(RAIN)))
+            cp.Coarse("y", dist, observed=sets, dims="day")
+        else:
+            pm.Censored("y", dist, lower=0, upper=None, observed=RAIN, dims="day")
+        draws = np.random.default_rng(0).normal(1, 0.1, (2, 200))
+        idata = pm.to_inference_data(prior={"slope": draws[0]})
+        idata["posterior"] = az.from_dict({"posterior": {"slope": draws}})["posterior"]
+        return model, pm.compute_log_likelihood(idata, progressbar=False)
+
+
+@pytest.mark.parametrize("call", [cp.loo, cp.plots.ppc])
+@pytest.mark.parametrize(
+    ("data", "coords", "named"),
+    [
+        ({"x": CLOUD + 1}, None, "'x'"),
+        ({"x": CLOUD[:3]}, {"day": list("ghi")}, "'x' and 'day'"),
+        ({"sets": np.ones((6, 2))}, None, "'y'"),
+    ],
+)
+def test_a_model_whose_data_were_replaced_is_refused(call, data, coords, named):
+    model, idata = rain_model()
+    pm.set_data(data, coords=coords, model=model)
+    with pytest.raises(cp.DataError, match=f"not those that were sampled.*{named}"):
+        call(idata, model=model)
+
+
+def test_a_fits_model_has_the_data_of_its_draws():
+    fit = cp.fit("labels(y) ~ 1", {"y": ["a", "b", "a|b", "c", "a"]}, **QUICK)
+    expected = cp.loo(fit.idata).elpd
+    assert cp.loo(fit.idata, model=fit.model).elpd == pytest.approx(expected)
+
+
+def test_the_log_likelihood_that_was_computed_last_is_used():
+    model, idata = rain_model()
+    right = cp.loo(idata).elpd
+    idata["log_likelihood"]["y"].values -= 1
+    assert cp.loo(idata, model=model).elpd == cp.loo(idata).elpd == pytest.approx(right)
+    idata["row_log_likelihood"]["y"].values -= 1
+    pm.compute_log_likelihood(idata, model=model, progressbar=False)
+    assert cp.loo(idata).elpd == pytest.approx(right)
+
+
+def test_a_censored_model_is_left_to_arviz_and_scores_the_same():
+    draws = {"censored": rain_model(is_coarse=False)[1], "coarse": rain_model()[1]}
+    with pytest.raises(cp.DataError, match=r"'censored' plain values.*az\.compare"):
+        cp.compare(draws)
+    assert az.compare(draws, round_to="none")["elpd_diff"].values == pytest.approx([0, 0], abs=1e-9)
+    xr.testing.assert_allclose(
+        cp.loo(draws["coarse"]).elpd_i, az.loo(draws["censored"], pointwise=True).elpd_i
+    )

@@ -1,6 +1,7 @@
 """Plots that check a fit against its data and its priors."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from coarse_pp.regression.answers.residuals import residuals_in
 from coarse_pp.regression.answers.simulation import MAX_PEOPLE
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
+from coarse_pp.report.plots.parameters import require_fit
 from coarse_pp.results.draws import spaced_people
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
@@ -106,10 +108,23 @@ def draw_replicates(
         totals = np.bincount(np.searchsorted(cuts, values), weights, len(cuts) + 1)
         return totals / totals.sum()
 
-    ends = [f"{cut:,.6g}" for cut in cuts]
-    names = [*(f"up to {end}" for end in ends), f"above {ends[-1]}"]
     replicated = np.array([shares(_recorded(each)) for each in tables])
-    return draw_shares(names, shares(recorded, weights), replicated, outcome, ax)
+    return draw_shares(_range_names(cuts), shares(recorded, weights), replicated, outcome, ax)
+
+
+def _range_names(cuts: Floats) -> list[str]:
+    """Name the ranges that the cuts make. Each includes its upper end."""
+    widths = np.diff(cuts, prepend=-np.inf, append=np.inf)
+    ends = list(map(_short, cuts, np.minimum(widths[:-1], widths[1:])))
+    between = [f"over {low} to {high}" for low, high in pairwise(ends)]
+    return [f"{ends[0]} or less", *between, f"over {ends[-1]}"]
+
+
+def _short(cut: float, width: float) -> str:
+    """Round a cut by little beside the width of its ranges, and never a whole number."""
+    rounded = (float(f"{cut:.{digits}g}") for digits in range(3, 10))
+    close = (each for each in rounded if abs(each - cut) < min(width / 50, 0.5))
+    return f"{next(close, cut):,.10g}"
 
 
 def draw_shares(
@@ -145,6 +160,7 @@ def influence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit : Fit
     ax : Axes, optional
     """
+    require_fit(fit, "az.plot_khat(cp.loo(idata))")
     style.require_estimate(fit)
     if (result := fit._scores).design:
         raise DataError("Under a survey design whole clusters are left out, with no Pareto k.")
@@ -175,6 +191,7 @@ def prior_sensitivity(fit: Fit, *, ax: Axes | None = None) -> Axes:
         A fit with priors.
     ax : Axes, optional
     """
+    require_fit(fit, "az.plot_psense_dist(idata)")
     return draw_sensitivity(fit.prior_sensitivity(), ax)
 
 

@@ -48,7 +48,8 @@ def ppc(
     Parameters
     ----------
     idata : DataTree or Fit
-        The posterior. With no model, it must hold the posterior predictive draws.
+        The posterior. With no model, it must hold the posterior predictive draws. The result of
+        ``pm.sample_prior_predictive`` gives a prior predictive check.
     model : pm.Model, optional
         The model to draw from. By default, the one in context.
     var_name : str, optional
@@ -61,7 +62,8 @@ def ppc(
     Raises
     ------
     DataError
-        If there is nothing to draw from, or `rule` could not have given the observed sets.
+        If there is nothing to draw from, the model's data are not those that were sampled, or
+        `rule` could not have given the observed sets.
     """
     if isinstance(idata, RegressionFit) and rule is None:
         plot = checks.residuals if idata.dataset.rule is None else checks.replicates
@@ -118,20 +120,25 @@ def _predictions(
     import pymc as pm
 
     from coarse_pp.distributions import predictive
+    from coarse_pp.distributions.sampled import require_sampled_data
 
     groups = set(idata.children) if isinstance(idata, xr.DataTree) else set()
     model = pm.Model.get_context(error_if_none=False) if model is None else model
-    if model is not None and "posterior" in groups:
+    source = "posterior" if groups & {"posterior", "posterior_predictive"} else "prior"
+    if model is not None and source in groups:
+        require_sampled_data(idata, model)
         name = style.choose(name, list(predictive.coarse_variables(model)), "coarse variable")
-        return name, predictive.draw_predictions(idata["posterior"].dataset, model, name, rng)
-    if not {"posterior_predictive", "observed_data"} <= groups:
+        found = predictive.draw_predictions(idata[source].dataset, model, name, rng)
+        # One draw of the prior says nothing of where the prior as a whole puts the data.
+        return name, found._replace(at_one_draw=None) if source == "prior" else found
+    if not {stored := f"{source}_predictive", "observed_data"} <= groups:
         raise DataError(
             "Give a Fit, a posterior and its model=, or a DataTree with the groups "
             "posterior_predictive and observed_data."
         )
-    names = [str(each) for each in idata["posterior_predictive"] if each in idata["observed_data"]]
+    names = [str(each) for each in idata[stored] if each in idata["observed_data"]]
     name = style.choose(name, names, "observed variable")
-    return name, predictive.stored_predictions(idata, name, rng)
+    return name, predictive.stored_predictions(idata, stored, name, rng)
 
 
 def _comparable(values: Floats, sets: Floats) -> tuple[Floats, Floats, Floats, bool]:
