@@ -173,6 +173,11 @@ def test_options_are_used_and_repeated(run):
         ("y\n<1\n<2\n<5", "cannot show how values vary"),
         ("Result,Units\n1.5,mg/kg\n2.5,mg/kg\n900,ug/kg", "Convert them"),
         ("metal,y,units\nZn,<1,mg/L\nZn,900,ug/L\nPb,2,mg/L\nPb,3,mg/L", "Convert them"),
+        (
+            "exposure,onset,admitted,died\n2020-03-01,2020-01-05,2020-04-01,1\n"
+            "2020-03-02,2020-01-09,2020-04-07,0\n2020-03-09,2020-01-06,2020-04-02,1",
+            "delay(exposure, onset): not readable",
+        ),
         ("days,event\n3,1\n-5,0\n9,1", "negative"),
         ("mic\n" + "2\n4\n8\n" * 30 + "3", "not in one series"),
         ("N gene\nND\n25.1\n31.9\n36.4", "--nondetect"),

@@ -141,8 +141,13 @@ def delays(dates: list[Column], events: list[Column]) -> Iterator[Choices]:
     pairs = list(combinations(moments, 2))
     if not windows:  # Follow-up runs from the first date to the last.
         pairs.sort(key=lambda pair: -moments.index(pair[1]))
-    for first, second in pairs + [pair[::-1] for pair in pairs]:
-        if first in windows or second in windows or _is_incubation(first, second):
+    pairs += [pair[::-1] for pair in pairs]
+    # If an incubation cannot be read, its message is of more use than some other pair of dates.
+    if incubation := next((pair for pair in pairs if _is_incubation(*pair)), None):
+        yield [replace(_delay(*incubation), is_plain=True)]
+        return
+    for first, second in pairs:
+        if first in windows or second in windows:
             ways.append(_delay(first, second))
         else:
             ways += survival(

@@ -48,7 +48,7 @@ def trials(table: pd.DataFrame, columns: list[Column], given: dict[str, Any]) ->
     is_coarse = False
     for trial in tried(coarse_guesses(table, columns)):
         # Where the evident result needs mending, some other column would only distract.
-        is_evident = any(
+        is_evident = trial.guess.is_delay or any(
             c.kind == ColumnKind.FLAGS or c.is_named(RESULT) for c in trial.guess.columns
         )
         is_coarse = is_coarse or is_evident or not trial.refusal
