@@ -12,6 +12,7 @@ from coarse_pp.cli.arguments import parser
 from coarse_pp.cli.spelling import with_shell_options
 from coarse_pp.cli.writers import Result
 from coarse_pp.fitting.each.result import Fits
+from coarse_pp.nonparametric.result import Curves
 
 FORMULA = "surv(time, died) ~ arm + age"
 MLE = ["--family", "weibull", "--method", "mle"]
@@ -230,6 +231,30 @@ def test_curves_give_answers_and_the_test(run, trial):
     assert Path("trial-report.html").exists()
 
 
+@pytest.mark.parametrize("column", ["site", "C(site)"])
+def test_the_answers_of_curves_reach_their_report(run, trial, monkeypatch, column):
+    shown = {}
+    monkeypatch.setattr(Curves, "report", lambda _, path, asked: shown.update(asked))
+    words = [
+        "--kind",
+        "restricted_mean",
+        "--at",
+        "8",
+        "--contrast",
+        "site=1|01",
+        "--scale",
+        "ratio",
+    ]
+    found = document(run, "curves", "trial.csv", f"surv(time, died) ~ {column}", *words)
+    curves = cp.curves("surv(time, died) ~ site", trial)
+    ratio = curves.contrast({"site": ["1", "01"]}, "restricted_mean", 8, scale="ratio")
+    assert_same(found["table"], pd.concat([curves.mean(8), ratio]))
+    assert list(shown) == [
+        "Estimates: restricted mean at 8",
+        "Contrast of site=1|01: restricted mean at 8, ratio to 1",
+    ]
+
+
 def test_an_inspection_is_json_too_and_notices_sampling_weights(run, trial):
     trial.rename(columns={"w": "survey_weight"}).to_csv("survey.csv", index=False)
     found = document(run, "inspect", "survey.csv")
@@ -261,6 +286,8 @@ def test_an_inspection_is_json_too_and_notices_sampling_weights(run, trial):
         ("derive __import__('os')", "__import__"),
         ("derive center(age)", "applies to a column"),
         ("predict --kind cdf --at 1 age", "numbers or one column"),
+        ("curves --contrast arm", "give --kind mean"),
+        ("curves --scale ratio", "only with --contrast"),
         ("curves --kind survival", "needs --at"),
     ],
 )

@@ -132,9 +132,20 @@ def shown_in_report(answers: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
     return {title: each for title, each in answers.items() if "estimate" in each and len(each)}
 
 
-def ask_curves(curves: Curves, args: Namespace) -> tuple[str, pd.DataFrame]:
-    """Return the title and the table of what was asked of some curves."""
+def ask_curves(curves: Curves, args: Namespace) -> dict[str, pd.DataFrame]:
+    """Return, by title, the groups' estimates and then any contrasts of them."""
+    if args.scale and not args.contrast:
+        raise DataError("--scale applies only with --contrast.")
+    if args.contrast and args.kind not in ("mean", "restricted_mean", "survival"):
+        raise DataError("With --contrast, give --kind mean, restricted_mean or survival.")
     typed = given(args, ["kind", "at", "cause", "prob", "side"])
+    found = {title_of("estimates", None, typed): _estimates(curves, args, typed)}
+    for column in args.contrast or []:
+        found.update([ask(curves, "contrast", column, typed | given(args, ["scale"]))])
+    return found
+
+
+def _estimates(curves: Curves, args: Namespace, typed: dict[str, Any]) -> pd.DataFrame:
     if args.kind == "incidence" and not isinstance(curves, CompetingCurves):
         raise DataError("An incidence needs causes, as in 'surv(time, event, cause=mode) ~ arm'.")
     if args.cause is not None and args.kind != "incidence":
@@ -149,7 +160,7 @@ def ask_curves(curves: Curves, args: Namespace) -> tuple[str, pd.DataFrame]:
             f"With --{'at' if args.at else 'side'}, --kind is one of {', '.join(kinds)}."
         )
     points = [options.pop("at")] if takes_at else []
-    return title_of("estimates", None, typed), getattr(curves, method)(*points, **options)
+    return getattr(curves, method)(*points, **options)
 
 
 def with_numbers(options: dict[str, Any], table: pd.DataFrame, fit: Any = None) -> dict[str, Any]:
@@ -174,7 +185,10 @@ def _column_values(fit: Any, text: str) -> tuple[str, list]:
     if not (name and sign and all(values)):
         raise DataError(f"Write a column and its values, as in 'age=50|60', not {text!r}.")
     one = next(iter(fit.values()), None) if isinstance(fit, Fits) else fit
-    frame = one.dataset.frame if one else pd.DataFrame()
+    if isinstance(one, Curves):
+        frame = one.groups.to_frame(index=False).astype(object).infer_objects()
+    else:
+        frame = one.dataset.frame if one else pd.DataFrame()
     if name not in (names := column_names(frame, [name])):
         return name, values
     column = Table.of(frame.iloc[:, [names.index(name)]]).frame.iloc[:, 0]

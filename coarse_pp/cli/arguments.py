@@ -286,7 +286,9 @@ def _add_curves_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("answers").add_argument
     kinds = ["median", "quantile", "mean", "restricted_mean", "survival", "cdf", "incidence"]
     add("--kind", type=str.lower, choices=kinds, help="what to give for each group")
-    _add_options(add, ["at", "cause", "prob", "side"])
+    about = "compare each group's mean or survival with the first's; may be repeated"
+    add("--contrast", action="append", help=about, **ON_FIT["contrast"])
+    _add_options(add, ["at", "cause", "scale", "prob", "side"])
     add("--report", metavar="PATH", type=_path, help=_REPORT)
     _add_table_arguments(parser)
 

@@ -114,8 +114,8 @@ def curves(args: Namespace) -> Result:
         table, options = read_for_formula(args)
         with warnings.catch_warnings(action="ignore", category=cp.FitWarning):  # They are printed.
             found = cp.curves(args.formula, table, **options)
-        title, answer = ask_curves(found, args)
-        found.report(keep.scratch["--report"])
+        answers = ask_curves(found, args)
+        found.report(keep.scratch["--report"], shown_in_report(answers) or None)
         test, said, problems = None, "", found.problems
         try:
             if len(found.groups) > 1:
@@ -127,7 +127,8 @@ def curves(args: Namespace) -> Result:
         except cp.NoEstimateError as error:
             problems = [*problems, said := f"There is no test. {error}"]
         facts = {"formula": args.formula, "method": found.method, "test": test}
-        result = keep(flat(answer, "group"), problems, facts)
+        first, *others = answers.values()
+        result = keep(joined(answers) if others else flat(first, "group"), problems, facts)
     for line in str(found).split("\n") + [said] * bool(said):
         print(with_shell_options(line) if line.startswith("Problem: ") else line)
     if isinstance(found, CompetingCurves) and len(found.groups) > 1:
@@ -135,7 +136,7 @@ def curves(args: Namespace) -> Result:
             with suppress(cp.NoEstimateError):
                 print(printable(found.test(cause).sentence))
     if args.kind or args.prob:
-        print(f"\n{title}\n{table_text(answer)}")
+        _print_answers(answers, found)
     print(f"\nReport: {report}")
     return result
 
