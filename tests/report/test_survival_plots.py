@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import coarse_pp as cp
+from coarse_pp.report.plots.risk_table import RiskTable
 from tests.cases import case
 
 TIMES = "surv(time, event)"
@@ -22,6 +24,11 @@ def drawn(plot, *given, **options):
 
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def at_risk(ax):
+    (table,) = ax.findobj(RiskTable)
+    return [int(text.get_text()) for text in table.findobj(Text) if text.get_text().isdigit()]
 
 
 def report(curves, folder):
@@ -44,11 +51,42 @@ def test_steps_and_numbers_at_risk_are_those_of_the_curves(trial):
     ax = drawn(cp.plots.survival, curves)
     x, y = ax.lines[0].get_data()
     assert_allclose(y[2::2], curves.survival(x[2::2]).loc["no", "estimate"], rtol=1e-12)
-    counts = [int(text.get_text()) for text in ax.texts if text.get_text().isdigit()]
-    assert counts == curves.at_risk(ax.get_xticks()).to_numpy().ravel().tolist()
+    ticks = [tick for tick in ax.get_xticks() if tick <= ax.get_xlim()[1]]
+    assert at_risk(ax) == curves.at_risk(ticks).to_numpy().ravel().tolist()
     assert (ax.get_xlabel(), legend(ax)) == ("time", ["hormone = no", "hormone = yes"])
     bare = drawn(cp.plots.survival, curves, band=False, at_risk=False)
-    assert not bare.texts and not bare.collections
+    assert not bare.findobj(RiskTable) and not bare.collections
+
+
+def test_numbers_at_risk_follow_the_ticks(trial):
+    curves, figure = cp.curves(f"{TIMES} ~ hormone", trial), Figure(layout="constrained")
+    ax = cp.plots.survival(curves, ax=figure.subplots())
+    figure.draw_without_rendering()
+    ax.set(xticks=range(0, 3000, 365), xlim=(0, 1095))
+    figure.draw_without_rendering()
+    ticks = [0, 365, 730, 1095]
+    assert at_risk(ax) == curves.at_risk(ticks).to_numpy().ravel().tolist()
+    boxes = [text.get_window_extent() for text in ax.findobj(RiskTable)[0].findobj(Text)]
+    places = ax.get_xaxis_transform().transform([(tick, 0) for tick in ticks])[:, 0]
+    assert_allclose([box.intervalx.mean() for box in boxes[-4:]], places)
+    assert all(figure.bbox.contains(*box.min) for box in boxes)
+
+
+def test_chosen_values_show_the_rows_that_have_them(trial, weibull):
+    by, own = {"nodes": [1.5, 2]}, trial[trial.nodes == 2]
+    assert at_risk(drawn(cp.plots.survival, weibull, by))[0] == len(own)
+    lines = drawn(cp.plots.probability, weibull, by).lines
+    assert len(lines[3].get_xdata()) == 0
+    assert_allclose(lines[7].get_xdata(), np.unique(own.time[own.event == 1]))
+
+
+def test_a_detection_limit_is_an_open_point_and_the_paper_starts_near_it():
+    data = {"y": ["<1"] * 20 + ["2", "3", "10", "80"]}
+    ax = drawn(cp.plots.probability, cp.fit("y ~ 1", data, family="lognormal", method="mle"))
+    detects, limits = ax.lines[3:5]
+    assert (list(detects.get_xdata()), list(limits.get_xdata())) == ([2, 3, 10, 80], [1])
+    assert limits.get_markerfacecolor() == "white" != detects.get_markerfacecolor()
+    assert ax.get_xlim()[0] > 0.001
 
 
 def test_a_fit_is_drawn_as_its_adjusted_curves(weibull):
@@ -57,6 +95,8 @@ def test_a_fit_is_drawn_as_its_adjusted_curves(weibull):
     assert legend(drawn(cp.plots.survival, weibull, {"nodes": [1, 9]})) == [
         "nodes = 1",
         "nodes = 9",
+        "fitted model",
+        "data alone",
     ]
     with pytest.raises(cp.DataError, match="over 8 values of nodes"):
         cp.plots.survival(weibull, "nodes")

@@ -27,12 +27,16 @@ type By = str | Sequence[str] | Mapping[str, Any] | None
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Some values of the predictors, and the rows that have them, if those are to be shown."""
+    """Some values of the predictors, and the rows that have them, if those are to be shown.
+
+    `is_chosen` tells that the values were asked for, so the groups need not cover the rows.
+    """
 
     fit: AnsweringFit
     setting: dict[str, Any]
     sample: CurveSample | None
     rows: Indices | None = None
+    is_chosen: bool = False
 
     @property
     def name(self) -> str:
@@ -61,13 +65,20 @@ def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
 
     A dict gives the values themselves, which no row need have.
     """
-    most = len(style.COLOURS)
+    most, sample = len(style.COLOURS), sample_of(fit)
+    # Their plain intervals would mislead.
+    has_curve = not isinstance(fit.dataset.observed, Delays | Heaps)
+
+    def group(setting: dict[str, Any], rows: Indices) -> Group:
+        own = sample.take(rows) if has_curve and len(rows) else None
+        return Group(fit, setting, own, rows, isinstance(by, Mapping))
+
     if isinstance(by, Mapping):
         settings = read_settings(fit, by)
         if np.prod([len(each) for each in settings.values()]) > most:
             raise DataError(f"One plot tells at most {most} groups apart. Give fewer values.")
-        every = product(*settings.values())
-        return [Group(fit, dict(zip(settings, each, strict=True)), None) for each in every]
+        every = [dict(zip(settings, each, strict=True)) for each in product(*settings.values())]
+        return [group(each, _rows_with(fit, each)) for each in every]
     names = fit.dataset.columns
     if by is not None:
         given = by if isinstance(by, list | tuple) else [by]
@@ -80,16 +91,26 @@ def groups_of(fit: AnsweringFit, by: By) -> list[Group]:
                 f"by={{{names[0]!r}: [...]}}."
             )
         names, keys = [], keys[[]]
-    sample, (index, rows) = sample_of(fit), split_rows(keys)
+    index, rows = split_rows(keys)
     values = index if isinstance(index, pd.MultiIndex) else zip(index)
-    # Their plain intervals would mislead.
-    has_curve = not isinstance(fit.dataset.observed, Delays | Heaps)
     return [
-        Group(
-            fit, dict(zip(names, key, strict=False)), sample.take(own) if has_curve else None, own
-        )
+        group(dict(zip(names, key, strict=False)), own)
         for key, own in zip(values, rows, strict=True)
     ]
+
+
+def exact_columns(fit: AnsweringFit) -> list[str]:
+    """List the predictors whose values the rows hold. A coarse one has only stand-ins."""
+    coarse = {each.reading.name for each in fit.dataset.coarse}
+    return [name for name in fit.dataset.columns if name not in coarse]
+
+
+def _rows_with(fit: AnsweringFit, setting: dict[str, Any]) -> Indices:
+    """Find the rows that are known to have these values."""
+    is_match = np.full(len(fit.dataset.weights), set(setting) <= set(exact_columns(fit)))
+    for name, column in Table.of(fit.dataset.frame[list(setting)]).columns.items():
+        is_match &= (column == setting[name]).to_numpy(bool, na_value=False)
+    return np.flatnonzero(is_match)
 
 
 def sample_of(fit: AnsweringFit) -> CurveSample:

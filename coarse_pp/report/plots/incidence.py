@@ -117,7 +117,7 @@ def incidence(
 def _of_rows(group: Group) -> Incidence | None:
     """Estimate from a group's own rows, unless right truncation hides the size of the whole."""
     sample, dataset = group.sample, group.fit.dataset
-    if sample is None:
+    if sample is None or group.is_chosen:
         raise DataError("by= takes the names of predictors here, and not their values.")
     if np.isinf(sample.high).all():
         with suppress(NoEstimateError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.special import expit, logit
 
-from coarse_pp.data.types import Floats
+from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, require_shares
 from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.location_scale import LocationScale
@@ -29,6 +30,14 @@ PERCENTS = [50, 10, 90, 1, 99, 0.1, 99.9, 0.01, 99.99, 1e-3, 1e-4, 1e-5, 5, 20, 
 PERCENTS += [0.2, 80, 98, 40, 60]
 
 
+class Positions(NamedTuple):
+    """Some values, the share at or below each, and which are only the end of an interval."""
+
+    values: Floats
+    shares: Floats
+    is_end: Mask
+
+
 def probability(
     fit: Fit,
     by: By = None,
@@ -40,9 +49,10 @@ def probability(
 ) -> Axes:
     """Draw a probability plot, such as Weibull or lognormal paper, with confidence bounds.
 
-    The points assume no family. Each exact value lies halfway up its Kaplan-Meier step, and
-    intervals are drawn at their upper ends. A line describes its group's rows, and so bends if
-    they differ in other predictors. A test with no failures has only its lower bound.
+    The points assume no family. Each exact value lies halfway up its Kaplan-Meier step, so tied
+    values share one point. An open point is only a detection limit or an interval's upper end. A
+    line describes its group's rows, and so bends if they differ in other predictors. A test with no
+    failures has only its lower bound.
 
     Parameters
     ----------
@@ -50,7 +60,8 @@ def probability(
         A regression whose family has a location and a scale, or is the gamma.
     by : str, list of str or dict, optional
         The predictors that make the groups, or their values, as in ``{"volts": [20, 30]}``. By
-        default all of them, if that makes at most 8 groups, or else none.
+        default all of them, if that makes at most 8 groups, or else none. Given values, each line
+        is that of all the rows set to them, and the points are of any rows that have them.
     mark : float, optional
         A share whose quantile is marked and written out, such as 0.1 for the B10 life.
     prob : float
@@ -67,17 +78,24 @@ def probability(
         require_shares(mark=each)
     groups = groups_of(fit, by)
     points = [_positions(group, fit.family.floor) for group in groups]
-    seen = np.concatenate([[0.01, 0.99], marks, *(shares for _, shares in points)])
+    counts, seen = fit._counts()[fit.dataset.outcome], np.concatenate([p.shares for p in points])
+    # Far below the detection limits there is nothing to set the line against.
+    is_cut = bool(len(seen) and counts["below a limit"] and not counts["above a limit"])
+    least = max(seen.min() / 2, 0.01) if is_cut else 0.01
+    seen = np.concatenate([[least, 0.99], marks, seen])
     shares = expit(np.linspace(logit(seen.min()) - 0.2, logit(seen.max()) + 0.2, LINE_POINTS))
     is_life = fit.family.is_positive and sample_of(fit).estimator is not Estimator.FLIPPED
 
     ax, entries = style.axis_for(ax), []
     lines = _quantiles(fit, groups, np.append(shares, marks), prob, side)
-    for group, (x, own), found, colour in zip(groups, points, lines, style.COLOURS, strict=False):
+    for group, own, found, colour in zip(groups, points, lines, style.COLOURS, strict=False):
         values = np.where(np.isfinite(found) & (found > fit.family.floor), found, np.nan)
         ax.plot(values[:LINE_POINTS, 0], height(shares), color=colour, linewidth=1.5)
         ax.plot(values[:LINE_POINTS, 1:], height(shares), "--", color=colour, linewidth=0.9)
-        ax.plot(x, height(own), "o", color=colour, markersize=4 if len(x) < 100 else 2)
+        x, y, size = own.values, height(own.shares), 4 if len(own.values) < 100 else 2
+        ax.plot(x[~own.is_end], y[~own.is_end], "o", color=colour, markersize=size)
+        if own.is_end.any():
+            ax.plot(x[own.is_end], y[own.is_end], "o", color=colour, mfc="white", ms=size + 1)
         words = [style.label(group.name)] if group.setting else []
         if mark is not None:
             level = height(np.full(3, mark))
@@ -93,6 +111,9 @@ def probability(
 
     bounds = f"{100 * prob:.6g}% " + (f"{side} bound" if side in ("lower", "upper") else "bounds")
     entries.append((Line2D([], [], color=style.INK, linestyle="--", linewidth=0.9), bounds))
+    if any(each.is_end.any() for each in points):
+        ring = Line2D([], [], color=style.INK, linestyle="", marker="o", mfc="white", ms=5)
+        entries.append((ring, "limit or interval's end"))
     if is_endless:
         times = np.unique(fit.dataset.observed.lower)
         times = times[style.spaced(len(times), style.MOST_POINTS)]
@@ -100,10 +121,10 @@ def probability(
         entries.append((ax.plot(times, np.full(len(times), 0.02), ">", **foot)[0], "not failed"))
     if fit.family.log_link:
         ax.set_xscale("log")
-    _frame(ax, lines, [x for x, _ in points], fit.family.log_link)
+    _frame(ax, lines, [each.values for each in points], fit.family.log_link, is_cut)
     _percent_ticks(ax, height, shares[[0, -1]])
     ax.grid(color=style.GREY, alpha=0.25, linewidth=0.6)
-    ax.set_xlabel(style.label(fit.dataset.outcome), **style.AS_TEXT)
+    ax.set_xlabel(style.outcome_label(fit), **style.AS_TEXT)
     paper = fit.family.name.replace("weibull", "Weibull")
     ax.set_ylabel(f"Percent at or below ({paper} scale)", **style.AS_TEXT)
     legend_above(ax, *map(list, zip(*entries, strict=True)))
@@ -130,10 +151,10 @@ def _paper(fit: RegressionFit) -> Callable[[Floats], Floats]:
     return height
 
 
-def _positions(group: Group, floor: float) -> tuple[Floats, Floats]:
-    """Return the plotting positions: some values, and the share at or below each."""
+def _positions(group: Group, floor: float) -> Positions:
+    """Return a group's plotting positions."""
     if not (found := group.curve()):
-        return np.empty(0), np.empty(0)
+        return Positions(np.empty(0), np.empty(0), np.empty(0, bool))
     steps, above = found[0].steps, found[1]
     shares = 1 - np.where(steps.lower == steps.upper, (above[:-1] + above[1:]) / 2, above[1:])
     kept = np.flatnonzero(
@@ -142,7 +163,7 @@ def _positions(group: Group, floor: float) -> tuple[Floats, Floats]:
     if len(kept) > style.MOST_POINTS:  # The paper spreads out the tails, so they keep the most.
         marks = np.linspace(logit(shares[kept[0]]), logit(shares[kept[-1]]), style.MOST_POINTS)
         kept = kept[np.unique(np.searchsorted(logit(shares[kept[:-1]]), marks))]
-    return steps.upper[kept], shares[kept]
+    return Positions(steps.upper[kept], shares[kept], (steps.lower < steps.upper)[kept])
 
 
 @np.errstate(all="ignore")
@@ -157,7 +178,7 @@ def _quantiles(
 
     def found(at: Floats, intervals: str | None = None) -> Floats:
         ask = partial(fit.average, "quantile", at, prob=prob, side=side, intervals=intervals)
-        if groups[0].sample is None:
+        if groups[0].is_chosen or groups[0].sample is None:
             table = pd.concat([ask(setting=group.setting) for group in groups])
         else:
             table = ask(by=list(groups[0].setting))
@@ -182,10 +203,12 @@ def _in_words(estimate: float, lower: float, upper: float) -> str:
     return f"= {format_number(estimate)} ({limits})"
 
 
-def _frame(ax: Axes, lines: Floats, points: list[Floats], is_log: bool) -> None:
-    """Show the points, the lines and any mark. Wide bounds may run off the paper."""
+def _frame(ax: Axes, lines: Floats, points: list[Floats], is_log: bool, is_cut: bool) -> None:
+    """Show the points, the lines and any mark. Wide bounds and `is_cut` lines may run off."""
     estimates, marked = lines[..., 0].ravel(), lines[:, LINE_POINTS:].ravel()
     if np.isfinite(estimates).all():
+        if is_cut:
+            estimates = estimates.clip(min(np.concatenate(points).min(), lines[:, 0, 0].max()))
         x = np.concatenate([estimates, *points, marked])
         x = np.log(x[x > 0]) if is_log else x
         x = x[np.isfinite(x)]

@@ -9,8 +9,10 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.types import Indices
 from coarse_pp.errors import DataError, NoEstimateError, suggestion
+from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.results.fit import Fit
@@ -74,6 +76,18 @@ def label(text: object, most: int = 36) -> str:
     """Fit text on one short line, keeping both of its ends."""
     line = "".join(each if each.isprintable() else " " for each in str(text))
     return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+def unit_of(fit: FormulaFit) -> str:
+    """Name the outcome's unit where the data settle it, as they do for a delay between dates."""
+    observed = fit.dataset.observed
+    return "days" if isinstance(observed, Delays) and observed.calendar.is_dated else ""
+
+
+def outcome_label(fit: FormulaFit) -> str:
+    """Name the outcome for an axis, with any unit."""
+    unit = unit_of(fit)
+    return label(fit.dataset.outcome + f" ({unit})" * bool(unit))
 
 
 def spaced(count: int, most: int) -> Indices:

@@ -18,6 +18,7 @@ from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.by_group import By, Group, groups_of, sample_of
 from coarse_pp.report.plots.legends import legend_above
+from coarse_pp.report.plots.risk_table import RiskTable
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.propagation import Asked
 
@@ -47,8 +48,10 @@ def survival(
     by : str, list of str or dict, optional
         For a fit, the predictors that make the groups, or their values, as in
         ``{"age": [50, 70]}``. By default all of them, if that makes at most 8 groups, or else none.
+        A value that no row has gets the model's curve alone.
     band, at_risk : bool
-        Whether to draw the pointwise confidence bands, and the table of numbers at risk.
+        Whether to draw the pointwise confidence bands, and the table of numbers at risk. The table
+        follows any later change to the axis's ticks or limits.
     prob : float
         The probability that a band holds at each value.
     ax : Axes, optional
@@ -63,7 +66,7 @@ def survival(
         kind: Any = CompetingFit if isinstance(source, CompetingFit) else RegressionFit
         source = style.regression_of(source) if isinstance(source, RegressionFit) else source
         fit = style.of_kind(source, kind, "a result of cp.curves or of cp.fit")
-        whole, outcome, groups = sample_of(fit), fit.dataset.outcome, groups_of(fit, by)
+        whole, outcome, groups = sample_of(fit), style.outcome_label(fit), groups_of(fit, by)
         names, samples = [each.name for each in groups], [each.sample for each in groups]
     ends = np.asarray(whole.observed)
     is_flipped, is_few = whole.estimator is Estimator.FLIPPED, len(names) <= len(style.COLOURS)
@@ -114,15 +117,16 @@ def survival(
         (Line2D([], [], color=c), style.label(n)) for n, c in zip(names, colours, strict=False)
     ]
     entries = entries if is_few and names != ["all"] else []
-    if not isinstance(source, Curves) and samples[0]:
+    if not isinstance(source, Curves) and any(samples):
         entries += [
             (Line2D([], [], color=style.INK, linewidth=1.8), "fitted model"),
             (Line2D([], [], color=style.INK, linewidth=0.7), "data alone"),
         ]
     if entries:
         legend_above(ax, *map(list, zip(*entries, strict=True)))
-    if at_risk and is_few and samples[0] and not is_flipped:
-        _risk_table(ax, names, samples)
+    if at_risk and is_few and any(samples) and not is_flipped:
+        rows = zip(names, colours, samples, strict=False)
+        ax.add_artist(RiskTable(ax, [row for row in rows if row[-1]]))
     return ax
 
 
@@ -208,28 +212,3 @@ def _band(ax: Axes, curve: Curve, grid: Floats, scores: Floats, colour: str) -> 
     if len(x) > 1:
         limits = curve.survival((x[:-1] + x[1:]) / 2, scores)[:, 2:]
         ax.fill_between(np.repeat(x, 2)[1:-1], *np.repeat(limits, 2, axis=0).T, fc=colour, **BAND)
-
-
-def _risk_table(ax: Axes, names: list[str], samples: list[CurveSample]) -> None:
-    """Write the numbers at risk under the ticks, which are then held still."""
-    low, high = ax.get_xlim()
-    ticks = np.array([tick for tick in ax.get_xticks() if low <= tick <= high])
-    ax.set_xticks(ticks)
-    size = ax.xaxis.label.get_fontproperties().get_size_in_points()
-
-    def write(text: str, x: float, line: float, shift: float = 0, **look: Any) -> None:
-        offset = shift * size, -(4 + 1.25 * line) * size
-        place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "va": "top"}
-        options: dict = (
-            place | {"annotation_clip": False, "size": 0.9 * size} | style.AS_TEXT | look
-        )
-        ax.annotate(text, (x, 0), offset, **options)
-
-    counts = [[f"{each:,.0f}" for each in sample.at_risk(ticks)] for sample in samples]
-    shift = -1 - 0.3 * max(len(each[0]) for each in counts)
-    write("At risk", low, 0 if names == ["all"] else -1, shift, ha="right", weight="bold")
-    for line, (name, own, colour) in enumerate(zip(names, counts, style.COLOURS, strict=False)):
-        if names != ["all"]:
-            write(style.label(name, 24), low, line, shift, ha="right", color=colour)
-        for tick, count in zip(ticks, own, strict=True):
-            write(count, tick, line, ha="center", color=colour)
