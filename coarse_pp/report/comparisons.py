@@ -67,6 +67,7 @@ class Effect(NamedTuple):
     of: Comparison
     label: Any
     values: Floats
+    measure: Measure
 
 
 def response_calls(fit: AnsweringFit) -> set[str]:
@@ -107,6 +108,12 @@ def measure_of(fit: AnsweringFit) -> Measure:
     return Measure("mean" if is_mean else "median", family.log_link or family.is_positive)
 
 
+def measures_of(fit: AnsweringFit) -> list[Measure]:
+    """List the findings' measures. Where only some effects vary with time, others keep a ratio."""
+    constant = [Measure(fit.family.proportional, True)] if fit.family.proportional else []
+    return list(dict.fromkeys([*constant, measure_of(fit)]))
+
+
 def _varying_columns(fit: AnsweringFit) -> list[str]:
     """List the columns that shape the distribution, apart from strata."""
     factors = (each for design in fit.dataset.others.values() for each in design.recipe.factors)
@@ -116,7 +123,11 @@ def _varying_columns(fit: AnsweringFit) -> list[str]:
 def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:
     """Measure each comparison, apart from those that the model holds fixed."""
     recipe = fit.dataset.mean.recipe
-    if not (columns := predictors(fit) if measure.at else recipe.columns):
+    columns = predictors(fit) if measure.at else recipe.columns
+    if ratio := fit.family.proportional:
+        changing = _varying_columns(fit)
+        columns = [name for name in columns if (name in changing) != (measure.kind == ratio)]
+    if not columns:
         return []
     values = {name: _values(fit, name) for name in fit.dataset.columns}
     typical = typical_values(fit) if fit._has_rows else _stand_ins(fit, values)
@@ -143,7 +154,7 @@ def effects(fit: AnsweringFit, measure: Measure) -> list[Effect]:
         natural = np.exp(found) if measure.is_ratio else found
     labels = fit.labels[1:] if isinstance(fit, CategoricalFit) else [None]
     varying = np.argwhere(found[..., 1] < found[..., 2])
-    return [Effect(every[row], labels[at], natural[row, at]) for row, at in varying]
+    return [Effect(every[row], labels[at], natural[row, at], measure) for row, at in varying]
 
 
 def _comparisons(
@@ -191,7 +202,7 @@ def _stand_ins(fit: AnsweringFit, values: Values) -> Row:
 def _only_shifts(fit: AnsweringFit, column: str) -> bool:
     """Tell whether a column only shifts or only scales the distribution, keeping its shape."""
     is_shift = isinstance(fit, CategoricalFit) or bool(getattr(fit.family, "centre", ""))
-    is_shift |= bool(fit.family.proportional) and not _varying_columns(fit)
+    is_shift |= bool(fit.family.proportional)
     return is_shift and not any(
         column in each.recipe.columns for each in fit.dataset.others.values()
     )

@@ -10,14 +10,14 @@ import pandas as pd
 
 from coarse_pp.data.files import atomic_write
 from coarse_pp.errors import DataError, FitWarning
-from coarse_pp.fitting.each.result import Fits
+from coarse_pp.fitting.each.result import FEW_MEASURED, Fits
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit
 from coarse_pp.report.comparisons import is_time
-from coarse_pp.report.formatting import format_answer, format_value
+from coarse_pp.report.formatting import format_value
 from coarse_pp.report.page import _PACKAGES, _TEMPLATES
 from coarse_pp.report.plots.forests import forest_picture, quantity_of, result_table
-from coarse_pp.report.requested import rows_and_points
+from coarse_pp.report.requested import answer_texts, limits_heading, rows_and_points
 from coarse_pp.report.sections import Section
 from coarse_pp.report.shared import interval_kind
 from coarse_pp.results.row_names import RowNames
@@ -49,6 +49,8 @@ def render_report(fits: Fits, answers: Any) -> str:
     for table in shown:
         table["doubts"] = list(map(numbered, table["doubts"]))
     values = {"failures": failures, "problems": problems, "tables": shown, "most": MOST_UNFOLDED}
+    is_weighted = any((fit.dataset.counts != 1).any() for fit in fits.values())
+    values |= {"thin": fits._thin_groups, "few": FEW_MEASURED, "is_weighted": is_weighted}
     return _TEMPLATES.get_template("page.html").render(
         fit=fits,
         heading=(fits.formula, "", fits._heading),
@@ -97,20 +99,18 @@ def _shown(fits: Fits, title: Any, given: Any, most_plots: int) -> dict[str, Any
     images = []
     for key, part in list(parts)[:most_plots]:
         images.append((_name(key), forest_picture(part.droplevel(inner) if inner else part)))
-    side, prob = str(table.attrs.get("side")).lower(), table.attrs.get("prob")
     # A prediction's interval may be the range over new groups, which is of neither kind.
-    kind = "" if is_by_row or not fits else f"{interval_kind(next(iter(fits.values())))} "
-    interval, rows = f"{side} {kind}limit" if side in ("lower", "upper") else f"{kind}interval", []
-    for key, numbers in zip(table.index.to_frame().to_numpy(object), table.to_numpy(), strict=True):
-        estimate, lower, upper = format_answer(*numbers)
-        limits = {"lower": lower, "upper": upper}.get(side, f"{lower} to {upper}")
-        rows.append(
-            (list(map(format_value, key)), estimate, "" if pd.isna(numbers).all() else limits)
-        )
+    kind = "" if is_by_row or not fits else interval_kind(next(iter(fits.values())))
+    keys = table.index.to_frame().to_numpy(object)
+    counts = fits.counts[["rows", "exact"]].reindex(fits._keys(table)).to_numpy()
+    rows = [
+        (list(map(format_value, key)), *texts, ["" if pd.isna(n) else f"{n:,.10g}" for n in own])
+        for key, texts, own in zip(keys, answer_texts(table), counts, strict=True)
+    ]
     return {
         "title": str(title or quantity_of(table)),
         "names": table.index.names,
-        "interval": f"{100 * prob:.6g}% {interval}" if prob else interval.capitalize(),
+        "interval": limits_heading(table, kind),
         "compared": table.attrs.get("compared"),
         "rows": rows[:MOST_ROWS],
         "count": len(rows),

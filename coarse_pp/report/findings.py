@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,12 @@ from coarse_pp.errors import DataError, FitWarning, NoEstimateError
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit
-from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measure_of
+from coarse_pp.report.comparisons import Effect, Measure, effects, is_time, measures_of
 from coarse_pp.report.formatting import format_answer, format_value
 from coarse_pp.report.plots.effects import has_survivors
 from coarse_pp.report.plots.forests import ENDS, forest_picture
 from coarse_pp.report.plots.labels import shares_of
-from coarse_pp.report.plots.style import MOST_LABELS
+from coarse_pp.report.plots.style import MOST_LABELS, unit_of
 from coarse_pp.report.sections import Section
 
 MOST_SENTENCES, MOST_FOR_A_COLUMN = 6, 2
@@ -30,10 +29,10 @@ MOST_REFITS, MOST_REFITTED_ROWS, GROUPED_COST = 12, 1_000_000, 100
 
 def findings(fit: AnsweringFit) -> Section:
     """Say where the outcome lies, and what goes with each predictor."""
-    measure = measure_of(fit)
-    found = [] if fit.uncertainty.is_endless else effects(fit, measure)
+    measures = [] if fit.uncertainty.is_endless else measures_of(fit)
+    found = [each for measure in measures for each in effects(fit, measure)]
     # A factor with many levels must not crowd out the other predictors.
-    ranked, said, seen = sorted(found, key=partial(_vagueness, measure)), [], Counter[str]()
+    ranked, said, seen = sorted(found, key=_vagueness), [], Counter[str]()
     for each in ranked:
         seen[each.of.column] += 1
         if len(found) <= MOST_SENTENCES or seen[each.of.column] <= MOST_FOR_A_COLUMN:
@@ -43,11 +42,15 @@ def findings(fit: AnsweringFit) -> Section:
     drawn = [each for each in found if id(each) in chosen]
     values = {
         "population": _population(fit),
-        "measure": measure,
-        "effects": [_sentence(each, measure) for each in said],
+        "unit": unit_of(fit),
+        "effects": list(map(_sentence, said)),
         "total": len(found),
         "drawn": len(drawn),
-        "image": _forest(fit, drawn, measure) if drawn else None,
+        "images": [
+            _forest(fit, own, measure)
+            for measure in measures
+            if (own := [each for each in drawn if each.measure == measure])
+        ],
         "model": fit,
     }
     return Section("findings", values)
@@ -71,19 +74,21 @@ def tests(fit: AnsweringFit) -> Section:
     return Section("tests", values | {"has_smooths": bool(fit.regression.smooths)})
 
 
-def _vagueness(measure: Measure, effect: Effect) -> float:
+def _vagueness(effect: Effect) -> float:
     """Return the interval's reach towards no effect, as a share of the distance to it."""
     with np.errstate(all="ignore"):
-        estimate, lower, upper = np.log(effect.values) if measure.is_ratio else effect.values
+        values = effect.values
+        estimate, lower, upper = np.log(values) if effect.measure.is_ratio else values
         return np.nan_to_num(1 - (lower if estimate > 0 else upper) / estimate, nan=np.inf)
 
 
-def _sentence(effect: Effect, measure: Measure) -> dict[str, Any]:
+def _sentence(effect: Effect) -> dict[str, Any]:
     return {
         "of": effect.of,
         "label": effect.label,
+        "measure": effect.measure,
         "texts": format_answer(*effect.values),
-        "signs": np.sign(effect.values - measure.is_ratio),
+        "signs": np.sign(effect.values - effect.measure.is_ratio),
     }
 
 
@@ -94,7 +99,7 @@ def _forest(fit: AnsweringFit, drawn: list[Effect], measure: Measure) -> str:
     else:
         scale = "ratio" if measure.is_ratio else "difference"
         table.attrs = {"scale": scale, "kind": measure.kind, "outcome": fit.dataset.outcome}
-        table.attrs["at"] = measure.at
+        table.attrs |= {"at": measure.at, "formula": fit.dataset.formula}
     return forest_picture(table)
 
 

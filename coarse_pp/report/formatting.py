@@ -29,9 +29,16 @@ def format_number(value: float, error: float = np.nan) -> str:
     size = int(np.floor(np.log10(abs(value))))
     last = int(np.floor(np.log10(error))) - 1 if 0 < error < np.inf else size - 2
     last = max(last, size - 14)
-    plain = last >= -7 and max(size, last) < 10
+    plain = last >= (-7 if 0 < error < np.inf else -6) and max(size, last) < 10
     text = f"{value:z,.{max(-last, 0)}f}" if plain else f"{value:.{max(size - last, 0)}e}"
     return text.replace("-", "−")
+
+
+def format_parameter(estimate: float, error: float, lower: float, upper: float) -> list[str]:
+    """Round all four to the error, unless the interval is too lopsided for one precision."""
+    is_lopsided = lower > 0 and upper > 3 * estimate
+    precision = np.nan if is_lopsided else error
+    return [format_number(each, precision) for each in (estimate, error, lower, upper)]
 
 
 def format_answer(estimate: float, lower: float, upper: float) -> list[str]:

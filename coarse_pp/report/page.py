@@ -17,8 +17,9 @@ from coarse_pp.mixtures.result import MixtureFit
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report import shared
 from coarse_pp.report.coarse_predictors import coarse_predictors
-from coarse_pp.report.formatting import format_number, format_value
+from coarse_pp.report.formatting import format_number, format_parameter, format_value
 from coarse_pp.report.lazy_jax import jax_unloaded
+from coarse_pp.report.plots.effects import outcome_words
 from coarse_pp.report.quick_checks import QuickChecks
 from coarse_pp.report.requested import requested
 from coarse_pp.report.sections import Section, contents_of
@@ -47,6 +48,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(number=format_number, value=format_value, amount="{:,.10g}".format)
+_TEMPLATES.globals.update(format_parameter=format_parameter, outcome_words=outcome_words)
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str], contrasts: Any = None) -> None:

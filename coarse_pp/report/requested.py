@@ -38,20 +38,45 @@ def requested(fit: Fit, contrasts: Any, labels: pd.Index | None, numbers: Any) -
         if labels is not None:
             table = _without_labels(table, labels, numbers, _columns(fit))
         keys = [list(map(format_value, key)) for key in levels_of(table.index).to_numpy(object)]
-        # A table that was handed in may come from another fit, so its intervals stay unnamed.
-        prob, interval = table.attrs.get("prob"), table.attrs.get("interval", "interval")
+        # A table that was handed in may come from another fit, so its intervals stay unnamed,
+        # apart from a one-sided limit, which is known by its full name, as in "UCL".
+        is_named = table.attrs.get("is_own") or (_side(table) and not table.attrs.get("is_by_row"))
         shown.append(
             {
                 "title": title,
                 "quantity": quantity_of(table),
                 "compared": table.attrs.get("compared"),
-                "interval": f"{100 * prob:.6g}% {interval}" if prob else "Interval",
+                "interval": limits_heading(table, interval_kind(fit) if is_named else ""),
                 "names": [name or "" for name in table.index.names],
-                "rows": list(zip(keys, map(format_answer, *table.to_numpy().T), strict=True)),
+                "rows": list(zip(keys, answer_texts(table), strict=True)),
                 "image": forest_picture(table) if 1 < len(table) <= MOST_NAMED else None,
             }
         )
     return [Section("requested", {"tables": shown})] if shown else []
+
+
+def limits_heading(table: pd.DataFrame, kind: str) -> str:
+    """Head a table's limits, as in "95% upper confidence limit". Their `kind` may be blank."""
+    prob, side = table.attrs.get("prob"), _side(table)
+    words = [f"{100 * prob:.6g}%" if prob else "", side, kind, "limit" if side else "interval"]
+    text = " ".join(filter(None, words))
+    is_wald = str(table.attrs.get("intervals")).lower() == "wald"
+    return text[0].upper() + text[1:] + " (Wald)" * is_wald
+
+
+def answer_texts(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Word each row's estimate, and its interval or its one limit."""
+    side, texts = _side(table), []
+    for numbers in table.to_numpy():
+        estimate, lower, upper = format_answer(*numbers)
+        limits = {"lower": lower, "upper": upper}.get(side, f"{lower} to {upper}")
+        texts.append((estimate, "" if np.isnan(numbers).all() else limits))
+    return texts
+
+
+def _side(table: pd.DataFrame) -> str:
+    side = str(table.attrs.get("side")).lower()
+    return side if side in ("lower", "upper") else ""
 
 
 def _answers(fit: Fit, given: Any, title: str | None) -> Iterator[tuple[str | None, pd.DataFrame]]:
@@ -103,7 +128,7 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
         values, is_factor = compared_values(one, column)
         column = column if is_factor else {column: values}
     table = result_table(fit.contrast(**{**options, "column": column}))
-    table.attrs["interval"] = f"{interval_kind(fit)} interval"
+    table.attrs |= {"is_own": True} | {key: options.get(key) for key in ("side", "intervals")}
     return table
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2.filters import FILTERS
+from matplotlib.axes import Axes
 
 from coarse_pp.errors import DataError, NoEstimateError, listing, rows_named
 from coarse_pp.inference.diagnostics import MAX_R_HAT, MIN_ESS
@@ -22,6 +23,8 @@ from coarse_pp.results.sensitivity import THRESHOLD
 from coarse_pp.results.solution import ONLY_THE_PRIOR
 
 MOST_PLOTTED = 6
+# A row's optimism is near the square of the standard errors by which the estimates move without it.
+SWAYING_OPTIMISM = 1.0
 DENSITY_MARGINS = {"left": 0.08, "right": 0.92, "bottom": 0.34, "top": 0.97}
 
 
@@ -106,13 +109,23 @@ def loo(checks: QuickChecks, numbers: pd.Index | None) -> Section:
     if result.design:
         answer = "Under a survey design there is a predictive score, but no Pareto k to judge by."
         return Section("loo", {"loo": score, "image": None}, Finding(question, "not made", answer))
-    k = fit._pareto_k(result).dropna()
-    image = picture(partial(draw_influence, k, result.good_k), WIDE, 1.9)
-    k = k.sort_values(ascending=False)
-    k = k if numbers is None else k.set_axis(numbers[k.index])
-    high = k[k > result.good_k]
+    every_k = fit._pareto_k(result)
+    optimism = pd.Series(result.in_every_row(result.optimism), every_k.index)
+    k, optimism = (_ranked(each, numbers) for each in (every_k.dropna(), optimism))
+    image = picture(partial(_draw_influence, k.sort_index(), result.good_k), WIDE, 1.9)
+    high, swaying = k[k > result.good_k], optimism[optimism > SWAYING_OPTIMISM]
     rows = f"{rows_named(high.index)} (Pareto k up to {k.max():.2f})"
-    if high.empty:
+    if fit.diagnostics is None and len(swaying):
+        # Here k measures the normal approximation's fit to the posterior without the row, which
+        # can be at its best when the row is an outlier.
+        answer = (
+            f"The fit leans on {rows_named(swaying.index)}: without such a row, the estimates "
+            "move by about a standard error or more. Look there for a slip in the data, and see "
+            "whether your conclusions hold without it."
+        )
+        doubt = f" The predictive score is unreliable at {rows}, perhaps from this method alone."
+        finding = Finding(question, "note", answer + doubt * (not high.empty))
+    elif high.empty:
         scope = "No observation" if result.guess is None else "No sampled observation"
         finding = Finding(question, "passed", f"{scope} sways the fit by itself.")
     elif fit.diagnostics is None:
@@ -132,6 +145,18 @@ def loo(checks: QuickChecks, numbers: pd.Index | None) -> Section:
     # These rows have their numbers already, which must not be taken for labels.
     finding = finding._replace(answer=FILTERS["escape"](finding.answer))
     return Section("loo", {"loo": score, "image": image}, finding)
+
+
+def _draw_influence(k: pd.Series, good_k: float, ax: Axes) -> Axes:
+    """Draw the rows at the numbers that the text gives them, which need not count from 0."""
+    draw_influence(k, good_k, ax).set_xlabel("Row")
+    return ax
+
+
+def _ranked(by_row: pd.Series, numbers: pd.Index | None) -> pd.Series:
+    """Put the highest first, under the numbers by which the page knows the rows."""
+    by_row = by_row.sort_values(ascending=False)
+    return by_row if numbers is None else by_row.set_axis(numbers[by_row.index])
 
 
 def sensitivity(checks: QuickChecks, secondary: list[str]) -> Section:

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 import coarse_pp as cp
 
 MLE = {"family": "lognormal", "method": "mle"}
+ADDED = ["rows", "exact", "problem"]
 pytestmark = pytest.mark.filterwarnings("ignore::coarse_pp.FitWarning")
 
 
@@ -54,10 +55,10 @@ def test_a_stacked_table_has_each_own_answer_and_blanks_for_failures(wells, fits
     own = table.loc[["b"]]
     assert own.index.nlevels == 1 or own.index.droplevel().tolist() == alone.index.tolist()
     assert (own.problem == "").all()
-    found = own.drop(columns="problem").set_axis(alone.index)
+    found = own.drop(columns=ADDED, errors="ignore").set_axis(alone.index)
     assert_frame_equal(found, alone, check_dtype=False, check_names=False)
     blank = table.loc[["typo"]]
-    assert len(blank) == len(own) and blank.drop(columns="problem").isna().all(axis=None)
+    assert len(blank) == len(own) and blank[alone.columns].isna().all(axis=None)
     assert (blank.problem == "no estimate").all()
 
 
@@ -353,3 +354,29 @@ def test_the_report_of_concentrations_compares_means_and_not_hazards(tmp_path):
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "Mean ratios" in page
     assert "Hazard ratios" not in page
+
+
+def test_answers_come_with_their_counts_and_thin_groups_are_named(tmp_path):
+    results = ["<1"] * 12 + ["1.5", "9"] + ["<1", *"234567"] + ["<1"] * 3
+    data = pd.DataFrame({"y": results, "well": np.repeat(["thin", "full", "none"], [14, 7, 3])})
+    fits = cp.fit_each("y ~ 1", data, "well", **MLE)
+    assert fits.counts.loc["thin", ["rows", "exact", "below a limit"]].tolist() == [14, 2, 12]
+    limits = fits.average("mean", side="upper")
+    assert_frame_equal(limits[["rows", "exact"]], fits.counts[["rows", "exact"]])
+    assert limits.loc["none", "rows"] == 3
+    assert "Fewer than 5 measured values: thin (2 of 14)." in repr(fits)
+    fits.report(tmp_path / "wells.html", limits)
+    page = " ".join((tmp_path / "wells.html").read_text().split())
+    assert "1 group rests on fewer than 5 measured values:</b> thin (2 of 14)." in page
+    assert "<td>14</td> <td>2</td></tr>" in page
+
+
+def test_values_in_bands_count_as_measured():
+    data = {"y": ["1-2", "2-4", "4-8"] * 4, "well": ["a", "b"] * 6}
+    assert "measured" not in repr(cp.fit_each("y ~ 1", pd.DataFrame(data), "well", **MLE))
+
+
+def test_family_checks_are_stacked(fits):
+    table, own = fits.family_check(), fits["b"].family_check()
+    assert table.index.equals(fits.groups) and table.problem["clean"] == "no estimate"
+    assert table.loc["b", ["p_value", "sentence"]].tolist() == [own.p_value, own.sentence]

@@ -108,7 +108,7 @@ def test_each_comparison_is_that_of_two_predictions(terms, family, options, kind
     found = effects(fit, measure)
     assert measure.kind == kind
     assert {each.of.column for each in found} == set(fit.dataset.mean.recipe.columns)
-    for (column, base, value, step, where), _, (estimate, lower, upper) in found:
+    for (column, base, value, step, where), _, (estimate, lower, upper), _ in found:
         # The columns that a comparison does not name must make no difference, nor a step's start.
         ends = [20, 20 + step] if step else [base, value]
         rows = pd.DataFrame({"hormone": "yes", "grade": "g3", "nodes": 11} | where | {column: ends})
@@ -126,7 +126,7 @@ def test_a_column_that_only_sets_a_threshold_is_compared_across_it():
 def test_labels_get_shares_and_odds(words):
     votes = case("chile_coarse_multinomial")[0].head(400)
     fit = cp.fit("labels(labels) ~ statusquo + I(statusquo**2)", votes, method="mle", draws=100)
-    for of, label, values in effects(fit, measure_of(fit)):
+    for of, label, values, _ in effects(fit, measure_of(fit)):
         chances = fit.predict({"statusquo": [of.base, of.value]})["estimate"].unstack()
         before, after = chances[label] / chances[fit.labels[0]]
         assert values[0] == pytest.approx(after / before)
@@ -275,3 +275,85 @@ def test_intervals_are_named_by_the_method(words, options, kind, other):
     fit = cp.fit("surv(time, event) ~ hormone", TRIAL[::4], family="weibull", draws=100, **options)
     text = words(fit, "hormone")
     assert f"95% {kind} interval" in text and f"95% {kind} band" in text and other not in text
+
+
+def test_a_constant_effect_keeps_its_hazard_ratio_beside_one_that_varies(words):
+    fit = mle("hormone + grade", "cox", formulas={"log_time": "~ grade"})
+    text, ratio = words(fit), fit.ratios("hazard").loc["hormone[T.yes]", "estimate"]
+    assert f"With hormone = yes the hazard is {ratio:.2f} times that with no" in text
+    assert "With grade = g3 the share still free of the event" in text
+    assert "With hormone = yes the share" not in text
+
+
+def test_a_one_sided_answer_is_headed_as_a_limit(trial, words):
+    options = {"kind": "median", "side": "upper", "intervals": "wald"}
+    upper = format_answer(*trial.contrast("hormone", **options)[ENDS].iloc[0])[2]
+    text = words(trial, {"column": "hormone"} | options)
+    assert re.search(rf"95% upper confidence limit \(Wald\) yes \S+ {upper} ", text)
+
+
+def test_a_life_test_is_split_by_its_stress_and_tiny_numbers_keep_their_digits(words):
+    rng, temp = np.random.default_rng(0), np.repeat([150, 170, 190, 205, 220], 8)
+    life = np.exp(-13 + 0.8 * 11605 / (temp + 273.15)) * rng.weibull(3, 40)
+    data = pd.DataFrame({"temp": temp, "time": life.clip(max=6000), "event": life < 6000})
+    fit = mle("I(11605 / (temp + 273.15))", data=data)
+    text = words(fit)
+    assert "with temp set to one value" in text and "with every predictor at 0" in text
+    shown = re.search(r"baseline_characteristic_life (\S+) \S+ (\S+) to (\S+)", text).groups()
+    wanted = fit.summary().loc["baseline_characteristic_life", ENDS].tolist()
+    assert [float(each.replace("−", "-")) for each in shown] == pytest.approx(wanted, rel=0.005)
+    pooled = words(mle("nodes"))
+    assert "the two can differ" in pooled and "stay near the thin steps" not in pooled
+
+
+def test_an_outlier_is_named_though_its_pareto_k_is_low(words):
+    values = np.append(np.exp(np.linspace(3.3, 5.5, 55)), 3000)
+    assert "The fit leans on row 55:" in words(mle("1", "lognormal", {"y": values}, "y"))
+
+
+def test_dated_delays_are_in_days_and_are_truncated_at_a_date(words):
+    exposed = pd.Timestamp("2020-02-01") + pd.to_timedelta(np.arange(12), "D")
+    onset = exposed + pd.to_timedelta([1, 3, 4, 5, 8, 6] * 2, "D")
+    data = pd.DataFrame({"exposed": exposed, "onset": onset})
+    fit = mle("1", "lognormal", data, "delay(exposed, onset)", truncation=(None, "2020-02-24"))
+    text = words(fit)
+    assert re.search(r"median delay in the population is \S+ days", text)
+    assert "an onset after 2020-02-24 would have" in text and "logarithmic axis" not in text
+    ax = cp.plots.observed(fit, ax=Figure().subplots())
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("linear", "delay (days)")
+
+
+def test_a_row_censored_at_time_0_is_not_called_missing(words):
+    data = {"time": [0, 1, 2, 3, 5, 8], "event": [0, 1, 1, 0, 1, 1]}
+    assert "censored at time 0 unknown 1 " in words(mle("1", data=data))
+
+
+@pytest.mark.parametrize(
+    ("response", "label"),
+    [("interval(lower, upper)", "Median true value"), ("`days to go`", "Median days to go")],
+)
+def test_an_outcome_named_by_its_ends_does_not_read_as_an_interval(response, label):
+    ends = {"lower": TRIAL.time, "upper": TRIAL.time + 1, "days to go": TRIAL.time}
+    fit = mle("nodes", data=TRIAL.assign(**ends), response=response)
+    assert cp.plots.effect(fit, ax=Figure().subplots()).get_ylabel() == label
+
+
+def test_a_forest_plot_names_groups_that_are_only_numbers():
+    data = TRIAL.assign(odd=np.arange(len(TRIAL)) % 2, many=1 * (TRIAL.nodes > 3))
+    options = {"family": "weibull", "method": "mle"}
+    tables = {
+        by: cp.fit_each("surv(time, event) ~ hormone", data, by, **options).ratios()
+        for by in ("odd", "many")
+    }
+
+    def names(table):
+        ax = cp.plots.forest(table, ax=Figure().subplots())
+        return [each.get_text() for each in ax.get_yticklabels()]
+
+    assert names(tables["odd"]) == ["odd = 0", "odd = 1"]
+    assert names(pd.concat(tables)) == ["odd = 0", "odd = 1", "many = 0", "many = 1"]
+
+
+def test_a_forest_plot_of_draws_points_to_arviz(trial):
+    with pytest.raises(cp.DataError, match="plot_forest"):
+        cp.plots.forest(trial.idata)

@@ -119,7 +119,7 @@ def test_a_family_that_the_data_cannot_test_does_not_pass():
 @pytest.mark.parametrize(
     ("method", "verdict"),
     [
-        ("mle", "Note The predictive score is unreliable at"),
+        ("mle", "Note The fit leans on"),
         pytest.param("nuts", "Warning The fit leans on", marks=pytest.mark.slow),
     ],
 )

@@ -1,6 +1,7 @@
 """The result of `fit_each`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from functools import cached_property, partial
 from operator import methodcaller
 from os import PathLike
@@ -18,6 +19,8 @@ from coarse_pp.progress import shows_progress
 from coarse_pp.regression.answering import AnsweringFit
 
 MOST_PRINTED, MOST_NAMED = 10, 20
+# A group with fewer measured values than this is pointed out.
+FEW_MEASURED = 5
 _UNSEEN = Attempt(reason="The fitted table had no such group.")
 
 
@@ -27,8 +30,9 @@ class Fits(Mapping[Any, AnsweringFit]):
 
     Each method takes the arguments of the same method of one fit, and stacks the groups' tables
     under their keys. A group with no answer has blank rows. The added column ``problem`` says
-    "no estimate" for one of the `failures`, or why a fit's answer is blank or in doubt. A table
-    that is passed as ``data`` is split among the groups if it has the columns of ``by``.
+    "no estimate" for one of the `failures`, or why a fit's answer is blank or in doubt. Before it,
+    all but predictions have the group's ``rows`` and ``exact`` values, from `counts`. A table that
+    is passed as ``data`` is split among the groups if it has the columns of ``by``.
 
     Attributes
     ----------
@@ -79,6 +83,15 @@ class Fits(Mapping[Any, AnsweringFit]):
         return table[table["reason"] != ""]
 
     @property
+    def counts(self) -> pd.DataFrame:
+        """Each group's fitted ``rows``, and how many are ``exact`` (detects or events) or censored.
+
+        A row of weight w counts once in ``rows``, and w times in the other columns. A group with no
+        fit has only its number of rows.
+        """
+        return self._counts.copy()
+
+    @property
     def problems(self) -> list[str]:
         """What to know of the table as a whole, then each fit's problems after its group's name."""
         own = (f"{fit_label(key)}: {text}" for key, fit in self.items() for text in fit.problems)
@@ -120,6 +133,12 @@ class Fits(Mapping[Any, AnsweringFit]):
         """Test each term within each group, with no correction for the number of tests."""
         return self._ask("test", "term", (), {})
 
+    def family_check(self) -> pd.DataFrame:
+        """Test whether the family suits each group. See `RegressionFit.family_check`."""
+        return self._ask(
+            "family_check", "quantity", (), {}, lambda _, check: pd.DataFrame([asdict(check)], [""])
+        )
+
     def report(
         self,
         path: str | PathLike[str],
@@ -149,7 +168,35 @@ class Fits(Mapping[Any, AnsweringFit]):
             lines += [f"{title}: {text}" for text in texts[:MOST_PRINTED]]
             if more := len(texts[MOST_PRINTED:]):
                 lines.append(f"See .{name} for {more:,} more.")
-        return "\n".join(map(printable, [*lines, "For the estimates, see .summary()."]))
+        if few := self._thin_groups:
+            lines.append(f"Fewer than {FEW_MEASURED} measured values: {listing(few, MOST_NAMED)}.")
+        lines.append("For the estimates, see .summary(), and for each group's data .counts.")
+        return "\n".join(map(printable, lines))
+
+    @cached_property
+    def _counts(self) -> pd.DataFrame:
+        def of(key: Any) -> dict[str, float]:
+            if (fit := self._fits.get(key)) is None:
+                return {"rows": len(self._split.rows[key]), "exact": float("nan")}
+            return {"rows": len(fit.dataset.weights)} | fit._counts()[fit.dataset.outcome]
+
+        table = pd.DataFrame(list(map(of, self._attempts)), self.groups)
+        return table.astype({name: int for name, own in table.items() if (own % 1 == 0).all()})
+
+    @property
+    def _thin_groups(self) -> list[str]:
+        """Name the fitted groups with few values that are exact or lie between two limits."""
+        counts = self._counts[self._counts["exact"].notna()].drop(columns="rows")
+        one_sided = counts.filter(["below a limit", "above a limit"])
+        measured = counts.drop(columns=[*one_sided, "unknown"], errors="ignore").sum(axis=1)
+        # Limits on both sides locate a distribution too, as in current status data.
+        is_few = measured + one_sided.min(axis=1).fillna(0) < FEW_MEASURED
+        return [
+            f"{fit_label(key)} ({own:,.10g} of {total:,.10g})"
+            for key, own, total in zip(
+                counts.index[is_few], measured[is_few], counts[is_few].sum(axis=1), strict=True
+            )
+        ]
 
     @cached_property
     def _heading(self) -> str:
@@ -228,7 +275,11 @@ class Fits(Mapping[Any, AnsweringFit]):
         # A failure's long reason in every table would crowd the numbers out of its printout.
         problems = dict.fromkeys(rows, "no estimate") | problems
         table = stack(list(self.groups.names), tables, problems, inner, own_rows)
-        table.attrs |= {"side": options.get("side"), "is_by_row": method == "predict"}
+        table.attrs |= {name: options.get(name) for name in ("side", "intervals")}
+        table.attrs |= {"is_by_row": method == "predict", "group_levels": self.groups.nlevels}
+        if method != "predict":
+            for name, own in self._counts[["rows", "exact"]].reindex(self._keys(table)).items():
+                table.insert(table.shape[1] - 1, name, own.to_numpy())
         is_plain = table.index.names[self.groups.nlevels :] == ["quantity"]
         return table.droplevel(-1) if is_plain and _is_one_number(method, table) else table
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
@@ -17,7 +18,8 @@ from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time, response_calls
 from coarse_pp.report.findings import findings, tests
-from coarse_pp.report.formatting import HALF, WIDE, format_value, picture
+from coarse_pp.report.formatting import HALF, WIDE, format_number, format_value, picture
+from coarse_pp.report.plots.by_group import exact_columns
 from coarse_pp.report.plots.curves import most_rows
 from coarse_pp.report.plots.effects import (
     compared_values,
@@ -26,13 +28,15 @@ from coarse_pp.report.plots.effects import (
     typical_values,
     varying_effects,
 )
-from coarse_pp.report.plots.observations import MOST_LINES
+from coarse_pp.report.plots.observations import MOST_LINES, has_log_axis
 from coarse_pp.report.plots.smooths import named_curves
-from coarse_pp.report.plots.style import MOST_LABELS
+from coarse_pp.report.plots.style import COLOURS, MOST_LABELS, unit_of
 from coarse_pp.report.sections import Contents, Finding, Section, contents_of
 from coarse_pp.report.tilts import tilts
 
 MOST_EFFECTS, MOST_CURVES = 12, 4
+# A number splits the curves only if its values have, on average, so many rows each.
+LEAST_REPEATS = 3
 MOST_REPLICATED = 100_000
 # At the check's own level of 5%, one sound fit in twenty would get a warning.
 WARNING_LEVEL = 0.01
@@ -122,11 +126,6 @@ def variance_rows(fit: FormulaFit) -> list[str]:
 
 def _observed(fit: RegressionFit) -> Section:
     dataset, weights = fit.dataset, fit.dataset.counts
-    window = np.empty((0, 2)) if dataset.window is None else np.asarray(dataset.window)
-    limits = {
-        side: ends[(ends > fit.family.floor) & (ends < fit.family.ceiling)]
-        for side, ends in zip(("below", "above"), window.T, strict=True)
-    }
     values = {
         "words": WORDS,
         "calls": response_calls(fit),
@@ -135,15 +134,39 @@ def _observed(fit: RegressionFit) -> Section:
         "weight": weights.sum(),
         "weighted": bool((weights != 1).any()),
         "left_out": int(np.count_nonzero(~dataset.kept)),
-        "truncation": [
-            {"side": side, "rows": len(ends), "least": ends.min(), "greatest": ends.max()}
-            for side, ends in limits.items()
-            if len(ends)
-        ],
+        "truncation": _truncation(fit),
+        "unit": unit_of(fit),
+        "is_log": has_log_axis(fit),
         "most_lines": MOST_LINES,
         "image": picture(partial(plots.observed, fit), WIDE, 3),
     }
     return Section("regression/observed", values, table_finding(dataset))
+
+
+def _truncation(fit: RegressionFit) -> list[dict[str, object]]:
+    """Describe each side on which rows were truncated. Dated delays are cut at a date of onset."""
+    if (window := fit.dataset.window) is None:
+        return []
+    dated = window if isinstance(window, Delays) and unit_of(fit) else None
+    limits = dated.windows[:, 2:4] if dated else np.asarray(window)
+    least, most = (-np.inf, np.inf) if dated else (fit.family.floor, fit.family.ceiling)
+    found: list[dict[str, object]] = []
+    for is_last, ends in enumerate(limits.T):
+        if len(ends := ends[(ends > least) & (ends < most)]):
+            texts = [
+                _date(end, dated, bool(is_last)) if dated else format_number(end)
+                for end in np.unique([ends.min(), ends.max()])
+            ]
+            found.append(
+                {"is_last": is_last, "is_date": bool(dated), "rows": len(ends), "limits": texts}
+            )
+    return found
+
+
+def _date(days: float, window: Delays, is_last: bool) -> str:
+    """Word a limit as it was given. A last day is kept as the midnight at its end."""
+    moment = pd.Timestamp(round(days * 86_400), unit="s", tz=window.calendar.zone)
+    return format_value(moment - pd.DateOffset(days=int(is_last and moment == moment.normalize())))
 
 
 def table_finding(dataset: Dataset, share_used: float | None = None) -> Finding:
@@ -208,11 +231,25 @@ def _lifetimes(fit: RegressionFit) -> list[Section]:
         return [Section("regression/survival", {"paper": image, "survival": None})]
     if not (is_time(fit) or is_delay) or fit.uncertainty.is_endless:
         return []
-    values = {name: compared_values(fit, name) for name in predictors(fit)}
-    sizes = {name: len(own) for name, (own, is_factor) in values.items() if is_factor}
-    by = [name for name, size in sizes.items() if size <= MOST_CURVES][:1]
-    image = picture(partial(plots.survival, fit, by), WIDE, 3.8)
+    by, curves = _split(fit)
+    image = picture(partial(plots.survival, fit, by), WIDE, 3 + 0.2 * max(curves, MOST_CURVES))
     return [Section("regression/survival", {"paper": None, "survival": image, "by": by})]
+
+
+def _split(fit: RegressionFit) -> tuple[list[str], int]:
+    """Choose a predictor with few values, a factor if there is one, and count its curves."""
+    names, frame = predictors(fit), fit.dataset.frame
+    most, numbers = len(COLOURS) if len(names) == 1 else MOST_CURVES, []
+    for name in names:
+        levels, is_factor = compared_values(fit, name)
+        size = len(levels) if is_factor else frame[name].nunique()
+        if is_factor and size <= most:
+            return [name], size
+        if size <= min(most, fit.dataset.counts.sum() / LEAST_REPEATS) and name in exact_columns(
+            fit
+        ):
+            numbers.append(([name], size))
+    return numbers[0] if numbers else ([], 1)
 
 
 def _curve(fit: RegressionFit) -> Section:

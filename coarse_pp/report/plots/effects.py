@@ -68,7 +68,10 @@ def effect(
     if len(found) > len(every):
         raise DataError("This plot takes one level for at=.")
     values = found[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(rows), 3)
-    words = feature_words(style.label(fit.dataset.outcome, 24), kind.lower(), at)
+    outcome = outcome_words(fit.dataset.outcome, fit.dataset.formula)
+    words = feature_words(style.label(outcome, 24), kind.lower(), at)
+    if (unit := style.unit_of(fit)) and kind.lower() in ("median", "mean", "quantile"):
+        words += f" ({unit})"
     keys = [f"{style.label(by, 14)} = {style.label(format_value(each), 14)}" for each in levels]
     return draw_along(ax, rows[column], names, values, keys, words[0].upper() + words[1:])
 
@@ -135,9 +138,13 @@ def draw_along(
     return ax
 
 
+def outcome_words(outcome: str, formula: str = "") -> str:
+    """Name an outcome in a phrase, where its two ends, "low to high", would read as an interval."""
+    return "true value" if " to " in outcome and outcome not in formula else outcome
+
+
 def feature_words(outcome: str, kind: str, at: Any = None) -> str:
     """Name a kind of prediction, with its point if it has only one."""
-    outcome = f"value ({outcome})" if " to " in outcome else outcome  # named by its two ends
     point = "each value" if at is None else format_value(at)
     return {
         "quantile": f"{'' if at is None else f'{point} '}quantile of {outcome}",

@@ -11,7 +11,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, choice
 from coarse_pp.report.formatting import WIDE, format_answer, format_value, picture
 from coarse_pp.report.plots import style
-from coarse_pp.report.plots.effects import feature_words
+from coarse_pp.report.plots.effects import feature_words, outcome_words
 from coarse_pp.results.fit import Fit
 
 ENDS = ["estimate", "lower", "upper"]
@@ -62,7 +62,7 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
     null = 1.0 if kind in RATIOS else 0.0 if kind == "difference" else np.nan
     is_log = kind in RATIOS or (kind == "value" and _spans_decades(values))
     _draw_lines(ax, values, null, is_log)
-    keys, shared = _keys(table.index, table.attrs.get("kind"))
+    keys, shared = _keys(_index_in_words(table), table.attrs.get("kind"))
     names = [", ".join(map(format_value, key)) for key in keys.to_numpy(object)]
     is_few = len(table) <= MOST_NAMED
     style.name_lines(ax, names, MOST_NAMED if is_few else MOST_NAMED // 2, letters=56)
@@ -76,7 +76,7 @@ def forest(source: Any, kind: str | None = None, *, ax: Axes | None = None) -> A
 
 def forest_picture(table: pd.DataFrame) -> str:
     """Return a table's forest plot as an image's source, no wider than its names need."""
-    keys = levels_of(table.index).to_numpy(object)
+    keys = levels_of(_index_in_words(table)).to_numpy(object)
     is_long = any(len(", ".join(map(format_value, key))) > LONG_NAME for key in keys)
     return picture(partial(forest, table), ROOMY if is_long else WIDE, forest_height(len(table)))
 
@@ -117,7 +117,8 @@ def quantity_of(table: pd.DataFrame, kind: str | None = None) -> str:
     kind, start = kind or own, {"ratio": "Ratio of the ", "difference": "Difference in the "}
     if "kind" not in table.attrs or kind != own:
         return SCALES[kind]
-    words = start.get(kind, "") + feature_words(*map(table.attrs.get, ["outcome", "kind", "at"]))
+    outcome = outcome_words(table.attrs["outcome"], table.attrs.get("formula", ""))
+    words = start.get(kind, "") + feature_words(outcome, table.attrs["kind"], table.attrs.get("at"))
     if (cause := table.attrs.get("cause")) is not None:
         words += f", for the cause {cause}"
     if (given := table.attrs.get("given")) is not None:
@@ -128,9 +129,15 @@ def quantity_of(table: pd.DataFrame, kind: str | None = None) -> str:
 def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
     """Return a regression's ratios, or its slopes if its family has none, and their kind."""
     if not hasattr(fit, "ratios"):
+        advice = (
+            "cp.plots.estimates draws the parameters of any fit."
+            if isinstance(fit, Fit)
+            else "A table has the columns estimate, lower and upper. For the draws of your own "
+            "PyMC model, use ArviZ's plot_forest."
+        )
         raise DataError(
             f"This plot needs a regression or a table of results, not {type(fit).__name__}. "
-            "cp.plots.estimates draws the parameters of any fit."
+            + advice
         )
     if not isinstance(fit, Fit):
         table = fit.ratios(kind)
@@ -147,6 +154,7 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
             "scale": "difference",
             "kind": feature,
             "outcome": regression.dataset.outcome,
+            "formula": regression.dataset.formula,
         }
         return table, None
     if kind in (None, "ratio"):
@@ -154,6 +162,23 @@ def _effects(fit: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
         kinds = [k for k, each in family.ratios.items() if not (each and regression.dataset.others)]
         kind = next(iter(kinds), None)
     return model.ratios(kind), kind
+
+
+def _index_in_words(table: pd.DataFrame) -> pd.Index:
+    """Name the groups of `cp.fit_each` that are only numbers, as in ``sex = 0``."""
+    if not (depth := table.attrs.get("group_levels")):
+        return table.index
+    levels = levels_of(table.index)
+    columns = [own for _, own in levels.astype(object).map(format_value).items()]
+    names = list(levels.columns)
+    # pd.concat({"sex": ..., "old": ...}) has the groups' names as keys, and keeps only the first.
+    if names[:2] in (["", ""], ["", columns[0].iloc[0]]):
+        columns, names = [columns[0] + " = " + columns[1], *columns[2:]], names[1:]
+    else:
+        for at, name in enumerate(names[:depth]):
+            if name and levels.dtypes.iloc[at].kind in "biuf":
+                columns[at], names[at] = f"{name} = " + columns[at], ""
+    return pd.MultiIndex.from_arrays(columns, names=names)
 
 
 def _keys(index: pd.Index, said: str | None) -> tuple[pd.DataFrame, str]:

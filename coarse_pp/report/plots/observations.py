@@ -5,7 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
+from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
 from coarse_pp.results.fit import Fit
@@ -25,14 +27,21 @@ def observed(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """
     fit = style.regression_of(fit)
     ax, dataset = style.axis_for(ax), fit.dataset
-    log_scale = fit.family.is_positive and not fit.family.discrete
     observed, family = dataset.observed, fit.family
-    log_scale = log_scale and bool(np.all(observed.upper > 0))  # A step baseline may rise at 0.
-    if family.ceiling < np.inf:  # The whole support fits on the axis, so no end needs an arrow.
+    # The support's ends fit on the axis, so they need no arrow.
+    if family.ceiling < np.inf or isinstance(observed, Delays):
         observed = Intervals(*np.asarray(observed).clip(family.floor, family.ceiling).T)
-    draw_intervals(ax, observed, dataset.weights, log_scale)
-    ax.set_xlabel(style.label(dataset.outcome), **style.AS_TEXT)
+    draw_intervals(ax, observed, dataset.weights, has_log_axis(fit))
+    ax.set_xlabel(style.outcome_label(fit), **style.AS_TEXT)
     return ax
+
+
+def has_log_axis(fit: RegressionFit) -> bool:
+    """Tell whether a fit's observations are drawn on a logarithmic axis."""
+    observed, family = fit.dataset.observed, fit.family
+    # A delay's windows may all but touch, and a step baseline may rise at 0.
+    is_clear_of_0 = not isinstance(observed, Delays) and bool(np.all(observed.upper > 0))
+    return family.is_positive and not family.discrete and is_clear_of_0
 
 
 def draw_intervals(
