@@ -120,10 +120,10 @@ class Curve:
         places = np.where(most > least, most - (most - least) ** 2 / (2 * width), most)
         places[(most > least) & np.isinf(width)] = np.nan
         if isinstance(steps, Flipped) and np.isinf(steps.lower[0]):
-            # The mass below the lowest limit is put at that limit. With fewer than two detected
-            # values, the mean would say little but where the limit is.
-            places[0] = most[0] if len(most) > 2 and steps.emptied is None else np.nan
-        return np.array([places, least, most])
+            # By custom, the mass below the lowest limit is put at the least detected value.
+            # If no other value was detected, that would make it the mean.
+            places[0] = most[1] if len(most) > 2 and steps.emptied is None else np.nan
+        return np.array([places, least, np.fmax(most, places)])
 
     def share_places(self, at: float) -> Floats:
         """Return the part of each cell that lies above a value, in the rows of `mean_places`."""

@@ -173,14 +173,15 @@ class Curves:
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, indexed by group and by a list
-            `upto`. For nondetects, the mass below the lowest limit counts as that limit in the
-            estimate, and as 0 in the lower confidence limit. The standard error is the one behind
-            the limits: for k detected values, it includes a factor of sqrt(k / (k - 1)).
+            `upto`. For nondetects, the mass below the lowest limit counts as the least detected
+            value in the estimate, and as 0 in the lower confidence limit. For k detected values,
+            the standard error includes a factor of sqrt(k / (k - 1)).
 
         Warns
         -----
         FitWarning
-            If a mean is NaN, because some of the mass lies in an open end.
+            If a mean is NaN, because some of the mass lies in an open end, or if it is well above
+            the mean with every nondetect at its limit.
         """
         ends, asked = read_curve_points("upto", np.inf if upto is None else upto), Asked(prob, side)
         kind, scores = "mean" if upto is None else "restricted_mean", asked.scores
@@ -202,7 +203,25 @@ class Curves:
                 )
             message = f"The data do not determine the mean{self._of(unknown)}: {why}."
             warn(message)
+        if upto is None and (is_high := found["estimate"].to_numpy() > self._highest_means).any():
+            warn(
+                f"The Kaplan-Meier mean{self._of(is_high)} is above the mean with every nondetect "
+                "at its limit, since it counts the lowest nondetects as the least detected value. "
+                "Estimate it from a distribution, with cp.fit."
+            )
         return found
+
+    @property
+    def _highest_means(self) -> Floats:
+        """A twentieth above each group's mean with its nondetects at their limits, if it has any."""
+        return np.array(
+            [
+                1.05 * np.average(sample.observed.upper, weights=sample.weights)
+                if sample.has_nondetects and sample.floor == 0
+                else np.inf
+                for sample in (each.sample for each in self._curves)
+            ]
+        )
 
     def contrast(
         self,

@@ -285,9 +285,10 @@ def test_the_mean_of_exact_values_has_students_interval():
     assert_allclose(found.std_error, stats.sem(values))
 
 
-def test_mass_below_the_lowest_limit_stays_at_that_limit():
-    found = cp.curves("y ~ 1", {"y": ["<1"] * 8 + ["20", "40"]}).mean().estimate
-    assert_allclose(found, (8 + 20 + 40) / 10)
+def test_a_mean_above_any_that_the_sample_allows_is_pointed_out():
+    with pytest.warns(cp.FitWarning, match="every nondetect at its limit"):
+        found = cp.curves("y ~ 1", {"y": ["<1"] * 8 + ["20", "40"]}).mean().estimate
+    assert_allclose(found, (9 * 20 + 40) / 10)
 
 
 def test_a_test_past_its_size_limit_is_refused(monkeypatch):

@@ -46,20 +46,9 @@ def test_every_spelling_of_nondetects_matches_envstats():
         "interval(zero, result)",
     ):
         mean = cp.curves(f"{response} ~ 1", data).mean(side="upper").iloc[0]
-        error = wanted["std_error_restricted"] * wanted["std_error_corrected"] / wanted["std_error"]
-        assert_allclose(mean[:2], [wanted["mean_restricted"], error], rtol=1e-9)
+        assert_allclose(mean[:2], [wanted["mean"], wanted["std_error_corrected"]], rtol=1e-9)
         # 1.710882 is the 95% point of Student's t with 24 degrees of freedom.
-        assert_allclose(mean.upper, mean.estimate + 1.710882 * mean.std_error, 1e-6)
-
-
-def test_nondetects_whose_lowest_limit_is_the_least_detected_value_match_nada():
-    data, expected = case("nondetect_summary")
-    data["result"] = data.result.clip(data.result[data.qualifier != "<"].min())
-    mean, wanted = (
-        cp.curves("flagged(result, qualifier) ~ 1", data).mean(),
-        expected["kaplan_meier"],
-    )
-    assert_allclose(mean.iloc[0, :2], [wanted["nada_mean"], wanted["nada_std_error"]], rtol=1e-9)
+        assert_allclose(mean.upper, wanted["mean"] + 1.710882 * wanted["std_error_corrected"], 1e-6)
 
 
 def test_lung_matches_survfit_at_every_step():
