@@ -207,6 +207,7 @@ INPUTS: dict[str, Callable] = {
     "convex": lambda points: fit_balls(points),
     "idata": lambda posterior: posterior.idata,
     "file": lambda regression, n: saved(regression, f"regression{n}"),
+    "cox_file": lambda steps, n: saved(steps, f"steps{n}"),
     "rival_file": lambda rival, n: saved(rival, f"rival{n}"),
 }
 

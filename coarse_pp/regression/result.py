@@ -23,6 +23,7 @@ from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
+from coarse_pp.regression.cuts import cuts
 from coarse_pp.regression.hazards.proportionality import proportionality
 from coarse_pp.results.propagation import Asked
 
@@ -224,11 +225,12 @@ class RegressionFit(AnsweringFit[Univariate]):
         return Feature(self.family, "mean" if kind is None else kind, at, given)
 
     def _data_lines(self) -> list[str]:
+        lines = [*super()._data_lines(), *map(str, cuts(self.dataset.window, self.family))]
         if not isinstance(spline := getattr(self.family, "base", self.family), Spline):
-            return super()._data_lines()
+            return lines
         knots = ", ".join(f"{each:.4g}" for each in np.ravel(spline.knots or ()))
         line = f"Spline: knots at {knots}. Log time is 0 at {np.exp(spline.origin):.4g}."
-        return [*super()._data_lines(), line]
+        return [*lines, line]
 
     def _counts(self) -> dict[str, Counts]:
         dataset, support = self.dataset, (self.family.floor, self.family.ceiling)

@@ -278,9 +278,9 @@ class Fit(ABC):
             self._heading(),
             *self._data_lines(),
             "",
-            table,
+            table if len(summary) else "The model has no coefficients.",
             "",
-            f"95% intervals. Log-likelihood {self.loglik:.3f}.",
+            f"{'95% intervals. ' * bool(len(summary))}Log-likelihood {self.loglik:.3f}.",
         ]
         if held := [name for name in self.fixed if name in summary.index]:
             lines.append(f"Held fixed: {', '.join(held)}.")

@@ -58,7 +58,8 @@ class Asked:
         """Label what `Propagator.answer` found. Plots and reports read what it is `about`."""
         columns = pd.RangeIndex(found.shape[1], name="draw") if self.draws else COLUMNS
         table = pd.DataFrame(found, index, columns, copy=False)
-        table.attrs = {"prob": float(self.prob)} | about
+        table.attrs = {"prob": float(self.prob), "side": self.side, "intervals": self.intervals}
+        table.attrs |= about
         return table
 
 

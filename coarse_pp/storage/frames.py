@@ -72,7 +72,7 @@ def _write_values(values: pd.Series | pd.Index, arrays: Arrays) -> Json:
         wide = np.float32 if dtype == np.float16 else dtype  # netCDF has no half precision
         return {"numbers": arrays.put(values.to_numpy(wide))}
     if dtype.kind == "M" and (dates := pd.DatetimeIndex(values)).tz is not None:
-        return _write_values(dates.tz_convert(None), arrays) | {"zone": _write_zone(dates.tz)}
+        return _write_values(dates.tz_convert(None), arrays) | {"zone": write_zone(dates.tz)}
     name = str(dtype)
     if _TIME_TYPES.fullmatch(name):
         return {"ticks": arrays.put(values.to_numpy().view(np.int64)), "type": name}
@@ -98,7 +98,7 @@ def _read_values(saved: Json, arrays: Arrays) -> pd.Index:
         if "zone" not in saved:
             return times
         expect(isinstance(times, pd.DatetimeIndex), "a column's type")
-        return times.tz_localize(UTC).tz_convert(_read_zone(saved["zone"]))
+        return times.tz_localize(UTC).tz_convert(read_zone(saved["zone"]))
     expect(_CELL_TYPES.fullmatch(saved["type"]), "a column's type")
     cells = pd.Index([_read_cell(cell) for cell in saved["cells"]], dtype=object)
     # Before pandas 3, text is held as objects, and "str" would spell out the missing cells.
@@ -118,7 +118,7 @@ def _write_cell(cell: Any) -> Json:
     if cell is pd.NA or cell is pd.NaT:
         return []
     if isinstance(cell, datetime):
-        return {"time": cell.isoformat(), "zone": cell.tzinfo and _write_zone(cell.tzinfo)}
+        return {"time": cell.isoformat(), "zone": cell.tzinfo and write_zone(cell.tzinfo)}
     return {"date": cell.isoformat()} if isinstance(cell, date) else str(cell)
 
 
@@ -131,13 +131,13 @@ def _read_cell(saved: Json) -> Any:
         return date.fromisoformat(saved["date"])
     # pandas' own parser would look up any zone that the text names.
     time = pd.Timestamp(datetime.fromisoformat(saved["time"]))
-    return time if saved["zone"] is None else time.tz_convert(_read_zone(saved["zone"]))
+    return time if saved["zone"] is None else time.tz_convert(read_zone(saved["zone"]))
 
 
 _zone_names = cache(available_timezones)
 
 
-def _write_zone(zone: tzinfo) -> str | float:
+def write_zone(zone: tzinfo) -> str | float:
     """Return a zone's IANA name, or else its fixed offset in seconds. One with neither is UTC."""
     # dateutil's zones show only the path of their file.
     name = str(zone).rpartition("zoneinfo/")[2].removesuffix("')")
@@ -146,7 +146,7 @@ def _write_zone(zone: tzinfo) -> str | float:
     return (zone.utcoffset(None) or timedelta()).total_seconds()
 
 
-def _read_zone(saved: Json) -> tzinfo:
+def read_zone(saved: Json) -> tzinfo:
     """Accept only an offset or a name in the time zone database. pandas would take any path."""
     if isinstance(saved, str):
         expect(saved in _zone_names(), "a time zone")

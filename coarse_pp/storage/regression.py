@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.data.dates import check_order
-from coarse_pp.data.delays import Delays, refuse_invalid
+from coarse_pp.data.delays import Calendar, Delays, refuse_invalid
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.level_matrix import LevelMatrix
 from coarse_pp.data.rules import Bins, Limits, Rounding, Rule
@@ -31,7 +31,7 @@ from coarse_pp.regression.result import RegressionFit
 from coarse_pp.regression.specification import Regression
 from coarse_pp.storage.coarse_predictors import read_coarse, write_coarse
 from coarse_pp.storage.container import Arrays, Json, expect
-from coarse_pp.storage.frames import read_frame, write_frame
+from coarse_pp.storage.frames import read_frame, read_zone, write_frame, write_zone
 
 TYPE = RegressionFit
 _RULES: dict[str, type[Rule]] = {"limits": Limits, "rounding": Rounding, "bins": Bins}
@@ -52,6 +52,7 @@ def write_numeric_fit(fit: FormulaFit, arrays: Arrays) -> Json:
         "window": None if dataset.window is None else arrays.put(dataset.window),
         "rule": dataset.rule and _write_rule(dataset.rule, arrays),
         "delays": [arrays.put(each.windows) for each in sets if isinstance(each, Delays)],
+        "calendar": _write_calendar(sets[0].calendar) if isinstance(sets[0], Delays) else None,
     }
 
 
@@ -176,7 +177,8 @@ def read_saved_dataset(saved: Json, arrays: Arrays) -> Dataset:
     sample = read_saved_sample(saved, arrays)
     rows = len(sample["weights"])
     rule = saved["rule"] and _read_rule(saved["rule"], arrays)
-    if delays := [_read_delays(each, arrays, rows) for each in saved.get("delays", [])]:
+    calendar = saved.get("calendar") and _read_calendar(saved["calendar"])
+    if delays := [_read_delays(each, arrays, rows, calendar) for each in saved.get("delays", [])]:
         return Dataset(**sample, observed=delays[0], window=[*delays, None][1], rule=rule)
     ends, strict = arrays.take(saved["observed"], rows, 2).T, saved.get("includes")
     low, high = arrays.take(strict, 2, rows, kind="b") if strict else (True, True)
@@ -188,9 +190,19 @@ def read_saved_dataset(saved: Json, arrays: Arrays) -> Dataset:
     )
 
 
-def _read_delays(saved: Json, arrays: Arrays, rows: int) -> Delays:
+def _read_delays(saved: Json, arrays: Arrays, rows: int, calendar: Calendar | None) -> Delays:
     refuse_invalid(windows := arrays.take(saved, rows, 5, kind="f"))
-    return Delays.of(windows)
+    return Delays.of(windows, calendar)
+
+
+def _write_calendar(calendar: Calendar) -> Json:
+    zone = calendar.zone and write_zone(calendar.zone)
+    return {"dated": calendar.is_dated, "days": bool(calendar.numbers_days), "zone": zone}
+
+
+def _read_calendar(saved: Json) -> Calendar:
+    zone = None if saved["zone"] is None else read_zone(saved["zone"])
+    return Calendar(bool(saved["dated"]), bool(saved["days"]), zone)
 
 
 def _write_rule(rule: Rule, arrays: Arrays) -> Json:

@@ -339,3 +339,10 @@ def test_a_far_tail_that_beats_the_nearest_mode_is_not_missed():
     assert loglik(78) > loglik(78, fixed={"Intercept": 12})
     with pytest.raises(cp.NoEstimateError, match="growth="):
         loglik(70)
+
+
+def test_the_printout_gives_the_last_day_observed_even_after_saving(tmp_path):
+    fit = fitted(DATES, case("delay_truncated")[0], truncation=(None, "2024-03-11"))
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, cp.load(tmp_path / "fit.nc")):
+        assert "Right-truncated at 2024-03-11." in str(each)

@@ -54,9 +54,9 @@ def _of_curves(method: Callable) -> Any:
 
 
 def _explain_gaps(table: pd.DataFrame) -> None:
-    if table["estimate"].isna().any():
+    if table["estimate"].isna().all():
         warn(
-            "An answer is NaN, as it is for a time beyond the follow-up of any stratum that it "
+            "The answer is NaN, as it is for a time beyond the follow-up of any stratum that it "
             "averages over. Ask for an earlier time, or extrapolate with family='spline_hazard'."
         )
 

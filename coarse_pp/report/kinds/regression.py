@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from coarse_pp.data.counts import WORDS
@@ -12,6 +11,7 @@ from coarse_pp.data.delays import Delays
 from coarse_pp.data.heaps import Heaps
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
+from coarse_pp.regression.cuts import cuts
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.hazards.proportionality import TOGETHER, plural, proportionality_doubt
 from coarse_pp.regression.result import RegressionFit
@@ -134,39 +134,13 @@ def _observed(fit: RegressionFit) -> Section:
         "weight": weights.sum(),
         "weighted": bool((weights != 1).any()),
         "left_out": int(np.count_nonzero(~dataset.kept)),
-        "truncation": _truncation(fit),
+        "truncation": list(cuts(dataset.window, fit.family, format_number)),
         "unit": unit_of(fit),
         "is_log": has_log_axis(fit),
         "most_lines": MOST_LINES,
         "image": picture(partial(plots.observed, fit), WIDE, 3),
     }
     return Section("regression/observed", values, table_finding(dataset))
-
-
-def _truncation(fit: RegressionFit) -> list[dict[str, object]]:
-    """Describe each side on which rows were truncated. Dated delays are cut at a date of onset."""
-    if (window := fit.dataset.window) is None:
-        return []
-    dated = window if isinstance(window, Delays) and unit_of(fit) else None
-    limits = dated.windows[:, 2:4] if dated else np.asarray(window)
-    least, most = (-np.inf, np.inf) if dated else (fit.family.floor, fit.family.ceiling)
-    found: list[dict[str, object]] = []
-    for is_last, ends in enumerate(limits.T):
-        if len(ends := ends[(ends > least) & (ends < most)]):
-            texts = [
-                _date(end, dated, bool(is_last)) if dated else format_number(end)
-                for end in np.unique([ends.min(), ends.max()])
-            ]
-            found.append(
-                {"is_last": is_last, "is_date": bool(dated), "rows": len(ends), "limits": texts}
-            )
-    return found
-
-
-def _date(days: float, window: Delays, is_last: bool) -> str:
-    """Word a limit as it was given. A last day is kept as the midnight at its end."""
-    moment = pd.Timestamp(round(days * 86_400), unit="s", tz=window.calendar.zone)
-    return format_value(moment - pd.DateOffset(days=int(is_last and moment == moment.normalize())))
 
 
 def table_finding(dataset: Dataset, share_used: float | None = None) -> Finding:

@@ -150,8 +150,9 @@ def _recorded(sets: Intervals) -> Floats:
 
 
 def influence(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """Draw each row's Pareto k, which says how much the fit changes without it.
+    """Draw each row's Pareto k, which says how far its leave-one-out score can be trusted.
 
+    Under NUTS, a high k also marks a row that changes the fit much.
     Of more than 400 rows, the 200 highest and an evenly spaced 200 are drawn. An infinite k is
     drawn at the top.
 

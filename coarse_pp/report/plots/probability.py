@@ -14,7 +14,6 @@ from coarse_pp.data.types import Floats, Mask
 from coarse_pp.errors import DataError, require_shares
 from coarse_pp.families.heaped import Heaped
 from coarse_pp.families.location_scale import LocationScale
-from coarse_pp.nonparametric.sample import Estimator
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report.formatting import format_number
@@ -84,7 +83,7 @@ def probability(
     least = max(seen.min() / 2, 0.01) if is_cut else 0.01
     seen = np.concatenate([[least, 0.99], marks, seen])
     shares = expit(np.linspace(logit(seen.min()) - 0.2, logit(seen.max()) + 0.2, LINE_POINTS))
-    is_life = fit.family.is_positive and sample_of(fit).estimator is not Estimator.FLIPPED
+    is_life = fit.family.is_positive and not sample_of(fit).has_nondetects
 
     ax, entries = style.axis_for(ax), []
     lines = _quantiles(fit, groups, np.append(shares, marks), prob, side)

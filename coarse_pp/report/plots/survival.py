@@ -70,7 +70,7 @@ def survival(
         names, samples = [each.name for each in groups], [each.sample for each in groups]
     ends = np.asarray(whole.observed)
     is_flipped, is_few = whole.estimator is Estimator.FLIPPED, len(names) <= len(style.COLOURS)
-    is_log = is_flipped and whole.floor == 0 and bool(np.all(whole.observed.upper > 0))
+    is_log = whole.has_nondetects and whole.floor == 0 and bool(np.all(whole.observed.upper > 0))
     if not isinstance(source, Curves) and isinstance(fit.dataset.observed, Delays):
         # A wide exposure window allows delays that are far longer than any real one.
         last = fit.average("quantile", 0.999, intervals="wald")["estimate"].item()

@@ -1,0 +1,47 @@
+"""Where a table was truncated, as printouts and reports word it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coarse_pp.data.delays import Delays
+from coarse_pp.data.intervals import Intervals
+from coarse_pp.families.univariate import Univariate
+
+
+class Cut(NamedTuple):
+    """One side's truncation: how many `rows` have it, and its least and greatest `limits`."""
+
+    is_last: bool
+    is_date: bool
+    rows: int
+    limits: list[str]
+
+    def __str__(self) -> str:
+        return f"{'Right' if self.is_last else 'Left'}-truncated at {' to '.join(self.limits)}."
+
+
+def cuts(
+    window: Intervals | None, family: Univariate, number: Callable[[float], str] = "{:.6g}".format
+) -> Iterator[Cut]:
+    """Describe each side on which rows were truncated. Dated delays are cut at a date of onset."""
+    if window is None:
+        return
+    dated = window if isinstance(window, Delays) and window.calendar.is_dated else None
+    limits = dated.windows[:, 2:4] if dated else np.asarray(window)
+    least, most = (-np.inf, np.inf) if dated else (family.floor, family.ceiling)
+    for is_last, ends in zip((False, True), limits.T, strict=True):
+        if len(ends := ends[(ends > least) & (ends < most)]):
+            extremes = np.unique([ends.min(), ends.max()])
+            texts = [_date(end, dated, is_last) if dated else number(end) for end in extremes]
+            yield Cut(is_last, bool(dated), len(ends), texts)
+
+
+def _date(days: float, window: Delays, is_last: bool) -> str:
+    """Word a limit as it was given. A last day is kept as the midnight at its end."""
+    moment = pd.Timestamp(round(days * 86_400), unit="s", tz=window.calendar.zone)
+    if moment != moment.normalize():
+        return str(moment)
+    return str((moment - pd.DateOffset(days=int(is_last))).date())
