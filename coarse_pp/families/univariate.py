@@ -151,7 +151,7 @@ class Univariate(Family):
             if self.discrete
             else f"{outcome} is 0 or less, but the {self.name} family has only positive "
             "values. If it means 'below a limit', give the limit as the upper end, or name its "
-            "column in flagged(result, qualifier, limit=...). An event at time 0 is an interval too, "
-            "from 0 to the end of the first day or other unit"
+            "column in flagged(result, qualifier, limit=...). Give an event at time 0 as an "
+            "interval, such as from 0 to 1 day"
         )
         refuse_rows(self.lies_above(sets.upper), why, labels)

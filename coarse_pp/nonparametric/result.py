@@ -213,7 +213,7 @@ class Curves:
 
     @property
     def _highest_means(self) -> Floats:
-        """A twentieth above each group's mean with its nondetects at their limits, if it has any."""
+        """A twentieth above each group's mean with any nondetects at their limits."""
         return np.array(
             [
                 1.05 * np.average(sample.observed.upper, weights=sample.weights)
