@@ -59,7 +59,7 @@ def score(fit: FormulaFit, data: Any, by_row: bool, options: dict[str, Any]) -> 
     if isinstance(family, Ordinal):
         kept, observed, window = read_held_out(family, dataset.formula, source, reading)
     elif isinstance(family, Univariate):
-        kind = {"counts": family.discrete, "positive": family.floor == 0}
+        kind: dict[str, Any] = {"counts": family.discrete, "positive": family.floor == 0}
         reading["causes"] = getattr(family, "causes", None)
         fitted = pd.DataFrame(bands) if bands else dataset.frame
         fitted = pd.DataFrame() if options.keys() & SPELLINGS else fitted
