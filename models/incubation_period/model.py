@@ -9,6 +9,6 @@ fit = cp.fit(formula, data, family="lognormal", method="mle")
 print(fit)
 print("Median and 95th percentile, in days", fit.average("quantile", [0.5, 0.95]), sep="\n")
 
-ax = cp.plots.survival(fit, band=False)
+ax = cp.plots.survival(fit)
 ax.set(xlabel="Days since infection", ylabel="Share still without symptoms")
 ax.figure.savefig("incubation_period.png", dpi=120)
