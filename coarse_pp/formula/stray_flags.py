@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _LIKE_A_VALUE = r"[<>=≤≥ ]*[-.,]?\d[^-:]*$"
 _CLEAR_AGREEMENT = 3.0  # a normal score that an unrelated column reaches about once in 700
 _MOST_LIMITS = 10  # that all lie below every detected value
 _NEAR = 10  # columns on either side
+_MOST_NAMES = 2**15  # to remember, since each predictor is compared with every column
 # So many cells are read to judge a column. With more distinct ones than the second, it is no flag.
 _SAMPLE, _MOST_FLAGS = 2_000, 30
 
@@ -180,11 +182,16 @@ def _belongs(
 
 
 def _is_dummy(values: pd.Series, zeros: Mask) -> bool:
-    """Tell whether a column such as ``d_age`` only marks values that are large, or filled in."""
+    """Tell whether a column such as ``d_age`` only marks large, small or filled-in values."""
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
     low, high = numbers[zeros], numbers[~zeros]
     is_split = low.max() < high.min() or high.nunique() <= 1
-    return bool(low.max() <= 0 or (is_split and low.nunique() > _MOST_LIMITS))
+    # Limits are never 0, and do not run 8, 9, 10 as years of schooling do.
+    is_run = is_split and 2 < low.nunique() == low.max() - low.min() + 1
+    is_count = (numbers.dropna() % 1 == 0).all() and (low.min() == 0 or is_run)
+    marks_small = high.max() < low.min() and high.nunique() > 2
+    has_many = is_split and low.nunique() > _MOST_LIMITS
+    return bool(low.max() <= 0 or is_count or marks_small or has_many)
 
 
 def column_at(source: Any, position: int) -> pd.Series:
@@ -260,10 +267,13 @@ def _is_limit(cells: pd.Series, rows: Mask) -> bool:
 
 def holds_numbers(cells: pd.Series) -> bool:
     """Tell whether most filled cells are numbers or limits."""
+    if cells.dtype.kind in "iuf":
+        return bool(cells.count())
     few = cells.dropna().iloc[:_SAMPLE].astype(str)
     return cells.dtype.kind != "M" and bool(few.str.match(_LIKE_A_VALUE).mean() > 0.5)
 
 
+@lru_cache(_MOST_NAMES)
 def _is_named(name: str) -> bool:
     return _has(name, _FLAG_WORD) or _has(name, _DETECTION_WORD)
 
@@ -272,7 +282,8 @@ def _has(name: str, kind: re.Pattern) -> bool:
     return any(map(kind.fullmatch, name_words(name)))
 
 
-def _subject(name: str) -> set[str]:
+@lru_cache(_MOST_NAMES)
+def _subject(name: str) -> frozenset[str]:
     """Return the words of a name that say what was measured."""
     kinds = (_FLAG_WORD, _DETECTION_WORD, _PLAIN_WORD)
-    return {w for w in name_words(name) if not any(k.fullmatch(w) for k in kinds)}
+    return frozenset(w for w in name_words(name) if not any(k.fullmatch(w) for k in kinds))

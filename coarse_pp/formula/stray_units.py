@@ -24,6 +24,8 @@ _ASIDE = re.compile(
 )
 _ANALYTE = re.compile(r"analyte|param(eter|cd)?|chemical|compound|constituent|characteristic|test")
 _MOST_UNITS = 200  # More distinct cells are identifiers.
+_FIRST = 2_000  # cells, which usually show that a column holds identifiers
+_CODE = re.compile(r" *([A-Z]{2}|.\d?) *")  # such as the machines M2 and M3, or the soils CL and ML
 
 _PREFIXES = {"": 0, "k": 3, "d": -1, "c": -2, "m": -3, "u": -6, "mc": -6, "n": -9, "p": -12}
 _METRIC = re.compile(
@@ -81,21 +83,31 @@ def refuse_mixed_units(cells: pd.Series, outcome: str, terms: Iterable[pd.Series
 
 def _owner(source: Any, names: list[str], at: int, results: list[str]) -> str | None:
     """Name the column that some units describe, by their name or else by their place."""
-    if subject := {*name_words(names[at])} - _UNIT_WORDS - _PLAIN_WORDS:
-        return next((each for each in results if subject <= {*name_words(each)}), None)
 
     def is_measured(place: int) -> bool:
         name = names[place]
         is_aside = may_name_flags(name) or any(map(_ASIDE.fullmatch, name_words(name)))
         return name in results or (not is_aside and holds_numbers(column_at(source, place)))
 
+    def first(places: Iterable[int]) -> str | None:
+        return next((names[place] for place in places if is_measured(place)), None)
+
     places = [*reversed(range(at)), *range(at + 1, len(names))]
-    measured = [names[place] for place in places if is_measured(place)]
-    nearest = measured[0]
+    if subject := _subject(names[at]):
+        own = next((each for each in results if subject <= _subject(each)), None)
+        if own is None or _subject(own) == subject:
+            return own
+        # Beside a column time, time_unit does not describe time_days.
+        return first(place for place in places if _subject(names[place]) == subject) or own
+    nearest = first(places)
     is_beside = at > 0 and nearest == names[at - 1]
     if is_beside and _RESULT_WORDS.isdisjoint(name_words(f"{nearest} {names[at]}")):
         return nearest
-    return next((each for each in measured if {*name_words(each)} <= _PLAIN_WORDS), nearest)
+    return first(each for each in places if {*name_words(names[each])} <= _PLAIN_WORDS) or nearest
+
+
+def _subject(name: str) -> set[str]:
+    return {*name_words(name)} - _UNIT_WORDS - _PLAIN_WORDS
 
 
 def _are_mixed(cells: pd.Series) -> bool:
@@ -105,7 +117,8 @@ def _are_mixed(cells: pd.Series) -> bool:
 def _units(cells: pd.Series) -> dict[str, _Unit]:
     """Read the distinct cells that are units of measure, unless they look like identifiers."""
     try:
-        distinct = cells.dropna().unique().tolist() if cells.dtype.kind == "O" else []
+        may_be_units = cells.dtype.kind == "O" and cells.iloc[:_FIRST].nunique() <= _MOST_UNITS
+        distinct = cells.dropna().unique().tolist() if may_be_units else []
     except (TypeError, NotImplementedError):  # cells that hold lists
         return {}
     if len(distinct) > _MOST_UNITS:
@@ -116,7 +129,7 @@ def _units(cells: pd.Series) -> dict[str, _Unit]:
     whole = _Unit(("g", "l"), 3) if in_water else _Unit(("g", "g"))
     found = {cell: unit for cell, text in texts.items() if (unit := _unit(text, whole))}
     has_ratio = any(len(unit.bases) > 1 for unit in found.values())
-    are_words = 2 * len(found) > len(texts) and any(len(texts[cell]) > 1 for cell in found)
+    are_words = 2 * len(found) > len(texts) and not all(map(_CODE.fullmatch, found))
     return found if has_ratio or are_words else {}
 
 

@@ -295,6 +295,13 @@ def test_a_proucl_flag_needs_no_pile_but_a_dummy_variable_is_no_flag():
     assert observed("flagged(y, d_cens)", {"y": [1, 2], "d_cens": [1, 0]})[0, 0] == -inf
 
 
+def test_a_dummy_variable_may_split_a_few_whole_numbers_or_mark_the_small_ones():
+    y = np.arange(40) % 10
+    for values, dummy in [(y + 8, y > 4), (y, y > 1), (y + 0.5, y < 5), (y % 2, y == 1)]:
+        assert len(observed("y", {"y": values, "d_y": 1 * dummy})) == 40
+    assert "flagged(y, d_y" in refusal("y", {"y": y.clip(1, None), "d_y": 1 * (y > 2)})
+
+
 def test_a_mic_may_be_followed_by_its_interpretation():
     found = observed("dilution(mic)", {"mic": ["<=1 S", "4 S", "8/4 (I)", ">16 R"]})
     assert_allclose(found, [[-np.inf, 1], [2, 4], [4, 8], [16, np.inf]])

@@ -29,6 +29,7 @@ def table(header, units=MIXED):
         ("UOM* lead", "lead"),
         ("result_value depth result_unit*", "result_value"),
         ("lead_units* depth lead", "lead"),
+        ("lead_mdl lead_unit* lead_total", "lead_total"),
         ("AVAL BASE AVALU*", "AVAL"),
         ("low high unit*", "interval(low, high)"),
     ],
@@ -45,6 +46,13 @@ def test_a_result_s_units_are_found(header, response):
 )
 def test_the_units_of_another_column_stop_nothing(header):
     assert list(read_dataset("y ~ 1", table(header)).frame) == ["y"]
+
+
+def test_a_converted_copy_does_not_take_the_units_of_its_source():
+    data = table("time time_unit* time_days", ["days", "weeks"])
+    assert list(read_dataset("time_days ~ 1", data).frame) == ["time_days"]
+    with pytest.raises(cp.DataError, match="different units"):
+        read_dataset("time ~ 1", data)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +74,8 @@ def test_units_that_differ(units):
         ["ICU", "CCU", "MG", "ML", "ER"],
         ["G", "L", "M"],
         ["U1", "U2"],
+        ["M1", "M2", "M3"],
+        ["CL", "ML", "SM"],
         [1, 2],
     ],
 )
