@@ -235,6 +235,8 @@ def test_inspect_does_not_load_pymc():
         ("as in cp.fit_each(..., by='Units'), or", "as in --by Units, or"),
         ("truncation=('entry', None)", "--truncation entry none"),
         ("keep_totals=True, value_labels=False", "--keep-totals, --no-value-labels"),
+        ("give formulas={'log_time': '~ x'}.", "give --formulas 'log_time ~ x'."),
+        ("coarse={'x': ('normal', 'flagged(x, q)')}.", "--coarse 'x=normal: flagged(x, q)'."),
         ("sigma='~ 0 + C(g)'", "--sigma '~ 0 + C(g)'"),
         ("y holds 'gaps=1'. Write flagged(y, `at=q`, limit=lod).",) * 2,
     ],

@@ -14,7 +14,7 @@ FILE_OPTIONS += ["keep_totals", "value_labels"]
 CELL_OPTIONS = ["gaps", "nondetect", "missing", "date_order"]
 FIT_OPTIONS = ["method", "sigma", "weights", "draws", "chains", "cores", "seed"]
 _OTHER_OPTIONS = ["family", "fixed", "truncation", "labels", "taxonomy", "cluster", "n_jobs"]
-_OTHER_OPTIONS += ["sampling_weights", "coarse", "components", *OPTIONS]
+_OTHER_OPTIONS += ["sampling_weights", "coarse", "formulas", "components", *OPTIONS]
 # What has no option of the same name.
 _PHRASES = {
     r"survey=cp\.Survey\(weights=(.*?)\)(?=[,.])": r"sampling_weights=\1",
@@ -25,7 +25,8 @@ _PHRASES = {
 }
 
 _TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_VALUE = rf"{_TEXT}|[\[({{](?:{_TEXT}|[^'\"\])}}])*+[\])}}]|True|False|-?[0-9]+(?:\.[0-9]+)?"
+_DICT = rf"\{{(?:{_TEXT}|[^'\"}}])*+\}}"
+_VALUE = rf"{_TEXT}|{_DICT}|[\[(](?:{_TEXT}|[^'\"\])])*+[\])]|True|False|-?[0-9]+(?:\.[0-9]+)?"
 _NAMES = "|".join(FILE_OPTIONS + CELL_OPTIONS + FIT_OPTIONS + _OTHER_OPTIONS)
 # Quoted cells, names and families are matched first, so that nothing inside them is rewritten.
 _KEPT = rf"(?<!\w){_TEXT}|`[^`]*`|(?:from_pymc|scale)\(.*?\)"
@@ -77,6 +78,10 @@ def shell_line(words: list[str]) -> str:
 
 def _repeats(name: str, given: Any) -> list[Any]:
     """Return the value of each use of an option."""
+    if isinstance(given, dict) and name == "formulas":
+        return [f"{key} {value}" for key, value in given.items()]
+    if isinstance(given, dict) and name == "coarse":
+        given = {key: ": ".join(v) if isinstance(v, tuple) else v for key, v in given.items()}
     if isinstance(given, dict):
         return [f"{key}={_word(value)}" for key, value in given.items()]
     return list(given) if isinstance(given, list | tuple) and name != "labels" else [given]
