@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Real
@@ -72,6 +72,16 @@ def plain_end(end: End) -> str | float | None:
     if isinstance(end, str | date | np.datetime64):
         return str(end)
     return None if end is None else float(as_floats(end, "An end of truncation"))
+
+
+def truncation_lines(reading: Mapping[str, Any]) -> list[str]:
+    """Word the ends among a dataset's options, as they were given."""
+    ends = zip(("Left", "Right"), reading.get("truncation") or (), strict=False)
+    return [
+        f"{side}-truncated at {end if isinstance(end, str) else format(end, '.10g')}."
+        for side, end in ends
+        if isinstance(end, str) or (end is not None and np.isfinite(end))
+    ]
 
 
 def _read_end(end: Any, columns: Collection[str]) -> Expression | float | None:

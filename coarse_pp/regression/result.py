@@ -14,6 +14,7 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.families.splines import Spline
 from coarse_pp.families.univariate import Univariate
+from coarse_pp.formula.truncation import truncation_lines
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.bounds import bounds
 from coarse_pp.regression.answers.cases import Cases
@@ -23,7 +24,6 @@ from coarse_pp.regression.answers.information import information_lost
 from coarse_pp.regression.answers.prediction import predict
 from coarse_pp.regression.answers.residuals import residuals
 from coarse_pp.regression.answers.simulation import impute, replicate
-from coarse_pp.regression.cuts import cuts
 from coarse_pp.regression.hazards.proportionality import proportionality
 from coarse_pp.results.propagation import Asked
 
@@ -225,7 +225,7 @@ class RegressionFit(AnsweringFit[Univariate]):
         return Feature(self.family, "mean" if kind is None else kind, at, given)
 
     def _data_lines(self) -> list[str]:
-        lines = [*super()._data_lines(), *map(str, cuts(self.dataset.window, self.family))]
+        lines = [*super()._data_lines(), *truncation_lines(self.dataset.reading)]
         if not isinstance(spline := getattr(self.family, "base", self.family), Spline):
             return lines
         knots = ", ".join(f"{each:.4g}" for each in np.ravel(spline.knots or ()))

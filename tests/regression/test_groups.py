@@ -90,8 +90,9 @@ def test_groups_that_do_not_differ_give_the_pooled_fit():
 
 
 @pytest.mark.slow
-def test_no_spread_within_groups_has_no_estimate():
-    table = simulate(40, 8, sd=3)
+@pytest.mark.parametrize("seed", range(6))
+def test_no_spread_within_groups_has_no_estimate(seed):
+    table = simulate(40, 8, sd=3, seed=seed)
     table[["lower", "upper"]] = table.groupby("g")[["lower", "upper"]].transform("first")
     with pytest.raises(cp.NoEstimateError, match="sigma"):
         cp.fit("interval(lower, upper) ~ (1 | g)", table, family="normal", method="mle")

@@ -8,6 +8,7 @@ import numpy as np
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.inference.newton import Mode
 from coarse_pp.inference.target import Surface
+from coarse_pp.regression.groups.effects import effect_estimates
 from coarse_pp.regression.groups.hierarchy import Hierarchy
 from coarse_pp.regression.groups.limits import point_at, reported
 from coarse_pp.regression.groups.marginal import Marginal
@@ -19,10 +20,14 @@ from coarse_pp.regression.groups.search import (
     search,
 )
 from coarse_pp.regression.start import Start
+from coarse_pp.results.draws import Draws
 from coarse_pp.results.route import Maximum
 
 # With coarse predictors, a Hessian costs about so many of those without groups.
 JOINT_PASSES = 40
+# With noise under this share of an interval's width, a group's likelihood is too like a box for
+# the quadrature to follow, and its errors make false maxima.
+LEAST_NOISE = 0.03
 
 
 def surface_of(marginal: Marginal, cells: int = 0) -> Surface:
@@ -53,6 +58,7 @@ def marginal_maximum(marginal: Marginal, fixed: Mapping[str, float]) -> Maximum:
     ends = [
         end for each in searched for end in search(marginal.changed(hierarchy=each), each.starts())
     ]
+    _refuse_vanishing_noise(max(ends, key=lambda each: np.nan_to_num(each.mode.value, nan=-np.inf)))
     height = max((each.mode.value for each in ends if each.is_sound), default=-np.inf)
     for each in sorted(ends, key=lambda each: -each.mode.value):
         if not each.is_sound and not each.mode.value < height + CLOSELY:
@@ -128,6 +134,30 @@ def _limits(
                 "effects, or method='nuts'."
             )
     return limits, notes
+
+
+def _refuse_vanishing_noise(end: SearchEnd) -> None:
+    """Refuse a search that was shrinking the scale, with each row's fit inside its interval."""
+    hierarchy = end.marginal.hierarchy
+    regression, likelihood = hierarchy.start.regression, hierarchy.likelihood
+    family, at = likelihood.family, likelihood.scale_at
+    if not at or regression.models or not (ends := family.ends(likelihood.sets)):
+        return
+    lower, upper = ends
+    if not (is_closed := np.isfinite(upper - lower)).any() or not np.all(lower < upper):
+        return
+    noise = family.widths(likelihood.sets, likelihood.predictors(end.mode.point[: likelihood.size]))
+    if not np.max(noise[0]) < LEAST_NOISE * np.median((upper - lower)[is_closed]):
+        return
+    values = hierarchy.reported(end.mode.point)
+    fitted = regression.eta(Draws(values[None], effect_estimates(regression, values)))[0][0]
+    if np.all((lower < fitted) & (fitted < upper)):
+        scale = family.parameters[at]
+        raise NoEstimateError(
+            f"{scale.name} runs to {'0' if scale.power > 0 else 'infinity'}: with the random "
+            "effects, every row's fitted value lies in its interval, so the data show no other "
+            f"variation. Use method='nuts', or hold {scale.name} still with fixed=."
+        )
 
 
 def _refuse_unless_near_a_limit(end: SearchEnd, any_sound: bool) -> None:

@@ -11,14 +11,14 @@ from coarse_pp.data.delays import Delays
 from coarse_pp.data.heaps import Heaps
 from coarse_pp.errors import ConvergenceError, NoEstimateError, listing
 from coarse_pp.formula.dataset import Dataset
-from coarse_pp.regression.cuts import cuts
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.regression.hazards.proportionality import TOGETHER, plural, proportionality_doubt
 from coarse_pp.regression.result import RegressionFit
 from coarse_pp.report import plots
 from coarse_pp.report.comparisons import is_time, response_calls
+from coarse_pp.report.cuts import cuts
 from coarse_pp.report.findings import findings, tests
-from coarse_pp.report.formatting import HALF, WIDE, format_number, format_value, picture
+from coarse_pp.report.formatting import HALF, WIDE, format_value, picture
 from coarse_pp.report.plots.by_group import exact_columns
 from coarse_pp.report.plots.curves import most_rows
 from coarse_pp.report.plots.effects import (
@@ -134,7 +134,7 @@ def _observed(fit: RegressionFit) -> Section:
         "weight": weights.sum(),
         "weighted": bool((weights != 1).any()),
         "left_out": int(np.count_nonzero(~dataset.kept)),
-        "truncation": list(cuts(dataset.window, fit.family, format_number)),
+        "truncation": list(cuts(dataset.window, fit.family)),
         "unit": unit_of(fit),
         "is_log": has_log_axis(fit),
         "most_lines": MOST_LINES,

@@ -1,6 +1,6 @@
-"""Where a table was truncated, as printouts and reports word it."""
+"""Where a table was truncated, as a report words it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.families.univariate import Univariate
+from coarse_pp.report.formatting import format_number
 
 
 class Cut(NamedTuple):
@@ -19,13 +20,8 @@ class Cut(NamedTuple):
     rows: int
     limits: list[str]
 
-    def __str__(self) -> str:
-        return f"{'Right' if self.is_last else 'Left'}-truncated at {' to '.join(self.limits)}."
 
-
-def cuts(
-    window: Intervals | None, family: Univariate, number: Callable[[float], str] = "{:.6g}".format
-) -> Iterator[Cut]:
+def cuts(window: Intervals | None, family: Univariate) -> Iterator[Cut]:
     """Describe each side on which rows were truncated. Dated delays are cut at a date of onset."""
     if window is None:
         return
@@ -34,8 +30,10 @@ def cuts(
     least, most = (-np.inf, np.inf) if dated else (family.floor, family.ceiling)
     for is_last, ends in zip((False, True), limits.T, strict=True):
         if len(ends := ends[(ends > least) & (ends < most)]):
-            extremes = np.unique([ends.min(), ends.max()])
-            texts = [_date(end, dated, is_last) if dated else number(end) for end in extremes]
+            span = np.unique([ends.min(), ends.max()])
+            texts = [
+                _date(end, dated, is_last) if dated else format_number(end) for end in extremes
+            ]
             yield Cut(is_last, bool(dated), len(ends), texts)
 
 
