@@ -148,7 +148,7 @@ def test_the_pymc_model_has_the_same_posterior():
     priors = {"sd(age | g)": pm.HalfNormal.dist(0.1)}
     formula, table = "interval(lower, upper) ~ age + (1 + age | g)", simulate(slope_sd=0.05)
     fit = cp.fit(formula, table, family="normal", priors=priors, seed=0)
-    posterior = pm.sample(model=fit.model, random_seed=0, target_accept=0.95).posterior
+    posterior = pm.sample(5000, model=fit.model, random_seed=0, target_accept=0.95).posterior
     for name, row in fit.summary().iterrows():
         assert abs(posterior[name].mean() - row.estimate) < 0.15 * row.std_error, name
     ours, theirs = (each["1 + age | g"] for each in (fit.idata.posterior, posterior))
