@@ -7,7 +7,9 @@ from sphinx.application import Sphinx
 
 INDEX_PAGES = {"README", "docs/README", "docs/reference", "models/README"}
 TABLE = re.compile(r"^\| *(?P<heading>.*?) *\|.*\n(?P<rows>(?:\|.*\n?)+)", re.MULTILINE)
-PAGE_IN_FIRST_CELL = re.compile(r"^\| \[(.+?)\]\((\S+?)\.md\)", re.MULTILINE)
+# A row lists the page that opens one of its cells, the first if there are several.
+LISTED_PAGE = re.compile(r"^(?:\|.*?)??\| \[(.+?)\]\((\S+?)\.md\)", re.MULTILINE)
+SECTION = re.compile(r"^## (.*)", re.MULTILINE)
 FOLDER_LINK = re.compile(r"(\]\([\w./-]+/)\)")
 
 
@@ -17,9 +19,12 @@ def prepare(app: Sphinx, page: str, source: list[str]) -> None:
     if page not in INDEX_PAGES:
         return
     for table in TABLE.finditer(source[0]):
-        entries = [f"{title} <{path}>" for title, path in PAGE_IN_FIRST_CELL.findall(table["rows"])]
+        entries = [f"{title} <{path}>" for title, path in LISTED_PAGE.findall(table["rows"])]
         if entries:
-            options = [":hidden:", f":caption: {table['heading']}"]
+            # The tables of models all have the same columns, so their sections name them.
+            sections = SECTION.findall(source[0], 0, table.start())
+            caption = sections[-1] if page == "models/README" else table["heading"]
+            options = [":hidden:", f":caption: {caption}"]
             source[0] += "\n".join(["\n\n```{toctree}", *options, *entries, "```"])
 
 
