@@ -31,9 +31,7 @@ def cuts(window: Intervals | None, family: Univariate) -> Iterator[Cut]:
     for is_last, ends in zip((False, True), limits.T, strict=True):
         if len(ends := ends[(ends > least) & (ends < most)]):
             span = np.unique([ends.min(), ends.max()])
-            texts = [
-                _date(end, dated, is_last) if dated else format_number(end) for end in extremes
-            ]
+            texts = [_date(end, dated, is_last) if dated else format_number(end) for end in span]
             yield Cut(is_last, bool(dated), len(ends), texts)
 
 

@@ -15,7 +15,6 @@ from scipy.special import expit
 
 import coarse_pp as cp
 from coarse_pp.cli import main
-from coarse_pp.inference.target import differenced_hessian
 from tests.cases import case, numbers, read
 
 WINE, RANGES, JUDGED = (case(name)[0] for name in ("ordinal", "ordinal_ranges", "ordinal_groups"))
@@ -421,14 +420,31 @@ def test_predictions_for_a_new_group_integrate_over_groups():
 
 
 @slow
-@pytest.mark.parametrize(("rows", "groups", "tolerance"), [(150, 30, 1e-7), (5000, 50, 1e-5)])
-def test_the_marginal_hessian_agrees_with_differences(rows, groups, tolerance):
-    found = fit(simulate(rows, groups=groups), "rating ~ x + (1 | group)", sigma="~ x")
-    surface, mode = found._likeliest()
-    exact = surface.target.hessian(mode.point + 0.02)
-    expected = differenced_hessian(surface.target, mode.point + 0.02)
-    sizes = np.sqrt(-np.diag(expected))
-    np.testing.assert_array_less(np.abs(exact - expected) / sizes / sizes[:, None], tolerance)
+@pytest.mark.parametrize(("rows", "groups"), [(150, 30), (5000, 50)])
+def test_the_errors_with_groups_are_those_of_a_directly_integrated_likelihood(rows, groups):
+    table = simulate(rows, groups=groups)
+    found = fit(table, "rating ~ x + (1 | group)", sigma="~ x").summary()
+    found = found.loc[["x", "log_sigma:x", "sd(group)", "cut[1|2]", "cut[2|3]", "cut[3|4]"]]
+    x, rating, scores = table["x"].to_numpy(), table["rating"], np.linspace(-8, 8, 801)[:, None]
+    members = pd.get_dummies(table["group"]).to_numpy(float)
+
+    def loglik(values):
+        slope, widening, sd, *cuts = values
+        edges, centre = np.array([-np.inf, *cuts, np.inf]), slope * x + sd * scores
+        upper, lower = (
+            expit((edges[rating - at] - centre) / np.exp(widening * x)) for at in (0, 1)
+        )
+        logs = np.log((upper - lower).clip(1e-300)) @ members - scores**2 / 2
+        return np.logaddexp.reduce(logs).sum()
+
+    best, steps = found.estimate.to_numpy(), np.diag(found.std_error / 100)
+
+    def bend(one, other):
+        return sum(a * b * loglik(best + a * one + b * other) for a in (1, -1) for b in (1, -1)) / 4
+
+    hessian = np.array([[bend(one, other) for one in steps] for other in steps])
+    errors = np.diag(steps) * np.sqrt(np.diag(np.linalg.inv(-hessian)))
+    np.testing.assert_allclose(found.std_error, errors, rtol=1e-3)
 
 
 @slow

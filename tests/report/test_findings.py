@@ -64,7 +64,7 @@ def test_a_trial_opens_with_its_median_and_hazard_ratios(trial, words):
 @pytest.mark.slow
 def test_times_get_curves_by_arm_and_a_life_test_its_paper(trial):
     page = Page(render_report(trial))
-    curves = page.picture_text("The fitted survival curves beside the nonparametric estimate")
+    curves = page.picture_text("The fitted survival curves")
     assert {"hormone = yes", "At risk", str(sum(TRIAL["hormone"] == "yes"))} <= set(curves)
     assert {"hormone yes vs no", "nodes +1", f"0.69 {hormone_limits(trial)}"} <= set(
         page.picture_text("A forest plot of the comparisons")

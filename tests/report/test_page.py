@@ -171,7 +171,7 @@ def test_rows_left_out_are_counted():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_ratios_are_given_only_on_a_log_scale(family):
     page = Page(render_report(mle(family=family)))
-    assert ("Ratio" in page.text) == bool(
+    assert ("Ratio (95% interval)" in page.text) == bool(
         FAMILIES[family].log_link or FAMILIES[family].proportional
     )
     assert not re.search(r"\b(nan|inf|None)\b", page.text)

@@ -64,7 +64,6 @@ def test_every_method_scores_small_groups_alike(monkeypatch):
         assert 35 < fit.loo().p < 60
     monkeypatch.setattr("coarse_pp.results.fit.MOST_ROWS", 10)
     monkeypatch.setattr("coarse_pp.results.scores.SUBSAMPLE", 40)
-    monkeypatch.setattr("coarse_pp.regression.formula_fit.MOST_ROWS", 10)
     nuts, mle = (copy.copy(fits[method]).loo() for method in ("nuts", "mle"))
     assert abs(nuts.elpd - wanted) < 4 * nuts.subsampling_se
     assert nuts.subsampling_se < 2 * mle.subsampling_se
