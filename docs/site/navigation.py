@@ -9,7 +9,6 @@ INDEX_PAGES = {"README", "docs/README", "docs/reference", "models/README"}
 TABLE = re.compile(r"^\| *(?P<heading>.*?) *\|.*\n(?P<rows>(?:\|.*\n?)+)", re.MULTILINE)
 # A row lists the page that opens one of its cells, the first if there are several.
 LISTED_PAGE = re.compile(r"^(?:\|.*?)??\| \[(.+?)\]\((\S+?)\.md\)", re.MULTILINE)
-SECTION = re.compile(r"^## (.*)", re.MULTILINE)
 FOLDER_LINK = re.compile(r"(\]\([\w./-]+/)\)")
 
 
@@ -21,10 +20,7 @@ def prepare(app: Sphinx, page: str, source: list[str]) -> None:
     for table in TABLE.finditer(source[0]):
         entries = [f"{title} <{path}>" for title, path in LISTED_PAGE.findall(table["rows"])]
         if entries:
-            # The tables of models all have the same columns, so their sections name them.
-            sections = SECTION.findall(source[0], 0, table.start())
-            caption = sections[-1] if page == "models/README" else table["heading"]
-            options = [":hidden:", f":caption: {caption}"]
+            options = [":hidden:", f":caption: {table['heading']}"]
             source[0] += "\n".join(["\n\n```{toctree}", *options, *entries, "```"])
 
 
