@@ -168,6 +168,7 @@ INPUTS: dict[str, Callable] = {
     "calibrated": lambda loss, scores, intervals: loss.calibrate(scores, intervals),
     "curve": lambda intervals: cp.npmle(intervals),
     "times": lambda table: cp.curves("surv(y, event) ~ site", table),
+    "stratified": lambda table: cp.curves("surv(y, event) ~ site + strata(clinic)", table),
     "visits": lambda table: cp.curves("interval(lower, upper) ~ site", table),
     "failures": lambda table: table.assign(mode=np.array(["a", "b", "a", "a|b"])[table.index % 4]),
     "competing": lambda failures: fit(failures, "surv(y, event, cause=mode) ~ x + site", "weibull"),

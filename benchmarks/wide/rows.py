@@ -194,6 +194,7 @@ _fit("ordinal-groups", 2 * K, "rating ~ x + (1 | clinic)", "rated", family="ordi
 _fit("nuts-ordinal", 2 * K, "rating ~ x", "rated", family="ordinal", method="nuts")
 _fit("delay", 100 * K, "delay(start, end) ~ site", truncation=(None, "2030-01-01"))
 _fit("delay-windows", 10 * K, "delay(-entry, 0, lower, upper, growth=0.1) ~ x")
+_fit("delay-coalesce", 10 * K, "delay(coalesce(-entry, -9), 0, lower, upper) ~ x")
 _fit("nuts-delay", K, "delay(start, end) ~ site", method="nuts")
 _fit("dask", 100 * K, it="partitioned")
 for variant, response in {
@@ -342,6 +343,7 @@ _plot("mixture", "mixture", 20 * K)
 add("plots.ppc", 5 * K, lambda table: _ppc(table), prepares=True)
 
 # Curves by group.
+add("Curves.test:strata", 100 * K, lambda stratified: stratified.test())
 CURVES = {
     "times": ("surv(y, event) ~ site", 1000 * K),
     "nondetects": ("typed ~ site", 100 * K),
