@@ -9,7 +9,7 @@ import pandas as pd
 from coarse_pp.data.delays import Delays
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.families.univariate import Univariate
-from coarse_pp.report.formatting import format_number
+from coarse_pp.report.formatting import format_number, format_value
 
 
 class Cut(NamedTuple):
@@ -38,6 +38,4 @@ def cuts(window: Intervals | None, family: Univariate) -> Iterator[Cut]:
 def _date(days: float, window: Delays, is_last: bool) -> str:
     """Word a limit as it was given. A last day is kept as the midnight at its end."""
     moment = pd.Timestamp(round(days * 86_400), unit="s", tz=window.calendar.zone)
-    if moment != moment.normalize():
-        return str(moment)
-    return str((moment - pd.DateOffset(days=int(is_last))).date())
+    return format_value(moment - pd.DateOffset(days=int(is_last and moment == moment.normalize())))

@@ -128,7 +128,7 @@ def _contrast(fit: Any, options: Mapping[str, Any]) -> pd.DataFrame:
         values, is_factor = compared_values(one, column)
         column = column if is_factor else {column: values}
     table = result_table(fit.contrast(**{**options, "column": column}))
-    table.attrs |= {"is_own": True} | {key: options.get(key) for key in ("side", "intervals")}
+    table.attrs["is_own"] = True
     return table
 
 

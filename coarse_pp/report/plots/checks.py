@@ -16,7 +16,6 @@ from coarse_pp.regression.answers.residuals import residuals_in
 from coarse_pp.regression.answers.simulation import MAX_PEOPLE
 from coarse_pp.report.plots import style
 from coarse_pp.report.plots.legends import legend_above
-from coarse_pp.report.plots.parameters import require_fit
 from coarse_pp.results.draws import spaced_people
 from coarse_pp.results.fit import Fit
 from coarse_pp.results.sensitivity import THRESHOLD
@@ -161,7 +160,7 @@ def influence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit : Fit
     ax : Axes, optional
     """
-    require_fit(fit, "az.plot_khat(cp.loo(idata))")
+    style.require_fit(fit, "az.plot_khat(cp.loo(idata))")
     style.require_estimate(fit)
     if (result := fit._scores).design:
         raise DataError("Under a survey design whole clusters are left out, with no Pareto k.")
@@ -192,7 +191,7 @@ def prior_sensitivity(fit: Fit, *, ax: Axes | None = None) -> Axes:
         A fit with priors.
     ax : Axes, optional
     """
-    require_fit(fit, "az.plot_psense_dist(idata)")
+    style.require_fit(fit, "az.plot_psense_dist(idata)")
     return draw_sensitivity(fit.prior_sensitivity(), ax)
 
 

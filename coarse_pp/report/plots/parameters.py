@@ -24,7 +24,7 @@ def estimates(fit: Fit, names: Sequence[str] | None = None, *, ax: Axes | None =
         Rows of the summary. By default, all that were estimated.
     ax : Axes, optional
     """
-    require_fit(fit, "az.plot_forest(idata)")
+    style.require_fit(fit, "az.plot_forest(idata)")
     summary = fit.summary()
     if names is None:
         names = fit._shown.free or list(fit.uncertainty.profiles)  # An open bound is not free.
@@ -47,7 +47,7 @@ def density(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axe
         A row of the summary.
     ax : Axes, optional
     """
-    require_fit(fit, "az.plot_dist(idata)")
+    style.require_fit(fit, "az.plot_dist(idata)")
     name, draws = _draws(fit, name)
     return draw_density(draws, fit.summary().loc[name], ax)
 
@@ -79,7 +79,7 @@ def trace(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axes:
         A row of the summary.
     ax : Axes, optional
     """
-    require_fit(fit, "az.plot_trace(idata)")
+    style.require_fit(fit, "az.plot_trace(idata)")
     if fit.diagnostics is None:
         raise DataError("Only a fit with method='nuts' has chains to plot.")
     name, draws = _draws(fit, name)
@@ -89,15 +89,6 @@ def trace(fit: Fit, name: str | None = None, *, ax: Axes | None = None) -> Axes:
     ax.set_xlabel(f"Draws of {style.label(name)}", **style.AS_TEXT)
     ax.locator_params(nbins=4)
     return ax
-
-
-def require_fit(fit: object, instead: str) -> None:
-    """Refuse anything but a fit, and name the call that plots a PyMC model's draws."""
-    if not isinstance(fit, Fit):
-        raise DataError(
-            f"This plot needs a fit, as from cp.fit, not {type(fit).__name__}. For the draws of a "
-            f"PyMC model, use ArviZ: {instead}."
-        )
 
 
 def varying(fit: Fit) -> list[str]:

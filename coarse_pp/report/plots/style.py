@@ -44,6 +44,15 @@ def of_kind[Kind: Fit](fit: Fit, kind: type[Kind], described: str) -> Kind:
     return fit
 
 
+def require_fit(fit: object, instead: str) -> None:
+    """Refuse anything but a fit, and name the call that plots a PyMC model's draws."""
+    if not isinstance(fit, Fit):
+        raise DataError(
+            f"This plot needs a fit, as from cp.fit, not {type(fit).__name__}. For the draws of a "
+            f"PyMC model, use ArviZ: {instead}."
+        )
+
+
 def regression_of(fit: Fit, takes_levels: bool = False) -> RegressionFit:
     """Refuse a fit that has no numeric outcome and predictors."""
     if isinstance(fit, OrdinalFit) and not takes_levels:
