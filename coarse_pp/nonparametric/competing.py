@@ -14,9 +14,10 @@ from coarse_pp.data.intervals import Intervals
 from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, NoEstimateError, choice, listing
 from coarse_pp.formula.causes import asked_causes
+from coarse_pp.nonparametric.grouping import crossed
 from coarse_pp.nonparametric.incidence import Incidence
 from coarse_pp.nonparametric.log_rank import LogRank, chi_squared, log_rank, require_room, sandwich
-from coarse_pp.nonparametric.result import Curves, crossed, read_curve_points
+from coarse_pp.nonparametric.result import Curves, read_curve_points
 from coarse_pp.nonparametric.sample import Estimator
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
@@ -68,7 +69,7 @@ class CompetingCurves(Curves):
             for chosen in cells
             for time in points
         ]
-        about: dict[str, Any] = {"kind": "incidence", "outcome": self.outcome, "side": asked.side}
+        about: dict[str, Any] = {"kind": "incidence", "outcome": self.outcome}
         levels = [self.groups] if self.by else []
         if cause is None or pd.api.types.is_list_like(cause):
             levels.append(labels)

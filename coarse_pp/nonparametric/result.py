@@ -15,12 +15,14 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, choice, listing, printable, warn
 from coarse_pp.nonparametric.contrasts import compare, have_unlike_windows, pair_groups
 from coarse_pp.nonparametric.curve import Curve
+from coarse_pp.nonparametric.grouping import crossed, group_name, split_rows
 from coarse_pp.nonparametric.log_rank import LogRank, Strata, log_rank
 from coarse_pp.nonparametric.sample import CurveSample, Estimator
 from coarse_pp.progress import shows_progress
 from coarse_pp.results.propagation import Asked
 
-MOST_GROUPS = 1000
+# A mean of nondetects gets a warning at this multiple of the highest that its sample allows.
+TOO_HIGH = 1.05
 
 
 @shows_progress
@@ -203,25 +205,14 @@ class Curves:
                 )
             message = f"The data do not determine the mean{self._of(unknown)}: {why}."
             warn(message)
-        if upto is None and (is_high := found["estimate"].to_numpy() > self._highest_means).any():
+        highest = np.array([each.sample.highest_mean for each in self._curves])
+        if upto is None and (is_high := found["estimate"].to_numpy() > TOO_HIGH * highest).any():
             warn(
                 f"The Kaplan-Meier mean{self._of(is_high)} is above the mean with every nondetect "
                 "at its limit, since it counts the lowest nondetects as the least detected value. "
                 "Estimate it from a distribution, with cp.fit."
             )
         return found
-
-    @property
-    def _highest_means(self) -> Floats:
-        """A twentieth above each group's mean with any nondetects at their limits."""
-        return np.array(
-            [
-                1.05 * np.average(sample.observed.upper, weights=sample.weights)
-                if sample.has_nondetects and sample.floor == 0
-                else np.inf
-                for sample in (each.sample for each in self._curves)
-            ]
-        )
 
     def contrast(
         self,
@@ -411,7 +402,7 @@ class Curves:
         self, found: Floats, index: pd.Index, asked: Asked, kind: str, name: str, given: Any
     ) -> pd.DataFrame:
         """Label the answers of some groups at the points that the option `name` was `given`."""
-        about = dict[str, Any](kind=kind, outcome=self.outcome, side=asked.side)
+        about = dict[str, Any](kind=kind, outcome=self.outcome)
         if np.ndim(given):
             points = pd.Index(read_curve_points(name, given), name=name)
             index = crossed(index, points) if self.by else points
@@ -456,47 +447,6 @@ def estimate_curves(
 def _window_words(low: float, high: float) -> str:
     ends = {"above": low, "of at most": high}
     return " and ".join(f"{words} {end:,.6g}" for words, end in ends.items() if np.isfinite(end))
-
-
-def group_name(by: list[str], key: Any) -> str:
-    """Name a group, as in ``arm = a, sex = f``."""
-    values = key if isinstance(key, tuple) else [key]
-    texts = (str(value).removesuffix(" 00:00:00") for value in values)
-    return ", ".join(f"{name} = {text}" for name, text in zip(by, texts, strict=False)) or "all"
-
-
-def split_rows(keys: pd.DataFrame) -> tuple[pd.Index, list[Indices]]:
-    """Return the combinations of the columns that occur, in order, and the rows of each."""
-    if not len(keys.columns):
-        return pd.Index(["all"], name="group"), [np.arange(len(keys))]
-    parts = keys.groupby(list(keys.columns), observed=True, sort=True)
-    if parts.ngroups > MOST_GROUPS:
-        raise DataError(
-            f"There are {parts.ngroups:,} groups by {listing(keys.columns)}, and at most "
-            f"{MOST_GROUPS:,} curves are estimated. Each distinct value is a group, so cut a "
-            "measurement into a few, as in ~ I(age > 60)."
-        )
-    sizes, order = parts.size(), np.argsort(parts.ngroup().to_numpy(np.int16), kind="stable")
-    groups = (
-        sizes.index if keys.shape[1] > 1 else pd.Index(sizes.index.tolist(), name=keys.columns[0])
-    )
-    return groups, np.split(order, np.cumsum(sizes.to_numpy())[:-1])
-
-
-def crossed(groups: pd.Index, points: pd.Index) -> pd.MultiIndex:
-    """Pair each group with each point. Levels keep their order, so that pandas finds it sorted."""
-    keys = groups.repeat(len(points))
-    outer = (
-        keys
-        if isinstance(keys, pd.MultiIndex)
-        else pd.MultiIndex([groups], [groups.get_indexer(keys)])
-    )
-    codes, distinct = points.factorize()
-    return pd.MultiIndex(
-        [*outer.levels, distinct],
-        [*outer.codes, np.tile(codes, len(groups))],
-        names=[*groups.names, points.name],
-    )
 
 
 def read_curve_points(option: str, given: Any) -> Floats:

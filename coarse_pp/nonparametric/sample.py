@@ -87,6 +87,13 @@ class CurveSample:
         """Whether the estimate is flipped for left-censored rows, not for truncation alone."""
         return self.estimator is Estimator.FLIPPED and not self.observed.is_exact.all()
 
+    @property
+    def highest_mean(self) -> float:
+        """The mean of positive values with each nondetect at its limit, or else infinity."""
+        if not (self.has_nondetects and self.floor == 0):
+            return np.inf
+        return float(np.average(self.observed.upper, weights=self.weights))
+
     @cached_property
     def window(self) -> tuple[float, float]:
         """The span of all the windows, on which the estimate is conditional, or infinite ends."""
@@ -99,7 +106,7 @@ class CurveSample:
         is_early = (at <= low) & (at >= self.floor) & (at < self.observed.upper.min())
         return (is_early | (at >= high)) & np.isfinite(at)
 
-    @property
+    @cached_property
     def estimator(self) -> Estimator:
         """The simplest estimator that can take these rows."""
         lower, upper, is_exact = self.observed.lower, self.observed.upper, self.observed.is_exact

@@ -16,7 +16,7 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError, NoEstimateError, listing
 from coarse_pp.formula.table import Table
 from coarse_pp.nonparametric.curve import Curve
-from coarse_pp.nonparametric.result import group_name, split_rows
+from coarse_pp.nonparametric.grouping import group_name, split_rows
 from coarse_pp.nonparametric.sample import CurveSample
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.answers.averages import read_settings
