@@ -17,9 +17,10 @@ from coarse_pp.data.spellings import spelled
 from coarse_pp.errors import DataError, listing
 from coarse_pp.fitting.each.result import Fits
 from coarse_pp.formula.flags import TRUTHS
+from coarse_pp.formula.functions import STATEFUL, columns_of
 from coarse_pp.formula.syntax import Expression, parse_expression, tokenize
 from coarse_pp.formula.table import Table, column_names
-from coarse_pp.formula.transforms import STATEFUL, Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator
 from coarse_pp.gaussian.joint.result import JointFit
 from coarse_pp.nonparametric.competing import CompetingCurves
 from coarse_pp.nonparametric.result import Curves

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from coarse_pp.data.spellings import is_nondetect, normalise
+from coarse_pp.formula.functions import columns_of, inputs_of
 from coarse_pp.formula.syntax import Expression
-from coarse_pp.formula.transforms import columns_of, inputs_of
 
 
 def remarks(expression: Expression, is_end: bool) -> list[str]:

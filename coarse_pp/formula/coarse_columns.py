@@ -20,6 +20,7 @@ from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.coarse_predictor import CoarsePredictor, Reading, support_link
 from coarse_pp.formula.dataset import Dataset
 from coarse_pp.formula.design import DesignRecipe
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.reader import read_outcome
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import sides
@@ -27,7 +28,6 @@ from coarse_pp.formula.stray_predictors import refuse_flagged_predictors, refuse
 from coarse_pp.formula.syntax import Expression, quote, tokenize
 from coarse_pp.formula.table import Table, as_frame, column_names, select, with_columns
 from coarse_pp.formula.terms import Term
-from coarse_pp.formula.transforms import columns_of
 
 # A row is integrated over each of its coarse predictors in turn, at 32 times the cost for each.
 MOST_IN_A_ROW = 3

@@ -20,9 +20,10 @@ from coarse_pp.families.panels import Axis
 from coarse_pp.families.univariate import Univariate
 from coarse_pp.formula.design import Design, DesignRecipe
 from coarse_pp.formula.factors import Factor, evaluate_factor
+from coarse_pp.formula.functions import columns_of, stateful_calls
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import Table, column_names, select
-from coarse_pp.formula.transforms import Evaluator, columns_of, stateful_calls
+from coarse_pp.formula.transforms import Evaluator
 
 _WITH_CORNERS = ("minimum", "maximum", "abs", "np.minimum", "np.maximum", "np.abs")
 

@@ -13,6 +13,7 @@ from coarse_pp.data import dates
 from coarse_pp.data.parsing import exact_numbers
 from coarse_pp.errors import DataError
 from coarse_pp.formula.design import DesignRecipe
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.syntax import Expression, quote
 from coarse_pp.formula.table import (
     LIKE_A_NUMBER,
@@ -21,7 +22,6 @@ from coarse_pp.formula.table import (
     is_categorical,
     with_columns,
 )
-from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.typed_predictors import refuse_typed_predictor
 
 # With so few distinct cells, text such as 1-2-3 may be a factor's codes and not dates.

@@ -12,9 +12,10 @@ from coarse_pp.data.delays import Delays
 from coarse_pp.data.rules import Rounding, Rule
 from coarse_pp.data.types import Mask
 from coarse_pp.errors import DataError, refuse_rows
+from coarse_pp.formula.functions import blank_rows, columns_of, inputs_of
 from coarse_pp.formula.syntax import Expression, bind
 from coarse_pp.formula.table import Table
-from coarse_pp.formula.transforms import Evaluator, blank_rows, columns_of, inputs_of
+from coarse_pp.formula.transforms import Evaluator
 from coarse_pp.formula.truncation import Truncation
 
 DATES = ("exposure_date", "onset_date")

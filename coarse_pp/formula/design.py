@@ -23,6 +23,7 @@ from coarse_pp.formula.factors import (
     evaluate_smooth,
     stratum_codes,
 )
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.smooths import SmoothCall
 from coarse_pp.formula.syntax import (
     Expression,
@@ -34,7 +35,7 @@ from coarse_pp.formula.syntax import (
 )
 from coarse_pp.formula.table import Table, as_frame, select
 from coarse_pp.formula.terms import Term, parse_terms, term_label
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator
 
 # Among the designs of other parameters, the one whose offset numbers each row's stratum.
 STRATUM = "stratum"

@@ -8,9 +8,10 @@ import pandas as pd
 from coarse_pp.data.heaps import Grids, Heaps
 from coarse_pp.data.intervals import Intervals
 from coarse_pp.errors import DataError
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.syntax import Expression
 from coarse_pp.formula.table import Table
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator
 
 
 def heaped_arguments(call: ast.Call) -> dict[str, Expression]:

@@ -20,6 +20,7 @@ from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses, uses_in
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.delays import read_delays
+from coarse_pp.formula.functions import blank_rows, columns_of, inputs_of, stateful_calls
 from coarse_pp.formula.heaps import read_heaps
 from coarse_pp.formula.responses import Response
 from coarse_pp.formula.right_side import RightSide, sides
@@ -35,7 +36,6 @@ from coarse_pp.formula.stray_units import mixed_units, refuse_mixed_units
 from coarse_pp.formula.survey import Survey
 from coarse_pp.formula.syntax import tokenize
 from coarse_pp.formula.table import Table, as_frame, has_digits, select, with_columns
-from coarse_pp.formula.transforms import blank_rows, columns_of, inputs_of, stateful_calls
 from coarse_pp.formula.truncation import End, Truncation, per_row, plain_end
 
 

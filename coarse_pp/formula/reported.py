@@ -13,9 +13,10 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.dilutions import Dilutions
 from coarse_pp.formula.flags import OWN_FLAGS, Flags
+from coarse_pp.formula.functions import blank_rows, columns_of, inputs_of
 from coarse_pp.formula.syntax import Expression, bind
 from coarse_pp.formula.table import Table
-from coarse_pp.formula.transforms import Evaluator, blank_rows, columns_of, inputs_of
+from coarse_pp.formula.transforms import Evaluator
 
 CALLS = {
     "flagged": ("result", "qualifier", "limit", *OWN_FLAGS),

@@ -17,11 +17,12 @@ from coarse_pp.formula.censoring import flag_error, holds_codes, is_flag, refuse
 from coarse_pp.formula.conversion import Use, uses_in
 from coarse_pp.formula.delays import ENDS, delay_arguments, missing_delays
 from coarse_pp.formula.events import refuse_censoring_flag, refuse_lone_f, truth_of
+from coarse_pp.formula.functions import FUNCTIONS, blank_rows, columns_of, inputs_of
 from coarse_pp.formula.heaps import heaped_arguments
 from coarse_pp.formula.reported import CALLS, Reported
 from coarse_pp.formula.syntax import Expression, Token, bind, column_name, parse_expression, quote
 from coarse_pp.formula.table import Table, fold_level, refuse_cells
-from coarse_pp.formula.transforms import FUNCTIONS, Evaluator, blank_rows, columns_of, inputs_of
+from coarse_pp.formula.transforms import Evaluator
 from coarse_pp.formula.truncation import on_scale
 
 _FAILURE = re.compile(r"f|fail(ed|ure)?|d|dead|death|died|deceased|event|relapsed?")

@@ -9,10 +9,10 @@ from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
 from coarse_pp.formula.dataset import Designs
 from coarse_pp.formula.design import STRATUM, DesignRecipe
+from coarse_pp.formula.functions import FUNCTIONS, columns_of
 from coarse_pp.formula.groups import GroupTerm, check_groupings, split_group_terms
 from coarse_pp.formula.syntax import Expression, Token, bind, bracket_step, tokenize
 from coarse_pp.formula.table import Table, column_names
-from coarse_pp.formula.transforms import FUNCTIONS, columns_of
 
 _TILDE = Token("symbol", "~")
 

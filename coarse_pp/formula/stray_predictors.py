@@ -6,11 +6,11 @@ from typing import Any
 
 from coarse_pp.errors import DataError
 from coarse_pp.formula.design import DesignRecipe
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.right_side import RightSide, sides
 from coarse_pp.formula.stray_flags import find_stray, may_name_flags, names_flags_of, says_censoring
 from coarse_pp.formula.syntax import Expression, column_name, tokenize
 from coarse_pp.formula.table import as_frame, column_names, select
-from coarse_pp.formula.transforms import columns_of
 
 
 def refuse_flagged_terms(formula: str, data: Any, coarse: Collection[str]) -> None:

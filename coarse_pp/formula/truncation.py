@@ -18,9 +18,10 @@ from coarse_pp.data.types import Floats
 from coarse_pp.data.windows import read_window
 from coarse_pp.errors import DataError
 from coarse_pp.formula.calendar import is_date
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.syntax import Expression, parse_expression, tokenize
 from coarse_pp.formula.table import Table, numbers_in
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator
 
 type End = str | float | date | timedelta | None
 

@@ -15,9 +15,9 @@ import pandas as pd
 
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, NoEstimateError
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.reader import sides
 from coarse_pp.formula.syntax import tokenize
-from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.answering import AnsweringFit
 from coarse_pp.regression.categorical import CategoricalFit
 from coarse_pp.regression.ordinal import OrdinalFit

@@ -22,6 +22,7 @@ from coarse_pp.fitting.each.attempts import attempt
 from coarse_pp.fitting.each.grouping import Split, take
 from coarse_pp.formula.conversion import Conversion, Use, recipe_uses
 from coarse_pp.formula.flags import TRUTHS, read_signs
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.label_sets import read_label_dataset, response_column
 from coarse_pp.formula.ordered import Answers
 from coarse_pp.formula.reader import Reader
@@ -38,7 +39,6 @@ from coarse_pp.formula.table import (
     select,
     with_columns,
 )
-from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.cut_points import ordinal_asked
 from coarse_pp.regression.posing import own_formulas
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coarse_pp.fitting.each.grouping import index_of
-from coarse_pp.formula.transforms import columns_of
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.results.propagation import COLUMNS
 
 

@@ -7,8 +7,8 @@ from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing, warn
 from coarse_pp.families.links import Range
 from coarse_pp.formula.design import Design
+from coarse_pp.formula.functions import is_covered
 from coarse_pp.formula.terms import term_label
-from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.results.draws import Draws
 from coarse_pp.results.propagation import Asked, Nature

@@ -16,11 +16,11 @@ from coarse_pp.formula.causes import as_typed, read_causes
 from coarse_pp.formula.dataset import Dataset, Designs
 from coarse_pp.formula.delays import ENDS, event_times, read_delays
 from coarse_pp.formula.design import Design, DesignRecipe
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.reader import Reader, Rows
 from coarse_pp.formula.screening import weight_of_each_row
 from coarse_pp.formula.survey import PartOfSurvey
 from coarse_pp.formula.table import Table, is_categorical, select, with_columns
-from coarse_pp.formula.transforms import columns_of
 from coarse_pp.formula.truncation import Truncation
 from coarse_pp.regression.distributed.stacking import MIXED_CALENDARS
 from coarse_pp.regression.distributed.units import Units

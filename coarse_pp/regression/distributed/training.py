@@ -13,18 +13,12 @@ from coarse_pp.data.types import Floats, Indices
 from coarse_pp.errors import DataError
 from coarse_pp.formula import limits
 from coarse_pp.formula.design import DesignRecipe
+from coarse_pp.formula.functions import SPLINES, StatefulCall, stateful_calls
 from coarse_pp.formula.reader import Reader, Rows
 from coarse_pp.formula.screening import single_level_notes, text_factor_notes
 from coarse_pp.formula.sums import state_from_sums
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.formula.transforms import (
-    SPLINES,
-    Categories,
-    Evaluator,
-    StatefulCall,
-    origin_key,
-    stateful_calls,
-)
+from coarse_pp.formula.transforms import Categories, Evaluator, origin_key
 from coarse_pp.regression.distributed.reader import PartitionReader
 
 # Applies a step to the complete rows of each partition.

@@ -8,8 +8,8 @@ import pandas as pd
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError, listing
 from coarse_pp.families.family import Family
+from coarse_pp.formula.functions import is_covered
 from coarse_pp.formula.terms import Term, term_label
-from coarse_pp.formula.transforms import is_covered
 from coarse_pp.regression.basis import Basis, Predictor
 from coarse_pp.regression.hazards.problem import StepRegression
 from coarse_pp.regression.hazards.steps import Trend

@@ -8,9 +8,10 @@ from scipy.special import chdtrc
 from coarse_pp.data.types import Floats
 from coarse_pp.formula import limits
 from coarse_pp.formula.factors import smooth_inputs
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.smooths import LEAST_SIZE, SmoothBasis, SmoothCall, with_size
 from coarse_pp.formula.table import Table, select
-from coarse_pp.formula.transforms import Evaluator, columns_of
+from coarse_pp.formula.transforms import Evaluator
 from coarse_pp.regression.specification import Regression
 from coarse_pp.results.draws import Draws
 

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from coarse_pp.data.types import Floats
 from coarse_pp.errors import DataError
 from coarse_pp.formula.calendar import is_date
+from coarse_pp.formula.functions import columns_of
 from coarse_pp.formula.table import Table, is_categorical
-from coarse_pp.formula.transforms import columns_of
 from coarse_pp.regression.answers.fitted import law_of
 from coarse_pp.regression.formula_fit import FormulaFit
 from coarse_pp.report.formatting import format_value
